@@ -1,0 +1,67 @@
+//! Status conditions, in Kubernetes' standard shape and in Cluster API's older one.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// One aspect of an object's state.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    /// The aspect that this condition describes.
+    #[serde(rename = "type")]
+    pub type_: String,
+    /// True, False or Unknown.
+    pub status: String,
+    /// The cause, in one word.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The cause, for people.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// Error, Warning or Info. Only conditions in Cluster API's older style have one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub severity: Option<String>,
+    /// The generation of the object that this condition describes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// When the status last changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_transition_time: Option<Time>,
+}
+
+impl Condition {
+    /// A condition in the standard shape; `None` is the status `Unknown`.
+    pub fn new(type_: &str, status: Option<bool>, reason: &str, message: &str, generation: i64) -> Self {
+        let status = status.map_or("Unknown", |holds| if holds { "True" } else { "False" });
+        Self {
+            type_: type_.into(),
+            status: status.into(),
+            reason: Some(reason.into()),
+            message: Some(message.into()),
+            severity: None,
+            observed_generation: Some(generation),
+            last_transition_time: None,
+        }
+    }
+}
+
+pub fn find<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.type_ == type_)
+}
+
+/// Puts `new` in the list. Its time moves only with its status, so an unchanged state stays equal.
+pub fn set(conditions: &mut Vec<Condition>, mut new: Condition, now: &Time) {
+    let same_status = find(conditions, &new.type_).filter(|old| old.status == new.status);
+    new.last_transition_time = same_status.and_then(|old| old.last_transition_time.clone()).or(Some(now.clone()));
+    match conditions.iter_mut().find(|old| old.type_ == new.type_) {
+        Some(old) => *old = new,
+        None => conditions.push(new),
+    }
+}
+
+/// The present, in the whole seconds that the API stores.
+pub fn now() -> Time {
+    let now = jiff::Timestamp::now();
+    Time(jiff::Timestamp::from_second(now.as_second()).unwrap_or(now))
+}

@@ -1,0 +1,16 @@
+//! The kinds that Outfitter serves, as Rust types, and the names that identify objects.
+
+pub mod binding;
+pub mod binding_state;
+pub mod builtin;
+pub mod cluster;
+pub mod condition;
+pub mod crds;
+pub mod finalizer;
+mod key;
+mod kind;
+pub mod resource_set;
+pub mod selector;
+
+pub use key::{Key, Target};
+pub use kind::Kind;

@@ -1,0 +1,141 @@
+//! `ClusterResourceSet`: which sources go to which clusters.
+
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::condition::Condition;
+use super::selector::Selector;
+use super::{Kind, builtin};
+
+pub const GROUP: &str = "addons.cluster.x-k8s.io";
+pub const KIND: &str = "ClusterResourceSet";
+pub const FINALIZER: &str = "addons.cluster.x-k8s.io";
+/// The only type of Secret that may be a source.
+pub const SECRET_TYPE: &str = "addons.cluster.x-k8s.io/resource-set";
+/// The value of Cluster API's paused annotation that hands a set to Outfitter.
+pub const HANDED_OVER: &str = "outfitter";
+/// Pauses a set without handing it back, whatever its value.
+pub const PAUSED_ANNOTATION: &str = "outfitter.dev/paused";
+
+/// Whether `owner` is a ClusterResourceSet, in any version.
+pub fn is_owner(owner: &OwnerReference) -> bool {
+    owner.kind == KIND && Kind::group_of(&owner.api_version) == GROUP
+}
+
+/// Which sources go to which clusters, and how.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "addons.cluster.x-k8s.io", version = "v1beta2", kind = "ClusterResourceSet", namespaced)]
+#[kube(category = "cluster-api", status = "SetStatus", derive = "PartialEq")]
+#[kube(doc = "Delivers the manifests in ConfigMaps and Secrets to the Clusters that its selector matches.")]
+#[kube(printcolumn(
+    name = "Applied",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type=="ResourcesApplied")].status"#
+))]
+#[kube(printcolumn(
+    name = "Reason",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type=="ResourcesApplied")].reason"#
+))]
+#[kube(printcolumn(name = "Strategy", type_ = "string", json_path = ".spec.strategy"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[serde(rename_all = "camelCase")]
+pub struct SetSpec {
+    /// Chooses among the Clusters of this namespace. It cannot be empty and cannot change.
+    #[schemars(extend("x-kubernetes-validations" = [
+        {"rule": "self == oldSelf", "message": "field is immutable"},
+        {
+            "rule": "has(self.matchLabels) && size(self.matchLabels) > 0 || \
+                     has(self.matchExpressions) && size(self.matchExpressions) > 0",
+            "message": "selector must not be empty",
+        },
+    ]))]
+    pub cluster_selector: Selector,
+    /// The ConfigMaps and Secrets of this namespace that hold the manifests.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100), extend("x-kubernetes-list-type" = "atomic"))]
+    pub resources: Vec<SourceRef>,
+    /// ApplyOnce creates each object and never touches it again. Reconcile applies a source again
+    /// whenever it changes. The strategy cannot change.
+    #[serde(default)]
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "field is immutable"}]))]
+    pub strategy: Strategy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Strategy {
+    #[default]
+    ApplyOnce,
+    Reconcile,
+}
+
+/// A ConfigMap or Secret that holds manifests.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct SourceRef {
+    /// A Secret must have the type addons.cluster.x-k8s.io/resource-set.
+    pub kind: SourceKind,
+    /// The source's name, in this namespace.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+}
+
+impl fmt::Display for SourceRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind.served().name, self.name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum SourceKind {
+    Secret,
+    ConfigMap,
+}
+
+impl SourceKind {
+    pub const ALL: [Self; 2] = [Self::Secret, Self::ConfigMap];
+
+    pub fn served(self) -> &'static Kind {
+        match self {
+            Self::Secret => &builtin::SECRET,
+            Self::ConfigMap => &builtin::CONFIG_MAP,
+        }
+    }
+}
+
+/// How far the set has been delivered.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SetStatus {
+    /// Whether the resources are applied, and whether the set is paused.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The last generation that was delivered without an error.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// What older versions of this API showed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deprecated: Option<Deprecated>,
+    /// Only in Cluster API's v1beta1, where `conditions` has the older style and this the standard one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub v1beta2: Option<Conditions>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Deprecated {
+    /// The status in the style of v1beta1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub v1beta1: Option<Conditions>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Conditions {
+    /// The set's conditions in that version's style.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}

@@ -1,0 +1,151 @@
+//! Label selectors that choose clusters.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub type Labels = BTreeMap<String, String>;
+
+const KEY_PATTERN: &str = concat!(
+    "^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?",
+    "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$"
+);
+const VALUE_PATTERN: &str = "^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$";
+
+/// Chooses objects by their labels. Every term must hold.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
+pub struct Selector {
+    /// Labels that must have exactly these values.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend(
+        "maxProperties" = 64,
+        "additionalProperties" = {"type": "string", "maxLength": 63, "pattern": VALUE_PATTERN},
+        "x-kubernetes-validations" = [{
+            "rule": format!("self.all(key, key.matches('{KEY_PATTERN}'))"),
+            "message": "every key must be a valid label key",
+        }],
+    ))]
+    pub match_labels: Labels,
+    /// Further requirements on labels.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub match_expressions: Vec<Requirement>,
+}
+
+/// A requirement on one label.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
+    "message": "In and NotIn need values; Exists and DoesNotExist take none",
+}]))]
+pub struct Requirement {
+    /// The label's key.
+    #[schemars(length(max = 317), pattern(KEY_PATTERN))]
+    pub key: String,
+    /// How the label relates to the values.
+    // Text, since Cluster API's CRDs store any word here and a typo deserves a condition.
+    #[schemars(extend("enum" = ["In", "NotIn", "Exists", "DoesNotExist"]))]
+    pub operator: String,
+    /// The values that the label must have, or must not have.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(inner(length(max = 63), pattern(VALUE_PATTERN)))]
+    pub values: Vec<String>,
+}
+
+impl Selector {
+    /// Says what is wrong with a selector that admission would have refused.
+    pub fn validate(&self) -> Result<(), String> {
+        if self.match_labels.is_empty() && self.match_expressions.is_empty() {
+            return Err("selector must not be empty".into());
+        }
+        self.match_labels.iter().try_for_each(|(key, value)| validate_label(key, std::slice::from_ref(value)))?;
+        self.match_expressions.iter().try_for_each(Requirement::validate)
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self.match_expressions.iter().all(|requirement| requirement.matches(labels))
+    }
+}
+
+impl Requirement {
+    fn validate(&self) -> Result<(), String> {
+        let Self { key, operator, values } = self;
+        match (operator.as_str(), values.is_empty()) {
+            ("In" | "NotIn", true) => Err(format!("operator {operator} on {key:?} needs values")),
+            ("Exists" | "DoesNotExist", false) => Err(format!("operator {operator} on {key:?} takes no values")),
+            ("In" | "NotIn" | "Exists" | "DoesNotExist", _) => validate_label(key, values),
+            _ => Err(format!("operator {operator:?} is not In, NotIn, Exists or DoesNotExist")),
+        }
+    }
+
+    fn matches(&self, labels: &Labels) -> bool {
+        let value = labels.get(&self.key);
+        let listed = value.is_some_and(|value| self.values.contains(value));
+        match self.operator.as_str() {
+            "In" => listed,
+            "NotIn" => !listed,
+            "Exists" => value.is_some(),
+            "DoesNotExist" => value.is_none(),
+            _ => false,
+        }
+    }
+}
+
+fn validate_label(key: &str, values: &[String]) -> Result<(), String> {
+    static KEY: LazyLock<Regex> = crate::pattern!(KEY_PATTERN);
+    static VALUE: LazyLock<Regex> = crate::pattern!(VALUE_PATTERN);
+    if !KEY.is_match(key) {
+        return Err(format!("{key:?} is not a valid label key"));
+    }
+    match values.iter().find(|value| !VALUE.is_match(value)) {
+        Some(value) => Err(format!("{value:?} is not a valid label value")),
+        None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn expression(operator: &str, values: &[&str]) -> Value {
+        json!({"matchExpressions": [{"key": "ring", "operator": operator, "values": values}]})
+    }
+
+    #[test]
+    fn every_operator_selects_as_in_kubernetes() {
+        let fleet: [Labels; 3] = from_value(json!([{"ring": "a"}, {"ring": "b"}, {}])).unwrap();
+        for (selector, expected) in [
+            (json!({"matchLabels": {"ring": "a"}}), [true, false, false]),
+            (expression("In", &["b", "c"]), [false, true, false]),
+            (expression("NotIn", &["b"]), [true, false, true]),
+            (expression("Exists", &[]), [true, true, false]),
+            (expression("DoesNotExist", &[]), [false, false, true]),
+        ] {
+            let selector: Selector = from_value(selector).unwrap();
+            assert_eq!(selector.validate(), Ok(()));
+            assert_eq!(fleet.each_ref().map(|labels| selector.matches(labels)), expected, "{selector:?}");
+        }
+    }
+
+    #[test]
+    fn a_selector_that_would_match_by_accident_is_invalid() {
+        for (selector, cause) in [
+            (json!({}), "must not be empty"),
+            (expression("NotIn", &[]), "needs values"),
+            (expression("NotIn", &["a, b"]), "not a valid label value"),
+            (expression("Exists", &["a"]), "takes no values"),
+            (expression("in", &["a"]), "is not In"),
+            (json!({"matchLabels": {"a b": "c"}}), "not a valid label key"),
+        ] {
+            assert!(from_value::<Selector>(selector).unwrap().validate().unwrap_err().contains(cause));
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Reading and rewriting who owns an object's fields.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry};
+use kube::core::ObjectMeta;
+use serde_json::{Map, Value};
+
+type Fields = Map<String, Value>;
+
+const APPLY: &str = "Apply";
+const UPDATE: &str = "Update";
+
+/// Whether `replicas` was last set through the scale subresource, as every autoscaler does it.
+pub fn is_autoscaled(live: &ObjectMeta) -> bool {
+    entries(live).any(|entry| {
+        entry.subresource.as_deref() == Some("scale")
+            && entry.fields_v1.as_ref().is_some_and(|fields| fields.0.pointer("/f:spec/f:replicas").is_some())
+    })
+}
+
+pub fn is_applied(live: &ObjectMeta, manager: &str) -> bool {
+    entries(live).any(|entry| is(entry, manager, APPLY))
+}
+
+/// The object's entries with what `from` has updated moved to what `to` has applied; `None` if nothing moves.
+pub fn take_over(live: &ObjectMeta, from: &str, to: &str) -> Option<Vec<ManagedFieldsEntry>> {
+    let (mut kept, mut taken, mut template) = (Vec::new(), Fields::new(), None);
+    for entry in entries(live) {
+        if !is(entry, from, UPDATE) {
+            kept.push(entry.clone());
+            continue;
+        }
+        let (given, left) = split(fields(entry), &[]);
+        if !left.is_empty() {
+            kept.push(with_fields(entry.clone(), left));
+        }
+        template = Some(entry);
+        union(&mut taken, given);
+    }
+    let template = template.filter(|_| !taken.is_empty())?;
+    let ours = match kept.iter().position(|entry| is(entry, to, APPLY)) {
+        Some(index) => {
+            union(&mut taken, fields(&kept[index]));
+            kept.remove(index)
+        }
+        None => ManagedFieldsEntry { manager: Some(to.into()), operation: Some(APPLY.into()), ..template.clone() },
+    };
+    kept.push(with_fields(ours, taken));
+    Some(kept)
+}
+
+/// Splits a field set into what may change hands and what may not.
+fn split(fields: Fields, path: &[&str]) -> (Fields, Fields) {
+    let (mut given, mut left) = (Fields::new(), Fields::new());
+    for (name, value) in fields {
+        match value {
+            _ if is_anothers_business(path, &name) => drop(left.insert(name, value)),
+            Value::Object(children) if !children.is_empty() => {
+                let (given_below, left_below) = split(children, &[path, &[&name]].concat());
+                // An empty set would claim the field itself.
+                for (side, below) in [(&mut given, given_below), (&mut left, left_below)] {
+                    if !below.is_empty() {
+                        side.insert(name.clone(), below.into());
+                    }
+                }
+            }
+            leaf => drop(given.insert(name, leaf)),
+        }
+    }
+    (given, left)
+}
+
+/// Operators often share a manager's name. These fields are theirs even then, and an apply would remove them.
+fn is_anothers_business(path: &[&str], name: &str) -> bool {
+    matches!(
+        (path, name),
+        ([], "f:status") | (["f:metadata"], "f:finalizers" | "f:ownerReferences") | (_, "f:caBundle")
+    )
+}
+
+fn union(into: &mut Fields, from: Fields) {
+    for (name, value) in from {
+        match (into.get_mut(&name), value) {
+            (Some(Value::Object(ours)), Value::Object(theirs)) => {
+                // Owning the field itself is spelled `{}` alone, and `"."` beside children.
+                if ours.is_empty() != theirs.is_empty() {
+                    ours.insert(".".into(), Fields::new().into());
+                }
+                union(ours, theirs);
+            }
+            (_, value) => drop(into.insert(name, value)),
+        }
+    }
+}
+
+fn entries(live: &ObjectMeta) -> impl Iterator<Item = &ManagedFieldsEntry> {
+    live.managed_fields.iter().flatten()
+}
+
+fn is(entry: &ManagedFieldsEntry, manager: &str, operation: &str) -> bool {
+    entry.manager.as_deref() == Some(manager)
+        && entry.operation.as_deref() == Some(operation)
+        && entry.subresource.as_deref().is_none_or(str::is_empty)
+}
+
+fn fields(entry: &ManagedFieldsEntry) -> Fields {
+    entry.fields_v1.as_ref().and_then(|fields| fields.0.as_object()).cloned().unwrap_or_default()
+}
+
+fn with_fields(entry: ManagedFieldsEntry, fields: Fields) -> ManagedFieldsEntry {
+    ManagedFieldsEntry { fields_v1: Some(FieldsV1(fields.into())), ..entry }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn entry(manager: &str, operation: &str, fields: &Value) -> Value {
+        json!({"manager": manager, "operation": operation, "fieldsV1": fields})
+    }
+
+    fn taken_over(entries: &[Value]) -> Value {
+        json!(take_over(&serde_json::from_value(json!({"managedFields": entries})).unwrap(), "manager", "ours"))
+    }
+
+    #[test]
+    fn status_finalizers_owners_and_ca_bundles_stay_with_their_manager() {
+        let theirs = json!({
+            "f:metadata": {"f:finalizers": {".": {}}, "f:ownerReferences": {".": {}}},
+            "f:spec": {"f:client": {"f:caBundle": {}}},
+            "f:status": {},
+        });
+        let mut all = theirs.clone();
+        all["f:spec"]["f:status"] = json!({});
+        assert_eq!(
+            taken_over(&[entry("manager", UPDATE, &all)]),
+            json!([entry("manager", UPDATE, &theirs), entry("ours", APPLY, &json!({"f:spec": {"f:status": {}}}))])
+        );
+        assert_eq!(taken_over(&[entry("manager", UPDATE, &theirs)]), Value::Null);
+    }
+
+    #[test]
+    fn fields_join_those_that_we_have_and_other_entries_stay() {
+        let other = entry("manager", APPLY, &json!({"f:other": {}}));
+        let entries = [
+            entry("ours", APPLY, &json!({"f:data": {}})),
+            entry("manager", UPDATE, &json!({"f:data": {"f:b": {}}})),
+            other.clone(),
+        ];
+        assert_eq!(
+            taken_over(&entries),
+            json!([other, entry("ours", APPLY, &json!({"f:data": {".": {}, "f:b": {}}}))])
+        );
+    }
+}

@@ -1,0 +1,91 @@
+//! Sending one object.
+
+use kube::core::ObjectMeta;
+use serde_json::json;
+
+use super::{Method, Outcome, TakeOver, Write, managed_fields};
+use crate::api::Kind;
+use crate::fleet::{Client, Error, Request};
+
+/// A take-over is guarded by the object's version, which a busy status can move.
+const TAKE_OVER_TRIES: usize = 5;
+
+pub async fn write(client: &Client, kind: &Kind, write: &Write<'_>) -> Result<Outcome, Error> {
+    let object = Object { client, kind, write };
+    match write.method {
+        Method::Create => object.create().await,
+        Method::Apply(take_over) => object.apply(take_over).await.map(|()| Outcome::Applied),
+    }
+}
+
+struct Object<'a> {
+    client: &'a Client,
+    kind: &'a Kind,
+    write: &'a Write<'a>,
+}
+
+impl Object<'_> {
+    async fn create(&self) -> Result<Outcome, Error> {
+        let manifest = self.write.manifest;
+        match self.send(Request::create(self.kind, &manifest.key().namespace, manifest.body.clone())).await {
+            Ok(_) => Ok(Outcome::Created),
+            Err(error) if error.is_already_exists() && !manifest.generates_name => Ok(Outcome::Existed),
+            // Validation and quotas come before the name check: a Service's own fixed address is "already allocated".
+            Err(error) if matches!(error.code(), Some(400 | 403 | 422)) && matches!(self.live().await, Ok(Some(_))) => {
+                Ok(Outcome::Existed)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn apply(&self, take_over: Option<TakeOver>) -> Result<(), Error> {
+        let Write { manifest, manager, .. } = self.write;
+        if manifest.generates_name {
+            return Err(Error::Unusable("metadata.generateName works only with the strategy ApplyOnce".into()));
+        }
+        let mut body = manifest.body.clone();
+        if (take_over.is_some() || manifest.sets_replicas)
+            && let Some(live) = self.live().await?
+        {
+            if managed_fields::is_autoscaled(&live) {
+                body = manifest.body_without_replicas();
+            }
+            if let Some(take_over) = take_over.filter(|it| !it.resumed || !managed_fields::is_applied(&live, manager)) {
+                self.take_over(live, take_over.from).await?;
+            }
+        }
+        let request = || Request::apply(self.kind, &manifest.key(), body.clone());
+        let applied = self.send(request()).await?;
+        // What a set of this name once created is ours too, but the server books a create apart from an apply.
+        if self.take_over(applied, manager).await? {
+            self.send(request()).await?;
+        }
+        Ok(())
+    }
+
+    /// Says whether `from` had any field to give.
+    async fn take_over(&self, mut live: ObjectMeta, from: &str) -> Result<bool, Error> {
+        let mut tries = 1;
+        loop {
+            let Some(entries) = managed_fields::take_over(&live, from, self.write.manager) else { return Ok(false) };
+            let patch = json!({"metadata": {"resourceVersion": live.resource_version, "managedFields": entries}});
+            match self.send(Request::merge(self.kind, &self.write.manifest.key(), &patch)).await {
+                Err(error) if error.is_stale() && tries < TAKE_OVER_TRIES => tries += 1,
+                result => return result.map(|_| true),
+            }
+            live = self.live().await?.unwrap_or_default();
+        }
+    }
+
+    async fn live(&self) -> Result<Option<ObjectMeta>, Error> {
+        match self.send(Request::get(self.kind, &self.write.manifest.key())).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    async fn send(&self, request: Request) -> Result<ObjectMeta, Error> {
+        let request = request.manager(self.write.manager).confidential(self.write.manifest.confidential);
+        self.client.send(request.metadata_only()).await?.metadata()
+    }
+}

@@ -1,0 +1,103 @@
+//! Sending many objects: wave after wave, each in parallel.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use tokio::sync::OnceCell;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::{ChangeSet, Outcome, Write, object};
+use crate::api::{Key, Kind, builtin};
+use crate::fleet::{Error, Request, Session};
+use crate::payload::{Manifest, Wave};
+use crate::telemetry::metrics;
+
+/// How long an object waits for a CRD of the same delivery to be served.
+const DEFINITION_PATIENCE: Duration = Duration::from_secs(15);
+
+/// Sends every write. A rejected object does not stop the rest; a lost cluster or `abort` does.
+pub async fn deliver(session: &Session, writes: &[Write<'_>], abort: &CancellationToken) -> ChangeSet {
+    let mut outcomes = vec![Outcome::Unfinished; writes.len()];
+    let lost = abort.run_until_cancelled(send_waves(session, writes, &mut outcomes)).await.and_then(Result::err);
+    for (write, outcome) in writes.iter().zip(&outcomes) {
+        metrics::APPLIES.with_label_values(&[outcome.label()]).inc();
+        tracing::debug!(object = %write.manifest.identity, manager = write.manager, ?outcome, "sent");
+    }
+    ChangeSet { outcomes, lost }
+}
+
+async fn send_waves(session: &Session, writes: &[Write<'_>], outcomes: &mut [Outcome]) -> Result<(), String> {
+    let mut delivery = Delivery { session, defined: HashSet::new(), api_address_taken: OnceCell::new() };
+    for wave in Wave::ALL {
+        let members = || writes.iter().enumerate().filter(|(_, write)| write.manifest.wave == wave);
+        let mut sending: FuturesUnordered<_> = members().map(|(index, write)| delivery.send(index, write)).collect();
+        while let Some((index, result)) = sending.next().await {
+            outcomes[index] = match result {
+                Ok(outcome) => outcome,
+                Err(Error::Unreachable(cause)) => return Err(cause),
+                Err(error) => Outcome::Rejected(error.to_string()),
+            };
+        }
+        drop(sending);
+        let landed = members().filter(|(index, _)| outcomes[*index].landed());
+        for definition in landed.filter_map(|(_, write)| write.manifest.defines.as_ref()) {
+            session.forget_kinds(&definition.group);
+            delivery.defined.insert((&definition.group, &definition.kind));
+        }
+    }
+    Ok(())
+}
+
+struct Delivery<'a> {
+    session: &'a Session,
+    /// The group and kind of each CRD that has landed.
+    defined: HashSet<(&'a str, &'a str)>,
+    api_address_taken: OnceCell<Result<(), Error>>,
+}
+
+impl Delivery<'_> {
+    async fn send(&self, index: usize, write: &Write<'_>) -> (usize, Result<Outcome, Error>) {
+        let result = async {
+            let kind = self.kind(write.manifest).await?;
+            if kind == *builtin::SERVICE {
+                self.api_address_taken.get_or_init(|| self.check_api_address()).await.clone()?;
+            }
+            object::write(&self.session.client, &kind, write).await
+        };
+        let result = result.await;
+        if result.as_ref().is_err_and(Error::is_not_found) {
+            self.session.forget_kinds(&write.manifest.identity.group);
+        }
+        (index, result)
+    }
+
+    /// Only an object whose CRD was just sent waits for its kind.
+    async fn kind(&self, Manifest { api_version, identity, .. }: &Manifest) -> Result<Kind, Error> {
+        let expected = self.defined.contains(&(&identity.group, &identity.kind));
+        let began = Instant::now();
+        loop {
+            match self.session.kind(api_version, &identity.kind).await? {
+                Some(kind) => return Ok(kind),
+                None if expected && began.elapsed() < DEFINITION_PATIENCE => {
+                    sleep(Duration::from_millis(20) + began.elapsed() / 4).await;
+                }
+                None => {
+                    return Err(Error::Unusable(format!("the cluster serves no {} in {api_version}", identity.kind)));
+                }
+            }
+        }
+    }
+
+    /// Before Kubernetes 1.25, a Service that comes ahead of the API server's own can take its address.
+    async fn check_api_address(&self) -> Result<(), Error> {
+        let request = Request::get(&builtin::SERVICE, &Key::new("default", "kubernetes")).metadata_only();
+        match self.session.client.send(request).await {
+            Err(error) if error.is_not_found() => Err(Error::Unusable("waiting for Service default/kubernetes".into())),
+            Err(error @ Error::Unreachable(_)) => Err(error),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! What the passes tell each other: each set's intent, and where its clusters stand.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::Controller;
+use super::intent::Intent;
+use super::set::Role;
+use super::status::{self, Tally};
+use crate::api::Key;
+use crate::api::binding_state::State;
+use crate::controllers::clusters::Cluster;
+use crate::hub::Priority;
+
+/// Lets the results of a burst of clusters go into one status write.
+const STATUS_DELAY: Duration = Duration::from_millis(150);
+
+#[derive(Default)]
+pub struct Board(Mutex<Rows>);
+
+#[derive(Default)]
+struct Rows {
+    sets: BTreeMap<Key, Row>,
+    /// Why the hub failed a cluster's last pass, which its binding therefore cannot say.
+    unrecorded: HashMap<Key, String>,
+}
+
+pub struct Row {
+    pub intent: Arc<Intent>,
+    pub tally: Tally,
+    pub status_written: Option<Instant>,
+    /// Clusters whose running pass may yet put this set in their binding.
+    busy: HashSet<String>,
+}
+
+impl Board {
+    pub fn with<T>(&self, set: &Key, read: impl FnOnce(&mut Row) -> T) -> Option<T> {
+        self.0.lock().sets.get_mut(set).map(read)
+    }
+
+    pub fn remove(&self, set: &Key) {
+        self.0.lock().sets.remove(set);
+    }
+
+    /// The intents for a cluster's pass. No set among them is released before [`Controller::end_pass`].
+    pub fn begin_pass(&self, cluster: &Key) -> Vec<Arc<Intent>> {
+        let mut rows = self.0.lock();
+        let claim = |(_, row): (_, &mut Row)| {
+            if row.intent.role == Role::Active {
+                row.busy.insert(cluster.name.clone());
+            }
+            Arc::clone(&row.intent)
+        };
+        beside(&mut rows.sets, cluster).map(claim).collect()
+    }
+}
+
+impl Controller {
+    /// Makes `intent` the set's, and wakes the clusters that it concerns unless nothing has changed.
+    pub(super) fn publish(&self, set: &Key, intent: Intent) {
+        let mut rows = self.board.0.lock();
+        if rows.sets.get(set).is_some_and(|row| *row.intent == intent) {
+            return;
+        }
+        let (busy, status_written) =
+            rows.sets.remove(set).map(|row| (row.busy, row.status_written)).unwrap_or_default();
+        let mut row = Row { intent: Arc::new(intent), tally: Tally::default(), status_written, busy };
+        let selected = |cluster: &Cluster| self.serves(cluster) && row.intent.selects(&cluster.labels);
+        for (key, cluster) in
+            self.clusters.iter().flat_map(|it| it.select(&set.namespace, selected)).collect::<Vec<_>>()
+        {
+            let binding = self.bindings.get(&key);
+            let standing = status::standing(&row.intent, &cluster, binding.as_deref());
+            row.tally.put(&key.name, Some(overruled(standing, rows.unrecorded.get(&key))));
+            let first = binding.is_none_or(|it| it.entry(&set.name).is_none_or(|entry| entry.resources.is_empty()));
+            self.wake_cluster(key, if first { Priority::Urgent } else { Priority::Normal });
+        }
+        let named = self.bindings.select(&set.namespace, |binding| binding.names(&set.name));
+        for cluster in named.into_iter().map(|(key, _)| key).chain(row.busy.iter().map(|name| set.sibling(name))) {
+            self.wake_cluster(cluster, Priority::Normal);
+        }
+        rows.sets.insert(set.clone(), row);
+        self.status_queue.wake_within(set.clone(), STATUS_DELAY);
+    }
+
+    /// Counts a cluster anew for each set of its namespace.
+    pub(super) fn recount(&self, key: &Key) {
+        let mut rows = self.board.0.lock();
+        let Rows { sets, unrecorded } = &mut *rows;
+        let (cluster, binding) = (self.served_cluster(key), self.bindings.get(key));
+        for (set, row) in beside(sets, key) {
+            let selected = cluster.as_ref().filter(|cluster| row.intent.selects(&cluster.labels));
+            let standing = selected.map(|cluster| status::standing(&row.intent, cluster, binding.as_deref()));
+            // A set comes to own its sources with its first cluster, and is released with its last binding.
+            if (standing.is_some() && row.tally.total() == 0) || row.intent.role == Role::Retired {
+                self.set_queue.wake_within(set.clone(), STATUS_DELAY / 3);
+            }
+            if row.tally.put(&key.name, standing.map(|standing| overruled(standing, unrecorded.get(key)))) {
+                self.status_queue.wake_within(set.clone(), STATUS_DELAY);
+            }
+        }
+    }
+
+    /// Ends what [`Board::begin_pass`] began; `unrecorded` is the hub's error, if it failed the pass.
+    pub(super) fn end_pass(&self, cluster: &Key, unrecorded: Option<String>) {
+        {
+            let mut rows = self.board.0.lock();
+            for (_, row) in beside(&mut rows.sets, cluster) {
+                row.busy.remove(&cluster.name);
+            }
+            match unrecorded {
+                Some(cause) => rows.unrecorded.insert(cluster.clone(), cause),
+                None => rows.unrecorded.remove(cluster),
+            };
+        }
+        self.recount(cluster);
+    }
+
+    /// Whether no binding names a retired set, and no running pass can make one do so.
+    pub(super) fn is_cleared(&self, set: &Key) -> bool {
+        self.board.with(set, |row| row.busy.is_empty()).unwrap_or(true)
+            && self.bindings.select(&set.namespace, |binding| binding.names(&set.name)).is_empty()
+    }
+}
+
+fn overruled((state, cause): (State, String), unrecorded: Option<&String>) -> (State, String) {
+    match unrecorded {
+        Some(cause) if !matches!(state, State::Applied | State::Paused) => (State::Failed, cause.clone()),
+        _ => (state, cause),
+    }
+}
+
+/// The rows of the sets in a cluster's namespace.
+fn beside<'a>(sets: &'a mut BTreeMap<Key, Row>, cluster: &'a Key) -> impl Iterator<Item = (&'a Key, &'a mut Row)> {
+    sets.range_mut(cluster.sibling("")..).take_while(|(set, _)| set.namespace == cluster.namespace)
+}

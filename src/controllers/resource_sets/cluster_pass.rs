@@ -1,0 +1,214 @@
+//! The pass for one cluster: send what all of its sets have due, then write its binding once.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+
+use super::Controller;
+use super::binding::Binding;
+use super::intent::Intent;
+use super::plan::{Attempt, Plan, Progress};
+use super::record::{Reach, Scene};
+use crate::api::binding_state::State;
+use crate::api::{Key, Target, condition};
+use crate::apply::{self, ChangeSet};
+use crate::fleet::{Client, Contact, Error, Remote, Request};
+use crate::hub::{Backoff, Next, Turn, Versioned};
+
+/// A restore or a move can bring a binding ahead of its Cluster.
+const ORPHAN_GRACE: Duration = Duration::from_mins(5);
+/// How often a write is made anew because another controller changed the binding.
+const WRITE_TRIES: usize = 5;
+
+type Contacting = (Arc<Remote>, parking_lot::Mutex<BoxFuture<'static, Result<Contact, Error>>>);
+
+/// What a pass leaves for the next.
+#[derive(Default)]
+pub struct Memory {
+    progress: Progress,
+    /// The UIDs of the binding and of `kube-system` for which `progress` holds.
+    progress_for: (String, Option<String>),
+    /// A first request that was still open when the pass made way. Resuming it keeps its deadline.
+    contacting: Option<Contacting>,
+}
+
+pub async fn run(controller: Arc<Controller>, key: Key, turn: Turn) -> Next {
+    let intents = controller.board.begin_pass(&key);
+    let memory = controller.memories.remove(&key).map(|(_, memory)| memory).unwrap_or_default();
+    let hub = controller.shared.hub.client(turn.priority);
+    let mut pass = Pass { controller: &controller, hub, key: &key, turn, memory };
+    let result = pass.run(&intents).await;
+    if !pass.memory.progress.is_empty() || pass.memory.contacting.is_some() {
+        controller.memories.insert(key.clone(), pass.memory);
+    }
+    let unrecorded = result.as_ref().err().map(|error| format!("the management cluster failed a request: {error}"));
+    controller.end_pass(&key, unrecorded);
+    result.unwrap_or_else(|error| {
+        tracing::warn!(%error, "the management cluster failed a request");
+        Next::Retry(if error.code().is_some_and(|code| code < 500) { Backoff::Refused } else { Backoff::Unreachable })
+    })
+}
+
+struct Pass<'a> {
+    controller: &'a Controller,
+    hub: &'a Client,
+    key: &'a Key,
+    turn: Turn,
+    memory: Memory,
+}
+
+impl Pass<'_> {
+    /// An `Err` is the hub's; what goes wrong on the workload cluster is recorded.
+    async fn run(&mut self, intents: &[Arc<Intent>]) -> Result<Next, Error> {
+        let Controller { shared, serving, bindings, .. } = self.controller;
+        let contacting = self.memory.contacting.take();
+        let cluster = self.controller.served_cluster(self.key).filter(|cluster| !cluster.paused);
+        let (name, cluster, now) = (&self.key.name, cluster.as_deref(), condition::now());
+        let mut scene = Scene { serving, name, cluster, intents, server: None, reach: Reach::NotTried, now };
+        let mut stored = bindings.versioned(self.key);
+        let wanted = scene.wanted();
+        if wanted.is_empty() {
+            shared.fleet.forget(&Target::Cluster(self.key.clone()));
+            self.memory = Memory::default();
+            self.record(&scene, stored, &[], None).await?;
+            return self.collect_orphan().await;
+        }
+        self.controller.departed.remove(self.key);
+
+        let access = shared.access(self.key, self.turn.priority).await?;
+        scene.server = access.as_ref().ok().map(|remote| remote.server().to_owned());
+        let binding = scene.prepare(content(stored.as_ref()));
+        let (mut attempts, mut changes) = (Vec::new(), ChangeSet::default());
+        if scene.is_unidentified(&binding) || !Plan::new(&wanted, &binding, &self.memory.progress).is_empty() {
+            let contact = match access {
+                Ok(remote) => self.contact(remote, contacting).await,
+                Err(cause) => Some(Err(Error::Unreachable(cause))),
+            };
+            match contact {
+                None => return Ok(Next::After(Duration::ZERO)),
+                Some(Err(error)) => scene.reach = Reach::Failed(error.to_string()),
+                Some(Ok(contact)) => {
+                    scene.reach = Reach::Answered(contact.cluster_id.clone());
+                    // Nothing is sent on the word of a watch that may lag, or while the hub could not record it.
+                    stored = bindings.read_live(self.hub, self.key).await?;
+                    let binding = scene.prepare(content(stored.as_ref()));
+                    if scene.obstacle(&binding).is_none() {
+                        (attempts, changes) = self.deliver(&contact, &wanted, &binding).await;
+                    }
+                }
+            }
+        }
+
+        scene.now = condition::now();
+        let binding = self.record(&scene, stored, &attempts, changes.lost.as_deref()).await?;
+        self.memory.progress.recorded(&attempts);
+        self.memory.progress_for.0.clone_from(&binding.uid);
+        let is_applied =
+            |intent: &&Intent| binding.state.sets.get(intent.name()).is_some_and(|it| it.state == State::Applied);
+        Ok(if scene.obstacle(&binding).is_some() || changes.lost.is_some() {
+            Next::Retry(Backoff::Unreachable)
+        } else if attempts.iter().all(|attempt| attempt.applied) || wanted.iter().all(is_applied) {
+            Next::Done
+        } else {
+            Next::Retry(Backoff::Refused)
+        })
+    }
+
+    /// `None` if the pass must make way: a silent cluster must not keep a new kubeconfig or a deletion waiting.
+    async fn contact(&mut self, remote: Arc<Remote>, earlier: Option<Contacting>) -> Option<Result<Contact, Error>> {
+        let resumed = earlier.filter(|(other, _)| Arc::ptr_eq(other, &remote)).map(|(_, request)| request.into_inner());
+        let mut request = resumed.unwrap_or_else(|| Arc::clone(&remote).contact().boxed());
+        let answer = self.turn.superseded.run_until_cancelled(&mut request).await;
+        if answer.is_none() {
+            self.memory.contacting = Some((remote, request.into()));
+        }
+        answer
+    }
+
+    async fn deliver<'i>(
+        &mut self,
+        contact: &Contact,
+        wanted: &[&'i Intent],
+        binding: &Binding,
+    ) -> (Vec<Attempt<'i>>, ChangeSet) {
+        let progress_for = (binding.uid.clone(), contact.cluster_id.clone());
+        if self.memory.progress_for != progress_for {
+            self.memory = Memory { progress_for, ..Memory::default() };
+        }
+        let plan = Plan::new(wanted, binding, &self.memory.progress);
+        let changes = apply::deliver(&contact.session, &plan.writes, &self.controller.lifecycle.abort).await;
+        let (attempts, progress) = plan.conclude(&changes.outcomes);
+        self.memory.progress = progress;
+        (attempts, changes)
+    }
+
+    /// Stores the binding if it has changed, and returns it.
+    async fn record(
+        &self,
+        scene: &Scene<'_>,
+        mut stored: Option<Versioned<Binding>>,
+        attempts: &[Attempt<'_>],
+        lost: Option<&str>,
+    ) -> Result<Binding, Error> {
+        let bindings = &self.controller.bindings;
+        let mut tries = 1;
+        loop {
+            let old = content(stored.as_ref());
+            let new = scene.conclude(old.clone(), attempts, lost);
+            let version = stored.as_ref().map(|stored| stored.version.as_str());
+            let written = match version {
+                _ if new == old => return Ok(new),
+                Some(version) if new.spec.bindings.is_empty() => {
+                    bindings.delete(self.hub, self.key, &old.uid, version).await.map(|()| Binding::default())
+                }
+                _ => {
+                    let written = bindings.write(self.hub, new.request(&bindings.kind, self.key, version)).await;
+                    written.map(|written| content(Some(&written)))
+                }
+            };
+            match written {
+                Err(error) if error.is_stale() && tries < WRITE_TRIES => tries += 1,
+                result => return result.inspect(|new| log_changes(&old, new)),
+            }
+            stored = bindings.read_live(self.hub, self.key).await?;
+        }
+    }
+
+    /// Deletes the binding of a Cluster that is gone. One that is filtered out or not listed yet is not gone.
+    async fn collect_orphan(&self) -> Result<Next, Error> {
+        let Controller { clusters, bindings, departed, serving, .. } = self.controller;
+        let is_ours = |binding: &Versioned<Binding>| {
+            !serving.beside_cluster_api
+                && binding.object.spec.cluster_name.as_ref().is_none_or(|it| *it == self.key.name)
+        };
+        let missing_from = clusters.as_ref().filter(|clusters| clusters.get(self.key).is_none());
+        if let Some((clusters, binding)) = missing_from.zip(bindings.versioned(self.key).filter(is_ours)) {
+            let age = Duration::try_from(Timestamp::now().duration_since(binding.object.created)).unwrap_or_default();
+            if !departed.contains(self.key) && age <= ORPHAN_GRACE {
+                return Ok(Next::After(ORPHAN_GRACE.saturating_sub(age) + Duration::from_secs(1)));
+            }
+            if self.hub.find(Request::get(&clusters.kind, self.key).metadata_only()).await?.is_none() {
+                bindings.delete(self.hub, self.key, &binding.object.uid, &binding.version).await?;
+                tracing::info!("deleted the binding of a Cluster that is gone");
+            }
+        }
+        departed.remove(self.key);
+        Ok(Next::Done)
+    }
+}
+
+fn content(stored: Option<&Versioned<Binding>>) -> Binding {
+    stored.map(|stored| Binding::clone(&stored.object)).unwrap_or_default()
+}
+
+fn log_changes(old: &Binding, new: &Binding) {
+    for (set, now) in new.state.sets.iter().filter(|(set, now)| old.state.sets.get(*set) != Some(now)) {
+        match now.state {
+            State::Failed | State::Unreachable => tracing::warn!(set, state = ?now.state, "{}", now.cause),
+            state => tracing::info!(set, ?state, "recorded"),
+        }
+    }
+}

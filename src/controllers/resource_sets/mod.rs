@@ -1,0 +1,130 @@
+//! ClusterResourceSets.
+//!
+//! ```text
+//! sets, sources ──> set_pass ──> Intent ──> cluster_pass ──> workload cluster
+//!                                  │           │    ^
+//!                                  v           v    └── clusters, kubeconfigs
+//!        set's status <── status_pass <── Board <── Binding
+//! ```
+//!
+//! `routes` turns each change on the hub into wake-ups of the three passes. The passes only carry out what
+//! `serving`, `intent`, `plan`, `record` and `status` decide, and those are pure. A set's status is folded
+//! from the stored bindings, so it says the same after a restart.
+
+mod binding;
+mod board;
+mod cluster_pass;
+#[cfg(test)]
+mod fixtures;
+mod intent;
+mod plan;
+mod record;
+mod routes;
+mod serving;
+mod set;
+mod set_pass;
+mod status;
+mod status_pass;
+
+use std::sync::Arc;
+
+use dashmap::{DashMap, DashSet};
+use futures::StreamExt;
+pub use serving::{CRDS, Scope, Serving};
+
+use self::binding::Binding;
+use self::board::Board;
+use self::set::Set;
+use super::clusters::Cluster;
+use super::{Lifecycle, Shared};
+use crate::api::resource_set::SourceKind;
+use crate::api::{Key, Target};
+use crate::hub::{Mirror, Next, Priority, Queue};
+
+struct Controller {
+    shared: Arc<Shared>,
+    serving: Serving,
+    lifecycle: Lifecycle,
+    sets: Mirror<Set>,
+    bindings: Mirror<Binding>,
+    /// `None` while the Cluster CRD is not installed.
+    clusters: Option<Mirror<Cluster>>,
+    board: Board,
+    /// What a cluster's pass leaves for its next one. A settled cluster leaves nothing.
+    memories: DashMap<Key, cluster_pass::Memory>,
+    /// Clusters that we saw being deleted, and whose bindings have yet to go.
+    departed: DashSet<Key>,
+    set_queue: Arc<Queue<Key>>,
+    cluster_queue: Arc<Queue<Target>>,
+    status_queue: Arc<Queue<Key>>,
+}
+
+/// Serves ClusterResourceSets until told to stop, then records what was done.
+pub async fn run(shared: Arc<Shared>, serving: Serving, lifecycle: Lifecycle) {
+    let controller = Arc::new(Controller {
+        sets: shared.hub.mirror(&serving.sets),
+        bindings: shared.hub.mirror(&serving.bindings),
+        clusters: serving.clusters.as_ref().map(|kind| shared.hub.mirror(kind)),
+        board: Board::default(),
+        memories: DashMap::new(),
+        departed: DashSet::new(),
+        set_queue: Queue::new("resource_sets"),
+        cluster_queue: Queue::new("clusters"),
+        status_queue: Queue::new("resource_set_statuses"),
+        shared,
+        serving,
+        lifecycle,
+    });
+    let stop = &controller.lifecycle.stop;
+    let Some(changes) = stop.run_until_cancelled(controller.start()).await else { return };
+    controller.lifecycle.ready.cancel();
+    tokio::join!(
+        stop.run_until_cancelled(routes::follow(&controller, changes)),
+        controller.set_queue.run(stop, |key, _| set_pass::run(Arc::clone(&controller), key)),
+        controller.cluster_queue.run(stop, |Target::Cluster(key), turn| cluster_pass::run(
+            Arc::clone(&controller),
+            key,
+            turn
+        )),
+        controller.status_queue.run(stop, |key, _| status_pass::run(Arc::clone(&controller), key)),
+    );
+    let last_statuses = controller.sets.keys().into_iter().map(|key| status_pass::run(Arc::clone(&controller), key));
+    futures::future::join_all(last_statuses).await;
+}
+
+impl Controller {
+    /// Reads every set before any cluster's pass, so that each binding is written once for all of them.
+    async fn start(self: &Arc<Self>) -> routes::Changes {
+        let stamps = SourceKind::ALL.map(|kind| self.shared.hub.stamps(kind));
+        for mirror in stamps {
+            mirror.synced().await;
+        }
+        self.sets.synced().await;
+        self.bindings.synced().await;
+        if let Some(clusters) = &self.clusters {
+            clusters.synced().await;
+        }
+        let changes = routes::Changes::subscribe(self);
+        let first_pass = |key: Key| async move {
+            if set_pass::run(Arc::clone(self), key.clone()).await != Next::Done {
+                self.set_queue.wake(key, Priority::Normal);
+            }
+        };
+        futures::stream::iter(self.sets.keys()).for_each_concurrent(16, first_pass).await;
+        self.bindings.keys().into_iter().for_each(|key| self.wake_cluster(key, Priority::Normal));
+        changes
+    }
+
+    /// The Cluster, unless it is filtered out or being deleted.
+    fn served_cluster(&self, key: &Key) -> Option<Arc<Cluster>> {
+        self.clusters.as_ref()?.get(key).filter(|cluster| self.serves(cluster))
+    }
+
+    fn serves(&self, cluster: &Cluster) -> bool {
+        !cluster.deleting && self.shared.passes_filter(Some(&cluster.labels))
+    }
+
+    fn wake_cluster(&self, key: Key, priority: Priority) {
+        self.cluster_queue.wake(Target::Cluster(key), priority);
+    }
+}

@@ -1,0 +1,168 @@
+//! What is due on a cluster, and what came of sending it.
+
+use std::collections::{HashMap, HashSet};
+
+use super::binding::Binding;
+use super::intent::{Intent, Part};
+use crate::api::resource_set::{SourceRef, Strategy};
+use crate::apply::{Method, Outcome, TakeOver, Write};
+use crate::payload::{Identity, digest};
+
+/// The field manager of Cluster API's own controller.
+const BUILT_IN_MANAGER: &str = "manager";
+
+/// Whether the binding says that the cluster has the source as the set wants it.
+pub fn is_settled(intent: &Intent, part: &Part, binding: &Binding) -> bool {
+    let Some(record) = binding.record(intent.name(), &part.reference).filter(|record| record.applied) else {
+        return false;
+    };
+    let same_hash = part.hash().is_none_or(|hash| record.hash.as_deref() == Some(hash));
+    // An edit of another source can make this source's copy of an object the one that counts.
+    let same_share = !intent.is_whole()
+        || binding.mark(intent.name(), record).is_none_or(|mark| mark.overridden == part.share.overridden);
+    intent.strategy == Strategy::ApplyOnce || (same_hash && same_share)
+}
+
+/// A digest of what the cluster is meant to have. An edit that asks nothing of it leaves this as it is.
+pub fn wanted_digest(intent: &Intent, binding: &Binding) -> String {
+    let wanted = intent.parts.iter().flat_map(|part| {
+        let settled = binding.record(intent.name(), &part.reference).filter(|_| is_settled(intent, part, binding));
+        let hash = settled.map_or(part.hash(), |record| record.hash.as_deref());
+        [&part.reference.kind.served().name, &part.reference.name, hash.unwrap_or_default()]
+    });
+    digest::of::<16>(wanted)
+}
+
+/// The objects that have landed for sources that are not recorded as applied yet, so that a retry leaves them out.
+#[derive(Default)]
+pub struct Progress(HashMap<(String, SourceRef), Landed>);
+
+struct Landed {
+    /// The hash that they were sent for. Empty under ApplyOnce, where no edit sends an object again.
+    hash: String,
+    objects: HashSet<Identity>,
+}
+
+impl Progress {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Forgets the sources that the binding now has as applied.
+    pub fn recorded(&mut self, attempts: &[Attempt<'_>]) {
+        for attempt in attempts.iter().filter(|attempt| attempt.applied) {
+            self.0.remove(&attempt.due.key());
+        }
+    }
+}
+
+/// A source that must be sent.
+#[derive(Clone, Copy)]
+pub struct Due<'a> {
+    pub intent: &'a Intent,
+    pub part: &'a Part,
+    pub method: Method,
+}
+
+/// What came of sending a source.
+pub struct Attempt<'a> {
+    pub due: Due<'a>,
+    pub applied: bool,
+    /// Each rejected object, and the server's cause.
+    pub rejections: Vec<(&'a Identity, String)>,
+}
+
+impl<'a> Due<'a> {
+    fn new(intent: &'a Intent, part: &'a Part, binding: &Binding, progress: &Progress) -> Option<Self> {
+        let record = binding.record(intent.name(), &part.reference);
+        let mark = record.and_then(|record| binding.mark(intent.name(), record));
+        let settled = is_settled(intent, part, binding);
+        let method = match intent.strategy {
+            Strategy::ApplyOnce if settled => return None,
+            Strategy::ApplyOnce => Method::Create,
+            Strategy::Reconcile => {
+                // A source that overrode this one cannot be read: sending ours would undo the override.
+                let overridden = mark.and_then(|mark| mark.overridden.as_ref());
+                let held =
+                    !intent.is_whole() && overridden.is_some_and(|it| Some(it) != part.share.overridden.as_ref());
+                // Objects of another revision may have landed without a record.
+                let unrecorded = progress.0.contains_key(&(intent.owner.uid.clone(), part.reference.clone()));
+                if held || (settled && !unrecorded) {
+                    return None;
+                }
+                let inherited = record.is_some() && mark.is_none_or(|mark| mark.taking_over);
+                Method::Apply(inherited.then_some(TakeOver { from: BUILT_IN_MANAGER, resumed: mark.is_some() }))
+            }
+        };
+        part.is_sound().then_some(Self { intent, part, method })
+    }
+
+    fn key(&self) -> (String, SourceRef) {
+        (self.intent.owner.uid.clone(), self.part.reference.clone())
+    }
+
+    fn hash(&self) -> String {
+        match self.intent.strategy {
+            Strategy::ApplyOnce => String::new(),
+            Strategy::Reconcile => {
+                [self.part.hash(), self.part.share.overridden.as_deref()].into_iter().flatten().collect()
+            }
+        }
+    }
+}
+
+/// The writes of one pass, for all of the cluster's sets.
+pub struct Plan<'a> {
+    pub writes: Vec<Write<'a>>,
+    sources: Vec<(Due<'a>, Vec<Slot<'a>>)>,
+}
+
+/// An object, and the index of its write unless it has landed before.
+type Slot<'a> = (&'a Identity, Option<usize>);
+
+impl<'a> Plan<'a> {
+    pub fn new(intents: &[&'a Intent], binding: &Binding, progress: &Progress) -> Self {
+        let mut plan = Self { writes: Vec::new(), sources: Vec::new() };
+        for intent in intents.iter().filter(|intent| binding.entry(intent.name()).is_some()) {
+            let mut sent = HashMap::new();
+            for due in intent.parts.iter().filter_map(|part| Due::new(intent, part, binding, progress)) {
+                let landed = progress.0.get(&due.key()).filter(|landed| landed.hash == due.hash());
+                let objects = due.part.share.objects.iter().map(|manifest| {
+                    let identity = &manifest.identity;
+                    let index = landed.is_none_or(|landed| !landed.objects.contains(identity)).then(|| {
+                        *sent.entry(identity).or_insert_with(|| {
+                            plan.writes.push(Write { manifest, manager: &intent.manager, method: due.method });
+                            plan.writes.len() - 1
+                        })
+                    });
+                    (identity, index)
+                });
+                let objects = objects.collect();
+                plan.sources.push((due, objects));
+            }
+        }
+        plan
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.sources.is_empty()
+    }
+
+    /// Takes one outcome for each write.
+    pub fn conclude(self, outcomes: &[Outcome]) -> (Vec<Attempt<'a>>, Progress) {
+        let (mut attempts, mut progress) = (Vec::new(), Progress::default());
+        for (due, objects) in self.sources {
+            let (mut landed, mut rejections) = (HashSet::new(), Vec::new());
+            for (identity, index) in &objects {
+                match index.map(|index| &outcomes[index]) {
+                    Some(Outcome::Rejected(cause)) => rejections.push((*identity, cause.clone())),
+                    Some(Outcome::Unfinished) => {}
+                    _ => drop(landed.insert((*identity).clone())),
+                }
+            }
+            attempts.push(Attempt { due, applied: landed.len() == objects.len(), rejections });
+            progress.0.insert(due.key(), Landed { hash: due.hash(), objects: landed });
+        }
+        (attempts, progress)
+    }
+}

@@ -1,0 +1,150 @@
+//! The tower stack in front of one API server.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::Response;
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::body::Incoming;
+use kube::client::ConfigExt;
+use serde::de::DeserializeOwned;
+use tower::util::BoxCloneSyncService;
+use tower::{BoxError, ServiceBuilder, ServiceExt};
+
+use super::retry::RetryAfter;
+use super::transport::Transport;
+use super::{Error, Request};
+use crate::telemetry::metrics;
+
+/// Longer than a webhook's default time-out, and short enough to report a silent cluster within 20 s.
+const DEADLINE: Duration = Duration::from_secs(15);
+/// With the watches that share it, a connection stays under the 100 streams that servers allow by default.
+const MAX_IN_FLIGHT: usize = 64;
+/// Several times the largest object that an API server stores.
+const MAX_REPLY_BYTES: usize = 16 << 20;
+
+pub(super) type HttpRequest = http::Request<Full<Bytes>>;
+/// Credentials over a connection, with no limit or deadline.
+pub(super) type Wire = BoxCloneSyncService<HttpRequest, Response<Incoming>, BoxError>;
+
+/// Whose API server a client talks to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Hub,
+    Workload,
+}
+
+/// Clones share the connection and the limit. It connects on first use and closes with the last clone.
+#[derive(Clone)]
+pub struct Client {
+    role: Role,
+    pub(super) wire: Wire,
+    stack: BoxCloneSyncService<HttpRequest, Response<Bytes>, Error>,
+}
+
+impl Client {
+    /// Runs and reads whatever `config` names, so it must be the operator's or have been vetted.
+    pub fn new(config: &kube::Config, role: Role) -> Result<Self, Error> {
+        // The library's errors can quote the credentials.
+        let unusable = |part: &str| Error::Unreachable(format!("the kubeconfig's {part} cannot be used"));
+        let tls = config.rustls_client_config().map_err(|_| unusable("CA, client certificate or key"))?;
+        let transport = Arc::new(Transport::new(config, tls)?);
+        let wire = ServiceBuilder::new()
+            .option_layer(config.auth_layer().map_err(|_| unusable("user"))?)
+            .layer(config.extra_headers_layer().map_err(|_| unusable("impersonation"))?)
+            .map_err(BoxError::from)
+            .service_fn(move |request| Arc::clone(&transport).send(request));
+        Ok(Self::over(Wire::new(wire), role))
+    }
+
+    /// A client on the same connection whose requests do not queue behind this one's.
+    #[must_use]
+    pub fn with_own_limit(&self) -> Self {
+        Self::over(self.wire.clone(), self.role)
+    }
+
+    fn over(wire: Wire, role: Role) -> Self {
+        let inner = wire.clone();
+        let stack = ServiceBuilder::new()
+            // The hub has two clients on its connection, one for each priority.
+            .concurrency_limit(if role == Role::Hub { MAX_IN_FLIGHT / 2 } else { MAX_IN_FLIGHT })
+            .retry(RetryAfter::default())
+            .service_fn(move |request| counted(role, inner.clone(), request));
+        Self { role, wire, stack: BoxCloneSyncService::new(stack) }
+    }
+
+    pub async fn send(&self, request: Request) -> Result<Reply, Error> {
+        let confidential = request.confidential;
+        let request = request.into_http().map_err(|error| Error::Unusable(format!("no valid request: {error}")))?;
+        let (head, body) = self.stack.clone().oneshot(request).await?.into_parts();
+        if head.status.is_success() {
+            Ok(Reply(body))
+        } else {
+            Err(Error::from_reply(head.status.as_u16(), &body, confidential))
+        }
+    }
+
+    /// Like [`Self::send`], where a missing object is no error.
+    pub async fn find(&self, request: Request) -> Result<Option<Reply>, Error> {
+        match self.send(request).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    /// Like [`Self::find`], and decodes the object.
+    pub async fn fetch<T: DeserializeOwned>(&self, request: Request) -> Result<Option<T>, Error> {
+        self.find(request).await?.map(|reply| reply.decode()).transpose()
+    }
+}
+
+/// The body of a successful reply.
+pub struct Reply(Bytes);
+
+impl Reply {
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        decode(&self.0)
+    }
+
+    pub fn metadata(&self) -> Result<kube::core::ObjectMeta, Error> {
+        #[derive(serde::Deserialize)]
+        struct Object {
+            metadata: kube::core::ObjectMeta,
+        }
+        self.decode().map(|object: Object| object.metadata)
+    }
+}
+
+/// Names the field that does not fit. Serde's own message would quote its value.
+pub(super) fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json))
+        .map_err(|error| Error::Unusable(format!("the server sent an object that does not decode at {}", error.path())))
+}
+
+async fn counted(role: Role, wire: Wire, request: HttpRequest) -> Result<Response<Bytes>, Error> {
+    let method = request.method().clone();
+    let result = tokio::time::timeout(DEADLINE, exchange(wire, request)).await.unwrap_or_else(|_| Err(silence()));
+    let status = result.as_ref().ok().map(Response::status);
+    // A cluster could mint series by making up codes.
+    let code = status.as_ref().map_or("none", |it| if it.canonical_reason().is_some() { it.as_str() } else { "other" });
+    let counter = if role == Role::Hub { &metrics::HUB_REQUESTS } else { &metrics::REMOTE_REQUESTS };
+    counter.with_label_values(&[method.as_str(), code]).inc();
+    result
+}
+
+async fn exchange(wire: Wire, request: HttpRequest) -> Result<Response<Bytes>, Error> {
+    let (head, body) = wire.oneshot(request).await.map_err(|error| Error::from_transport(&*error))?.into_parts();
+    match Limited::new(body, MAX_REPLY_BYTES).collect().await {
+        Ok(body) => Ok(Response::from_parts(head, body.to_bytes())),
+        Err(error) if error.is::<LengthLimitError>() => {
+            Err(Error::Unreachable(format!("the server's reply is past the limit of {} MiB", MAX_REPLY_BYTES >> 20)))
+        }
+        Err(error) => Err(Error::from_transport(&*error)),
+    }
+}
+
+/// One wording for every deadline, so that a cluster that stays silent keeps its status.
+pub(super) fn silence() -> Error {
+    Error::Unreachable("the API server does not answer".into())
+}

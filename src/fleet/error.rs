@@ -1,0 +1,67 @@
+//! How a request can fail.
+
+use kube::core::Status;
+
+use crate::telemetry::redact;
+
+/// Every message here is safe to show.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// The cluster cannot be asked anything: it does not answer, or does not accept the credentials.
+    #[error("{0}")]
+    Unreachable(String),
+    /// The server refused this one request. Even a 500 says nothing about the cluster as a whole.
+    #[error("{message}")]
+    Refused { code: u16, reason: String, message: String },
+    /// The request could not be made, or its reply could not be used.
+    #[error("{0}")]
+    Unusable(String),
+}
+
+impl Error {
+    pub(super) fn from_reply(code: u16, body: &[u8], confidential: bool) -> Self {
+        let status = serde_json::from_slice::<Status>(body).ok().filter(|status| !status.message.is_empty());
+        // A page from a proxy is no Status, and may echo the request.
+        let status = status.unwrap_or_else(|| match code {
+            404 => Status::failure("the server could not find the requested resource", ""),
+            _ => Status::failure(&format!("the server answered with HTTP status {code}"), ""),
+        });
+        Self::from_status(&status.with_code(code), confidential)
+    }
+
+    pub(super) fn from_status(status: &Status, confidential: bool) -> Self {
+        match status.code {
+            401 => Self::Unreachable("the server does not accept the credentials (401 Unauthorized)".into()),
+            code => {
+                Self::Refused { code, reason: status.reason.clone(), message: redact::refusal(status, confidential) }
+            }
+        }
+    }
+
+    /// Keeps only the deepest cause: the layers above it say no more than "connection error".
+    pub(super) fn from_transport(error: &(dyn std::error::Error + 'static)) -> Self {
+        let chain = || std::iter::successors(Some(error), |error| error.source());
+        let ours = chain().find_map(|error| error.downcast_ref::<Self>()).cloned();
+        ours.unwrap_or_else(|| Self::Unreachable(chain().last().map(ToString::to_string).unwrap_or_default()))
+    }
+
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            Self::Unreachable(_) | Self::Unusable(_) => None,
+        }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    /// The object changed, appeared or went since it was read.
+    pub fn is_stale(&self) -> bool {
+        matches!(self.code(), Some(404 | 409))
+    }
+
+    pub fn is_already_exists(&self) -> bool {
+        matches!(self, Self::Refused { reason, .. } if reason == "AlreadyExists")
+    }
+}

@@ -1,0 +1,75 @@
+//! How to reach a cluster.
+//!
+//! A kubeconfig is vetted (`kubeconfig`, `exec`) into a [`Remote`], which the [`Fleet`] caches. A remote
+//! lends out a [`Session`]: a [`Client`], which is a tower stack over one HTTP/2 connection (`transport`,
+//! `dial`), and the kinds that the cluster serves (`discovery`). The hub is reached through the same client.
+
+mod client;
+mod dial;
+mod discovery;
+mod error;
+mod exec;
+mod kubeconfig;
+mod remote;
+mod request;
+mod retry;
+mod transport;
+pub mod watch;
+
+use std::sync::Arc;
+
+pub use client::{Client, Role};
+use dashmap::DashMap;
+pub use error::Error;
+pub use exec::ExecPolicy;
+pub use remote::{Contact, Remote, Session};
+pub use request::Request;
+
+use crate::api::Target;
+use crate::payload::digest;
+use crate::telemetry::metrics;
+
+/// A remote, or why its kubeconfig cannot be used.
+pub type Access = Result<Arc<Remote>, String>;
+
+/// One [`Remote`] for each target, kept for as long as its credentials stay the same.
+pub struct Fleet {
+    exec_policy: ExecPolicy,
+    remotes: DashMap<Target, Cached>,
+}
+
+struct Cached {
+    /// The version of the Secret that the kubeconfig was read from.
+    version: String,
+    fingerprint: String,
+    access: Access,
+}
+
+impl Fleet {
+    pub fn new(exec_policy: ExecPolicy) -> Self {
+        Self { exec_policy, remotes: DashMap::new() }
+    }
+
+    /// What [`Self::admit`] made of this version of the target's Secret, if it has seen it.
+    pub fn cached(&self, target: &Target, version: &str) -> Option<Access> {
+        let found = self.remotes.get(target).filter(|it| it.version == version).map(|it| it.access.clone());
+        metrics::cache_lookup("client", found.is_some());
+        found
+    }
+
+    /// Vets a kubeconfig from a Secret in `namespace`. Unchanged bytes keep their connection.
+    pub fn admit(&self, target: &Target, version: &str, namespace: &str, kubeconfig: &[u8]) -> Access {
+        let fingerprint = digest::of::<32>([namespace.as_bytes(), kubeconfig]);
+        let known = self.remotes.get(target).filter(|it| it.fingerprint == fingerprint).map(|it| it.access.clone());
+        let access = known.unwrap_or_else(|| {
+            kubeconfig::vet(kubeconfig, namespace, &self.exec_policy).map(|vetted| Arc::new(Remote::new(vetted)))
+        });
+        self.remotes.insert(target.clone(), Cached { version: version.into(), fingerprint, access: access.clone() });
+        access
+    }
+
+    /// Drops the target's client, which closes its connection.
+    pub fn forget(&self, target: &Target) {
+        self.remotes.remove(target);
+    }
+}

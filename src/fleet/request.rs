@@ -1,0 +1,104 @@
+//! Requests to an API server. Bodies are bytes, so one buffer serves every cluster.
+
+use bytes::Bytes;
+use http::Method;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http_body_util::Full;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use crate::api::{Key, Kind};
+
+/// The field manager of Outfitter's own bookkeeping.
+const MANAGER: &str = "outfitter";
+const JSON: &str = "application/json";
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+/// Just inside the client's deadline, so that a slow webhook fails its object and not the whole cluster.
+const SERVER_TIMEOUT: &str = "13s";
+
+#[must_use]
+pub struct Request {
+    method: Method,
+    path: String,
+    manager: String,
+    content_type: &'static str,
+    accept: &'static str,
+    body: Bytes,
+    force: bool,
+    pub(super) confidential: bool,
+}
+
+impl Request {
+    pub fn get(kind: &Kind, key: &Key) -> Self {
+        Self::new(Method::GET, kind.path(key), kind.is_secret())
+    }
+
+    pub fn discover(api_version: &str) -> Self {
+        Self::new(Method::GET, Kind::root_of(api_version), false)
+    }
+
+    pub fn create(kind: &Kind, namespace: &str, body: impl Into<Bytes>) -> Self {
+        Self { body: body.into(), ..Self::new(Method::POST, kind.collection_path(namespace), kind.is_secret()) }
+    }
+
+    /// A forced server-side apply.
+    pub fn apply(kind: &Kind, key: &Key, body: Bytes) -> Self {
+        Self { force: true, ..Self::patch(kind, key, "application/apply-patch+yaml", body) }
+    }
+
+    /// A JSON merge patch. A `metadata.resourceVersion` in it guards the write.
+    pub fn merge(kind: &Kind, key: &Key, patch: &Value) -> Self {
+        Self::patch(kind, key, "application/merge-patch+json", patch.to_string().into())
+    }
+
+    /// A patch that merges lists by their keys. Only built-in kinds take one.
+    pub fn strategic_merge(kind: &Kind, key: &Key, patch: &Value) -> Self {
+        Self::patch(kind, key, "application/strategic-merge-patch+json", patch.to_string().into())
+    }
+
+    /// Deletes the object only if it is still the one with this `uid` and, if given, this `version`.
+    pub fn delete(kind: &Kind, key: &Key, uid: &str, version: Option<&str>) -> Self {
+        let options = json!({"preconditions": {"uid": uid, "resourceVersion": version}});
+        Self { body: options.to_string().into(), ..Self::new(Method::DELETE, kind.path(key), kind.is_secret()) }
+    }
+
+    pub fn status(self) -> Self {
+        Self { path: self.path + "/status", ..self }
+    }
+
+    pub fn manager(self, manager: &str) -> Self {
+        Self { manager: manager.into(), ..self }
+    }
+
+    /// Asks for a reply that carries only the object's metadata.
+    pub fn metadata_only(self) -> Self {
+        Self { accept: METADATA, ..self }
+    }
+
+    /// Keeps the server's words out of any error, as is always done for a Secret.
+    pub fn confidential(self, confidential: bool) -> Self {
+        Self { confidential: self.confidential || confidential, ..self }
+    }
+
+    fn new(method: Method, path: String, confidential: bool) -> Self {
+        let (manager, body) = (MANAGER.into(), Bytes::new());
+        Self { method, path, manager, content_type: JSON, accept: JSON, body, force: false, confidential }
+    }
+
+    fn patch(kind: &Kind, key: &Key, content_type: &'static str, body: Bytes) -> Self {
+        Self { content_type, body, ..Self::new(Method::PATCH, kind.path(key), kind.is_secret()) }
+    }
+
+    pub(super) fn into_http(self) -> http::Result<http::Request<Full<Bytes>>> {
+        let mut uri = format!("{}?timeout={SERVER_TIMEOUT}", self.path);
+        if matches!(self.method, Method::POST | Method::PATCH) {
+            uri.push_str("&fieldManager=");
+            uri.extend(utf8_percent_encode(&self.manager, NON_ALPHANUMERIC));
+        }
+        if self.force {
+            uri.push_str("&force=true");
+        }
+        let request = http::Request::builder().method(self.method).uri(uri).header(ACCEPT, self.accept);
+        request.header(CONTENT_TYPE, self.content_type).body(Full::new(self.body))
+    }
+}

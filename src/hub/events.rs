@@ -1,0 +1,95 @@
+//! Kubernetes Events, without floods.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::{Hub, Priority};
+use crate::api::{Key, Kind, builtin, condition};
+use crate::fleet::Request;
+use crate::telemetry::redact;
+
+/// An object gets at most one Event for each reason in this time.
+const QUIET: Duration = Duration::from_mins(1);
+const MAX_MESSAGE_BYTES: usize = 1024;
+
+#[derive(Clone, Copy, Debug, serde::Serialize)]
+pub enum Severity {
+    Normal,
+    Warning,
+}
+
+/// The object that an Event is about.
+pub struct Subject<'a> {
+    pub kind: &'a Kind,
+    pub key: &'a Key,
+    pub uid: &'a str,
+}
+
+#[derive(Default)]
+pub struct Limiter(Mutex<Recent>);
+
+#[derive(Default)]
+struct Recent {
+    emitted: HashMap<(String, &'static str), Instant>,
+    /// The size at which old entries are next swept out.
+    sweep_at: usize,
+}
+
+impl Limiter {
+    fn admits(&self, uid: &str, reason: &'static str) -> bool {
+        let mut recent = self.0.lock();
+        if recent.emitted.len() >= recent.sweep_at {
+            recent.emitted.retain(|_, at| at.elapsed() < QUIET);
+            recent.sweep_at = 64 + 2 * recent.emitted.len();
+        }
+        let key = (uid.to_owned(), reason);
+        let admitted = recent.emitted.get(&key).is_none_or(|at| at.elapsed() >= QUIET);
+        if admitted {
+            recent.emitted.insert(key, Instant::now());
+        }
+        admitted
+    }
+}
+
+impl Hub {
+    /// Events are a courtesy: one that cannot be written is dropped.
+    pub async fn emit(&self, subject: Subject<'_>, severity: Severity, reason: &'static str, message: &str) {
+        let Subject { kind, key, uid } = subject;
+        if !self.events.admits(uid, reason) {
+            return;
+        }
+        let now = condition::now();
+        let event = json!({
+            "metadata": {"name": format!("{uid}.{:x}", fastrand::u64(..))},
+            "involvedObject": {
+                "apiVersion": kind.api_version, "kind": kind.name, "namespace": key.namespace, "name": key.name, "uid": uid,
+            },
+            "type": severity, "reason": reason, "message": redact::bounded(message.into(), MAX_MESSAGE_BYTES),
+            "source": {"component": "outfitter"}, "reportingComponent": "outfitter",
+            "firstTimestamp": now, "lastTimestamp": now, "count": 1,
+        });
+        let namespace = if kind.namespaced { &key.namespace } else { "default" };
+        let request = Request::create(&builtin::EVENT, namespace, event.to_string()).metadata_only();
+        if let Err(error) = self.client(Priority::Normal).send(request).await {
+            tracing::debug!(%error, "cannot write an Event");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_reason_is_repeated_only_after_a_quiet_minute() {
+        let limiter = Limiter::default();
+        let tries = [("a", "Failed"), ("a", "Failed"), ("a", "Applied"), ("b", "Failed")];
+        assert_eq!(tries.map(|(uid, reason)| limiter.admits(uid, reason)), [true, false, true, true]);
+        tokio::time::advance(QUIET).await;
+        assert!(limiter.admits("a", "Failed"));
+    }
+}

@@ -1,0 +1,284 @@
+//! A kind's objects in memory, shrunk on arrival, kept current by a watch and by our own writes.
+
+use std::collections::{BTreeMap, HashSet};
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt};
+use parking_lot::{Mutex, RwLock};
+use serde::de::DeserializeOwned;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::api::{Key, Kind};
+use crate::fleet::watch::{Detail, Event, Item, watch};
+use crate::fleet::{Client, Error, Request};
+
+/// The part of an object that a controller needs. Only a change to that part is reported.
+pub trait Mirrored: PartialEq + Send + Sync + 'static {
+    type Stored: DeserializeOwned;
+    const DETAIL: Detail = Detail::Whole;
+
+    fn shrink(stored: Self::Stored) -> Self;
+}
+
+/// An object and the resource version that guards a write to it.
+pub struct Versioned<T> {
+    pub object: Arc<T>,
+    pub version: String,
+}
+
+pub struct Change<T> {
+    pub key: Key,
+    pub old: Option<Arc<T>>,
+    pub new: Option<Arc<T>>,
+    /// The change is a write of ours.
+    pub ours: bool,
+}
+
+pub struct Mirror<T> {
+    pub kind: Kind,
+    store: Arc<Store<T>>,
+    _watch: AbortOnDropHandle<()>,
+}
+
+impl<T: Mirrored> Mirror<T> {
+    pub(super) fn start(client: &Client, kind: &Kind, namespace: &str) -> Self {
+        let store = Arc::new(Store::default());
+        let events = watch(client, kind, namespace, T::DETAIL);
+        let watch = tokio::spawn(Arc::clone(&store).follow(kind.name.clone(), events));
+        Self { kind: kind.clone(), store, _watch: AbortOnDropHandle::new(watch) }
+    }
+
+    /// Until this returns, a missing object means nothing.
+    pub async fn synced(&self) {
+        self.store.synced.cancelled().await;
+    }
+
+    pub fn subscribe(&self) -> UnboundedReceiver<Change<T>> {
+        let (sender, receiver) = unbounded_channel();
+        self.store.subscribers.lock().push(sender);
+        receiver
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Arc<T>> {
+        self.store.slots.read().get(key).map(|slot| Arc::clone(&slot.object))
+    }
+
+    pub fn versioned(&self, key: &Key) -> Option<Versioned<T>> {
+        let slots = self.store.slots.read();
+        slots.get(key).map(|slot| Versioned { object: Arc::clone(&slot.object), version: slot.version.clone() })
+    }
+
+    pub fn keys(&self) -> Vec<Key> {
+        self.store.slots.read().keys().cloned().collect()
+    }
+
+    /// The objects of one namespace that are `wanted`.
+    pub fn select(&self, namespace: &str, wanted: impl Fn(&T) -> bool) -> Vec<(Key, Arc<T>)> {
+        let slots = self.store.slots.read();
+        let inside = slots.range(Key::new(namespace, "")..).take_while(|(key, _)| key.namespace == namespace);
+        inside
+            .filter(|(_, slot)| wanted(&slot.object))
+            .map(|(key, slot)| (key.clone(), Arc::clone(&slot.object)))
+            .collect()
+    }
+
+    /// Reads the object from the server, for a decision that must not rest on a watch that lags.
+    pub async fn read_live(&self, client: &Client, key: &Key) -> Result<Option<Versioned<T>>, Error> {
+        let seen = self.versioned(key).map(|it| it.version);
+        let Some(reply) = client.find(Request::get(&self.kind, key)).await? else {
+            if let Some(version) = seen {
+                self.store.update(key, &version, None, Origin::Read);
+            }
+            return Ok(None);
+        };
+        self.take(&reply.decode()?, Origin::Read).map(Some)
+    }
+
+    /// Sends a write, and shows its result at once so that the next pass does not repeat it.
+    pub async fn write(&self, client: &Client, request: Request) -> Result<Versioned<T>, Error> {
+        let request = if T::DETAIL == Detail::Metadata { request.metadata_only() } else { request };
+        self.take(&client.send(request).await?.decode()?, Origin::Write)
+    }
+
+    /// Deletes exactly this version of the object.
+    pub async fn delete(&self, client: &Client, key: &Key, uid: &str, version: &str) -> Result<(), Error> {
+        client.find(Request::delete(&self.kind, key, uid, Some(version))).await?;
+        self.store.update(key, version, None, Origin::Write);
+        Ok(())
+    }
+
+    fn take(&self, item: &Item, origin: Origin) -> Result<Versioned<T>, Error> {
+        let object = Arc::new(T::shrink(item.decode()?));
+        self.store.update(&item.key(), item.version(), Some(Arc::clone(&object)), origin);
+        Ok(Versioned { object, version: item.version().into() })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Watch,
+    Read,
+    Write,
+}
+
+struct Slot<T> {
+    object: Arc<T>,
+    version: String,
+    /// It came in a reply, and the watch has yet to catch up.
+    ahead: bool,
+}
+
+struct Store<T> {
+    slots: RwLock<BTreeMap<Key, Slot<T>>>,
+    /// The newest version that the watch has shown.
+    watched: Mutex<String>,
+    subscribers: Mutex<Vec<UnboundedSender<Change<T>>>>,
+    synced: CancellationToken,
+}
+
+impl<T> Default for Store<T> {
+    fn default() -> Self {
+        Self {
+            slots: RwLock::default(),
+            watched: Mutex::default(),
+            subscribers: Mutex::default(),
+            synced: CancellationToken::new(),
+        }
+    }
+}
+
+impl<T: Mirrored> Store<T> {
+    async fn follow(self: Arc<Self>, kind: String, events: impl Stream<Item = Result<Event<Item>, Error>>) {
+        let mut events = pin!(events);
+        // During a list, what was there before it and has not come up again.
+        let mut unlisted = HashSet::new();
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(Event::Init) => {
+                    // A restored etcd hands out lower versions, so a list overrules whatever came before it.
+                    self.watched.lock().clear();
+                    let mut slots = self.slots.write();
+                    slots.values_mut().for_each(|slot| slot.ahead = false);
+                    unlisted = slots.keys().cloned().collect();
+                }
+                Ok(Event::InitApply(item)) => {
+                    unlisted.remove(&item.key());
+                    self.observe(&kind, &item);
+                }
+                Ok(Event::InitDone) => {
+                    for key in std::mem::take(&mut unlisted) {
+                        self.update(&key, "0", None, Origin::Watch);
+                    }
+                    self.synced.cancel();
+                }
+                Ok(Event::Apply(item)) => {
+                    item.version().clone_into(&mut self.watched.lock());
+                    self.observe(&kind, &item);
+                }
+                Ok(Event::Delete(item)) => {
+                    item.version().clone_into(&mut self.watched.lock());
+                    self.update(&item.key(), item.version(), None, Origin::Watch);
+                }
+                // An expired watch is routine, and is followed by a list.
+                Err(error) if error.code() == Some(410) => {}
+                Err(error) => tracing::warn!(kind, %error, "cannot watch; retrying"),
+            }
+        }
+    }
+
+    /// An object that does not decode keeps its last good state, and is never taken for deleted.
+    fn observe(&self, kind: &str, item: &Item) {
+        match item.decode() {
+            Ok(stored) => self.update(&item.key(), item.version(), Some(Arc::new(T::shrink(stored))), Origin::Watch),
+            Err(error) => tracing::warn!(kind, object = %item.key(), %error, "ignoring an object"),
+        }
+    }
+
+    fn update(&self, key: &Key, version: &str, new: Option<Arc<T>>, origin: Origin) {
+        let mut slots = self.slots.write();
+        let known = slots.get(key);
+        let outdated = match origin {
+            Origin::Watch => known.is_some_and(|slot| slot.ahead && is_newer(&slot.version, version)),
+            Origin::Read | Origin::Write => {
+                // Once the watch has passed a reply's version, it knows better, also of a deletion since.
+                let passed = new.is_some() && is_newer(&self.watched.lock(), version);
+                passed || known.is_some_and(|slot| is_newer(&slot.version, version))
+            }
+        };
+        if outdated {
+            return;
+        }
+        let replaced = match new {
+            Some(object) => {
+                slots.insert(key.clone(), Slot { object, version: version.into(), ahead: origin != Origin::Watch })
+            }
+            None => slots.remove(key),
+        };
+        let (old, new) = (replaced.map(|slot| slot.object), slots.get(key).map(|slot| Arc::clone(&slot.object)));
+        if old != new {
+            let change =
+                || Change { key: key.clone(), old: old.clone(), new: new.clone(), ours: origin == Origin::Write };
+            self.subscribers.lock().retain(|subscriber| subscriber.send(change()).is_ok());
+        }
+    }
+}
+
+/// The versions of one kind are growing integers.
+fn is_newer(version: &str, than: &str) -> bool {
+    (version.len(), version) > (than.len(), than)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    impl Mirrored for u8 {
+        type Stored = serde_json::Value;
+
+        fn shrink(stored: Self::Stored) -> Self {
+            serde_json::from_value(stored["value"].clone()).unwrap()
+        }
+    }
+
+    fn item(version: &str, value: u8) -> Item {
+        let json = serde_json::json!({"metadata": {"name": "a", "resourceVersion": version}, "value": value});
+        serde_json::from_str(&json.to_string()).unwrap()
+    }
+
+    async fn after(store: &Arc<Store<u8>>, events: impl IntoIterator<Item = Event<Item>>) -> Option<u8> {
+        Arc::clone(store).follow(String::new(), futures::stream::iter(events).map(Ok)).await;
+        store.slots.read().values().next().map(|slot| *slot.object)
+    }
+
+    fn write(store: &Store<u8>, version: &str, value: u8) {
+        store.update(&Key::cluster_scoped("a"), version, Some(Arc::new(value)), Origin::Write);
+    }
+
+    #[tokio::test]
+    async fn a_lagging_watch_does_not_undo_our_write() {
+        let store = Arc::default();
+        write(&store, "10", 2);
+        assert_eq!(after(&store, [Event::Delete(item("8", 0)), Event::Apply(item("9", 1))]).await, Some(2));
+        assert_eq!(after(&store, [Event::Apply(item("11", 3))]).await, Some(3));
+    }
+
+    #[tokio::test]
+    async fn a_late_reply_does_not_bring_back_what_was_deleted() {
+        let store = Arc::default();
+        after(&store, [Event::Apply(item("10", 1)), Event::Delete(item("11", 1))]).await;
+        write(&store, "10", 1);
+        assert_eq!(after(&store, []).await, None);
+    }
+
+    #[tokio::test]
+    async fn a_list_overrules_what_came_before_it() {
+        let store = Arc::default();
+        write(&store, "10", 2);
+        assert_eq!(after(&store, [Event::Init, Event::InitApply(item("5", 1)), Event::InitDone]).await, Some(1));
+        assert_eq!(after(&store, [Event::Init]).await, Some(1));
+        assert_eq!(after(&store, [Event::Init, Event::InitDone]).await, None);
+    }
+}

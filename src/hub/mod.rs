@@ -1,0 +1,65 @@
+//! The management cluster: mirrors of its objects, the queues that they feed, and Events.
+
+mod definition;
+mod events;
+mod mirror;
+mod queue;
+mod retry;
+mod stamp;
+
+use std::sync::OnceLock;
+
+pub use definition::Definition;
+pub use events::{Severity, Subject};
+pub use mirror::{Change, Mirror, Mirrored, Versioned};
+pub use queue::{Next, Priority, Queue, Turn};
+pub use retry::Backoff;
+pub use stamp::Stamp;
+
+use crate::api::resource_set::SourceKind;
+use crate::api::{Kind, builtin};
+use crate::fleet::Client;
+
+pub struct Hub {
+    normal: Client,
+    urgent: Client,
+    /// The only namespace that is served, or empty for all.
+    namespace: String,
+    secrets: OnceLock<Mirror<Stamp>>,
+    config_maps: OnceLock<Mirror<Stamp>>,
+    events: events::Limiter,
+}
+
+impl Hub {
+    pub fn new(client: Client, namespace: Option<String>) -> Self {
+        Self {
+            urgent: client.with_own_limit(),
+            normal: client,
+            namespace: namespace.unwrap_or_default(),
+            secrets: OnceLock::new(),
+            config_maps: OnceLock::new(),
+            events: events::Limiter::default(),
+        }
+    }
+
+    /// Urgent requests do not wait behind the others.
+    pub fn client(&self, priority: Priority) -> &Client {
+        match priority {
+            Priority::Urgent => &self.urgent,
+            Priority::Normal => &self.normal,
+        }
+    }
+
+    /// Starts to follow a kind, until the mirror is dropped.
+    pub fn mirror<T: Mirrored>(&self, kind: &Kind) -> Mirror<T> {
+        Mirror::start(&self.normal, kind, &self.namespace)
+    }
+
+    /// Which Secrets or ConfigMaps exist. Each watch starts on first use and serves every controller.
+    pub fn stamps(&self, kind: SourceKind) -> &Mirror<Stamp> {
+        match kind {
+            SourceKind::Secret => self.secrets.get_or_init(|| self.mirror(&builtin::SECRET)),
+            SourceKind::ConfigMap => self.config_maps.get_or_init(|| self.mirror(&builtin::CONFIG_MAP)),
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! Outfitter distributes addons from one Kubernetes management cluster, the hub, to its workload clusters.
+//!
+//! The product is the `outfitter` binary, and [`main`] is all that this library offers. Each module imports
+//! only from those that are listed after it:
+//!
+//! `cli` → `daemon` → `controllers` → `hub` → `apply` → `fleet` → `payload` → `api`, `telemetry`
+
+mod api;
+mod apply;
+mod cli;
+mod controllers;
+mod daemon;
+mod fleet;
+mod hub;
+mod payload;
+mod telemetry;
+
+pub use cli::main;
+
+/// A regular expression for a `static`.
+macro_rules! pattern {
+    ($source:expr) => {
+        std::sync::LazyLock::new(|| regex::Regex::new($source).expect("a valid pattern"))
+    };
+}
+use pattern;

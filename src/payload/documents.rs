@@ -1,0 +1,199 @@
+//! One file's bytes to its documents, split and read as kubectl does it.
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::limits::{self, Budget, MAX_DEPTH};
+use super::{TextError, scalar, yaml};
+
+/// A JSON value, and the line on which it starts.
+type Document = (usize, Value);
+
+/// The documents of a YAML stream, a JSON stream or a JSON array. Empty ones are left out.
+pub fn read(bytes: &[u8], budget: &mut Budget) -> Result<Vec<Document>, TextError> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed {
+        let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
+        return Err(TextError::new(line_at(&text, offset), "this is not UTF-8 text; compressed payloads are not read"));
+    }
+    let mut documents = match text.trim_start().bytes().next() {
+        Some(b'[') => {
+            let items: Vec<&RawValue> = serde_json::from_str(&text).map_err(|error| json_error(&error))?;
+            json(&text, items, budget)?
+        }
+        // What starts like JSON may still be YAML in flow style.
+        Some(b'{') => match serde_json::Deserializer::from_str(&text).into_iter().collect() {
+            Ok(items) => json(&text, items, budget)?,
+            Err(_) => yaml_stream(&text, budget)?,
+        },
+        _ => yaml_stream(&text, budget)?,
+    };
+    documents.retain(|(_, value)| !value.is_null());
+    for (line, value) in &mut documents {
+        normalise(value, 0).map_err(|problem| TextError::new(*line, problem))?;
+    }
+    Ok(documents)
+}
+
+/// Reads `items`, which are slices of `text` in order.
+fn json(text: &str, items: Vec<&RawValue>, budget: &mut Budget) -> Result<Vec<Document>, TextError> {
+    let (mut offset, mut line) = (0, 1);
+    let read = |item: &RawValue| {
+        let start = item.get().as_ptr().addr() - text.as_ptr().addr();
+        line += text[offset..start].matches('\n').count();
+        offset = start;
+        budget.document().map_err(|problem| TextError::new(line, problem))?;
+        Ok((line, serde_json::from_str(item.get()).map_err(|error| json_error(&error).below(line - 1))?))
+    };
+    items.into_iter().map(read).collect()
+}
+
+fn json_error(error: &serde_json::Error) -> TextError {
+    let message = error.to_string();
+    match message.split(" at line ").next().unwrap_or_default() {
+        "recursion limit exceeded" => TextError::new(error.line(), limits::too_deep()),
+        problem => TextError::new(error.line(), format!("invalid JSON: {problem}")),
+    }
+}
+
+/// Cuts at `---` lines before parsing, so each document has its own anchors and may have its own BOM.
+fn yaml_stream(text: &str, budget: &mut Budget) -> Result<Vec<Document>, TextError> {
+    let (mut documents, mut chunk, mut lines_above) = (Vec::new(), String::new(), 0);
+    for (index, line) in text.lines().chain(["---"]).enumerate() {
+        // Joined files carry their BOMs along.
+        let line = line.trim_start_matches('\u{feff}');
+        let Some(rest) = line.strip_prefix("---") else {
+            chunk.extend([line, "\n"]);
+            continue;
+        };
+        if !rest.trim().is_empty() && !rest.trim().starts_with('#') {
+            return Err(TextError::new(index + 1, "only a comment may follow the document separator ---"));
+        }
+        for (line, value) in yaml::read(&chunk, budget).map_err(|error| error.below(lines_above))? {
+            budget.document().map_err(|problem| TextError::new(lines_above + line, problem))?;
+            documents.push((lines_above + line, value));
+        }
+        chunk.clear();
+        lines_above = index + 1;
+    }
+    Ok(documents)
+}
+
+fn normalise(value: &mut Value, depth: usize) -> Result<(), String> {
+    match value {
+        _ if depth > MAX_DEPTH => return Err(limits::too_deep()),
+        Value::Array(items) => items.iter_mut().try_for_each(|item| normalise(item, depth + 1))?,
+        Value::Object(fields) => fields.values_mut().try_for_each(|field| normalise(field, depth + 1))?,
+        Value::Number(number) => *number = scalar::whole_as_integer(number).unwrap_or_else(|| number.clone()),
+        _ => {}
+    }
+    Ok(())
+}
+
+fn line_at(text: &str, offset: usize) -> usize {
+    text[..offset].matches('\n').count() + 1
+}
+
+impl TextError {
+    /// The same error in a text that has `lines` more lines above it.
+    fn below(self, lines: usize) -> Self {
+        Self { line: self.line + lines, ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn values(text: impl AsRef<[u8]>) -> Vec<Value> {
+        read(text.as_ref(), &mut Budget::default()).unwrap().into_iter().map(|(_, value)| value).collect()
+    }
+
+    fn error(text: impl AsRef<[u8]>) -> String {
+        read(text.as_ref(), &mut Budget::default()).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn scalars_mean_what_they_mean_to_kubectl() {
+        let table = json!({
+            "0644": 420, "0o644": 420, "0x1F": 31, "0b11": 3, "-010": -8, "+7": 7, "1_000": 1000, "089": 89,
+            "1e3": 1000, "1.0": 1, "1_000.5": 1000.5, ".5": 0.5, "5.": 5, "18446744073709551615": u64::MAX,
+            "yes": true, "on": true, "y": true, "no": false, "off": false, "n": false, "~": null, "": null,
+            "yEs": "yEs", "tRue": "tRue", "123e456": "123e456", "12:30": "12:30", "2024-01-02": "2024-01-02",
+            "=": "=", "+inf": "+inf", "0x": "0x", "0x+1": "0x+1", "1.2.3": "1.2.3", "_1": "_1", "'0644'": "0644",
+            "!!str 1": "1", "!!int '3'": 3, "!!float 2": 2, "!!binary aGk=": "hi", "!custom on": "on",
+        });
+        for (text, expected) in table.as_object().unwrap() {
+            assert_eq!(values(format!("v: {text}")), [json!({"v": expected})], "{text}");
+        }
+    }
+
+    #[test]
+    fn keys_and_merges_mean_what_they_mean_to_kubectl() {
+        for (text, expected) in [
+            ("on: a\n0x10: b\n010: c\n9000: d", json!({"true": "a", "16": "b", "8": "c", "9000": "d"})),
+            ("1.50: a\n1e7: b\n2.0: c", json!({"1.5": "a", "1e+07": "b", "2": "c"})),
+            ("a: 1\na: 2", json!({"a": 2})),
+            ("a: own\n<<: {a: merged, b: merged}\nb: own", json!({"a": "merged", "b": "own"})),
+            ("<<: [{a: first}, {a: second, b: second}]", json!({"a": "first", "b": "second"})),
+            ("a: &x {k: v}\nb: {<<: *x}\n'<<': *x", json!({"a": {"k": "v"}, "b": {"k": "v"}, "<<": {"k": "v"}})),
+        ] {
+            assert_eq!(values(text), [expected], "{text}");
+        }
+    }
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_saved() {
+        let expected = [json!({"a": "x\n"}), json!({"b": 1})];
+        for text in [
+            "a: |\n  x\n---\nb: 1",
+            "\u{feff}a: |\r\n  x\r\n--- # note\r\nb: 1\r\n",
+            "---\n# nothing\n---\nnull\n---\na: |\n  x\n---\n\u{feff}b: 1\n---\n",
+            "a: |\n  x\n\u{feff}---\nb: 1\n...\n",
+            "{\"a\": \"x\\n\"}\n{\"b\": 1.0}",
+            "{\"a\": \"x\\n\"}\n---\n{b: 1}",
+            "\n[\n\t{\"a\": \"x\\n\"},\n\t{\"b\": 1}\n]",
+        ] {
+            assert_eq!(values(text), expected, "{text:?}");
+        }
+        let utf16: Vec<u8> = "\u{feff}a: |\n  x\n---\nb: 1".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(values(utf16), expected);
+        assert!(values("").is_empty() && values(" []").is_empty());
+    }
+
+    #[test]
+    fn an_error_gives_the_line_and_none_of_the_text() {
+        for (text, expected) in [
+            ("a: 1\n---\nb: 1\nc: @HUSH", "line 4: a value starts with a reserved character"),
+            ("a: 1\n---\n\nb: *HUSH", "line 4: "),
+            ("a: 1\n--- HUSH", "line 2: only a comment may follow"),
+            ("a:\n  b: {{ .HUSH }}", "line 2: a key must be text"),
+            ("a: &x [*x]", "line 1: an alias stands inside its own anchor"),
+            ("a: !!int HUSH", "line 1: a value does not fit its tag"),
+            ("a: .inf", "line 1: JSON has no infinity"),
+            ("[\n{\"a\": 1},\n{\"b\": HUSH}]", "line 3: invalid JSON"),
+            ("[{\"a\": \"HUSH\"}", "line 1: invalid JSON"),
+        ] {
+            let error = error(text);
+            assert!(error.starts_with(expected) && !error.contains("HUSH"), "{text:?}: {error}");
+        }
+        assert!(error(b"a: 1\nb: caf\xe9").starts_with("line 2: this is not UTF-8"));
+    }
+
+    #[test]
+    fn input_past_a_limit_is_refused() {
+        let nested = |levels| format!("{}{}", "[".repeat(levels), "]".repeat(levels));
+        assert_eq!(values(format!("a: {}", nested(MAX_DEPTH))).len(), 1);
+        for levels in [MAX_DEPTH + 2, 200, 100_000] {
+            for text in [format!("a: {}", nested(levels)), format!("{{\"a\": {}}}", nested(levels))] {
+                assert!(error(text).contains("limit of 100 levels"), "{levels}");
+            }
+        }
+        let laughs: Vec<_> = (1..30).map(|n| format!("k{n}: &a{n} [*a{m}, *a{m}, *a{m}]\n", m = n - 1)).collect();
+        assert!(error(format!("k0: &a0 ha\n{}", laughs.concat())).contains("aliases expand past"));
+        assert!(error(format!("a: &a {}\nb: [{}]", "x".repeat(1 << 19), "*a,".repeat(20))).contains("aliases expand"));
+        assert!(error("a: 1\n---\n".repeat(10_001)).contains("limit of 10000 documents"));
+    }
+}

@@ -1,0 +1,33 @@
+//! Bytes to manifests. Everything here is pure: no client, no runtime.
+
+mod bundle;
+pub mod digest;
+mod documents;
+mod limits;
+mod manifest;
+mod scalar;
+mod source;
+mod wave;
+mod yaml;
+
+pub use bundle::{Keep, Share, bundle};
+pub use manifest::{Identity, Manifest};
+pub use source::{Values, parse};
+pub use wave::Wave;
+
+/// What is wrong with a text, and where. It never quotes the text, which may be a Secret's.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("line {line}: {problem}")]
+pub struct TextError {
+    line: usize,
+    problem: String,
+}
+
+impl TextError {
+    fn new(line: usize, problem: impl Into<String>) -> Self {
+        Self { line, problem: problem.into() }
+    }
+}
+
+#[cfg(test)]
+mod properties;

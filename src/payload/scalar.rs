@@ -1,0 +1,72 @@
+//! What an unquoted YAML scalar means to kubectl: YAML 1.1, with Go's number syntax.
+
+use serde_json::{Number, Value};
+
+/// The value of a plain scalar, or why JSON cannot carry it.
+pub fn resolve(text: &str) -> Result<Value, &'static str> {
+    Ok(match text {
+        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
+        "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => true.into(),
+        "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => false.into(),
+        ".nan" | ".NaN" | ".NAN" | ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" | "-.inf" | "-.Inf"
+        | "-.INF" => return Err("JSON has no infinity and no NaN; quote the value"),
+        _ => number(text).map_or_else(|| text.into(), Value::Number),
+    })
+}
+
+/// The JSON key that a scalar becomes.
+pub fn key(value: Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text),
+        Value::Bool(flag) => Some(flag.to_string()),
+        Value::Number(number) if number.is_f64() => number.as_f64().map(float_key),
+        Value::Number(number) => Some(number.to_string()),
+        Value::Null | Value::Array(_) | Value::Object(_) => None,
+    }
+}
+
+/// Go prints a whole float without a fraction, so `1.0` and `1e3` reach the server as integers.
+pub fn whole_as_integer(number: &Number) -> Option<Number> {
+    let float = number.as_f64().filter(|float| number.is_f64() && float.fract() == 0.0)?;
+    float.to_string().parse::<i64>().ok().map(Number::from)
+}
+
+fn number(text: &str) -> Option<Number> {
+    match text.bytes().next()? {
+        b'.' => float(text),
+        b'+' | b'-' | b'0'..=b'9' => {
+            let digits = text.replace('_', "");
+            integer(&digits).or_else(|| float(&digits))
+        }
+        _ => None,
+    }
+}
+
+fn integer(text: &str) -> Option<Number> {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let (radix, digits) = match unsigned.split_at_checked(2) {
+        Some(("0x" | "0X", digits)) => (16, digits),
+        Some(("0o" | "0O", digits)) => (8, digits),
+        Some(("0b" | "0B", digits)) => (2, digits),
+        _ if unsigned.starts_with('0') => (8, unsigned),
+        _ => (10, unsigned),
+    };
+    let magnitude = i128::from(u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?);
+    Number::from_i128(if text.starts_with('-') { -magnitude } else { magnitude })
+}
+
+/// Words that Rust reads as floats (`+inf`, `-nan`) and overflows (`123e456`) are not finite, so they stay text.
+fn float(text: &str) -> Option<Number> {
+    Number::from_f64(text.parse().ok()?)
+}
+
+/// Go's shortest form of a 32-bit float.
+#[expect(clippy::cast_possible_truncation, reason = "kubectl rounds such keys in the same way")]
+fn float_key(float: f64) -> String {
+    let float = float as f32;
+    let scientific = format!("{float:e}");
+    match scientific.split_once('e').and_then(|(mantissa, exponent)| Some((mantissa, exponent.parse::<i32>().ok()?))) {
+        Some((mantissa, exponent)) if !(-4..6).contains(&exponent) => format!("{mantissa}e{exponent:+03}"),
+        _ => float.to_string(),
+    }
+}

@@ -1,0 +1,104 @@
+//! A source's values to its manifests.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::limits::{self, Budget, MAX_BYTES, MAX_OBJECTS};
+use super::{Manifest, TextError, documents};
+
+/// The `data` of a ConfigMap or Secret, in the order in which it is hashed and read.
+pub type Values = BTreeMap<String, Vec<u8>>;
+
+/// Every manifest of a source, or the key and line of the first that is wrong.
+///
+/// Nothing that a server says about a `confidential` manifest is repeated.
+pub fn parse(values: &Values, confidential: bool) -> Result<Vec<Arc<Manifest>>, String> {
+    // A placeholder must not count as delivered, or ApplyOnce would never send what fills it.
+    if values.values().all(|value| value.trim_ascii().is_empty()) {
+        return Err("its data is empty".into());
+    }
+    if values.values().map(Vec::len).sum::<usize>() > MAX_BYTES {
+        return Err(format!("its data is past the limit of {} MiB", MAX_BYTES >> 20));
+    }
+    let (mut manifests, mut budget) = (Vec::new(), Budget::default());
+    for (key, bytes) in values {
+        let located = |error: TextError| format!("key {key}, {error}");
+        for (line, document) in documents::read(bytes, &mut budget).map_err(located)? {
+            flatten(document, confidential, &mut manifests)
+                .map_err(|problem| located(TextError::new(line, problem)))?;
+        }
+    }
+    Ok(manifests)
+}
+
+/// Adds the document's object, or the items of a `List`.
+fn flatten(mut document: Value, confidential: bool, manifests: &mut Vec<Arc<Manifest>>) -> Result<(), String> {
+    let item_kind = document["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
+    let Some((item_kind, items)) = item_kind.zip(document.get_mut("items").map(Value::take)) else {
+        manifests.push(Arc::new(Manifest::new(document, confidential)?));
+        return if manifests.len() > MAX_OBJECTS { Err(limits::too_many_objects()) } else { Ok(()) };
+    };
+    let items = match items {
+        Value::Array(items) => items,
+        Value::Null => Vec::new(),
+        _ => return Err("items must be a list".into()),
+    };
+    for (index, mut item) in items.into_iter().enumerate() {
+        // The items of a typed list, such as a ConfigMapList, may leave their type to it.
+        if let Some(fields) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
+            fields.entry("kind").or_insert_with(|| item_kind.as_str().into());
+            fields.entry("apiVersion").or_insert_with(|| document["apiVersion"].clone());
+        }
+        flatten(item, confidential, manifests).map_err(|problem| format!("item {}: {problem}", index + 1))?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(text: &str) -> Result<Vec<String>, String> {
+        let manifests = parse(&[("a.yaml".into(), text.into()), ("empty".into(), Vec::new())].into(), false)?;
+        Ok(manifests.iter().map(|manifest| manifest.identity.to_string()).collect())
+    }
+
+    #[test]
+    fn lists_are_expanded() {
+        let list = "
+kind: List
+apiVersion: v1
+items:
+- {apiVersion: v1, kind: Namespace, metadata: {name: a, namespace: stray}}
+- {apiVersion: v1, kind: ConfigMapList, items: [{metadata: {name: b}}]}
+- {apiVersion: v1, kind: List, items: null}
+- {apiVersion: example.org/v1, kind: AllowList, metadata: {name: c}}";
+        assert_eq!(names(list).unwrap(), ["Namespace a", "ConfigMap default/b", "AllowList c"]);
+    }
+
+    #[test]
+    fn what_is_no_object_is_named_by_key_and_line() {
+        for (text, expected) in [
+            ("# one\n\nkind: Pod\nmetadata: {name: a}", "key a.yaml, line 3: the object has no apiVersion"),
+            ("---\n- a\n- b", "key a.yaml, line 2: expected a Kubernetes object, found a list"),
+            ("some text", "key a.yaml, line 1: expected a Kubernetes object, found a single value"),
+            ("[\n{}]", "key a.yaml, line 2: the object has no apiVersion"),
+            (
+                "kind: List\nitems: [{apiVersion: v1, kind: Pod}]",
+                "key a.yaml, line 1: item 1: the object has no metadata.name",
+            ),
+            (" \n", "its data is empty"),
+        ] {
+            assert_eq!(names(text).unwrap_err(), expected);
+        }
+    }
+
+    #[test]
+    fn a_source_past_a_limit_is_refused() {
+        assert!(names(&"#".repeat(MAX_BYTES + 1)).unwrap_err().contains("limit of 8 MiB"));
+        let list = format!("apiVersion: v1\nkind: PodList\nitems: [{}]", "{metadata: {name: a}},".repeat(10_001));
+        assert!(names(&list).unwrap_err().contains("limit of 10000"));
+    }
+}

@@ -1,0 +1,5 @@
+//! What Outfitter tells the outside: logs and metrics, and the redaction that guards every message.
+
+pub mod logging;
+pub mod metrics;
+pub mod redact;

@@ -1,0 +1,129 @@
+//! The one point where an API server's words become a message of ours.
+//!
+//! A server quotes the values that it rejects, in forms that cannot be foreseen (escaped, decoded, as
+//! a byte list). So for a confidential object nothing is blanked out: the message is built anew from
+//! the parts of the reply that are known to hold no value.
+
+use std::sync::LazyLock;
+
+use kube::core::Status;
+use regex::Regex;
+
+use crate::pattern;
+
+const MAX_MESSAGE_BYTES: usize = 1024;
+
+/// What may be said about a refusal. The same refusal gives the same words, so retries change no status.
+pub fn refusal(status: &Status, confidential: bool) -> String {
+    let message = if confidential { without_values(status) } else { steady(&status.message) };
+    bounded(message, MAX_MESSAGE_BYTES)
+}
+
+/// Cuts `text` to at most `limit` bytes.
+pub fn bounded(mut text: String, limit: usize) -> String {
+    const ELLIPSIS: &str = "...";
+    if text.len() > limit {
+        text.truncate(text.floor_char_boundary(limit.saturating_sub(ELLIPSIS.len())));
+        text.push_str(ELLIPSIS);
+    }
+    text
+}
+
+/// Masks what differs from one try to the next, Go pointers and source ports, and joins lines.
+fn steady(message: &str) -> String {
+    static POINTER: LazyLock<Regex> = pattern!(r"\(0x[0-9a-f]{5,}\)");
+    static SOURCE_PORT: LazyLock<Regex> = pattern!(r":[0-9]+->");
+    let message = POINTER.replace_all(message, "(..ptr..)");
+    let message = SOURCE_PORT.replace_all(&message, "->");
+    message
+        .split(|c: char| c.is_whitespace() || c.is_control())
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+fn without_values(status: &Status) -> String {
+    static HARMLESS: LazyLock<Regex> = pattern!(concat!(
+        r#"^(?:namespaces|secrets) "[a-z0-9.-]+" not found|^the server could not find the requested resource"#,
+        r#"|cannot [a-z]+ resource "[a-z0-9/.-]+" in API group "[a-z0-9.-]*""#,
+        r#"(?: in the namespace "[a-z0-9-]+"| at the cluster scope)?"#,
+        r#"|(?:admission|failed calling) webhook "[a-z0-9.-]+"|denied (?:the )?request"#,
+        r"|field is immutable|illegal base64 data|exceeded quota|is being terminated|request is too large",
+        r"|field not declared in schema|expected (?:string|numeric|boolean|list|map)\b",
+    ));
+    // The apply machinery starts its own complaints with a path, right after the object's type.
+    static APPLY_PATH: LazyLock<Regex> =
+        pattern!(r"^failed to create typed patch object \([^)]*\): (?:errors:\s+)?(\.\S+): ");
+    static DECODED_FIELD: LazyLock<Regex> = pattern!(
+        r"cannot unmarshal (?:array|object|bool|number|string) into Go struct field [\w.]+ of type [\w.\[\]]+"
+    );
+
+    let causes = status.details.iter().flat_map(|details| &details.causes).filter(|cause| !cause.field.is_empty());
+    let mut facts: Vec<String> = causes.map(|cause| format!("{}: {}", field(&cause.field), cause.reason)).collect();
+    facts.extend(APPLY_PATH.captures(&status.message).map(|found| field(&found[1])));
+    facts.extend(DECODED_FIELD.find(&status.message).map(|found| found.as_str().into()));
+    facts.extend(HARMLESS.find_iter(&status.message).map(|found| found.as_str().into()));
+    facts.dedup();
+
+    let code = http::StatusCode::from_u16(status.code).unwrap_or(http::StatusCode::BAD_GATEWAY);
+    if facts.is_empty() {
+        format!("{code} (the server's message is withheld, since it may quote a Secret)")
+    } else {
+        format!("{code}: {} (values withheld)", facts.join(", "))
+    }
+}
+
+/// A field path without the list keys in it, which are values.
+fn field(path: &str) -> String {
+    static LIST_KEY: LazyLock<Regex> = pattern!(r"(?s)\[[0-9]*[^\]0-9].*");
+    LIST_KEY.replace(path, "[...]").into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn confidential(status: Value) -> String {
+        refusal(&serde_json::from_value(status).unwrap(), true)
+    }
+
+    #[test]
+    fn a_confidential_refusal_names_the_field_and_never_the_value() {
+        let mistyped = "failed to create typed patch object (a/s; /v1, Kind=Secret): .stringData.a: \
+                        expected string, got &value.valueUnstructured{Value:[]interface {}{\"HUSH\"}}";
+        assert_eq!(
+            confidential(json!({"code": 500, "message": mistyped})),
+            "500 Internal Server Error: .stringData.a, expected string (values withheld)"
+        );
+        let causes = json!([
+            {"reason": "FieldValueInvalid", "field": "spec.ports[0].name", "message": "HUSH"},
+            {"reason": "FieldValueInvalid", "field": "data[HUSH]x]", "message": "HUSH"},
+        ]);
+        assert_eq!(
+            confidential(json!({"code": 422, "message": "HUSH: field is immutable", "details": {"causes": causes}})),
+            "422 Unprocessable Entity: spec.ports[0].name: FieldValueInvalid, data[...]: FieldValueInvalid, \
+             field is immutable (values withheld)"
+        );
+    }
+
+    #[test]
+    fn a_webhook_is_named_and_not_quoted() {
+        let message = r#"admission webhook "guard.example.org" denied the request: SFVTSA== is weak"#;
+        assert_eq!(
+            confidential(json!({"code": 400, "message": message})),
+            r#"400 Bad Request: admission webhook "guard.example.org", denied the request (values withheld)"#
+        );
+    }
+
+    #[test]
+    fn an_open_refusal_reads_the_same_on_every_try() {
+        let words = |message: &str| refusal(&Status::failure(message, ""), false);
+        assert_eq!(
+            words("bad (*int32)(0xc00123ab):\n read tcp 10.0.0.1:4001->10.0.0.2:443"),
+            "bad (*int32)(..ptr..): read tcp 10.0.0.1->10.0.0.2:443"
+        );
+        assert_eq!(words(&"é".repeat(9000)).len(), MAX_MESSAGE_BYTES - 1);
+    }
+}
