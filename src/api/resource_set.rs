@@ -62,13 +62,21 @@ pub struct SetSpec {
     /// ApplyOnce creates each object and never touches it again. Reconcile applies a source again
     /// whenever it changes. The strategy cannot change.
     #[serde(default)]
-    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "field is immutable"}]))]
+    // An empty strategy, as a template may leave it, is the default one.
+    #[schemars(extend(
+        "enum" = ["ApplyOnce", "Reconcile", ""],
+        "x-kubernetes-validations" = [{
+            "rule": "(self == 'Reconcile') == (oldSelf == 'Reconcile')",
+            "message": "field is immutable",
+        }],
+    ))]
     pub strategy: Strategy,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Strategy {
     #[default]
+    #[serde(alias = "")]
     ApplyOnce,
     Reconcile,
 }

@@ -9,11 +9,23 @@ type Fields = Map<String, Value>;
 const APPLY: &str = "Apply";
 const UPDATE: &str = "Update";
 
-/// Whether `replicas` was last set through the scale subresource, as every autoscaler does it.
-pub fn is_autoscaled(live: &ObjectMeta) -> bool {
-    entries(live).any(|entry| {
-        entry.subresource.as_deref() == Some("scale")
-            && entry.fields_v1.as_ref().is_some_and(|fields| fields.0.pointer("/f:spec/f:replicas").is_some())
+/// Who has the say over an object's `replicas`.
+#[derive(Debug, PartialEq)]
+pub enum Replicas {
+    /// Set through the scale subresource, as every autoscaler does it, and not by a person's `kubectl scale`.
+    Autoscaled,
+    /// Never set, or scaled to zero: the server then forgets who did it.
+    Unowned,
+    Owned,
+}
+
+pub fn replicas(live: &ObjectMeta) -> Replicas {
+    let owns = |fields: &FieldsV1| fields.0.pointer("/f:spec/f:replicas").is_some();
+    let owners = entries(live).filter(|entry| entry.fields_v1.as_ref().is_some_and(owns));
+    owners.fold(Replicas::Unowned, |found, entry| {
+        let by_hand = entry.manager.as_deref().is_some_and(|manager| manager.starts_with("kubectl"));
+        let autoscaled = found == Replicas::Autoscaled || (entry.subresource.as_deref() == Some("scale") && !by_hand);
+        if autoscaled { Replicas::Autoscaled } else { Replicas::Owned }
     })
 }
 

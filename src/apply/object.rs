@@ -1,9 +1,10 @@
 //! Sending one object.
 
 use kube::core::ObjectMeta;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Method, Outcome, TakeOver, Write, managed_fields};
+use super::managed_fields::{self, Replicas};
+use super::{Method, Outcome, TakeOver, Write};
 use crate::api::Kind;
 use crate::fleet::{Client, Error, Request};
 
@@ -47,7 +48,7 @@ impl Object<'_> {
         if (take_over.is_some() || manifest.sets_replicas)
             && let Some(live) = self.live().await?
         {
-            if managed_fields::is_autoscaled(&live) {
+            if manifest.sets_replicas && self.is_autoscaled(&live).await? {
                 body = manifest.body_without_replicas();
             }
             if let Some(take_over) = take_over.filter(|it| !it.resumed || !managed_fields::is_applied(&live, manager)) {
@@ -61,6 +62,18 @@ impl Object<'_> {
             self.send(request()).await?;
         }
         Ok(())
+    }
+
+    async fn is_autoscaled(&self, live: &ObjectMeta) -> Result<bool, Error> {
+        match managed_fields::replicas(live) {
+            Replicas::Unowned => {
+                let request = Request::get(self.kind, &self.write.manifest.key());
+                let object: Option<Value> =
+                    self.client.fetch(request.confidential(self.write.manifest.confidential)).await?;
+                Ok(object.is_some_and(|object| object["spec"]["replicas"] == 0))
+            }
+            owner => Ok(owner == Replicas::Autoscaled),
+        }
     }
 
     /// Says whether `from` had any field to give.

@@ -45,7 +45,7 @@ async fn send_waves(session: &Session, writes: &[Write<'_>], outcomes: &mut [Out
         let landed = members().filter(|(index, _)| outcomes[*index].landed());
         for definition in landed.filter_map(|(_, write)| write.manifest.defines.as_ref()) {
             session.forget_kinds(&definition.group);
-            delivery.defined.insert((&definition.group, &definition.kind));
+            delivery.defined.extend(definition.api_versions.iter().map(|version| (&**version, &*definition.kind)));
         }
     }
     Ok(())
@@ -53,7 +53,7 @@ async fn send_waves(session: &Session, writes: &[Write<'_>], outcomes: &mut [Out
 
 struct Delivery<'a> {
     session: &'a Session,
-    /// The group and kind of each CRD that has landed.
+    /// Each `apiVersion` and kind of the CRDs that have landed.
     defined: HashSet<(&'a str, &'a str)>,
     api_address_taken: OnceCell<Result<(), Error>>,
 }
@@ -76,7 +76,7 @@ impl Delivery<'_> {
 
     /// Only an object whose CRD was just sent waits for its kind.
     async fn kind(&self, Manifest { api_version, identity, .. }: &Manifest) -> Result<Kind, Error> {
-        let expected = self.defined.contains(&(&identity.group, &identity.kind));
+        let expected = self.defined.contains(&(api_version, &identity.kind));
         let began = Instant::now();
         loop {
             match self.session.kind(api_version, &identity.kind).await? {

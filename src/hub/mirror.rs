@@ -40,7 +40,7 @@ pub struct Change<T> {
 pub struct Mirror<T> {
     pub kind: Kind,
     store: Arc<Store<T>>,
-    _watch: AbortOnDropHandle<()>,
+    _watch: Option<AbortOnDropHandle<()>>,
 }
 
 impl<T: Mirrored> Mirror<T> {
@@ -48,7 +48,14 @@ impl<T: Mirrored> Mirror<T> {
         let store = Arc::new(Store::default());
         let events = watch(client, kind, namespace, T::DETAIL);
         let watch = tokio::spawn(Arc::clone(&store).follow(kind.name.clone(), events));
-        Self { kind: kind.clone(), store, _watch: AbortOnDropHandle::new(watch) }
+        Self { kind: kind.clone(), store, _watch: Some(AbortOnDropHandle::new(watch)) }
+    }
+
+    /// The mirror of a kind that is not installed, which stays empty.
+    pub fn absent() -> Self {
+        let store = Arc::new(Store::default());
+        store.synced.cancel();
+        Self { kind: Kind::default(), store, _watch: None }
     }
 
     /// Until this returns, a missing object means nothing.

@@ -33,6 +33,21 @@ pub struct Definition {
     pub group: String,
     pub kind: String,
     pub namespaced: bool,
+    /// Each `apiVersion` in which it is served.
+    pub api_versions: Vec<String>,
+}
+
+impl Definition {
+    fn new(spec: &Value) -> Self {
+        let group = spec["group"].as_str().unwrap_or_default();
+        let served = spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
+        Self {
+            group: group.into(),
+            kind: spec["names"]["kind"].as_str().unwrap_or_default().into(),
+            namespaced: spec["scope"] != "Cluster",
+            api_versions: served.filter_map(|version| Some(format!("{group}/{}", version["name"].as_str()?))).collect(),
+        }
+    }
 }
 
 #[derive(PartialEq)]
@@ -85,11 +100,8 @@ impl Manifest {
             wave: Wave::of(&group, &kind, &object),
             confidential: confidential || (group.is_empty() && kind == "Secret"),
             sets_replicas: object["spec"]["replicas"].is_number(),
-            defines: (api_version == builtin::CRD.api_version && kind == builtin::CRD.name).then(|| Definition {
-                group: object["spec"]["group"].as_str().unwrap_or_default().into(),
-                kind: object["spec"]["names"]["kind"].as_str().unwrap_or_default().into(),
-                namespaced: object["spec"]["scope"] != "Cluster",
-            }),
+            defines: (api_version == builtin::CRD.api_version && kind == builtin::CRD.name)
+                .then(|| Definition::new(&object["spec"])),
             identity: Identity { group, kind, key: Key::new(namespace, required("metadata.name", name)?) },
             api_version,
             body,
@@ -122,7 +134,7 @@ fn text(value: &Value, field: &str) -> Result<Option<String>, String> {
 fn segment(value: &Value, field: &str) -> Result<Option<String>, String> {
     match text(value, field)? {
         Some(name) if name == "." || name == ".." || name.contains(['/', '%']) || name.contains(char::is_control) => {
-            Err(format!("{field} may not be . or .., or contain /, % or a line break"))
+            Err(format!("{field} may not be . or .., or contain /, % or a control character"))
         }
         name => Ok(name),
     }

@@ -4,6 +4,7 @@
 //! a byte list). So for a confidential object nothing is blanked out: the message is built anew from
 //! the parts of the reply that are known to hold no value.
 
+use std::collections::{BTreeSet, HashSet};
 use std::sync::LazyLock;
 
 use kube::core::Status;
@@ -15,7 +16,7 @@ const MAX_MESSAGE_BYTES: usize = 1024;
 
 /// What may be said about a refusal. The same refusal gives the same words, so retries change no status.
 pub fn refusal(status: &Status, confidential: bool) -> String {
-    let message = if confidential { without_values(status) } else { steady(&status.message) };
+    let message = if confidential { without_values(status) } else { steady(&in_order(status)) };
     bounded(message, MAX_MESSAGE_BYTES)
 }
 
@@ -27,6 +28,27 @@ pub fn bounded(mut text: String, limit: usize) -> String {
         text.push_str(ELLIPSIS);
     }
     text
+}
+
+/// Whether two messages differ in no more than a detail, such as a request id or a generated name.
+pub fn says_the_same(one: &str, other: &str) -> bool {
+    let words = |text| -> HashSet<&str> { str::split(text, [' ', ',']).collect() };
+    let (one, other) = (words(one), words(other));
+    one.difference(&other).count().max(other.difference(&one).count()) <= one.len() / 5
+}
+
+/// The server lists what is invalid in the order of a Go map, which differs from one try to the next.
+fn in_order(status: &Status) -> String {
+    let causes = status.details.iter().flat_map(|details| &details.causes).filter(|cause| !cause.field.is_empty());
+    let causes: BTreeSet<_> = causes.map(|cause| format!("{}: {}", cause.field, cause.message)).collect();
+    if status.reason == "Invalid" && !causes.is_empty() {
+        return Vec::from_iter(causes).join("; ");
+    }
+    let mut lines: Vec<_> = status.message.lines().collect();
+    if lines.first().is_some_and(|first| first.ends_with("errors:")) {
+        lines[1..].sort_unstable();
+    }
+    lines.join("\n")
 }
 
 /// Masks what differs from one try to the next, Go pointers and source ports, and joins lines.
@@ -60,7 +82,8 @@ fn without_values(status: &Status) -> String {
 
     let causes = status.details.iter().flat_map(|details| &details.causes).filter(|cause| !cause.field.is_empty());
     let mut facts: Vec<String> = causes.map(|cause| format!("{}: {}", field(&cause.field), cause.reason)).collect();
-    facts.extend(APPLY_PATH.captures(&status.message).map(|found| field(&found[1])));
+    facts.sort();
+    facts.extend(APPLY_PATH.captures(&in_order(status)).map(|found| field(&found[1])));
     facts.extend(DECODED_FIELD.find(&status.message).map(|found| found.as_str().into()));
     facts.extend(HARMLESS.find_iter(&status.message).map(|found| found.as_str().into()));
     facts.dedup();
@@ -103,7 +126,7 @@ mod tests {
         ]);
         assert_eq!(
             confidential(json!({"code": 422, "message": "HUSH: field is immutable", "details": {"causes": causes}})),
-            "422 Unprocessable Entity: spec.ports[0].name: FieldValueInvalid, data[...]: FieldValueInvalid, \
+            "422 Unprocessable Entity: data[...]: FieldValueInvalid, spec.ports[0].name: FieldValueInvalid, \
              field is immutable (values withheld)"
         );
     }
@@ -115,6 +138,15 @@ mod tests {
             confidential(json!({"code": 400, "message": message})),
             r#"400 Bad Request: admission webhook "guard.example.org", denied the request (values withheld)"#
         );
+    }
+
+    #[test]
+    fn a_changed_detail_is_no_new_message() {
+        let denied =
+            |id: &str| format!("admission webhook \"a.example.org\" denied the request: too big (request {id})");
+        assert!(says_the_same(&denied("x1"), &denied("y2")));
+        assert!(!says_the_same(&denied("x1"), "failed calling webhook \"a.example.org\": connection refused"));
+        assert!(!says_the_same("namespaces \"a\" not found", "namespaces \"b\" not found"));
     }
 
     #[test]

@@ -70,9 +70,7 @@ impl Controller {
             rows.sets.remove(set).map(|row| (row.busy, row.status_written)).unwrap_or_default();
         let mut row = Row { intent: Arc::new(intent), tally: Tally::default(), status_written, busy };
         let selected = |cluster: &Cluster| self.serves(cluster) && row.intent.selects(&cluster.labels);
-        for (key, cluster) in
-            self.clusters.iter().flat_map(|it| it.select(&set.namespace, selected)).collect::<Vec<_>>()
-        {
+        for (key, cluster) in self.clusters.select(&set.namespace, selected) {
             let binding = self.bindings.get(&key);
             let standing = status::standing(&row.intent, &cluster, binding.as_deref());
             row.tally.put(&key.name, Some(overruled(standing, rows.unrecorded.get(&key))));

@@ -65,6 +65,9 @@ impl Pass<'_> {
     async fn run(&mut self, intents: &[Arc<Intent>]) -> Result<Next, Error> {
         let Controller { shared, serving, bindings, .. } = self.controller;
         let contacting = self.memory.contacting.take();
+        if self.is_uninstalling().await? {
+            return Ok(Next::Retry(Backoff::Refused));
+        }
         let cluster = self.controller.served_cluster(self.key).filter(|cluster| !cluster.paused);
         let (name, cluster, now) = (&self.key.name, cluster.as_deref(), condition::now());
         let mut scene = Scene { serving, name, cluster, intents, server: None, reach: Reach::NotTried, now };
@@ -72,7 +75,9 @@ impl Pass<'_> {
         let wanted = scene.wanted();
         if wanted.is_empty() {
             shared.fleet.forget(&Target::Cluster(self.key.clone()));
-            self.memory = Memory::default();
+            if self.controller.served_cluster(self.key).is_none_or(|cluster| !cluster.paused) {
+                self.memory = Memory::default();
+            }
             self.record(&scene, stored, &[], None).await?;
             return self.collect_orphan().await;
         }
@@ -115,6 +120,18 @@ impl Pass<'_> {
         } else {
             Next::Retry(Backoff::Refused)
         })
+    }
+
+    /// A binding that went with its CRD is no request to apply everything again.
+    async fn is_uninstalling(&self) -> Result<bool, Error> {
+        if !self.controller.unbound.contains(self.key) {
+            return Ok(false);
+        }
+        if self.controller.shared.hub.is_going(&self.controller.bindings.kind).await? {
+            return Ok(true);
+        }
+        self.controller.unbound.remove(self.key);
+        Ok(false)
     }
 
     /// `None` if the pass must make way: a silent cluster must not keep a new kubeconfig or a deletion waiting.
@@ -184,8 +201,8 @@ impl Pass<'_> {
             !serving.beside_cluster_api
                 && binding.object.spec.cluster_name.as_ref().is_none_or(|it| *it == self.key.name)
         };
-        let missing_from = clusters.as_ref().filter(|clusters| clusters.get(self.key).is_none());
-        if let Some((clusters, binding)) = missing_from.zip(bindings.versioned(self.key).filter(is_ours)) {
+        let is_missing = serving.clusters.is_some() && clusters.get(self.key).is_none();
+        if let Some(binding) = bindings.versioned(self.key).filter(|binding| is_missing && is_ours(binding)) {
             let age = Duration::try_from(Timestamp::now().duration_since(binding.object.created)).unwrap_or_default();
             if !departed.contains(self.key) && age <= ORPHAN_GRACE {
                 return Ok(Next::After(ORPHAN_GRACE.saturating_sub(age) + Duration::from_secs(1)));

@@ -18,7 +18,7 @@ pub fn serving() -> Serving {
     };
     Serving {
         sets: kind("addons.cluster.x-k8s.io", "ClusterResourceSet"),
-        bindings: kind("addons.cluster.x-k8s.io", "ClusterResourceSetBinding"),
+        bindings: Some(kind("addons.cluster.x-k8s.io", "ClusterResourceSetBinding")),
         clusters: Some(kind("cluster.x-k8s.io", "Cluster")),
         layout: Layout::StandardFirst,
         has_cluster_name: true,

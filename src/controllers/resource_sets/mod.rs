@@ -47,13 +47,14 @@ struct Controller {
     lifecycle: Lifecycle,
     sets: Mirror<Set>,
     bindings: Mirror<Binding>,
-    /// `None` while the Cluster CRD is not installed.
-    clusters: Option<Mirror<Cluster>>,
+    clusters: Mirror<Cluster>,
     board: Board,
     /// What a cluster's pass leaves for its next one. A settled cluster leaves nothing.
     memories: DashMap<Key, cluster_pass::Memory>,
     /// Clusters that we saw being deleted, and whose bindings have yet to go.
     departed: DashSet<Key>,
+    /// Clusters whose bindings someone else has deleted.
+    unbound: DashSet<Key>,
     set_queue: Arc<Queue<Key>>,
     cluster_queue: Arc<Queue<Target>>,
     status_queue: Arc<Queue<Key>>,
@@ -63,11 +64,12 @@ struct Controller {
 pub async fn run(shared: Arc<Shared>, serving: Serving, lifecycle: Lifecycle) {
     let controller = Arc::new(Controller {
         sets: shared.hub.mirror(&serving.sets),
-        bindings: shared.hub.mirror(&serving.bindings),
-        clusters: serving.clusters.as_ref().map(|kind| shared.hub.mirror(kind)),
+        bindings: serving.bindings.as_ref().map_or_else(Mirror::absent, |kind| shared.hub.mirror(kind)),
+        clusters: serving.clusters.as_ref().map_or_else(Mirror::absent, |kind| shared.hub.mirror(kind)),
         board: Board::default(),
         memories: DashMap::new(),
         departed: DashSet::new(),
+        unbound: DashSet::new(),
         set_queue: Queue::new("resource_sets"),
         cluster_queue: Queue::new("clusters"),
         status_queue: Queue::new("resource_set_statuses"),
@@ -101,9 +103,7 @@ impl Controller {
         }
         self.sets.synced().await;
         self.bindings.synced().await;
-        if let Some(clusters) = &self.clusters {
-            clusters.synced().await;
-        }
+        self.clusters.synced().await;
         let changes = routes::Changes::subscribe(self);
         let first_pass = |key: Key| async move {
             if set_pass::run(Arc::clone(self), key.clone()).await != Next::Done {
@@ -117,7 +117,7 @@ impl Controller {
 
     /// The Cluster, unless it is filtered out or being deleted.
     fn served_cluster(&self, key: &Key) -> Option<Arc<Cluster>> {
-        self.clusters.as_ref()?.get(key).filter(|cluster| self.serves(cluster))
+        self.clusters.get(key).filter(|cluster| self.serves(cluster))
     }
 
     fn serves(&self, cluster: &Cluster) -> bool {

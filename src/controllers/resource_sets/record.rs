@@ -115,7 +115,10 @@ impl<'a> Scene<'a> {
             let records = binding.entry(intent.name()).into_iter().flat_map(|entry| &entry.resources);
             let present: Vec<_> = records.map(fingerprint).collect();
             let stored = binding.state.sets.entry(intent.name().into()).or_default();
-            (stored.state, stored.digest, stored.cause) = (state, digest, redact::bounded(cause, MAX_CAUSE_BYTES));
+            let cause = redact::bounded(cause, MAX_CAUSE_BYTES);
+            if (stored.state, &stored.digest) != (state, &digest) || !is_same_cause(&stored.cause, &cause) {
+                (stored.state, stored.digest, stored.cause) = (state, digest, cause);
+            }
             stored.written.retain(|record, _| present.contains(record));
         }
         binding
@@ -218,6 +221,14 @@ impl<'a> Scene<'a> {
             Some(problem) => (State::Failed, problem),
             None => (State::Pending, String::new()),
         }
+    }
+}
+
+/// A server that words the same rejection differently each time must not cause a write each time.
+fn is_same_cause(stored: &str, new: &str) -> bool {
+    match (stored.split_once("): "), new.split_once("): ")) {
+        (Some((objects, stored)), Some((same, new))) if objects == same => redact::says_the_same(stored, new),
+        _ => stored == new,
     }
 }
 

@@ -1,6 +1,6 @@
 //! Which change on the hub wakes which pass.
 
-use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::Controller;
 use super::binding::Binding;
@@ -8,7 +8,7 @@ use super::set::Set;
 use crate::api::Target;
 use crate::api::resource_set::SourceKind;
 use crate::controllers::clusters::{self, Cluster};
-use crate::hub::{Change, Mirror, Priority, Stamp};
+use crate::hub::{Change, Priority, Stamp};
 
 pub struct Changes {
     sets: UnboundedReceiver<Change<Set>>,
@@ -22,7 +22,7 @@ impl Changes {
     pub fn subscribe(controller: &Controller) -> Self {
         Self {
             sets: controller.sets.subscribe(),
-            clusters: controller.clusters.as_ref().map_or_else(|| unbounded_channel().1, Mirror::subscribe),
+            clusters: controller.clusters.subscribe(),
             bindings: controller.bindings.subscribe(),
             secrets: controller.shared.hub.stamps(SourceKind::Secret).subscribe(),
             config_maps: controller.shared.hub.stamps(SourceKind::ConfigMap).subscribe(),
@@ -65,6 +65,9 @@ fn cluster_changed(controller: &Controller, Change { key, new, .. }: Change<Clus
 
 fn binding_changed(controller: &Controller, Change { key, new, ours, .. }: Change<Binding>) {
     if !ours {
+        if new.is_none() {
+            controller.unbound.insert(key.clone());
+        }
         controller.recount(&key);
         controller.wake_cluster(key, if new.is_none() { Priority::Urgent } else { Priority::Normal });
     }

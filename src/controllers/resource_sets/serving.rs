@@ -36,7 +36,8 @@ pub enum Layout {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Serving {
     pub(super) sets: Kind,
-    pub(super) bindings: Kind,
+    /// Without bindings nothing is delivered, but a set can still be deleted.
+    pub(super) bindings: Option<Kind>,
     pub(super) clusters: Option<Kind>,
     pub(super) layout: Layout,
     /// Before Cluster API 1.4, a binding names its Cluster as an owner instead.
@@ -48,7 +49,8 @@ pub struct Serving {
 impl Serving {
     /// `Err` says why nothing is served.
     pub fn decide(scope: Scope, [sets, bindings, clusters]: [Option<Definition>; 3]) -> Result<Self, &'static str> {
-        let (sets, bindings) = sets.zip(bindings).ok_or(
+        let bindings = bindings.filter(|crd| crd.metadata.deletion_timestamp.is_none());
+        let sets = sets.ok_or(
             "their CRDs are not installed; on a hub without Cluster API, apply the output of `outfitter crds --all`",
         )?;
         let layout = if sets.has_field(&["status", "deprecated"]) {
@@ -70,10 +72,10 @@ impl Serving {
                         ClusterResourceSet off, then pass --resource-sets=all");
         }
         Ok(Self {
-            has_cluster_name: bindings.has_field(&["spec", "clusterName"]),
+            has_cluster_name: bindings.as_ref().is_some_and(|crd| crd.has_field(&["spec", "clusterName"])),
             sets: sets.kind,
-            bindings: bindings.kind,
-            clusters: clusters.map(|clusters| clusters.kind),
+            clusters: clusters.filter(|_| bindings.is_some()).map(|crd| crd.kind),
+            bindings: bindings.map(|crd| crd.kind),
             layout,
             beside_cluster_api,
         })

@@ -134,6 +134,9 @@ impl Verdict {
         if let Err(problem) = &intent.selector {
             return unmatchable(format!("spec.clusterSelector: {problem}"));
         }
+        if serving.bindings.is_none() {
+            return unmatchable("The binding CRD is not installed; `outfitter crds resource-sets` prints one".into());
+        }
         if serving.clusters.is_none() {
             return unmatchable("The Cluster CRD is not installed; `outfitter crds clusters` prints one".into());
         }
