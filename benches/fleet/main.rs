@@ -1,0 +1,19 @@
+//! `make bench`: speed as ratios within one run, and cost as counts, on real API servers.
+
+#![allow(clippy::unwrap_used, reason = "a benchmark stops at the first thing that goes wrong")]
+
+#[path = "../../tests/lab/mod.rs"]
+pub mod lab;
+mod resource_sets;
+
+fn main() {
+    let only = std::env::args().skip(1).find(|argument| !argument.starts_with("--"));
+    let benchmarks: [(&str, fn()); 2] = [
+        ("distant-clusters", resource_sets::distant_clusters),
+        ("thousand-clusters", resource_sets::thousand_clusters),
+    ];
+    for (name, benchmark) in benchmarks.into_iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)) {
+        println!("{name}");
+        benchmark();
+    }
+}

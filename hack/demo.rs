@@ -1,0 +1,82 @@
+//! `make demo` and `make demo-stop`: a hub and three workload clusters on loopback, with a sample addon delivered.
+
+#![allow(clippy::unwrap_used, reason = "the demo stops at the first thing that goes wrong")]
+
+#[path = "../tests/lab/mod.rs"]
+pub mod lab;
+
+use std::path::{Path, PathBuf};
+
+use lab::manifests::{ADDONS, With, cluster, kubeconfig_secret, labels, object};
+use lab::{Daemon, Lab, Plane, eventually, eventually_eq, program};
+use serde_json::json;
+
+const SAMPLE: &str = include_str!("../config/samples/resource-set.yaml");
+
+fn main() {
+    let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join(".demo");
+    let was_running = stop(&dir);
+    match std::env::args().nth(1).as_deref() {
+        Some("stop") if was_running => println!("The demo has stopped, and its files are gone."),
+        Some("stop") => println!("The demo is not running."),
+        _ => start(dir),
+    }
+}
+
+fn start(dir: PathBuf) {
+    println!("Starting a management cluster and three workload clusters...");
+    let lab = Lab::at(dir);
+    let [hub, members @ ..] = lab.planes(["hub", "amber", "birch", "cedar"]);
+    hub.install(&Plane::crds(&["--all"]));
+    let daemon = Daemon::start(&hub, "outfitter", &[]);
+    for (member, greeter) in members.iter().zip(["enabled", "enabled", "disabled"]) {
+        hub.create(&kubeconfig_secret("default", &member.name, &member.kubeconfig("outfitter")));
+        hub.create(&cluster("default", &member.name).with(labels(json!({"addons": null, "greeter": greeter}))));
+    }
+
+    show(&hub, "get clusters --show-labels");
+    println!("\nhub$ kubectl apply -f config/samples/resource-set.yaml");
+    print!("{}", hub.kubectl(&["apply", "-f", "-"], SAMPLE));
+    let set = object(ADDONS, "ClusterResourceSet", "default", "node-greeter");
+    eventually_eq(|| hub.condition(&set, "ResourcesApplied")["reason"].clone(), "Applied");
+    show(&hub, "get clusterresourcesets,clusterresourcesetbindings");
+    for member in &members {
+        show(member, "get daemonsets --all-namespaces");
+    }
+
+    std::os::unix::fs::symlink(program("kubectl"), lab.dir.join("kubectl")).unwrap();
+    println!(
+        "\nThe clusters have no nodes, so no Pod runs. To explore:\n\n  \
+         export PATH=\"$PWD/.demo:$PATH\" KUBECONFIG=\"$PWD/.demo/hub.kubeconfig\"\n  \
+         kubectl label cluster cedar greeter=enabled --overwrite\n  \
+         kubectl --kubeconfig .demo/cedar.kubeconfig get daemonsets -A\n  \
+         kubectl describe clusterresourceset node-greeter\n  \
+         curl -s 127.0.0.1:{}/metrics | grep ^outfitter_\n  \
+         tail -f .demo/{}\n\n\
+         To stop everything and remove its files:\n\n  make demo-stop",
+        daemon.metrics_port,
+        daemon.log_file().file_name().unwrap().display(),
+    );
+    std::mem::forget(daemon);
+    lab.detach();
+}
+
+fn show(plane: &Plane, arguments: &str) {
+    let output = plane.kubectl(&arguments.split(' ').collect::<Vec<_>>(), "");
+    println!("\n{}$ kubectl {arguments}", plane.name);
+    print!("{}", if output.is_empty() { "No resources found\n" } else { &output });
+}
+
+/// Asks the lab's janitor to end its processes, and waits for the hub to go. Says whether it was there.
+fn stop(dir: &Path) -> bool {
+    let hub = std::fs::read(dir.join("hub.kubeconfig")).ok().and_then(|text| {
+        let kubeconfig: serde_json::Value = serde_json::from_slice(&text).ok()?;
+        Some(kubeconfig["clusters"][0]["cluster"]["server"].as_str()?.trim_start_matches("https://").to_owned())
+    });
+    let answers = || hub.as_ref().is_some_and(|address| std::net::TcpStream::connect(address).is_ok());
+    let was_running = answers() && std::fs::remove_file(dir.join("running")).is_ok();
+    eventually(|| !was_running || !answers());
+    // After a reboot there are files and no janitor.
+    drop(std::fs::remove_dir_all(dir));
+    was_running
+}

@@ -1,0 +1,46 @@
+//! What needs no cluster.
+
+use crate::case::*;
+
+fn text(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes).unwrap()
+}
+
+#[test]
+fn crds_without_a_group_prints_none_and_says_whose_they_would_replace() {
+    let listing = text(cli(&["crds"]).stdout);
+    assert!(listing.lines().any(|line| line.starts_with("resource-sets") && line.contains("Cluster API")));
+    assert!(!listing.contains("apiVersion"));
+}
+
+#[test]
+fn crds_prints_each_group_once() {
+    let names = |arguments: &[&str]| {
+        Plane::crds(arguments).iter().map(|crd| crd["spec"]["names"]["kind"].clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(names(&["clusters", "clusters"]), ["Cluster"]);
+    assert_eq!(names(&["resource-sets"]), ["ClusterResourceSet", "ClusterResourceSetBinding"]);
+    assert!(names(&["--all"]).starts_with(&names(&["clusters", "resource-sets"])));
+}
+
+#[test]
+fn wrong_arguments_are_explained() {
+    let broken = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&broken, "users: [{user: {token: HUSH").unwrap();
+    let broken = format!("--kubeconfig={}", broken.path().display());
+    for (arguments, code, cause) in [
+        (vec!["crds", "sets"], 2, "resource-sets"),
+        (vec!["run", "--metrics-bind-address=8080"], 2, "HOST:PORT"),
+        (vec!["run", "--allow-kubeconfig-exec=aws"], 2, "--kubeconfig-exec-namespace"),
+        (vec!["run", "--allow-kubeconfig-exec=/bin/sh", "--kubeconfig-exec-namespace=a"], 2, "not a path"),
+        (vec!["run", "--kubeconfig=/no/such/file"], 1, "/no/such/file"),
+        (vec!["run", &broken], 1, "not valid YAML"),
+    ] {
+        let output = cli(&arguments);
+        let message = text(output.stderr);
+        assert!(
+            output.status.code() == Some(code) && message.contains(cause) && !message.contains("HUSH"),
+            "{message}"
+        );
+    }
+}

@@ -1,0 +1,128 @@
+//! A small administrator's client, which shares no code with the daemon's.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde_json::Value;
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+
+pub const TOKEN: &str = "lab-admin";
+
+/// The status code and body of a failed request; the code is 0 if there was no answer.
+#[derive(Debug)]
+pub struct Refusal(pub u16, pub String);
+
+pub struct Api {
+    pub port: u16,
+    agent: ureq::Agent,
+    /// The plural and scope of each `apiVersion` and kind.
+    kinds: Mutex<HashMap<(String, String), (String, bool)>>,
+}
+
+impl Api {
+    pub(super) fn new(port: u16, ca: &str) -> Self {
+        #[expect(deprecated, reason = "ring is the provider that the daemon links")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let roots = RootCerts::new_with_certs(&[Certificate::from_pem(ca.as_bytes()).unwrap()]);
+        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider).root_certs(roots).build();
+        let config = ureq::Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false);
+        let config = config.timeout_global(Some(Duration::from_mins(1))).max_idle_connections(64);
+        Self { port, agent: config.max_idle_connections_per_host(64).build().into(), kinds: Mutex::default() }
+    }
+
+    pub fn request(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Result<Value, Refusal> {
+        let request = http::Request::builder().method(method).uri(format!("https://127.0.0.1:{}{path}", self.port));
+        let request = request.header("Authorization", format!("Bearer {TOKEN}")).header("Content-Type", content_type);
+        let reply = match body {
+            Value::Null => self.agent.run(request.body(()).unwrap()),
+            body => self.agent.run(request.body(body.to_string()).unwrap()),
+        };
+        let mut reply = reply.map_err(|error| Refusal(0, error.to_string()))?;
+        let text = reply.body_mut().with_config().limit(1 << 30).read_to_string().unwrap();
+        if reply.status().is_success() {
+            Ok(serde_json::from_str(&text).unwrap_or_default())
+        } else {
+            Err(Refusal(reply.status().as_u16(), text))
+        }
+    }
+
+    pub fn read(&self, path: &str) -> Result<Value, Refusal> {
+        self.request("GET", path, "application/json", &Value::Null)
+    }
+
+    pub fn try_create(&self, manager: &str, object: &Value) -> Result<Value, Refusal> {
+        self.request(
+            "POST",
+            &format!("{}?fieldManager={manager}", self.collection(object)?),
+            "application/json",
+            object,
+        )
+    }
+
+    #[track_caller]
+    pub fn create(&self, object: &Value) -> Value {
+        self.try_create("lab", object).unwrap()
+    }
+
+    /// The stored state of the object that `object` names, or null.
+    pub fn get(&self, object: &Value) -> Value {
+        match self.path(object).and_then(|path| self.read(&path)) {
+            Err(Refusal(404, _)) => Value::Null,
+            result => result.unwrap(),
+        }
+    }
+
+    pub fn has(&self, object: &Value) -> bool {
+        !self.get(object).is_null()
+    }
+
+    /// The objects of the same kind and namespace as `like`.
+    pub fn list(&self, like: &Value) -> Vec<Value> {
+        self.read(&self.collection(like).unwrap()).unwrap()["items"].as_array().cloned().unwrap()
+    }
+
+    /// A merge patch; `suffix` may add a subresource and a query.
+    pub fn try_patch(&self, object: &Value, suffix: &str, change: &Value) -> Result<Value, Refusal> {
+        self.request("PATCH", &(self.path(object)? + suffix), "application/merge-patch+json", change)
+    }
+
+    #[track_caller]
+    pub fn patch(&self, object: &Value, change: &Value) {
+        self.try_patch(object, "?fieldManager=lab", change).unwrap();
+    }
+
+    #[track_caller]
+    pub fn delete(&self, object: &Value) {
+        self.request("DELETE", &self.path(object).unwrap(), "application/json", &Value::Null).unwrap();
+    }
+
+    /// The object's condition of this type, or null.
+    pub fn condition(&self, object: &Value, type_: &str) -> Value {
+        let conditions = self.get(object)["status"]["conditions"].as_array().cloned().unwrap_or_default();
+        conditions.into_iter().find(|condition| condition["type"] == type_).unwrap_or_default()
+    }
+
+    pub fn path(&self, object: &Value) -> Result<String, Refusal> {
+        Ok(format!("{}/{}", self.collection(object)?, object["metadata"]["name"].as_str().unwrap()))
+    }
+
+    fn collection(&self, object: &Value) -> Result<String, Refusal> {
+        let (api_version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
+        let root = format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" });
+        let key = (api_version.to_owned(), kind.to_owned());
+        let known = self.kinds.lock().unwrap().get(&key).cloned();
+        let (plural, namespaced) = known.map_or_else(|| self.discover(&root, kind), Ok)?;
+        self.kinds.lock().unwrap().insert(key, (plural.clone(), namespaced));
+        let namespace = object["metadata"]["namespace"].as_str().unwrap_or("default");
+        Ok(if namespaced { format!("{root}/namespaces/{namespace}/{plural}") } else { format!("{root}/{plural}") })
+    }
+
+    fn discover(&self, root: &str, kind: &str) -> Result<(String, bool), Refusal> {
+        let list = self.read(root)?;
+        let name = |resource: &Value| resource["name"].as_str().unwrap().to_owned();
+        let found =
+            list["resources"].as_array().unwrap().iter().find(|it| it["kind"] == kind && !name(it).contains('/'));
+        found.map(|it| (name(it), it["namespaced"] == true)).ok_or_else(|| Refusal(404, format!("no {kind} in {root}")))
+    }
+}

@@ -1,0 +1,123 @@
+//! Builders for the objects that tests, benchmarks and the demo create.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+pub const ADDONS: &str = "addons.cluster.x-k8s.io/v1beta2";
+
+pub trait With {
+    /// The object with `change` merged into it, as by a merge patch.
+    #[must_use]
+    fn with(self, change: Value) -> Value;
+}
+
+impl With for Value {
+    fn with(mut self, change: Value) -> Value {
+        let Value::Object(fields) = change else { return change };
+        let mut merged = self.as_object_mut().map(std::mem::take).unwrap_or_default();
+        for (key, field) in fields {
+            let old = merged.remove(&key).unwrap_or_default();
+            if !field.is_null() {
+                merged.insert(key, old.with(field));
+            }
+        }
+        merged.into()
+    }
+}
+
+pub fn base64(text: impl AsRef<[u8]>) -> String {
+    BASE64_STANDARD.encode(text)
+}
+
+/// An empty `namespace` is left out.
+pub fn object(api_version: &str, kind: &str, namespace: &str, name: &str) -> Value {
+    let object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
+    if namespace.is_empty() { object } else { object.with(json!({"metadata": {"namespace": namespace}})) }
+}
+
+pub fn namespace(name: &str) -> Value {
+    object("v1", "Namespace", "", name)
+}
+
+pub fn config_map(namespace: &str, name: &str, data: Value) -> Value {
+    let mut map = object("v1", "ConfigMap", namespace, name);
+    map["data"] = data;
+    map
+}
+
+pub fn secret(namespace: &str, name: &str, key: &str, value: &str) -> Value {
+    object("v1", "Secret", namespace, name).with(json!({"data": {key: base64(value)}}))
+}
+
+/// A Deployment or DaemonSet.
+pub fn workload(kind: &str, namespace: &str, name: &str) -> Value {
+    let pod =
+        json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "app", "image": "app:1"}]}});
+    let spec = json!({"selector": {"matchLabels": {"app": name}}, "template": pod});
+    object("apps/v1", kind, namespace, name).with(json!({"spec": spec}))
+}
+
+/// A namespaced kind in version `v1` that keeps any field.
+pub fn crd(group: &str, kind: &str) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", &format!("{plural}.{group}")).with(
+        json!({"spec": {
+            "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        }}),
+    )
+}
+
+/// The objects as a stream of documents.
+pub fn stream(objects: &[&Value]) -> String {
+    objects.iter().map(|object| format!("{object:#}\n")).collect::<Vec<_>>().join("---\n")
+}
+
+/// The hash that a binding records for a source with this one value.
+pub fn hash(value: &str) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(value)))
+}
+
+pub fn source(namespace: &str, name: &str, objects: &[&Value]) -> Value {
+    config_map(namespace, name, json!({"manifests": stream(objects)}))
+}
+
+pub fn secret_source(namespace: &str, name: &str, payload: &str) -> Value {
+    secret(namespace, name, "manifests", payload).with(json!({"type": "addons.cluster.x-k8s.io/resource-set"}))
+}
+
+/// The value of `spec.resources` that lists these sources.
+pub fn resources(sources: &[&Value]) -> Value {
+    sources.iter().map(|source| json!({"kind": source["kind"], "name": source["metadata"]["name"]})).collect()
+}
+
+/// A set that selects what [`cluster`] builds.
+pub fn resource_set(namespace: &str, name: &str, strategy: &str, sources: &[&Value]) -> Value {
+    let selector = json!({"matchLabels": {"addons": "yes"}});
+    let spec = json!({"clusterSelector": selector, "strategy": strategy, "resources": resources(sources)});
+    object(ADDONS, "ClusterResourceSet", namespace, name).with(json!({"spec": spec}))
+}
+
+pub fn binding(namespace: &str, cluster: &str) -> Value {
+    object(ADDONS, "ClusterResourceSetBinding", namespace, cluster)
+}
+
+pub fn cluster(namespace: &str, name: &str) -> Value {
+    object("cluster.x-k8s.io/v1beta2", "Cluster", namespace, name).with(labels(json!({"addons": "yes"})))
+}
+
+pub fn kubeconfig_secret(namespace: &str, cluster: &str, kubeconfig: &Value) -> Value {
+    secret(namespace, &format!("{cluster}-kubeconfig"), "value", &kubeconfig.to_string())
+}
+
+/// A change that sets labels, or removes those that are null.
+pub fn labels(labels: Value) -> Value {
+    Value::from_iter([("metadata", Value::from_iter([("labels", labels)]))])
+}
+
+/// A change that sets an annotation, or removes it.
+pub fn annotation(key: &str, value: Option<&str>) -> Value {
+    json!({"metadata": {"annotations": {key: value}}})
+}

@@ -1,0 +1,118 @@
+//! Real control planes on loopback, and the means to drive a daemon against them.
+//!
+//! The tests, the benchmarks and the demo all use this harness. One etcd serves any number of API servers,
+//! each a cluster of its own. There are no nodes and no controller manager.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a harness reports what goes wrong by panicking")]
+#![allow(clippy::missing_panics_doc, clippy::missing_errors_doc, clippy::must_use_candidate, reason = "not a library")]
+
+mod api;
+mod daemon;
+mod link;
+pub mod manifests;
+mod pki;
+mod plane;
+mod wait;
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, LazyLock, Mutex};
+
+pub use api::{Api, Refusal};
+pub use daemon::{Daemon, cli};
+pub use link::{Link, Protocol};
+pub use plane::{Audited, Plane};
+pub use wait::{eventually, eventually_eq, free_port, stays};
+
+/// The path of kube-apiserver, etcd or kubectl.
+pub fn program(name: &str) -> PathBuf {
+    static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/hack/control-plane.sh");
+        let output = Command::new(script).stderr(Stdio::inherit()).output().unwrap();
+        assert!(output.status.success(), "cannot get the control-plane programs");
+        String::from_utf8(output.stdout).unwrap().trim().into()
+    });
+    DIRECTORY.join(name)
+}
+
+/// Owns processes and files. They go when it is dropped or when this process ends, even by a kill.
+pub struct Lab {
+    pub dir: PathBuf,
+    pki: pki::Authority,
+    etcd: String,
+    janitor: Mutex<Child>,
+    servers: Mutex<Vec<Child>>,
+}
+
+impl Lab {
+    pub fn new() -> Arc<Self> {
+        // In memory where that is possible, since etcd waits for the disk on every write.
+        let base = if Path::new("/dev/shm").is_dir() { "/dev/shm".into() } else { std::env::temp_dir() };
+        Self::at(tempfile::Builder::new().prefix("outfitter-lab-").tempdir_in(base).unwrap().keep())
+    }
+
+    pub fn at(dir: PathBuf) -> Arc<Self> {
+        std::fs::create_dir_all(&dir).unwrap();
+        let mut janitor = Command::new("sh");
+        janitor.args(["-c", include_str!("janitor.sh"), "janitor"]).arg(&dir).process_group(0);
+        let janitor = janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let etcd = format!("http://127.0.0.1:{}", free_port());
+        let lab =
+            Self { pki: pki::Authority::new(&dir), dir, etcd, janitor: janitor.into(), servers: Mutex::default() };
+        let mut etcd = Command::new(program("etcd"));
+        etcd.args(["--data-dir=etcd", &format!("--listen-peer-urls=http://127.0.0.1:{}", free_port())]);
+        etcd.args([format!("--listen-client-urls={}", lab.etcd), format!("--advertise-client-urls={}", lab.etcd)]);
+        // Without this, the watch of an idle kind times out.
+        lab.serve("etcd", etcd.arg("--experimental-watch-progress-notify-interval=1s"));
+        Arc::new(lab)
+    }
+
+    /// Starts one cluster for each name, and waits until all are ready.
+    pub fn planes<const N: usize>(self: &Arc<Self>, names: [&str; N]) -> [Plane; N] {
+        let planes = names.map(|name| Plane::start(self, name));
+        planes.iter().for_each(Plane::await_ready);
+        planes
+    }
+
+    /// Lets the lab outlive this process, until the file `running` in its directory is removed.
+    pub fn detach(self: Arc<Self>) {
+        self.write("running", "");
+        writeln!(self.janitor.lock().unwrap().stdin.as_ref().unwrap(), "stay").unwrap();
+        std::mem::forget(self);
+    }
+
+    pub fn write(&self, name: &str, content: &str) -> PathBuf {
+        let path = self.dir.join(name);
+        std::fs::write(&path, content).unwrap();
+        path
+    }
+
+    fn log(&self, name: &str) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.dir.join(format!("{name}.log"))).unwrap_or_default()).into()
+    }
+
+    fn spawn(&self, name: &str, command: &mut Command) -> Child {
+        let log = File::create(self.dir.join(format!("{name}.log"))).unwrap();
+        let group = self.janitor.lock().unwrap().id().try_into().unwrap();
+        let command = command.current_dir(&self.dir).process_group(group).stdin(Stdio::null());
+        command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap()
+    }
+
+    fn serve(&self, name: &str, command: &mut Command) {
+        let server = self.spawn(name, command);
+        self.servers.lock().unwrap().push(server);
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        for server in self.servers.get_mut().unwrap() {
+            drop(server.kill().and_then(|()| server.wait()));
+        }
+        // Waiting closes its standard input, which is the signal to clean up.
+        drop(self.janitor.get_mut().unwrap().wait());
+    }
+}

@@ -1,0 +1,159 @@
+//! One cluster: a real kube-apiserver, its kubeconfigs and its audit log.
+
+use std::io::Write;
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::api::{Api, TOKEN};
+use super::manifests::{base64, cluster, kubeconfig_secret};
+use super::{Lab, cli, eventually, free_port, program};
+
+pub struct Plane {
+    pub name: String,
+    pub lab: Arc<Lab>,
+    pub admin_kubeconfig: PathBuf,
+    api: Api,
+}
+
+impl Deref for Plane {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
+
+/// A finished request, from the audit log.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Audited {
+    pub verb: String,
+    pub uri: String,
+    pub code: u64,
+}
+
+impl Plane {
+    pub(super) fn start(lab: &Arc<Lab>, name: &str) -> Self {
+        let port = free_port();
+        let rules = json!([{"level": "None", "users": ["admin", "system:apiserver"]}, {"level": "Metadata"}]);
+        let stages = ["RequestReceived", "ResponseStarted"];
+        let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": stages, "rules": rules});
+        lab.write(&format!("{name}.policy"), &policy.to_string());
+        lab.write(&format!("{name}.tokens"), &format!("{TOKEN},admin,admin,system:masters\n"));
+        let flags = format!(
+            "--etcd-servers={etcd} --etcd-prefix=/{name} --secure-port={port} --bind-address=127.0.0.1 \
+             --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16 \
+             --tls-cert-file=server.crt --tls-private-key-file=server.key --client-ca-file=ca.crt \
+             --token-auth-file={name}.tokens --authorization-mode=RBAC --service-account-issuer=lab \
+             --service-account-key-file=server.crt --service-account-signing-key-file=server.key \
+             --allow-privileged --audit-policy-file={name}.policy --audit-log-path={name}.audit",
+            etcd = lab.etcd,
+        );
+        let mut command = Command::new(program("kube-apiserver"));
+        // Webhooks then resolve through Endpoints, of which there are none, so nothing dials a ClusterIP.
+        lab.serve(name, command.args(flags.split_whitespace()).arg("--enable-aggregator-routing"));
+        let admin_kubeconfig = lab.dir.join(format!("{name}.kubeconfig"));
+        let plane =
+            Self { name: name.into(), lab: Arc::clone(lab), admin_kubeconfig, api: Api::new(port, &lab.pki.pem()) };
+        std::fs::write(&plane.admin_kubeconfig, plane.kubeconfig_for(&json!({"token": TOKEN})).to_string()).unwrap();
+        plane
+    }
+
+    pub(super) fn await_ready(&self) {
+        let began = Instant::now();
+        while self.read("/readyz").and_then(|_| self.read("/api/v1/namespaces/default/services/kubernetes")).is_err() {
+            assert!(began.elapsed().as_secs() < 240, "{} did not start:\n{}", self.name, self.lab.log(&self.name));
+            std::thread::sleep(Duration::from_millis(100));
+        }
+    }
+
+    /// A kubeconfig with an administrator's certificate, whose requests are audited as `user`'s.
+    pub fn kubeconfig(&self, user: &str) -> Value {
+        let (certificate, key) = self.lab.pki.issue(user, &[]);
+        self.kubeconfig_for(&json!({"client-certificate-data": base64(certificate), "client-key-data": base64(key)}))
+    }
+
+    pub fn kubeconfig_for(&self, credentials: &Value) -> Value {
+        let server = format!("https://127.0.0.1:{}", self.port);
+        json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "lab",
+            "clusters": [{"name": "lab", "cluster": {"server": server, "certificate-authority-data": base64(self.lab.pki.pem())}}],
+            "users": [{"name": "lab", "user": credentials}],
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
+        })
+    }
+
+    /// Makes a workload cluster known to this hub, as Cluster API does, and returns its Cluster.
+    pub fn register(&self, namespace: &str, name: &str, kubeconfig: &Value) -> Value {
+        self.create(&kubeconfig_secret(namespace, name, kubeconfig));
+        self.create(&cluster(namespace, name))
+    }
+
+    #[track_caller]
+    pub fn kubectl(&self, arguments: &[&str], input: &str) -> String {
+        let mut command = self.kubectl_command(arguments);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        let output = child.wait_with_output().unwrap();
+        assert!(output.status.success(), "kubectl {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Runs kubectl for as long as the lab lasts.
+    pub fn kubectl_in_background(&self, arguments: &[&str]) {
+        self.lab.serve(&format!("kubectl-{}", free_port()), &mut self.kubectl_command(arguments));
+    }
+
+    fn kubectl_command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program("kubectl"));
+        command
+            .env("KUBECONFIG", &self.admin_kubeconfig)
+            .env("KUBECACHEDIR", self.lab.dir.join("cache"))
+            .args(arguments);
+        command
+    }
+
+    /// The CRDs that `outfitter crds` prints for these arguments.
+    pub fn crds(arguments: &[&str]) -> Vec<Value> {
+        let stream = String::from_utf8(cli(&[&["crds"], arguments].concat()).stdout).unwrap();
+        serde_yaml::Deserializer::from_str(&stream).map(|document| Value::deserialize(document).unwrap()).collect()
+    }
+
+    /// Creates the CRDs and waits until they are served.
+    pub fn install(&self, crds: &[Value]) {
+        for crd in crds {
+            self.create(crd);
+        }
+        for spec in crds.iter().map(|crd| &crd["spec"]) {
+            let version =
+                format!("{}/{}", spec["group"].as_str().unwrap(), spec["versions"][0]["name"].as_str().unwrap());
+            let any = json!({"apiVersion": version, "kind": spec["names"]["kind"], "metadata": {"name": "any"}});
+            eventually(|| self.path(&any).is_ok());
+        }
+    }
+
+    pub fn requests(&self, user: &str) -> Vec<Audited> {
+        let log = std::fs::read_to_string(self.lab.dir.join(format!("{}.audit", self.name))).unwrap_or_default();
+        let needle = format!("\"user\":{{\"username\":\"{user}\"");
+        let events =
+            log.lines().filter(|line| line.contains(&needle)).filter_map(|line| serde_json::from_str(line).ok());
+        let audited = |event: Value| Audited {
+            verb: event["verb"].as_str().unwrap().into(),
+            uri: event["requestURI"].as_str().unwrap().into(),
+            code: event["responseStatus"]["code"].as_u64().unwrap_or_default(),
+        };
+        events.map(audited).collect()
+    }
+
+    /// The user's requests that may change something. Events and dry runs are left out.
+    pub fn writes(&self, user: &str) -> Vec<Audited> {
+        let changes =
+            |it: &Audited| !["get", "list", "watch"].contains(&it.verb.as_str()) && !it.uri.contains("dryRun");
+        self.requests(user).into_iter().filter(|it| changes(it) && !it.uri.contains("/events")).collect()
+    }
+}
