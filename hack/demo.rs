@@ -7,13 +7,12 @@ pub mod lab;
 
 use std::path::{Path, PathBuf};
 
-use lab::manifests::{ADDONS, With, cluster, kubeconfig_secret, labels, object};
+use lab::manifests::{ADDONS, NAMESPACED, With, cluster, kubeconfig_secret, labels, object};
 use lab::{Daemon, Lab, Plane, eventually, eventually_eq, program};
 use serde_json::json;
 
-const SAMPLE: &str = include_str!("../config/samples/resource-set.yaml");
-
 fn main() {
+    std::env::set_current_dir(env!("CARGO_MANIFEST_DIR")).unwrap();
     let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join(".demo");
     let was_running = stop(&dir);
     match std::env::args().nth(1).as_deref() {
@@ -35,14 +34,21 @@ fn start(dir: PathBuf) {
     }
 
     show(&hub, "get clusters --show-labels");
-    println!("\nhub$ kubectl apply -f config/samples/resource-set.yaml");
-    print!("{}", hub.kubectl(&["apply", "-f", "-"], SAMPLE));
+    show(&hub, "apply -f config/samples/resource-set.yaml");
     let set = object(ADDONS, "ClusterResourceSet", "default", "node-greeter");
     eventually_eq(|| hub.condition(&set, "ResourcesApplied")["reason"].clone(), "Applied");
     show(&hub, "get clusterresourcesets,clusterresourcesetbindings");
     for member in &members {
         show(member, "get daemonsets --all-namespaces");
     }
+
+    show(&hub, "apply -f config/samples/object.yaml");
+    eventually_eq(
+        || hub.condition(&object(NAMESPACED, "Object", "default", "motd"), "Ready")["status"].clone(),
+        "True",
+    );
+    show(&hub, "get objects.kubernetes.m.crossplane.io");
+    show(&members[2], "get configmap motd --namespace kube-public");
 
     std::os::unix::fs::symlink(program("kubectl"), lab.dir.join("kubectl")).unwrap();
     println!(

@@ -5,6 +5,6 @@ set -euo pipefail
 outfitter() { cargo run --quiet --locked -- "$@"; }
 
 mkdir -p "$1/crds"
-for group in resource-sets clusters; do
+for group in resource-sets clusters objects; do
   outfitter crds "$group" >"$1/crds/$group.yaml"
 done

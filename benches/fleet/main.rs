@@ -4,13 +4,16 @@
 
 #[path = "../../tests/lab/mod.rs"]
 pub mod lab;
+mod objects;
 mod resource_sets;
 
 fn main() {
     let only = std::env::args().skip(1).find(|argument| !argument.starts_with("--"));
-    let benchmarks: [(&str, fn()); 2] = [
+    let benchmarks: [(&str, fn()); 4] = [
         ("distant-clusters", resource_sets::distant_clusters),
         ("thousand-clusters", resource_sets::thousand_clusters),
+        ("many-objects", objects::many_objects),
+        ("object-drift", objects::object_drift),
     ];
     for (name, benchmark) in benchmarks.into_iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)) {
         println!("{name}");

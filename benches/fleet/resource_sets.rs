@@ -33,7 +33,7 @@ pub fn thousand_clusters() {
     let (writes, requests) = counts();
     sleep(Duration::from_secs(5));
     let (idle_writes, idle_requests) = (counts().0 - writes, counts().1 - requests);
-    println!("  {elapsed:.1?}, peak {} MiB", daemon.peak_mib().map_or("unknown".into(), |mib| mib.to_string()));
+    println!("  {elapsed:.1?}, peak {}", daemon.peak_memory());
     println!("  {writes} hub writes, {requests} workload requests; {idle_writes} and {idle_requests} once settled");
 }
 

@@ -45,7 +45,7 @@ spec:
         type: object
         x-kubernetes-preserve-unknown-fields: true
         x-kubernetes-validations:
-        - message: a Cluster's name must fit the 63 characters of its binding's clusterName
+        - message: the name may have at most 63 characters
           rule: size(self.metadata.name) <= 63
     served: true
     storage: true
@@ -81,7 +81,7 @@ spec:
         type: object
         x-kubernetes-preserve-unknown-fields: true
         x-kubernetes-validations:
-        - message: a Cluster's name must fit the 63 characters of its binding's clusterName
+        - message: the name may have at most 63 characters
           rule: size(self.metadata.name) <= 63
     served: true
     storage: false
@@ -117,7 +117,7 @@ spec:
         type: object
         x-kubernetes-preserve-unknown-fields: true
         x-kubernetes-validations:
-        - message: a Cluster's name must fit the 63 characters of its binding's clusterName
+        - message: the name may have at most 63 characters
           rule: size(self.metadata.name) <= 63
     served: true
     storage: false

@@ -44,6 +44,16 @@ impl Condition {
             last_transition_time: None,
         }
     }
+
+    /// A condition as Crossplane writes it: with no message unless there is one, and perhaps no generation.
+    pub fn terse(type_: &str, status: bool, reason: &str, message: &str, generation: Option<i64>) -> Self {
+        let full = Self::new(type_, Some(status), reason, message, 0);
+        Self { message: full.message.filter(|message| !message.is_empty()), observed_generation: generation, ..full }
+    }
+
+    pub fn is_true(&self) -> bool {
+        self.status == "True"
+    }
 }
 
 pub fn find<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Condition> {

@@ -1,12 +1,14 @@
-//! The CustomResourceDefinitions that Outfitter ships, generated from the Rust types.
+//! The CustomResourceDefinitions that Outfitter ships: generated from the Rust types, then adjusted as JSON
+//! where one type stands for several versions, scopes or kinds.
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, CustomResourceDefinitionVersion, JSONSchemaProps, ValidationRule,
-};
 use kube::CustomResourceExt;
+use serde_json::{Value, json};
 
 use super::binding::ClusterResourceSetBinding;
 use super::cluster::Cluster;
+use super::collection::ObservedObjectCollection;
+use super::object::{NAMESPACED_GROUP, Object};
+use super::provider_config::{CLUSTER_KIND, ProviderConfig};
 use super::resource_set::ClusterResourceSet;
 
 /// CRDs that are installed together.
@@ -14,15 +16,26 @@ use super::resource_set::ClusterResourceSet;
 pub enum Group {
     ResourceSets,
     Clusters,
+    Objects,
 }
 
 impl Group {
-    pub fn definitions(self) -> Vec<CustomResourceDefinition> {
+    pub fn definitions(self) -> Vec<Value> {
+        let every_release = |crd| also_as(crd, &["v1beta1", "v1alpha4"]);
         match self {
             Self::ResourceSets => {
-                [ClusterResourceSet::crd(), ClusterResourceSetBinding::crd()].map(every_release).into()
+                [of::<ClusterResourceSet>(), of::<ClusterResourceSetBinding>()].map(every_release).into()
             }
             Self::Clusters => vec![every_release(minimal_cluster())],
+            Self::Objects => vec![
+                also_as(cluster_scoped(object()), &["v1alpha1"]),
+                of::<ProviderConfig>(),
+                cluster_scoped(collection()),
+                namespaced_object(),
+                regrouped(of::<ProviderConfig>(), "Namespaced"),
+                cluster_provider_config(),
+                namespaced(collection()),
+            ],
         }
     }
 
@@ -30,33 +43,119 @@ impl Group {
     pub fn replaces(self) -> &'static str {
         match self {
             Self::ResourceSets | Self::Clusters => "Cluster API",
+            Self::Objects => "provider-kubernetes",
         }
     }
 }
 
-/// Serves Cluster API's older versions with the stored version's schema, which needs no conversion webhook.
-fn every_release(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
-    let stored = crd.spec.versions.clone();
-    for (name, stored) in ["v1beta1", "v1alpha4"].into_iter().zip(stored.iter().cycle()) {
-        crd.spec.versions.push(CustomResourceDefinitionVersion { name: name.into(), storage: false, ..stored.clone() });
+fn of<K: CustomResourceExt>() -> Value {
+    json!(K::crd())
+}
+
+fn schema(crd: &mut Value) -> &mut Value {
+    &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+}
+
+fn spec_fields(crd: &mut Value) -> &mut Value {
+    &mut schema(crd)["properties"]["spec"]["properties"]
+}
+
+fn remove(object: &mut Value, field: &str) {
+    object.as_object_mut().and_then(|fields| fields.remove(field));
+}
+
+fn push(list: &mut Value, items: impl IntoIterator<Item = Value>) {
+    *list = list.as_array().into_iter().flatten().cloned().chain(items).collect();
+}
+
+/// Serves older versions with the stored version's schema, which needs no conversion webhook.
+fn also_as(mut crd: Value, names: &[&str]) -> Value {
+    let mut version = crd["spec"]["versions"][0].clone();
+    for name in names {
+        (version["name"], version["storage"]) = (json!(name), json!(false));
+        push(&mut crd["spec"]["versions"], [version.clone()]);
     }
     crd
 }
 
-fn minimal_cluster() -> CustomResourceDefinition {
-    let mut crd = Cluster::crd();
-    for schema in schemas(&mut crd) {
-        schema.required = None;
-        schema.x_kubernetes_preserve_unknown_fields = Some(true);
-        schema.x_kubernetes_validations = Some(vec![ValidationRule {
-            rule: "size(self.metadata.name) <= 63".into(),
-            message: Some("a Cluster's name must fit the 63 characters of its binding's clusterName".into()),
-            ..ValidationRule::default()
-        }]);
+/// A name that must fit where the limit is that of a label's value.
+fn with_short_name(mut crd: Value) -> Value {
+    let rule = json!({"rule": "size(self.metadata.name) <= 63", "message": "the name may have at most 63 characters"});
+    push(&mut schema(&mut crd)["x-kubernetes-validations"], [rule]);
+    crd
+}
+
+fn minimal_cluster() -> Value {
+    let mut crd = with_short_name(of::<Cluster>());
+    remove(schema(&mut crd), "required");
+    schema(&mut crd)["x-kubernetes-preserve-unknown-fields"] = true.into();
+    crd
+}
+
+fn object() -> Value {
+    with_state_columns(of::<Object>())
+}
+
+fn collection() -> Value {
+    with_state_columns(with_short_name(of::<ObservedObjectCollection>()))
+}
+
+fn with_state_columns(mut crd: Value) -> Value {
+    let columns = [
+        ("PROVIDERCONFIG", "string", ".spec.providerConfigRef.name"),
+        ("SYNCED", "string", ".status.conditions[?(@.type=='Synced')].status"),
+        ("READY", "string", ".status.conditions[?(@.type=='Ready')].status"),
+        ("AGE", "date", ".metadata.creationTimestamp"),
+    ];
+    let columns = columns.map(|(name, type_, path)| json!({"name": name, "type": type_, "jsonPath": path}));
+    push(&mut crd["spec"]["versions"][0]["additionalPrinterColumns"], columns);
+    crd
+}
+
+/// A cluster-scoped user has only one kind of config to choose from.
+fn cluster_scoped(mut crd: Value) -> Value {
+    remove(&mut spec_fields(&mut crd)["providerConfigRef"]["properties"], "kind");
+    crd
+}
+
+fn namespaced(crd: Value) -> Value {
+    let mut crd = regrouped(crd, "Namespaced");
+    let reference = &mut spec_fields(&mut crd)["providerConfigRef"];
+    remove(&mut reference["properties"], "policy");
+    (reference["default"]["kind"], reference["required"]) = (json!(CLUSTER_KIND), json!(["kind", "name"]));
+    crd
+}
+
+fn namespaced_object() -> Value {
+    let mut crd = namespaced(object());
+    let fields = spec_fields(&mut crd);
+    for field in ["deletionPolicy", "managementPolicy", "providerRef"] {
+        remove(fields, field);
+    }
+    remove(&mut fields["writeConnectionSecretToRef"]["properties"], "namespace");
+    fields["writeConnectionSecretToRef"]["required"] = json!(["name"]);
+    for reference in ["dependsOn", "patchesFrom"] {
+        let api_version = &mut fields["references"]["items"]["properties"][reference]["properties"]["apiVersion"];
+        api_version["default"] = format!("{NAMESPACED_GROUP}/v1alpha1").into();
     }
     crd
 }
 
-fn schemas(crd: &mut CustomResourceDefinition) -> impl Iterator<Item = &mut JSONSchemaProps> {
-    crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
+fn cluster_provider_config() -> Value {
+    let mut crd = of::<ProviderConfig>();
+    let (names, singular) = (&mut crd["spec"]["names"], CLUSTER_KIND.to_lowercase());
+    (names["kind"], names["plural"], names["singular"]) =
+        (json!(CLUSTER_KIND), json!(format!("{singular}s")), json!(singular));
+    schema(&mut crd)["title"] = CLUSTER_KIND.into();
+    regrouped(crd, "Cluster")
+}
+
+/// The same kind in the group of namespaced Objects.
+fn regrouped(mut crd: Value, scope: &str) -> Value {
+    let spec = &mut crd["spec"];
+    (spec["group"], spec["scope"], spec["versions"][0]["name"]) =
+        (json!(NAMESPACED_GROUP), json!(scope), json!("v1alpha1"));
+    crd["metadata"]["name"] =
+        format!("{}.{NAMESPACED_GROUP}", crd["spec"]["names"]["plural"].as_str().unwrap_or_default()).into();
+    crd
 }

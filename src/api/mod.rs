@@ -4,11 +4,15 @@ pub mod binding;
 pub mod binding_state;
 pub mod builtin;
 pub mod cluster;
+pub mod collection;
 pub mod condition;
 pub mod crds;
+pub mod field_path;
 pub mod finalizer;
 mod key;
 mod kind;
+pub mod object;
+pub mod provider_config;
 pub mod resource_set;
 pub mod selector;
 

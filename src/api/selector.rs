@@ -63,6 +63,23 @@ impl Selector {
         if self.match_labels.is_empty() && self.match_expressions.is_empty() {
             return Err("selector must not be empty".into());
         }
+        self.validate_terms()
+    }
+
+    /// The selector as the `labelSelector` of a list request.
+    pub fn query(&self) -> Result<String, String> {
+        self.validate_terms()?;
+        let labels = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
+        let expressions =
+            self.match_expressions.iter().map(|Requirement { key, operator, values }| match operator.as_str() {
+                "Exists" => key.clone(),
+                "DoesNotExist" => format!("!{key}"),
+                _ => format!("{key} {} ({})", operator.to_lowercase(), values.join(",")),
+            });
+        Ok(labels.chain(expressions).collect::<Vec<_>>().join(","))
+    }
+
+    fn validate_terms(&self) -> Result<(), String> {
         self.match_labels.iter().try_for_each(|(key, value)| validate_label(key, std::slice::from_ref(value)))?;
         self.match_expressions.iter().try_for_each(Requirement::validate)
     }

@@ -2,12 +2,67 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry};
 use kube::core::ObjectMeta;
+use serde::Deserialize;
 use serde_json::{Map, Value};
+
+use crate::payload::digest;
 
 type Fields = Map<String, Value>;
 
 const APPLY: &str = "Apply";
 const UPDATE: &str = "Update";
+
+/// The field manager `prefix/name`, shortened with a hash if it is past the API server's limit.
+pub fn manager(prefix: &str, name: &str) -> String {
+    const MAX_BYTES: usize = 128;
+    let full = format!("{prefix}/{name}");
+    if full.len() <= MAX_BYTES {
+        return full;
+    }
+    let hash = digest::of::<16>([name]);
+    format!("{}-{hash}", &full[..full.floor_char_boundary(MAX_BYTES - hash.len() - 1)])
+}
+
+pub fn metadata(object: &Value) -> ObjectMeta {
+    ObjectMeta::deserialize(&object["metadata"]).unwrap_or_default()
+}
+
+/// The values of the fields that `manager` has applied, in the shape of its field set.
+pub fn extract(object: &Value, metadata: &ObjectMeta, manager: &str) -> Value {
+    let mut everyones = Fields::new();
+    entries(metadata).for_each(|entry| union(&mut everyones, fields(entry)));
+    let ours = entries(metadata).find(|entry| is(entry, manager, APPLY)).map(fields).unwrap_or_default();
+    owned(object, &ours, &everyones.into()).into()
+}
+
+fn owned(value: &Value, ours: &Fields, everyones: &Value) -> Fields {
+    let field = |(step, below): (&String, &Value)| {
+        let child = child(value, step)?;
+        let found = match below.as_object().filter(|below| !below.is_empty()) {
+            Some(below) => owned(child, below, &everyones[step]).into(),
+            // We own an empty map or list itself, and what is in it is others'.
+            None if everyones[step].as_object().is_some_and(|inside| !inside.is_empty()) => Fields::new().into(),
+            None => child.clone(),
+        };
+        Some((step.clone(), found))
+    };
+    let is_hollow = |value: &Value| value.as_object().is_some_and(Fields::is_empty);
+    ours.iter().filter_map(field).filter(|(_, found)| !is_hollow(found)).collect()
+}
+
+/// Follows one step of a field set: a field's name, or a list item's keys, value or index.
+fn child<'v>(value: &'v Value, step: &str) -> Option<&'v Value> {
+    let (how, what) = step.split_once(':')?;
+    if how == "f" {
+        return value.get(what);
+    }
+    let (what, mut items): (Value, _) = (what.parse().ok()?, value.as_array()?.iter());
+    match how {
+        "k" => items.find(|item| what.as_object().into_iter().flatten().all(|(key, wanted)| item[key] == *wanted)),
+        "v" => items.find(|item| **item == what),
+        _ => items.nth(what.as_u64()?.try_into().ok()?),
+    }
+}
 
 /// Who has the say over an object's `replicas`.
 #[derive(Debug, PartialEq)]
@@ -150,6 +205,29 @@ mod tests {
             json!([entry("manager", UPDATE, &theirs), entry("ours", APPLY, &json!({"f:spec": {"f:status": {}}}))])
         );
         assert_eq!(taken_over(&[entry("manager", UPDATE, &theirs)]), Value::Null);
+    }
+
+    #[test]
+    fn long_names_keep_distinct_managers_within_the_limit() {
+        assert_eq!(manager("outfitter/Set", "cni"), "outfitter/Set/cni");
+        assert!(manager("a", &"a".repeat(126)).ends_with("aaa"));
+        let [one, other] = ["1", "2"].map(|end| manager("a", &format!("{}{end}", "a".repeat(200))));
+        assert!(one != other && one.len() == 128 && other.len() == 128);
+    }
+
+    #[test]
+    fn an_extraction_sees_our_values_and_nobody_elses() {
+        let ours = json!({"f:labels": {}, "f:ports": {r#"k:{"port":80}"#: {".": {}, "f:name": {}}}, "f:set": {r#"v:"a""#: {}}});
+        let extracted = |mut object: Value, theirs: Value| {
+            object["metadata"] =
+                json!({"managedFields": [entry("ours", APPLY, &ours), entry("other", UPDATE, &theirs)]});
+            extract(&object, &metadata(&object), "ours")
+        };
+        let alone = extracted(json!({"ports": [{"port": 80, "name": "web"}], "set": ["a"]}), json!({}));
+        let shared = json!({"labels": {"b": "1"}, "ports": [{"port": 1}, {"port": 80, "name": "web", "more": 1}], "set": ["b", "a"]});
+        assert_eq!(extracted(shared, json!({"f:labels": {"f:b": {}}})), alone);
+        assert_ne!(extracted(json!({"ports": [{"port": 80, "name": "www"}], "set": ["a"]}), json!({})), alone);
+        assert_ne!(extracted(json!({"ports": [{"port": 80, "name": "web"}], "set": []}), json!({})), alone);
     }
 
     #[test]

@@ -1,14 +1,20 @@
 //! The one engine that changes a cluster.
 //!
 //! [`deliver`] sends objects in waves and returns a [`ChangeSet`]. Logs, metrics, records and status are
-//! all views of that.
+//! all views of that. A [`Syncer`] keeps a single object in step, and [`delete`] removes one.
 
 mod change_set;
+mod delete;
 mod managed_fields;
 mod object;
+pub mod shape;
+mod syncer;
 mod waves;
 
 pub use change_set::{ChangeSet, Outcome};
+pub use delete::{Deletion, delete};
+pub use managed_fields::manager;
+pub use syncer::{LAST_APPLIED, Memo, Subject, Syncer};
 pub use waves::deliver;
 
 use crate::payload::Manifest;

@@ -19,10 +19,10 @@ pub async fn write(client: &Client, kind: &Kind, write: &Write<'_>) -> Result<Ou
     }
 }
 
-struct Object<'a> {
-    client: &'a Client,
-    kind: &'a Kind,
-    write: &'a Write<'a>,
+pub struct Object<'a> {
+    pub client: &'a Client,
+    pub kind: &'a Kind,
+    pub write: &'a Write<'a>,
 }
 
 impl Object<'_> {
@@ -77,7 +77,7 @@ impl Object<'_> {
     }
 
     /// Says whether `from` had any field to give.
-    async fn take_over(&self, mut live: ObjectMeta, from: &str) -> Result<bool, Error> {
+    pub async fn take_over(&self, mut live: ObjectMeta, from: &str) -> Result<bool, Error> {
         let mut tries = 1;
         loop {
             let Some(entries) = managed_fields::take_over(&live, from, self.write.manager) else { return Ok(false) };

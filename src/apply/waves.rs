@@ -78,17 +78,13 @@ impl Delivery<'_> {
     async fn kind(&self, Manifest { api_version, identity, .. }: &Manifest) -> Result<Kind, Error> {
         let expected = self.defined.contains(&(api_version, &identity.kind));
         let began = Instant::now();
-        loop {
-            match self.session.kind(api_version, &identity.kind).await? {
-                Some(kind) => return Ok(kind),
-                None if expected && began.elapsed() < DEFINITION_PATIENCE => {
-                    sleep(Duration::from_millis(20) + began.elapsed() / 4).await;
-                }
-                None => {
-                    return Err(Error::Unusable(format!("the cluster serves no {} in {api_version}", identity.kind)));
-                }
-            }
+        while expected
+            && began.elapsed() < DEFINITION_PATIENCE
+            && self.session.kind(api_version, &identity.kind).await?.is_none()
+        {
+            sleep(Duration::from_millis(20) + began.elapsed() / 4).await;
         }
+        self.session.served(api_version, &identity.kind).await
     }
 
     /// Before Kubernetes 1.25, a Service that comes ahead of the API server's own can take its address.

@@ -33,7 +33,8 @@ fn listing() -> anyhow::Result<String> {
     let mut text = format!("{:<15} {:<22} KINDS\n", "GROUP", "REPLACES THE CRDS OF");
     for group in Group::value_variants() {
         let name = group.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
-        let kinds: BTreeSet<_> = group.definitions().into_iter().map(|crd| crd.spec.names.kind).collect();
+        let definitions = group.definitions();
+        let kinds: BTreeSet<_> = definitions.iter().filter_map(|crd| crd["spec"]["names"]["kind"].as_str()).collect();
         writeln!(text, "{name:<15} {:<22} {}", group.replaces(), Vec::from_iter(kinds).join(", "))?;
     }
     text.push_str(

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
-use crate::controllers::Shared;
 use crate::controllers::resource_sets::Scope;
+use crate::controllers::{Shared, objects};
 use crate::daemon::{BindAddress, Daemon};
 use crate::fleet::{Client, ExecPolicy, Fleet, Role};
 use crate::hub::Hub;
@@ -20,7 +20,7 @@ pub struct Arguments {
     /// Serve only this namespace [default: all]
     #[arg(long, short)]
     namespace: Option<String>,
-    /// Serve only sets and Clusters with the label cluster.x-k8s.io/watch-filter=VALUE
+    /// Serve only what has the label cluster.x-k8s.io/watch-filter=VALUE
     #[arg(long, value_name = "VALUE")]
     watch_filter: Option<String>,
     /// Which ClusterResourceSets to serve
@@ -39,6 +39,8 @@ pub struct Arguments {
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: logging::Format,
     #[command(flatten)]
+    objects: objects::Options,
+    #[command(flatten)]
     exec_policy: ExecPolicy,
 }
 
@@ -52,10 +54,11 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let daemon = Daemon {
         shared: Shared::new(hub, Fleet::new(arguments.exec_policy), watch_filter).into(),
         resource_sets: arguments.resource_sets,
+        objects: arguments.objects,
         metrics: arguments.metrics_bind_address,
         probes: arguments.health_probe_bind_address,
     };
-    daemon.run().await
+    Box::pin(daemon.run()).await
 }
 
 async fn hub_config(path: Option<&Path>) -> anyhow::Result<kube::Config> {

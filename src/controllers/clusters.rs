@@ -1,16 +1,12 @@
 //! Clusters as targets: what is held of each, and how its kubeconfig is found.
 
-use k8s_openapi::api::core::v1::Secret;
 use kube::core::ObjectMeta;
 use serde::Deserialize;
 
-use super::Shared;
-use crate::api::cluster::{ClusterSpec, KUBECONFIG_KEY, KUBECONFIG_SUFFIX, PAUSED_ANNOTATION};
-use crate::api::resource_set::SourceKind;
+use crate::api::Key;
+use crate::api::cluster::{ClusterSpec, KUBECONFIG_SUFFIX, PAUSED_ANNOTATION};
 use crate::api::selector::Labels;
-use crate::api::{Key, Target, builtin};
-use crate::fleet::{Access, Error, Request};
-use crate::hub::{Mirrored, Priority};
+use crate::hub::Mirrored;
 
 /// A Cluster without its busy status, whose changes therefore cause no work.
 #[derive(Debug, Default, PartialEq)]
@@ -47,28 +43,7 @@ pub fn of_kubeconfig(secret: &Key) -> Option<Key> {
     secret.name.strip_suffix(KUBECONFIG_SUFFIX).map(|name| secret.sibling(name))
 }
 
-impl Shared {
-    /// The way to a Cluster. Its Secret is read only when it has changed. An `Err` is the hub's.
-    pub(super) async fn access(&self, cluster: &Key, priority: Priority) -> Result<Access, Error> {
-        let target = Target::Cluster(cluster.clone());
-        let key = cluster.sibling(format!("{}{KUBECONFIG_SUFFIX}", cluster.name));
-        let unusable = |problem: String| format!("kubeconfig Secret {}: {problem}", key.name);
-        let stamp = self.hub.stamps(SourceKind::Secret).get(&key);
-        if let Some(access) = stamp.as_ref().and_then(|stamp| self.fleet.cached(&target, &stamp.version)) {
-            return Ok(access.map_err(unusable));
-        }
-        let secret: Option<Secret> = match stamp {
-            Some(_) => self.hub.client(priority).fetch(Request::get(&builtin::SECRET, &key)).await?,
-            None => None,
-        };
-        let access = secret.ok_or_else(|| "it does not exist".to_owned()).and_then(|secret| {
-            let kubeconfig = secret.data.and_then(|mut data| data.remove(KUBECONFIG_KEY));
-            let kubeconfig = kubeconfig.ok_or_else(|| format!("it has no key `{KUBECONFIG_KEY}`"))?;
-            Ok((secret.metadata.resource_version.unwrap_or_default(), kubeconfig.0))
-        });
-        let access = access.inspect_err(|_| self.fleet.forget(&target));
-        Ok(access
-            .and_then(|(version, bytes)| self.fleet.admit(&target, &version, &key.namespace, &bytes))
-            .map_err(unusable))
-    }
+/// The Secret that holds a Cluster's kubeconfig.
+pub fn kubeconfig_of(cluster: &Key) -> Key {
+    cluster.sibling(format!("{}{KUBECONFIG_SUFFIX}", cluster.name))
 }

@@ -1,6 +1,8 @@
 //! A folder for each kind, and what the kinds share: the clusters that they select and the sources that they read.
 
 mod clusters;
+mod kubeconfigs;
+pub mod objects;
 pub mod resource_sets;
 mod sources;
 

@@ -21,8 +21,6 @@ pub struct Supervisor<'a> {
     pub hub: &'a Hub,
     pub crds: &'a Mirror<Stamp>,
     pub stop: &'a CancellationToken,
-    /// Fired when the controller is at work, or has nothing to serve.
-    pub ready: &'a CancellationToken,
 }
 
 struct Running<S> {
@@ -33,9 +31,11 @@ struct Running<S> {
 
 impl Supervisor<'_> {
     /// Calls `decide` whenever one of the CRDs changes, and restarts the controller if its answer does.
+    /// Fires `ready` when the controller is at work, or has nothing to serve.
     pub async fn keep<const N: usize, S: Clone + PartialEq, F: Future<Output = ()> + Send + 'static>(
         &self,
         names: [&str; N],
+        ready: &CancellationToken,
         decide: impl Fn([Option<Definition>; N]) -> Option<S>,
         start: impl Fn(S, Lifecycle) -> F,
     ) -> anyhow::Result<()> {
@@ -47,7 +47,7 @@ impl Supervisor<'_> {
             if serving.as_ref() != running.as_ref().map(|running| &running.serving) {
                 stop(running.take()).await;
                 running = serving.map(|serving| {
-                    let lifecycle = Lifecycle { ready: self.ready.clone(), ..Lifecycle::default() };
+                    let lifecycle = Lifecycle { ready: ready.clone(), ..Lifecycle::default() };
                     Running { task: tokio::spawn(start(serving.clone(), lifecycle.clone())), serving, lifecycle }
                 });
             }
@@ -59,7 +59,7 @@ impl Supervisor<'_> {
                     ended = &mut running.task => return ended.context("a controller failed"),
                 }
             } else {
-                self.ready.cancel();
+                ready.cancel();
                 change.await;
             }
         }

@@ -48,6 +48,9 @@ impl ExecPolicy {
     pub(super) fn permit(&self, exec: &ExecConfig, cluster: &Cluster, namespace: &str) -> Result<Plugin, String> {
         let command = self.commands.iter().find(|allowed| Some(*allowed) == exec.command.as_ref());
         let command = command.ok_or("exec is not allowed, unless --allow-kubeconfig-exec names its command")?;
+        if namespace.is_empty() {
+            return Err("exec is allowed only in a kubeconfig that comes from a Secret".into());
+        }
         if !self.namespaces.iter().any(|allowed| allowed == namespace) {
             return Err(format!("exec is not allowed, unless --kubeconfig-exec-namespace names {namespace}"));
         }

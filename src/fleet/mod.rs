@@ -39,8 +39,8 @@ pub struct Fleet {
 }
 
 struct Cached {
-    /// The version of the Secret that the kubeconfig was read from.
-    version: String,
+    /// Names the place and the version that the kubeconfig was read from.
+    origin: String,
     fingerprint: String,
     access: Access,
 }
@@ -50,21 +50,21 @@ impl Fleet {
         Self { exec_policy, remotes: DashMap::new() }
     }
 
-    /// What [`Self::admit`] made of this version of the target's Secret, if it has seen it.
-    pub fn cached(&self, target: &Target, version: &str) -> Option<Access> {
-        let found = self.remotes.get(target).filter(|it| it.version == version).map(|it| it.access.clone());
+    /// What [`Self::admit`] made of the kubeconfig from this origin, if it has seen it.
+    pub fn cached(&self, target: &Target, origin: &str) -> Option<Access> {
+        let found = self.remotes.get(target).filter(|it| it.origin == origin).map(|it| it.access.clone());
         metrics::cache_lookup("client", found.is_some());
         found
     }
 
-    /// Vets a kubeconfig from a Secret in `namespace`. Unchanged bytes keep their connection.
-    pub fn admit(&self, target: &Target, version: &str, namespace: &str, kubeconfig: &[u8]) -> Access {
+    /// Vets a kubeconfig from a Secret in `namespace`, which is empty for any other source. Unchanged bytes keep their connection.
+    pub fn admit(&self, target: &Target, origin: &str, namespace: &str, kubeconfig: &[u8]) -> Access {
         let fingerprint = digest::of::<32>([namespace.as_bytes(), kubeconfig]);
         let known = self.remotes.get(target).filter(|it| it.fingerprint == fingerprint).map(|it| it.access.clone());
         let access = known.unwrap_or_else(|| {
             kubeconfig::vet(kubeconfig, namespace, &self.exec_policy).map(|vetted| Arc::new(Remote::new(vetted)))
         });
-        self.remotes.insert(target.clone(), Cached { version: version.into(), fingerprint, access: access.clone() });
+        self.remotes.insert(target.clone(), Cached { origin: origin.into(), fingerprint, access: access.clone() });
         access
     }
 

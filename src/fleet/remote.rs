@@ -45,10 +45,8 @@ impl Remote {
     /// Asks the cluster who it is, which also shows that it answers and accepts the credentials.
     pub async fn contact(self: Arc<Self>) -> Result<Contact, Error> {
         let session = self.session().await?;
-        let request = Request::get(&builtin::NAMESPACE, &Key::cluster_scoped("kube-system")).metadata_only();
-        match session.client.send(request).await.and_then(|reply| reply.metadata()) {
-            Ok(metadata) => Ok(Contact { session, cluster_id: metadata.uid }),
-            Err(error) if error.code() == Some(403) => Ok(Contact { session, cluster_id: None }),
+        match session.identify().await {
+            Ok(cluster_id) => Ok(Contact { session, cluster_id }),
             Err(error) => {
                 // The next try starts afresh, with a new connection and newly issued credentials.
                 self.current.lock().await.take();
@@ -68,13 +66,31 @@ impl Remote {
             Some(plugin) => plugin.authenticate(&mut config.auth_info).await.map_err(Error::Unreachable)?,
             None => None,
         };
-        let session =
-            Session { client: Client::new(&config, Role::Workload)?, discovery: Discovery::default(), expires };
+        let session = Session { expires, ..Session::new(Client::new(&config, Role::Workload)?) };
         Ok(Arc::clone(current.insert(Arc::new(session))))
     }
 }
 
 impl Session {
+    pub fn new(client: Client) -> Self {
+        Self { client, discovery: Discovery::default(), expires: None }
+    }
+
+    /// The UID of `kube-system`, or `None` if the server answers that we may not read it.
+    pub async fn identify(&self) -> Result<Option<String>, Error> {
+        let request = Request::get(&builtin::NAMESPACE, &Key::cluster_scoped("kube-system")).metadata_only();
+        match self.client.send(request).await {
+            Err(error) if error.code() == Some(403) => Ok(None),
+            reply => Ok(reply?.metadata()?.uid),
+        }
+    }
+
+    /// Like [`Self::kind`], where a kind that is not served is an error.
+    pub async fn served(&self, api_version: &str, name: &str) -> Result<Kind, Error> {
+        let kind = self.kind(api_version, name).await?;
+        kind.ok_or_else(|| Error::Unusable(format!("the cluster serves no {name} in {api_version}")))
+    }
+
     /// `None` if the cluster does not serve the kind.
     pub async fn kind(&self, api_version: &str, name: &str) -> Result<Option<Kind>, Error> {
         self.discovery.resolve(&self.client, api_version, name).await

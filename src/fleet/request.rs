@@ -7,12 +7,15 @@ use http_body_util::Full;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
+use crate::api::object::Propagation;
 use crate::api::{Key, Kind};
 
 /// The field manager of Outfitter's own bookkeeping.
 const MANAGER: &str = "outfitter";
 const JSON: &str = "application/json";
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+pub(super) const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 /// Just inside the client's deadline, so that a slow webhook fails its object and not the whole cluster.
 const SERVER_TIMEOUT: &str = "13s";
 
@@ -24,13 +27,20 @@ pub struct Request {
     content_type: &'static str,
     accept: &'static str,
     body: Bytes,
-    force: bool,
+    query: Vec<(&'static str, String)>,
     pub(super) confidential: bool,
 }
 
 impl Request {
     pub fn get(kind: &Kind, key: &Key) -> Self {
         Self::new(Method::GET, kind.path(key), kind.is_secret())
+    }
+
+    /// One page of the metadata of what `selector` matches in `namespace`, or in all if that is empty.
+    pub fn list(kind: &Kind, namespace: &str, selector: &str, after: &str) -> Self {
+        let request =
+            Self { accept: METADATA_LIST, ..Self::new(Method::GET, kind.collection_path(namespace), kind.is_secret()) };
+        request.with("labelSelector", selector).with("limit", "100").with("continue", after)
     }
 
     pub fn discover(api_version: &str) -> Self {
@@ -43,12 +53,17 @@ impl Request {
 
     /// A forced server-side apply.
     pub fn apply(kind: &Kind, key: &Key, body: Bytes) -> Self {
-        Self { force: true, ..Self::patch(kind, key, "application/apply-patch+yaml", body) }
+        Self::patch(kind, key, "application/apply-patch+yaml", body).with("force", "true")
     }
 
     /// A JSON merge patch. A `metadata.resourceVersion` in it guards the write.
     pub fn merge(kind: &Kind, key: &Key, patch: &Value) -> Self {
         Self::patch(kind, key, "application/merge-patch+json", patch.to_string().into())
+    }
+
+    /// A JSON patch, which alone can store a null.
+    pub fn json_patch(kind: &Kind, key: &Key, operations: &Value) -> Self {
+        Self::patch(kind, key, "application/json-patch+json", operations.to_string().into())
     }
 
     /// A patch that merges lists by their keys. Only built-in kinds take one.
@@ -57,13 +72,18 @@ impl Request {
     }
 
     /// Deletes the object only if it is still the one with this `uid` and, if given, this `version`.
-    pub fn delete(kind: &Kind, key: &Key, uid: &str, version: Option<&str>) -> Self {
-        let options = json!({"preconditions": {"uid": uid, "resourceVersion": version}});
+    pub fn delete(kind: &Kind, key: &Key, uid: &str, version: Option<&str>, propagation: Propagation) -> Self {
+        let options =
+            json!({"preconditions": {"uid": uid, "resourceVersion": version}, "propagationPolicy": propagation});
         Self { body: options.to_string().into(), ..Self::new(Method::DELETE, kind.path(key), kind.is_secret()) }
     }
 
     pub fn status(self) -> Self {
         Self { path: self.path + "/status", ..self }
+    }
+
+    pub fn dry_run(self) -> Self {
+        self.with("dryRun", "All")
     }
 
     pub fn manager(self, manager: &str) -> Self {
@@ -82,7 +102,12 @@ impl Request {
 
     fn new(method: Method, path: String, confidential: bool) -> Self {
         let (manager, body) = (MANAGER.into(), Bytes::new());
-        Self { method, path, manager, content_type: JSON, accept: JSON, body, force: false, confidential }
+        Self { method, path, manager, content_type: JSON, accept: JSON, body, query: Vec::new(), confidential }
+    }
+
+    fn with(mut self, name: &'static str, value: &str) -> Self {
+        self.query.push((name, value.into()));
+        self
     }
 
     fn patch(kind: &Kind, key: &Key, content_type: &'static str, body: Bytes) -> Self {
@@ -91,12 +116,9 @@ impl Request {
 
     pub(super) fn into_http(self) -> http::Result<http::Request<Full<Bytes>>> {
         let mut uri = format!("{}?timeout={SERVER_TIMEOUT}", self.path);
-        if matches!(self.method, Method::POST | Method::PATCH) {
-            uri.push_str("&fieldManager=");
-            uri.extend(utf8_percent_encode(&self.manager, NON_ALPHANUMERIC));
-        }
-        if self.force {
-            uri.push_str("&force=true");
+        let manager = matches!(self.method, Method::POST | Method::PATCH).then_some(("fieldManager", self.manager));
+        for (name, value) in self.query.iter().chain(&manager) {
+            uri.extend(["&", name, "="].into_iter().chain(utf8_percent_encode(value, NON_ALPHANUMERIC)));
         }
         let request = http::Request::builder().method(self.method).uri(uri).header(ACCEPT, self.accept);
         request.header(CONTENT_TYPE, self.content_type).body(Full::new(self.body))

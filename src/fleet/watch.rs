@@ -18,6 +18,7 @@ use serde_json::value::RawValue;
 use tower::{BoxError, ServiceExt};
 
 use super::client::{Client, decode};
+use super::request::{METADATA, METADATA_LIST};
 use super::transport::WatchPlace;
 use super::{Error, client};
 use crate::api::{Key, Kind};
@@ -26,10 +27,6 @@ use crate::api::{Key, Kind};
 const PAGE_SIZE: u32 = 100;
 /// One event, or one page of a list.
 const MAX_MESSAGE_BYTES: usize = 256 << 20;
-const METADATA_EVENTS: HeaderValue =
-    HeaderValue::from_static("application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json");
-const METADATA_LIST: HeaderValue =
-    HeaderValue::from_static("application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json");
 
 /// How much of each object a watch carries.
 #[derive(Clone, Copy, PartialEq)]
@@ -137,7 +134,9 @@ fn streaming(client: &Client, detail: Detail) -> kube::Client {
         let mut request: client::HttpRequest = request.map(|_| Full::default());
         let follows = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
         if detail == Detail::Metadata {
-            request.headers_mut().insert(ACCEPT, if follows { METADATA_EVENTS } else { METADATA_LIST });
+            request
+                .headers_mut()
+                .insert(ACCEPT, HeaderValue::from_static(if follows { METADATA } else { METADATA_LIST }));
         }
         request.extensions_mut().insert(WatchPlace::default());
         request

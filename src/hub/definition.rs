@@ -10,6 +10,8 @@ use crate::fleet::{Error, Request};
 pub struct Definition {
     pub kind: Kind,
     pub metadata: kube::core::ObjectMeta,
+    /// Other versions are served too, with no webhook to convert them.
+    pub serves_unconverted: bool,
     schema: JSONSchemaProps,
 }
 
@@ -17,6 +19,8 @@ impl Definition {
     /// Picks the stored version, which needs no conversion webhook, or else the first that is served.
     pub fn new(crd: CustomResourceDefinition) -> Option<Self> {
         crd.status?.conditions?.iter().find(|it| it.type_ == "Established" && it.status == "True")?;
+        let converts = crd.spec.conversion.is_some_and(|conversion| conversion.strategy == "Webhook");
+        let serves_unconverted = !converts && crd.spec.versions.iter().filter(|it| it.served).count() > 1;
         let version = crd.spec.versions.into_iter().filter(|it| it.served).min_by_key(|it| !it.storage)?;
         let kind = Kind {
             api_version: format!("{}/{}", crd.spec.group, version.name),
@@ -25,7 +29,7 @@ impl Definition {
             namespaced: crd.spec.scope == "Namespaced",
         };
         let schema = version.schema.and_then(|it| it.open_api_v3_schema).unwrap_or_default();
-        Some(Self { kind, metadata: crd.metadata, schema })
+        Some(Self { kind, metadata: crd.metadata, serves_unconverted, schema })
     }
 
     /// Whether the schema has this field. The server silently drops any that it lacks.

@@ -11,6 +11,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::api::object::Propagation;
 use crate::api::{Key, Kind};
 use crate::fleet::watch::{Detail, Event, Item, watch};
 use crate::fleet::{Client, Error, Request};
@@ -112,7 +113,7 @@ impl<T: Mirrored> Mirror<T> {
 
     /// Deletes exactly this version of the object.
     pub async fn delete(&self, client: &Client, key: &Key, uid: &str, version: &str) -> Result<(), Error> {
-        client.find(Request::delete(&self.kind, key, uid, Some(version))).await?;
+        client.find(Request::delete(&self.kind, key, uid, Some(version), Propagation::Background)).await?;
         self.store.update(key, version, None, Origin::Write);
         Ok(())
     }

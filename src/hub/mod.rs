@@ -3,25 +3,28 @@
 mod definition;
 mod events;
 mod mirror;
+mod pace;
 mod queue;
 mod retry;
 mod stamp;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 pub use definition::Definition;
 pub use events::{Severity, Subject};
 pub use mirror::{Change, Mirror, Mirrored, Versioned};
-pub use queue::{Next, Priority, Queue, Turn};
+pub use pace::Pace;
+pub use queue::{Next, Priority, Queue, SLOTS, Turn};
 pub use retry::Backoff;
 pub use stamp::Stamp;
 
 use crate::api::resource_set::SourceKind;
 use crate::api::{Kind, builtin};
-use crate::fleet::Client;
+use crate::fleet::{Client, Session};
 
 pub struct Hub {
-    normal: Client,
+    /// The hub as a cluster like any other, for kinds that only users name.
+    pub session: Arc<Session>,
     urgent: Client,
     /// The only namespace that is served, or empty for all.
     namespace: String,
@@ -34,7 +37,7 @@ impl Hub {
     pub fn new(client: Client, namespace: Option<String>) -> Self {
         Self {
             urgent: client.with_own_limit(),
-            normal: client,
+            session: Arc::new(Session::new(client)),
             namespace: namespace.unwrap_or_default(),
             secrets: OnceLock::new(),
             config_maps: OnceLock::new(),
@@ -46,13 +49,18 @@ impl Hub {
     pub fn client(&self, priority: Priority) -> &Client {
         match priority {
             Priority::Urgent => &self.urgent,
-            Priority::Normal => &self.normal,
+            Priority::Normal => &self.session.client,
         }
+    }
+
+    /// Whether objects of this namespace, or cluster-scoped ones if it is empty, are ours to serve.
+    pub fn watches(&self, namespace: &str) -> bool {
+        self.namespace.is_empty() || self.namespace == namespace
     }
 
     /// Starts to follow a kind, until the mirror is dropped.
     pub fn mirror<T: Mirrored>(&self, kind: &Kind) -> Mirror<T> {
-        Mirror::start(&self.normal, kind, &self.namespace)
+        Mirror::start(&self.session.client, kind, &self.namespace)
     }
 
     /// Which Secrets or ConfigMaps exist. Each watch starts on first use and serves every controller.

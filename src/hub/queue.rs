@@ -19,8 +19,8 @@ use tracing::Instrument;
 use super::Backoff;
 use crate::telemetry::metrics;
 
-/// How many passes start at once.
-const SLOTS: usize = 64;
+/// How many passes start at once, unless the operator chooses. More connections at once to one server break.
+pub const SLOTS: usize = 64;
 /// A pass that takes longer is waiting for a slow or silent server. It goes on, and gives up its slot.
 const SLOT_LEASE: Duration = Duration::from_millis(500);
 
@@ -50,6 +50,7 @@ pub struct Turn {
 
 pub struct Queue<K> {
     name: &'static str,
+    slots: usize,
     state: Mutex<State<K>>,
     changed: Notify,
 }
@@ -73,10 +74,10 @@ struct Entry {
 }
 
 impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Queue<K> {
-    pub fn new(name: &'static str) -> Arc<Self> {
+    pub fn new(name: &'static str, slots: usize) -> Arc<Self> {
         let state =
             State { entries: HashMap::new(), ready: Default::default(), timers: BTreeMap::new(), timers_set: 0 };
-        Arc::new(Self { name, state: Mutex::new(state), changed: Notify::new() })
+        Arc::new(Self { name, slots, state: Mutex::new(state), changed: Notify::new() })
     }
 
     /// Something changed: run a pass soon, and start any back-off afresh.
@@ -97,7 +98,7 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Queue<K> {
     where
         F: Future<Output = Next> + Send + 'static,
     {
-        let (slots, mut running) = (Arc::new(Semaphore::new(SLOTS)), JoinSet::new());
+        let (slots, mut running) = (Arc::new(Semaphore::new(self.slots)), JoinSet::new());
         // The slot comes first, so that the key is chosen as late as possible.
         let admit = || async { Some((Arc::clone(&slots).acquire_owned().await.ok()?, self.next(stop).await)) };
         while let Some((slot, (key, turn))) = stop.run_until_cancelled(admit()).await.flatten() {
@@ -245,7 +246,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn wake_ups_during_a_pass_become_one_more_pass() {
-        let queue = Queue::new("test");
+        let queue = Queue::new("test", SLOTS);
         let script = async {
             for _ in 0..5 {
                 queue.wake(1, Normal);
@@ -259,7 +260,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn urgent_keys_go_first_and_promoted_ones_once() {
-        let queue = Queue::new("test");
+        let queue = Queue::new("test", SLOTS);
         for (key, rank) in [(1, Normal), (2, Normal), (3, Urgent), (2, Urgent)] {
             queue.wake(key, rank);
         }
@@ -268,14 +269,14 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn stalled_passes_give_up_their_slots() {
-        let queue = Queue::new("test");
+        let queue = Queue::new("test", SLOTS);
         (0..=64).for_each(|key| queue.wake(key, Normal));
         assert_eq!(starts(&queue, 60_000, Next::Done, pause(1000)).await[63..], [(63, 0), (64, 500)]);
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_busy_key_is_not_starved() {
-        let queue = Queue::new("test");
+        let queue = Queue::new("test", SLOTS);
         let script = async {
             for _ in 0..8 {
                 queue.wake_within(1, Duration::from_millis(100));
@@ -287,7 +288,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_change_starts_the_back_off_afresh() {
-        let queue = Queue::new("test");
+        let queue = Queue::new("test", SLOTS);
         let script = async {
             for milliseconds in [3_600_000, 1100] {
                 queue.wake(1, Normal);

@@ -10,6 +10,8 @@ pub enum Backoff {
     Refused,
     /// A server does not answer. It needs its addons the moment that it does, however long it took.
     Unreachable,
+    /// An Object has failed. Its users expect the minute that provider-kubernetes waits at most.
+    Object,
 }
 
 impl Backoff {
@@ -18,6 +20,7 @@ impl Backoff {
         let cap = Duration::from_secs(match self {
             // With the 15 s that a try can take, tries start at most 30 s apart.
             Self::Unreachable => 15,
+            Self::Object => 60,
             Self::Refused if failing_for < EAGER_FOR => 25,
             Self::Refused => 300,
         });

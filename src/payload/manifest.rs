@@ -109,6 +109,19 @@ impl Manifest {
         })
     }
 
+    /// Like [`Self::new`], where an object without a name takes this one.
+    pub fn named(mut object: Value, name: &str, confidential: bool) -> Result<Self, String> {
+        let has_place = object.is_object() && (object["metadata"].is_object() || object["metadata"].is_null());
+        if has_place && (object["metadata"]["name"].is_null() || object["metadata"]["name"] == "") {
+            object["metadata"]["name"] = name.into();
+        }
+        Self::new(object, confidential)
+    }
+
+    pub fn object(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+
     /// Where the object lives if its kind is namespaced.
     pub fn key(&self) -> Key {
         let Key { namespace, name } = &self.identity.key;
@@ -116,7 +129,7 @@ impl Manifest {
     }
 
     pub fn body_without_replicas(&self) -> Bytes {
-        let mut object: Value = serde_json::from_slice(&self.body).unwrap_or_default();
+        let mut object = self.object();
         remove(&mut object, "/spec", "replicas");
         object.to_string().into()
     }

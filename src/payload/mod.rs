@@ -5,6 +5,7 @@ pub mod digest;
 mod documents;
 mod limits;
 mod manifest;
+pub mod query;
 mod scalar;
 mod source;
 mod wave;

@@ -18,6 +18,7 @@ static FLEET: LazyLock<[Plane; 3]> = LazyLock::new(|| {
     planes
 });
 
+#[derive(Clone, Copy)]
 pub struct Case {
     pub hub: &'static Plane,
     pub east: &'static Plane,
@@ -35,6 +36,15 @@ impl Case {
         }
         let [hub, east, west] = &*FLEET;
         Self { hub, east, west, ns }
+    }
+
+    /// A case whose hub has just these CRDs and no other test.
+    pub fn with_own_hub(crds: &[Value]) -> Self {
+        let shared = Self::new();
+        let [hub] = shared.hub.lab.planes([&format!("hub-{}", shared.ns)]);
+        hub.install(crds);
+        hub.create(&namespace(shared.ns));
+        Self { hub: Box::leak(Box::new(hub)), ..shared }
     }
 
     /// A case with a running daemon and the Cluster `east`.

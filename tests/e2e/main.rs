@@ -6,14 +6,9 @@
 #[path = "../lab/mod.rs"]
 pub mod lab;
 
-mod admission;
-mod bindings;
 mod case;
-mod cluster_api;
 mod command_line;
 mod connections;
-mod delivery;
-mod fields;
-mod payloads;
+mod objects;
 mod process;
-mod status;
+mod resource_sets;

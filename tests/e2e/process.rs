@@ -68,14 +68,11 @@ fn a_daemon_without_its_hub_is_alive_but_not_ready_and_says_why() {
 
 #[test]
 fn crds_are_followed_as_they_come_and_go() {
-    let shared = Case::new();
-    let [hub] = shared.hub.lab.planes(["bare"]);
-    let case = Case { hub: Box::leak(Box::new(hub)), ..shared };
+    let case = Case::with_own_hub(&[]);
     let Case { hub, east, ns, .. } = case;
     let mut daemon = Daemon::start(hub, ns, &[]);
     assert!(daemon.log().contains("their CRDs are not installed"));
 
-    hub.create(&namespace(ns));
     hub.install(&Plane::crds(&["resource-sets"]));
     let set = case.publish("base", ONCE, &[&case.item("item", "1")]);
     assert!(case.reason(&set, "ClusterMatchFailed").contains("outfitter crds clusters"));

@@ -37,7 +37,7 @@ impl Daemon {
         daemon
     }
 
-    /// The lab's directory comes first on its `PATH`, for credential plugins.
+    /// The lab's directory comes first on its `PATH`, for credential plugins, and `LAB_KUBECONFIG` has its kubeconfig.
     pub fn spawn(lab: &Arc<Lab>, kubeconfig: &Value, flags: &[&str]) -> Self {
         let (metrics_port, health_port) = (free_port(), free_port());
         let name = format!("outfitter-{metrics_port}");
@@ -46,6 +46,7 @@ impl Daemon {
         command.arg(format!("--metrics-bind-address=127.0.0.1:{metrics_port}"));
         command.arg(format!("--health-probe-bind-address=127.0.0.1:{health_port}")).args(flags);
         command.env("PATH", format!("{}:{}", lab.dir.display(), std::env::var("PATH").unwrap()));
+        command.env("LAB_KUBECONFIG", kubeconfig.to_string());
         command.env_remove("HTTPS_PROXY").env_remove("https_proxy").env_remove("NO_PROXY").env_remove("no_proxy");
         Self { metrics_port, health_port, process: lab.spawn(&name, &mut command), name, lab: Arc::clone(lab) }
     }
@@ -73,9 +74,10 @@ impl Daemon {
     }
 
     /// The most memory that it has had resident. Only Linux says.
-    pub fn peak_mib(&self) -> Option<u64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).ok()?;
-        Some(status.split("VmHWM:").nth(1)?.split_whitespace().next()?.parse::<u64>().ok()? / 1024)
+    pub fn peak_memory(&self) -> String {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap_or_default();
+        let kib = status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next()?.parse::<u64>().ok());
+        kib.map_or("unknown".into(), |kib| format!("{} MiB", kib / 1024))
     }
 
     /// Sends SIGTERM and waits.

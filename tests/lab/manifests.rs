@@ -121,3 +121,19 @@ pub fn labels(labels: Value) -> Value {
 pub fn annotation(key: &str, value: Option<&str>) -> Value {
     json!({"metadata": {"annotations": {key: value}}})
 }
+
+pub const CLUSTER_SCOPED: &str = "kubernetes.crossplane.io/v1alpha1";
+pub const NAMESPACED: &str = "kubernetes.m.crossplane.io/v1alpha1";
+
+/// A cluster-scoped ProviderConfig whose kubeconfig is in the Secret that [`kubeconfig_secret`] builds.
+pub fn provider_config(name: &str, namespace: &str, cluster: &str) -> Value {
+    let secret = json!({"namespace": namespace, "name": format!("{cluster}-kubeconfig"), "key": "value"});
+    object(CLUSTER_SCOPED, "ProviderConfig", "", name)
+        .with(json!({"spec": {"credentials": {"source": "Secret", "secretRef": secret}}}))
+}
+
+/// A cluster-scoped Object.
+pub fn managed(name: &str, config: &str, manifest: &Value) -> Value {
+    let spec = json!({"providerConfigRef": {"name": config}, "forProvider": {"manifest": manifest}});
+    object("kubernetes.crossplane.io/v1alpha2", "Object", "", name).with(json!({"spec": spec}))
+}

@@ -13,8 +13,10 @@ use super::intent::Intent;
 use super::plan::{Attempt, Plan, Progress};
 use super::record::{Reach, Scene};
 use crate::api::binding_state::State;
+use crate::api::cluster::KUBECONFIG_KEY;
 use crate::api::{Key, Target, condition};
 use crate::apply::{self, ChangeSet};
+use crate::controllers::clusters;
 use crate::fleet::{Client, Contact, Error, Remote, Request};
 use crate::hub::{Backoff, Next, Turn, Versioned};
 
@@ -72,9 +74,9 @@ impl Pass<'_> {
         let (name, cluster, now) = (&self.key.name, cluster.as_deref(), condition::now());
         let mut scene = Scene { serving, name, cluster, intents, server: None, reach: Reach::NotTried, now };
         let mut stored = bindings.versioned(self.key);
-        let wanted = scene.wanted();
+        let (wanted, target) = (scene.wanted(), Target::Cluster(self.key.clone()));
         if wanted.is_empty() {
-            shared.fleet.forget(&Target::Cluster(self.key.clone()));
+            shared.fleet.forget(&target);
             if self.controller.served_cluster(self.key).is_none_or(|cluster| !cluster.paused) {
                 self.memory = Memory::default();
             }
@@ -83,7 +85,8 @@ impl Pass<'_> {
         }
         self.controller.departed.remove(self.key);
 
-        let access = shared.access(self.key, self.turn.priority).await?;
+        let access =
+            shared.access(&target, &clusters::kubeconfig_of(self.key), KUBECONFIG_KEY, self.turn.priority).await?;
         scene.server = access.as_ref().ok().map(|remote| remote.server().to_owned());
         let binding = scene.prepare(content(stored.as_ref()));
         let (mut attempts, mut changes) = (Vec::new(), ChangeSet::default());

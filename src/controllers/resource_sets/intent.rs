@@ -8,11 +8,9 @@ use super::set::{Role, Set};
 use crate::api::Kind;
 use crate::api::resource_set::{KIND, SourceRef, Strategy};
 use crate::api::selector::{Labels, Selector};
+use crate::apply;
 use crate::controllers::sources::{Source, Unavailable};
-use crate::payload::{self, Keep, Share, digest};
-
-/// The API server's limit for the name of a field manager.
-const MAX_MANAGER_BYTES: usize = 128;
+use crate::payload::{self, Keep, Share};
 
 #[derive(Debug, PartialEq)]
 pub struct Intent {
@@ -60,7 +58,8 @@ impl Intent {
         let name = set.metadata.name.clone().unwrap_or_default();
         let selector = &set.spec.cluster_selector;
         Self {
-            manager: manager(&name),
+            // Each set writes under its own name, so that two sets never erase each other's fields.
+            manager: apply::manager(&format!("outfitter/{KIND}"), &name),
             owner: OwnerReference {
                 api_version: kind.api_version.clone(),
                 kind: KIND.into(),
@@ -114,28 +113,5 @@ impl Part {
             Err(unavailable) => unavailable.to_string(),
         };
         Some(format!("{}: {cause}", self.reference))
-    }
-}
-
-/// Each set writes under its own name, so that two sets never erase each other's fields.
-fn manager(set: &str) -> String {
-    let full = format!("outfitter/{KIND}/{set}");
-    if full.len() <= MAX_MANAGER_BYTES {
-        return full;
-    }
-    let hash = digest::of::<16>([set]);
-    format!("{}-{hash}", &full[..full.floor_char_boundary(MAX_MANAGER_BYTES - hash.len() - 1)])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn long_names_keep_distinct_managers_within_the_limit() {
-        assert_eq!(manager("cni"), "outfitter/ClusterResourceSet/cni");
-        assert!(manager(&"a".repeat(99)).ends_with("aaa"));
-        let [one, other] = ["1", "2"].map(|end| manager(&format!("{}{end}", "a".repeat(200))));
-        assert!(one != other && one.len() == 128 && other.len() == 128);
     }
 }

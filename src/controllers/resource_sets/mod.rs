@@ -39,7 +39,7 @@ use super::clusters::Cluster;
 use super::{Lifecycle, Shared};
 use crate::api::resource_set::SourceKind;
 use crate::api::{Key, Target};
-use crate::hub::{Mirror, Next, Priority, Queue};
+use crate::hub::{Mirror, Next, Priority, Queue, SLOTS};
 
 struct Controller {
     shared: Arc<Shared>,
@@ -70,9 +70,9 @@ pub async fn run(shared: Arc<Shared>, serving: Serving, lifecycle: Lifecycle) {
         memories: DashMap::new(),
         departed: DashSet::new(),
         unbound: DashSet::new(),
-        set_queue: Queue::new("resource_sets"),
-        cluster_queue: Queue::new("clusters"),
-        status_queue: Queue::new("resource_set_statuses"),
+        set_queue: Queue::new("resource_sets", SLOTS),
+        cluster_queue: Queue::new("clusters", SLOTS),
+        status_queue: Queue::new("resource_set_statuses", SLOTS),
         shared,
         serving,
         lifecycle,
@@ -83,9 +83,9 @@ pub async fn run(shared: Arc<Shared>, serving: Serving, lifecycle: Lifecycle) {
     tokio::join!(
         stop.run_until_cancelled(routes::follow(&controller, changes)),
         controller.set_queue.run(stop, |key, _| set_pass::run(Arc::clone(&controller), key)),
-        controller.cluster_queue.run(stop, |Target::Cluster(key), turn| cluster_pass::run(
+        controller.cluster_queue.run(stop, |target, turn| cluster_pass::run(
             Arc::clone(&controller),
-            key,
+            target.key().clone(),
             turn
         )),
         controller.status_queue.run(stop, |key, _| status_pass::run(Arc::clone(&controller), key)),

@@ -38,12 +38,8 @@ fn hub_of_release<const N: usize>(
     standard_conditions: bool,
     paused: [Option<&str>; N],
 ) -> (Case, [Value; N]) {
-    let shared = Case::new();
-    let [hub] = shared.hub.lab.planes([&format!("hub-{}", shared.ns)]);
-    hub.install(&crds_of_release(version, standard_conditions));
-    let case = Case { hub: Box::leak(Box::new(hub)), ..shared };
+    let case = Case::with_own_hub(&crds_of_release(version, standard_conditions));
     let Case { hub, east, ns, .. } = case;
-    hub.create(&namespace(ns));
     hub.create(&kubeconfig_secret(ns, "east", &east.kubeconfig(ns)));
     hub.create(&cluster(ns, "east").with(json!({"apiVersion": format!("cluster.x-k8s.io/{version}")})));
     let sets = paused.map(|value| {

@@ -130,7 +130,7 @@ fn the_sample_is_delivered() {
     let (case, _daemon) = Case::running();
     let Case { hub, east, ns, .. } = case;
     hub.patch(&cluster(ns, "east"), &labels(json!({"greeter": "enabled"})));
-    hub.kubectl(&["apply", "-n", ns, "-f", "-"], include_str!("../../config/samples/resource-set.yaml"));
+    hub.kubectl(&["apply", "-n", ns, "-f", "-"], include_str!("../../../config/samples/resource-set.yaml"));
     case.reason(&resource_set(ns, "node-greeter", "", &[]), "Applied");
     assert!(east.has(&workload("DaemonSet", "greeter-system", "node-greeter")));
 }

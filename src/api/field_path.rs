@@ -1,0 +1,141 @@
+//! Crossplane's field paths: `a.b`, `a[0].b`, `metadata.annotations[x.io/y]`.
+
+use std::str::FromStr;
+
+use serde_json::{Map, Value};
+
+/// Writing pads a list up to its index.
+const MAX_INDEX: usize = 1024;
+const MAX_SEGMENTS: usize = 64;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FieldPath(Vec<Segment>);
+
+#[derive(Clone, Debug, PartialEq)]
+enum Segment {
+    Key(String),
+    Index(usize),
+}
+
+impl Segment {
+    fn key(text: &str) -> Self {
+        Self::Key(text.trim_matches(['\'', '"']).into())
+    }
+}
+
+impl FromStr for FieldPath {
+    type Err = String;
+
+    fn from_str(path: &str) -> Result<Self, String> {
+        let invalid = |problem: &str| format!("field path {path:?} {problem}");
+        let (mut segments, mut rest) = (Vec::new(), path);
+        while !rest.is_empty() || segments.is_empty() {
+            if let Some(inside) = rest.strip_prefix('[') {
+                let (text, after) = inside.split_once(']').ok_or_else(|| invalid("has an unclosed bracket"))?;
+                if text.is_empty() || text.contains('[') {
+                    return Err(invalid("has empty or nested brackets"));
+                }
+                let index = text.parse::<u32>().ok().filter(|_| !text.starts_with('+'));
+                segments.push(index.map_or_else(|| Segment::key(text), |index| Segment::Index(index as usize)));
+                rest = after;
+            } else {
+                let field = if segments.is_empty() { rest } else { rest.strip_prefix('.').unwrap_or(rest) };
+                let (text, after) = field.split_at(field.find(['.', '[', ']']).unwrap_or(field.len()));
+                match after.bytes().next() {
+                    Some(b']') => return Err(invalid("has a stray bracket")),
+                    _ if text.is_empty() => return Err(invalid("has an empty field name")),
+                    _ => segments.push(Segment::key(text)),
+                }
+                rest = after;
+            }
+            if segments.len() > MAX_SEGMENTS {
+                return Err(format!("a field path is past the limit of {MAX_SEGMENTS} levels"));
+            }
+        }
+        Ok(Self(segments))
+    }
+}
+
+impl FieldPath {
+    pub fn get<'v>(&self, root: &'v Value) -> Option<&'v Value> {
+        self.0.iter().try_fold(root, |value, segment| match segment {
+            Segment::Key(key) => value.get(key),
+            Segment::Index(index) => value.get(index),
+        })
+    }
+
+    /// Creates the maps and lists on the way.
+    pub fn set(&self, root: &mut Value, new: Value) -> Result<(), String> {
+        let mut place = root;
+        for segment in &self.0 {
+            if place.is_null() {
+                *place = if matches!(segment, Segment::Key(_)) { Map::new().into() } else { Value::Array(Vec::new()) };
+            }
+            place = match (segment, place) {
+                (Segment::Key(key), Value::Object(fields)) => fields.entry(key).or_insert(Value::Null),
+                (Segment::Key(key), _) => return Err(format!("there is no map to put {key:?} in")),
+                (Segment::Index(index), _) if *index > MAX_INDEX => {
+                    return Err(format!("index {index} is past the limit of {MAX_INDEX}"));
+                }
+                (Segment::Index(index), Value::Array(items)) => {
+                    items.resize(items.len().max(index + 1), Value::Null);
+                    &mut items[*index]
+                }
+                (Segment::Index(index), _) => return Err(format!("there is no list to put [{index}] in")),
+            };
+        }
+        *place = new;
+        Ok(())
+    }
+
+    /// Whether one of the two paths leads into the other.
+    pub fn overlaps(&self, keys: &[&str]) -> bool {
+        self.0.iter().zip(keys).all(|(segment, key)| matches!(segment, Segment::Key(ours) if ours == key))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn written(path: &str) -> Result<Value, String> {
+        let (path, mut root) = (path.parse::<FieldPath>()?, json!({"text": ""}));
+        path.set(&mut root, 7.into())?;
+        assert_eq!(path.get(&root), Some(&json!(7)));
+        Ok(root["a"].take())
+    }
+
+    #[test]
+    fn writing_creates_what_is_missing() {
+        for (path, expected) in [
+            ("a.b", json!({"b": 7})),
+            ("a[1].b", json!([null, {"b": 7}])),
+            ("a[0][0]", json!([[7]])),
+            ("a[x.io/y]", json!({"x.io/y": 7})),
+            ("['a'].\"b\"", json!({"b": 7})),
+            ("a.0", json!({"0": 7})),
+            ("a[*][-1][4294967296]", json!({"*": {"-1": {"4294967296": 7}}})),
+        ] {
+            assert_eq!(written(path), Ok(expected), "{path}");
+        }
+    }
+
+    #[test]
+    fn a_bad_path_says_what_is_wrong_with_it() {
+        for (paths, problem) in [
+            (&["", ".a", "a.", "a..b", "a.[0]"][..], "empty field name"),
+            (&["a[]", "a[b[c]]"], "empty or nested"),
+            (&["a[0"], "unclosed"),
+            (&["a]", "a[0]]"], "stray"),
+            (&["a[1025]"], "limit of 1024"),
+            (&["text.a", "text[0]"], "there is no"),
+            (&[&"a.".repeat(100_000)], "limit of 64"),
+        ] {
+            for path in paths {
+                assert!(written(path).unwrap_err().contains(problem), "{path}");
+            }
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! Deleting one object.
+
+use crate::api::object::Propagation;
+use crate::api::{Key, Kind};
+use crate::fleet::{Client, Error, Request};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Deletion {
+    /// It was not there.
+    Absent,
+    /// It was asked to go, and may be gone already.
+    Requested,
+    /// It has been asked before, and finalizers hold it.
+    Held,
+}
+
+/// The UID that was read is a precondition, so an object that takes its place meanwhile is spared.
+pub async fn delete(client: &Client, kind: &Kind, key: &Key, propagation: Propagation) -> Result<Deletion, Error> {
+    let Some(reply) = client.find(Request::get(kind, key).metadata_only()).await? else { return Ok(Deletion::Absent) };
+    let live = reply.metadata()?;
+    if live.deletion_timestamp.is_some() {
+        return Ok(Deletion::Held);
+    }
+    client.find(Request::delete(kind, key, &live.uid.unwrap_or_default(), None, propagation)).await?;
+    Ok(Deletion::Requested)
+}

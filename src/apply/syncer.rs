@@ -1,0 +1,151 @@
+//! Keeping one object in step with a manifest, by server-side apply or by patching.
+//!
+//! Both syncers reduce an object to a *state*: a digest of the part that the manifest answers for. The desired
+//! state is that of a dry run's result, which takes in the server's defaults.
+
+use serde_json::{Value, json};
+
+use super::object::Object;
+use super::{Method, Write, managed_fields, shape};
+use crate::api::Kind;
+use crate::fleet::{Client, Error, Request};
+use crate::payload::{Manifest, digest};
+
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+pub enum Syncer {
+    /// What these managers wrote by patching is taken over at the next sync.
+    ServerSide { legacy_managers: Vec<String> },
+    /// Merge patches under this manager, with the manifest in kubectl's last-applied annotation.
+    Patching { manager: String },
+}
+
+/// One object to keep in step.
+pub struct Subject<'a> {
+    pub client: &'a Client,
+    pub kind: &'a Kind,
+    pub manifest: &'a Manifest,
+    /// The manifest as its author wrote it.
+    pub written: &'a Value,
+    /// The field manager for server-side apply.
+    pub manager: &'a str,
+    pub may_create: bool,
+}
+
+/// What is known of a subject's last manifest. It saves the dry run for as long as that stays the same.
+#[derive(Clone, Default)]
+pub struct Memo {
+    /// A digest of the manifest and of the object's UID.
+    input: String,
+    desired: Option<String>,
+    /// A digest of the last-applied annotation that goes with it.
+    annotation: String,
+}
+
+impl Syncer {
+    /// The state of a live object; `None` if it has to be synced whatever it holds.
+    pub fn observed(&self, subject: &Subject<'_>, live: &Value) -> Option<String> {
+        let state = match self {
+            Self::ServerSide { legacy_managers } => {
+                let metadata = managed_fields::metadata(live);
+                let is_due = |legacy: &String| managed_fields::take_over(&metadata, legacy, subject.manager).is_some();
+                (!legacy_managers.iter().any(is_due))
+                    .then(|| managed_fields::extract(live, &metadata, subject.manager))?
+            }
+            Self::Patching { .. } => {
+                let last = last_applied(live, subject.manifest)?;
+                json!([shape::project(live, &subject.manifest.object()), last])
+            }
+        };
+        Some(digest::of::<32>([state.to_string()]))
+    }
+
+    /// The state that a sync would bring about.
+    pub async fn desired(&self, subject: &Subject<'_>, live: &Value, memo: &mut Memo) -> Result<Option<String>, Error> {
+        if memo.input == input(subject, live) {
+            return Ok(memo.desired.clone());
+        }
+        let result = subject.send(self.request(subject, Some(live), memo).dry_run()).await?;
+        let desired = self.observed(subject, &result);
+        // The annotation that is known to be ours stays known until it has been replaced.
+        *memo = Memo { input: input(subject, live), desired: desired.clone(), annotation: memo.annotation.clone() };
+        Ok(desired)
+    }
+
+    pub async fn is_in_step(&self, subject: &Subject<'_>, live: &Value, memo: &mut Memo) -> Result<bool, Error> {
+        let Some(observed) = self.observed(subject, live) else { return Ok(false) };
+        let in_step = self.desired(subject, live, memo).await? == Some(observed);
+        if in_step {
+            memo.annotation = annotation_digest(live);
+        }
+        Ok(in_step)
+    }
+
+    /// Creates or updates the object, and returns it.
+    pub async fn sync(&self, subject: &Subject<'_>, live: Option<&Value>, memo: &mut Memo) -> Result<Value, Error> {
+        if let (Self::ServerSide { legacy_managers }, Some(live)) = (self, live) {
+            let write = Write { manifest: subject.manifest, manager: subject.manager, method: Method::Apply(None) };
+            let object = Object { client: subject.client, kind: subject.kind, write: &write };
+            for legacy in legacy_managers {
+                object.take_over(managed_fields::metadata(live), legacy).await?;
+            }
+        }
+        let result = subject.send(self.request(subject, live, memo)).await?;
+        let desired = self.observed(subject, &result);
+        *memo = Memo { input: input(subject, &result), desired, annotation: annotation_digest(&result) };
+        Ok(result)
+    }
+
+    fn request(&self, subject: &Subject<'_>, live: Option<&Value>, memo: &Memo) -> Request {
+        let Subject { kind, manifest, .. } = subject;
+        let mut object = manifest.object();
+        match (self, live) {
+            (Self::ServerSide { .. }, _) => {
+                // With a UID, an apply fails if the object has gone since it was read, and does not create it.
+                if let Some(live) = live.filter(|_| !subject.may_create) {
+                    object["metadata"]["uid"] = live["metadata"]["uid"].clone();
+                }
+                Request::apply(kind, &manifest.key(), object.to_string().into()).manager(subject.manager)
+            }
+            (Self::Patching { manager }, None) => {
+                Request::create(kind, &manifest.key().namespace, annotated(object, subject).to_string())
+                    .manager(manager)
+            }
+            (Self::Patching { manager }, Some(live)) => {
+                // Anyone may have written the annotation, and what they applied is not ours to remove.
+                if let Some(last) = last_applied(live, manifest).filter(|_| annotation_digest(live) == memo.annotation)
+                {
+                    shape::null_dropped(&mut object, &last);
+                }
+                Request::merge(kind, &manifest.key(), &annotated(object, subject)).manager(manager)
+            }
+        }
+    }
+}
+
+impl Subject<'_> {
+    async fn send(&self, request: Request) -> Result<Value, Error> {
+        self.client.send(request.confidential(self.manifest.confidential)).await?.decode()
+    }
+}
+
+fn input(subject: &Subject<'_>, live: &Value) -> String {
+    digest::of::<32>([&subject.manifest.body, live["metadata"]["uid"].as_str().unwrap_or_default().as_bytes()])
+}
+
+fn annotated(mut object: Value, subject: &Subject<'_>) -> Value {
+    let mut annotations = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+    annotations.insert(LAST_APPLIED.into(), subject.written.to_string().into());
+    object["metadata"]["annotations"] = annotations.into();
+    object
+}
+
+fn annotation_digest(live: &Value) -> String {
+    digest::of::<16>(live["metadata"]["annotations"][LAST_APPLIED].as_str())
+}
+
+/// The annotation's manifest, named and tidied as the present one is.
+fn last_applied(live: &Value, manifest: &Manifest) -> Option<Value> {
+    let written = serde_json::from_str(live["metadata"]["annotations"][LAST_APPLIED].as_str()?).ok()?;
+    Manifest::named(written, &manifest.identity.key.name, true).ok().map(|last| last.object())
+}

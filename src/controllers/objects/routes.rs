@@ -1,0 +1,107 @@
+//! Which change on the hub wakes which pass.
+
+use std::time::Duration;
+
+use futures::future::{JoinAll, join_all};
+use futures::{FutureExt, future::BoxFuture};
+use kube::core::ObjectMeta;
+
+use super::Controller;
+use super::collection::Collection;
+use super::config::Config;
+use super::object::{Object, is_edited};
+use crate::api::collection::MEMBER_LABEL;
+use crate::api::resource_set::SourceKind;
+use crate::api::{Key, Kind, Target};
+use crate::hub::{Change, Mirror, Mirrored, Priority};
+
+/// Lets a burst of new Objects go into one write of their config's `status.users`.
+const COUNT_DELAY: Duration = Duration::from_millis(500);
+
+/// Routes what the mirrors hold now, so the indexes are whole before any pass. The future routes what follows.
+pub fn start(controller: &Controller) -> JoinAll<BoxFuture<'_, ()>> {
+    let mut routes = Vec::new();
+    for mirror in controller.objects.both() {
+        routes.push(route(mirror, move |change| object_changed(controller, &mirror.kind, change)));
+    }
+    for mirror in controller.collections.both() {
+        routes.push(route(mirror, |change| collection_changed(controller, change)));
+    }
+    for mirror in controller.provider_configs.both() {
+        routes.push(route(mirror, |change| config_changed(controller, Target::ProviderConfig, change)));
+    }
+    routes.push(route(&controller.cluster_configs, |change| {
+        config_changed(controller, Target::ClusterProviderConfig, change);
+    }));
+    for kind in SourceKind::ALL {
+        routes.push(route(controller.shared.hub.stamps(kind), move |change| {
+            source_changed(controller, kind, &change.key);
+        }));
+    }
+    join_all(routes)
+}
+
+fn route<'a, T: Mirrored>(mirror: &Mirror<T>, handle: impl Fn(Change<T>) + Send + 'a) -> BoxFuture<'a, ()> {
+    let mut changes = mirror.subscribe();
+    for key in mirror.keys() {
+        handle(Change { new: mirror.get(&key), key, old: None, ours: false });
+    }
+    async move {
+        while let Some(change) = changes.recv().await {
+            handle(change);
+        }
+    }
+    .boxed()
+}
+
+/// Whether someone else has created, deleted or edited the object, its status aside.
+fn asks_for_a_pass<T>(change: &Change<T>, metadata: impl Fn(&T) -> &ObjectMeta) -> bool {
+    let both = change.old.as_deref().zip(change.new.as_deref());
+    both.is_none_or(|(old, new)| is_edited(metadata(old), metadata(new)))
+}
+
+fn object_changed(controller: &Controller, kind: &Kind, change: Change<Object>) {
+    let config = change.new.as_ref().and_then(|object| object.spec.provider_config_ref.target(&change.key).ok());
+    for config in controller.users.objects.put(&change.key, config) {
+        controller.config_queue.wake_within(config, COUNT_DELAY);
+    }
+    controller.watches.notify(kind, &change.key);
+    let labels = change.old.as_ref().filter(|_| change.new.is_none()).and_then(|gone| gone.metadata.labels.as_ref());
+    if let Some(collection) = labels.and_then(|labels| labels.get(MEMBER_LABEL)) {
+        controller.collection_queue.wake_within(change.key.sibling(collection), COUNT_DELAY);
+    }
+    if asks_for_a_pass(&change, |object| &object.metadata) {
+        let is_first = change.new.is_some_and(|object| object.conditions.is_empty());
+        controller.object_queue.wake(change.key, if is_first { Priority::Urgent } else { Priority::Normal });
+    }
+}
+
+fn collection_changed(controller: &Controller, change: Change<Collection>) {
+    let config = change.new.as_ref().and_then(|it| it.spec.provider_config_ref.target(&change.key).ok());
+    controller.users.collections.put(&change.key, config);
+    if asks_for_a_pass(&change, |collection| &collection.metadata) {
+        controller.collection_queue.wake(change.key, Priority::Normal);
+    }
+}
+
+fn config_changed(controller: &Controller, target: fn(Key) -> Target, change: Change<Config>) {
+    let Change { key, old, new, ours } = change;
+    let target = target(key);
+    controller.users.configs.put(&target, new.as_ref().and_then(|config| config.secret()));
+    let identity = |config: &Config| {
+        (config.metadata.uid.clone(), config.metadata.generation, controller.serves(target.key(), &config.metadata))
+    };
+    if old.as_deref().map(identity) != new.as_deref().map(identity) {
+        controller.probe_queue.wake(target.clone(), Priority::Urgent);
+    }
+    if !ours {
+        controller.config_queue.wake(target, Priority::Normal);
+    }
+}
+
+fn source_changed(controller: &Controller, kind: SourceKind, key: &Key) {
+    controller.watches.notify(kind.served(), key);
+    for config in controller.users.configs.of(key).into_iter().filter(|_| kind == SourceKind::Secret) {
+        controller.probe_queue.wake(config, Priority::Urgent);
+    }
+}

@@ -1,0 +1,204 @@
+//! Users' CEL expressions, evaluated within a budget.
+//!
+//! The interpreter has no cost limit, so the expression is given one before it runs: every loop step, and every
+//! value that can make a larger one, passes through a function that counts.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use cel::common::ast::{CallExpr, EntryExpr, Expr};
+use cel::{Context, ExecutionError, IdedExpr, Program};
+use serde_json::Value;
+
+use crate::telemetry::redact;
+
+const MAX_QUERY_BYTES: usize = 4096;
+/// Loop steps, plus the nodes that are built or looped over; text counts one for every 64 bytes.
+const MAX_COST: usize = 200_000;
+/// For work that the count does not see, such as comparing large values.
+const DEADLINE: Duration = Duration::from_secs(2);
+/// The parser's frames are large, and it allows 96 levels.
+const STACK_BYTES: usize = 64 << 20;
+/// No query can spell this name.
+const METER: &str = "@meter";
+
+/// Whether `query` is true of `object`. It blocks. No error quotes the object.
+pub fn holds(query: &str, object: &Value) -> Result<bool, String> {
+    if query.len() > MAX_QUERY_BYTES {
+        return Err(format!("the CEL query is past the limit of {MAX_QUERY_BYTES} bytes"));
+    }
+    std::thread::scope(|scope| {
+        let thread =
+            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || evaluate(query, object));
+        let thread = thread.map_err(|error| format!("the CEL query cannot be started: {error}"))?;
+        thread.join().unwrap_or_else(|_| Err("the CEL interpreter failed on this query".into()))
+    })
+}
+
+fn evaluate(query: &str, object: &Value) -> Result<bool, String> {
+    let program = Program::compile(query).map_err(|errors| {
+        let first = errors.errors.first().map(|error| format!("at {}:{}: {}", error.pos.0, error.pos.1, error.msg));
+        redact::bounded(format!("the CEL query is not valid {}", first.unwrap_or_default()), 256)
+    })?;
+    let mut expression = program.expression().clone();
+    instrument(&mut expression);
+
+    let (spent, began) = (Arc::new(AtomicUsize::new(0)), Instant::now());
+    let counter = Arc::clone(&spent);
+    let meter = move |value: cel::Value| {
+        let cost = if began.elapsed() > DEADLINE { MAX_COST } else { cost(&value) };
+        if counter.fetch_add(cost, Ordering::Relaxed) + cost > MAX_COST {
+            return Err(ExecutionError::InternalError(String::new()));
+        }
+        Ok(value)
+    };
+    let mut context = Context::default();
+    context.add_function(METER, meter).map_err(|error| error.to_string())?;
+    context.add_variable_from_value("object", to_cel(object));
+    match context.resolve(&expression) {
+        // `||` and `exists` swallow errors, that of the meter too.
+        _ if spent.load(Ordering::Relaxed) > MAX_COST => {
+            Err(format!("the CEL query is too costly: the limit is {MAX_COST} steps and {DEADLINE:?}"))
+        }
+        Ok(cel::Value::Bool(result)) => Ok(result),
+        Ok(other) => Err(format!("the CEL query must yield a bool, not a value of type {}", other.type_of())),
+        Err(error) => Err(format!("the CEL query fails: {}", describe(&error, query))),
+    }
+}
+
+fn describe(error: &ExecutionError, query: &str) -> String {
+    match error {
+        ExecutionError::NoSuchKey(key) if query.contains(key.as_str()) => format!("no such key: {key}"),
+        ExecutionError::NoSuchKey(_) => "no such key".into(),
+        ExecutionError::UndeclaredReference(name) => {
+            format!("undeclared reference to {name}; the only variable is object")
+        }
+        ExecutionError::NoSuchOverload(overload) => overload.to_string(),
+        ExecutionError::FunctionError { function, .. } => format!("{function} refuses its arguments"),
+        ExecutionError::IndexOutOfBounds(_) => "an index is out of bounds".into(),
+        ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => "division by zero".into(),
+        ExecutionError::Overflow(..) => "a number overflows".into(),
+        _ => "a value has the wrong type".into(),
+    }
+}
+
+fn instrument(node: &mut IdedExpr) {
+    match &mut node.expr {
+        Expr::Call(call) => {
+            call.target.iter_mut().map(AsMut::as_mut).chain(&mut call.args).for_each(instrument);
+            // A macro's own sum only appends to its result, whose name no query can spell.
+            let appends =
+                matches!(call.args.first().map(|it| &it.expr), Some(Expr::Ident(name)) if name.starts_with('@'));
+            if call.func_name == "_+_" && !appends {
+                meter(node);
+            }
+        }
+        Expr::Comprehension(each) => {
+            for part in [&mut each.iter_range, &mut each.loop_cond] {
+                instrument(part);
+                meter(part);
+            }
+            [&mut each.accu_init, &mut each.loop_step, &mut each.result].into_iter().for_each(instrument);
+        }
+        Expr::List(list) => list.elements.iter_mut().for_each(|element| {
+            instrument(element);
+            meter(element);
+        }),
+        Expr::Map(map) => {
+            for entry in &mut map.entries {
+                if let EntryExpr::MapEntry(entry) = &mut entry.expr {
+                    [&mut entry.key, &mut entry.value].into_iter().for_each(instrument);
+                    meter(&mut entry.value);
+                }
+            }
+        }
+        Expr::Select(select) => instrument(&mut select.operand),
+        Expr::Ident(_) | Expr::Literal(_) | Expr::Struct(_) | Expr::Unspecified => {}
+    }
+}
+
+fn meter(node: &mut IdedExpr) {
+    let args = vec![std::mem::take(node)];
+    node.expr = Expr::Call(CallExpr { func_name: METER.into(), target: None, args });
+}
+
+fn cost(value: &cel::Value) -> usize {
+    1 + match value {
+        cel::Value::List(items) => items.iter().map(cost).sum(),
+        cel::Value::Map(fields) => fields.map.values().map(cost).sum(),
+        cel::Value::String(text) => text.len() / 64,
+        cel::Value::Bytes(bytes) => bytes.len() / 64,
+        _ => 0,
+    }
+}
+
+/// Whole numbers become CEL's `int`, as in Kubernetes.
+fn to_cel(value: &Value) -> cel::Value {
+    match value {
+        Value::Null => cel::Value::Null,
+        Value::Bool(flag) => (*flag).into(),
+        Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().into(), Into::into),
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, field)| (key.clone(), to_cel(field))).collect::<HashMap<_, _>>().into()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn ask(query: &str) -> Result<bool, String> {
+        let conditions = json!([{"type": "Odd"}, {"type": "Ready", "status": "True"}]);
+        let status = json!({"ok": true, "replicas": 2, "conditions": conditions, "many": (0..100).collect::<Vec<_>>()});
+        holds(query, &json!({"data": {"key": "HUSH"}, "status": status}))
+    }
+
+    #[test]
+    fn standard_cel_keeps_its_meaning_under_the_meter() {
+        for query in [
+            "object.status.ok",
+            "object.status.replicas + 1 == 3 && !has(object.spec)",
+            "object.status.conditions.exists(c, c.status == 'True' && c.type in ['Ready', 'Available'])",
+            "object.status.many.filter(n, n % 2 == 0).map(n, {'n': n}).size() == 50",
+            "object.status.many.all(a, object.status.many.exists_one(b, a == b))",
+            "object.data.key.matches('^H.*') && timestamp('2026-01-01T00:00:00Z') > timestamp('2025-01-01T00:00:00Z')",
+        ] {
+            assert_eq!((ask(query), ask(&format!("!({query})"))), (Ok(true), Ok(false)), "{query}");
+        }
+    }
+
+    #[test]
+    fn an_error_names_its_cause_and_no_value() {
+        for (query, cause) in [
+            ("object.status.", "not valid at 1:"),
+            ("object.spec.ok", "no such key: spec"),
+            ("object.data[object.data.key] == 1", "no such key"),
+            ("self.ok", "undeclared reference to self"),
+            ("object.data.key", "must yield a bool"),
+            ("int(object.data.key) == 1", "fails"),
+            ("object.data.key + 1 == 1", "fails"),
+        ] {
+            let error = ask(query).unwrap_err();
+            assert!(error.contains(cause) && !error.contains("HUSH"), "{query}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_costly_query_is_stopped() {
+        let nested = format!("{}true{}", "object.status.many.all(n, ".repeat(8), ")".repeat(8));
+        let doubled = |step: &str| format!("['ab']{}.size() == 1 || true", format!(".map(x, {step})").repeat(60));
+        for query in [nested, doubled("x + x"), doubled("[x, x]"), doubled("{1: x, 2: x}")] {
+            assert!(ask(&query).unwrap_err().contains("too costly"), "{query}");
+        }
+        assert!(ask(&"(".repeat(2000)).is_err() && ask(&"1+".repeat(3000)).unwrap_err().contains("4096 bytes"));
+        assert_eq!(ask(&format!("{}0 == 90", "1+".repeat(90))), Ok(true));
+        assert!(ask(&format!("{}0", "1+".repeat(2000))).unwrap_err().contains("limit of 96"));
+    }
+}

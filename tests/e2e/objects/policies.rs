@@ -1,0 +1,123 @@
+//! Management policies, and pausing.
+
+use super::*;
+
+fn policies(initials: &str) -> Value {
+    let names = ["*", "Observe", "Create", "Update", "Delete"].into_iter().filter(|name| initials.contains(&name[..1]));
+    json!({"managementPolicies": names.collect::<Value>()})
+}
+
+#[test]
+fn each_policy_creates_updates_and_deletes_only_what_it_names() {
+    let (scene, _daemon) = Scene::running(&[]);
+    let east = scene.east;
+    for (initials, deletion_policy, expected) in [
+        ("*", "Delete", "CUD"),
+        ("*", "Orphan", "CU"),
+        ("OCUD", "Orphan", "CUD"),
+        ("OCU", "Delete", "CU"),
+        ("OCD", "Delete", "CD"),
+        ("OC", "Delete", "C"),
+        ("OU", "Delete", "U"),
+        ("OD", "Orphan", "D"),
+        ("O", "Delete", ""),
+    ] {
+        let name = format!("{initials}-{deletion_policy}").replace('*', "all").to_lowercase();
+        let (absent, present) = (format!("{name}-absent"), format!("{name}-present"));
+        east.create(&scene.item(&present, "theirs"));
+        let spec = policies(initials).with(json!({"deletionPolicy": deletion_policy}));
+        let [missing, differing] =
+            [&absent, &present].map(|name| scene.manage(name, &scene.item(name, "ours"), spec.clone()));
+        match initials {
+            "O" | "OU" => scene.fails(&missing, "observe failed: external resource does not exist"),
+            _ => scene.synced(&missing, "True", ""),
+        };
+        scene.synced(
+            &differing,
+            "True",
+            if expected.contains('U') { "" } else { "the target differs from the manifest" },
+        );
+        let (created, updated) = (scene.value(east, &absent) == "ours", scene.value(east, &present) == "ours");
+        scene.remove(&differing);
+        let done = [(created, "C"), (updated, "U"), (scene.value(east, &present).is_null(), "D")];
+        assert_eq!(done.map(|(did, initial)| if did { initial } else { "" }).concat(), expected, "{name}");
+    }
+}
+
+#[test]
+fn observing_needs_only_read_access_and_says_when_it_cannot_watch() {
+    let scene = Scene::new();
+    let Case { east, ns, .. } = *scene;
+    east.kubectl(&["create", "role", "maps", "--verb=get", "--resource=configmaps", "-n", ns], "");
+    east.kubectl(&["create", "rolebinding", "maps", "--role=maps", "--user=reader", "-n", ns], "");
+    scene.set_kubeconfig("east", &east.kubeconfig_for(&json!({"token": "lab-admin", "as": "reader"})));
+    east.create(&scene.item("item", "theirs"));
+    let _daemon = scene.start(&["--remove-managed-fields"]);
+    let item = scene.manage("item", &object("v1", "ConfigMap", ns, "item"), policies("O").with(json!({"watch": true})));
+    scene.settles(&item);
+    assert!(scene.at_provider(&item)["data"]["key"] == "theirs" && managers(&scene.at_provider(&item)).is_empty());
+    scene.synced(&item, "True", "the target is polled, since it cannot be watched: configmaps is forbidden");
+}
+
+#[test]
+fn an_update_does_not_create_a_target_that_has_just_gone() {
+    let scene = Scene::new();
+    let Case { east, ns, .. } = *scene;
+    let far = Link::new(east, std::time::Duration::from_secs(1));
+    scene.set_kubeconfig("east", &far.carry(east.kubeconfig(ns)));
+    let target = east.create(&scene.item("item", "theirs"));
+    let _daemon = scene.start(&[]);
+    let item = scene.manage("item", &scene.item("item", "ours"), policies("OU"));
+    eventually(|| east.requests(ns).iter().any(|request| request.uri.contains("dryRun")));
+    east.delete(&target);
+    scene.hub.patch(&item, &annotation("crossplane.io/reconcile-requested-at", Some("now")));
+    scene.fails(&item, "external resource does not exist");
+    assert!(!east.has(&target));
+}
+
+#[test]
+fn an_old_policy_is_obeyed_through_either_version() {
+    let (scene, _daemon) = Scene::running(&[]);
+    let target = scene.east.create(&scene.item("item", "theirs"));
+    let old = json!({"apiVersion": CLUSTER_SCOPED, "spec": {"managementPolicy": "Observe"}});
+    let item = scene.add(scene.object("item", &scene.item("item", "ours")).with(old));
+    scene.settles(&item);
+    scene.hub.patch(&scene.object("item", &target), &json!({"spec": {"watch": true, "managementPolicies": ["*"]}}));
+    scene.settles(&item);
+    scene.remove(&item);
+    assert_eq!((scene.east.get(&target), scene.writes().1), (target, 0));
+}
+
+#[test]
+fn a_pause_or_an_unsupported_policy_halts_everything() {
+    let (scene, _daemon) = Scene::running(&[]);
+    let Case { hub, east, .. } = *scene;
+    let resume = annotation("crossplane.io/paused", Some("false")).with(json!({"spec": policies("*")}));
+    for (name, halt, reason) in [
+        ("annotated", annotation("crossplane.io/paused", Some("true")), "ReconcilePaused"),
+        ("empty", json!({"spec": policies("")}), "ReconcilePaused"),
+        ("invalid", json!({"spec": policies("OUD")}), "ReconcileError"),
+    ] {
+        let item = scene.manage(name, &scene.item(name, "1"), json!({}));
+        scene.settles(&item);
+        hub.patch(&item, &halt);
+        scene.edit(&item, json!({"data": {"key": "2"}}));
+        hub.delete(&item);
+        scene.fails(&item, "");
+        assert_eq!(
+            (hub.condition(&item, "Synced")["reason"].clone(), scene.value(east, name)),
+            (json!(reason), json!("1"))
+        );
+        hub.patch(&item, &resume);
+        eventually(|| !hub.has(&item) && scene.value(east, name).is_null());
+    }
+}
+
+#[test]
+fn the_cel_policy_needs_a_query() {
+    let scene = Scene::new();
+    let item = scene
+        .object("item", &scene.item("item", "1"))
+        .with(json!({"spec": {"readiness": {"policy": "DeriveFromCelQuery"}}}));
+    assert!(scene.hub.try_create("lab", &item).unwrap_err().1.contains("celQuery must be set"));
+}

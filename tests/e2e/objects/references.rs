@@ -1,0 +1,129 @@
+//! Waiting for, and patching from, resources on the hub.
+
+use super::*;
+
+fn held_by(scene: &Scene, resource: &Value) -> usize {
+    scene.hub.get(resource)["metadata"]["finalizers"].as_array().map_or(0, Vec::len)
+}
+
+#[test]
+fn every_blocker_is_named_and_each_wakes_the_object_when_it_comes() {
+    let (scene, _daemon) = Scene::running(&[]);
+    let Case { hub, east, ns, .. } = *scene;
+    let (account, map) = (object("v1", "ServiceAccount", ns, "account"), hub.create(&config_map(ns, "map", json!({}))));
+    let other = scene.object("other", &scene.item("other", "observed"));
+    // The default version of a reference to an Object.
+    let mut from_other = patches_from(&other, "status.atProvider.manifest.data.key", "data.b");
+    from_other["patchesFrom"] = from_other["patchesFrom"].take().with(json!({"apiVersion": null, "kind": null}));
+    let references = json!([depends_on(&account), patches_from(&map, "data[a.b]", "data.a"), from_other]);
+    let item = scene.manage("item", &scene.item("item", "1"), json!({"references": references}));
+    let states = || pluck(&hub.get(&item)["status"]["references"], "status");
+    let message = scene.fails(&item, "cannot resolve resource references");
+    assert!(
+        ["/account: it does not exist", "/map: it has no data[a.b]", "-other: it does not"]
+            .iter()
+            .all(|it| message.contains(it)),
+        "{message}"
+    );
+    assert_eq!(states(), ["NotFound", "NotFound", "NotReady"]);
+
+    hub.create(&account);
+    hub.patch(&map, &json!({"data": {"a.b": "patched"}}));
+    scene.add(other);
+    scene.settles(&item);
+    assert_eq!(
+        (states(), east.get(&scene.item("item", ""))["data"].clone()),
+        (vec!["Ready".into(); 3], json!({"key": "1", "a": "patched", "b": "observed"}))
+    );
+    assert_eq!(hub.get(&item)["spec"], item["spec"]);
+}
+
+#[test]
+fn depends_on_waits_for_readiness_only_when_asked() {
+    let (scene, _daemon) = Scene::running(&[]);
+    let readiness = json!({"policy": "DeriveFromCelQuery", "celQuery": "object.data.key == 'go'"});
+    let first = scene.manage("first", &scene.item("first", "stop"), json!({"readiness": readiness}));
+    let spec = json!({"spec": {"references": [depends_on(&first)]}});
+    let eager = scene.add(scene.object("eager", &scene.item("eager", "1")).with(spec.clone()));
+    let patient = scene.add(
+        scene
+            .object("patient", &scene.item("patient", "1"))
+            .with(spec)
+            .with(annotation("outfitter.dev/wait-for-ready", Some("true"))),
+    );
+    scene.settles(&eager);
+    scene.fails(&patient, "its Ready condition is not True");
+    assert!(scene.value(scene.east, "patient").is_null());
+    scene.edit(&first, json!({"data": {"key": "go"}}));
+    scene.settles(&patient);
+
+    // What others depend on goes last.
+    scene.hub.delete(&first);
+    scene.synced(&first, "True", "after 2 other finalizers");
+    assert_eq!(scene.value(scene.east, "first"), "go");
+    scene.remove(&eager);
+    scene.remove(&patient);
+    eventually(|| !scene.hub.has(&first) && scene.value(scene.east, "first").is_null());
+}
+
+#[test]
+fn reference_finalizers_converge_move_and_go() {
+    let (scene, _daemon) = Scene::running(&[]);
+    let hub = scene.hub;
+    let (first, second) = (hub.create(&scene.item("first", "1")), scene.item("second", "1"));
+    let manage = |n: u8| {
+        scene.manage(
+            &n.to_string(),
+            &scene.item(&n.to_string(), "1"),
+            json!({"references": [depends_on(&first)], "watch": true}),
+        )
+    };
+    let items: Vec<_> = (0..12).map(manage).collect();
+    eventually_eq(|| held_by(&scene, &first), 12);
+    hub.patch(&first, &json!({"metadata": {"finalizers": null}}));
+    eventually_eq(|| held_by(&scene, &first), 12);
+
+    hub.patch(&items[0], &json!({"spec": {"references": [depends_on(&second), depends_on(&items[0])]}}));
+    eventually_eq(|| held_by(&scene, &first), 11);
+    hub.create(&second);
+    let name = format!("kubernetes.crossplane.io/referred-by-object-{}", items[0]["metadata"]["uid"].as_str().unwrap());
+    eventually_eq(|| hub.get(&second)["metadata"]["finalizers"].clone(), json!([name]));
+    for item in &items {
+        scene.remove(item);
+    }
+    assert_eq!((held_by(&scene, &first), held_by(&scene, &second)), (0, 0));
+}
+
+#[test]
+fn a_secrets_value_reaches_the_target_and_nothing_else() {
+    for syncer in SYNCERS {
+        let (scene, daemon) = Scene::running(&[syncer, "--log-level=trace"]);
+        let Case { hub, east, ns, .. } = *scene;
+        let (origin, hush) = (hub.create(&secret(ns, "origin", "key", "HUSH-7731")), base64("HUSH-7731"));
+        let patched = |to: &str| json!({"references": [patches_from(&origin, "data.key", to)], "watch": true});
+        let copy = scene.manage("copy", &object("v1", "Secret", ns, "copy"), patched("data.key"));
+        let map = scene.manage("map", &scene.item("map", ""), patched("data.key"));
+        let refused =
+            scene.manage("refused", &workload("Deployment", ns, "app"), patched("spec.template.spec.dnsPolicy"));
+        let reference = patches_from(&copy, "status.atProvider.manifest.data.key", "data.key");
+        let reader = scene.manage("reader", &scene.item("reader", ""), json!({"references": [reference]}));
+        scene.settles(&copy);
+        scene.settles(&map);
+        scene.fails(&refused, "spec.template.spec.dnsPolicy");
+        scene.fails(&reader, "--sanitize-secrets");
+        assert_eq!(
+            (east.get(&secret(ns, "copy", "", ""))["data"].clone(), scene.value(east, "map")),
+            (origin["data"].clone(), json!(hush))
+        );
+        assert_eq!(scene.at_provider(&copy)["data"], json!({"redacted": null}));
+        let stored = [&copy, &map, &refused, &reader].map(|it| hub.get(it));
+        let shown = json!([stored, hub.list(&object("v1", "Event", "default", "")), daemon.log()]).to_string();
+        assert!(!shown.contains(&hush) && !shown.contains("HUSH"), "{shown}");
+
+        hub.patch(&origin, &json!({"data": {"key": base64("next")}}));
+        eventually_eq(|| scene.value(east, "map"), base64("next"));
+        drop(daemon);
+        let _daemon = scene.start(&[syncer, "--no-sanitize-secrets"]);
+        eventually_eq(|| scene.value(east, "reader"), base64("next"));
+    }
+}

@@ -1,0 +1,9 @@
+//! ClusterResourceSets.
+
+mod admission;
+mod bindings;
+mod cluster_api;
+mod delivery;
+mod fields;
+mod payloads;
+mod status;
