@@ -1,16 +1,18 @@
 CARGO ?= cargo
 TARGET := $(or $(CARGO_TARGET_DIR),target)
+GENERATED := $(TARGET)/generated
+PREFIX ?= $(or $(CARGO_HOME),$(HOME)/.cargo)
 # The tests mostly wait for API servers, so more of them run at once than there may be cores.
 TEST_THREADS ?= 6
 
-.PHONY: help demo demo-stop test lint generate bench
+.PHONY: help demo demo-stop test lint generate install bench
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-11s %s\n", $$1, $$2 }' Makefile
 
-demo: ## Start a hub and three workload clusters, and deliver a sample addon
+demo: ## Start a hub and three workload clusters, and deliver samples; PROMETHEUS=1 adds Prometheus
 	$(CARGO) build --locked --bins --example demo
-	@OUTFITTER=$(abspath $(TARGET))/debug/outfitter $(TARGET)/debug/examples/demo start
+	@PROMETHEUS='$(PROMETHEUS)' OUTFITTER=$(abspath $(TARGET))/debug/outfitter $(TARGET)/debug/examples/demo start
 
 demo-stop: ## End the demo's processes and remove its files
 	@$(CARGO) run --quiet --locked --example demo -- stop
@@ -22,11 +24,16 @@ lint: ## Check formatting, clippy, shell scripts and generated files
 	$(CARGO) fmt --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 	shellcheck .ci/run hack/*.sh tests/lab/*.sh
-	rm -rf $(TARGET)/generated && hack/generate.sh $(TARGET)/generated
-	diff -r config/crds $(TARGET)/generated/crds || { echo "Run 'make generate'." >&2; exit 1; }
+	rm -rf $(GENERATED) && mkdir -p $(GENERATED) && cp -R config deploy $(GENERATED) && hack/generate.sh $(GENERATED)
+	diff -r config $(GENERATED)/config && diff -r deploy $(GENERATED)/deploy || { echo "Run 'make generate'." >&2; exit 1; }
+	"$$(hack/tool.sh helm)" lint --quiet deploy/chart
 
-generate: ## Rewrite config/crds from the Rust types
-	hack/generate.sh config
+generate: ## Rewrite the CRDs, the role and the kustomize manifests
+	hack/generate.sh .
+
+install: ## Install outfitter, also as the kubectl plugin kubectl-outfitter
+	$(CARGO) install --locked --path . --root $(PREFIX)
+	ln -sf outfitter $(PREFIX)/bin/kubectl-outfitter
 
 bench: ## Measure a release build; ADDONS=DIR uses the manifests in DIR, ONLY=NAME picks a benchmark
 	ADDONS='$(ADDONS)' $(CARGO) bench --locked --bench fleet -- $(ONLY)

@@ -8,7 +8,7 @@ pub mod lab;
 use std::path::{Path, PathBuf};
 
 use lab::manifests::{ADDONS, NAMESPACED, With, cluster, kubeconfig_secret, labels, object};
-use lab::{Daemon, Lab, Plane, eventually, eventually_eq, program};
+use lab::{Daemon, Lab, Plane, Prometheus, binary, cli, eventually, eventually_eq, program, text};
 use serde_json::json;
 
 fn main() {
@@ -50,10 +50,21 @@ fn start(dir: PathBuf) {
     show(&hub, "get objects.kubernetes.m.crossplane.io");
     show(&members[2], "get configmap motd --namespace kube-public");
 
-    std::os::unix::fs::symlink(program("kubectl"), lab.dir.join("kubectl")).unwrap();
+    println!("\nhub$ outfitter status");
+    print!("{}", text(&cli(&["status", "--kubeconfig", hub.admin_kubeconfig.to_str().unwrap()]).stdout));
+    if std::env::var("PROMETHEUS").is_ok_and(|wanted| !wanted.is_empty()) {
+        println!("\nPrometheus scrapes the daemon: http://127.0.0.1:{}", Prometheus::start(&lab, &daemon).port);
+    }
+
+    for (name, path) in
+        [("kubectl", program("kubectl")), ("outfitter", binary().into()), ("kubectl-outfitter", binary().into())]
+    {
+        std::os::unix::fs::symlink(path, lab.dir.join(name)).unwrap();
+    }
     println!(
         "\nThe clusters have no nodes, so no Pod runs. To explore:\n\n  \
          export PATH=\"$PWD/.demo:$PATH\" KUBECONFIG=\"$PWD/.demo/hub.kubeconfig\"\n  \
+         outfitter status --cluster cedar\n  \
          kubectl label cluster cedar greeter=enabled --overwrite\n  \
          kubectl --kubeconfig .demo/cedar.kubeconfig get daemonsets -A\n  \
          kubectl describe clusterresourceset node-greeter\n  \

@@ -17,6 +17,7 @@ use super::Kind;
 pub static CONFIG_MAP: LazyLock<Kind> = LazyLock::new(of::<core::ConfigMap>);
 pub static CRD: LazyLock<Kind> = LazyLock::new(of::<CustomResourceDefinition>);
 pub static EVENT: LazyLock<Kind> = LazyLock::new(of::<core::Event>);
+pub static LEASE: LazyLock<Kind> = LazyLock::new(of::<k8s_openapi::api::coordination::v1::Lease>);
 pub static NAMESPACE: LazyLock<Kind> = LazyLock::new(of::<core::Namespace>);
 pub static SECRET: LazyLock<Kind> = LazyLock::new(of::<core::Secret>);
 pub static SERVICE: LazyLock<Kind> = LazyLock::new(of::<core::Service>);

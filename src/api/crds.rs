@@ -24,7 +24,9 @@ impl Group {
         let every_release = |crd| also_as(crd, &["v1beta1", "v1alpha4"]);
         match self {
             Self::ResourceSets => {
-                [of::<ClusterResourceSet>(), of::<ClusterResourceSetBinding>()].map(every_release).into()
+                [movable(of::<ClusterResourceSet>(), true), movable(of::<ClusterResourceSetBinding>(), false)]
+                    .map(every_release)
+                    .into()
             }
             Self::Clusters => vec![every_release(minimal_cluster())],
             Self::Objects => vec![
@@ -74,6 +76,15 @@ fn also_as(mut crd: Value, names: &[&str]) -> Value {
     for name in names {
         (version["name"], version["storage"]) = (json!(name), json!(false));
         push(&mut crd["spec"]["versions"], [version.clone()]);
+    }
+    crd
+}
+
+/// `clusterctl move` sees only labelled kinds. It moves a `root` with all that it owns.
+fn movable(mut crd: Value, root: bool) -> Value {
+    crd["metadata"]["labels"]["clusterctl.cluster.x-k8s.io"] = "".into();
+    if root {
+        crd["metadata"]["labels"]["clusterctl.cluster.x-k8s.io/move-hierarchy"] = "".into();
     }
     crd
 }

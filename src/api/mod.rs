@@ -13,6 +13,7 @@ mod key;
 mod kind;
 pub mod object;
 pub mod provider_config;
+pub mod rbac;
 pub mod resource_set;
 pub mod selector;
 

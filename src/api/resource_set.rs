@@ -20,6 +20,7 @@ pub const SECRET_TYPE: &str = "addons.cluster.x-k8s.io/resource-set";
 pub const HANDED_OVER: &str = "outfitter";
 /// Pauses a set without handing it back, whatever its value.
 pub const PAUSED_ANNOTATION: &str = "outfitter.dev/paused";
+pub const RESOURCES_APPLIED: &str = "ResourcesApplied";
 
 /// Whether `owner` is a ClusterResourceSet, in any version.
 pub fn is_owner(owner: &OwnerReference) -> bool {
@@ -73,7 +74,8 @@ pub struct SetSpec {
     pub strategy: Strategy,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[value(rename_all = "verbatim")]
 pub enum Strategy {
     #[default]
     #[serde(alias = "")]

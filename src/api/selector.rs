@@ -70,18 +70,26 @@ impl Selector {
     pub fn query(&self) -> Result<String, String> {
         self.validate_terms()?;
         let labels = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
-        let expressions =
-            self.match_expressions.iter().map(|Requirement { key, operator, values }| match operator.as_str() {
-                "Exists" => key.clone(),
-                "DoesNotExist" => format!("!{key}"),
-                _ => format!("{key} {} ({})", operator.to_lowercase(), values.join(",")),
-            });
-        Ok(labels.chain(expressions).collect::<Vec<_>>().join(","))
+        Ok(labels.chain(self.match_expressions.iter().map(Requirement::query)).collect::<Vec<_>>().join(","))
     }
 
     fn validate_terms(&self) -> Result<(), String> {
         self.match_labels.iter().try_for_each(|(key, value)| validate_label(key, std::slice::from_ref(value)))?;
         self.match_expressions.iter().try_for_each(Requirement::validate)
+    }
+
+    /// Why the selector does not match these labels; `None` if it does.
+    pub fn mismatch(&self, labels: &Labels) -> Option<String> {
+        let found = |key: &str| {
+            labels
+                .get(key)
+                .map_or_else(|| format!("there is no label {key}"), |value| format!("the label {key} is {value:?}"))
+        };
+        let wrong = self.match_labels.iter().filter(|(key, value)| labels.get(*key) != Some(value));
+        let wrong = wrong.map(|(key, value)| format!("{} (it wants {key}={value})", found(key)));
+        let unmet = self.match_expressions.iter().filter(|requirement| !requirement.matches(labels));
+        let unmet = unmet.map(|requirement| format!("{} (it wants {})", found(&requirement.key), requirement.query()));
+        Some(wrong.chain(unmet).collect::<Vec<_>>().join(" and ")).filter(|why| !why.is_empty())
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {
@@ -91,6 +99,15 @@ impl Selector {
 }
 
 impl Requirement {
+    fn query(&self) -> String {
+        let Self { key, operator, values } = self;
+        match operator.as_str() {
+            "Exists" => key.clone(),
+            "DoesNotExist" => format!("!{key}"),
+            _ => format!("{key} {} ({})", operator.to_lowercase(), values.join(",")),
+        }
+    }
+
     fn validate(&self) -> Result<(), String> {
         let Self { key, operator, values } = self;
         match (operator.as_str(), values.is_empty()) {

@@ -3,6 +3,7 @@
 use crate::api::object::Propagation;
 use crate::api::{Key, Kind};
 use crate::fleet::{Client, Error, Request};
+use crate::telemetry::metrics;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Deletion {
@@ -22,5 +23,6 @@ pub async fn delete(client: &Client, kind: &Kind, key: &Key, propagation: Propag
         return Ok(Deletion::Held);
     }
     client.find(Request::delete(kind, key, &live.uid.unwrap_or_default(), None, propagation)).await?;
+    metrics::APPLIES.with_label_values(&["deleted"]).inc();
     Ok(Deletion::Requested)
 }

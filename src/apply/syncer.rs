@@ -6,10 +6,11 @@
 use serde_json::{Value, json};
 
 use super::object::Object;
-use super::{Method, Write, managed_fields, shape};
+use super::{Method, Outcome, Write, managed_fields, shape};
 use crate::api::Kind;
 use crate::fleet::{Client, Error, Request};
 use crate::payload::{Manifest, digest};
+use crate::telemetry::metrics;
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -40,6 +41,8 @@ pub struct Memo {
     desired: Option<String>,
     /// A digest of the last-applied annotation that goes with it.
     annotation: String,
+    /// A digest of the manifest that the object was last seen to match. Syncing that one again repairs drift.
+    matched: String,
 }
 
 impl Syncer {
@@ -68,7 +71,7 @@ impl Syncer {
         let result = subject.send(self.request(subject, Some(live), memo).dry_run()).await?;
         let desired = self.observed(subject, &result);
         // The annotation that is known to be ours stays known until it has been replaced.
-        *memo = Memo { input: input(subject, live), desired: desired.clone(), annotation: memo.annotation.clone() };
+        *memo = Memo { input: input(subject, live), desired: desired.clone(), ..memo.clone() };
         Ok(desired)
     }
 
@@ -76,7 +79,7 @@ impl Syncer {
         let Some(observed) = self.observed(subject, live) else { return Ok(false) };
         let in_step = self.desired(subject, live, memo).await? == Some(observed);
         if in_step {
-            memo.annotation = annotation_digest(live);
+            (memo.annotation, memo.matched) = (annotation_digest(live), digest::of::<16>([&subject.manifest.body]));
         }
         Ok(in_step)
     }
@@ -90,9 +93,18 @@ impl Syncer {
                 object.take_over(managed_fields::metadata(live), legacy).await?;
             }
         }
-        let result = subject.send(self.request(subject, live, memo)).await?;
+        let result = subject.send(self.request(subject, live, memo)).await;
+        let outcome = match (&result, live) {
+            (Ok(_), None) => Outcome::Created,
+            (Ok(_), Some(_)) => Outcome::Applied,
+            (Err(Error::Unreachable(_)), _) => Outcome::Unfinished,
+            (Err(error), _) => Outcome::Rejected(error.to_string()),
+        };
+        metrics::APPLIES.with_label_values(&[outcome.label()]).inc();
+        let (result, matched) = (result?, digest::of::<16>([&subject.manifest.body]));
+        metrics::DRIFT_REPAIRS.inc_by((matched == memo.matched).into());
         let desired = self.observed(subject, &result);
-        *memo = Memo { input: input(subject, &result), desired, annotation: annotation_digest(&result) };
+        *memo = Memo { input: input(subject, &result), desired, annotation: annotation_digest(&result), matched };
         Ok(result)
     }
 

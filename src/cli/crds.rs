@@ -13,7 +13,7 @@ pub struct Arguments {
     #[arg(value_name = "GROUP")]
     groups: Vec<Group>,
     /// Print every group, for a hub with neither Cluster API nor Crossplane
-    #[arg(long, conflicts_with = "groups")]
+    #[arg(long)]
     all: bool,
 }
 
@@ -22,11 +22,7 @@ pub fn run(Arguments { groups, all }: Arguments) -> anyhow::Result<()> {
     if groups.is_empty() {
         return super::print(&listing()?);
     }
-    let mut stream = String::new();
-    for definition in groups.into_iter().flat_map(Group::definitions) {
-        write!(stream, "---\n{}", serde_yaml::to_string(&definition)?)?;
-    }
-    super::print(&stream)
+    super::print_yaml(&groups.into_iter().flat_map(Group::definitions).collect::<Vec<_>>())
 }
 
 fn listing() -> anyhow::Result<String> {

@@ -1,37 +1,88 @@
 //! Flags and subcommands.
 
 mod crds;
+mod files;
+mod hub;
+mod lint;
+mod pack;
 mod run;
+mod status;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::builder::BoolishValueParser;
+use clap::{ArgAction, CommandFactory, FromArgMatches, Parser};
+
+use crate::api::rbac;
+use crate::payload::to_yaml;
+
+const NAME: &str = "outfitter";
+/// The file name under which kubectl finds a plugin.
+const PLUGIN: &str = "kubectl-outfitter";
 
 /// Distributes addons from a Kubernetes management cluster to its workload clusters.
 #[derive(Parser)]
-#[command(version)]
+#[command(name = NAME, version, after_help = "Every flag is also a variable: --log-level is OUTFITTER_LOG_LEVEL.")]
 enum Command {
     /// Run the daemon against a management cluster
     Run(Box<run::Arguments>),
-    /// Print CustomResourceDefinitions, or list their groups
+    /// Show what has reached which cluster, and why not
+    Status(status::Arguments),
+    /// Turn manifests into a ClusterResourceSet and its sources
+    Pack(pack::Arguments),
+    /// Check manifests, sources and sets, offline
+    Lint(lint::Arguments),
+    /// Print the CRDs, or list their groups
     Crds(crds::Arguments),
+    /// Print the ClusterRole that the daemon needs
+    Rbac,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
-/// Runs the command line. Exit codes: 0 for success, 1 for a failure, 2 for wrong arguments.
+/// Runs the command line.
+///
+/// The exit code is 0 for success, 1 if the answer is no or the daemon failed, and 2 if a command could not be
+/// carried out.
 #[must_use]
 pub fn main() -> ExitCode {
-    let result = match Command::parse() {
-        Command::Run(arguments) => run::run(*arguments),
-        Command::Crds(arguments) => crds::run(arguments),
+    let command = Command::from_arg_matches(&definition().get_matches()).unwrap_or_else(|error| error.exit());
+    let on_error = if matches!(command, Command::Run(_)) { 1 } else { 2 };
+    let success = match command {
+        Command::Run(arguments) => run::run(*arguments).map(|()| true),
+        Command::Status(arguments) => status::run(&arguments),
+        Command::Pack(arguments) => pack::run(&arguments).map(|()| true),
+        Command::Lint(arguments) => lint::run(&arguments),
+        Command::Crds(arguments) => crds::run(arguments).map(|()| true),
+        Command::Rbac => print_yaml(&[rbac::cluster_role()]).map(|()| true),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut definition(), NAME, &mut script);
+            print(&String::from_utf8_lossy(&script)).map(|()| true)
+        }
     };
-    result.map_or_else(
+    ExitCode::from(success.map_or_else(
         |error| {
             eprintln!("error: {error:#}");
-            ExitCode::FAILURE
+            on_error
         },
-        |()| ExitCode::SUCCESS,
-    )
+        |success| u8::from(!success),
+    ))
+}
+
+/// The command line, with a variable for every flag.
+fn definition() -> clap::Command {
+    let with_variable = |flag: clap::Arg| {
+        let Some(long) = flag.get_long() else { return flag };
+        let variable = format!("OUTFITTER_{}", long.to_uppercase().replace('-', "_"));
+        let is_switch = matches!(flag.get_action(), ArgAction::SetTrue);
+        let flag = flag.env(variable).hide_env(true);
+        if is_switch { flag.value_parser(BoolishValueParser::new()) } else { flag }
+    };
+    let command = Command::command().mut_subcommands(|subcommand| subcommand.mut_args(with_variable));
+    let is_plugin = std::env::args_os().next().is_some_and(|program| std::path::Path::new(&program).ends_with(PLUGIN));
+    if is_plugin { command.bin_name("kubectl outfitter") } else { command }
 }
 
 /// Writes to standard output. A reader that has had enough, such as `head`, is no error.
@@ -40,4 +91,14 @@ fn print(text: &str) -> anyhow::Result<()> {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+fn print_yaml(documents: &[serde_json::Value]) -> anyhow::Result<()> {
+    let documents: Result<Vec<_>, _> = documents.iter().map(to_yaml).collect();
+    print(&format!("---\n{}", documents?.join("---\n")))
+}
+
+/// For example `1 error` or `2 errors`.
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -49,9 +49,9 @@ pub fn metrics() -> Router {
     Router::new().route("/metrics", get(render))
 }
 
-pub fn probes(ready: Vec<CancellationToken>) -> Router {
+pub fn probes(ready: CancellationToken) -> Router {
     let readiness = move || {
-        std::future::ready(if ready.iter().all(CancellationToken::is_cancelled) {
+        std::future::ready(if ready.is_cancelled() {
             (StatusCode::OK, "ok\n")
         } else {
             (StatusCode::SERVICE_UNAVAILABLE, "waiting for the management cluster\n")

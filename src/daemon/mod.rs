@@ -1,11 +1,14 @@
-//! Wiring: the HTTP endpoints, the controllers whose CRDs are installed, and shutdown.
+//! Wiring: the HTTP endpoints, leader election, the controllers whose CRDs are installed, and shutdown.
 
 mod endpoints;
+mod leader;
 mod supervisor;
 
 use std::sync::Arc;
 
+use anyhow::bail;
 pub use endpoints::BindAddress;
+pub use leader::Elector;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -13,6 +16,7 @@ use self::supervisor::Supervisor;
 use crate::api::builtin;
 use crate::controllers::resource_sets::{self, Scope, Serving};
 use crate::controllers::{Shared, objects};
+use crate::telemetry::metrics;
 
 pub struct Daemon {
     pub shared: Arc<Shared>,
@@ -24,16 +28,31 @@ pub struct Daemon {
 
 impl Daemon {
     /// Runs until SIGTERM or SIGINT, and then until the controllers have recorded their work.
-    pub async fn run(self) -> anyhow::Result<()> {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let [sets_ready, objects_ready, stop] = std::array::from_fn(|_| CancellationToken::new());
-        let ready = vec![sets_ready.clone(), objects_ready.clone()];
+    pub async fn run(self, elector: Option<Elector>) -> anyhow::Result<()> {
+        let (ready, stop) = (CancellationToken::new(), on_signal()?);
+        metrics::start();
         let _metrics = self.metrics.serve("--metrics-bind-address", endpoints::metrics()).await?;
-        let _probes = self.probes.serve("--health-probe-bind-address", endpoints::probes(ready)).await?;
+        let _probes = self.probes.serve("--health-probe-bind-address", endpoints::probes(ready.clone())).await?;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
 
+        let Some(mut elector) = elector else { return Box::pin(self.serve(&ready, &stop)).await };
+        if stop.run_until_cancelled(elector.acquire(&ready)).await.is_none() {
+            return Ok(());
+        }
+        // The Lease is renewed while deliveries finish. Once it is lost, only a new process can start cleanly.
+        let served = tokio::select! {
+            served = Box::pin(self.serve(&ready, &stop)) => served,
+            () = elector.lead() => bail!("lost the leadership; nothing more was written"),
+        };
+        elector.release().await;
+        served
+    }
+
+    async fn serve(&self, ready: &CancellationToken, stop: &CancellationToken) -> anyhow::Result<()> {
+        metrics::LEADER.set(1);
+        let (sets_ready, objects_ready) = (CancellationToken::new(), CancellationToken::new());
         let crds = self.shared.hub.mirror(&builtin::CRD);
-        let supervisor = Supervisor { hub: &self.shared.hub, crds: &crds, stop: &stop };
+        let supervisor = Supervisor { hub: &self.shared.hub, crds: &crds, stop };
         let sets = supervisor.keep(
             resource_sets::CRDS,
             &sets_ready,
@@ -51,15 +70,26 @@ impl Daemon {
             |definitions| objects::Serving::decide(self.objects.mode, definitions),
             |serving, lifecycle| objects::run(Arc::clone(&self.shared), self.objects.clone(), serving, lifecycle),
         );
-        let signalled = async {
-            tokio::select! {
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
-            }
-            tracing::info!("stopping");
-            stop.cancel();
-            anyhow::Ok(())
+        let all_ready = async {
+            sets_ready.cancelled().await;
+            objects_ready.cancelled().await;
+            ready.cancel();
         };
-        tokio::try_join!(sets, objects, signalled).map(drop)
+        tokio::try_join!(sets, objects, async { Ok(stop.run_until_cancelled(all_ready).await) }).map(drop)
     }
+}
+
+fn on_signal() -> std::io::Result<CancellationToken> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = CancellationToken::new();
+    let guard = stop.clone().drop_guard();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+        drop(guard);
+    });
+    Ok(stop)
 }

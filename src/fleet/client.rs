@@ -14,7 +14,9 @@ use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use super::retry::RetryAfter;
 use super::transport::Transport;
-use super::{Error, Request};
+use super::watch::{Detail, Item};
+use super::{Error, Gate, Request};
+use crate::api::Kind;
 use crate::telemetry::metrics;
 
 /// Longer than a webhook's default time-out, and short enough to report a silent cluster within 20 s.
@@ -31,21 +33,24 @@ pub(super) type Wire = BoxCloneSyncService<HttpRequest, Response<Incoming>, BoxE
 /// Whose API server a client talks to.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
+    /// The management cluster's, as the daemon.
     Hub,
+    /// Any other, or the management cluster's as someone else.
     Workload,
 }
 
 /// Clones share the connection and the limit. It connects on first use and closes with the last clone.
 #[derive(Clone)]
 pub struct Client {
-    role: Role,
+    pub(super) role: Role,
+    gate: Gate,
     pub(super) wire: Wire,
     stack: BoxCloneSyncService<HttpRequest, Response<Bytes>, Error>,
 }
 
 impl Client {
     /// Runs and reads whatever `config` names, so it must be the operator's or have been vetted.
-    pub fn new(config: &kube::Config, role: Role) -> Result<Self, Error> {
+    pub fn new(config: &kube::Config, role: Role, gate: Gate) -> Result<Self, Error> {
         // The library's errors can quote the credentials.
         let unusable = |part: &str| Error::Unreachable(format!("the kubeconfig's {part} cannot be used"));
         let tls = config.rustls_client_config().map_err(|_| unusable("CA, client certificate or key"))?;
@@ -55,33 +60,42 @@ impl Client {
             .layer(config.extra_headers_layer().map_err(|_| unusable("impersonation"))?)
             .map_err(BoxError::from)
             .service_fn(move |request| Arc::clone(&transport).send(request));
-        Ok(Self::over(Wire::new(wire), role))
+        Ok(Self::over(Wire::new(wire), role, gate))
     }
 
     /// A client on the same connection whose requests do not queue behind this one's.
     #[must_use]
     pub fn with_own_limit(&self) -> Self {
-        Self::over(self.wire.clone(), self.role)
+        Self::over(self.wire.clone(), self.role, self.gate.clone())
     }
 
-    fn over(wire: Wire, role: Role) -> Self {
+    /// Like [`Self::with_own_limit`], and past the gate: for the Lease that opens it.
+    #[must_use]
+    pub fn ungated(&self) -> Self {
+        Self::over(self.wire.clone(), self.role, Gate::default())
+    }
+
+    fn over(wire: Wire, role: Role, gate: Gate) -> Self {
         let inner = wire.clone();
         let stack = ServiceBuilder::new()
             // The hub has two clients on its connection, one for each priority.
             .concurrency_limit(if role == Role::Hub { MAX_IN_FLIGHT / 2 } else { MAX_IN_FLIGHT })
             .retry(RetryAfter::default())
             .service_fn(move |request| counted(role, inner.clone(), request));
-        Self { role, wire, stack: BoxCloneSyncService::new(stack) }
+        Self { role, gate, wire, stack: BoxCloneSyncService::new(stack) }
     }
 
     pub async fn send(&self, request: Request) -> Result<Reply, Error> {
         let confidential = request.confidential;
         let request = request.into_http().map_err(|error| Error::Unusable(format!("no valid request: {error}")))?;
-        let (head, body) = self.stack.clone().oneshot(request).await?.into_parts();
+        let gate = if request.method() == http::Method::GET { &Gate::default() } else { &self.gate };
+        let response = gate.pass(self.stack.clone().oneshot(request)).await;
+        let (head, body) =
+            response.ok_or_else(|| Error::Unusable("this process is not the leader".into()))??.into_parts();
         if head.status.is_success() {
             Ok(Reply(body))
         } else {
-            Err(Error::from_reply(head.status.as_u16(), &body, confidential))
+            Err(Error::from_reply(head.status.as_u16(), &body, confidential).advised(self.role))
         }
     }
 
@@ -91,6 +105,35 @@ impl Client {
             Err(error) if error.is_not_found() => Ok(None),
             result => result.map(Some),
         }
+    }
+
+    /// What `selector` matches in `namespace`, or in all if that is empty, page by page. More than `limit` is an error.
+    pub async fn list(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        selector: &str,
+        detail: Detail,
+        limit: usize,
+    ) -> Result<Vec<Item>, Error> {
+        #[derive(serde::Deserialize)]
+        struct Page {
+            metadata: kube::core::ListMeta,
+            items: Option<Vec<Item>>,
+        }
+        let (mut found, mut after) = (Vec::new(), String::new());
+        // A page may be empty, so pages are counted too.
+        for _ in 0..limit {
+            let page: Page = self.send(Request::list(kind, namespace, selector, &after, detail)).await?.decode()?;
+            found.extend(page.items.into_iter().flatten());
+            after = page.metadata.continue_.unwrap_or_default();
+            if found.len() > limit {
+                break;
+            } else if after.is_empty() {
+                return Ok(found);
+            }
+        }
+        Err(Error::Unusable(format!("there are more than the limit of {limit}")))
     }
 
     /// Like [`Self::find`], and decodes the object.
@@ -123,12 +166,19 @@ pub(super) fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
 }
 
 async fn counted(role: Role, wire: Wire, request: HttpRequest) -> Result<Response<Bytes>, Error> {
-    let method = request.method().clone();
+    let (method, began) = (request.method().clone(), std::time::Instant::now());
     let result = tokio::time::timeout(DEADLINE, exchange(wire, request)).await.unwrap_or_else(|_| Err(silence()));
     let status = result.as_ref().ok().map(Response::status);
     // A cluster could mint series by making up codes.
     let code = status.as_ref().map_or("none", |it| if it.canonical_reason().is_some() { it.as_str() } else { "other" });
-    let counter = if role == Role::Hub { &metrics::HUB_REQUESTS } else { &metrics::REMOTE_REQUESTS };
+    let (counter, duration) = match role {
+        Role::Hub => (&metrics::HUB_REQUESTS, &metrics::HUB_DURATION),
+        Role::Workload => (&metrics::REMOTE_REQUESTS, &metrics::REMOTE_DURATION),
+    };
+    // Requests with no answer would only show the deadline.
+    if status.is_some() {
+        duration.with_label_values(&[method.as_str()]).observe(began.elapsed().as_secs_f64());
+    }
     counter.with_label_values(&[method.as_str(), code]).inc();
     result
 }

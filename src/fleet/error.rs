@@ -1,7 +1,12 @@
 //! How a request can fail.
 
-use kube::core::Status;
+use std::sync::LazyLock;
 
+use kube::core::Status;
+use regex::Regex;
+
+use super::Role;
+use crate::api::rbac::AGGREGATION_LABEL;
 use crate::telemetry::redact;
 
 /// Every message here is safe to show.
@@ -43,6 +48,23 @@ impl Error {
         let chain = || std::iter::successors(Some(error), |error| error.source());
         let ours = chain().find_map(|error| error.downcast_ref::<Self>()).cloned();
         ours.unwrap_or_else(|| Self::Unreachable(chain().last().map(ToString::to_string).unwrap_or_default()))
+    }
+
+    /// Adds, if the hub has forbidden the daemon something, the rule that would allow it.
+    pub(super) fn advised(mut self, role: Role) -> Self {
+        static DENIED: LazyLock<Regex> =
+            crate::pattern!(r#"cannot ([a-z]+) resource "([^"]+)" in API group "([^"]*)""#);
+        if let Self::Refused { code: 403, message, .. } = &mut self
+            && let Some((_, [verb, resource, group])) =
+                DENIED.captures(message).filter(|_| role == Role::Hub).map(|it| it.extract())
+        {
+            let verbs = if matches!(verb, "list" | "watch") { "list, watch" } else { verb };
+            *message = format!(
+                "{message}; add the rule {{apiGroups: [\"{group}\"], resources: [{resource}], verbs: [{verbs}]}} to a \
+             ClusterRole with the label {AGGREGATION_LABEL}=true"
+            );
+        }
+        self
     }
 
     pub fn code(&self) -> Option<u16> {

@@ -9,6 +9,7 @@ mod dial;
 mod discovery;
 mod error;
 mod exec;
+mod gate;
 mod kubeconfig;
 mod remote;
 mod request;
@@ -22,6 +23,7 @@ pub use client::{Client, Role};
 use dashmap::DashMap;
 pub use error::Error;
 pub use exec::ExecPolicy;
+pub use gate::Gate;
 pub use remote::{Contact, Remote, Session};
 pub use request::Request;
 
@@ -35,6 +37,7 @@ pub type Access = Result<Arc<Remote>, String>;
 /// One [`Remote`] for each target, kept for as long as its credentials stay the same.
 pub struct Fleet {
     exec_policy: ExecPolicy,
+    gate: Gate,
     remotes: DashMap<Target, Cached>,
 }
 
@@ -46,8 +49,8 @@ struct Cached {
 }
 
 impl Fleet {
-    pub fn new(exec_policy: ExecPolicy) -> Self {
-        Self { exec_policy, remotes: DashMap::new() }
+    pub fn new(exec_policy: ExecPolicy, gate: Gate) -> Self {
+        Self { exec_policy, gate, remotes: DashMap::new() }
     }
 
     /// What [`Self::admit`] made of the kubeconfig from this origin, if it has seen it.
@@ -62,7 +65,8 @@ impl Fleet {
         let fingerprint = digest::of::<32>([namespace.as_bytes(), kubeconfig]);
         let known = self.remotes.get(target).filter(|it| it.fingerprint == fingerprint).map(|it| it.access.clone());
         let access = known.unwrap_or_else(|| {
-            kubeconfig::vet(kubeconfig, namespace, &self.exec_policy).map(|vetted| Arc::new(Remote::new(vetted)))
+            kubeconfig::vet(kubeconfig, namespace, &self.exec_policy)
+                .map(|vetted| Arc::new(Remote::new(vetted, self.gate.clone())))
         });
         self.remotes.insert(target.clone(), Cached { origin: origin.into(), fingerprint, access: access.clone() });
         access

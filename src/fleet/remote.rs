@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
 use tokio::sync::Mutex;
 
 use super::discovery::Discovery;
 use super::kubeconfig::Vetted;
-use super::{Client, Error, Request, Role};
+use super::{Client, Error, Gate, Request, Role};
 use crate::api::{Key, Kind, builtin};
 
 /// Credentials are renewed this long before they expire, so that they outlast a pass.
@@ -15,6 +16,7 @@ const RENEWAL_MARGIN: SignedDuration = SignedDuration::from_mins(1);
 
 pub struct Remote {
     vetted: Vetted,
+    gate: Gate,
     current: Mutex<Option<Arc<Session>>>,
 }
 
@@ -33,8 +35,8 @@ pub struct Contact {
 }
 
 impl Remote {
-    pub(super) fn new(vetted: Vetted) -> Self {
-        Self { vetted, current: Mutex::default() }
+    pub(super) fn new(vetted: Vetted, gate: Gate) -> Self {
+        Self { vetted, gate, current: Mutex::default() }
     }
 
     /// A digest of the server's address and CA.
@@ -66,7 +68,7 @@ impl Remote {
             Some(plugin) => plugin.authenticate(&mut config.auth_info).await.map_err(Error::Unreachable)?,
             None => None,
         };
-        let session = Session { expires, ..Session::new(Client::new(&config, Role::Workload)?) };
+        let session = Session { expires, ..Session::new(Client::new(&config, Role::Workload, self.gate.clone())?) };
         Ok(Arc::clone(current.insert(Arc::new(session))))
     }
 }
@@ -83,6 +85,24 @@ impl Session {
             Err(error) if error.code() == Some(403) => Ok(None),
             reply => Ok(reply?.metadata()?.uid),
         }
+    }
+
+    /// The kind as it is served now, in this version or else in any. `None` means that none of its objects is left.
+    pub async fn kind_in_any_version(&self, api_version: &str, name: &str) -> Result<Option<Kind>, Error> {
+        let group = Kind::group_of(api_version);
+        if builtin::find(api_version, name).is_none() {
+            self.forget_kinds(group);
+        }
+        if let found @ Some(_) = self.kind(api_version, name).await? {
+            return Ok(found);
+        }
+        let groups: APIGroupList = self.client.send(Request::groups()).await?.decode()?;
+        for version in groups.groups.into_iter().filter(|it| it.name == group).flat_map(|it| it.versions) {
+            if let found @ Some(_) = self.kind(&version.group_version, name).await? {
+                return Ok(found);
+            }
+        }
+        Ok(None)
     }
 
     /// Like [`Self::kind`], where a kind that is not served is an error.

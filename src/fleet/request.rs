@@ -7,6 +7,7 @@ use http_body_util::Full;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
+use super::watch::Detail;
 use crate::api::object::Propagation;
 use crate::api::{Key, Kind};
 
@@ -36,11 +37,15 @@ impl Request {
         Self::new(Method::GET, kind.path(key), kind.is_secret())
     }
 
-    /// One page of the metadata of what `selector` matches in `namespace`, or in all if that is empty.
-    pub fn list(kind: &Kind, namespace: &str, selector: &str, after: &str) -> Self {
-        let request =
-            Self { accept: METADATA_LIST, ..Self::new(Method::GET, kind.collection_path(namespace), kind.is_secret()) };
+    /// One page of what `selector` matches in `namespace`, or in all if that is empty.
+    pub fn list(kind: &Kind, namespace: &str, selector: &str, after: &str, detail: Detail) -> Self {
+        let accept = if detail == Detail::Metadata { METADATA_LIST } else { JSON };
+        let request = Self { accept, ..Self::new(Method::GET, kind.collection_path(namespace), kind.is_secret()) };
         request.with("labelSelector", selector).with("limit", "100").with("continue", after)
+    }
+
+    pub fn groups() -> Self {
+        Self::new(Method::GET, "/apis".into(), false)
     }
 
     pub fn discover(api_version: &str) -> Self {

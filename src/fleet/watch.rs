@@ -43,9 +43,9 @@ pub fn watch(
     detail: Detail,
 ) -> impl Stream<Item = Result<Event<Item>, Error>> + Send + use<> {
     let api = kube::Api::<Item>::namespaced_with(streaming(client, detail), namespace, kind);
-    let confidential = kind.is_secret();
+    let (confidential, role) = (kind.is_secret(), client.role);
     let events = watcher(api, watcher::Config::default().page_size(PAGE_SIZE)).default_backoff();
-    events.map_err(move |error| describe(&error, confidential))
+    events.map_err(move |error| describe(&error, confidential).advised(role))
 }
 
 /// An object that is not decoded yet, so that one which does not decode fails alone and not its whole list.

@@ -77,7 +77,9 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Queue<K> {
     pub fn new(name: &'static str, slots: usize) -> Arc<Self> {
         let state =
             State { entries: HashMap::new(), ready: Default::default(), timers: BTreeMap::new(), timers_set: 0 };
-        Arc::new(Self { name, slots, state: Mutex::new(state), changed: Notify::new() })
+        let queue = Arc::new(Self { name, slots, state: Mutex::new(state), changed: Notify::new() });
+        metrics::follow(Arc::downgrade(&queue));
+        queue
     }
 
     /// Something changed: run a pass soon, and start any back-off afresh.
@@ -151,6 +153,13 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Queue<K> {
         metrics::RECONCILE_DURATION.with_label_values(&[self.name]).observe(began.elapsed().as_secs_f64());
         self.state.lock().finish(key, priority, next);
         self.changed.notify_one();
+    }
+}
+
+impl<K: Send> metrics::Measured for Queue<K> {
+    fn measure(&self, gauges: &metrics::Gauges) {
+        let waiting = self.state.lock().entries.values().filter(|entry| entry.wanted.is_some()).count();
+        metrics::set(&gauges.queue_depth, &[self.name], waiting);
     }
 }
 

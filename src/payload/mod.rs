@@ -5,6 +5,7 @@ pub mod digest;
 mod documents;
 mod limits;
 mod manifest;
+mod print;
 pub mod query;
 mod scalar;
 mod source;
@@ -12,16 +13,18 @@ mod wave;
 mod yaml;
 
 pub use bundle::{Keep, Share, bundle};
+pub use limits::MAX_BYTES;
 pub use manifest::{Identity, Manifest};
-pub use source::{Values, parse};
+pub use print::to_yaml;
+pub use source::{Values, parse, read};
 pub use wave::Wave;
 
 /// What is wrong with a text, and where. It never quotes the text, which may be a Secret's.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("line {line}: {problem}")]
 pub struct TextError {
-    line: usize,
-    problem: String,
+    pub line: usize,
+    pub problem: String,
 }
 
 impl TextError {

@@ -101,6 +101,11 @@ proptest! {
     }
 
     #[test]
+    fn what_we_print_reads_back_the_same(document in any_mapping()) {
+        prop_assert_eq!(read(&format!("---\n{}", to_yaml(&document).unwrap())), [document]);
+    }
+
+    #[test]
     fn any_text_is_read_or_refused_with_a_line_and_no_quote(
         pieces in vec("HUSH|[-:\\[\\]{}&*!|>'\"#%@,?\\\\ \t\r\n]|: |\n  |\n---\n|<<|é|\u{feff}|0x|kind|items", 0..24),
     ) {

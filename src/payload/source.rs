@@ -24,20 +24,39 @@ pub fn parse(values: &Values, confidential: bool) -> Result<Vec<Arc<Manifest>>, 
     }
     let (mut manifests, mut budget) = (Vec::new(), Budget::default());
     for (key, bytes) in values {
-        let located = |error: TextError| format!("key {key}, {error}");
-        for (line, document) in documents::read(bytes, &mut budget).map_err(located)? {
-            flatten(document, confidential, &mut manifests)
-                .map_err(|problem| located(TextError::new(line, problem)))?;
-        }
+        read_into(bytes, confidential, &mut budget, &mut manifests).map_err(|error| format!("key {key}, {error}"))?;
     }
-    Ok(manifests)
+    Ok(manifests.into_iter().map(|(_, manifest)| Arc::new(manifest)).collect())
+}
+
+/// The manifests of one file, each with the line on which its document starts.
+pub fn read(bytes: &[u8]) -> Result<Vec<(usize, Manifest)>, TextError> {
+    let mut manifests = Vec::new();
+    read_into(bytes, false, &mut Budget::default(), &mut manifests).map(|()| manifests)
+}
+
+fn read_into(
+    bytes: &[u8],
+    confidential: bool,
+    budget: &mut Budget,
+    manifests: &mut Vec<(usize, Manifest)>,
+) -> Result<(), TextError> {
+    for (line, document) in documents::read(bytes, budget)? {
+        flatten(line, document, confidential, manifests).map_err(|problem| TextError::new(line, problem))?;
+    }
+    Ok(())
 }
 
 /// Adds the document's object, or the items of a `List`.
-fn flatten(mut document: Value, confidential: bool, manifests: &mut Vec<Arc<Manifest>>) -> Result<(), String> {
+fn flatten(
+    line: usize,
+    mut document: Value,
+    confidential: bool,
+    manifests: &mut Vec<(usize, Manifest)>,
+) -> Result<(), String> {
     let item_kind = document["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
     let Some((item_kind, items)) = item_kind.zip(document.get_mut("items").map(Value::take)) else {
-        manifests.push(Arc::new(Manifest::new(document, confidential)?));
+        manifests.push((line, Manifest::new(document, confidential)?));
         return if manifests.len() > MAX_OBJECTS { Err(limits::too_many_objects()) } else { Ok(()) };
     };
     let items = match items {
@@ -51,7 +70,7 @@ fn flatten(mut document: Value, confidential: bool, manifests: &mut Vec<Arc<Mani
             fields.entry("kind").or_insert_with(|| item_kind.as_str().into());
             fields.entry("apiVersion").or_insert_with(|| document["apiVersion"].clone());
         }
-        flatten(item, confidential, manifests).map_err(|problem| format!("item {}: {problem}", index + 1))?;
+        flatten(line, item, confidential, manifests).map_err(|problem| format!("item {}: {problem}", index + 1))?;
     }
     Ok(())
 }

@@ -1,29 +1,93 @@
-//! Prometheus metrics. Names and labels are promises to users, and every label has few values.
+//! Prometheus metrics. Names and labels are promises to users, and no label has a value for each cluster or Object.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Weak};
 
+use parking_lot::Mutex;
 use prometheus::core::Collector;
-use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts, TextEncoder};
+use prometheus::{HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, TextEncoder};
 
-const SECONDS: [f64; 12] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0];
+const SECONDS: [f64; 14] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 300.0, 1800.0];
 
-pub static RECONCILES: LazyLock<IntCounterVec> = LazyLock::new(|| {
-    counter("outfitter_reconciles_total", "Finished passes, by whether they must be retried.", &["queue", "result"])
-});
+pub static RECONCILES: LazyLock<IntCounterVec> =
+    LazyLock::new(|| counter("reconciles", "Finished passes, by whether they must be retried.", &["queue", "result"]));
 pub static RECONCILE_DURATION: LazyLock<HistogramVec> =
-    LazyLock::new(|| seconds("outfitter_reconcile_duration_seconds", "How long a pass took.", &["queue"]));
-pub static APPLIES: LazyLock<IntCounterVec> = LazyLock::new(|| {
-    counter("outfitter_applies_total", "Objects that were due on a workload cluster, by outcome.", &["outcome"])
-});
-pub static REMOTE_REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
-    counter("outfitter_remote_requests_total", "Requests to workload clusters, watches aside.", &["method", "code"])
-});
+    LazyLock::new(|| seconds("reconcile", "How long a pass took.", &["queue"]));
+pub static DELIVERY_DURATION: LazyLock<HistogramVec> =
+    LazyLock::new(|| seconds("delivery", "The time from a change until a cluster had it.", &["kind"]));
+pub static APPLIES: LazyLock<IntCounterVec> =
+    LazyLock::new(|| counter("applies", "Objects that were due on a workload cluster, by outcome.", &["outcome"]));
+pub static REMOTE_REQUESTS: LazyLock<IntCounterVec> =
+    LazyLock::new(|| counter("remote_requests", "Requests to workload clusters, watches aside.", &["method", "code"]));
+pub static REMOTE_DURATION: LazyLock<HistogramVec> =
+    LazyLock::new(|| seconds("remote_request", "How long workload clusters took to answer.", &["method"]));
 pub static HUB_REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
-    counter("outfitter_hub_requests_total", "Requests to the management cluster, watches aside.", &["method", "code"])
+    counter("hub_requests", "Requests to the management cluster, watches aside.", &["method", "code"])
 });
-static CACHE_LOOKUPS: LazyLock<IntCounterVec> = LazyLock::new(|| {
-    counter("outfitter_cache_lookups_total", "Hits and misses of the daemon's caches.", &["cache", "result"])
+pub static HUB_DURATION: LazyLock<HistogramVec> =
+    LazyLock::new(|| seconds("hub_request", "How long the management cluster took to answer.", &["method"]));
+static CACHE_LOOKUPS: LazyLock<IntCounterVec> =
+    LazyLock::new(|| counter("cache_lookups", "Hits and misses of the daemon's caches.", &["cache", "result"]));
+pub static DRIFT_REPAIRS: LazyLock<IntCounter> = LazyLock::new(|| {
+    registered(IntCounter::new(
+        "outfitter_drift_repairs_total",
+        "Targets that were put back after someone changed them.",
+    ))
 });
+pub static LEADER: LazyLock<IntGauge> = LazyLock::new(|| {
+    registered(IntGauge::new("outfitter_leader", "1 if this process does the work, 0 if it stands by."))
+});
+static BUILD: LazyLock<IntGaugeVec> =
+    LazyLock::new(|| gauge("build_info", "Always 1; the label gives the version.", &["version"]));
+
+/// Gauges that are counted anew for each scrape, so that what is gone leaves no series behind.
+pub struct Gauges {
+    pub queue_depth: IntGaugeVec,
+    pub clusters: IntGaugeVec,
+    pub set_clusters: IntGaugeVec,
+    pub set_status: IntGaugeVec,
+    pub objects: IntGaugeVec,
+    pub configs: IntGaugeVec,
+}
+
+pub trait Measured: Send + Sync {
+    fn measure(&self, gauges: &Gauges);
+}
+
+static GAUGES: LazyLock<Gauges> = LazyLock::new(|| Gauges {
+    queue_depth: gauge("queue_depth", "Keys that wait for a pass.", &["queue"]),
+    clusters: gauge("clusters", "Clusters, by the worst state among the sets that select them.", &["state"]),
+    set_clusters: gauge(
+        "set_clusters",
+        "The clusters of each set, by state.",
+        &["kind", "set_namespace", "set", "state"],
+    ),
+    set_status: gauge(
+        "set_status",
+        "1 for the present reason of each set.",
+        &["kind", "set_namespace", "set", "reason"],
+    ),
+    objects: gauge("objects", "Objects, by the status of each condition.", &["condition", "status"]),
+    configs: gauge("provider_configs", "Configs, by whether their cluster answers.", &["state"]),
+});
+static MEASURED: Mutex<Vec<Weak<dyn Measured>>> = Mutex::new(Vec::new());
+
+/// Shows the series that must exist before anything has happened.
+pub fn start() {
+    BUILD.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
+    LEADER.set(0);
+    LazyLock::force(&DRIFT_REPAIRS);
+}
+
+/// Has `source` measured at every scrape, for as long as it lives.
+pub fn follow(source: Weak<impl Measured + 'static>) {
+    let mut measured = MEASURED.lock();
+    measured.retain(|earlier| earlier.strong_count() > 0);
+    measured.push(source);
+}
+
+pub fn set(gauge: &IntGaugeVec, labels: &[&str], count: usize) {
+    gauge.with_label_values(labels).set(count.try_into().unwrap_or(i64::MAX));
+}
 
 pub fn cache_lookup(cache: &'static str, hit: bool) {
     CACHE_LOOKUPS.with_label_values(&[cache, if hit { "hit" } else { "miss" }]).inc();
@@ -31,15 +95,27 @@ pub fn cache_lookup(cache: &'static str, hit: bool) {
 
 /// Every metric, in Prometheus' text format.
 pub fn render() -> prometheus::Result<String> {
+    // Held to the end, so that one scrape does not empty the gauges of another.
+    let measured = MEASURED.lock();
+    let Gauges { queue_depth, clusters, set_clusters, set_status, objects, configs } = &*GAUGES;
+    for gauge in [queue_depth, clusters, set_clusters, set_status, objects, configs] {
+        gauge.reset();
+    }
+    measured.iter().filter_map(Weak::upgrade).for_each(|source| source.measure(&GAUGES));
     TextEncoder::new().encode_to_string(&prometheus::gather())
 }
 
 fn counter(name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
-    registered(IntCounterVec::new(Opts::new(name, help), labels))
+    registered(IntCounterVec::new(Opts::new(format!("outfitter_{name}_total"), help), labels))
+}
+
+fn gauge(name: &str, help: &str, labels: &[&str]) -> IntGaugeVec {
+    registered(IntGaugeVec::new(Opts::new(format!("outfitter_{name}"), help), labels))
 }
 
 fn seconds(name: &str, help: &str, labels: &[&str]) -> HistogramVec {
-    registered(HistogramVec::new(HistogramOpts::new(name, help).buckets(SECONDS.into()), labels))
+    let options = HistogramOpts::new(format!("outfitter_{name}_duration_seconds"), help).buckets(SECONDS.into());
+    registered(HistogramVec::new(options, labels))
 }
 
 #[expect(clippy::expect_used, reason = "only a mistake in this file can fail, never an input")]

@@ -7,8 +7,7 @@
 pub mod lab;
 
 mod case;
-mod command_line;
 mod connections;
 mod objects;
-mod process;
+mod operations;
 mod resource_sets;

@@ -8,13 +8,12 @@ use serde_json::Value;
 use super::{Lab, Plane, eventually, free_port};
 
 /// The binary that Cargo built for this test or benchmark, unless `OUTFITTER` names another.
-fn command() -> Command {
-    let built = option_env!("CARGO_BIN_EXE_outfitter").map(Into::into);
-    Command::new(std::env::var_os("OUTFITTER").or(built).unwrap())
+pub fn binary() -> std::ffi::OsString {
+    std::env::var_os("OUTFITTER").or(option_env!("CARGO_BIN_EXE_outfitter").map(Into::into)).unwrap()
 }
 
 pub fn cli(arguments: &[&str]) -> Output {
-    command().args(arguments).output().unwrap()
+    Command::new(binary()).args(arguments).output().unwrap()
 }
 
 /// Killed when dropped. Its log is printed if a test is failing.
@@ -29,25 +28,35 @@ pub struct Daemon {
 impl Daemon {
     /// Starts a daemon whose requests to the hub are audited as `user`'s, and waits until it is ready.
     pub fn start(hub: &Plane, user: &str, flags: &[&str]) -> Self {
-        let mut daemon = Self::spawn(&hub.lab, &hub.kubeconfig(user), flags);
+        Self::spawn(&hub.lab, &hub.kubeconfig(user), flags).ready()
+    }
+
+    #[must_use]
+    pub fn ready(mut self) -> Self {
         eventually(|| {
-            assert!(daemon.process.try_wait().unwrap().is_none(), "the daemon exited");
-            daemon.probe("/readyz") == Some(200)
+            assert!(self.process.try_wait().unwrap().is_none(), "the daemon exited");
+            self.probe("/readyz") == Some(200)
         });
-        daemon
+        self
     }
 
     /// The lab's directory comes first on its `PATH`, for credential plugins, and `LAB_KUBECONFIG` has its kubeconfig.
     pub fn spawn(lab: &Arc<Lab>, kubeconfig: &Value, flags: &[&str]) -> Self {
-        let (metrics_port, health_port) = (free_port(), free_port());
-        let name = format!("outfitter-{metrics_port}");
-        let mut command = command();
-        command.arg("run").arg("--kubeconfig").arg(lab.write(&format!("{name}.kubeconfig"), &kubeconfig.to_string()));
-        command.arg(format!("--metrics-bind-address=127.0.0.1:{metrics_port}"));
-        command.arg(format!("--health-probe-bind-address=127.0.0.1:{health_port}")).args(flags);
+        let path = lab.write(&format!("daemon-{:x}.kubeconfig", fastrand::u64(..)), &kubeconfig.to_string());
+        let mut command = Command::new(binary());
+        command.arg("run").arg("--kubeconfig").arg(path).args(flags);
         command.env("PATH", format!("{}:{}", lab.dir.display(), std::env::var("PATH").unwrap()));
         command.env("LAB_KUBECONFIG", kubeconfig.to_string());
         command.env_remove("HTTPS_PROXY").env_remove("https_proxy").env_remove("NO_PROXY").env_remove("no_proxy");
+        Self::launch(lab, command)
+    }
+
+    /// Starts a command that becomes a daemon, with its endpoints on loopback.
+    pub fn launch(lab: &Arc<Lab>, mut command: Command) -> Self {
+        let (metrics_port, health_port) = (free_port(), free_port());
+        let name = format!("outfitter-{metrics_port}");
+        command.env("OUTFITTER_METRICS_BIND_ADDRESS", format!("127.0.0.1:{metrics_port}"));
+        command.env("OUTFITTER_HEALTH_PROBE_BIND_ADDRESS", format!("127.0.0.1:{health_port}"));
         Self { metrics_port, health_port, process: lab.spawn(&name, &mut command), name, lab: Arc::clone(lab) }
     }
 
@@ -80,9 +89,13 @@ impl Daemon {
         kib.map_or("unknown".into(), |kib| format!("{} MiB", kib / 1024))
     }
 
+    pub fn signal(&self, name: &str) {
+        Command::new("sh").args(["-c", "kill -s $0 $1", name, &self.process.id().to_string()]).status().unwrap();
+    }
+
     /// Sends SIGTERM and waits.
     pub fn stop(&mut self) -> ExitStatus {
-        Command::new("sh").args(["-c", "kill -s TERM $0", &self.process.id().to_string()]).status().unwrap();
+        self.signal("TERM");
         self.process.wait().unwrap()
     }
 }
@@ -97,7 +110,7 @@ impl Drop for Daemon {
     }
 }
 
-fn fetch(port: u16, path: &str) -> Option<(u16, String)> {
+pub(super) fn fetch(port: u16, path: &str) -> Option<(u16, String)> {
     let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().into();
     let mut reply = agent.get(format!("http://127.0.0.1:{port}{path}")).call().ok()?;
     Some((reply.status().as_u16(), reply.body_mut().read_to_string().ok()?))

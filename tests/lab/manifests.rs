@@ -1,6 +1,7 @@
 //! Builders for the objects that tests, benchmarks and the demo create.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -73,6 +74,11 @@ pub fn crd(group: &str, kind: &str) -> Value {
 /// The objects as a stream of documents.
 pub fn stream(objects: &[&Value]) -> String {
     objects.iter().map(|object| format!("{object:#}\n")).collect::<Vec<_>>().join("---\n")
+}
+
+pub fn documents(yaml: &[u8]) -> Vec<Value> {
+    let documents = serde_yaml::Deserializer::from_slice(yaml).map(|document| Value::deserialize(document).unwrap());
+    documents.filter(|document| !document.is_null()).collect()
 }
 
 /// The hash that a binding records for a source with this one value.

@@ -12,30 +12,54 @@ mod link;
 pub mod manifests;
 mod pki;
 mod plane;
+mod prometheus;
 mod wait;
 
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 use std::sync::{Arc, LazyLock, Mutex};
 
 pub use api::{Api, Refusal};
-pub use daemon::{Daemon, cli};
+pub use daemon::{Daemon, binary, cli};
 pub use link::{Link, Protocol};
 pub use plane::{Audited, Plane};
+pub use prometheus::Prometheus;
 pub use wait::{eventually, eventually_eq, free_port, stays};
 
 /// The path of kube-apiserver, etcd or kubectl.
 pub fn program(name: &str) -> PathBuf {
-    static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/hack/control-plane.sh");
-        let output = Command::new(script).stderr(Stdio::inherit()).output().unwrap();
-        assert!(output.status.success(), "cannot get the control-plane programs");
-        String::from_utf8(output.stdout).unwrap().trim().into()
-    });
+    static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| ask_script("control-plane.sh", &[]));
     DIRECTORY.join(name)
+}
+
+/// The path of helm, prometheus or promtool.
+pub fn tool(name: &str) -> PathBuf {
+    ask_script("tool.sh", &[name])
+}
+
+fn ask_script(name: &str, arguments: &[&str]) -> PathBuf {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("hack").join(name);
+    let output = Command::new(script).args(arguments).stderr(Stdio::inherit()).output().unwrap();
+    assert!(output.status.success(), "hack/{name} {arguments:?} failed");
+    text(&output.stdout).trim().into()
+}
+
+/// Runs a command to its end, with `input` on its standard input.
+pub fn run(command: &mut Command, input: &str) -> Output {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    std::thread::scope(|scope| {
+        // A command that fails early does not read its input.
+        scope.spawn(move || drop(stdin.write_all(input.as_bytes())));
+        child.wait_with_output().unwrap()
+    })
+}
+
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into()
 }
 
 /// Owns processes and files. They go when it is dropped or when this process ends, even by a kill.

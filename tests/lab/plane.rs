@@ -1,18 +1,16 @@
 //! One cluster: a real kube-apiserver, its kubeconfigs and its audit log.
 
-use std::io::Write;
 use std::ops::Deref;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::api::{Api, TOKEN};
-use super::manifests::{base64, cluster, kubeconfig_secret};
-use super::{Lab, cli, eventually, free_port, program};
+use super::manifests::{base64, cluster, documents, kubeconfig_secret};
+use super::{Lab, cli, eventually, free_port, program, run};
 
 pub struct Plane {
     pub name: String,
@@ -96,10 +94,7 @@ impl Plane {
 
     #[track_caller]
     pub fn kubectl(&self, arguments: &[&str], input: &str) -> String {
-        let mut command = self.kubectl_command(arguments);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-        let output = child.wait_with_output().unwrap();
+        let output = run(&mut self.kubectl_command(arguments), input);
         assert!(output.status.success(), "kubectl {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     }
@@ -120,8 +115,7 @@ impl Plane {
 
     /// The CRDs that `outfitter crds` prints for these arguments.
     pub fn crds(arguments: &[&str]) -> Vec<Value> {
-        let stream = String::from_utf8(cli(&[&["crds"], arguments].concat()).stdout).unwrap();
-        serde_yaml::Deserializer::from_str(&stream).map(|document| Value::deserialize(document).unwrap()).collect()
+        documents(&cli(&[&["crds"], arguments].concat()).stdout)
     }
 
     /// Creates the CRDs and waits until they are served.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use kube::core::{ListMeta, ObjectMeta};
+use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -17,7 +17,7 @@ use crate::api::collection::{CollectionSpec, CollectionStatus, MANAGER, MEMBER_L
 use crate::api::condition::{self, Condition};
 use crate::api::object::{Action, PAUSED_ANNOTATION, Propagation, READY, SYNCED};
 use crate::api::{Key, Kind};
-use crate::fleet::watch::Item;
+use crate::fleet::watch::{Detail, Item};
 use crate::fleet::{Error, Request, Session};
 use crate::hub::{Backoff, Mirrored, Next, Priority};
 
@@ -116,27 +116,10 @@ async fn sync(controller: &Controller, key: &Key, collection: &Collection, sessi
 }
 
 async fn list(session: &Session, observed: &Observed) -> Result<Vec<Key>, Error> {
-    #[derive(Deserialize)]
-    struct Page {
-        metadata: ListMeta,
-        items: Option<Vec<Item>>,
-    }
     let kind = session.served(&observed.api_version, &observed.kind).await?;
     let selector = observed.selector.query().map_err(Error::Unusable)?;
-    let (mut found, mut after) = (Vec::new(), String::new());
-    // A page may be empty, so pages are counted too.
-    for _ in 0..MAX_MEMBERS {
-        let page: Page =
-            session.client.send(Request::list(&kind, &observed.namespace, &selector, &after)).await?.decode()?;
-        found.extend(page.items.iter().flatten().map(Item::key));
-        after = page.metadata.continue_.unwrap_or_default();
-        if found.len() > MAX_MEMBERS {
-            break;
-        } else if after.is_empty() {
-            return Ok(found);
-        }
-    }
-    Err(Error::Unusable(format!("the selector matches more than the limit of {MAX_MEMBERS} resources")))
+    let items = session.client.list(&kind, &observed.namespace, &selector, Detail::Metadata, MAX_MEMBERS).await?;
+    Ok(items.iter().map(Item::key).collect())
 }
 
 /// A label alone does not make a member, or labelling an Object would get it and its target deleted.

@@ -26,6 +26,9 @@ pub struct Ledger {
     /// The config through which it was reached.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     config: Option<String>,
+    /// The policy at that time did not allow its deletion.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub kept: bool,
     /// The resources that may hold this Object's reference finalizer.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub referents: BTreeSet<Referent>,
@@ -46,24 +49,26 @@ impl Ledger {
 
     /// provider-kubernetes keeps no such record, but its last observation names the target, as does its manifest.
     fn inherited(object: &Object, blank: Self) -> Self {
-        let observed = object.at_provider.as_ref().map(|(target, _)| target.clone());
-        let mut target = observed.or_else(|| object.manifest().ok().as_ref().map(identity));
-        if let Some(unnamed) = target.as_mut().filter(|target| target.name.is_empty()) {
-            unnamed.name = object.name().into();
-        }
-        let referents = super::references::listed(&object.spec).into_iter().cloned().collect();
+        let target = object.at_provider.as_ref().map(|(target, _)| target.clone()).or_else(|| written_target(object));
+        // `kubectl replace` wipes the annotation too, and only the status then remembers the earlier references.
+        let earlier = object.references.iter().map(|status| &status.referent);
+        let referents = super::references::listed(&object.spec).into_iter().chain(earlier).cloned().collect();
         Self { target, referents, ..blank }
+    }
+
+    /// The target to delete through `config`. An edit that was never carried out must not turn a permission or a
+    /// config that was meant for one target against another.
+    pub fn doomed(&self, object: &Object, config: &str) -> Option<&Referent> {
+        let is_as_recorded = !self.kept && self.config.as_ref().is_none_or(|recorded| recorded == config);
+        self.target
+            .as_ref()
+            .filter(|target| is_as_recorded || written_target(object).is_some_and(|it| is_same(&it, target)))
     }
 
     /// Records the present target. Says so if that leaves another behind.
     pub fn aim(&mut self, target: Referent, config: String, generation: i64) -> bool {
-        let place = |it: &Referent| (Kind::group_of(&it.api_version).to_owned(), it.kind.clone(), it.name.clone());
-        // A stray namespace on a cluster-scoped kind is none.
-        let is_same = |old: &Referent| {
-            place(old) == place(&target) && (old.namespace == target.namespace || target.namespace.is_empty())
-        };
         let old_config = self.config.clone().unwrap_or_else(|| config.clone());
-        let left = self.target.as_ref().filter(|old| !is_same(old) || old_config != config);
+        let left = self.target.as_ref().filter(|old| !is_same(old, &target) || old_config != config);
         let left = left.map(|old| (format!("{old}, reached through {old_config},"), generation));
         let is_news = left.is_some();
         self.abandoned = left.or(self.abandoned.take().filter(|(_, at)| *at == generation));
@@ -91,6 +96,19 @@ impl Ledger {
     }
 }
 
+/// The target that the stored manifest names, before any patch.
+fn written_target(object: &Object) -> Option<Referent> {
+    let target = identity(&object.manifest().ok()?);
+    Some(if target.name.is_empty() { Referent { name: object.name().into(), ..target } } else { target })
+}
+
+/// In any version. A stray namespace counts for nothing where the `located` one has none.
+pub fn is_same(written: &Referent, located: &Referent) -> bool {
+    Kind::group_of(&written.api_version) == Kind::group_of(&located.api_version)
+        && (&written.kind, &written.name) == (&located.kind, &located.name)
+        && (written.namespace == located.namespace || located.namespace.is_empty())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -98,7 +116,7 @@ mod tests {
 
     const VERSION_1: &str = concat!(
         r#"{"version":1,"object":"a","target":{"apiVersion":"v1","kind":"Secret","namespace":"n","name":"t"},"#,
-        r#""config":"ProviderConfig c","referents":[{"apiVersion":"v1","kind":"Node","name":"r"}],"abandoned":["x",2]}"#
+        r#""config":"ProviderConfig c","kept":true,"referents":[{"apiVersion":"v1","kind":"Node","name":"r"}],"abandoned":["x",2]}"#
     );
 
     fn ledger(name: &str, annotation: Option<&str>) -> Ledger {

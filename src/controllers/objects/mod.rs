@@ -13,6 +13,7 @@ mod at_provider;
 mod collection;
 mod config;
 mod details;
+mod gauges;
 mod ledger;
 mod object;
 mod options;
@@ -42,6 +43,7 @@ use crate::api::resource_set::SourceKind;
 use crate::api::{Key, Kind, Target};
 use crate::apply::Syncer;
 use crate::hub::{Mirror, Mirrored, Pace, Queue, SLOTS};
+use crate::telemetry::metrics;
 
 /// Something of which each API group has its own.
 #[derive(Clone, Debug, PartialEq)]
@@ -77,6 +79,8 @@ struct Controller {
     connections: DashMap<Target, Connection>,
     watches: Watches,
     memories: DashMap<Key, pass::Memory>,
+    /// When each Object was edited whose target does not have that edit yet.
+    edits: DashMap<Key, std::time::Instant>,
     /// Limits the passes that no edit asked for.
     pace: Mutex<Pace>,
     /// Objects take turns at a referent's finalizers, or they would conflict with each other.
@@ -104,6 +108,7 @@ pub async fn run(shared: Arc<Shared>, options: Options, serving: Serving, lifecy
         connections: DashMap::new(),
         watches: Watches::new(Arc::clone(&object_queue)),
         memories: DashMap::new(),
+        edits: DashMap::new(),
         pace: Pace::new(rate, 10 * rate).into(),
         referent_turns: Default::default(),
         object_queue,
@@ -119,6 +124,7 @@ pub async fn run(shared: Arc<Shared>, options: Options, serving: Serving, lifecy
         return;
     }
     let routes = routes::start(&controller);
+    metrics::follow(Arc::downgrade(&controller));
     lifecycle.ready.cancel();
     tokio::join!(
         stop.run_until_cancelled(routes),

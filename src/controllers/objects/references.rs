@@ -23,8 +23,8 @@ pub type Reading<'a> = Result<Option<&'a Value>, String>;
 pub struct Resolution {
     /// The manifest with its patches. It is never stored.
     pub manifest: Value,
-    /// The patched values that came out of Secrets.
-    pub secrets: Vec<Value>,
+    /// The patched values that came out of Secrets, and where each went.
+    pub secrets: Vec<(FieldPath, Value)>,
     pub statuses: Vec<ReferenceStatus>,
     /// A sentence for each reference that holds the Object up.
     pub blockers: Vec<String>,
@@ -87,7 +87,7 @@ impl Resolution {
         if at_provider::is_secret(holder)
             && roots.iter().any(|root| fields.iter().any(|it| from.overlaps(&[*root, *it].concat())))
         {
-            self.secrets.push(value.clone());
+            self.secrets.push((to, value.clone()));
         }
         Ok(())
     }
@@ -121,7 +121,7 @@ mod tests {
         };
         let resolution = Resolution::new(json!({}), &references, read, false);
         assert_eq!(resolution.manifest, json!({"data": {"a": "HUSH"}, "list": [null, "Opaque"]}));
-        assert_eq!(resolution.secrets, ["HUSH"]);
+        assert_eq!(resolution.secrets, [("data.a".parse().unwrap(), json!("HUSH"))]);
         let states: Vec<_> = resolution.statuses.iter().map(|it| it.status).collect();
         assert_eq!(json!(states), json!(["Ready", "Ready", "NotReady", "NotFound", "Unknown", "NotReady"]));
         assert_eq!(

@@ -66,6 +66,16 @@ fn object_changed(controller: &Controller, kind: &Kind, change: Change<Object>) 
         controller.config_queue.wake_within(config, COUNT_DELAY);
     }
     controller.watches.notify(kind, &change.key);
+    let generation = |object: &Object| object.metadata.generation;
+    match change.new.as_deref() {
+        Some(new)
+            if change.old.as_deref().map_or(new.conditions.is_empty(), |old| generation(old) != generation(new)) =>
+        {
+            controller.edits.insert(change.key.clone(), std::time::Instant::now());
+        }
+        Some(_) => {}
+        None => drop(controller.edits.remove(&change.key)),
+    }
     let labels = change.old.as_ref().filter(|_| change.new.is_none()).and_then(|gone| gone.metadata.labels.as_ref());
     if let Some(collection) = labels.and_then(|labels| labels.get(MEMBER_LABEL)) {
         controller.collection_queue.wake_within(change.key.sibling(collection), COUNT_DELAY);

@@ -13,8 +13,10 @@ use super::set::Role;
 use super::status::{self, Tally};
 use crate::api::Key;
 use crate::api::binding_state::State;
+use crate::api::resource_set::KIND;
 use crate::controllers::clusters::Cluster;
 use crate::hub::Priority;
+use crate::telemetry::metrics;
 
 /// Lets the results of a burst of clusters go into one status write.
 const STATUS_DELAY: Duration = Duration::from_millis(150);
@@ -35,6 +37,25 @@ pub struct Row {
     pub status_written: Option<Instant>,
     /// Clusters whose running pass may yet put this set in their binding.
     busy: HashSet<String>,
+    /// Since when each cluster has lacked what the set wants.
+    waiting: HashMap<String, Instant>,
+}
+
+impl Row {
+    /// Says whether the standing is news.
+    fn put(&mut self, cluster: &str, standing: Option<(State, String)>) -> bool {
+        match standing.as_ref().map(|(state, _)| *state) {
+            Some(State::Pending | State::Failed | State::Unreachable) => {
+                self.waiting.entry(cluster.into()).or_insert_with(Instant::now);
+            }
+            state => {
+                if let Some(since) = self.waiting.remove(cluster).filter(|_| state == Some(State::Applied)) {
+                    metrics::DELIVERY_DURATION.with_label_values(&[KIND]).observe(since.elapsed().as_secs_f64());
+                }
+            }
+        }
+        self.tally.put(cluster, standing)
+    }
 }
 
 impl Board {
@@ -68,12 +89,13 @@ impl Controller {
         }
         let (busy, status_written) =
             rows.sets.remove(set).map(|row| (row.busy, row.status_written)).unwrap_or_default();
-        let mut row = Row { intent: Arc::new(intent), tally: Tally::default(), status_written, busy };
+        let mut row =
+            Row { intent: Arc::new(intent), tally: Tally::default(), status_written, busy, waiting: HashMap::new() };
         let selected = |cluster: &Cluster| self.serves(cluster) && row.intent.selects(&cluster.labels);
         for (key, cluster) in self.clusters.select(&set.namespace, selected) {
             let binding = self.bindings.get(&key);
             let standing = status::standing(&row.intent, &cluster, binding.as_deref());
-            row.tally.put(&key.name, Some(overruled(standing, rows.unrecorded.get(&key))));
+            row.put(&key.name, Some(overruled(standing, rows.unrecorded.get(&key))));
             let first = binding.is_none_or(|it| it.entry(&set.name).is_none_or(|entry| entry.resources.is_empty()));
             self.wake_cluster(key, if first { Priority::Urgent } else { Priority::Normal });
         }
@@ -97,7 +119,7 @@ impl Controller {
             if (standing.is_some() && row.tally.total() == 0) || row.intent.role == Role::Retired {
                 self.set_queue.wake_within(set.clone(), STATUS_DELAY / 3);
             }
-            if row.tally.put(&key.name, standing.map(|standing| overruled(standing, unrecorded.get(key)))) {
+            if row.put(&key.name, standing.map(|standing| overruled(standing, unrecorded.get(key)))) {
                 self.status_queue.wake_within(set.clone(), STATUS_DELAY);
             }
         }

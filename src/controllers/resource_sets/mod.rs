@@ -16,6 +16,7 @@ mod board;
 mod cluster_pass;
 #[cfg(test)]
 mod fixtures;
+mod gauges;
 mod intent;
 mod plan;
 mod record;
@@ -40,6 +41,7 @@ use super::{Lifecycle, Shared};
 use crate::api::resource_set::SourceKind;
 use crate::api::{Key, Target};
 use crate::hub::{Mirror, Next, Priority, Queue, SLOTS};
+use crate::telemetry::metrics;
 
 struct Controller {
     shared: Arc<Shared>,
@@ -79,6 +81,7 @@ pub async fn run(shared: Arc<Shared>, serving: Serving, lifecycle: Lifecycle) {
     });
     let stop = &controller.lifecycle.stop;
     let Some(changes) = stop.run_until_cancelled(controller.start()).await else { return };
+    metrics::follow(Arc::downgrade(&controller));
     controller.lifecycle.ready.cancel();
     tokio::join!(
         stop.run_until_cancelled(routes::follow(&controller, changes)),

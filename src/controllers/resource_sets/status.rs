@@ -11,12 +11,11 @@ use super::serving::{Layout, Serving};
 use super::set::{Role, Set};
 use crate::api::binding_state::State;
 use crate::api::condition::{self, Condition};
-use crate::api::resource_set::SetStatus;
+use crate::api::resource_set::{RESOURCES_APPLIED, SetStatus};
 use crate::controllers::clusters::Cluster;
 use crate::controllers::sources::Unavailable;
 use crate::telemetry::redact;
 
-pub const RESOURCES_APPLIED: &str = "ResourcesApplied";
 const PAUSED: &str = "Paused";
 /// How many sources, and how many clusters, a message names.
 const NAMED: usize = 3;
@@ -56,11 +55,11 @@ impl Tally {
         self.0.values().map(BTreeMap::len).sum()
     }
 
-    fn count(&self, state: State) -> usize {
+    pub fn count(&self, state: State) -> usize {
         self.0.get(&state).map_or(0, BTreeMap::len)
     }
 
-    fn clusters(&self, state: State) -> impl Iterator<Item = (&String, &String)> {
+    pub fn clusters(&self, state: State) -> impl Iterator<Item = (&String, &String)> {
         self.0.get(&state).into_iter().flatten()
     }
 

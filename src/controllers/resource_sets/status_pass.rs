@@ -8,8 +8,8 @@ use tokio::time::Instant;
 
 use super::Controller;
 use super::set::Role;
-use super::status::{self, RESOURCES_APPLIED, Reason, Verdict};
-use crate::api::resource_set::SetStatus;
+use super::status::{self, Reason, Verdict};
+use crate::api::resource_set::{RESOURCES_APPLIED, SetStatus};
 use crate::api::{Key, condition};
 use crate::fleet::Request;
 use crate::hub::{Backoff, Next, Priority, Severity, Subject};

@@ -75,7 +75,10 @@ fn a_config_is_protected_until_its_last_object_is_gone_in_a_terminating_namespac
     }
     eventually_eq(|| state()["status"]["users"].clone(), 2);
 
+    // What the namespace controller does, in its worst order.
     hub.delete(&namespace(ns));
+    hub.delete(&secret(ns, "east-kubeconfig", "", ""));
+    scene.fails(&items[0], "it does not exist");
     hub.delete(&config);
     eventually_eq(|| hub.condition(&config, "Terminating")["reason"].clone(), "InUse");
     scene.remove(&items[0]);

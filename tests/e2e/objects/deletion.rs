@@ -41,6 +41,47 @@ fn an_object_that_never_reached_its_target_deletes_nothing() {
 }
 
 #[test]
+fn an_edit_that_was_never_carried_out_turns_no_deletion_against_another_resource() {
+    let (scene, _daemon) = Scene::running(&[]);
+    let Case { hub, east, west, ns } = *scene;
+    hub.create(&kubeconfig_secret(ns, "west", &west.kubeconfig(ns)));
+    scene.add(provider_config(&format!("{ns}-west"), ns, "west"));
+    let bystanders = [east.create(&scene.item("observed", "1")), west.create(&scene.item("managed", "1"))];
+    for (name, policy, edit) in [
+        ("observed", "Observe", json!({"managementPolicies": ["*"]})),
+        ("managed", "*", json!({"providerConfigRef": {"name": format!("{ns}-west")}})),
+    ] {
+        let item = scene.manage(name, &scene.item(name, "1"), json!({"managementPolicies": [policy]}));
+        scene.settles(&item);
+        let blocked = json!({"references": [depends_on(&scene.item("absent", ""))], "forProvider": {"manifest": {"metadata": {"name": "other"}}}});
+        hub.patch(&item, &json!({"spec": edit.with(blocked)}));
+        scene.fails(&item, "/absent");
+        scene.remove(&item);
+    }
+    assert!(east.has(&bystanders[0]) && west.has(&bystanders[1]));
+}
+
+#[test]
+fn a_target_that_is_its_own_referent_goes_although_its_version_is_no_longer_served() {
+    let (scene, _daemon) = Scene::running(&[]);
+    let Case { hub, ns, .. } = *scene;
+    hub.patch(&scene.config(), &json!({"spec": {"credentials": {"source": "InjectedIdentity"}}}));
+    let definition = crd(&format!("{ns}.example.org"), "Widget");
+    hub.install(std::slice::from_ref(&definition));
+    let widget = |version: &str| object(&format!("{ns}.example.org/{version}"), "Widget", ns, "w");
+    hub.create(&widget("v1"));
+    let item = scene.manage("item", &widget("v1"), json!({"references": [depends_on(&widget("v1"))]}));
+    scene.settles(&item);
+
+    let version = |change: Value| definition["spec"]["versions"][0].clone().with(change);
+    let versions = [version(json!({"served": false})), version(json!({"name": "v2", "storage": false}))];
+    hub.patch(&definition, &json!({"spec": {"versions": versions}}));
+    eventually(|| hub.has(&widget("v2")) && !hub.has(&widget("v1")));
+    scene.remove(&item);
+    assert!(!hub.has(&widget("v2")));
+}
+
+#[test]
 fn deletion_waits_for_an_unreachable_cluster_and_says_how_to_get_out() {
     let (scene, _daemon) = Scene::running(&[]);
     let Case { hub, east, ns, .. } = *scene;

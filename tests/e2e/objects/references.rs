@@ -95,6 +95,18 @@ fn reference_finalizers_converge_move_and_go() {
 }
 
 #[test]
+fn a_secrets_earlier_value_stays_hidden_in_a_target_that_cannot_follow() {
+    let (scene, _daemon) = Scene::running(&[]);
+    let origin = scene.hub.create(&secret(scene.ns, "origin", "key", "HUSH-7731"));
+    let spec = json!({"references": [patches_from(&origin, "data.key", "data.key")], "watch": true});
+    let item = scene.manage("item", &scene.item("item", "").with(json!({"immutable": true})), spec);
+    scene.settles(&item);
+    scene.hub.patch(&origin, &json!({"data": {"key": base64("next")}}));
+    scene.fails(&item, "immutable");
+    assert_eq!(scene.at_provider(&item)["data"]["key"], "REDACTED");
+}
+
+#[test]
 fn a_secrets_value_reaches_the_target_and_nothing_else() {
     for syncer in SYNCERS {
         let (scene, daemon) = Scene::running(&[syncer, "--log-level=trace"]);

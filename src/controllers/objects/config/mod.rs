@@ -57,6 +57,16 @@ pub struct Connection {
     session: Result<Arc<Session>, String>,
     /// An Object has found the cluster unreachable since, and has asked for another probe.
     doubted: bool,
+    /// The last session of a namespaced config whose Secret has gone. A terminating namespace takes Secret and config
+    /// at once, and its Objects must still delete their targets.
+    farewell: Option<Arc<Session>>,
+}
+
+impl Connection {
+    /// `None` before the first probe.
+    pub fn is_open(&self) -> Option<bool> {
+        (self.basis != Basis::default()).then(|| self.session.is_ok())
+    }
 }
 
 /// The versions of a config and of its Secret. A connection made from others may lead to another cluster.
@@ -92,9 +102,10 @@ impl Controller {
             if !self.serves(target.key(), &config.metadata) {
                 self.probe_queue.wake(target.clone(), Priority::Urgent);
             }
-            Connection { basis: Basis::default(), session: Err(String::new()), doubted: false }
+            Connection { basis: Basis::default(), session: Err(String::new()), doubted: false, farewell: None }
         });
-        match &connection.session {
+        let farewell = connection.farewell.as_ref().filter(|_| config.metadata.deletion_timestamp.is_some());
+        match farewell.map_or(connection.session.as_ref(), Ok) {
             _ if connection.basis != basis => Reach::Pending,
             Ok(session) => Reach::Open(target, Arc::clone(session)),
             Err(cause) => Reach::Closed(format!("{target}: {cause}")),

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Config, Connection};
+use super::{Basis, Config, Connection};
 use crate::api::Target;
 use crate::api::provider_config::{CredentialSource, Credentials};
 use crate::controllers::objects::Controller;
@@ -45,7 +45,13 @@ pub(in super::super) async fn probe(controller: Arc<Controller>, target: Target,
         .connections
         .get(&target)
         .is_none_or(|old| old.basis != basis || outcome(&old.session) != outcome(&session));
-    controller.connections.insert(target.clone(), Connection { basis, session, doubted: false });
+    let uid = |basis: &Basis| basis.config.clone().map(|(uid, _)| uid);
+    let has_lost_its_secret = |old: &Connection| {
+        !target.key().namespace.is_empty() && basis.secret.is_none() && uid(&old.basis) == uid(&basis)
+    };
+    let old = controller.connections.get(&target).filter(|old| session.is_err() && has_lost_its_secret(old));
+    let farewell = old.and_then(|old| old.session.clone().ok().or_else(|| old.farewell.clone()));
+    controller.connections.insert(target.clone(), Connection { basis, session, doubted: false, farewell });
     if is_news {
         wake_users(&controller, &target);
         controller.config_queue.wake(target, Priority::Normal);

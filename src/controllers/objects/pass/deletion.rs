@@ -5,7 +5,7 @@ use super::{Halt, Pass};
 use crate::api::object::{FINALIZER, Referent};
 use crate::api::{Target, finalizer};
 use crate::apply::{self, Deletion};
-use crate::controllers::objects::ledger::Ledger;
+use crate::controllers::objects::ledger::{Ledger, is_same};
 use crate::controllers::objects::policy::Policy;
 use crate::fleet::{Error, Request, Session};
 use crate::hub::Severity;
@@ -23,10 +23,15 @@ impl Pass<'_> {
         }
         self.report.ready = Some(Ready::Deleting);
         let ledger = Ledger::of(self.key, &self.object);
-        if let Some(target) = ledger.target.as_ref().filter(|_| policy.delete)
+        let config = self.object.spec.provider_config_ref.target(self.key).map(|it| it.to_string()).unwrap_or_default();
+        if let Some(target) = ledger.doomed(&self.object, &config).filter(|_| policy.delete)
             && self.is_meant().await?
             && !self.delete_target(target).await?
         {
+            // On the hub, a referent can be the target itself, which our own finalizer would then hold for good.
+            for own in ledger.referents.iter().filter(|referent| is_same(referent, target)) {
+                self.hold(own, false).await?;
+            }
             return Ok(());
         }
         for referent in &ledger.referents {
@@ -80,7 +85,7 @@ impl Pass<'_> {
 
     async fn request_deletion(&self, config: &Target, session: &Session, target: &Referent) -> Result<Deletion, Halt> {
         let deletion = async {
-            let Some(kind) = session.kind(&target.api_version, &target.kind).await? else {
+            let Some(kind) = session.kind_in_any_version(&target.api_version, &target.kind).await? else {
                 return Ok(Deletion::Absent);
             };
             if kind.namespaced && target.namespace.is_empty() {

@@ -16,11 +16,12 @@ use super::config::Reach;
 use super::object::Object;
 use super::policy::Policy;
 use super::watches::Interest;
-use crate::api::object::{PAUSED_ANNOTATION, Referent};
+use crate::api::object::{KIND, PAUSED_ANNOTATION, Referent};
 use crate::api::{Key, Kind, Target};
 use crate::apply::Memo;
 use crate::fleet::{Client, Error, Request, Session};
 use crate::hub::{Next, Pace, Turn};
+use crate::telemetry::metrics;
 
 /// What a pass leaves for the next.
 #[derive(Clone)]
@@ -85,6 +86,7 @@ pub async fn run(controller: Arc<Controller>, key: Key, turn: Turn) -> Next {
         interests: Vec::new(),
         report: Report::default(),
     };
+    let began = std::time::Instant::now();
     let outcome = pass.work().await;
     if let Some(mut memory) = controller.memories.get_mut(&key) {
         memory.memo = pass.memo.clone();
@@ -95,6 +97,11 @@ pub async fn run(controller: Arc<Controller>, key: Key, turn: Turn) -> Next {
         _ => controller.watches.set(&key, std::mem::take(&mut pass.interests)),
     };
     let failure = if let Err(Halt::Failed(failure)) = outcome { Some(failure) } else { None };
+    if failure.is_none()
+        && let Some((_, edited)) = controller.edits.remove_if(&key, |_, edited| *edited < began)
+    {
+        metrics::DELIVERY_DURATION.with_label_values(&[KIND]).observe(edited.elapsed().as_secs_f64());
+    }
     let next = pass.conclude(failure).await;
     if may_have_missed { Next::After(Duration::ZERO) } else { next }
 }

@@ -65,10 +65,17 @@ impl Pass<'_> {
     pub(super) async fn hold(&self, referent: &Referent, wanted: bool) -> Result<(), Failure> {
         let failed =
             |error: Error| Step::Store.failed(format_args!("the finalizer on the referenced {referent}: {error}"));
-        let (kind, key) = match self.place(referent).await {
-            // What is out of bounds, or of a kind that has gone, holds no finalizer that we could remove.
-            Err(Error::Unusable(_)) if !wanted => return Ok(()),
-            place => place.map_err(failed)?,
+        let (kind, key) = if wanted {
+            self.place(referent).await.map_err(failed)?
+        } else {
+            // Our own finalizer comes off wherever it is, also where the Object may no longer look.
+            let session = &self.controller.shared.hub.session;
+            let kind =
+                session.kind_in_any_version(self.stored_version(referent), &referent.kind).await.map_err(failed)?;
+            let Some(kind) = kind.filter(|kind| !kind.namespaced || !referent.namespace.is_empty()) else {
+                return Ok(());
+            };
+            (kind, referent.key())
         };
         let turns = &self.controller.referent_turns;
         let turn = BuildHasherDefault::<DefaultHasher>::default().hash_one(&key) % turns.len() as u64;
@@ -91,14 +98,18 @@ impl Pass<'_> {
         format!("{REFERENCE_FINALIZER}{}", self.object.uid())
     }
 
-    /// Where a referent is on the hub, if this Object may look there.
-    async fn place(&self, referent: &Referent) -> Result<(Kind, Key), Error> {
+    /// An Object is read in its stored version, which needs no conversion and drops no field.
+    fn stored_version<'r>(&'r self, referent: &'r Referent) -> &'r str {
         let objects = &self.controller.serving.objects;
         let stored =
             if Kind::group_of(&referent.api_version) == CLUSTER_GROUP { &objects.cluster } else { &objects.namespaced };
-        // An Object is read in its stored version, which needs no conversion and drops no field.
         let stored = stored.as_ref().filter(|_| is_object(&referent.api_version, &referent.kind));
-        let api_version = stored.map_or(&referent.api_version, |kind| &kind.api_version).clone();
+        stored.map_or(&referent.api_version, |kind| &kind.api_version)
+    }
+
+    /// Where a referent is on the hub, if this Object may look there.
+    async fn place(&self, referent: &Referent) -> Result<(Kind, Key), Error> {
+        let api_version = self.stored_version(referent).into();
         let (kind, key) =
             locate(&self.controller.shared.hub.session, &Referent { api_version, ..referent.clone() }).await?;
         if self.controller.is_confined(self.key) && key.namespace != self.key.namespace {
@@ -117,10 +128,11 @@ impl Pass<'_> {
             .into_iter()
             .chain(self.controller.objects.both().map(|it| &it.kind));
         let session = (!mirrors.any(|mirrored| mirrored == kind)).then(|| Arc::clone(&hub.session));
-        self.interests.push(Interest {
-            channel: Channel { config: None, kind: kind.clone() },
-            resource: key.clone(),
-            session,
-        });
+        let channel = Channel { config: None, kind: kind.clone() };
+        let trouble = self.controller.watches.trouble(&channel);
+        self.report
+            .notes
+            .extend(trouble.map(|cause| format!("{} {key} is polled, since it cannot be watched: {cause}", kind.name)));
+        self.interests.push(Interest { channel, resource: key.clone(), session });
     }
 }

@@ -36,7 +36,7 @@ impl Pass<'_> {
     pub(super) async fn sync(&mut self, policy: Policy) -> Result<(), Halt> {
         let (resolution, found) = self.resolve().await?;
         let observation = self.observe(policy, &resolution).await;
-        self.keep_books(observation.as_ref().ok(), &found).await?;
+        self.keep_books(policy, observation.as_ref().ok(), &found).await?;
         let observation = observation?;
 
         let (live, up_to_date) = match self.converge(policy, &observation, &resolution.manifest).await {
@@ -93,11 +93,17 @@ impl Pass<'_> {
     }
 
     /// Notes the target and the referents on the Object before either is touched, and moves reference finalizers.
-    async fn keep_books(&mut self, observation: Option<&Observation>, found: &Found) -> Result<(), Halt> {
+    async fn keep_books(
+        &mut self,
+        policy: Policy,
+        observation: Option<&Observation>,
+        found: &Found,
+    ) -> Result<(), Halt> {
         let object = Arc::clone(&self.object);
         let mut ledger = Ledger::of(self.key, &object);
         let generation = object.metadata.generation.unwrap_or_default();
         let has_moved = observation.is_some_and(|it| ledger.aim(it.target.clone(), it.config.to_string(), generation));
+        ledger.kept = observation.map_or(ledger.kept, |_| !policy.delete);
         let listed = references::listed(&object.spec);
         let dropped: Vec<_> = ledger.referents.iter().filter(|it| !listed.contains(it)).cloned().collect();
         for referent in &dropped {
@@ -185,7 +191,13 @@ impl Pass<'_> {
             metadata.remove("managedFields");
         }
         if options.sanitizes() {
-            at_provider::sanitize(&mut live, &resolution.secrets);
+            // A target that lags may hold a Secret's earlier value, and in a list not where the manifest has it.
+            if !up_to_date && !resolution.secrets.is_empty() && self.object.at_provider.is_some() {
+                return;
+            }
+            let values = resolution.secrets.iter().flat_map(|(path, value)| [Some(value), path.get(&live)]);
+            let values: Vec<_> = values.flatten().cloned().collect();
+            at_provider::sanitize(&mut live, &values);
         }
         self.report.at_provider = Some(live);
     }

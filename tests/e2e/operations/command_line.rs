@@ -1,14 +1,12 @@
 //! What needs no cluster.
 
-use crate::case::*;
+use std::process::Command;
 
-fn text(bytes: Vec<u8>) -> String {
-    String::from_utf8(bytes).unwrap()
-}
+use crate::case::*;
 
 #[test]
 fn crds_without_a_group_prints_none_and_says_whose_they_would_replace() {
-    let listing = text(cli(&["crds"]).stdout);
+    let listing = text(&cli(&["crds"]).stdout);
     assert!(listing.lines().any(|line| line.starts_with("resource-sets") && line.contains("Cluster API")));
     assert!(!listing.contains("apiVersion"));
 }
@@ -37,10 +35,38 @@ fn wrong_arguments_are_explained() {
         (vec!["run", &broken], 1, "not valid YAML"),
     ] {
         let output = cli(&arguments);
-        let message = text(output.stderr);
+        let message = text(&output.stderr);
         assert!(
             output.status.code() == Some(code) && message.contains(cause) && !message.contains("HUSH"),
             "{message}"
         );
     }
+}
+
+#[test]
+fn a_variable_stands_for_any_flag() {
+    let with = |name: &str, value: &str, subcommand: &str| {
+        Command::new(binary()).env(name, value).arg(subcommand).output().unwrap()
+    };
+    assert!(text(&with("OUTFITTER_ALL", "1", "crds").stdout).contains("kind: CustomResourceDefinition"));
+    assert!(text(&with("OUTFITTER_POLL", "soon", "run").stderr).contains("--poll"));
+    assert!(with("OUTFITTER_FILENAME", "config/samples", "lint").status.success());
+}
+
+#[test]
+fn it_works_as_a_kubectl_plugin_and_completes_in_a_shell() {
+    let bin = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink(binary(), bin.path().join("kubectl-outfitter")).unwrap();
+    let help = Command::new(program("kubectl"))
+        .env("PATH", bin.path())
+        .args(["outfitter", "status", "--help"])
+        .output()
+        .unwrap();
+    assert!(text(&help.stdout).contains("Usage: kubectl outfitter status"));
+
+    let script = text(&cli(&["completions", "bash"]).stdout);
+    let completion = format!(
+        "{script}\nCOMP_WORDS=(outfitter status --clu) COMP_CWORD=2; _outfitter outfitter --clu status; echo $COMPREPLY"
+    );
+    assert_eq!(text(&run(&mut Command::new("bash"), &completion).stdout), "--cluster\n");
 }

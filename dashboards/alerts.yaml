@@ -1,0 +1,60 @@
+# Prometheus alert rules. For the Prometheus Operator, this is the spec of a PrometheusRule.
+groups:
+  - name: outfitter
+    rules:
+      - alert: OutfitterHasNoLeader
+        expr: absent(outfitter_leader == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No Outfitter replica leads, so no cluster gets its addons."
+          runbook: "Read `kubectl -n outfitter-system logs deploy/outfitter`, and check the Lease outfitter and that Prometheus scrapes the Pods."
+      - alert: OutfitterSetFailing
+        expr: max by (set_namespace, set, reason) (outfitter_set_status{reason=~"ApplyFailed|ClusterMatchFailed|RetrievingResourceFailed|WrongSecretType"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Set {{ $labels.set_namespace }}/{{ $labels.set }} fails with {{ $labels.reason }}."
+          runbook: "`outfitter status -n {{ $labels.set_namespace }}` names the cluster, source and object."
+      - alert: OutfitterClustersUnreachable
+        expr: sum(outfitter_clusters{state="unreachable"}) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "Some clusters have addons due and cannot be reached."
+          runbook: "`outfitter status -A` names them. A cluster that is still being created is among them; else check its kubeconfig Secret and network."
+      - alert: OutfitterConfigsUnreachable
+        expr: sum(outfitter_provider_configs{state="unreachable"}) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "Some ProviderConfigs do not reach their cluster."
+          runbook: "`kubectl describe` on the config gives the cause in its Ready condition."
+      - alert: OutfitterObjectsNotSynced
+        expr: sum(outfitter_objects{condition="Synced", status="False"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Some Objects cannot be brought in step with their targets."
+          runbook: "`outfitter status -A` gives each Object's cause."
+      - alert: OutfitterFightsAnotherController
+        expr: sum(rate(outfitter_drift_repairs_total[5m])) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Targets are being changed and put back all the time."
+          runbook: "Find the Objects with UpdatedExternalResource Events, and take the disputed field out of their manifests."
+      - alert: OutfitterFallsBehind
+        expr: max by (queue) (outfitter_queue_depth) > 100
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The queue {{ $labels.queue }} does not drain."
+          runbook: "Look at request latency and CPU on the daemon's dashboard; for Objects, raise --max-reconcile-rate or --poll."
+      - alert: OutfitterHubRefuses
+        expr: sum(rate(outfitter_hub_requests_total{code=~"401|403|429|5..|none"}[5m])) > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The management cluster keeps refusing or not answering the daemon."
+          runbook: "For 403, the log and the Object's Synced message give the rule to add; else check the API server and its webhooks."

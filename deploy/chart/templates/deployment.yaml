@@ -1,0 +1,83 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "outfitter.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels:
+      {{- include "outfitter.labels" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "outfitter.labels" . | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: outfitter
+      # Service links would be variables that start with OUTFITTER_, as flags do.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 35
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "outfitter.labels" . | nindent 14 }}
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" "volumes" }}
+      {{- with get $.Values $field }}
+      {{- toYaml (dict $field .) | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: outfitter
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - run
+            - --resource-sets={{ .Values.resourceSets }}
+            - --objects={{ .Values.objects | toString | replace "true" "on" | replace "false" "off" }}
+            - --leader-elect
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          {{- range $field := list "env" "volumeMounts" "resources" }}
+          {{- with get $.Values $field }}
+          {{- toYaml (dict $field .) | nindent 10 }}
+          {{- end }}
+          {{- end }}
+          ports:
+            - name: metrics
+              containerPort: 8080
+            - name: health
+              containerPort: 8081
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 5
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "outfitter.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      {{- include "outfitter.labels" . | nindent 6 }}

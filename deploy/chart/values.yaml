@@ -1,0 +1,40 @@
+image:
+  # Set this to where you have pushed the image. A released chart names the released image.
+  repository: outfitter
+  # The chart's appVersion, if empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One leads; the others stand by.
+replicas: 2
+
+# auto, handed-over or all.
+resourceSets: auto
+# auto, on or off. Quote it: YAML reads a bare on or off as a boolean, which works too.
+objects: auto
+# More flags of `outfitter run`, such as --allow-cross-namespace.
+extraArgs: []
+env: []
+# For kubeconfig files and credential plugins.
+volumes: []
+volumeMounts: []
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 128Mi
+  limits:
+    memory: 1Gi
+
+serviceAccount:
+  annotations: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+
+# Needs the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  labels: {}

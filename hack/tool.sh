@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Prints the path of helm, prometheus or promtool: the one on the PATH, or else one that it puts in the user's cache.
+set -euo pipefail
+
+name=$1
+cache="${XDG_CACHE_HOME:-$HOME/.cache}/outfitter/tools"
+
+# Into a new directory that is then renamed, so that an interrupted or parallel install leaves nothing half done.
+install() {
+  local scratch conda
+  mkdir -p "$cache"
+  scratch=$(mktemp -d "$cache/new.XXXXXX")
+  conda=$(command -v micromamba || command -v conda || true)
+  if [ "$name" = helm ] && [ -n "$conda" ]; then
+    "$conda" create --yes --quiet --prefix "$scratch/usr" --override-channels --channel conda-forge kubernetes-helm=4.2.0
+  elif [ "$name" != helm ] && command -v apt-get >/dev/null; then
+    # Debian's package has promtool too. Unpacking it needs no root and starts no service.
+    (cd "$scratch" && apt-get download prometheus && dpkg --extract prometheus_*.deb .)
+    [ -e "$scratch/usr/bin/promtool" ] || (cd "$scratch" && apt-get download promtool && dpkg --extract promtool_*.deb .)
+  fi
+  [ ! -x "$scratch/usr/bin/$name" ] || mv "$scratch/usr/bin/$name" "$cache/$name"
+  rm -rf "$scratch"
+}
+
+command -v "$name" && exit
+[ -x "$cache/$name" ] || install >&2
+[ -x "$cache/$name" ] || { echo "tool.sh: install $name and put it on the PATH" >&2 && exit 1; }
+echo "$cache/$name"

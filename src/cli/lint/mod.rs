@@ -1,0 +1,38 @@
+//! `outfitter lint`
+
+mod checks;
+
+use std::fmt::Write;
+
+use self::checks::Level;
+use super::counted;
+use super::files::Files;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    files: Files,
+    /// The namespace of the sets and sources that name none
+    #[arg(long, short, default_value = "default")]
+    namespace: String,
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+}
+
+/// Says whether the files pass.
+pub fn run(arguments: &Arguments) -> anyhow::Result<bool> {
+    let files = arguments.files.read()?;
+    let (findings, objects) = checks::check(&files, &arguments.namespace);
+    let mut text = String::new();
+    for finding in &findings {
+        let level = if finding.level == Level::Error { "error" } else { "warning" };
+        writeln!(text, "{}:{}: {level}: {}", files[finding.file].name, finding.line, finding.message)?;
+    }
+    let errors = findings.iter().filter(|finding| finding.level == Level::Error).count();
+    let counts = [(objects, "object"), (files.len(), "file"), (errors, "error"), (findings.len() - errors, "warning")];
+    let [objects, files, error_count, warning_count] = counts.map(|(count, noun)| counted(count, noun));
+    writeln!(text, "{objects} in {files}: {error_count}, {warning_count}")?;
+    super::print(&text)?;
+    Ok(if arguments.strict { findings.is_empty() } else { errors == 0 })
+}

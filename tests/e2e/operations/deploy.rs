@@ -1,0 +1,127 @@
+//! The shipped manifests, on a real API server.
+
+use std::process::Command;
+
+use crate::case::*;
+
+const SYSTEM: &str = "outfitter-system";
+
+fn helm(arguments: &[&str]) -> Vec<Value> {
+    let output = Command::new(tool("helm"))
+        .args(["template", "outfitter", "deploy/chart", "-n", SYSTEM])
+        .args(arguments)
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    documents(&output.stdout)
+}
+
+fn kustomize(directory: &str) -> Vec<Value> {
+    documents(&Command::new(program("kubectl")).args(["kustomize", directory]).output().unwrap().stdout)
+}
+
+fn of_kind(objects: &[Value], kind: &str) -> Value {
+    find(&json!(objects), "kind", kind)
+}
+
+/// The Namespace aside, which Helm leaves to `--create-namespace`.
+fn comparable(objects: Vec<Value>) -> Vec<String> {
+    let mut objects: Vec<_> =
+        objects.into_iter().filter(|it| it["kind"] != "Namespace").map(|it| it.to_string()).collect();
+    objects.sort();
+    objects
+}
+
+#[test]
+fn the_chart_gives_what_each_kustomization_gives() {
+    let standalone = comparable(kustomize("deploy/standalone"));
+    assert!(standalone.len() > 15 && standalone == comparable(helm(&["--include-crds"])));
+    let beside = kustomize("deploy/cluster-api");
+    assert!(of_kind(&beside, "CustomResourceDefinition").is_null());
+    assert_eq!(comparable(beside), comparable(helm(&["--set", "resourceSets=handed-over"])));
+
+    let tuned = helm(&[
+        "--set",
+        "serviceMonitor.enabled=true,serviceMonitor.labels.team=a,objects=false,extraArgs={--poll=1m}",
+    ]);
+    assert_eq!(of_kind(&tuned, "ServiceMonitor")["metadata"]["labels"]["team"], "a");
+    let arguments = &of_kind(&tuned, "Deployment")["spec"]["template"]["spec"]["containers"][0]["args"];
+    assert_eq!((&arguments[2], &arguments[4]), (&json!("--objects=off"), &json!("--poll=1m")));
+}
+
+#[test]
+fn roles_have_no_wildcard_and_only_the_sets_move() {
+    let objects = kustomize("deploy/standalone");
+    assert!(objects.iter().all(|object| !object["rules"].to_string().contains('*')));
+    let moved = objects.iter().filter(|it| it["metadata"]["labels"]["clusterctl.cluster.x-k8s.io"].is_string());
+    assert_eq!(
+        pluck(&moved.map(|crd| crd["spec"]["names"].clone()).collect(), "kind"),
+        ["ClusterResourceSet", "ClusterResourceSetBinding"]
+    );
+}
+
+/// Runs the Deployment's container as a kubelet would: its arguments, its user and its service account's files.
+#[cfg(target_os = "linux")]
+fn run_pod(hub: &Plane, pod: &Value) -> Daemon {
+    let token = hub.kubectl(&["create", "token", pod["serviceAccountName"].as_str().unwrap(), "-n", SYSTEM], "");
+    let script = r#"mount -t tmpfs none /var/run && files=/var/run/secrets/kubernetes.io/serviceaccount && mkdir -p $files &&
+                    cp ca.crt $files && printf %s "$1" >$files/token && printf %s "$2" >$files/namespace &&
+                    user=$3 && shift 3 && exec unshare --user --map-user="$user" --map-group="$user" "$@""#;
+    let mut command = Command::new("unshare");
+    command.args(["--user", "--map-root-user", "--mount", "sh", "-c", script, "pod", token.trim(), SYSTEM]);
+    command.arg(pod["securityContext"]["runAsUser"].to_string()).arg(binary());
+    command.args(pod["containers"][0]["args"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()));
+    command.env_clear().env("PATH", std::env::var("PATH").unwrap()).env("HOME", "/nonexistent");
+    command.env("KUBERNETES_SERVICE_HOST", "127.0.0.1").env("KUBERNETES_SERVICE_PORT", hub.port.to_string());
+    Daemon::launch(&hub.lab, command).ready()
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_standalone_deployment_works_with_its_own_account_and_uninstalls_without_a_loss() {
+    let case = Case::with_own_hub(&[]);
+    let Case { hub, east, ns, .. } = case;
+    hub.kubectl(&["apply", "--server-side", "--warnings-as-errors", "-k", "deploy/standalone"], "");
+    hub.kubectl(&["wait", "--for=condition=Established", "crds", "--all"], "");
+    let template = hub.get(&workload("Deployment", SYSTEM, "outfitter"))["spec"]["template"].clone();
+    // The namespace enforces the restricted profile.
+    hub.create(&object("v1", "Pod", SYSTEM, "admitted").with(template.clone()));
+    let daemon = run_pod(hub, &template["spec"]);
+
+    case.register(east);
+    let set = case.publish("base", RECONCILE, &[&case.item("from-set", "1")]);
+    let (origin, account) =
+        (hub.create(&secret(ns, "origin", "key", "1")), hub.create(&object("v1", "ServiceAccount", ns, "a")));
+    hub.create(&provider_config(ns, ns, "east"));
+    let referring = |name: &str, to: &Value| {
+        let referent = json!({"apiVersion": "v1", "kind": to["kind"], "namespace": ns, "name": to["metadata"]["name"]});
+        let spec = json!({"references": [{"dependsOn": referent}], "writeConnectionSecretToRef": {"namespace": ns, "name": name}});
+        hub.create(&managed(name, ns, &case.item(name, "1")).with(json!({"spec": spec})))
+    };
+    let observed = json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": ns, "selector": {}});
+    let spec = json!({"spec": {"observeObjects": observed, "providerConfigRef": {"name": ns}}});
+    referring("from-object", &origin);
+    hub.kubectl(&["wait", "--for=condition=ResourcesApplied", "--timeout=2m", "-n", ns, "clusterresourceset/base"], "");
+    hub.create(&object(CLUSTER_SCOPED, "ObservedObjectCollection", "", "all").with(spec));
+    let kinds =
+        ["objects", "providerconfigs", "observedobjectcollections"].map(|it| format!("{it}.kubernetes.crossplane.io"));
+    hub.kubectl(&["wait", "--for=condition=Ready", "--timeout=2m", "--all", &kinds.join(",")], "");
+    eventually(|| {
+        hub.kubectl(&["describe", "-n", ns, "clusterresourceset/base"], "").contains("Applied to 1 of 1 cluster")
+    });
+    eventually_eq(|| case.owners(&source(ns, "base", &[])), ["base"]);
+    let user = format!("system:serviceaccount:{SYSTEM}:outfitter");
+    let denied: Vec<_> = hub.requests(&user).into_iter().filter(|request| request.code == 403).collect();
+    assert!(denied.is_empty() && !hub.writes(&user).is_empty(), "{denied:?}");
+
+    let forbidden = referring("forbidden", &account);
+    let rule = r#"{apiGroups: [""], resources: [serviceaccounts], verbs: [get]} to a ClusterRole with the label outfitter.dev/"#;
+    eventually(|| hub.condition(&forbidden, "Synced")["message"].as_str().is_some_and(|it| it.contains(rule)));
+
+    hub.kubectl(&["delete", "-k", "config/crds", "--timeout=2m"], "");
+    assert!(
+        !hub.has(&set) && ["from-set", "from-object"].iter().all(|name| case.value(east, name) == "1"),
+        "{}",
+        daemon.log()
+    );
+}

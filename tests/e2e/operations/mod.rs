@@ -1,0 +1,9 @@
+//! Installing, running, scraping and questioning the daemon.
+
+mod command_line;
+mod deploy;
+mod files;
+mod leader;
+mod monitoring;
+mod process;
+mod status;
