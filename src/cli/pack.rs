@@ -58,13 +58,14 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let selector = Selector { match_labels: arguments.selector.iter().cloned().collect(), ..Selector::default() };
     selector.validate().map_err(|problem| anyhow!("--selector: {problem}"))?;
     ensure!(selector.match_labels.len() == arguments.selector.len(), "--selector gives a key twice");
-    let mut manifests = Vec::new();
-    for file in arguments.files.read()? {
+    let (files, mut manifests) = (arguments.files.read()?, Vec::new());
+    for file in &files {
         let read =
             payload::read(&file.bytes).map_err(|error| anyhow!("{}:{}: {}", file.name, error.line, error.problem))?;
         manifests.extend(read.into_iter().map(|(_, manifest)| manifest));
     }
     ensure!(!manifests.is_empty(), "the input has no objects");
+    eprint!("{}", super::lint::warnings(&files));
 
     let metadata = |name: &str| {
         json!(kube::core::ObjectMeta {

@@ -82,6 +82,9 @@ impl Manifest {
         let required = |field: &str, found: Option<String>| found.ok_or_else(|| format!("the object has no {field}"));
         let api_version = required("apiVersion", text(&object["apiVersion"], "apiVersion")?)?;
         let kind = required("kind", text(&object["kind"], "kind")?)?;
+        if Kind::group_of(&api_version) == "kustomize.config.k8s.io" {
+            return Err("a kustomization is no manifest; use the output of `kustomize build`".into());
+        }
         let name = segment(&object["metadata"]["name"], "metadata.name")?;
         let prefix = segment(&object["metadata"]["generateName"], "metadata.generateName")?;
         let namespace = segment(&object["metadata"]["namespace"], "metadata.namespace")?;

@@ -48,6 +48,14 @@ pub fn check(files: &[File], namespace: &str) -> (BTreeSet<Finding>, usize) {
     let (mut findings, mut items) = (BTreeSet::new(), Vec::new());
     for (file, text) in texts.iter().enumerate() {
         match payload::read(&files[file].bytes) {
+            Ok(read) if read.is_empty() => {
+                findings.insert(Finding {
+                    file,
+                    line: 1,
+                    level: Level::Warning,
+                    message: "the file has no objects".into(),
+                });
+            }
             Ok(read) => {
                 items.extend(read.into_iter().map(|(line, manifest)| Item::new(file, text, line, manifest, namespace)));
             }
@@ -85,7 +93,9 @@ pub fn check(files: &[File], namespace: &str) -> (BTreeSet<Finding>, usize) {
         }
     }
     for item in &items {
-        if object::is_object(&item.manifest.api_version, &item.place.0) {
+        if !item.place.0.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-') {
+            findings.insert(item.finding(Level::Error, "kind", "has a kind with more than letters and digits"));
+        } else if object::is_object(&item.manifest.api_version, &item.place.0) {
             check_field_paths(item, &mut findings);
         } else if item.manifest.api_version == "v1" && matches!(item.place.0.as_str(), "ConfigMap" | "Secret") {
             check_source(item, listed.contains(&item.place) || item.object["type"] == SECRET_TYPE, &mut findings);

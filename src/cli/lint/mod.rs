@@ -4,9 +4,9 @@ mod checks;
 
 use std::fmt::Write;
 
-use self::checks::Level;
+use self::checks::{Finding, Level};
 use super::counted;
-use super::files::Files;
+use super::files::{File, Files};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,15 +24,23 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> anyhow::Result<bool> {
     let files = arguments.files.read()?;
     let (findings, objects) = checks::check(&files, &arguments.namespace);
-    let mut text = String::new();
-    for finding in &findings {
-        let level = if finding.level == Level::Error { "error" } else { "warning" };
-        writeln!(text, "{}:{}: {level}: {}", files[finding.file].name, finding.line, finding.message)?;
-    }
+    let mut text = lines(&files, &findings);
     let errors = findings.iter().filter(|finding| finding.level == Level::Error).count();
     let counts = [(objects, "object"), (files.len(), "file"), (errors, "error"), (findings.len() - errors, "warning")];
     let [objects, files, error_count, warning_count] = counts.map(|(count, noun)| counted(count, noun));
     writeln!(text, "{objects} in {files}: {error_count}, {warning_count}")?;
     super::print(&text)?;
     Ok(if arguments.strict { findings.is_empty() } else { errors == 0 })
+}
+
+/// Only the warnings, for a command that goes on despite them.
+pub fn warnings(files: &[File]) -> String {
+    lines(files, checks::check(files, "default").0.iter().filter(|finding| finding.level == Level::Warning))
+}
+
+fn lines<'a>(files: &[File], findings: impl IntoIterator<Item = &'a Finding>) -> String {
+    findings.into_iter().fold(String::new(), |text, Finding { file, line, level, message }| {
+        let level = if *level == Level::Error { "error" } else { "warning" };
+        text + &format!("{}:{line}: {level}: {message}\n", files[*file].name)
+    })
 }

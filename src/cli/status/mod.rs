@@ -8,7 +8,7 @@ use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
 
 use self::rows::Row;
@@ -30,6 +30,9 @@ pub struct Arguments {
     /// Show one cluster, and also the sets that do not select it
     #[arg(long, value_name = "NAME")]
     cluster: Option<String>,
+    /// Show one set, and no Objects
+    #[arg(long, value_name = "NAME")]
+    set: Option<String>,
     /// The namespace to show [default: the context's]
     #[arg(long, short)]
     namespace: Option<String>,
@@ -58,27 +61,18 @@ pub async fn run(arguments: &Arguments) -> anyhow::Result<bool> {
     let reader = read::Reader::new(Client::new(&config, Role::Workload, Gate::closed())?, namespace).await?;
     let look = async || {
         let snapshot = reader.read().await?;
-        let rows = rows::rows(&snapshot, arguments.cluster.as_deref());
+        let mut rows = rows::rows(&snapshot, arguments.cluster.as_deref());
         if let Some(name) = &arguments.cluster {
             let exists = !rows.is_empty() || snapshot.clusters.iter().any(|it| it.metadata.name.as_ref() == Some(name));
             ensure!(exists, "there is no Cluster or config {name} in {}", scope(namespace));
         }
-        anyhow::Ok((rows, snapshot.hidden))
+        if let Some(name) = &arguments.set {
+            rows.retain(|row| row.set == *name);
+            ensure!(!rows.is_empty(), "there is no set {name} in {}", scope(namespace));
+        }
+        Ok((rows, snapshot.hidden))
     };
-
-    let (began, bar) = (Instant::now(), progress_bar(arguments.wait)?);
-    let (mut rows, hidden) = look().await?;
-    // Right after an edit the daemon may not have noticed it, so a wait ends only when two looks agree.
-    let mut was_done = false;
-    while arguments.wait && !(was_done && is_done(&rows)) && began.elapsed() < arguments.timeout.unsigned_abs() {
-        bar.set_length(rows.len() as u64);
-        bar.set_position(rows.iter().filter(|row| row.state.is_final()).count() as u64);
-        bar.set_message(table::counts(&rows));
-        was_done = is_done(&rows);
-        tokio::time::sleep(WAIT_POLL).await;
-        rows = look().await?.0;
-    }
-    bar.finish_and_clear();
+    let (rows, hidden) = if arguments.wait { wait(arguments, look).await? } else { look().await? };
 
     for what in hidden {
         eprintln!("warning: you may not list {what}, so they are left out");
@@ -94,26 +88,45 @@ pub async fn run(arguments: &Arguments) -> anyhow::Result<bool> {
             super::print(&if every_row { style.list(&rows) } else { style.summary(&rows) })?;
         }
     }
-    let timed_out = arguments.wait && !is_done(&rows);
+    let timed_out = arguments.wait && !is_done(arguments, &rows);
     if timed_out {
         eprintln!("error: not everything was applied within {:#}", arguments.timeout);
     }
     Ok(!timed_out)
 }
 
-/// Nothing at all is no success: the namespace may be mistyped, or the set not created yet.
-fn is_done(rows: &[Row]) -> bool {
-    !rows.is_empty() && rows.iter().all(|row| row.state.is_final())
+/// The rows, and what we may not list.
+type Look = anyhow::Result<(Vec<Row>, Vec<String>)>;
+
+/// Looks until all is done or the time is up, and returns the last look. One that fails is tried again.
+async fn wait(arguments: &Arguments, look: impl AsyncFn() -> Look) -> Look {
+    // It draws only on a terminal.
+    let style = ProgressStyle::with_template("[{bar:30}] {pos}/{len} {elapsed}  {wide_msg}")?.progress_chars("=> ");
+    let (bar, began) = (ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear), Instant::now());
+    let mut was_done = false;
+    loop {
+        let seen = look().await;
+        let rows = seen.as_ref().map_or(&[][..], |(rows, _)| rows);
+        // Right after an edit the daemon may not have noticed it, so two looks must agree.
+        if (was_done && is_done(arguments, rows)) || began.elapsed() >= arguments.timeout.unsigned_abs() {
+            return seen;
+        }
+        was_done = is_done(arguments, rows);
+        bar.set_length(rows.len() as u64);
+        bar.set_position(rows.iter().filter(|row| row.state.is_final()).count() as u64);
+        bar.set_message(seen.as_ref().map_or_else(|error| format!("{error:#}"), |_| table::counts(rows)));
+        tokio::time::sleep(WAIT_POLL).await;
+    }
+}
+
+/// Nothing at all is no success: the namespace may be mistyped, or the set not created yet. So a wait for a named
+/// namespace does not count the cluster-scoped Objects that are shown beside it.
+fn is_done(arguments: &Arguments, rows: &[Row]) -> bool {
+    let is_named = arguments.namespace.is_some() && !arguments.all_namespaces;
+    let mut awaited = rows.iter().filter(|row| !is_named || !row.namespace.is_empty()).peekable();
+    awaited.peek().is_some() && awaited.all(|row| row.state.is_final())
 }
 
 fn scope(namespace: &str) -> String {
     if namespace.is_empty() { "any namespace".into() } else { format!("the namespace {namespace}") }
-}
-
-/// It draws only on a terminal.
-fn progress_bar(wanted: bool) -> anyhow::Result<ProgressBar> {
-    let bar = if wanted { ProgressBar::new(0) } else { ProgressBar::hidden() };
-    Ok(bar.with_style(
-        ProgressStyle::with_template("[{bar:30}] {pos}/{len} {elapsed}  {wide_msg}")?.progress_chars("=> "),
-    ))
 }

@@ -42,6 +42,7 @@ fn pack_says_what_it_cannot_take() {
         (["net", "-l=a=b"], &huge, "ConfigMap a/huge alone is past"),
         (["net", "-l=a!=b"], "", "KEY=VALUE"),
         (["net", "-l=a=b c"], "", "not a valid label value"),
+        (["net", "-l=a=b"], "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization", "kustomize build"),
         (["Net", "-l=a=b"], "", "lower-case"),
     ] {
         let (code, message) = piped(&[&["pack"], &arguments[..]].concat(), input);
@@ -90,5 +91,6 @@ spec:
 
     let warned = config_map("a", "b", json!({"a": "${B}"})).to_string();
     assert_eq!([piped(&["lint"], &warned).0, piped(&["lint", "--strict"], &warned).0], [Some(0), Some(1)]);
+    assert!(piped(&["pack", "net", "-l=a=b"], &warned).1.contains("<stdin>:1: warning: ${B} is not expanded"));
     assert!(cli(&["lint", "--strict", "-f", "config/samples"]).status.success());
 }

@@ -71,6 +71,7 @@ fn every_state_is_told_apart_with_its_cause_and_problems_come_first() {
     );
     assert_eq!(documents(&status(&case, &["-o", "yaml"]).stdout)[0]["items"][0]["state"], "Failed");
     assert_eq!(status(&case, &["--cluster=typo"]).status.code(), Some(2));
+    assert_eq!(rows(&case, &["--set=broken"]), ["broken east Failed"]);
 
     case.reason(&set, "RemoteClusterClientFailed");
     assert!(daemon.stop().success());
@@ -90,8 +91,9 @@ fn a_wait_ends_with_the_delivery_or_with_its_time() {
     eventually_eq(|| rows(&case, &[]), ["base east Pending"]);
     assert_eq!(status(&case, &["--wait", "--timeout=1s"]).status.code(), Some(1));
     std::thread::scope(|scope| {
-        let waiting = scope.spawn(|| status(&case, &["--wait", "--timeout=2m"]));
+        let waiting = scope.spawn(|| status(&case, &["--wait", "--timeout=2m", "--set=later"]));
         let _daemon = case.start(&[]);
-        assert!(waiting.join().unwrap().status.success() && case.value(case.east, "item") == "1");
+        case.publish("later", ONCE, &[&case.item("later", "1")]);
+        assert!(waiting.join().unwrap().status.success() && case.value(case.east, "later") == "1");
     });
 }
