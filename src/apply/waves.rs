@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::future::{BoxFuture, FusedFuture, Shared};
 use futures::stream::FuturesUnordered;
-use tokio::sync::OnceCell;
+use futures::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -30,11 +30,21 @@ pub async fn deliver(session: &Session, writes: &[Write<'_>], abort: &Cancellati
 }
 
 async fn send_waves(session: &Session, writes: &[Write<'_>], outcomes: &mut [Outcome]) -> Result<(), String> {
-    let mut delivery = Delivery { session, defined: HashSet::new(), api_address_taken: OnceCell::new() };
+    let has_service = writes
+        .iter()
+        .any(|write| write.manifest.identity.group.is_empty() && write.manifest.identity.kind == "Service");
+    let api_address = check_api_address(session).boxed().shared();
+    // Asked beside the first wave, so that the Services of the second do not wait a round trip for it.
+    let mut early = api_address.clone().fuse();
+    let mut delivery = Delivery { session, defined: HashSet::new(), api_address };
     for wave in Wave::ALL {
         let members = || writes.iter().enumerate().filter(|(_, write)| write.manifest.wave == wave);
         let mut sending: FuturesUnordered<_> = members().map(|(index, write)| delivery.send(index, write)).collect();
-        while let Some((index, result)) = sending.next().await {
+        loop {
+            let (index, result) = tokio::select! {
+                _ = &mut early, if has_service && !early.is_terminated() => continue,
+                next = sending.next() => match next { Some(next) => next, None => break },
+            };
             outcomes[index] = match result {
                 Ok(outcome) => outcome,
                 Err(Error::Unreachable(cause)) => return Err(cause),
@@ -55,7 +65,7 @@ struct Delivery<'a> {
     session: &'a Session,
     /// Each `apiVersion` and kind of the CRDs that have landed.
     defined: HashSet<(&'a str, &'a str)>,
-    api_address_taken: OnceCell<Result<(), Error>>,
+    api_address: Shared<BoxFuture<'a, Result<(), Error>>>,
 }
 
 impl Delivery<'_> {
@@ -63,7 +73,7 @@ impl Delivery<'_> {
         let result = async {
             let kind = self.kind(write.manifest).await?;
             if kind == *builtin::SERVICE {
-                self.api_address_taken.get_or_init(|| self.check_api_address()).await.clone()?;
+                self.api_address.clone().await?;
             }
             object::write(&self.session.client, &kind, write).await
         };
@@ -86,14 +96,14 @@ impl Delivery<'_> {
         }
         self.session.served(api_version, &identity.kind).await
     }
+}
 
-    /// Before Kubernetes 1.25, a Service that comes ahead of the API server's own can take its address.
-    async fn check_api_address(&self) -> Result<(), Error> {
-        let request = Request::get(&builtin::SERVICE, &Key::new("default", "kubernetes")).metadata_only();
-        match self.session.client.send(request).await {
-            Err(error) if error.is_not_found() => Err(Error::Unusable("waiting for Service default/kubernetes".into())),
-            Err(error @ Error::Unreachable(_)) => Err(error),
-            _ => Ok(()),
-        }
+/// Before Kubernetes 1.25, a Service that comes ahead of the API server's own can take its address.
+async fn check_api_address(session: &Session) -> Result<(), Error> {
+    let request = Request::get(&builtin::SERVICE, &Key::new("default", "kubernetes")).metadata_only();
+    match session.client.send(request).await {
+        Err(error) if error.is_not_found() => Err(Error::Unusable("waiting for Service default/kubernetes".into())),
+        Err(error @ Error::Unreachable(_)) => Err(error),
+        _ => Ok(()),
     }
 }
