@@ -10,12 +10,40 @@ groups:
           summary: "No Outfitter replica leads, so no cluster gets its addons."
           runbook: "Read `kubectl -n outfitter-system logs deploy/outfitter`, and check the Lease outfitter and that Prometheus scrapes the Pods."
       - alert: OutfitterSetFailing
-        expr: max by (set_namespace, set, reason) (outfitter_set_status{reason=~"ApplyFailed|ClusterMatchFailed|RetrievingResourceFailed|WrongSecretType"}) == 1
+        expr: max by (set_namespace, set, reason) (outfitter_set_status{reason=~"ApplyFailed|ClusterMatchFailed|Conflict|RetrievingResourceFailed|SourceInvalid|Unhealthy|WrongSecretType"}) == 1
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "Set {{ $labels.set_namespace }}/{{ $labels.set }} fails with {{ $labels.reason }}."
           runbook: "`outfitter status -n {{ $labels.set_namespace }}` names the cluster, source and object."
+      - alert: OutfitterRolloutStalled
+        expr: max by (set_namespace, set, phase) (outfitter_set_rollout{phase=~"held|halted|rolled_back"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The rollout of {{ $labels.set_namespace }}/{{ $labels.set }} has stopped: {{ $labels.phase }}."
+          runbook: "`outfitter history {{ $labels.set }} -n {{ $labels.set_namespace }}` gives the cause. Change the sources, or run `outfitter retry`. A held rollout has a stage with no healthy cluster."
+      - alert: OutfitterRolloutMakesNoProgress
+        expr: max by (set_namespace, set) (outfitter_set_rollout{phase="rolling"}) == 1 and on (set_namespace, set) changes(outfitter_set_clusters{kind="AddonSet", state="applied"}[30m]) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "No further cluster has become ready in the rollout of {{ $labels.set_namespace }}/{{ $labels.set }}."
+          runbook: "`outfitter status -n {{ $labels.set_namespace }} --set {{ $labels.set }}` says what each cluster waits for; often it is a dependency."
+      - alert: OutfitterRepeatedDrift
+        expr: sum by (set_namespace, set) (increase(outfitter_set_drift_repairs_total[15m])) > 10
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Objects of {{ $labels.set_namespace }}/{{ $labels.set }} keep being changed and put back."
+          runbook: "The set's DriftRepaired Events name the object and the field manager. Stop that, or list the field under spec.ignore."
+      - alert: OutfitterApprovalWaiting
+        expr: max by (set_namespace, set) (outfitter_set_status{reason="RemovalNeedsApproval"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The withdrawal of {{ $labels.set_namespace }}/{{ $labels.set }} from clusters waits for approval."
+          runbook: "If it is meant, run `outfitter approve {{ $labels.set }} -n {{ $labels.set_namespace }}`; else restore the selector, the labels or the sources."
       - alert: OutfitterClustersUnreachable
         expr: sum(outfitter_clusters{state="unreachable"}) > 0
         for: 20m

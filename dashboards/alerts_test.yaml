@@ -98,3 +98,52 @@ tests:
             exp_annotations:
               summary: "The management cluster keeps refusing or not answering the daemon."
               runbook: "For 403, the log and the Object's Synced message give the rule to add; else check the API server and its webhooks."
+  - interval: 1m
+    input_series:
+      - {series: 'outfitter_set_rollout{set_namespace="prod", set="cni", phase="halted"}', values: _x10 1x30}
+    alert_rule_test:
+      - {alertname: OutfitterRolloutStalled, eval_time: 18m, exp_alerts: []}
+      - alertname: OutfitterRolloutStalled
+        eval_time: 39m
+        exp_alerts:
+          - exp_labels: {severity: warning, set_namespace: prod, set: cni, phase: halted}
+            exp_annotations:
+              summary: "The rollout of prod/cni has stopped: halted."
+              runbook: "`outfitter history cni -n prod` gives the cause. Change the sources, or run `outfitter retry`. A held rollout has a stage with no healthy cluster."
+  - interval: 1m
+    input_series:
+      - {series: 'outfitter_set_rollout{set_namespace="prod", set="cni", phase="rolling"}', values: 1x90}
+      - {series: 'outfitter_set_clusters{kind="AddonSet", set_namespace="prod", set="cni", state="applied"}', values: 0+1x20 20x70}
+    alert_rule_test:
+      - {alertname: OutfitterRolloutMakesNoProgress, eval_time: 70m, exp_alerts: []}
+      - alertname: OutfitterRolloutMakesNoProgress
+        eval_time: 89m
+        exp_alerts:
+          - exp_labels: {severity: warning, set_namespace: prod, set: cni}
+            exp_annotations:
+              summary: "No further cluster has become ready in the rollout of prod/cni."
+              runbook: "`outfitter status -n prod --set cni` says what each cluster waits for; often it is a dependency."
+  - interval: 1m
+    input_series:
+      - {series: 'outfitter_set_drift_repairs_total{set_namespace="prod", set="cni"}', values: 0x10 0+2x40}
+    alert_rule_test:
+      - {alertname: OutfitterRepeatedDrift, eval_time: 25m, exp_alerts: []}
+      - alertname: OutfitterRepeatedDrift
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning, set_namespace: prod, set: cni}
+            exp_annotations:
+              summary: "Objects of prod/cni keep being changed and put back."
+              runbook: "The set's DriftRepaired Events name the object and the field manager. Stop that, or list the field under spec.ignore."
+  - interval: 1m
+    input_series:
+      - {series: 'outfitter_set_status{set_namespace="prod", set="cni", reason="RemovalNeedsApproval"}', values: _x10 1x30}
+    alert_rule_test:
+      - {alertname: OutfitterApprovalWaiting, eval_time: 13m, exp_alerts: []}
+      - alertname: OutfitterApprovalWaiting
+        eval_time: 39m
+        exp_alerts:
+          - exp_labels: {severity: warning, set_namespace: prod, set: cni}
+            exp_annotations:
+              summary: "The withdrawal of prod/cni from clusters waits for approval."
+              runbook: "If it is meant, run `outfitter approve cni -n prod`; else restore the selector, the labels or the sources."

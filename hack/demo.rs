@@ -50,8 +50,8 @@ fn start(dir: PathBuf) {
     show(&hub, "get objects.kubernetes.m.crossplane.io");
     show(&members[2], "get configmap motd --namespace kube-public");
 
-    println!("\nhub$ outfitter status");
-    print!("{}", text(&cli(&["status", "--kubeconfig", hub.admin_kubeconfig.to_str().unwrap()]).stdout));
+    show_addon_set(&hub, &members);
+    show_outfitter(&hub, "status");
     if std::env::var("PROMETHEUS").is_ok_and(|wanted| !wanted.is_empty()) {
         println!("\nPrometheus scrapes the daemon: http://127.0.0.1:{}", Prometheus::start(&lab, &daemon).port);
     }
@@ -76,6 +76,48 @@ fn start(dir: PathBuf) {
     );
     std::mem::forget(daemon);
     lab.detach();
+}
+
+/// Drift, and a revision that never becomes healthy. The demo plays the Deployment's controller.
+fn show_addon_set(hub: &Plane, members @ [canary, ..]: &[Plane; 3]) {
+    let set = object("outfitter.dev/v1alpha1", "AddonSet", "default", "echo");
+    let (app, motd) = (object("apps/v1", "Deployment", "echo", "echo"), object("v1", "ConfigMap", "echo", "echo"));
+    let image = || canary.get(&app)["spec"]["template"]["spec"]["containers"][0]["image"].clone();
+    let await_reason = |reason: &str| eventually_eq(|| hub.condition(&set, "Ready")["reason"].clone(), reason);
+    show(hub, "label clusters --all echo=enabled");
+    show(hub, "label cluster amber ring=canary");
+    show(hub, "apply -f config/samples/addon-set.yaml");
+    for member in members {
+        member.report_healthy(&app);
+    }
+    await_reason("Ready");
+    show(hub, "get addonsets");
+
+    println!("\nSomeone edits an object on a workload cluster, and it is put back.");
+    let before = canary.get(&motd)["data"].clone();
+    show(canary, r#"patch configmap echo -n echo -p {"data":{"greeting":"edited"}}"#);
+    eventually_eq(|| canary.get(&motd)["data"].clone(), before);
+    eventually(|| hub.list(&object("v1", "Event", "default", "")).iter().any(|it| it["reason"] == "DriftRepaired"));
+    show(hub, "get events --field-selector reason=DriftRepaired -o custom-columns=EVENT:.message");
+
+    println!("\nA new revision has an image that never starts. The canary has 10 s to become healthy.");
+    let (sample, good) = (std::fs::read_to_string("config/samples/addon-set.yaml").unwrap(), image());
+    hub.lab.write("broken.yaml", &sample.replace("echo:1.0", "echo:broken").replace("timeout: 5m", "timeout: 10s"));
+    show_outfitter(hub, "plan -f .demo/broken.yaml");
+    show(hub, "apply -f .demo/broken.yaml");
+    eventually(|| image() != good && hub.get(&set)["status"]["stage"] == "canary");
+    show(hub, "get addonsets");
+    eventually_eq(image, good);
+    canary.report_healthy(&app);
+    eventually(|| hub.get(&set)["status"]["ready"] == 3);
+    await_reason("RolledBack");
+    show_outfitter(hub, "history echo");
+}
+
+fn show_outfitter(hub: &Plane, arguments: &str) {
+    let kubeconfig = format!("--kubeconfig={}", hub.admin_kubeconfig.display());
+    println!("\nhub$ outfitter {arguments}");
+    print!("{}", text(&cli(&arguments.split(' ').chain([&*kubeconfig]).collect::<Vec<_>>()).stdout));
 }
 
 fn show(plane: &Plane, arguments: &str) {

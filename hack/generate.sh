@@ -14,7 +14,7 @@ render() {
 
 rm -rf "$root"/config/{crds,rbac} "$root"/deploy/chart/{crds,files}
 mkdir -p "$root"/config/{crds,rbac} "$root"/deploy/chart/{crds,files}
-groups=(resource-sets clusters objects)
+groups=(resource-sets clusters objects addon-sets)
 for group in "${groups[@]}"; do
   { banner && outfitter crds "$group"; } | tee "$root/deploy/chart/crds/$group.yaml" >"$root/config/crds/$group.yaml"
 done
@@ -24,5 +24,7 @@ done
   printf '  - %s.yaml\n' "${groups[@]}"
 } >"$root/config/crds/kustomization.yaml"
 { banner && outfitter rbac; } | tee "$root/deploy/chart/files/role.yaml" >"$root/config/rbac/role.yaml"
+# kustomize takes no single file from outside its own directory.
+cp "$root/config/crds/addon-sets.yaml" "$root/deploy/cluster-api/"
 render >"$root/deploy/base/outfitter.yaml"
 render --set serviceMonitor.enabled=true --show-only templates/service-monitor.yaml >"$root/deploy/service-monitor/service-monitor.yaml"

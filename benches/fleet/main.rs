@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a benchmark stops at the first thing that goes wrong")]
 
+mod addon_sets;
 #[path = "../../tests/lab/mod.rs"]
 pub mod lab;
 mod objects;
@@ -9,9 +10,11 @@ mod resource_sets;
 
 fn main() {
     let only = std::env::args().skip(1).find(|argument| !argument.starts_with("--"));
-    let benchmarks: [(&str, fn()); 4] = [
+    let benchmarks: [(&str, fn()); 6] = [
         ("distant-clusters", resource_sets::distant_clusters),
         ("thousand-clusters", resource_sets::thousand_clusters),
+        ("addon-drift", addon_sets::drift),
+        ("addon-idle", addon_sets::idle),
         ("many-objects", objects::many_objects),
         ("object-drift", objects::object_drift),
     ];

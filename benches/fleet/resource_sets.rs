@@ -64,7 +64,7 @@ fn with_daemon(addons: &[String]) -> Duration {
     deliver(&hub, "Reconcile", &Vec::from_iter(&sources))
 }
 
-fn start(hub: &Plane) -> Daemon {
+pub fn start(hub: &Plane) -> Daemon {
     hub.install(&Plane::crds(&["--all"]));
     // An API server holds each create for 2 s while its CRD is under 5 s old.
     sleep(Duration::from_secs(6));
@@ -80,7 +80,7 @@ fn deliver(hub: &Plane, strategy: &str, sources: &[&Value]) -> Duration {
 }
 
 /// The files in `$ADDONS`, or else six generated addons of 18 objects each.
-fn addons() -> Vec<String> {
+pub fn addons() -> Vec<String> {
     match std::env::var("ADDONS").ok().filter(|dir| !dir.is_empty()) {
         Some(dir) => {
             let files = std::fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());

@@ -5,3 +5,4 @@ resources:
   - resource-sets.yaml
   - clusters.yaml
   - objects.yaml
+  - addon-sets.yaml

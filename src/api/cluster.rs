@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 /// Pauses a Cluster or a ClusterResourceSet, whatever its value.
 pub const PAUSED_ANNOTATION: &str = "cluster.x-k8s.io/paused";
+/// On an object that `clusterctl move` deletes from the hub that it leaves.
+pub const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
 pub const WATCH_FILTER_LABEL: &str = "cluster.x-k8s.io/watch-filter";
 /// A Cluster's kubeconfig is under [`KUBECONFIG_KEY`] in the Secret with its name and this ending.
 pub const KUBECONFIG_SUFFIX: &str = "-kubeconfig";

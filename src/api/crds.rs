@@ -4,6 +4,8 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
+use super::addon_binding::AddonSetBinding;
+use super::addon_set::AddonSet;
 use super::binding::ClusterResourceSetBinding;
 use super::cluster::Cluster;
 use super::collection::ObservedObjectCollection;
@@ -17,6 +19,7 @@ pub enum Group {
     ResourceSets,
     Clusters,
     Objects,
+    AddonSets,
 }
 
 impl Group {
@@ -29,6 +32,7 @@ impl Group {
                     .into()
             }
             Self::Clusters => vec![every_release(minimal_cluster())],
+            Self::AddonSets => vec![movable(of::<AddonSet>(), true), movable(of::<AddonSetBinding>(), false)],
             Self::Objects => vec![
                 also_as(cluster_scoped(object()), &["v1alpha1"]),
                 of::<ProviderConfig>(),
@@ -46,6 +50,7 @@ impl Group {
         match self {
             Self::ResourceSets | Self::Clusters => "Cluster API",
             Self::Objects => "provider-kubernetes",
+            Self::AddonSets => "-",
         }
     }
 }

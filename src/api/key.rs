@@ -34,7 +34,7 @@ impl fmt::Display for Key {
 }
 
 /// The hub object that stands for a workload cluster.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Target {
     Cluster(Key),
     /// The key has a namespace if the config is of the namespaced API group.

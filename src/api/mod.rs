@@ -1,5 +1,9 @@
 //! The kinds that Outfitter serves, as Rust types, and the names that identify objects.
 
+pub mod addon_binding;
+pub mod addon_ledger;
+pub mod addon_set;
+pub mod addon_status;
 pub mod binding;
 pub mod binding_state;
 pub mod builtin;
@@ -16,6 +20,7 @@ pub mod provider_config;
 pub mod rbac;
 pub mod resource_set;
 pub mod selector;
+pub mod units;
 
 pub use key::{Key, Target};
 pub use kind::Kind;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::object::{CLUSTER_GROUP, NAMESPACED_GROUP};
-use super::resource_set;
+use super::{addon_set, resource_set};
 
 /// A ClusterRole with this label adds to what the daemon may do for Objects.
 pub const AGGREGATION_LABEL: &str = "outfitter.dev/aggregate-to-objects";
@@ -14,16 +14,19 @@ const MANAGE: &str = "get list watch create patch delete";
 const OBJECT_GROUPS: &[&str] = &[CLUSTER_GROUP, NAMESPACED_GROUP];
 
 /// API groups, resources and verbs.
-const RULES: [(&[&str], &str, &str); 13] = [
+const RULES: [(&[&str], &str, &str); 16] = [
     (&["apiextensions.k8s.io"], "customresourcedefinitions", READ),
-    // Sources get owner references and referents get finalizers. Connection Secrets are created.
+    // Sources get owner references or labels, and referents get finalizers. Revisions and connection details are Secrets.
     (&[""], "configmaps", READ_AND_PATCH),
-    (&[""], "secrets", "get list watch create patch"),
+    (&[""], "secrets", MANAGE),
     (&[""], "events", "create"),
     (&["cluster.x-k8s.io"], "clusters", READ),
     (&[resource_set::GROUP], "clusterresourcesets", READ_AND_PATCH),
     (&[resource_set::GROUP], "clusterresourcesets/status", "patch"),
     (&[resource_set::GROUP], "clusterresourcesetbindings", MANAGE),
+    (&[addon_set::GROUP], "addonsets", READ_AND_PATCH),
+    (&[addon_set::GROUP], "addonsets/status", "patch"),
+    (&[addon_set::GROUP], "addonsetbindings", MANAGE),
     // Collections create and delete their members.
     (OBJECT_GROUPS, "objects", MANAGE),
     (OBJECT_GROUPS, "providerconfigs clusterproviderconfigs", READ_AND_PATCH),

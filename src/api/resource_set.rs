@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::condition::Condition;
-use super::selector::Selector;
+use super::selector::{NOT_EMPTY, Selector};
 use super::{Kind, builtin};
 
 pub const GROUP: &str = "addons.cluster.x-k8s.io";
@@ -49,11 +49,7 @@ pub struct SetSpec {
     /// Chooses among the Clusters of this namespace. It cannot be empty and cannot change.
     #[schemars(extend("x-kubernetes-validations" = [
         {"rule": "self == oldSelf", "message": "field is immutable"},
-        {
-            "rule": "has(self.matchLabels) && size(self.matchLabels) > 0 || \
-                     has(self.matchExpressions) && size(self.matchExpressions) > 0",
-            "message": "selector must not be empty",
-        },
+        {"rule": NOT_EMPTY, "message": "selector must not be empty"},
     ]))]
     pub cluster_selector: Selector,
     /// The ConfigMaps and Secrets of this namespace that hold the manifests.
@@ -74,8 +70,7 @@ pub struct SetSpec {
     pub strategy: Strategy,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
-#[value(rename_all = "verbatim")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Strategy {
     #[default]
     #[serde(alias = "")]

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 pub type Labels = BTreeMap<String, String>;
 
+/// The rule for a selector that would otherwise choose everything.
+pub const NOT_EMPTY: &str = "has(self.matchLabels) && size(self.matchLabels) > 0 || \
+                             has(self.matchExpressions) && size(self.matchExpressions) > 0";
 const KEY_PATTERN: &str = concat!(
     "^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?",
     "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$"

@@ -1,5 +1,9 @@
 //! What a delivery did.
 
+use crate::api::Kind;
+use crate::fleet::Error;
+use crate::fleet::watch::Item;
+
 /// What became of one object.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
@@ -7,7 +11,7 @@ pub enum Outcome {
     /// It was to be created, and was there already.
     Existed,
     Applied,
-    Rejected(String),
+    Rejected(Error),
     /// The delivery ended first. The object may or may not have arrived.
     Unfinished,
 }
@@ -32,6 +36,8 @@ impl Outcome {
 pub struct ChangeSet {
     /// One for each write, in the order given.
     pub outcomes: Vec<Outcome>,
+    /// For each claim that was sent, by the index of its write: the object as that left it.
+    pub replies: Vec<(usize, Kind, Item)>,
     /// Why the cluster stopped answering, if it did.
     pub lost: Option<String>,
 }

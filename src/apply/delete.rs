@@ -22,7 +22,18 @@ pub async fn delete(client: &Client, kind: &Kind, key: &Key, propagation: Propag
     if live.deletion_timestamp.is_some() {
         return Ok(Deletion::Held);
     }
-    client.find(Request::delete(kind, key, &live.uid.unwrap_or_default(), None, propagation)).await?;
+    delete_exactly(client, kind, key, &live.uid.unwrap_or_default(), propagation).await.map(|()| Deletion::Requested)
+}
+
+/// Deletes the object only if it is the one with this `uid`.
+pub async fn delete_exactly(
+    client: &Client,
+    kind: &Kind,
+    key: &Key,
+    uid: &str,
+    propagation: Propagation,
+) -> Result<(), Error> {
+    client.find(Request::delete(kind, key, uid, None, propagation)).await?;
     metrics::APPLIES.with_label_values(&["deleted"]).inc();
-    Ok(Deletion::Requested)
+    Ok(())
 }

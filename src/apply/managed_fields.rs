@@ -7,10 +7,18 @@ use serde_json::{Map, Value};
 
 use crate::payload::digest;
 
-type Fields = Map<String, Value>;
+pub(super) type Fields = Map<String, Value>;
 
-const APPLY: &str = "Apply";
+pub(super) const APPLY: &str = "Apply";
 const UPDATE: &str = "Update";
+
+/// The field manager of Cluster API's own controller.
+pub const BUILT_IN_MANAGER: &str = "manager";
+
+/// Whether a set of either kind writes under this name.
+pub fn is_of_a_set(manager: &str) -> bool {
+    ["outfitter/AddonSet/", "outfitter/ClusterResourceSet/"].iter().any(|prefix| manager.starts_with(prefix))
+}
 
 /// The field manager `prefix/name`, shortened with a hash if it is past the API server's limit.
 pub fn manager(prefix: &str, name: &str) -> String {
@@ -51,7 +59,7 @@ fn owned(value: &Value, ours: &Fields, everyones: &Value) -> Fields {
 }
 
 /// Follows one step of a field set: a field's name, or a list item's keys, value or index.
-fn child<'v>(value: &'v Value, step: &str) -> Option<&'v Value> {
+pub(super) fn child<'v>(value: &'v Value, step: &str) -> Option<&'v Value> {
     let (how, what) = step.split_once(':')?;
     if how == "f" {
         return value.get(what);
@@ -88,15 +96,19 @@ pub fn is_applied(live: &ObjectMeta, manager: &str) -> bool {
     entries(live).any(|entry| is(entry, manager, APPLY))
 }
 
-/// The object's entries with what `from` has updated moved to what `to` has applied; `None` if nothing moves.
+/// The object's entries with what `from` has updated, or as a set has applied, moved to what `to` has applied; `None`
+/// if nothing moves.
 pub fn take_over(live: &ObjectMeta, from: &str, to: &str) -> Option<Vec<ManagedFieldsEntry>> {
     let (mut kept, mut taken, mut template) = (Vec::new(), Fields::new(), None);
     for entry in entries(live) {
-        if !is(entry, from, UPDATE) {
+        let (given, left) = if is(entry, from, UPDATE) {
+            split(fields(entry), &[])
+        } else if is(entry, from, APPLY) && from != to && is_of_a_set(from) {
+            (fields(entry), Fields::new())
+        } else {
             kept.push(entry.clone());
             continue;
-        }
-        let (given, left) = split(fields(entry), &[]);
+        };
         if !left.is_empty() {
             kept.push(with_fields(entry.clone(), left));
         }
@@ -144,7 +156,7 @@ fn is_anothers_business(path: &[&str], name: &str) -> bool {
     )
 }
 
-fn union(into: &mut Fields, from: Fields) {
+pub(super) fn union(into: &mut Fields, from: Fields) {
     for (name, value) in from {
         match (into.get_mut(&name), value) {
             (Some(Value::Object(ours)), Value::Object(theirs)) => {
@@ -159,21 +171,21 @@ fn union(into: &mut Fields, from: Fields) {
     }
 }
 
-fn entries(live: &ObjectMeta) -> impl Iterator<Item = &ManagedFieldsEntry> {
+pub(super) fn entries(live: &ObjectMeta) -> impl Iterator<Item = &ManagedFieldsEntry> {
     live.managed_fields.iter().flatten()
 }
 
-fn is(entry: &ManagedFieldsEntry, manager: &str, operation: &str) -> bool {
+pub(super) fn is(entry: &ManagedFieldsEntry, manager: &str, operation: &str) -> bool {
     entry.manager.as_deref() == Some(manager)
         && entry.operation.as_deref() == Some(operation)
         && entry.subresource.as_deref().is_none_or(str::is_empty)
 }
 
-fn fields(entry: &ManagedFieldsEntry) -> Fields {
+pub(super) fn fields(entry: &ManagedFieldsEntry) -> Fields {
     entry.fields_v1.as_ref().and_then(|fields| fields.0.as_object()).cloned().unwrap_or_default()
 }
 
-fn with_fields(entry: ManagedFieldsEntry, fields: Fields) -> ManagedFieldsEntry {
+pub(super) fn with_fields(entry: ManagedFieldsEntry, fields: Fields) -> ManagedFieldsEntry {
     ManagedFieldsEntry { fields_v1: Some(FieldsV1(fields.into())), ..entry }
 }
 

@@ -1,21 +1,31 @@
 //! The one engine that changes a cluster.
 //!
 //! [`deliver`] sends objects in waves and returns a [`ChangeSet`]. Logs, metrics, records and status are
-//! all views of that. A [`Syncer`] keeps a single object in step, and [`delete`] removes one.
+//! all views of that, and [`preview`] says what it would do. A [`Syncer`] keeps a single object in step, and
+//! [`delete`] removes one. [`Seen`] is what a watch keeps of an object: its owner, its drift and its [`health`].
 
 mod change_set;
+mod claim;
 mod delete;
+pub mod health;
+mod ignore;
 mod managed_fields;
+pub mod marks;
 mod object;
+mod preview;
+mod seen;
 pub mod shape;
 mod syncer;
 mod waves;
 
 pub use change_set::{ChangeSet, Outcome};
-pub use delete::{Deletion, delete};
-pub use managed_fields::manager;
+pub use claim::{Act, Claim};
+pub use delete::{Deletion, delete, delete_exactly};
+pub use managed_fields::{BUILT_IN_MANAGER, is_of_a_set, manager};
+pub use preview::{Effect, Preview, check_creatable, preview, preview_recreation};
+pub use seen::Seen;
 pub use syncer::{LAST_APPLIED, Memo, Subject, Syncer};
-pub use waves::deliver;
+pub use waves::{OnRejection, deliver};
 
 use crate::payload::Manifest;
 
@@ -24,15 +34,17 @@ use crate::payload::Manifest;
 pub struct Write<'a> {
     pub manifest: &'a Manifest,
     pub manager: &'a str,
-    pub method: Method,
+    pub method: Method<'a>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Method {
+pub enum Method<'a> {
     /// Creates the object, and leaves one that exists as it is.
     Create,
     /// Forced server-side apply: fields that left the manifest go, others' fields stay.
     Apply(Option<TakeOver>),
+    /// Makes the object an AddonSet's.
+    Claim(&'a Claim),
 }
 
 /// Makes another manager's fields ours before an apply, so that those which left the manifest go too.

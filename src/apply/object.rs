@@ -1,21 +1,25 @@
 //! Sending one object.
 
-use kube::core::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::managed_fields::{self, Replicas};
 use super::{Method, Outcome, TakeOver, Write};
 use crate::api::Kind;
+use crate::fleet::watch::Item;
 use crate::fleet::{Client, Error, Request};
 
 /// A take-over is guarded by the object's version, which a busy status can move.
 const TAKE_OVER_TRIES: usize = 5;
 
-pub async fn write(client: &Client, kind: &Kind, write: &Write<'_>) -> Result<Outcome, Error> {
+/// Returns the object too, if it was claimed.
+pub async fn write(client: &Client, kind: &Kind, write: &Write<'_>) -> Result<(Outcome, Option<Item>), Error> {
     let object = Object { client, kind, write };
     match write.method {
-        Method::Create => object.create().await,
-        Method::Apply(take_over) => object.apply(take_over).await.map(|()| Outcome::Applied),
+        Method::Create => Ok((object.create().await?, None)),
+        Method::Apply(take_over) => object.apply(take_over).await.map(|()| (Outcome::Applied, None)),
+        Method::Claim(claim) => Box::pin(object.claim(claim)).await,
     }
 }
 
@@ -64,7 +68,7 @@ impl Object<'_> {
         Ok(())
     }
 
-    async fn is_autoscaled(&self, live: &ObjectMeta) -> Result<bool, Error> {
+    pub(super) async fn is_autoscaled(&self, live: &ObjectMeta) -> Result<bool, Error> {
         match managed_fields::replicas(live) {
             Replicas::Unowned => {
                 let request = Request::get(self.kind, &self.write.manifest.key());
@@ -77,10 +81,19 @@ impl Object<'_> {
     }
 
     /// Says whether `from` had any field to give.
-    pub async fn take_over(&self, mut live: ObjectMeta, from: &str) -> Result<bool, Error> {
+    pub async fn take_over(&self, live: ObjectMeta, from: &str) -> Result<bool, Error> {
+        self.rewrite_managers(live, |live| managed_fields::take_over(live, from, self.write.manager)).await
+    }
+
+    /// Stores the entries that `rewrite` gives, and says whether it gave any.
+    pub(super) async fn rewrite_managers(
+        &self,
+        mut live: ObjectMeta,
+        rewrite: impl Fn(&ObjectMeta) -> Option<Vec<ManagedFieldsEntry>>,
+    ) -> Result<bool, Error> {
         let mut tries = 1;
         loop {
-            let Some(entries) = managed_fields::take_over(&live, from, self.write.manager) else { return Ok(false) };
+            let Some(entries) = rewrite(&live) else { return Ok(false) };
             let patch = json!({"metadata": {"resourceVersion": live.resource_version, "managedFields": entries}});
             match self.send(Request::merge(self.kind, &self.write.manifest.key(), &patch)).await {
                 Err(error) if error.is_stale() && tries < TAKE_OVER_TRIES => tries += 1,
@@ -90,15 +103,19 @@ impl Object<'_> {
         }
     }
 
-    async fn live(&self) -> Result<Option<ObjectMeta>, Error> {
+    pub(super) async fn live(&self) -> Result<Option<ObjectMeta>, Error> {
         match self.send(Request::get(self.kind, &self.write.manifest.key())).await {
             Err(error) if error.is_not_found() => Ok(None),
             result => result.map(Some),
         }
     }
 
-    async fn send(&self, request: Request) -> Result<ObjectMeta, Error> {
+    pub(super) async fn send(&self, request: Request) -> Result<ObjectMeta, Error> {
+        self.exchange::<Item>(request.metadata_only()).await?.metadata()
+    }
+
+    pub(super) async fn exchange<T: DeserializeOwned>(&self, request: Request) -> Result<T, Error> {
         let request = request.manager(self.write.manager).confidential(self.write.manifest.confidential);
-        self.client.send(request.metadata_only()).await?.metadata()
+        self.client.send(request).await?.decode()
     }
 }

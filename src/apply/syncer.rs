@@ -98,7 +98,7 @@ impl Syncer {
             (Ok(_), None) => Outcome::Created,
             (Ok(_), Some(_)) => Outcome::Applied,
             (Err(Error::Unreachable(_)), _) => Outcome::Unfinished,
-            (Err(error), _) => Outcome::Rejected(error.to_string()),
+            (Err(error), _) => Outcome::Rejected(error.clone()),
         };
         metrics::APPLIES.with_label_values(&[outcome.label()]).inc();
         let (result, matched) = (result?, digest::of::<16>([&subject.manifest.body]));

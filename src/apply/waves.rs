@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{ChangeSet, Outcome, Write, object};
 use crate::api::{Key, Kind, builtin};
+use crate::fleet::watch::Item;
 use crate::fleet::{Error, Request, Session};
 use crate::payload::{Manifest, Wave};
 use crate::telemetry::metrics;
@@ -18,18 +19,35 @@ use crate::telemetry::metrics;
 /// How long an object waits for a CRD of the same delivery to be served.
 const DEFINITION_PATIENCE: Duration = Duration::from_secs(15);
 
-/// Sends every write. A rejected object does not stop the rest; a lost cluster or `abort` does.
-pub async fn deliver(session: &Session, writes: &[Write<'_>], abort: &CancellationToken) -> ChangeSet {
-    let mut outcomes = vec![Outcome::Unfinished; writes.len()];
-    let lost = abort.run_until_cancelled(send_waves(session, writes, &mut outcomes)).await.and_then(Result::err);
-    for (write, outcome) in writes.iter().zip(&outcomes) {
+/// What a rejected object means for the later waves.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnRejection {
+    GoOn,
+    HoldBack,
+}
+
+/// Sends the writes. A lost cluster or `abort` stops it.
+pub async fn deliver(
+    session: &Session,
+    writes: &[Write<'_>],
+    on_rejection: OnRejection,
+    abort: &CancellationToken,
+) -> ChangeSet {
+    let mut changes = ChangeSet { outcomes: vec![Outcome::Unfinished; writes.len()], ..ChangeSet::default() };
+    let sent = abort.run_until_cancelled(send_waves(session, writes, on_rejection, &mut changes)).await;
+    for (write, outcome) in writes.iter().zip(&changes.outcomes) {
         metrics::APPLIES.with_label_values(&[outcome.label()]).inc();
         tracing::debug!(object = %write.manifest.identity, manager = write.manager, ?outcome, "sent");
     }
-    ChangeSet { outcomes, lost }
+    ChangeSet { lost: sent.and_then(Result::err), ..changes }
 }
 
-async fn send_waves(session: &Session, writes: &[Write<'_>], outcomes: &mut [Outcome]) -> Result<(), String> {
+async fn send_waves(
+    session: &Session,
+    writes: &[Write<'_>],
+    on_rejection: OnRejection,
+    ChangeSet { outcomes, replies, .. }: &mut ChangeSet,
+) -> Result<(), String> {
     let has_service = writes
         .iter()
         .any(|write| write.manifest.identity.group.is_empty() && write.manifest.identity.kind == "Service");
@@ -46,12 +64,18 @@ async fn send_waves(session: &Session, writes: &[Write<'_>], outcomes: &mut [Out
                 next = sending.next() => match next { Some(next) => next, None => break },
             };
             outcomes[index] = match result {
-                Ok(outcome) => outcome,
+                Ok((outcome, reply)) => {
+                    replies.extend(reply.map(|(kind, object)| (index, kind, object)));
+                    outcome
+                }
                 Err(Error::Unreachable(cause)) => return Err(cause),
-                Err(error) => Outcome::Rejected(error.to_string()),
+                Err(error) => Outcome::Rejected(error),
             };
         }
         drop(sending);
+        if on_rejection == OnRejection::HoldBack && members().any(|(index, _)| !outcomes[index].landed()) {
+            break;
+        }
         let landed = members().filter(|(index, _)| outcomes[*index].landed());
         for definition in landed.filter_map(|(_, write)| write.manifest.defines.as_ref()) {
             session.forget_kinds(&definition.group);
@@ -61,6 +85,9 @@ async fn send_waves(session: &Session, writes: &[Write<'_>], outcomes: &mut [Out
     Ok(())
 }
 
+/// What became of an object, and the object itself if it was claimed.
+type Sent = (Outcome, Option<(Kind, Item)>);
+
 struct Delivery<'a> {
     session: &'a Session,
     /// Each `apiVersion` and kind of the CRDs that have landed.
@@ -69,13 +96,14 @@ struct Delivery<'a> {
 }
 
 impl Delivery<'_> {
-    async fn send(&self, index: usize, write: &Write<'_>) -> (usize, Result<Outcome, Error>) {
+    async fn send(&self, index: usize, write: &Write<'_>) -> (usize, Result<Sent, Error>) {
         let result = async {
             let kind = self.kind(write.manifest).await?;
             if kind == *builtin::SERVICE {
                 self.api_address.clone().await?;
             }
-            object::write(&self.session.client, &kind, write).await
+            let (outcome, reply) = object::write(&self.session.client, &kind, write).await?;
+            Ok((outcome, reply.map(|object| (kind, object))))
         };
         let result = result.await;
         if result.as_ref().is_err_and(Error::is_not_found) {

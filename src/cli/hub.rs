@@ -15,6 +15,18 @@ pub struct HubFlags {
     context: Option<String>,
 }
 
+/// The flags of a command that is about one set.
+#[derive(clap::Args)]
+pub struct SetFlags {
+    /// The set's name
+    pub name: String,
+    /// The set's namespace [default: the context's]
+    #[arg(long, short)]
+    pub namespace: Option<String>,
+    #[command(flatten)]
+    pub hub: HubFlags,
+}
+
 impl HubFlags {
     pub async fn config(&self) -> anyhow::Result<kube::Config> {
         // The library's message about a kubeconfig that does not parse quotes it, credentials and all.

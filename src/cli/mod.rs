@@ -4,16 +4,23 @@ mod crds;
 mod files;
 mod hub;
 mod lint;
+mod migrate;
 mod pack;
+mod plan;
+mod reader;
+mod rollout;
 mod run;
 mod status;
+mod table;
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
 
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, CommandFactory, FromArgMatches, Parser};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use self::hub::SetFlags;
 use crate::api::rbac;
 use crate::payload::to_yaml;
 
@@ -29,7 +36,17 @@ enum Command {
     Run(Box<run::Arguments>),
     /// Show what has reached which cluster, and why not
     Status(status::Arguments),
-    /// Turn manifests into a ClusterResourceSet and its sources
+    /// Show what applying sets and sources would do to the fleet, and change nothing
+    Plan(plan::Arguments),
+    /// Let an AddonSet's waiting withdrawals go ahead
+    Approve(SetFlags),
+    /// Try an AddonSet's newest revision again where it has failed
+    Retry(SetFlags),
+    /// List an AddonSet's revisions
+    History(rollout::HistoryArguments),
+    /// Replace a ClusterResourceSet with an AddonSet, leaving what it delivered in place
+    Migrate(migrate::Arguments),
+    /// Turn manifests into a set and its sources
     Pack(pack::Arguments),
     /// Check manifests, sources and sets, offline
     Lint(lint::Arguments),
@@ -52,6 +69,11 @@ pub fn main() -> ExitCode {
     let success = match command {
         Command::Run(arguments) => run::run(*arguments).map(|()| true),
         Command::Status(arguments) => status::run(&arguments),
+        Command::Plan(arguments) => plan::run(arguments),
+        Command::Approve(set) => rollout::approve(&set),
+        Command::Retry(set) => rollout::retry(&set),
+        Command::History(arguments) => rollout::history(&arguments).map(|()| true),
+        Command::Migrate(arguments) => migrate::run(&arguments).map(|()| true),
         Command::Pack(arguments) => pack::run(&arguments).map(|()| true),
         Command::Lint(arguments) => lint::run(&arguments),
         Command::Crds(arguments) => crds::run(arguments).map(|()| true),
@@ -101,4 +123,20 @@ fn print_yaml(documents: &[serde_json::Value]) -> anyhow::Result<()> {
 /// For example `1 error` or `2 errors`.
 fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// For example `a, b, c and 2 more`.
+fn some_of(names: &[impl AsRef<str>], most: usize) -> String {
+    let first = names.iter().take(most).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    if names.len() > most { format!("{first} and {} more", names.len() - most) } else { first }
+}
+
+fn wants_colour() -> bool {
+    std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty())
+}
+
+/// It draws only on a terminal, and leaves nothing behind.
+fn progress_bar(length: usize) -> anyhow::Result<ProgressBar> {
+    let style = ProgressStyle::with_template("[{bar:30}] {pos}/{len} {elapsed}  {wide_msg}")?.progress_chars("=> ");
+    Ok(ProgressBar::new(length as u64).with_style(style).with_finish(ProgressFinish::AndClear))
 }

@@ -1,10 +1,13 @@
 //! A folder for each kind, and what the kinds share: the clusters that they select and the sources that they read.
 
-mod clusters;
+pub mod addon_sets;
 mod kubeconfigs;
 pub mod objects;
 pub mod resource_sets;
-mod sources;
+pub mod sets;
+pub mod sources;
+pub mod targets;
+mod visit;
 
 use tokio_util::sync::CancellationToken;
 
@@ -17,13 +20,13 @@ use crate::hub::Hub;
 pub struct Shared {
     pub hub: Hub,
     pub fleet: Fleet,
-    sources: sources::Sources,
+
     watch_filter: Option<String>,
 }
 
 impl Shared {
     pub fn new(hub: Hub, fleet: Fleet, watch_filter: Option<String>) -> Self {
-        Self { hub, fleet, sources: sources::Sources::default(), watch_filter }
+        Self { hub, fleet, watch_filter }
     }
 
     /// The filter is applied here and not by the server, whose watch would report a removed label as a deletion.

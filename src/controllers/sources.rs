@@ -4,16 +4,25 @@ use std::sync::{Arc, Weak};
 
 use dashmap::DashMap;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::core::ObjectMeta;
+use serde::Deserialize;
 use tokio::sync::Mutex;
 
 use crate::api::Key;
+use crate::api::addon_set::MOVE_LABEL;
 use crate::api::resource_set::{SECRET_TYPE, SourceKind};
-use crate::fleet::{Error, Request};
+use crate::fleet::{Client, Error, Request};
 use crate::hub::{Hub, Priority};
 use crate::payload::{self, Manifest, Values, digest};
 use crate::telemetry::metrics;
 
-/// One revision of a ConfigMap or Secret.
+/// What one kind of set makes of a source.
+pub trait Reading: Send + Sync + Sized + 'static {
+    /// `known` is what was made of the last version. It blocks.
+    fn read(content: Content, known: Option<Arc<Self>>) -> Arc<Self>;
+}
+
+/// One revision of a ConfigMap or Secret, as a ClusterResourceSet reads it.
 #[derive(Debug, PartialEq)]
 pub struct Source {
     pub uid: String,
@@ -24,6 +33,12 @@ pub struct Source {
     pub has_binary_data: bool,
     /// Unlike the hash, this also covers the keys and where each value ends.
     fingerprint: String,
+}
+
+impl Reading for Source {
+    fn read(content: Content, known: Option<Arc<Self>>) -> Arc<Self> {
+        known.filter(|it| it.fingerprint == content.fingerprint()).unwrap_or_else(|| content.parse())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -43,34 +58,32 @@ impl From<Error> for Unavailable {
 }
 
 /// A revision stays in memory for as long as a set holds it.
-#[derive(Default)]
-pub struct Sources(DashMap<(SourceKind, Key), Arc<Mutex<Cached>>>);
+pub struct Sources<T>(DashMap<(SourceKind, Key), Arc<Mutex<Cached<T>>>>);
 
-#[derive(Default)]
-struct Cached {
-    version: String,
-    source: Weak<Source>,
-}
+/// A source's version, and what was made of it.
+type Cached<T> = (String, Weak<T>);
 
-impl Sources {
-    pub async fn load(&self, hub: &Hub, kind: SourceKind, key: Key) -> Result<Arc<Source>, Unavailable> {
+impl<T: Reading> Sources<T> {
+    pub fn new() -> Self {
+        Self(DashMap::new())
+    }
+
+    pub async fn load(&self, hub: &Hub, kind: SourceKind, key: Key) -> Result<Arc<T>, Unavailable> {
         let stamp = hub.stamps(kind).get(&key).ok_or(Unavailable::Missing)?;
         let slot = Arc::clone(&self.0.entry((kind, key.clone())).or_default());
         let mut cached = slot.lock().await;
-        let known = cached.source.upgrade();
-        let current = known.clone().filter(|_| cached.version == stamp.version);
+        let known = cached.1.upgrade();
+        let current = known.clone().filter(|_| cached.0 == stamp.version);
         metrics::cache_lookup("source", current.is_some());
         if let Some(source) = current {
             return Ok(source);
         }
 
-        let content = fetch(hub, kind, &key).await?;
+        let content = Content::fetch(hub.client(Priority::Urgent), kind, &key).await?;
         let version = content.version.clone();
-        let read =
-            move || known.filter(|it| it.fingerprint == content.fingerprint()).unwrap_or_else(|| content.parse());
-        let source = tokio::task::spawn_blocking(read).await;
+        let source = tokio::task::spawn_blocking(|| T::read(content, known)).await;
         let source = source.map_err(|_| Unavailable::Unreadable("the parser failed".into()))?;
-        *cached = Cached { version, source: Arc::downgrade(&source) };
+        *cached = (version, Arc::downgrade(&source));
         Ok(source)
     }
 
@@ -79,53 +92,73 @@ impl Sources {
     }
 }
 
-#[derive(Default)]
+/// A source as it is stored.
+#[derive(Clone, Default)]
 pub struct Content {
     pub uid: String,
     pub version: String,
     pub values: Values,
+    /// A ConfigMap's `binaryData`.
+    pub binary: Values,
     pub confidential: bool,
-    pub has_binary_data: bool,
+    /// It has the label that makes `clusterctl move` take it along.
+    pub movable: bool,
 }
 
 impl Content {
+    pub async fn fetch(client: &Client, kind: SourceKind, key: &Key) -> Result<Self, Unavailable> {
+        let request = Request::get(kind.served(), key);
+        match kind {
+            SourceKind::ConfigMap => client.fetch(request).await?.map(Self::of_config_map).ok_or(Unavailable::Missing),
+            SourceKind::Secret => Self::of_secret(client.fetch(request).await?.ok_or(Unavailable::Missing)?),
+        }
+    }
+
+    /// A source that is given as a manifest. No error quotes it.
+    pub fn of_manifest(kind: SourceKind, object: &serde_json::Value) -> Result<Self, Unavailable> {
+        let malformed =
+            |_| Unavailable::Unreadable("its values must be text, or base64 where the kind wants that".into());
+        match kind {
+            SourceKind::ConfigMap => ConfigMap::deserialize(object).map(Self::of_config_map).map_err(malformed),
+            SourceKind::Secret => Self::of_secret(Secret::deserialize(object).map_err(malformed)?),
+        }
+    }
+
+    fn of_config_map(map: ConfigMap) -> Self {
+        let values = map.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes())).collect();
+        let binary = map.binary_data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0)).collect();
+        Self { values, binary, ..Self::empty(map.metadata) }
+    }
+
+    fn of_secret(secret: Secret) -> Result<Self, Unavailable> {
+        if secret.type_.as_deref() != Some(SECRET_TYPE) {
+            return Err(Unavailable::WrongType);
+        }
+        let values = secret.data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0)).collect();
+        Ok(Self { values, confidential: true, ..Self::empty(secret.metadata) })
+    }
+
+    fn empty(metadata: ObjectMeta) -> Self {
+        Self {
+            uid: metadata.uid.unwrap_or_default(),
+            version: metadata.resource_version.unwrap_or_default(),
+            movable: metadata.labels.is_some_and(|labels| labels.contains_key(MOVE_LABEL)),
+            ..Self::default()
+        }
+    }
+
     pub fn parse(&self) -> Arc<Source> {
         Arc::new(Source {
             uid: self.uid.clone(),
             hash: digest::source_hash(&self.values),
             manifests: payload::parse(&self.values, self.confidential),
-            has_binary_data: self.has_binary_data,
+            has_binary_data: !self.binary.is_empty(),
             fingerprint: self.fingerprint(),
         })
     }
 
     fn fingerprint(&self) -> String {
         let values = self.values.iter().flat_map(|(key, value)| [key.as_bytes(), value]);
-        digest::of::<32>([self.uid.as_bytes(), &[self.has_binary_data.into()]].into_iter().chain(values))
+        digest::of::<32>([self.uid.as_bytes(), &[self.binary.is_empty().into()]].into_iter().chain(values))
     }
-}
-
-async fn fetch(hub: &Hub, kind: SourceKind, key: &Key) -> Result<Content, Unavailable> {
-    let (client, request) = (hub.client(Priority::Urgent), Request::get(kind.served(), key));
-    let (metadata, values, has_binary_data) = match kind {
-        SourceKind::ConfigMap => {
-            let map: ConfigMap = client.fetch(request).await?.ok_or(Unavailable::Missing)?;
-            let values = map.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes()));
-            (map.metadata, values.collect(), map.binary_data.is_some_and(|data| !data.is_empty()))
-        }
-        SourceKind::Secret => {
-            let secret: Secret = client.fetch(request).await?.ok_or(Unavailable::Missing)?;
-            if secret.type_.as_deref() != Some(SECRET_TYPE) {
-                return Err(Unavailable::WrongType);
-            }
-            (secret.metadata, secret.data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0)).collect(), false)
-        }
-    };
-    Ok(Content {
-        uid: metadata.uid.unwrap_or_default(),
-        version: metadata.resource_version.unwrap_or_default(),
-        values,
-        confidential: kind == SourceKind::Secret,
-        has_binary_data,
-    })
 }

@@ -14,8 +14,8 @@ use tokio_util::sync::CancellationToken;
 
 use self::supervisor::Supervisor;
 use crate::api::builtin;
-use crate::controllers::resource_sets::{self, Scope, Serving};
-use crate::controllers::{Shared, objects};
+use crate::controllers::resource_sets::Scope;
+use crate::controllers::{Shared, objects, sets};
 use crate::telemetry::metrics;
 
 pub struct Daemon {
@@ -54,15 +54,10 @@ impl Daemon {
         let crds = self.shared.hub.mirror(&builtin::CRD);
         let supervisor = Supervisor { hub: &self.shared.hub, crds: &crds, stop };
         let sets = supervisor.keep(
-            resource_sets::CRDS,
+            sets::CRDS,
             &sets_ready,
-            |definitions| {
-                Serving::decide(self.resource_sets, definitions)
-                    .inspect(Serving::announce)
-                    .inspect_err(|why| tracing::warn!("serving no ClusterResourceSets: {why}"))
-                    .ok()
-            },
-            |serving, lifecycle| resource_sets::run(Arc::clone(&self.shared), serving, lifecycle),
+            |definitions| sets::Serving::decide(self.resource_sets, definitions),
+            |serving, lifecycle| sets::run(Arc::clone(&self.shared), serving, lifecycle),
         );
         let objects = supervisor.keep(
             objects::CRDS,

@@ -151,12 +151,16 @@ impl Reply {
     }
 
     pub fn metadata(&self) -> Result<kube::core::ObjectMeta, Error> {
-        #[derive(serde::Deserialize)]
-        struct Object {
-            metadata: kube::core::ObjectMeta,
-        }
-        self.decode().map(|object: Object| object.metadata)
+        metadata(&self.0)
     }
+}
+
+pub(super) fn metadata(json: &[u8]) -> Result<kube::core::ObjectMeta, Error> {
+    #[derive(serde::Deserialize)]
+    struct Object {
+        metadata: kube::core::ObjectMeta,
+    }
+    decode(json).map(|object: Object| object.metadata)
 }
 
 /// Names the field that does not fit. Serde's own message would quote its value.

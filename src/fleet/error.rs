@@ -10,7 +10,7 @@ use crate::api::rbac::AGGREGATION_LABEL;
 use crate::telemetry::redact;
 
 /// Every message here is safe to show.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
     /// The cluster cannot be asked anything: it does not answer, or does not accept the credentials.
     #[error("{0}")]
@@ -67,6 +67,11 @@ impl Error {
         self
     }
 
+    /// A refusal of our own that a retry may cure.
+    pub fn passing(message: &str) -> Self {
+        Self::Refused { code: 409, reason: "Conflict".into(), message: message.into() }
+    }
+
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Refused { code, .. } => Some(*code),
@@ -81,6 +86,24 @@ impl Error {
     /// The object changed, appeared or went since it was read.
     pub fn is_stale(&self) -> bool {
         matches!(self.code(), Some(404 | 409))
+    }
+
+    /// Whether the same request may well succeed soon: a webhook is starting, or the server is busy.
+    pub fn is_passing(&self) -> bool {
+        // The server answers a mistyped field in an apply with 500.
+        static MISTYPED: LazyLock<Regex> = crate::pattern!("typed patch object|not declared in schema|expected [a-z]+");
+        match self {
+            Self::Refused { code: 500, message, .. } => !MISTYPED.is_match(message),
+            Self::Refused { code, .. } => matches!(code, 409 | 429 | 501..),
+            Self::Unreachable(_) => true,
+            Self::Unusable(_) => false,
+        }
+    }
+
+    /// Whether an update was refused because it changes a field that cannot change.
+    pub fn is_immutable(&self) -> bool {
+        static IMMUTABLE: LazyLock<Regex> = crate::pattern!(redact::IMMUTABLE);
+        matches!(self, Self::Refused { code: 422, message, .. } if IMMUTABLE.is_match(message))
     }
 
     pub fn is_already_exists(&self) -> bool {

@@ -28,6 +28,7 @@ pub struct Session {
 }
 
 /// A cluster that has just answered.
+#[derive(Clone)]
 pub struct Contact {
     pub session: Arc<Session>,
     /// The UID of `kube-system`, which lasts as long as the cluster; `None` if we may not read it.
@@ -59,8 +60,8 @@ impl Remote {
 
     async fn session(&self) -> Result<Arc<Session>, Error> {
         let mut current = self.current.lock().await;
-        let lasts = |at: Timestamp| at.duration_since(Timestamp::now()) > RENEWAL_MARGIN;
-        if let Some(session) = current.as_ref().filter(|session| session.expires.is_none_or(lasts)) {
+
+        if let Some(session) = current.as_ref().filter(|session| session.lasts()) {
             return Ok(Arc::clone(session));
         }
         let mut config = self.vetted.config.clone();
@@ -76,6 +77,11 @@ impl Remote {
 impl Session {
     pub fn new(client: Client) -> Self {
         Self { client, discovery: Discovery::default(), expires: None }
+    }
+
+    /// Whether its credentials will outlast a pass.
+    pub fn lasts(&self) -> bool {
+        self.expires.is_none_or(|at| at.duration_since(Timestamp::now()) > RENEWAL_MARGIN)
     }
 
     /// The UID of `kube-system`, or `None` if the server answers that we may not read it.

@@ -91,6 +91,11 @@ impl Request {
         self.with("dryRun", "All")
     }
 
+    /// Makes an unknown field an error.
+    pub fn strict(self) -> Self {
+        self.with("fieldValidation", "Strict")
+    }
+
     pub fn manager(self, manager: &str) -> Self {
         Self { manager: manager.into(), ..self }
     }
@@ -98,6 +103,10 @@ impl Request {
     /// Asks for a reply that carries only the object's metadata.
     pub fn metadata_only(self) -> Self {
         Self { accept: METADATA, ..self }
+    }
+
+    pub fn detail(self, detail: Detail) -> Self {
+        if detail == Detail::Metadata { self.metadata_only() } else { self }
     }
 
     /// Keeps the server's words out of any error, as is always done for a Secret.

@@ -29,22 +29,33 @@ const PAGE_SIZE: u32 = 100;
 const MAX_MESSAGE_BYTES: usize = 256 << 20;
 
 /// How much of each object a watch carries.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Detail {
     Metadata,
     Whole,
 }
 
-/// Lists and then follows a kind in `namespace` (all if empty). It never ends, and backs off after an error.
+/// Which objects of a kind a watch carries, and how much of each.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    /// Empty for all.
+    pub namespace: &'a str,
+    /// A label selector, or empty for all.
+    pub labels: &'a str,
+    pub detail: Detail,
+}
+
+/// Lists and then follows a kind. It never ends, and backs off after an error.
 pub fn watch(
     client: &Client,
     kind: &Kind,
-    namespace: &str,
-    detail: Detail,
+    scope: Scope<'_>,
 ) -> impl Stream<Item = Result<Event<Item>, Error>> + Send + use<> {
-    let api = kube::Api::<Item>::namespaced_with(streaming(client, detail), namespace, kind);
+    let api = kube::Api::<Item>::namespaced_with(streaming(client, scope.detail), scope.namespace, kind);
+    let label_selector = Some(scope.labels.to_owned()).filter(|labels| !labels.is_empty());
+    let config = watcher::Config { label_selector, ..watcher::Config::default() };
     let (confidential, role) = (kind.is_secret(), client.role);
-    let events = watcher(api, watcher::Config::default().page_size(PAGE_SIZE)).default_backoff();
+    let events = watcher(api, config.page_size(PAGE_SIZE)).default_backoff();
     events.map_err(move |error| describe(&error, confidential).advised(role))
 }
 
@@ -62,6 +73,10 @@ impl Item {
 
     pub fn version(&self) -> &str {
         self.meta.resource_version.as_deref().unwrap_or_default()
+    }
+
+    pub fn metadata(&self) -> Result<ObjectMeta, Error> {
+        client::metadata(self.json.get().as_bytes())
     }
 
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Error> {

@@ -10,10 +10,12 @@ use tokio::time::Instant;
 use super::{Hub, Priority};
 use crate::api::{Key, Kind, builtin, condition};
 use crate::fleet::Request;
+use crate::payload::digest;
 use crate::telemetry::redact;
 
-/// An object gets at most one Event for each reason in this time.
+/// In this time an object gets one Event for each reason, or [`MAX_DISTINCT`] different ones.
 const QUIET: Duration = Duration::from_mins(1);
+const MAX_DISTINCT: usize = 10;
 const MAX_MESSAGE_BYTES: usize = 1024;
 
 #[derive(Clone, Copy, Debug, serde::Serialize)]
@@ -34,22 +36,25 @@ pub struct Limiter(Mutex<Recent>);
 
 #[derive(Default)]
 struct Recent {
-    emitted: HashMap<(String, &'static str), Instant>,
+    /// When each was emitted, and a digest of its message.
+    emitted: HashMap<(String, &'static str), Vec<(Instant, String)>>,
     /// The size at which old entries are next swept out.
     sweep_at: usize,
 }
 
 impl Limiter {
-    fn admits(&self, uid: &str, reason: &'static str) -> bool {
+    fn admits(&self, uid: &str, reason: &'static str, message: &str, most: usize) -> bool {
         let mut recent = self.0.lock();
         if recent.emitted.len() >= recent.sweep_at {
-            recent.emitted.retain(|_, at| at.elapsed() < QUIET);
+            recent.emitted.retain(|_, events| events.iter().any(|(at, _)| at.elapsed() < QUIET));
             recent.sweep_at = 64 + 2 * recent.emitted.len();
         }
-        let key = (uid.to_owned(), reason);
-        let admitted = recent.emitted.get(&key).is_none_or(|at| at.elapsed() >= QUIET);
+        let (events, message) =
+            (recent.emitted.entry((uid.to_owned(), reason)).or_default(), digest::of::<16>([message]));
+        events.retain(|(at, _)| at.elapsed() < QUIET);
+        let admitted = events.len() < most && events.iter().all(|(_, earlier)| *earlier != message);
         if admitted {
-            recent.emitted.insert(key, Instant::now());
+            events.push((Instant::now(), message));
         }
         admitted
     }
@@ -58,8 +63,24 @@ impl Limiter {
 impl Hub {
     /// Events are a courtesy: one that cannot be written is dropped.
     pub async fn emit(&self, subject: Subject<'_>, severity: Severity, reason: &'static str, message: &str) {
+        self.emit_at_most(1, subject, severity, reason, message).await;
+    }
+
+    /// Like [`Self::emit`], for a reason whose messages tell of different happenings.
+    pub async fn emit_distinct(&self, subject: Subject<'_>, severity: Severity, reason: &'static str, message: &str) {
+        self.emit_at_most(MAX_DISTINCT, subject, severity, reason, message).await;
+    }
+
+    async fn emit_at_most(
+        &self,
+        most: usize,
+        subject: Subject<'_>,
+        severity: Severity,
+        reason: &'static str,
+        message: &str,
+    ) {
         let Subject { kind, key, uid } = subject;
-        if !self.events.admits(uid, reason) {
+        if !self.events.admits(uid, reason, message, most) {
             return;
         }
         let now = condition::now();
@@ -88,8 +109,8 @@ mod tests {
     async fn a_reason_is_repeated_only_after_a_quiet_minute() {
         let limiter = Limiter::default();
         let tries = [("a", "Failed"), ("a", "Failed"), ("a", "Applied"), ("b", "Failed")];
-        assert_eq!(tries.map(|(uid, reason)| limiter.admits(uid, reason)), [true, false, true, true]);
+        assert_eq!(tries.map(|(uid, reason)| limiter.admits(uid, reason, "", 1)), [true, false, true, true]);
         tokio::time::advance(QUIET).await;
-        assert!(limiter.admits("a", "Failed"));
+        assert!(limiter.admits("a", "Failed", "", 1));
     }
 }

@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::object::Propagation;
 use crate::api::{Key, Kind};
-use crate::fleet::watch::{Detail, Event, Item, watch};
+use crate::fleet::watch::{Detail, Event, Item, Scope, watch};
 use crate::fleet::{Client, Error, Request};
 
 /// The part of an object that a controller needs. Only a change to that part is reported.
@@ -36,27 +36,67 @@ pub struct Change<T> {
     pub new: Option<Arc<T>>,
     /// The change is a write of ours.
     pub ours: bool,
+    /// It came with a list.
+    pub listed: bool,
 }
+
+/// What a mirror tells the one who started it.
+pub enum News<'a, T> {
+    Changed(&'a Change<T>),
+    Listed,
+    /// The watch has failed, and is tried again after a pause.
+    Failed(&'a Error),
+}
+
+type Reader<T> = Box<dyn Fn(&Item) -> Result<T, Error> + Send + Sync>;
+type Listener<T> = Box<dyn Fn(News<'_, T>) + Send + Sync>;
 
 pub struct Mirror<T> {
     pub kind: Kind,
+    detail: Detail,
     store: Arc<Store<T>>,
     _watch: Option<AbortOnDropHandle<()>>,
 }
 
 impl<T: Mirrored> Mirror<T> {
-    pub(super) fn start(client: &Client, kind: &Kind, namespace: &str) -> Self {
-        let store = Arc::new(Store::default());
-        let events = watch(client, kind, namespace, T::DETAIL);
-        let watch = tokio::spawn(Arc::clone(&store).follow(kind.name.clone(), events));
-        Self { kind: kind.clone(), store, _watch: Some(AbortOnDropHandle::new(watch)) }
+    pub(super) fn of_hub(client: &Client, kind: &Kind, namespace: &str) -> Self {
+        let name = kind.name.clone();
+        let log = move |news: News<'_, T>| {
+            if let News::Failed(error) = news {
+                tracing::warn!(kind = name, %error, "cannot watch; retrying");
+            }
+        };
+        Self::start(client, kind, Scope { namespace, labels: "", detail: T::DETAIL }, shrunk, log)
     }
 
     /// The mirror of a kind that is not installed, which stays empty.
     pub fn absent() -> Self {
         let store = Arc::new(Store::default());
         store.synced.cancel();
-        Self { kind: Kind::default(), store, _watch: None }
+        Self { kind: Kind::default(), detail: T::DETAIL, store, _watch: None }
+    }
+}
+
+fn shrunk<T: Mirrored>(item: &Item) -> Result<T, Error> {
+    item.decode().map(T::shrink)
+}
+
+impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
+    /// Follows a kind in any cluster. `listen` must not call the mirror.
+    pub fn start(
+        client: &Client,
+        kind: &Kind,
+        scope: Scope<'_>,
+        read: impl Fn(&Item) -> Result<T, Error> + Send + Sync + 'static,
+        listen: impl Fn(News<'_, T>) + Send + Sync + 'static,
+    ) -> Self {
+        let store = Arc::new(Store::new(Box::new(read), Box::new(listen)));
+        let watch = tokio::spawn(Arc::clone(&store).follow(kind.name.clone(), watch(client, kind, scope)));
+        Self { kind: kind.clone(), detail: scope.detail, store, _watch: Some(AbortOnDropHandle::new(watch)) }
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.store.synced.is_cancelled()
     }
 
     /// Until this returns, a missing object means nothing.
@@ -107,8 +147,12 @@ impl<T: Mirrored> Mirror<T> {
 
     /// Sends a write, and shows its result at once so that the next pass does not repeat it.
     pub async fn write(&self, client: &Client, request: Request) -> Result<Versioned<T>, Error> {
-        let request = if T::DETAIL == Detail::Metadata { request.metadata_only() } else { request };
-        self.take(&client.send(request).await?.decode()?, Origin::Write)
+        self.take_reply(&client.send(request.detail(self.detail)).await?.decode()?)
+    }
+
+    /// Shows the result of a write that was sent by other means.
+    pub fn take_reply(&self, reply: &Item) -> Result<Versioned<T>, Error> {
+        self.take(reply, Origin::Write)
     }
 
     /// Deletes exactly this version of the object.
@@ -119,7 +163,7 @@ impl<T: Mirrored> Mirror<T> {
     }
 
     fn take(&self, item: &Item, origin: Origin) -> Result<Versioned<T>, Error> {
-        let object = Arc::new(T::shrink(item.decode()?));
+        let object = Arc::new((self.store.read)(item)?);
         self.store.update(&item.key(), item.version(), Some(Arc::clone(&object)), origin);
         Ok(Versioned { object, version: item.version().into() })
     }
@@ -127,6 +171,7 @@ impl<T: Mirrored> Mirror<T> {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Origin {
+    List,
     Watch,
     Read,
     Write,
@@ -140,6 +185,8 @@ struct Slot<T> {
 }
 
 struct Store<T> {
+    read: Reader<T>,
+    listen: Listener<T>,
     slots: RwLock<BTreeMap<Key, Slot<T>>>,
     /// The newest version that the watch has shown.
     watched: Mutex<String>,
@@ -147,18 +194,18 @@ struct Store<T> {
     synced: CancellationToken,
 }
 
-impl<T> Default for Store<T> {
+impl<T: Mirrored> Default for Store<T> {
     fn default() -> Self {
-        Self {
-            slots: RwLock::default(),
-            watched: Mutex::default(),
-            subscribers: Mutex::default(),
-            synced: CancellationToken::new(),
-        }
+        Self::new(Box::new(shrunk), Box::new(|_| {}))
     }
 }
 
-impl<T: Mirrored> Store<T> {
+impl<T: PartialEq> Store<T> {
+    fn new(read: Reader<T>, listen: Listener<T>) -> Self {
+        let (slots, watched, subscribers) = Default::default();
+        Self { read, listen, slots, watched, subscribers, synced: CancellationToken::new() }
+    }
+
     async fn follow(self: Arc<Self>, kind: String, events: impl Stream<Item = Result<Event<Item>, Error>>) {
         let mut events = pin!(events);
         // During a list, what was there before it and has not come up again.
@@ -174,17 +221,18 @@ impl<T: Mirrored> Store<T> {
                 }
                 Ok(Event::InitApply(item)) => {
                     unlisted.remove(&item.key());
-                    self.observe(&kind, &item);
+                    self.observe(&kind, &item, Origin::List);
                 }
                 Ok(Event::InitDone) => {
                     for key in std::mem::take(&mut unlisted) {
-                        self.update(&key, "0", None, Origin::Watch);
+                        self.update(&key, "0", None, Origin::List);
                     }
                     self.synced.cancel();
+                    (self.listen)(News::Listed);
                 }
                 Ok(Event::Apply(item)) => {
                     item.version().clone_into(&mut self.watched.lock());
-                    self.observe(&kind, &item);
+                    self.observe(&kind, &item, Origin::Watch);
                 }
                 Ok(Event::Delete(item)) => {
                     item.version().clone_into(&mut self.watched.lock());
@@ -192,15 +240,15 @@ impl<T: Mirrored> Store<T> {
                 }
                 // An expired watch is routine, and is followed by a list.
                 Err(error) if error.code() == Some(410) => {}
-                Err(error) => tracing::warn!(kind, %error, "cannot watch; retrying"),
+                Err(error) => (self.listen)(News::Failed(&error)),
             }
         }
     }
 
     /// An object that does not decode keeps its last good state, and is never taken for deleted.
-    fn observe(&self, kind: &str, item: &Item) {
-        match item.decode() {
-            Ok(stored) => self.update(&item.key(), item.version(), Some(Arc::new(T::shrink(stored))), Origin::Watch),
+    fn observe(&self, kind: &str, item: &Item, origin: Origin) {
+        match (self.read)(item) {
+            Ok(object) => self.update(&item.key(), item.version(), Some(Arc::new(object)), origin),
             Err(error) => tracing::warn!(kind, object = %item.key(), %error, "ignoring an object"),
         }
     }
@@ -209,7 +257,7 @@ impl<T: Mirrored> Store<T> {
         let mut slots = self.slots.write();
         let known = slots.get(key);
         let outdated = match origin {
-            Origin::Watch => known.is_some_and(|slot| slot.ahead && is_newer(&slot.version, version)),
+            Origin::List | Origin::Watch => known.is_some_and(|slot| slot.ahead && is_newer(&slot.version, version)),
             Origin::Read | Origin::Write => {
                 // Once the watch has passed a reply's version, it knows better, also of a deletion since.
                 let passed = new.is_some() && is_newer(&self.watched.lock(), version);
@@ -220,15 +268,22 @@ impl<T: Mirrored> Store<T> {
             return;
         }
         let replaced = match new {
-            Some(object) => {
-                slots.insert(key.clone(), Slot { object, version: version.into(), ahead: origin != Origin::Watch })
-            }
+            Some(object) => slots.insert(
+                key.clone(),
+                Slot { object, version: version.into(), ahead: matches!(origin, Origin::Read | Origin::Write) },
+            ),
             None => slots.remove(key),
         };
         let (old, new) = (replaced.map(|slot| slot.object), slots.get(key).map(|slot| Arc::clone(&slot.object)));
         if old != new {
-            let change =
-                || Change { key: key.clone(), old: old.clone(), new: new.clone(), ours: origin == Origin::Write };
+            let change = || Change {
+                key: key.clone(),
+                old: old.clone(),
+                new: new.clone(),
+                ours: origin == Origin::Write,
+                listed: origin == Origin::List,
+            };
+            (self.listen)(News::Changed(&change()));
             self.subscribers.lock().retain(|subscriber| subscriber.send(change()).is_ok());
         }
     }

@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use definition::Definition;
 pub use events::{Severity, Subject};
-pub use mirror::{Change, Mirror, Mirrored, Versioned};
+pub use mirror::{Change, Mirror, Mirrored, News, Versioned};
 pub use pace::Pace;
 pub use queue::{Next, Priority, Queue, SLOTS, Turn};
 pub use retry::Backoff;
@@ -60,7 +60,12 @@ impl Hub {
 
     /// Starts to follow a kind, until the mirror is dropped.
     pub fn mirror<T: Mirrored>(&self, kind: &Kind) -> Mirror<T> {
-        Mirror::start(&self.session.client, kind, &self.namespace)
+        Mirror::of_hub(&self.session.client, kind, &self.namespace)
+    }
+
+    /// Like [`Self::mirror`], for a kind that may not be installed.
+    pub fn mirror_if<T: Mirrored>(&self, kind: Option<&Kind>) -> Mirror<T> {
+        kind.map_or_else(Mirror::absent, |kind| self.mirror(kind))
     }
 
     /// Which Secrets or ConfigMaps exist. Each watch starts on first use and serves every controller.

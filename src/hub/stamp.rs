@@ -4,14 +4,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 use serde::Deserialize;
 
 use super::Mirrored;
-use crate::api::resource_set;
+use crate::api::{addon_set, resource_set};
 use crate::fleet::watch::Detail;
 
 #[derive(Debug, PartialEq)]
 pub struct Stamp {
     pub uid: String,
     pub version: String,
-    /// The ClusterResourceSets among the owners.
+    /// The sets, of either kind, among the owners.
     pub owners: Vec<OwnerReference>,
 }
 
@@ -28,7 +28,12 @@ impl Mirrored for Stamp {
         Self {
             uid: metadata.uid.unwrap_or_default(),
             version: metadata.resource_version.unwrap_or_default(),
-            owners: metadata.owner_references.into_iter().flatten().filter(resource_set::is_owner).collect(),
+            owners: metadata
+                .owner_references
+                .into_iter()
+                .flatten()
+                .filter(|it| resource_set::is_owner(it) || addon_set::is_owner(it))
+                .collect(),
         }
     }
 }

@@ -10,6 +10,15 @@ pub fn source_hash(values: &Values) -> String {
     format!("sha256:{}", hex::encode(digest.finalize()))
 }
 
+/// `name` if it has at most `limit` bytes, and otherwise its beginning and a hash.
+pub fn shortened(name: &str, limit: usize) -> String {
+    if name.len() <= limit {
+        return name.into();
+    }
+    let beginning = name[..name.floor_char_boundary(limit - 17)].trim_end_matches(['.', '-']);
+    format!("{beginning}-{}", of::<16>([name]))
+}
+
 /// The first `DIGITS` hex digits of a SHA-256 over `parts`. Moving a boundary between parts changes it.
 pub fn of<const DIGITS: usize>(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     let digest = parts.into_iter().fold(Sha256::new(), |digest, part| {

@@ -14,7 +14,10 @@ pub fn read(bytes: &[u8], budget: &mut Budget) -> Result<Vec<Document>, TextErro
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed {
         let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
-        return Err(TextError::new(line_at(&text, offset), "this is not UTF-8 text; compressed payloads are not read"));
+        return Err(TextError::new(
+            line_at(&text, offset),
+            "this is not UTF-8 text; only an AddonSet reads gzip, under a key that ends in .gz",
+        ));
     }
     let mut documents = match text.trim_start().bytes().next() {
         Some(b'[') => {

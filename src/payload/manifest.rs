@@ -27,6 +27,25 @@ impl fmt::Display for Identity {
     }
 }
 
+impl Identity {
+    /// Where the object lives if its kind is namespaced.
+    pub fn place(&self) -> Key {
+        let Key { namespace, name } = &self.key;
+        Key::new(if namespace.is_empty() { "default" } else { namespace }, name)
+    }
+
+    /// Whether both name one object, however they spell its place.
+    pub fn is_same(&self, other: &Self, namespaced: bool) -> bool {
+        self.is(&other.group, &other.kind)
+            && self.key.name == other.key.name
+            && (!namespaced || self.place() == other.place())
+    }
+
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.group == group && self.kind == kind
+    }
+}
+
 /// The kind that a CRD brings into being.
 #[derive(Clone, PartialEq)]
 pub struct Definition {
@@ -51,6 +70,7 @@ impl Definition {
 }
 
 #[derive(PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts about the body, each saving a parse")]
 pub struct Manifest {
     pub identity: Identity,
     pub api_version: String,
@@ -62,6 +82,7 @@ pub struct Manifest {
     /// The server chooses the name, so the object can be created but not applied.
     pub generates_name: bool,
     pub sets_replicas: bool,
+    pub sets_custom_status: bool,
     pub defines: Option<Definition>,
 }
 
@@ -103,6 +124,7 @@ impl Manifest {
             wave: Wave::of(&group, &kind, &object),
             confidential: confidential || (group.is_empty() && kind == "Secret"),
             sets_replicas: object["spec"]["replicas"].is_number(),
+            sets_custom_status: !object["status"].is_null() && builtin::find(&api_version, &kind).is_none(),
             defines: (api_version == builtin::CRD.api_version && kind == builtin::CRD.name)
                 .then(|| Definition::new(&object["spec"])),
             identity: Identity { group, kind, key: Key::new(namespace, required("metadata.name", name)?) },
@@ -125,10 +147,8 @@ impl Manifest {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
 
-    /// Where the object lives if its kind is namespaced.
     pub fn key(&self) -> Key {
-        let Key { namespace, name } = &self.identity.key;
-        Key::new(if namespace.is_empty() { "default" } else { namespace }, name)
+        self.identity.place()
     }
 
     pub fn body_without_replicas(&self) -> Bytes {

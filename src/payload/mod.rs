@@ -3,20 +3,25 @@
 mod bundle;
 pub mod digest;
 mod documents;
+pub mod gzip;
 mod limits;
+mod listing;
 mod manifest;
 mod print;
 pub mod query;
 mod scalar;
 mod source;
+mod template;
 mod wave;
 mod yaml;
 
 pub use bundle::{Keep, Share, bundle};
 pub use limits::MAX_BYTES;
+pub use listing::Listing;
 pub use manifest::{Identity, Manifest};
 pub use print::to_yaml;
-pub use source::{Values, parse, read};
+pub use source::{Values, parse, parse_with, read, read_with};
+pub use template::{Expressions, Template};
 pub use wave::Wave;
 
 /// What is wrong with a text, and where. It never quotes the text, which may be a Secret's.

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr};
+use cel::objects::Key;
 use cel::{Context, ExecutionError, IdedExpr, Program};
 use serde_json::Value;
 
@@ -24,63 +25,108 @@ const STACK_BYTES: usize = 64 << 20;
 /// No query can spell this name.
 const METER: &str = "@meter";
 
+/// A checked expression, with its meter built in.
+pub struct Query {
+    pub text: String,
+    expression: IdedExpr,
+}
+
 /// Whether `query` is true of `object`. It blocks. No error quotes the object.
 pub fn holds(query: &str, object: &Value) -> Result<bool, String> {
-    if query.len() > MAX_QUERY_BYTES {
-        return Err(format!("the CEL query is past the limit of {MAX_QUERY_BYTES} bytes"));
+    Query::compile(query)?.holds(object)
+}
+
+/// The value of each query, where `variable` stands for `input`. They share one budget. `Err` has the index of the
+/// first that fails.
+pub fn evaluate(queries: &[Query], variable: &str, input: &Value) -> Result<Vec<Value>, (usize, String)> {
+    let run = || {
+        let scope = Scope::new(variable, input).map_err(|problem| (0, problem))?;
+        let value = |query| from_cel(&scope.resolve(query)?);
+        queries.iter().enumerate().map(|(index, query)| value(query).map_err(|problem| (index, problem))).collect()
+    };
+    on_large_stack(run).map_err(|problem| (0, problem))?
+}
+
+impl Query {
+    pub fn compile(text: &str) -> Result<Self, String> {
+        if text.len() > MAX_QUERY_BYTES {
+            return Err(format!("the CEL query is past the limit of {MAX_QUERY_BYTES} bytes"));
+        }
+        on_large_stack(|| {
+            let program = Program::compile(text).map_err(|errors| {
+                let first = errors.errors.first().map(|it| format!("at {}:{}: {}", it.pos.0, it.pos.1, it.msg));
+                redact::bounded(format!("the CEL query is not valid {}", first.unwrap_or_default()), 256)
+            })?;
+            let mut expression = program.expression().clone();
+            instrument(&mut expression);
+            Ok(Self { text: text.into(), expression })
+        })?
     }
+
+    pub fn holds(&self, object: &Value) -> Result<bool, String> {
+        on_large_stack(|| match Scope::new("object", object)?.resolve(self)? {
+            cel::Value::Bool(result) => Ok(result),
+            other => Err(format!("the CEL query must yield a bool, not a value of type {}", other.type_of())),
+        })?
+    }
+}
+
+fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, String> {
     std::thread::scope(|scope| {
-        let thread =
-            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || evaluate(query, object));
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
         let thread = thread.map_err(|error| format!("the CEL query cannot be started: {error}"))?;
-        thread.join().unwrap_or_else(|_| Err("the CEL interpreter failed on this query".into()))
+        thread.join().map_err(|_| "the CEL interpreter failed on this query".into())
     })
 }
 
-fn evaluate(query: &str, object: &Value) -> Result<bool, String> {
-    let program = Program::compile(query).map_err(|errors| {
-        let first = errors.errors.first().map(|error| format!("at {}:{}: {}", error.pos.0, error.pos.1, error.msg));
-        redact::bounded(format!("the CEL query is not valid {}", first.unwrap_or_default()), 256)
-    })?;
-    let mut expression = program.expression().clone();
-    instrument(&mut expression);
-
-    let (spent, began) = (Arc::new(AtomicUsize::new(0)), Instant::now());
-    let counter = Arc::clone(&spent);
-    let meter = move |value: cel::Value| {
-        let cost = if began.elapsed() > DEADLINE { MAX_COST } else { cost(&value) };
-        if counter.fetch_add(cost, Ordering::Relaxed) + cost > MAX_COST {
-            return Err(ExecutionError::InternalError(String::new()));
-        }
-        Ok(value)
-    };
-    let mut context = Context::default();
-    context.add_function(METER, meter).map_err(|error| error.to_string())?;
-    context.add_variable_from_value("object", to_cel(object));
-    match context.resolve(&expression) {
-        // `||` and `exists` swallow errors, that of the meter too.
-        _ if spent.load(Ordering::Relaxed) > MAX_COST => {
-            Err(format!("the CEL query is too costly: the limit is {MAX_COST} steps and {DEADLINE:?}"))
-        }
-        Ok(cel::Value::Bool(result)) => Ok(result),
-        Ok(other) => Err(format!("the CEL query must yield a bool, not a value of type {}", other.type_of())),
-        Err(error) => Err(format!("the CEL query fails: {}", describe(&error, query))),
-    }
+/// One variable, and the budget of the queries over it.
+struct Scope<'a> {
+    context: Context<'static, 'static>,
+    variable: &'a str,
+    spent: Arc<AtomicUsize>,
 }
 
-fn describe(error: &ExecutionError, query: &str) -> String {
-    match error {
-        ExecutionError::NoSuchKey(key) if query.contains(key.as_str()) => format!("no such key: {key}"),
-        ExecutionError::NoSuchKey(_) => "no such key".into(),
-        ExecutionError::UndeclaredReference(name) => {
-            format!("undeclared reference to {name}; the only variable is object")
+impl<'a> Scope<'a> {
+    fn new(variable: &'a str, input: &Value) -> Result<Self, String> {
+        let (spent, began) = (Arc::new(AtomicUsize::new(0)), Instant::now());
+        let counter = Arc::clone(&spent);
+        let meter = move |value: cel::Value| {
+            let cost = if began.elapsed() > DEADLINE { MAX_COST } else { cost(&value) };
+            if counter.fetch_add(cost, Ordering::Relaxed) + cost > MAX_COST {
+                return Err(ExecutionError::InternalError(String::new()));
+            }
+            Ok(value)
+        };
+        let mut context = Context::default();
+        context.add_function(METER, meter).map_err(|error| error.to_string())?;
+        context.add_variable_from_value(variable, to_cel(input));
+        Ok(Self { context, variable, spent })
+    }
+
+    fn resolve(&self, query: &Query) -> Result<cel::Value, String> {
+        let result = self.context.resolve(&query.expression);
+        let size = result.as_ref().map_or(0, cost);
+        // `||` and `exists` swallow errors, that of the meter too.
+        if self.spent.fetch_add(size, Ordering::Relaxed) + size > MAX_COST {
+            return Err(format!("the CEL query is too costly: the limit is {MAX_COST} steps and {DEADLINE:?}"));
         }
-        ExecutionError::NoSuchOverload(overload) => overload.to_string(),
-        ExecutionError::FunctionError { function, .. } => format!("{function} refuses its arguments"),
-        ExecutionError::IndexOutOfBounds(_) => "an index is out of bounds".into(),
-        ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => "division by zero".into(),
-        ExecutionError::Overflow(..) => "a number overflows".into(),
-        _ => "a value has the wrong type".into(),
+        result.map_err(|error| format!("the CEL query fails: {}", self.describe(&error, &query.text)))
+    }
+
+    fn describe(&self, error: &ExecutionError, query: &str) -> String {
+        match error {
+            ExecutionError::NoSuchKey(key) if query.contains(key.as_str()) => format!("no such key: {key}"),
+            ExecutionError::NoSuchKey(_) => "no such key".into(),
+            ExecutionError::UndeclaredReference(name) => {
+                format!("undeclared reference to {name}; the only variable is {}", self.variable)
+            }
+            ExecutionError::NoSuchOverload(overload) => overload.to_string(),
+            ExecutionError::FunctionError { function, .. } => format!("{function} refuses its arguments"),
+            ExecutionError::IndexOutOfBounds(_) => "an index is out of bounds".into(),
+            ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => "division by zero".into(),
+            ExecutionError::Overflow(..) => "a number overflows".into(),
+            _ => "a value has the wrong type".into(),
+        }
     }
 }
 
@@ -132,6 +178,24 @@ fn cost(value: &cel::Value) -> usize {
         cel::Value::Bytes(bytes) => bytes.len() / 64,
         _ => 0,
     }
+}
+
+fn from_cel(value: &cel::Value) -> Result<Value, String> {
+    let field = |(key, field): (&Key, &cel::Value)| match key {
+        Key::String(key) => Ok((key.to_string(), from_cel(field)?)),
+        _ => Err("the CEL query yields a map whose keys are not text".to_owned()),
+    };
+    Ok(match value {
+        cel::Value::Null => Value::Null,
+        cel::Value::Bool(flag) => (*flag).into(),
+        cel::Value::Int(number) => (*number).into(),
+        cel::Value::UInt(number) => (*number).into(),
+        cel::Value::Float(number) if number.is_finite() => (*number).into(),
+        cel::Value::String(text) => text.as_str().into(),
+        cel::Value::List(items) => Value::Array(items.iter().map(from_cel).collect::<Result<_, _>>()?),
+        cel::Value::Map(fields) => Value::Object(fields.map.iter().map(field).collect::<Result<_, _>>()?),
+        other => return Err(format!("the CEL query yields a {} that JSON cannot hold; use string()", other.type_of())),
+    })
 }
 
 /// Whole numbers become CEL's `int`, as in Kubernetes.

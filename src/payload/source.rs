@@ -15,6 +15,11 @@ pub type Values = BTreeMap<String, Vec<u8>>;
 ///
 /// Nothing that a server says about a `confidential` manifest is repeated.
 pub fn parse(values: &Values, confidential: bool) -> Result<Vec<Arc<Manifest>>, String> {
+    parse_with(values, |object| Manifest::new(object, confidential).map(Arc::new))
+}
+
+/// Like [`parse`], where `make` says what becomes of each object.
+pub fn parse_with<T>(values: &Values, mut make: impl FnMut(Value) -> Result<T, String>) -> Result<Vec<T>, String> {
     // A placeholder must not count as delivered, or ApplyOnce would never send what fills it.
     if values.values().all(|value| value.trim_ascii().is_empty()) {
         return Err("its data is empty".into());
@@ -22,42 +27,50 @@ pub fn parse(values: &Values, confidential: bool) -> Result<Vec<Arc<Manifest>>, 
     if values.values().map(Vec::len).sum::<usize>() > MAX_BYTES {
         return Err(format!("its data is past the limit of {} MiB", MAX_BYTES >> 20));
     }
-    let (mut manifests, mut budget) = (Vec::new(), Budget::default());
+    let (mut objects, mut budget) = (Vec::new(), Budget::default());
     for (key, bytes) in values {
-        read_into(bytes, confidential, &mut budget, &mut manifests).map_err(|error| format!("key {key}, {error}"))?;
+        read_into(bytes, &mut make, &mut budget, &mut objects).map_err(|error| format!("key {key}, {error}"))?;
     }
-    Ok(manifests.into_iter().map(|(_, manifest)| Arc::new(manifest)).collect())
+    Ok(objects.into_iter().map(|(_, it)| it).collect())
 }
 
 /// The manifests of one file, each with the line on which its document starts.
 pub fn read(bytes: &[u8]) -> Result<Vec<(usize, Manifest)>, TextError> {
-    let mut manifests = Vec::new();
-    read_into(bytes, false, &mut Budget::default(), &mut manifests).map(|()| manifests)
+    read_with(bytes, |object| Manifest::new(object, false))
 }
 
-fn read_into(
+/// Like [`read`], where `make` says what becomes of each object.
+pub fn read_with<T>(
     bytes: &[u8],
-    confidential: bool,
+    mut make: impl FnMut(Value) -> Result<T, String>,
+) -> Result<Vec<(usize, T)>, TextError> {
+    let mut objects = Vec::new();
+    read_into(bytes, &mut make, &mut Budget::default(), &mut objects).map(|()| objects)
+}
+
+fn read_into<T>(
+    bytes: &[u8],
+    make: &mut impl FnMut(Value) -> Result<T, String>,
     budget: &mut Budget,
-    manifests: &mut Vec<(usize, Manifest)>,
+    objects: &mut Vec<(usize, T)>,
 ) -> Result<(), TextError> {
     for (line, document) in documents::read(bytes, budget)? {
-        flatten(line, document, confidential, manifests).map_err(|problem| TextError::new(line, problem))?;
+        flatten(line, document, make, objects).map_err(|problem| TextError::new(line, problem))?;
     }
     Ok(())
 }
 
 /// Adds the document's object, or the items of a `List`.
-fn flatten(
+fn flatten<T>(
     line: usize,
     mut document: Value,
-    confidential: bool,
-    manifests: &mut Vec<(usize, Manifest)>,
+    make: &mut impl FnMut(Value) -> Result<T, String>,
+    objects: &mut Vec<(usize, T)>,
 ) -> Result<(), String> {
     let item_kind = document["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
     let Some((item_kind, items)) = item_kind.zip(document.get_mut("items").map(Value::take)) else {
-        manifests.push((line, Manifest::new(document, confidential)?));
-        return if manifests.len() > MAX_OBJECTS { Err(limits::too_many_objects()) } else { Ok(()) };
+        objects.push((line, make(document)?));
+        return if objects.len() > MAX_OBJECTS { Err(limits::too_many_objects()) } else { Ok(()) };
     };
     let items = match items {
         Value::Array(items) => items,
@@ -70,7 +83,7 @@ fn flatten(
             fields.entry("kind").or_insert_with(|| item_kind.as_str().into());
             fields.entry("apiVersion").or_insert_with(|| document["apiVersion"].clone());
         }
-        flatten(line, item, confidential, manifests).map_err(|problem| format!("item {}: {problem}", index + 1))?;
+        flatten(line, item, make, objects).map_err(|problem| format!("item {}: {problem}", index + 1))?;
     }
     Ok(())
 }

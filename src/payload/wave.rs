@@ -18,7 +18,7 @@ pub enum Wave {
 impl Wave {
     pub const ALL: [Self; 4] = [Self::Definitions, Self::Foundations, Self::Workloads, Self::Interceptors];
 
-    pub(super) fn of(group: &str, kind: &str, object: &Value) -> Self {
+    pub fn of(group: &str, kind: &str, object: &Value) -> Self {
         match (group, kind) {
             ("", "Namespace") | ("apiextensions.k8s.io", _) => Self::Definitions,
             // The token controller deletes such a Secret if its account is not there yet.

@@ -33,6 +33,9 @@ pub static DRIFT_REPAIRS: LazyLock<IntCounter> = LazyLock::new(|| {
         "Targets that were put back after someone changed them.",
     ))
 });
+pub static SET_REPAIRS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    counter("set_drift_repairs", "Objects of each AddonSet that were put back.", &["set_namespace", "set"])
+});
 pub static LEADER: LazyLock<IntGauge> = LazyLock::new(|| {
     registered(IntGauge::new("outfitter_leader", "1 if this process does the work, 0 if it stands by."))
 });
@@ -45,6 +48,7 @@ pub struct Gauges {
     pub clusters: IntGaugeVec,
     pub set_clusters: IntGaugeVec,
     pub set_status: IntGaugeVec,
+    pub set_rollout: IntGaugeVec,
     pub objects: IntGaugeVec,
     pub configs: IntGaugeVec,
 }
@@ -65,6 +69,11 @@ static GAUGES: LazyLock<Gauges> = LazyLock::new(|| Gauges {
         "set_status",
         "1 for the present reason of each set.",
         &["kind", "set_namespace", "set", "reason"],
+    ),
+    set_rollout: gauge(
+        "set_rollout",
+        "1 for the phase of each AddonSet's rollout.",
+        &["set_namespace", "set", "phase"],
     ),
     objects: gauge("objects", "Objects, by the status of each condition.", &["condition", "status"]),
     configs: gauge("provider_configs", "Configs, by whether their cluster answers.", &["state"]),
@@ -97,8 +106,8 @@ pub fn cache_lookup(cache: &'static str, hit: bool) {
 pub fn render() -> prometheus::Result<String> {
     // Held to the end, so that one scrape does not empty the gauges of another.
     let measured = MEASURED.lock();
-    let Gauges { queue_depth, clusters, set_clusters, set_status, objects, configs } = &*GAUGES;
-    for gauge in [queue_depth, clusters, set_clusters, set_status, objects, configs] {
+    let Gauges { queue_depth, clusters, set_clusters, set_status, set_rollout, objects, configs } = &*GAUGES;
+    for gauge in [queue_depth, clusters, set_clusters, set_status, set_rollout, objects, configs] {
         gauge.reset();
     }
     measured.iter().filter_map(Weak::upgrade).for_each(|source| source.measure(&GAUGES));

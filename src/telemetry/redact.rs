@@ -13,6 +13,9 @@ use regex::Regex;
 use crate::pattern;
 
 const MAX_MESSAGE_BYTES: usize = 1024;
+/// The ways in which an API server says that a field cannot change. It has no reason code for that.
+pub const IMMUTABLE: &str = "(?:field )?is immutable|may not change once set|may not be changed in an update\
+    |cannot change roleRef|updates to (?:parameters|provisioner|reclaimPolicy) are forbidden|updates to statefulset spec|pod updates may not change";
 
 /// What may be said about a refusal. The same refusal gives the same words, so retries change no status.
 pub fn refusal(status: &Status, confidential: bool) -> String {
@@ -70,9 +73,10 @@ fn without_values(status: &Status) -> String {
         r#"|cannot [a-z]+ resource "[a-z0-9/.-]+" in API group "[a-z0-9.-]*""#,
         r#"(?: in the namespace "[a-z0-9-]+"| at the cluster scope)?"#,
         r#"|(?:admission|failed calling) webhook "[a-z0-9.-]+"|denied (?:the )?request"#,
-        r"|field is immutable|illegal base64 data|exceeded quota|is being terminated|request is too large",
+        r"|illegal base64 data|exceeded quota|is being terminated|request is too large",
         r"|field not declared in schema|expected (?:string|numeric|boolean|list|map)\b",
     ));
+    static UNCHANGEABLE: LazyLock<Regex> = pattern!(IMMUTABLE);
     // The apply machinery starts its own complaints with a path, right after the object's type.
     static APPLY_PATH: LazyLock<Regex> =
         pattern!(r"^failed to create typed patch object \([^)]*\): (?:errors:\s+)?(\.\S+): ");
@@ -86,6 +90,7 @@ fn without_values(status: &Status) -> String {
     facts.extend(APPLY_PATH.captures(&in_order(status)).map(|found| field(&found[1])));
     facts.extend(DECODED_FIELD.find(&status.message).map(|found| found.as_str().into()));
     facts.extend(HARMLESS.find_iter(&status.message).map(|found| found.as_str().into()));
+    facts.extend(UNCHANGEABLE.find(&status.message).map(|found| found.as_str().into()));
     facts.dedup();
 
     let code = http::StatusCode::from_u16(status.code).unwrap_or(http::StatusCode::BAD_GATEWAY);

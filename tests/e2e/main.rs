@@ -6,6 +6,7 @@
 #[path = "../lab/mod.rs"]
 pub mod lab;
 
+mod addon_sets;
 mod case;
 mod connections;
 mod objects;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 pub const TOKEN: &str = "lab-admin";
@@ -95,6 +95,21 @@ impl Api {
     #[track_caller]
     pub fn delete(&self, object: &Value) {
         self.request("DELETE", &self.path(object).unwrap(), "application/json", &Value::Null).unwrap();
+    }
+
+    /// Writes what a Deployment's controller would once its Pods run, since the lab has none.
+    #[track_caller]
+    pub fn report_healthy(&self, deployment: &Value) {
+        super::eventually(|| self.has(deployment));
+        let live = self.get(deployment);
+        let mut status = json!({"observedGeneration": live["metadata"]["generation"], "conditions": [
+            {"type": "Available", "status": "True"},
+            {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"},
+        ]});
+        for count in ["replicas", "updatedReplicas", "readyReplicas", "availableReplicas"] {
+            status[count] = live["spec"]["replicas"].clone();
+        }
+        self.try_patch(deployment, "/status", &json!({"status": status})).unwrap();
     }
 
     /// The object's condition of this type, or null.

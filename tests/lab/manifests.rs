@@ -106,6 +106,12 @@ pub fn resource_set(namespace: &str, name: &str, strategy: &str, sources: &[&Val
     object(ADDONS, "ClusterResourceSet", namespace, name).with(json!({"spec": spec}))
 }
 
+/// An AddonSet that selects what [`cluster`] builds, with `spec` merged into its own.
+pub fn addon_set(namespace: &str, name: &str, sources: &[&Value], spec: Value) -> Value {
+    let base = json!({"clusterSelector": {"matchLabels": {"addons": "yes"}}, "resources": resources(sources)});
+    object("outfitter.dev/v1alpha1", "AddonSet", namespace, name).with(json!({"spec": base.with(spec)}))
+}
+
 pub fn binding(namespace: &str, cluster: &str) -> Value {
     object(ADDONS, "ClusterResourceSetBinding", namespace, cluster)
 }

@@ -32,6 +32,7 @@ rules:
   - watch
   - create
   - patch
+  - delete
 - apiGroups:
   - ''
   resources:
@@ -65,6 +66,32 @@ rules:
   - addons.cluster.x-k8s.io
   resources:
   - clusterresourcesetbindings
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - outfitter.dev
+  resources:
+  - addonsets
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - outfitter.dev
+  resources:
+  - addonsets/status
+  verbs:
+  - patch
+- apiGroups:
+  - outfitter.dev
+  resources:
+  - addonsetbindings
   verbs:
   - get
   - list

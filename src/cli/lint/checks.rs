@@ -1,18 +1,18 @@
 //! What can be known to be wrong without a cluster. No finding quotes a Secret's value.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use regex::Regex;
 use serde_json::Value;
 
-use crate::api::binding::MAX_ITEMS;
+use super::sets::{self, Listed};
 use crate::api::field_path::FieldPath;
-use crate::api::resource_set::{GROUP, KIND, SECRET_TYPE, SetSpec};
+use crate::api::resource_set::SECRET_TYPE;
 use crate::api::{Key, object};
 use crate::cli::files::File;
-use crate::payload::{self, Manifest};
+use crate::payload::{self, Manifest, gzip};
 
 const MAX_SOURCE_BYTES: usize = 1 << 20;
 
@@ -32,14 +32,14 @@ pub struct Finding {
 }
 
 /// An object of the input.
-struct Item<'a> {
+pub struct Item<'a> {
     file: usize,
     text: &'a str,
     line: usize,
-    manifest: Manifest,
-    object: Value,
+    pub manifest: Manifest,
+    pub object: Value,
     /// Its kind, and where it would be stored.
-    place: (String, Key),
+    pub place: (String, Key),
 }
 
 /// The findings in order, and how many objects were read.
@@ -64,9 +64,13 @@ pub fn check(files: &[File], namespace: &str) -> (BTreeSet<Finding>, usize) {
             }
         }
     }
+    let listed = sets::check(&items, &mut findings);
     for (file, text) in texts.iter().enumerate() {
         for (line, name) in placeholders(text) {
             let holder = items.iter().rfind(|item| item.file == file && item.line <= line);
+            if holder.is_some_and(|item| listed.get(&item.place).is_some_and(|it| it.template)) {
+                continue;
+            }
             let message = unexpanded(holder.filter(|item| !item.manifest.confidential).map(|_| name));
             findings.insert(Finding { file, line, level: Level::Warning, message });
         }
@@ -82,23 +86,13 @@ pub fn check(files: &[File], namespace: &str) -> (BTreeSet<Finding>, usize) {
             ));
         }
     }
-    let mut listed = HashSet::new();
-    for set in items.iter().filter(|item| item.manifest.identity.group == GROUP && item.place.0 == KIND) {
-        for source in check_set(set, &mut findings) {
-            if !present.contains_key(&source) {
-                let message = format_args!("lists {} {}, which is not among these files", source.0, source.1.name);
-                findings.insert(set.finding(Level::Warning, "resources", message));
-            }
-            listed.insert(source);
-        }
-    }
     for item in &items {
         if !item.place.0.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-') {
             findings.insert(item.finding(Level::Error, "kind", "has a kind with more than letters and digits"));
         } else if object::is_object(&item.manifest.api_version, &item.place.0) {
             check_field_paths(item, &mut findings);
         } else if item.manifest.api_version == "v1" && matches!(item.place.0.as_str(), "ConfigMap" | "Secret") {
-            check_source(item, listed.contains(&item.place) || item.object["type"] == SECRET_TYPE, &mut findings);
+            check_source(item, listed.get(&item.place).copied(), &mut findings);
         }
     }
     (findings, items.len())
@@ -127,46 +121,16 @@ impl<'a> Item<'a> {
     }
 
     /// A finding at the line of `key`, or else at the object's first.
-    fn finding(&self, level: Level, key: &str, message: impl std::fmt::Display) -> Finding {
+    pub fn finding(&self, level: Level, key: &str, message: impl std::fmt::Display) -> Finding {
         let line = self.find_key(key).filter(|_| !key.is_empty()).map_or(self.line, |(line, _)| line);
         Finding { file: self.file, line, level, message: format!("{} {} {message}", self.place.0, self.place.1.name) }
     }
 }
 
-/// Returns the sources that the set lists.
-fn check_set(set: &Item<'_>, findings: &mut BTreeSet<Finding>) -> Vec<(String, Key)> {
-    let mut error = |key: &str, message: String| findings.extend([set.finding(Level::Error, key, message)]);
-    let written = &set.object["spec"];
-    let known: [(&Value, &[&str]); 2] = [
-        (written, &["clusterSelector", "resources", "strategy"]),
-        (&written["clusterSelector"], &["matchLabels", "matchExpressions"]),
-    ];
-    for (fields, names) in known {
-        for unknown in
-            fields.as_object().into_iter().flat_map(|fields| fields.keys()).filter(|it| !names.contains(&it.as_str()))
-        {
-            error(unknown, format!("has the unknown field {unknown}; expected {}", names.join(", ")));
-        }
-    }
-    let spec: SetSpec = match serde_path_to_error::deserialize(written) {
-        Ok(spec) => spec,
-        Err(problem) => {
-            let path = problem.path().to_string();
-            error(path.split(['.', '[']).next().unwrap_or_default(), format!("has an invalid spec: {problem}"));
-            return Vec::new();
-        }
-    };
-    if let Err(problem) = spec.cluster_selector.validate() {
-        error("clusterSelector", format!("has an invalid clusterSelector: {problem}"));
-    }
-    if spec.resources.len() > MAX_ITEMS {
-        error("resources", format!("lists more than {MAX_ITEMS} sources"));
-    }
-    spec.resources.iter().map(|source| (source.kind.served().name.clone(), set.place.1.sibling(&source.name))).collect()
-}
-
 /// A ConfigMap that no set here lists may hold anything, so it is only looked at where it resembles a manifest.
-fn check_source(source: &Item<'_>, is_source: bool, findings: &mut BTreeSet<Finding>) {
+fn check_source(source: &Item<'_>, listed: Option<Listed>, findings: &mut BTreeSet<Finding>) {
+    let is_source = listed.is_some() || source.object["type"] == SECRET_TYPE;
+    let Listed { by_resource_set, template } = listed.unwrap_or_default();
     let is_secret = source.place.0 == "Secret";
     let level = if is_source { Level::Error } else { Level::Warning };
     let mut size = 0;
@@ -187,13 +151,15 @@ fn check_source(source: &Item<'_>, is_source: bool, findings: &mut BTreeSet<Find
         let text = String::from_utf8_lossy(&bytes);
         let resembles = !is_secret
             && ["apiVersion:", "metadata:"].iter().all(|word| text.lines().any(|line| line.starts_with(word)));
+        // What only an AddonSet reads is checked with that set.
+        let is_plain = by_resource_set || !(template || key.ends_with(gzip::SUFFIX));
         let block = source.find_key(key).filter(|(_, rest)| rest.starts_with('|'));
-        if let Some(error) = (is_source || resembles).then(|| payload::read(&bytes).err()).flatten() {
+        if let Some(error) = (is_plain && (is_source || resembles)).then(|| payload::read(&bytes).err()).flatten() {
             let finding = source.finding(level, key, format_args!("has a bad payload: key {key}, {error}"));
             findings.insert(Finding { line: block.map_or(finding.line, |(line, _)| line + error.line), ..finding });
         }
         // What is written in the open has been searched with its file.
-        for (line, _) in placeholders(&text).filter(|_| is_secret && block.is_none()) {
+        for (line, _) in placeholders(&text).filter(|_| is_secret && is_plain && block.is_none()) {
             findings.insert(source.finding(
                 Level::Warning,
                 key,
@@ -208,7 +174,12 @@ fn check_source(source: &Item<'_>, is_source: bool, findings: &mut BTreeSet<Find
             "data",
             "is past the 1 MiB that Kubernetes stores; split it with `outfitter pack`".into(),
         ),
-        (is_source && size == 0, Level::Error, "", "has no data".into()),
+        (
+            is_source && size == 0 && (by_resource_set || !source.object["binaryData"].is_object()),
+            Level::Error,
+            "",
+            "has no data".into(),
+        ),
         (
             is_source && is_secret && source.object["type"] != SECRET_TYPE,
             Level::Error,
@@ -216,7 +187,7 @@ fn check_source(source: &Item<'_>, is_source: bool, findings: &mut BTreeSet<Find
             format!("must have the type {SECRET_TYPE}"),
         ),
         (
-            is_source && source.object["binaryData"].is_object(),
+            by_resource_set && source.object["binaryData"].is_object(),
             Level::Warning,
             "binaryData",
             "has binaryData, which is ignored".into(),

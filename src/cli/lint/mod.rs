@@ -1,6 +1,7 @@
 //! `outfitter lint`
 
 mod checks;
+mod sets;
 
 use std::fmt::Write;
 
@@ -36,6 +37,11 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<bool> {
 /// Only the warnings, for a command that goes on despite them.
 pub fn warnings(files: &[File]) -> String {
     lines(files, checks::check(files, "default").0.iter().filter(|finding| finding.level == Level::Warning))
+}
+
+/// Only the errors, for a command that cannot go on with any.
+pub fn errors(files: &[File], namespace: &str) -> String {
+    lines(files, checks::check(files, namespace).0.iter().filter(|finding| finding.level == Level::Error))
 }
 
 fn lines<'a>(files: &[File], findings: impl IntoIterator<Item = &'a Finding>) -> String {

@@ -1,19 +1,19 @@
 //! `outfitter status`
 
+mod addon_rows;
 mod read;
 mod rows;
 mod table;
 
-use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
 use serde_json::json;
 
 use self::rows::Row;
 use super::hub::HubFlags;
-use crate::fleet::{Client, Gate, Role};
+use super::reader::Reader;
 
 const WAIT_POLL: Duration = Duration::from_secs(1);
 
@@ -55,15 +55,13 @@ pub struct Arguments {
 /// Says `false` only if a wait ran out.
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(arguments: &Arguments) -> anyhow::Result<bool> {
-    let config = arguments.hub.config().await?;
-    let namespace =
-        if arguments.all_namespaces { "" } else { arguments.namespace.as_ref().unwrap_or(&config.default_namespace) };
-    let reader = read::Reader::new(Client::new(&config, Role::Workload, Gate::closed())?, namespace).await?;
+    let reader = Reader::connect(&arguments.hub).await?;
+    let namespace = if arguments.all_namespaces { "" } else { reader.namespace(arguments.namespace.as_ref()) };
     let look = async || {
-        let snapshot = reader.read().await?;
+        let snapshot = read::snapshot(&reader, namespace).await?;
         let mut rows = rows::rows(&snapshot, arguments.cluster.as_deref());
         if let Some(name) = &arguments.cluster {
-            let exists = !rows.is_empty() || snapshot.clusters.iter().any(|it| it.metadata.name.as_ref() == Some(name));
+            let exists = !rows.is_empty() || snapshot.targets.iter().any(|(target, _)| target.key().name == *name);
             ensure!(exists, "there is no Cluster or config {name} in {}", scope(namespace));
         }
         if let Some(name) = &arguments.set {
@@ -82,8 +80,7 @@ pub async fn run(arguments: &Arguments) -> anyhow::Result<bool> {
         Some(Output::Yaml) => super::print_yaml(&[json!({"items": rows})])?,
         _ if rows.is_empty() => eprintln!("No sets or Objects found in {}.", scope(namespace)),
         output => {
-            let colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
-            let style = table::Style { colour, namespaces: arguments.all_namespaces };
+            let style = table::Style { colour: super::wants_colour(), namespaces: arguments.all_namespaces };
             let every_row = output.is_some() || arguments.cluster.is_some();
             super::print(&if every_row { style.list(&rows) } else { style.summary(&rows) })?;
         }
@@ -100,9 +97,7 @@ type Look = anyhow::Result<(Vec<Row>, Vec<String>)>;
 
 /// Looks until all is done or the time is up, and returns the last look. One that fails is tried again.
 async fn wait(arguments: &Arguments, look: impl AsyncFn() -> Look) -> Look {
-    // It draws only on a terminal.
-    let style = ProgressStyle::with_template("[{bar:30}] {pos}/{len} {elapsed}  {wide_msg}")?.progress_chars("=> ");
-    let (bar, began) = (ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear), Instant::now());
+    let (bar, began) = (super::progress_bar(0)?, Instant::now());
     let mut was_done = false;
     loop {
         let seen = look().await;

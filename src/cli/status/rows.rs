@@ -7,10 +7,12 @@ use serde::Serialize;
 use super::read::{Snapshot, Stored};
 use crate::api::binding::{BindingSpec, Record};
 use crate::api::binding_state::{self, ANNOTATION, BindingState};
-use crate::api::cluster::{self, ClusterSpec};
+use crate::api::cluster;
 use crate::api::object::{self, ObjectSpec, ObjectStatus, READY, SYNCED};
 use crate::api::resource_set::{self, HANDED_OVER, SetSpec, SetStatus, SourceKind, SourceRef, Strategy};
-use crate::api::{Key, condition};
+use crate::api::selector::Selector;
+use crate::api::{Key, Target, condition};
+use crate::controllers::targets::Cluster;
 
 /// In the order in which they are shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -45,9 +47,11 @@ pub struct Row {
     /// The Cluster, or an Object's config. Empty if the row is about the set as a whole.
     pub cluster: String,
     pub message: String,
+    /// ClusterResourceSet, AddonSet or Object.
+    pub kind: &'static str,
 }
 
-type Verdict = (State, String);
+pub type Verdict = (State, String);
 
 /// Problems come first.
 pub fn rows(snapshot: &Snapshot, only: Option<&str>) -> Vec<Row> {
@@ -64,8 +68,11 @@ pub fn rows(snapshot: &Snapshot, only: Option<&str>) -> Vec<Row> {
             object: String::new(),
             cluster,
             message,
+            kind: resource_set::KIND,
         };
-        let beside = snapshot.clusters.iter().map(|it| (it.key(), it)).filter(|(it, _)| it.namespace == key.namespace);
+        let clusters = snapshot.targets.iter().filter(|(target, _)| matches!(target, Target::Cluster(_)));
+        let beside =
+            clusters.map(|(target, it)| (target.key().clone(), it)).filter(|(it, _)| it.namespace == key.namespace);
         let asked_for = beside.filter(|(it, _)| only.is_none_or(|name| name == it.name));
         let verdicts = asked_for.map(|(key, cluster)| (set.on(cluster, bindings.get(&key)), key.name));
         let first = rows.len();
@@ -82,11 +89,31 @@ pub fn rows(snapshot: &Snapshot, only: Option<&str>) -> Vec<Row> {
         let (key, Some(spec)) = (stored.key(), &stored.spec) else { continue };
         let ((state, message), cluster) = (of_object(stored, spec), spec.provider_config_ref.name.clone());
         if only.is_none_or(|name| name == cluster) {
-            rows.push(Row { state, namespace: key.namespace, set: String::new(), object: key.name, cluster, message });
+            rows.push(Row {
+                state,
+                namespace: key.namespace,
+                set: String::new(),
+                object: key.name,
+                cluster,
+                message,
+                kind: "Object",
+            });
         }
     }
+    rows.extend(snapshot.addon_sets.iter().flat_map(|set| super::addon_rows::rows(snapshot, set, only)));
     rows.sort();
     rows
+}
+
+/// Why a set with this selector does nothing on the cluster, if it does not.
+pub fn passed_over(selector: &Selector, cluster: &Cluster) -> Option<Verdict> {
+    if let Some(why) = selector.validate().err().or_else(|| selector.mismatch(&cluster.labels)) {
+        Some((State::NotSelected, format!("the selector does not match, because {why}")))
+    } else if cluster.deleting {
+        Some((State::NotSelected, "the Cluster is being deleted".into()))
+    } else {
+        cluster.paused.then(|| (State::Paused, "the Cluster is paused".into()))
+    }
 }
 
 struct Set<'a> {
@@ -119,22 +146,9 @@ fn records<'a>(binding: &'a Stored<BindingSpec>, set: &str) -> &'a [Record] {
 }
 
 impl Set<'_> {
-    fn on(&self, cluster: &Stored<ClusterSpec>, binding: Option<&(&Stored<BindingSpec>, BindingState)>) -> Verdict {
-        let selector = &self.spec.cluster_selector;
-        let mismatch = selector
-            .validate()
-            .err()
-            .or_else(|| selector.mismatch(&cluster.metadata.labels.clone().unwrap_or_default()));
-        if let Some(why) = mismatch {
-            return (State::NotSelected, format!("the selector does not match, because {why}"));
-        }
-        if cluster.metadata.deletion_timestamp.is_some() {
-            return (State::NotSelected, "the Cluster is being deleted".into());
-        }
-        if cluster.spec.as_ref().is_some_and(|spec| spec.paused == Some(true))
-            || cluster.annotation(cluster::PAUSED_ANNOTATION).is_some()
-        {
-            return (State::Paused, "the Cluster is paused".into());
+    fn on(&self, cluster: &Cluster, binding: Option<&(&Stored<BindingSpec>, BindingState)>) -> Verdict {
+        if let Some(verdict) = passed_over(&self.spec.cluster_selector, cluster) {
+            return verdict;
         }
         if let Some(paused) = self.paused() {
             return paused;
@@ -148,7 +162,7 @@ impl Set<'_> {
             })
         };
         let stored = state.sets.get(&self.key.name).map(|stored| (stored.state, &stored.cause));
-        let is_recreated = state.cluster_uid.is_some() && state.cluster_uid != cluster.metadata.uid;
+        let is_recreated = state.cluster_uid.as_ref().is_some_and(|uid| *uid != cluster.uid);
         match (stored, self.spec.resources.iter().find(|source| !is_current(source))) {
             (Some((binding_state::State::Unreachable, cause)), _) => (State::Unreachable, cause.clone()),
             _ if is_recreated => (State::Pending, "the records are those of an earlier Cluster of this name".into()),

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use anstyle::AnsiColor;
 
 use super::rows::{Row, State};
+use crate::api::addon_set;
+use crate::cli::{some_of, table};
 
 const COLUMNS: [State; 6] =
     [State::Applied, State::Pending, State::Outdated, State::Failed, State::Unreachable, State::Paused];
@@ -37,11 +39,7 @@ impl Style {
         for row in rows.iter().filter(|row| !row.state.is_final()) {
             shared.entry((row.state, self.name(row), &row.message)).or_default().push(row);
         }
-        let clusters = |rows: &[&Row]| {
-            let named: Vec<_> = rows.iter().take(NAMED).map(|row| row.cluster.as_str()).collect();
-            named.join(", ")
-                + &if rows.len() > NAMED { format!(" and {} more", rows.len() - NAMED) } else { String::new() }
-        };
+        let clusters = |rows: &[&Row]| some_of(&rows.iter().map(|row| &row.cluster).collect::<Vec<_>>(), NAMED);
         let mut sections = Vec::new();
         if !shared.is_empty() {
             let shown =
@@ -101,24 +99,16 @@ impl Style {
     fn name(&self, row: &Row) -> String {
         let namespace =
             if self.namespaces && !row.namespace.is_empty() { format!("{}/", row.namespace) } else { String::new() };
-        if row.set.is_empty() { format!("{namespace}object/{}", row.object) } else { format!("{namespace}{}", row.set) }
+        match row.kind {
+            _ if row.set.is_empty() => format!("{namespace}object/{}", row.object),
+            addon_set::KIND => format!("{namespace}addonset/{}", row.set),
+            _ => format!("{namespace}{}", row.set),
+        }
     }
 
-    /// Aligned as kubectl does it. The last column is free, since it may be long.
-    fn table(&self, header: &[String], mut lines: Vec<Vec<Cell>>) -> String {
-        lines.insert(0, header.iter().map(|title| (title.clone(), None)).collect());
-        let width =
-            |column: usize| lines.iter().map(|line| line[column].0.chars().count()).max().unwrap_or_default() + 3;
-        let widths: Vec<_> = (0..header.len() - 1).map(width).chain([0]).collect();
-        let cell = |((text, state), width): (&Cell, &usize)| {
-            // A message is a cluster's words, which must not steer the terminal.
-            let (text, style) = (text.replace(char::is_control, " "), self.paint(*state));
-            format!("{style}{text}{style:#}{}", " ".repeat(width.saturating_sub(text.chars().count())))
-        };
-        lines
-            .iter()
-            .map(|line| line.iter().zip(&widths).map(cell).collect::<String>().trim_end().to_owned() + "\n")
-            .collect()
+    fn table(&self, header: &[String], lines: Vec<Vec<Cell>>) -> String {
+        let painted = |line: Vec<Cell>| line.into_iter().map(|(text, state)| (text, self.paint(state))).collect();
+        table::aligned(header, lines.into_iter().map(painted).collect())
     }
 
     fn paint(&self, state: Option<State>) -> anstyle::Style {
@@ -144,6 +134,7 @@ mod tests {
                 _ => (State::Applied, String::new()),
             };
             Row {
+                kind: "ClusterResourceSet",
                 state,
                 namespace: "a".into(),
                 set: "cni".into(),

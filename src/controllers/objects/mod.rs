@@ -40,9 +40,9 @@ use self::users::Users;
 use self::watches::Watches;
 use super::{Lifecycle, Shared};
 use crate::api::resource_set::SourceKind;
-use crate::api::{Key, Kind, Target};
+use crate::api::{Key, Target};
 use crate::apply::Syncer;
-use crate::hub::{Mirror, Mirrored, Pace, Queue, SLOTS};
+use crate::hub::{Mirror, Pace, Queue, SLOTS};
 use crate::telemetry::metrics;
 
 /// Something of which each API group has its own.
@@ -93,16 +93,13 @@ struct Controller {
 
 /// Serves until told to stop, and lets the passes that have begun finish.
 pub async fn run(shared: Arc<Shared>, options: Options, serving: Serving, lifecycle: Lifecycle) {
-    fn mirror<T: Mirrored>(shared: &Shared, kind: Option<&Kind>) -> Mirror<T> {
-        kind.map_or_else(Mirror::absent, |kind| shared.hub.mirror(kind))
-    }
     let rate = options.max_reconcile_rate;
     let object_queue = Queue::new("objects", rate as usize);
     let controller = Arc::new(Controller {
-        objects: serving.objects.map(|kind| mirror(&shared, kind.as_ref())),
-        collections: serving.collections.map(|kind| mirror(&shared, kind.as_ref())),
-        provider_configs: serving.provider_configs.map(|kind| mirror(&shared, kind.as_ref())),
-        cluster_configs: mirror(&shared, serving.cluster_configs.as_ref()),
+        objects: serving.objects.map(|kind| shared.hub.mirror_if(kind.as_ref())),
+        collections: serving.collections.map(|kind| shared.hub.mirror_if(kind.as_ref())),
+        provider_configs: serving.provider_configs.map(|kind| shared.hub.mirror_if(kind.as_ref())),
+        cluster_configs: shared.hub.mirror_if(serving.cluster_configs.as_ref()),
         syncer: options.syncer(),
         users: Users::default(),
         connections: DashMap::new(),

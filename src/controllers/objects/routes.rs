@@ -44,7 +44,7 @@ pub fn start(controller: &Controller) -> JoinAll<BoxFuture<'_, ()>> {
 fn route<'a, T: Mirrored>(mirror: &Mirror<T>, handle: impl Fn(Change<T>) + Send + 'a) -> BoxFuture<'a, ()> {
     let mut changes = mirror.subscribe();
     for key in mirror.keys() {
-        handle(Change { new: mirror.get(&key), key, old: None, ours: false });
+        handle(Change { new: mirror.get(&key), key, old: None, ours: false, listed: true });
     }
     async move {
         while let Some(change) = changes.recv().await {
@@ -95,7 +95,7 @@ fn collection_changed(controller: &Controller, change: Change<Collection>) {
 }
 
 fn config_changed(controller: &Controller, target: fn(Key) -> Target, change: Change<Config>) {
-    let Change { key, old, new, ours } = change;
+    let Change { key, old, new, ours, .. } = change;
     let target = target(key);
     controller.users.configs.put(&target, new.as_ref().and_then(|config| config.secret()));
     let identity = |config: &Config| {

@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::{Key, Kind, Target};
 use crate::fleet::Session;
-use crate::fleet::watch::{Detail, Event, watch};
+use crate::fleet::watch::{Detail, Event, Scope, watch};
 use crate::hub::{Priority, Queue};
 
 /// One kind in the cluster of one config, or on the hub.
@@ -119,7 +119,8 @@ impl Registry {
 }
 
 async fn follow(registry: Weak<Registry>, channel: Channel, session: Arc<Session>) {
-    let mut events = pin!(watch(&session.client, &channel.kind, "", Detail::Metadata));
+    let mut events =
+        pin!(watch(&session.client, &channel.kind, Scope { namespace: "", labels: "", detail: Detail::Metadata }));
     while let Some((event, registry)) = events.next().await.zip(registry.upgrade()) {
         match event {
             Ok(Event::Apply(item) | Event::Delete(item)) => registry.wake(&channel, &item.key()),

@@ -14,7 +14,7 @@ use super::status::{self, Tally};
 use crate::api::Key;
 use crate::api::binding_state::State;
 use crate::api::resource_set::KIND;
-use crate::controllers::clusters::Cluster;
+use crate::controllers::targets::Cluster;
 use crate::hub::Priority;
 use crate::telemetry::metrics;
 
@@ -92,7 +92,7 @@ impl Controller {
         let mut row =
             Row { intent: Arc::new(intent), tally: Tally::default(), status_written, busy, waiting: HashMap::new() };
         let selected = |cluster: &Cluster| self.serves(cluster) && row.intent.selects(&cluster.labels);
-        for (key, cluster) in self.clusters.select(&set.namespace, selected) {
+        for (key, cluster) in self.targets.clusters.select(&set.namespace, selected) {
             let binding = self.bindings.get(&key);
             let standing = status::standing(&row.intent, &cluster, binding.as_deref());
             row.put(&key.name, Some(overruled(standing, rows.unrecorded.get(&key))));

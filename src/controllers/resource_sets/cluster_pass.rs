@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
-use futures::future::BoxFuture;
 use jiff::Timestamp;
 
 use super::Controller;
@@ -13,19 +11,16 @@ use super::intent::Intent;
 use super::plan::{Attempt, Plan, Progress};
 use super::record::{Reach, Scene};
 use crate::api::binding_state::State;
-use crate::api::cluster::KUBECONFIG_KEY;
-use crate::api::{Key, Target, condition};
-use crate::apply::{self, ChangeSet};
-use crate::controllers::clusters;
-use crate::fleet::{Client, Contact, Error, Remote, Request};
-use crate::hub::{Backoff, Next, Turn, Versioned};
+use crate::api::{Key, condition};
+use crate::apply::{self, ChangeSet, OnRejection};
+use crate::controllers::visit::{self, Visit};
+use crate::fleet::{Client, Contact, Error, Request};
+use crate::hub::{Backoff, Next, Versioned};
 
 /// A restore or a move can bring a binding ahead of its Cluster.
 const ORPHAN_GRACE: Duration = Duration::from_mins(5);
 /// How often a write is made anew because another controller changed the binding.
 const WRITE_TRIES: usize = 5;
-
-type Contacting = (Arc<Remote>, parking_lot::Mutex<BoxFuture<'static, Result<Contact, Error>>>);
 
 /// What a pass leaves for the next.
 #[derive(Default)]
@@ -33,40 +28,38 @@ pub struct Memory {
     progress: Progress,
     /// The UIDs of the binding and of `kube-system` for which `progress` holds.
     progress_for: (String, Option<String>),
-    /// A first request that was still open when the pass made way. Resuming it keeps its deadline.
-    contacting: Option<Contacting>,
 }
 
-pub async fn run(controller: Arc<Controller>, key: Key, turn: Turn) -> Next {
-    let intents = controller.board.begin_pass(&key);
-    let memory = controller.memories.remove(&key).map(|(_, memory)| memory).unwrap_or_default();
-    let hub = controller.shared.hub.client(turn.priority);
-    let mut pass = Pass { controller: &controller, hub, key: &key, turn, memory };
-    let result = pass.run(&intents).await;
-    if !pass.memory.progress.is_empty() || pass.memory.contacting.is_some() {
-        controller.memories.insert(key.clone(), pass.memory);
+impl Controller {
+    pub(in crate::controllers) async fn visit(&self, visit: &Visit<'_>) -> Next {
+        let key = visit.target.key();
+        let intents = self.board.begin_pass(key);
+        let memory = self.memories.remove(key).map(|(_, memory)| memory).unwrap_or_default();
+        let mut pass = Pass { controller: self, visit, hub: visit.hub, key, memory };
+        let result = pass.run(&intents).await;
+        if !pass.memory.progress.is_empty() {
+            self.memories.insert(key.clone(), pass.memory);
+        }
+        self.end_pass(
+            key,
+            result.as_ref().err().map(|error| format!("the management cluster failed a request: {error}")),
+        );
+        result.unwrap_or_else(|error| visit::after_hub_error(&error))
     }
-    let unrecorded = result.as_ref().err().map(|error| format!("the management cluster failed a request: {error}"));
-    controller.end_pass(&key, unrecorded);
-    result.unwrap_or_else(|error| {
-        tracing::warn!(%error, "the management cluster failed a request");
-        Next::Retry(if error.code().is_some_and(|code| code < 500) { Backoff::Refused } else { Backoff::Unreachable })
-    })
 }
 
 struct Pass<'a> {
     controller: &'a Controller,
+    visit: &'a Visit<'a>,
     hub: &'a Client,
     key: &'a Key,
-    turn: Turn,
     memory: Memory,
 }
 
 impl Pass<'_> {
     /// An `Err` is the hub's; what goes wrong on the workload cluster is recorded.
     async fn run(&mut self, intents: &[Arc<Intent>]) -> Result<Next, Error> {
-        let Controller { shared, serving, bindings, .. } = self.controller;
-        let contacting = self.memory.contacting.take();
+        let Controller { serving, bindings, .. } = self.controller;
         if self.is_uninstalling().await? {
             return Ok(Next::Retry(Backoff::Refused));
         }
@@ -74,28 +67,22 @@ impl Pass<'_> {
         let (name, cluster, now) = (&self.key.name, cluster.as_deref(), condition::now());
         let mut scene = Scene { serving, name, cluster, intents, server: None, reach: Reach::NotTried, now };
         let mut stored = bindings.versioned(self.key);
-        let (wanted, target) = (scene.wanted(), Target::Cluster(self.key.clone()));
-        if wanted.is_empty() {
-            shared.fleet.forget(&target);
+        let wanted = scene.wanted();
+        let Some(cluster) = cluster.filter(|_| !wanted.is_empty()) else {
             if self.controller.served_cluster(self.key).is_none_or(|cluster| !cluster.paused) {
                 self.memory = Memory::default();
             }
             self.record(&scene, stored, &[], None).await?;
             return self.collect_orphan().await;
-        }
+        };
         self.controller.departed.remove(self.key);
 
-        let access =
-            shared.access(&target, &clusters::kubeconfig_of(self.key), KUBECONFIG_KEY, self.turn.priority).await?;
+        let access = self.visit.access(cluster).await?;
         scene.server = access.as_ref().ok().map(|remote| remote.server().to_owned());
         let binding = scene.prepare(content(stored.as_ref()));
         let (mut attempts, mut changes) = (Vec::new(), ChangeSet::default());
         if scene.is_unidentified(&binding) || !Plan::new(&wanted, &binding, &self.memory.progress).is_empty() {
-            let contact = match access {
-                Ok(remote) => self.contact(remote, contacting).await,
-                Err(cause) => Some(Err(Error::Unreachable(cause))),
-            };
-            match contact {
+            match self.visit.contact(access).await {
                 None => return Ok(Next::After(Duration::ZERO)),
                 Some(Err(error)) => scene.reach = Reach::Failed(error.to_string()),
                 Some(Ok(contact)) => {
@@ -137,17 +124,6 @@ impl Pass<'_> {
         Ok(false)
     }
 
-    /// `None` if the pass must make way: a silent cluster must not keep a new kubeconfig or a deletion waiting.
-    async fn contact(&mut self, remote: Arc<Remote>, earlier: Option<Contacting>) -> Option<Result<Contact, Error>> {
-        let resumed = earlier.filter(|(other, _)| Arc::ptr_eq(other, &remote)).map(|(_, request)| request.into_inner());
-        let mut request = resumed.unwrap_or_else(|| Arc::clone(&remote).contact().boxed());
-        let answer = self.turn.superseded.run_until_cancelled(&mut request).await;
-        if answer.is_none() {
-            self.memory.contacting = Some((remote, request.into()));
-        }
-        answer
-    }
-
     async fn deliver<'i>(
         &mut self,
         contact: &Contact,
@@ -159,7 +135,9 @@ impl Pass<'_> {
             self.memory = Memory { progress_for, ..Memory::default() };
         }
         let plan = Plan::new(wanted, binding, &self.memory.progress);
-        let changes = apply::deliver(&contact.session, &plan.writes, &self.controller.lifecycle.abort).await;
+        let changes =
+            apply::deliver(&contact.session, &plan.writes, OnRejection::GoOn, &self.controller.targets.lifecycle.abort)
+                .await;
         let (attempts, progress) = plan.conclude(&changes.outcomes);
         self.memory.progress = progress;
         (attempts, changes)
@@ -199,7 +177,8 @@ impl Pass<'_> {
 
     /// Deletes the binding of a Cluster that is gone. One that is filtered out or not listed yet is not gone.
     async fn collect_orphan(&self) -> Result<Next, Error> {
-        let Controller { clusters, bindings, departed, serving, .. } = self.controller;
+        let Controller { targets, bindings, departed, serving, .. } = self.controller;
+        let clusters = &targets.clusters;
         let is_ours = |binding: &Versioned<Binding>| {
             !serving.beside_cluster_api
                 && binding.object.spec.cluster_name.as_ref().is_none_or(|it| *it == self.key.name)

@@ -5,11 +5,8 @@ use std::collections::{HashMap, HashSet};
 use super::binding::Binding;
 use super::intent::{Intent, Part};
 use crate::api::resource_set::{SourceRef, Strategy};
-use crate::apply::{Method, Outcome, TakeOver, Write};
+use crate::apply::{BUILT_IN_MANAGER, Method, Outcome, TakeOver, Write};
 use crate::payload::{Identity, digest};
-
-/// The field manager of Cluster API's own controller.
-const BUILT_IN_MANAGER: &str = "manager";
 
 /// Whether the binding says that the cluster has the source as the set wants it.
 pub fn is_settled(intent: &Intent, part: &Part, binding: &Binding) -> bool {
@@ -61,7 +58,7 @@ impl Progress {
 pub struct Due<'a> {
     pub intent: &'a Intent,
     pub part: &'a Part,
-    pub method: Method,
+    pub method: Method<'static>,
 }
 
 /// What came of sending a source.
@@ -155,7 +152,7 @@ impl<'a> Plan<'a> {
             let (mut landed, mut rejections) = (HashSet::new(), Vec::new());
             for (identity, index) in &objects {
                 match index.map(|index| &outcomes[index]) {
-                    Some(Outcome::Rejected(cause)) => rejections.push((*identity, cause.clone())),
+                    Some(Outcome::Rejected(cause)) => rejections.push((*identity, cause.to_string())),
                     Some(Outcome::Unfinished) => {}
                     _ => drop(landed.insert((*identity).clone())),
                 }

@@ -14,7 +14,7 @@ use crate::api::binding::{Entry, MAX_ITEMS, Record};
 use crate::api::binding_state::{MAX_CAUSE_BYTES, Mark, State};
 use crate::api::resource_set::Strategy;
 use crate::apply::Method;
-use crate::controllers::clusters::Cluster;
+use crate::controllers::targets::Cluster;
 use crate::telemetry::redact;
 
 /// Everything that a pass knows about its cluster, apart from the binding.

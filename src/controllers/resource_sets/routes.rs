@@ -5,9 +5,9 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::Controller;
 use super::binding::Binding;
 use super::set::Set;
-use crate::api::Target;
+
 use crate::api::resource_set::SourceKind;
-use crate::controllers::clusters::{self, Cluster};
+use crate::controllers::targets::Cluster;
 use crate::hub::{Change, Priority, Stamp};
 
 pub struct Changes {
@@ -22,7 +22,7 @@ impl Changes {
     pub fn subscribe(controller: &Controller) -> Self {
         Self {
             sets: controller.sets.subscribe(),
-            clusters: controller.clusters.subscribe(),
+            clusters: controller.targets.clusters.subscribe(),
             bindings: controller.bindings.subscribe(),
             secrets: controller.shared.hub.stamps(SourceKind::Secret).subscribe(),
             config_maps: controller.shared.hub.stamps(SourceKind::ConfigMap).subscribe(),
@@ -36,17 +36,14 @@ pub async fn follow(controller: &Controller, mut changes: Changes) {
             Some(change) = changes.sets.recv() => set_changed(controller, change),
             Some(change) = changes.clusters.recv() => cluster_changed(controller, change),
             Some(change) = changes.bindings.recv() => binding_changed(controller, change),
-            Some(change) = changes.secrets.recv() => {
-                kubeconfig_changed(controller, &change);
-                source_changed(controller, SourceKind::Secret, change);
-            }
+            Some(change) = changes.secrets.recv() => source_changed(controller, SourceKind::Secret, change),
             Some(change) = changes.config_maps.recv() => source_changed(controller, SourceKind::ConfigMap, change),
             else => return,
         }
     }
 }
 
-fn set_changed(controller: &Controller, Change { key, old, new, ours }: Change<Set>) {
+fn set_changed(controller: &Controller, Change { key, old, new, ours, .. }: Change<Set>) {
     if old.zip(new).is_none_or(|(old, new)| new.asks_other_than(&old)) {
         controller.set_queue.wake(key, Priority::Normal);
     } else if !ours {
@@ -54,10 +51,13 @@ fn set_changed(controller: &Controller, Change { key, old, new, ours }: Change<S
     }
 }
 
-fn cluster_changed(controller: &Controller, Change { key, new, .. }: Change<Cluster>) {
+fn cluster_changed(controller: &Controller, change: Change<Cluster>) {
+    if !change.is_material() {
+        return;
+    }
+    let Change { key, new, .. } = change;
     if new.is_none() {
         controller.departed.insert(key.clone());
-        controller.shared.fleet.forget(&Target::Cluster(key.clone()));
     }
     controller.recount(&key);
     controller.wake_cluster(key, Priority::Urgent);
@@ -73,12 +73,6 @@ fn binding_changed(controller: &Controller, Change { key, new, ours, .. }: Chang
     }
 }
 
-fn kubeconfig_changed(controller: &Controller, secret: &Change<Stamp>) {
-    if let Some(key) = clusters::of_kubeconfig(&secret.key).filter(|key| controller.served_cluster(key).is_some()) {
-        controller.wake_cluster(key, Priority::Urgent);
-    }
-}
-
 fn source_changed(controller: &Controller, kind: SourceKind, Change { key, new, .. }: Change<Stamp>) {
     let lists = |set: &Set| set.spec.resources.iter().any(|source| source.kind == kind && source.name == key.name);
     let owns = |set: &Set| new.iter().flat_map(|stamp| &stamp.owners).any(|owner| owner.uid == set.uid());
@@ -86,6 +80,6 @@ fn source_changed(controller: &Controller, kind: SourceKind, Change { key, new, 
         controller.set_queue.wake(set, Priority::Normal);
     }
     if new.is_none() {
-        controller.shared.sources.forget(kind, key);
+        controller.sources.forget(kind, key);
     }
 }

@@ -3,12 +3,6 @@
 use crate::api::Kind;
 use crate::hub::Definition;
 
-/// The CRDs that [`Serving::decide`] takes, in its order.
-pub const CRDS: [&str; 3] = [
-    "clusterresourcesets.addons.cluster.x-k8s.io",
-    "clusterresourcesetbindings.addons.cluster.x-k8s.io",
-    "clusters.cluster.x-k8s.io",
-];
 const PROVIDER_LABEL: &str = "cluster.x-k8s.io/provider";
 
 /// The value of `--resource-sets`.

@@ -6,6 +6,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::Controller;
+use super::binding::is_set;
 use super::intent::Intent;
 use super::set::{Role, Set};
 use crate::api::resource_set::{FINALIZER, SourceKind};
@@ -54,7 +55,7 @@ async fn serve(controller: &Controller, key: &Key, set: &Set, role: Role) -> Res
     let shared = &controller.shared;
     let listed = set.spec.resources.iter().filter(|_| role == Role::Active);
     let sources = join_all(listed.map(|source| async move {
-        (source.clone(), shared.sources.load(&shared.hub, source.kind, key.sibling(&source.name)).await)
+        (source.clone(), controller.sources.load(&shared.hub, source.kind, key.sibling(&source.name)).await)
     }))
     .await;
     let unreadable = sources.iter().any(|(_, source)| matches!(source, Err(Unavailable::Unreadable(_))));
@@ -92,7 +93,7 @@ async fn own_sources(controller: &Controller, key: &Key, set: &Set) -> Result<()
         {
             let mut owner = json!(intent.owner);
             (owner["controller"], owner["blockOwnerDeletion"]) = (Value::Null, Value::Null);
-            let earlier = stamp.owners.iter().filter(|it| it.name == key.name && it.uid != set.uid());
+            let earlier = stamp.owners.iter().filter(|it| is_set(it, &key.name) && it.uid != set.uid());
             let owners = earlier.map(|earlier| release(&earlier.uid)).chain([owner]).collect();
             changes.push((kind, source, stamp, owners));
         }

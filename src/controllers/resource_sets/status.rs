@@ -12,8 +12,8 @@ use super::set::{Role, Set};
 use crate::api::binding_state::State;
 use crate::api::condition::{self, Condition};
 use crate::api::resource_set::{RESOURCES_APPLIED, SetStatus};
-use crate::controllers::clusters::Cluster;
 use crate::controllers::sources::Unavailable;
+use crate::controllers::targets::Cluster;
 use crate::telemetry::redact;
 
 const PAUSED: &str = "Paused";

@@ -34,7 +34,7 @@ pub async fn run(controller: Arc<Controller>, key: Key) -> Next {
     }
     let is_news = gist(&status) != gist(&set.status);
     let wait = written.map_or(Duration::ZERO, |at| COUNTS_INTERVAL.saturating_sub(at.elapsed()));
-    if !is_news && !wait.is_zero() && !controller.lifecycle.stop.is_cancelled() {
+    if !is_news && !wait.is_zero() && !controller.targets.lifecycle.stop.is_cancelled() {
         return Next::After(wait);
     }
 

@@ -37,7 +37,10 @@ fn the_chart_gives_what_each_kustomization_gives() {
     let standalone = comparable(kustomize("deploy/standalone"));
     assert!(standalone.len() > 15 && standalone == comparable(helm(&["--include-crds"])));
     let beside = kustomize("deploy/cluster-api");
-    assert!(of_kind(&beside, "CustomResourceDefinition").is_null());
+    assert_eq!(
+        pluck(&beside.iter().map(|it| it["spec"].clone()).filter(|it| it["names"].is_object()).collect(), "group"),
+        ["outfitter.dev"; 2]
+    );
     assert_eq!(comparable(beside), comparable(helm(&["--set", "resourceSets=handed-over"])));
 
     let tuned = helm(&[

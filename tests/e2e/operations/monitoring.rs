@@ -43,6 +43,9 @@ fn a_busy_daemon_answers_every_query_and_leaves_no_stale_series() {
     );
     eventually(|| hub.condition(&item, "Ready")["status"] == "True");
     east.delete(&target);
+    let addons = case.addons("addons", json!({"strategy": "Enforce"}), &[&case.item("enforced", "1")]);
+    case.state_is(&addons, "Unreachable", "1 of 2 clusters ready");
+    east.delete(&case.item("enforced", "1"));
     for series in [
         "outfitter_clusters{state=\"ready\"} 1",
         "outfitter_clusters{state=\"unreachable\"} 1",
@@ -53,7 +56,11 @@ fn a_busy_daemon_answers_every_query_and_leaves_no_stale_series() {
         "outfitter_provider_configs{state=\"ready\"} 1",
         "outfitter_delivery_duration_seconds_count{kind=\"ClusterResourceSet\"} 1",
         "outfitter_delivery_duration_seconds_count{kind=\"Object\"} 1",
-        "outfitter_drift_repairs_total 1",
+        "outfitter_delivery_duration_seconds_count{kind=\"AddonSet\"} 1",
+        "outfitter_drift_repairs_total 2",
+        "outfitter_set_drift_repairs_total{set=\"addons\",set_namespace=\"@\"} 1",
+        "outfitter_set_rollout{phase=\"completed\",set=\"addons\",set_namespace=\"@\"} 1",
+        "{kind=\"AddonSet\",set=\"addons\",set_namespace=\"@\",state=\"unreachable\"} 1",
     ] {
         eventually_eq(|| Some(series).filter(|it| !daemon.metrics().contains(&it.replace('@', ns))), None::<&str>);
     }
@@ -81,5 +88,6 @@ fn a_busy_daemon_answers_every_query_and_leaves_no_stale_series() {
     }
 
     hub.delete(&set);
-    eventually(|| !daemon.metrics().contains("set=\"base\""));
+    hub.delete(&addons);
+    eventually(|| !daemon.metrics().contains(",set=") && !daemon.metrics().contains("{set="));
 }

@@ -2,6 +2,7 @@
 
 use super::report::{Ready, Step};
 use super::{Halt, Pass};
+use crate::api::cluster::DELETE_FOR_MOVE;
 use crate::api::object::{FINALIZER, Referent};
 use crate::api::{Target, finalizer};
 use crate::apply::{self, Deletion};
@@ -9,9 +10,6 @@ use crate::controllers::objects::ledger::{Ledger, is_same};
 use crate::controllers::objects::policy::Policy;
 use crate::fleet::{Error, Request, Session};
 use crate::hub::Severity;
-
-/// `clusterctl move` puts this on what it deletes from the hub that it leaves.
-const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
 
 /// An unreachable cluster may still have the target, so only the user can decide to give up.
 const WAY_OUT: &str = "to let the Object go and leave the target, set spec.managementPolicies to [Observe]";

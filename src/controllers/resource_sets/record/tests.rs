@@ -39,7 +39,11 @@ impl World {
                 _ => "",
             };
             sent.push(format!("{}={}{sign}", write.manifest.identity.key.name, object["value"].as_str().unwrap()));
-            outcomes.push(if object["value"] == "bad" { Outcome::Rejected("no".into()) } else { Outcome::Applied });
+            outcomes.push(if object["value"] == "bad" {
+                Outcome::Rejected(crate::fleet::Error::Unusable("no".into()))
+            } else {
+                Outcome::Applied
+            });
         }
         let (attempts, progress) = plan.conclude(&outcomes);
         self.binding = scene.conclude(self.binding.clone(), &attempts, None);

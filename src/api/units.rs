@@ -1,0 +1,125 @@
+//! Durations and shares, as users write them.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use regex::Regex;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+const SPAN: &str = "^(0|([0-9]{1,6}([.][0-9]{1,6})?(ms|s|m|h)){1,4})$";
+
+/// A duration such as `90s` or `1h30m`. YAML reads a bare `0` as a number, so that is taken too.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Span(IntOrString);
+
+impl Span {
+    pub fn new(text: &str) -> Self {
+        Self(IntOrString::String(text.into()))
+    }
+
+    pub fn duration(&self) -> Result<Duration, String> {
+        static WHOLE: LazyLock<Regex> = crate::pattern!(SPAN);
+        static TERM: LazyLock<Regex> = crate::pattern!("([0-9.]+)(ms|s|m|h)");
+        let text = text_of(&self.0);
+        if !WHOLE.is_match(&text) {
+            return Err(format!("{text:?} is no duration such as 90s, 10m or 1h30m"));
+        }
+        let seconds = TERM.captures_iter(&text).map(|term| term.extract().1).map(|[count, unit]| {
+            let unit = match unit {
+                "ms" => 0.001,
+                "s" => 1.0,
+                "m" => 60.0,
+                _ => 3600.0,
+            };
+            count.parse::<f64>().unwrap_or_default() * unit
+        });
+        Ok(Duration::from_secs_f64(seconds.sum::<f64>().abs()))
+    }
+}
+
+impl JsonSchema for Span {
+    fn schema_name() -> Cow<'static, str> {
+        "Span".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let rule =
+            serde_json::json!({"rule": "type(self) == string || self == 0", "message": "give a unit: 90s, 10m or 1h"});
+        json_schema!({"x-kubernetes-int-or-string": true, "pattern": SPAN, "x-kubernetes-validations": [rule]})
+    }
+}
+
+const SHARE: &str = "^([1-9][0-9]{0,8}|([1-9][0-9]?|100)%)$";
+
+/// A count such as `3`, or a share such as `25%`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Share(IntOrString);
+
+impl Default for Share {
+    fn default() -> Self {
+        Self(IntOrString::String("100%".into()))
+    }
+}
+
+impl Share {
+    pub fn validate(&self) -> Result<(), String> {
+        static VALID: LazyLock<Regex> = crate::pattern!(SHARE);
+        let text = text_of(&self.0);
+        if VALID.is_match(&text) { Ok(()) } else { Err(format!("{text:?} is neither a count from 1 nor 1% to 100%")) }
+    }
+
+    /// Rounded down, and at least 1.
+    pub fn of(&self, total: usize) -> usize {
+        let text = text_of(&self.0);
+        let count = match text.strip_suffix('%') {
+            Some(percent) => percent.parse::<usize>().unwrap_or_default().min(100) * total / 100,
+            None => text.parse().unwrap_or_default(),
+        };
+        count.max(1)
+    }
+
+    pub fn is_all(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl JsonSchema for Share {
+    fn schema_name() -> Cow<'static, str> {
+        "Share".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let rule = serde_json::json!({"rule": "type(self) == string || self >= 1", "message": "must be at least 1"});
+        json_schema!({"x-kubernetes-int-or-string": true, "pattern": SHARE, "x-kubernetes-validations": [rule]})
+    }
+}
+
+fn text_of(value: &IntOrString) -> Cow<'_, str> {
+    match value {
+        IntOrString::Int(number) => number.to_string().into(),
+        IntOrString::String(text) => text.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn durations_are_read_as_kubernetes_writes_them() {
+        let read = |written| from_value::<Span>(written).unwrap().duration().map(|it| it.as_millis()).ok();
+        let written = [json!(0), json!("0"), json!("1h30m"), json!("1.5s"), json!("250ms"), json!(5), json!("1d")];
+        assert_eq!(written.map(read), [Some(0), Some(0), Some(5_400_000), Some(1500), Some(250), None, None]);
+    }
+
+    #[test]
+    fn a_share_rounds_down_and_never_to_nothing() {
+        let of_ten = |written| from_value::<Share>(written).unwrap().of(10);
+        assert_eq!([json!("25%"), json!("1%"), json!("100%"), json!(3), json!("30")].map(of_ten), [2, 1, 10, 3, 30]);
+    }
+}

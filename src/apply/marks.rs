@@ -1,0 +1,43 @@
+//! How an object says which AddonSet owns it. These are stored on workload clusters, and so cannot change.
+
+use serde_json::{Value, json};
+
+use crate::api::Key;
+
+/// A label with the set's namespace. Watches select by it.
+pub const NAMESPACE: &str = "outfitter.dev/namespace";
+/// An annotation with the set's `namespace/name`. A UID would not survive a restore.
+pub const OWNER: &str = "outfitter.dev/addon-set";
+/// An annotation on an object that was there before any set applied it.
+pub const ADOPTED: &str = "outfitter.dev/adopted";
+/// An annotation on a Job or Pod, with a digest of the manifest that it was made from.
+pub const VERSION: &str = "outfitter.dev/version";
+
+pub fn stamp(object: &mut Value, set: &Key, version: Option<&str>) -> Result<(), String> {
+    put(object, "labels", NAMESPACE, &set.namespace)?;
+    put(object, "annotations", OWNER, &set.to_string())?;
+    version.map_or(Ok(()), |version| put(object, "annotations", VERSION, version))
+}
+
+pub(super) fn adopt(object: &mut Value) {
+    // It has been stamped, so it has annotations.
+    drop(put(object, "annotations", ADOPTED, "true"));
+}
+
+/// A merge patch with nothing but the marks of a stamped object.
+pub(super) fn only(object: &Value) -> Value {
+    let pick = |part: &str, keys: &[&str]| -> Value {
+        keys.iter().filter_map(|key| Some((*key, object["metadata"][part].get(key)?.clone()))).collect()
+    };
+    let (labels, annotations) = (pick("labels", &[NAMESPACE]), pick("annotations", &[OWNER, ADOPTED, VERSION]));
+    json!({"metadata": {"labels": labels, "annotations": annotations}})
+}
+
+fn put(object: &mut Value, part: &str, key: &str, value: &str) -> Result<(), String> {
+    let metadata = object.get_mut("metadata").and_then(Value::as_object_mut).ok_or("the object has no metadata")?;
+    match metadata.entry(part).or_insert(Value::Null) {
+        map @ (Value::Null | Value::Object(_)) => map[key] = value.into(),
+        _ => return Err(format!("metadata.{part} must be a map")),
+    }
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! The little that is held of an object on a workload cluster.
+//!
+//! Drift needs no values. Whoever changes or removes a field takes it from its manager, so an object has drifted
+//! exactly when the set of fields that we own is no longer the one that our apply left.
+
+use kube::core::ObjectMeta;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::health::{self, Check, Health};
+use super::marks;
+use crate::api::addon_set::PRUNE_ANNOTATION;
+use crate::api::{Key, Kind, builtin};
+use crate::fleet::watch::{Detail, Item};
+use crate::fleet::{Client, Error, Request};
+use crate::payload::digest;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Seen {
+    pub uid: String,
+    pub generation: Option<i64>,
+    /// The `namespace/name` of the set whose mark it bears.
+    pub owner: Option<String>,
+    pub adopted: bool,
+    /// Of a Job's or Pod's manifest.
+    pub version: Option<String>,
+    /// What its prune annotation says.
+    pub prunable: Option<bool>,
+    pub terminating: bool,
+    pub has_finalizers: bool,
+    /// Those that write only its status are left out.
+    pub managers: Vec<Manager>,
+    pub health: Health,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Manager {
+    pub name: String,
+    /// By server-side apply.
+    pub applied: bool,
+    /// A digest of the fields that it owns.
+    pub fields: String,
+}
+
+#[derive(Deserialize)]
+struct Outline {
+    metadata: ObjectMeta,
+    #[serde(default)]
+    status: Value,
+}
+
+impl Seen {
+    /// Health is judged only from a whole object. With a check, this blocks.
+    pub fn read(kind: &Kind, item: &Item, detail: Detail, check: Option<&Check>) -> Result<Self, Error> {
+        let Outline { metadata, status } = item.decode()?;
+        let health = match detail {
+            _ if metadata.deletion_timestamp.is_some() => Health::Waiting("it is being deleted".into()),
+            Detail::Metadata => Health::Healthy,
+            // A CRD's spec is large, and says nothing about its health.
+            Detail::Whole if *kind == *builtin::CRD && check.is_none() => {
+                health::of(kind, json!({"status": status}), None)
+            }
+            Detail::Whole => health::of(kind, item.decode()?, check),
+        };
+        let mut annotations = metadata.annotations.unwrap_or_default();
+        let writers = metadata.managed_fields.into_iter().flatten();
+        let managers = writers.filter(|it| it.subresource.as_deref() != Some("status")).map(|entry| Manager {
+            applied: entry.operation.as_deref() == Some("Apply") && entry.subresource.is_none(),
+            fields: digest::of::<12>(entry.fields_v1.map(|fields| fields.0.to_string())),
+            name: entry.manager.unwrap_or_default(),
+        });
+        Ok(Self {
+            uid: metadata.uid.unwrap_or_default(),
+            generation: metadata.generation,
+            owner: annotations.remove(marks::OWNER),
+            adopted: annotations.contains_key(marks::ADOPTED),
+            version: annotations.remove(marks::VERSION),
+            // Whatever else someone writes there, they did not mean "delete it".
+            prunable: annotations.get(PRUNE_ANNOTATION).map(|value| value.eq_ignore_ascii_case("true")),
+            terminating: metadata.deletion_timestamp.is_some(),
+            has_finalizers: metadata.finalizers.is_some_and(|it| !it.is_empty()),
+            managers: managers.collect(),
+            health,
+        })
+    }
+
+    /// Asks the cluster, for all but the object's health.
+    pub async fn fetch(client: &Client, kind: &Kind, key: &Key) -> Result<Option<Self>, Error> {
+        let item: Option<Item> = client.fetch(Request::get(kind, key).metadata_only()).await?;
+        item.map(|item| Self::read(kind, &item, Detail::Metadata, None)).transpose()
+    }
+
+    /// A digest of the fields that `manager` has applied.
+    pub fn fields(&self, manager: &str) -> Option<&str> {
+        self.managers.iter().find(|it| it.applied && it.name == manager).map(|it| it.fields.as_str())
+    }
+
+    /// The managers from whom the write that led to `after` took a field.
+    pub fn overruled<'a>(&'a self, after: &'a Self) -> impl Iterator<Item = &'a str> {
+        self.managers.iter().filter(|manager| !after.managers.contains(manager)).map(|it| it.name.as_str())
+    }
+}

@@ -1,0 +1,125 @@
+//! What the planned sets would do on one cluster.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::Secret;
+
+use super::world::{Draft, Place, Set, World};
+use crate::api::addon_binding::Entry;
+use crate::api::addon_set::OnLeave;
+use crate::api::builtin;
+use crate::apply::{self, Effect};
+use crate::cli::reader::Reader;
+use crate::controllers::addon_sets::{Neighbour, binding_key};
+use crate::fleet::{Error, Fleet, Request, Session};
+use crate::payload::Identity;
+
+pub struct Forecast<'a> {
+    pub place: &'a Place,
+    pub outcome: Outcome<'a>,
+    /// Its records show that it would get something, whether or not it could be asked.
+    pub is_behind: bool,
+}
+
+/// What becomes of each object, or why the set cannot be tried at all.
+pub type Effects = Result<Vec<(Identity, Effect)>, String>;
+
+pub enum Outcome<'a> {
+    Tried(Vec<(&'a Set, Effects)>),
+    Paused,
+    Unreachable(String),
+}
+
+pub async fn of<'a>(reader: &Reader, fleet: &Fleet, world: &'a World, place: &'a Place) -> Forecast<'a> {
+    let tried = async {
+        let (session, cluster_id) = connect(reader, fleet, place).await?;
+        let trial = Trial { world, place, cluster_id };
+        let mut sets = Vec::new();
+        for set in world.planned_for(place) {
+            match trial.effects(&session, set).await {
+                Err(Error::Unreachable(cause)) => return Err(cause),
+                effects => sets.push((set, effects.map_err(|error| error.to_string()))),
+            }
+        }
+        Ok(sets)
+    };
+    let outcome =
+        if place.1.paused { Outcome::Paused } else { tried.await.map_or_else(Outcome::Unreachable, Outcome::Tried) };
+    fleet.forget(&place.0);
+    let by_records = Trial { world, place, cluster_id: None };
+    Forecast { place, outcome, is_behind: world.planned_for(place).any(|set| by_records.is_behind(set)) }
+}
+
+async fn connect(
+    reader: &Reader,
+    fleet: &Fleet,
+    (target, cluster): &Place,
+) -> Result<(Arc<Session>, Option<String>), String> {
+    let (name, field) = cluster.kubeconfig.as_ref()?;
+    let (key, unusable) =
+        (target.key().sibling(name), |problem: String| format!("kubeconfig Secret {name}: {problem}"));
+    let secret: Option<Secret> =
+        reader.client.fetch(Request::get(&builtin::SECRET, &key)).await.map_err(|it| unusable(it.to_string()))?;
+    let data = secret.ok_or_else(|| unusable("it does not exist".into()))?.data;
+    let kubeconfig =
+        data.and_then(|mut data| data.remove(field)).ok_or_else(|| unusable(format!("it has no key `{field}`")))?;
+    let remote = fleet.admit(target, "", &key.namespace, &kubeconfig.0).map_err(unusable)?;
+    remote.contact().await.map(|contact| (contact.session, contact.cluster_id)).map_err(|error| error.to_string())
+}
+
+struct Trial<'a> {
+    world: &'a World,
+    place: &'a Place,
+    cluster_id: Option<String>,
+}
+
+impl Trial<'_> {
+    async fn effects(&self, session: &Session, set: &Set) -> Result<Vec<(Identity, Effect)>, Error> {
+        match &set.draft {
+            Draft::Addons(draft) => draft.effects(session, &self.place.1, self.entry(set), &self.neighbours(set)).await,
+            Draft::Resources(draft) => {
+                let writes = draft.writes(self.resource_binding());
+                let previews =
+                    writes.iter().map(|write| apply::preview(session, write, writes.iter().map(|it| it.manifest)));
+                Effect::collect(
+                    writes.iter().map(|it| it.manifest.identity.clone()).zip(join_all(previews).await).collect(),
+                )
+            }
+        }
+    }
+
+    fn is_behind(&self, set: &Set) -> bool {
+        match &set.draft {
+            Draft::Addons(draft) if !set.selects(self.place) => draft.policy.spec.on_leave == OnLeave::Remove,
+            Draft::Addons(draft) => self.entry(set).and_then(|it| it.revision.as_deref()) != Some(draft.revision()),
+            Draft::Resources(draft) => !draft.writes(self.resource_binding()).is_empty(),
+        }
+    }
+
+    /// Records of an earlier cluster of this name say nothing about this one.
+    fn is_own(&self, recorded: Option<&String>) -> bool {
+        recorded.zip(self.cluster_id.as_ref()).is_none_or(|(recorded, live)| recorded == live)
+    }
+
+    fn entry(&self, set: &Set) -> Option<&Entry> {
+        let binding = self.world.addon_bindings.get(&binding_key(&self.place.0));
+        binding.filter(|it| self.is_own(it.spec.kube_system_uid.as_ref()))?.spec.entry(&set.key.name)
+    }
+
+    fn resource_binding(&self) -> Option<&crate::controllers::resource_sets::Binding> {
+        self.world.resource_bindings.get(self.place.0.key()).filter(|it| self.is_own(it.state.kube_system_uid.as_ref()))
+    }
+
+    fn neighbours(&self, set: &Set) -> Vec<Neighbour> {
+        let others = self.world.sets.iter().filter(|other| !std::ptr::eq(*other, set) && other.selects(self.place));
+        let neighbour = |other: &Set| match &other.draft {
+            Draft::Addons(draft) => Neighbour {
+                owner: Some(other.key.to_string()),
+                listing: draft.listing(&self.place.1).unwrap_or_default(),
+            },
+            Draft::Resources(draft) => Neighbour { owner: None, listing: draft.listing() },
+        };
+        others.map(neighbour).collect()
+    }
+}

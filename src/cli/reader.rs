@@ -1,0 +1,122 @@
+//! The hub as a command sees it: with the user's own rights, and no watch.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
+use serde::de::DeserializeOwned;
+
+use super::hub::HubFlags;
+use crate::api::object::{CLUSTER_GROUP, NAMESPACED_GROUP};
+use crate::api::{Key, Kind, Target, addon_set, resource_set};
+use crate::controllers::targets::Cluster;
+use crate::fleet::watch::Detail;
+use crate::fleet::{Client, Gate, Request, Role};
+use crate::hub::Mirrored;
+
+/// An API group and a plural.
+pub type Resource = (&'static str, &'static str);
+
+pub const RESOURCE_SETS: Resource = (resource_set::GROUP, "clusterresourcesets");
+pub const RESOURCE_SET_BINDINGS: Resource = (resource_set::GROUP, "clusterresourcesetbindings");
+pub const ADDON_SETS: Resource = (addon_set::GROUP, "addonsets");
+pub const ADDON_BINDINGS: Resource = (addon_set::GROUP, "addonsetbindings");
+pub const CLUSTERS: Resource = ("cluster.x-k8s.io", "clusters");
+
+pub struct Reader {
+    pub client: Client,
+    default_namespace: String,
+    /// The preferred `apiVersion` of each group.
+    versions: HashMap<String, String>,
+}
+
+impl Reader {
+    /// Its client refuses every write.
+    pub async fn connect(flags: &HubFlags) -> anyhow::Result<Self> {
+        Self::behind(Gate::closed(), flags).await
+    }
+
+    pub async fn connect_to_write(flags: &HubFlags) -> anyhow::Result<Self> {
+        Self::behind(Gate::default(), flags).await
+    }
+
+    async fn behind(gate: Gate, flags: &HubFlags) -> anyhow::Result<Self> {
+        let config = flags.config().await?;
+        let client = Client::new(&config, Role::Workload, gate)?;
+        let groups = client.send(Request::groups()).await.and_then(|reply| reply.decode::<APIGroupList>());
+        let groups = groups.context("cannot reach the management cluster")?.groups.into_iter();
+        let versions: HashMap<_, _> =
+            groups.filter_map(|it| Some((it.name, it.preferred_version?.group_version))).collect();
+        let ours = [resource_set::GROUP, addon_set::GROUP, CLUSTER_GROUP, NAMESPACED_GROUP];
+        let is_hub = ours.iter().any(|group| versions.contains_key(*group));
+        ensure!(is_hub, "this cluster has neither sets nor Objects; is it the management cluster?");
+        Ok(Self { client, default_namespace: config.default_namespace, versions })
+    }
+
+    /// The namespace that was asked for, or else the context's.
+    pub fn namespace<'a>(&'a self, flag: Option<&'a String>) -> &'a str {
+        flag.unwrap_or(&self.default_namespace)
+    }
+
+    pub fn kind(&self, (group, plural): Resource) -> anyhow::Result<Kind> {
+        let api_version = self
+            .versions
+            .get(group)
+            .with_context(|| format!("the CRD {plural}.{group} is not installed; see `outfitter crds`"))?;
+        Ok(Kind {
+            api_version: api_version.clone(),
+            plural: plural.into(),
+            namespaced: group != CLUSTER_GROUP,
+            ..Kind::default()
+        })
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, resource: Resource, key: &Key) -> anyhow::Result<Option<T>> {
+        let found = self.client.fetch(Request::get(&self.kind(resource)?, key)).await;
+        found.with_context(|| format!("cannot read {} {key}", resource.1))
+    }
+
+    pub async fn list<T: DeserializeOwned>(&self, resource: Resource, namespace: &str) -> anyhow::Result<Vec<T>> {
+        Ok(self.list_by_key(resource, namespace).await?.into_iter().map(|(_, object)| object).collect())
+    }
+
+    /// What the daemon would hold of each object.
+    pub async fn mirror<T: Mirrored, C: FromIterator<(Key, T)>>(
+        &self,
+        resource: Resource,
+        namespace: &str,
+    ) -> anyhow::Result<C> {
+        Ok(self.list_by_key(resource, namespace).await?.into_iter().map(|(key, it)| (key, T::shrink(it))).collect())
+    }
+
+    /// The Clusters and, if asked for, the namespaced `ProviderConfigs`.
+    pub async fn targets(&self, namespace: &str, with_configs: bool) -> anyhow::Result<Vec<(Target, Arc<Cluster>)>> {
+        let clusters: Vec<(_, Cluster)> = self.mirror(CLUSTERS, namespace).await?;
+        let configs: Vec<(_, Cluster)> = if with_configs {
+            self.mirror((NAMESPACED_GROUP, "providerconfigs"), namespace).await?
+        } else {
+            Vec::new()
+        };
+        let clusters = clusters.into_iter().map(|(key, it)| (Target::Cluster(key), it.into()));
+        Ok(clusters.chain(configs.into_iter().map(|(key, it)| (Target::ProviderConfig(key), it.into()))).collect())
+    }
+
+    /// Empty if the kind is not installed. An object that does not decode is reported and left out.
+    async fn list_by_key<T: DeserializeOwned>(
+        &self,
+        resource: Resource,
+        namespace: &str,
+    ) -> anyhow::Result<Vec<(Key, T)>> {
+        let (Ok(kind), (_, plural)) = (self.kind(resource), resource) else { return Ok(Vec::new()) };
+        let items = match self.client.list(&kind, namespace, "", Detail::Whole, usize::MAX).await {
+            Err(error) if error.is_not_found() => Vec::new(),
+            items => items.with_context(|| format!("cannot list {plural}"))?,
+        };
+        let decoded = items.iter().filter_map(|item| {
+            let object = item.decode().inspect_err(|error| eprintln!("warning: {plural} {}: {error}", item.key()));
+            Some((item.key(), object.ok()?))
+        });
+        Ok(decoded.collect())
+    }
+}

@@ -1,0 +1,227 @@
+//! How one set's entry on one cluster changes. All of this is pure.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::steps::fingerprint;
+use crate::api::addon_binding::{Before, Entry, Item, State};
+use crate::api::addon_ledger::{Ledger, Phase, Record};
+use crate::api::addon_set::Strategy;
+use crate::api::{Key, Kind, builtin};
+use crate::apply::health::Health;
+use crate::controllers::addon_sets::Policy;
+use crate::controllers::addon_sets::member::Member;
+use crate::controllers::addon_sets::revision::{Desired, Wish, runs_once};
+use crate::controllers::addon_sets::withdrawal::is_over_half;
+use crate::payload::Identity;
+use crate::telemetry::redact;
+
+const MAX_MESSAGE_BYTES: usize = 512;
+const MAX_SPENT_SOURCES: usize = 200;
+
+/// An entry, with its inventory by identity.
+#[derive(Clone, Default)]
+pub struct Sheet {
+    pub entry: Entry,
+    pub items: BTreeMap<Identity, Item>,
+}
+
+pub fn identity(item: &Item) -> Identity {
+    let group = Kind::group_of(&item.api_version).into();
+    Identity { group, kind: item.kind.clone(), key: Key::new(&item.namespace, &item.name) }
+}
+
+pub fn is_definition(object: &Identity) -> bool {
+    object.is(Kind::group_of(&builtin::CRD.api_version), &builtin::CRD.name)
+}
+
+/// What a pass has found out about a set's objects.
+#[derive(Debug)]
+pub enum Finding {
+    Conflict(String),
+    /// The objects that were refused, the cause of the first, and whether a retry may get them through.
+    Refused(String, String, bool),
+    Health(Health),
+    /// A watch has yet to list.
+    Unknown,
+}
+
+impl Sheet {
+    pub fn open(set: &str, entry: Option<&Entry>) -> Self {
+        let entry = entry.cloned().unwrap_or_else(|| Entry { name: set.into(), ..Entry::default() });
+        Self { items: entry.objects.iter().map(|item| (identity(item), item.clone())).collect(), entry }
+    }
+
+    pub fn close(&self) -> Entry {
+        let is_same = self.entry.objects.iter().eq(self.items.values());
+        let objects =
+            if is_same { Arc::clone(&self.entry.objects) } else { Arc::new(self.items.values().cloned().collect()) };
+        Entry { objects, ..self.entry.clone() }
+    }
+
+    /// The set selects the cluster again. Others may have changed its objects meanwhile.
+    pub fn resume(&mut self, strategy: Strategy, now: Timestamp) {
+        self.restart(Before::Absent, now);
+        self.resend(strategy != Strategy::ApplyOnce);
+    }
+
+    /// Turns the entry to a revision.
+    pub fn begin(&mut self, record: &Record, desired: &Desired, policy: &Policy, ledger: &Ledger, now: Timestamp) {
+        let before = Member { entry: Some(self.entry.clone()), ..Member::default() }.before_next(ledger);
+        let held = self.entry.revision.replace(record.id.clone());
+        let is_retry = held.as_ref() == Some(&record.id);
+        let is_rollback = ledger.completed.as_ref() == Some(&record.id)
+            && held.and_then(|id| ledger.record(&id)).is_some_and(|held| held.phase == Phase::RolledBack);
+        for (object, item) in &mut self.items {
+            let wish = || desired.wishes.iter().find(|wish| wish.manifest.identity == *object);
+            // An older CRD could drop fields from stored objects, or versions in which they are stored.
+            let stays = is_rollback
+                && is_definition(object)
+                && wish().is_none_or(|wish| item.sent != Some(fingerprint(policy, wish)));
+            if !is_retry && (item.ahead || stays) {
+                (item.ahead, item.sent) = (stays, None);
+            }
+            if is_retry && item.failed {
+                item.sent = None;
+            }
+        }
+        self.resend(policy.spec.strategy == Strategy::Reconcile);
+        self.restart(before, now);
+        (self.entry.attempt, self.entry.withdrawing) = (record.number, false);
+    }
+
+    fn restart(&mut self, before: Before, now: Timestamp) {
+        let entry = &mut self.entry;
+        (entry.state, entry.message, entry.before, entry.since) =
+            (State::Progressing, String::new(), before, Some(second(now)));
+    }
+
+    fn resend(&mut self, all: bool) {
+        self.items.iter_mut().filter(|(object, _)| all && !runs_once(object)).for_each(|(_, item)| item.sent = None);
+    }
+
+    pub fn is_spent(&self, wish: &Wish) -> bool {
+        self.entry.spent_sources.iter().any(|source| **source == *wish.source)
+    }
+
+    /// Lists what is about to be sent. As with a ClusterResourceSet, ApplyOnce takes nothing new from a source that
+    /// it has applied.
+    pub fn track(&mut self, desired: &Desired, policy: &Policy) {
+        let had = self.items.len();
+        let takes_all = policy.spec.strategy != Strategy::ApplyOnce || self.entry.inherited;
+        for wish in &desired.wishes {
+            let (Identity { kind, key, .. }, api_version) = (&wish.manifest.identity, &wish.manifest.api_version);
+            if let Some(item) = self.items.get_mut(&wish.manifest.identity) {
+                item.api_version.clone_from(api_version);
+            } else if takes_all || !self.is_spent(wish) {
+                let (api_version, namespace, name) = (api_version.clone(), key.namespace.clone(), key.name.clone());
+                let item = Item { api_version, kind: kind.clone(), namespace, name, ..Item::default() };
+                self.items.insert(wish.manifest.identity.clone(), item);
+            }
+        }
+        let stale = self.stale(desired).len();
+        let is_withdrawal = self.entry.withdrawing || is_over_half(stale, had);
+        self.entry.withdrawing = policy.spec.prune && stale > 0 && is_withdrawal;
+    }
+
+    /// What is in the inventory and no longer in the sources.
+    pub fn stale(&self, desired: &Desired) -> Vec<Identity> {
+        self.items.keys().filter(|object| !desired.listing.has_exactly(object)).cloned().collect()
+    }
+
+    /// Every object of the revision has landed.
+    pub fn complete(&mut self, desired: &Desired, policy: &Policy) {
+        let is_listed = |source: &String| desired.sources.iter().any(|listed| **listed == **source);
+        let (spent, is_once) = (&mut self.entry.spent_sources, policy.spec.strategy == Strategy::ApplyOnce);
+        // A source whose objects were pruned has to be applied again when it returns.
+        spent.retain(|source| is_once && (is_listed(source) || !policy.spec.prune));
+        for source in desired.sources.iter().filter(|_| is_once) {
+            if !spent.iter().any(|it| **it == **source) {
+                spent.push(source.to_string());
+            }
+        }
+        let excess = spent.len().saturating_sub(MAX_SPENT_SOURCES);
+        spent.extract_if(.., |source| !is_listed(source)).take(excess).for_each(drop);
+        self.entry.inherited = false;
+    }
+
+    pub fn leave(&mut self) {
+        let Entry { name, revision, attempt, spent_sources, inherited, objects, .. } = std::mem::take(&mut self.entry);
+        self.entry = Entry {
+            name,
+            revision,
+            attempt,
+            spent_sources,
+            inherited,
+            objects,
+            state: State::Left,
+            ..Entry::default()
+        };
+    }
+
+    /// `has_news` is whether the pass has delivered anything but repairs. That starts the health timeout afresh.
+    pub fn conclude(&mut self, finding: Finding, has_news: bool, ledger: &Ledger, timeout: Duration, now: Timestamp) {
+        let entry = &mut self.entry;
+        let since = entry.since.clone().filter(|_| !has_news).unwrap_or_else(|| second(now));
+        let is_overdue = deadline(&since, timeout) <= now;
+        let (state, message) = match finding {
+            Finding::Conflict(message) => (State::Conflict, message),
+            Finding::Refused(objects, cause, passing) => {
+                // A server that words the same refusal differently each time must not cause a write each time.
+                let earlier = entry.message.strip_prefix(&objects).and_then(|rest| rest.strip_prefix(": "));
+                let cause = earlier.filter(|earlier| redact::says_the_same(earlier, &cause)).unwrap_or(&cause);
+                (
+                    if passing && !is_overdue { State::Retrying } else { State::ApplyFailed },
+                    format!("{objects}: {cause}"),
+                )
+            }
+            Finding::Health(Health::Healthy) => (State::Ready, String::new()),
+            Finding::Health(Health::Failed(message)) => (State::Unhealthy, message),
+            Finding::Health(Health::Waiting(message)) => {
+                (if is_overdue { State::Unhealthy } else { State::Progressing }, message)
+            }
+            Finding::Unknown if has_news => (State::Progressing, String::new()),
+            Finding::Unknown => return,
+        };
+        let revision = entry.revision.as_deref().unwrap_or_default();
+        if entry.state == State::Ready && state != State::Ready && !ledger.is_unproven(revision) {
+            entry.before = Before::Unhealthy;
+        }
+        // A failure that comes after a retry is not one that the retry was about.
+        if let Some(record) = ledger.record(revision).filter(|_| state.is_failure() && !entry.state.is_failure()) {
+            entry.attempt = record.number;
+        }
+        (entry.state, entry.message) = (state, bounded(message));
+        entry.since = (state != State::Ready).then_some(since);
+    }
+
+    /// The cluster does not answer. If it was getting a revision, that may be why.
+    pub fn lose_touch(&mut self, ledger: &Ledger, timeout: Duration, now: Timestamp) {
+        if self.deadline(timeout).is_some_and(|deadline| deadline <= now) {
+            let finding = Finding::Health(Health::Failed("the cluster stopped answering before it was healthy".into()));
+            self.conclude(finding, false, ledger, timeout, now);
+        }
+    }
+
+    /// When an open outcome becomes a failure.
+    pub fn deadline(&self, timeout: Duration) -> Option<Timestamp> {
+        self.entry.since.as_ref().filter(|_| self.entry.state.is_open()).map(|since| deadline(since, timeout))
+    }
+}
+
+pub fn bounded(message: String) -> String {
+    redact::bounded(message, MAX_MESSAGE_BYTES)
+}
+
+fn deadline(since: &Time, timeout: Duration) -> Timestamp {
+    since.0.checked_add(timeout).unwrap_or(Timestamp::MAX)
+}
+
+/// The API stores whole seconds. Rounding up never cuts a timeout short.
+fn second(now: Timestamp) -> Time {
+    Time(Timestamp::from_second(now.as_second() + i64::from(now.subsec_nanosecond() > 0)).unwrap_or(now))
+}

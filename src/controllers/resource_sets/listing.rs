@@ -1,0 +1,77 @@
+//! What ClusterResourceSets mean for a cluster, as others need to know it: AddonSets, and `outfitter plan`.
+
+use std::sync::Arc;
+
+use super::Controller;
+use super::binding::Binding;
+use super::intent::{Intent, Part};
+use super::plan::{Plan, Progress};
+use super::set::{Role, Set};
+use crate::api::binding::Entry;
+use crate::api::resource_set::SourceRef;
+use crate::api::selector::Labels;
+use crate::api::{Key, Kind};
+use crate::apply::Write;
+use crate::controllers::sources::{Source, Unavailable};
+use crate::payload::Listing;
+
+impl Controller {
+    /// What the sets list that match these labels, whoever serves them. `Err` if a source cannot be read.
+    pub async fn listed_for(&self, namespace: &str, labels: &Labels) -> Result<Listing, String> {
+        let matches = |set: &Set| {
+            let selector = &set.spec.cluster_selector;
+            set.metadata.deletion_timestamp.is_none() && selector.validate().is_ok() && selector.matches(labels)
+        };
+        let mut listing = Listing::default();
+        for (key, set) in self.sets.select(namespace, matches) {
+            for source in &set.spec.resources {
+                let unreadable =
+                    |problem| format!("ClusterResourceSet {} may list them ({source}: {problem})", key.name);
+                self.add(&key, source, &mut listing).await.map_err(unreadable)?;
+            }
+        }
+        Ok(listing)
+    }
+
+    /// What is in the sources that the cluster's binding has records of, as far as they can be read.
+    pub async fn recorded_on(&self, cluster: &Key) -> Listing {
+        let (mut listing, binding) = (Listing::default(), self.bindings.get(cluster).unwrap_or_default());
+        for entry in &binding.spec.bindings {
+            for record in &entry.resources {
+                drop(self.add(cluster, &record.source, &mut listing).await);
+            }
+        }
+        listing
+    }
+
+    async fn add(&self, beside: &Key, source: &SourceRef, listing: &mut Listing) -> Result<(), String> {
+        let loaded = self.sources.load(&self.shared.hub, source.kind, beside.sibling(&source.name)).await;
+        let loaded = loaded.map_err(|unavailable| unavailable.to_string())?;
+        listing.extend(loaded.manifests.as_ref()?.iter().map(|manifest| manifest.identity.clone()));
+        Ok(())
+    }
+}
+
+/// A set that need not be stored anywhere.
+pub struct Draft(Intent);
+
+impl Draft {
+    pub fn new(set: &Set, sources: Vec<(SourceRef, Result<Arc<Source>, Unavailable>)>) -> Result<Self, String> {
+        let intent = Intent::new(&Kind::default(), set, Role::Active, sources);
+        intent.selector.as_ref().map_err(|problem| format!("spec.clusterSelector: {problem}"))?;
+        intent.parts.iter().find_map(Part::problem).map_or(Ok(Self(intent)), Err)
+    }
+
+    /// What would be sent to a cluster that has this binding.
+    pub fn writes(&self, binding: Option<&Binding>) -> Vec<Write<'_>> {
+        let mut binding = binding.cloned().unwrap_or_default();
+        if binding.entry(self.0.name()).is_none() {
+            binding.spec.bindings.push(Entry { set: self.0.name().into(), resources: Vec::new() });
+        }
+        Plan::new(&[&self.0], &binding, &Progress::default()).writes
+    }
+
+    pub fn listing(&self) -> Listing {
+        self.0.parts.iter().flat_map(|part| &part.share.objects).map(|it| it.identity.clone()).collect()
+    }
+}
