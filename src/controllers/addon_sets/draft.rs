@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 use jiff::Timestamp;
 
-use super::cluster::entry::Sheet;
+use super::cluster::entry::{NOT_RECREATED, Sheet};
 use super::cluster::steps::{Facts, Judge, Sight, Snag};
 use super::policy::Policy;
 use super::revision::{Desired, Part, Revision, Wish};
@@ -133,7 +133,7 @@ impl Draft {
         };
         let is_listed = neighbours.iter().any(|it| it.listing.has(object, namespaced));
         if let Some(why) = live.and_then(|live| judge.protection(object, item, &live, is_listed)) {
-            return Err(Error::Unusable(format!("{error}; it is not recreated: {why}")));
+            return Err(Error::Unusable(format!("{error}{NOT_RECREATED}{why}")));
         }
         apply::preview_recreation(session, &write).await.map(Some)
     }

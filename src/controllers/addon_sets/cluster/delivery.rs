@@ -6,7 +6,7 @@ use futures::future::join_all;
 
 use super::Scene;
 use super::assess::Topics;
-use super::entry::Finding;
+use super::entry::{Finding, NOT_RECREATED};
 use super::steps::{self, Facts, Judge, Need, Sight, Snag};
 use super::work::Work;
 use crate::api::Target;
@@ -221,7 +221,7 @@ impl Work {
                 Err(Error::Unreachable(cause)) => return Err(cause),
                 Err(why) => {
                     let cause = redact::bounded(error.to_string(), 240);
-                    *error = Error::Unusable(format!("{cause}; it is not recreated: {why}"));
+                    *error = Error::Unusable(format!("{cause}{NOT_RECREATED}{why}"));
                 }
             }
         }

@@ -21,6 +21,8 @@ use crate::payload::Identity;
 use crate::telemetry::redact;
 
 const MAX_MESSAGE_BYTES: usize = 512;
+/// Stands between the server's refusal of an update and the reason why the object was not recreated.
+pub const NOT_RECREATED: &str = "; it is not recreated: ";
 const MAX_SPENT_SOURCES: usize = 200;
 
 /// An entry, with its inventory by identity.
@@ -173,7 +175,7 @@ impl Sheet {
             Finding::Refused(objects, cause, passing) => {
                 // A server that words the same refusal differently each time must not cause a write each time.
                 let earlier = entry.message.strip_prefix(&objects).and_then(|rest| rest.strip_prefix(": "));
-                let cause = earlier.filter(|earlier| redact::says_the_same(earlier, &cause)).unwrap_or(&cause);
+                let cause = earlier.filter(|earlier| is_same_cause(earlier, &cause)).unwrap_or(&cause);
                 (
                     if passing && !is_overdue { State::Retrying } else { State::ApplyFailed },
                     format!("{objects}: {cause}"),
@@ -211,6 +213,12 @@ impl Sheet {
     pub fn deadline(&self, timeout: Duration) -> Option<Timestamp> {
         self.entry.since.as_ref().filter(|_| self.entry.state.is_open()).map(|since| deadline(since, timeout))
     }
+}
+
+/// Only the server's part of a cause may vary.
+fn is_same_cause(earlier: &str, new: &str) -> bool {
+    let [earlier, new] = [earlier, new].map(|cause| cause.split_once(NOT_RECREATED).unwrap_or((cause, "")));
+    redact::says_the_same(earlier.0, new.0) && redact::says_the_same(earlier.1, new.1)
 }
 
 pub fn bounded(message: String) -> String {
