@@ -5,25 +5,30 @@ PREFIX ?= $(or $(CARGO_HOME),$(HOME)/.cargo)
 # The tests mostly wait for API servers, so more of them run at once than there may be cores.
 TEST_THREADS ?= 6
 
-.PHONY: help demo demo-stop test lint generate install bench
+.PHONY: help demo demo-stop kcl test lint generate install bench
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-11s %s\n", $$1, $$2 }' Makefile
 
-demo: ## Start a hub and three workload clusters, and deliver samples; PROMETHEUS=1 adds Prometheus
+demo: kcl ## Start a hub and three workload clusters, and deliver samples; PROMETHEUS=1 adds Prometheus
 	$(CARGO) build --locked --bins --example demo
 	@PROMETHEUS='$(PROMETHEUS)' OUTFITTER=$(abspath $(TARGET))/debug/outfitter $(TARGET)/debug/examples/demo start
 
 demo-stop: ## End the demo's processes and remove its files
 	@$(CARGO) run --quiet --locked --example demo -- stop
 
-test: ## Run every test, those on real API servers included
+kcl: ## Install the KCL engine for compositions, pinned, in the user's cache
+	@hack/kcl.sh
+
+test: kcl ## Run every test, those on real API servers included
 	$(CARGO) test --locked -- --test-threads=$(TEST_THREADS)
 
-lint: ## Check formatting, clippy, shell scripts and generated files
+lint: ## Check formatting, clippy, shell scripts, Python and generated files
 	$(CARGO) fmt --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 	shellcheck .ci/run hack/*.sh tests/lab/*.sh
+	"$$(hack/tool.sh ruff)" check --no-cache src && "$$(hack/tool.sh ruff)" format --no-cache --check src
+	"$$(hack/tool.sh mypy)" --strict --ignore-missing-imports --cache-dir $(TARGET)/mypy src/functions/kcl/worker.py
 	rm -rf $(GENERATED) && mkdir -p $(GENERATED) && cp -R config deploy $(GENERATED) && hack/generate.sh $(GENERATED)
 	diff -r config $(GENERATED)/config && diff -r deploy $(GENERATED)/deploy || { echo "Run 'make generate'." >&2; exit 1; }
 	"$$(hack/tool.sh helm)" lint --quiet deploy/chart

@@ -27,7 +27,7 @@ fn start(dir: PathBuf) {
     let lab = Lab::at(dir);
     let [hub, members @ ..] = lab.planes(["hub", "amber", "birch", "cedar"]);
     hub.install(&Plane::crds(&["--all"]));
-    let daemon = Daemon::start(&hub, "outfitter", &[]);
+    let daemon = Daemon::start(&hub, "outfitter", &["--enable-compositions"]);
     for (member, greeter) in members.iter().zip(["enabled", "enabled", "disabled"]) {
         hub.create(&kubeconfig_secret("default", &member.name, &member.kubeconfig("outfitter")));
         hub.create(&cluster("default", &member.name).with(labels(json!({"addons": null, "greeter": greeter}))));
@@ -51,6 +51,9 @@ fn start(dir: PathBuf) {
     show(&members[2], "get configmap motd --namespace kube-public");
 
     show_addon_set(&hub, &members);
+    if cfg!(target_os = "linux") {
+        show_claim(&hub, &members[1]);
+    }
     show_outfitter(&hub, "status");
     if std::env::var("PROMETHEUS").is_ok_and(|wanted| !wanted.is_empty()) {
         println!("\nPrometheus scrapes the daemon: http://127.0.0.1:{}", Prometheus::start(&lab, &daemon).port);
@@ -112,6 +115,19 @@ fn show_addon_set(hub: &Plane, members @ [canary, ..]: &[Plane; 3]) {
     eventually(|| hub.get(&set)["status"]["ready"] == 3);
     await_reason("RolledBack");
     show_outfitter(hub, "history echo");
+}
+
+fn show_claim(hub: &Plane, member: &Plane) {
+    let claim = object("platform.example.org/v1", "Monitoring", "shop", "monitoring");
+    println!("\nA platform team offers the kind Monitoring, and the team `shop` claims it.");
+    show(hub, "apply -f config/samples/composition.yaml");
+    show(hub, "wait xrd --all --for=condition=Offered --timeout=2m");
+    show(hub, &format!("label cluster {} team=shop", member.name));
+    show(hub, "create namespace shop");
+    show(hub, "apply -n shop -f config/samples/claim.yaml");
+    member.report_healthy(&object("apps/v1", "Deployment", "kube-system", "metrics-agent"));
+    eventually_eq(|| hub.condition(&claim, "Ready")["status"].clone(), "True");
+    show(hub, "get -n shop monitorings,secrets");
 }
 
 fn show_outfitter(hub: &Plane, arguments: &str) {

@@ -26,5 +26,8 @@ done
 { banner && outfitter rbac; } | tee "$root/deploy/chart/files/role.yaml" >"$root/config/rbac/role.yaml"
 # kustomize takes no single file from outside its own directory.
 cp "$root/config/crds/addon-sets.yaml" "$root/deploy/cluster-api/"
+{ banner && outfitter crds compositions; } >"$root/deploy/chart/files/composition-crds.yaml"
+{ banner && outfitter rbac --compositions; } >"$root/deploy/chart/files/composition-role.yaml"
+render --set compositions.enabled=true --show-only templates/compositions.yaml >"$root/deploy/compositions/compositions.yaml"
 render >"$root/deploy/base/outfitter.yaml"
 render --set serviceMonitor.enabled=true --show-only templates/service-monitor.yaml >"$root/deploy/service-monitor/service-monitor.yaml"

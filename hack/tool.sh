@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Prints the path of helm, prometheus or promtool: the one on the PATH, or else one that it puts in the user's cache.
+# Prints the path of helm, prometheus, promtool, ruff or mypy: the one on the PATH, or else one that it puts in the
+# user's cache.
 set -euo pipefail
 
 name=$1
@@ -22,7 +23,16 @@ install() {
   rm -rf "$scratch"
 }
 
+install_linters() {
+  python3 -m venv --clear "$cache/python"
+  "$cache/python/bin/python" -m pip install --quiet --disable-pip-version-check mypy==2.5.0 ruff==0.17.8
+  ln -sf python/bin/ruff python/bin/mypy "$cache/"
+}
+
 command -v "$name" && exit
-[ -x "$cache/$name" ] || install >&2
+case "$name" in
+  ruff | mypy) [ -x "$cache/$name" ] || install_linters >&2 ;;
+  *) [ -x "$cache/$name" ] || install >&2 ;;
+esac
 [ -x "$cache/$name" ] || { echo "tool.sh: install $name and put it on the PATH" >&2 && exit 1; }
 echo "$cache/$name"

@@ -3,7 +3,7 @@
 //! The product is the `outfitter` binary, and [`main`] is all that this library offers. Each module imports
 //! only from those that are listed after it:
 //!
-//! `cli` → `daemon` → `controllers` → `hub` → `apply` → `fleet` → `payload` → `api`, `telemetry`
+//! `cli` → `daemon` → `controllers` → `functions`, `hub` → `apply` → `fleet` → `payload` → `api`, `telemetry`
 
 mod api;
 mod apply;
@@ -11,6 +11,7 @@ mod cli;
 mod controllers;
 mod daemon;
 mod fleet;
+mod functions;
 mod hub;
 mod payload;
 mod telemetry;

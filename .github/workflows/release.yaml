@@ -35,6 +35,7 @@ jobs:
           docker build --file Containerfile --tag "$image" .
           docker run --rm "$image" --version
           docker push "$image"
+          docker build --file Containerfile --target kcl --tag "$image-kcl" . && docker push "$image-kcl"
           docker cp "$(docker create "$image"):/usr/local/bin/outfitter" outfitter
           ln -s outfitter kubectl-outfitter
           tar -czf "outfitter-$GITHUB_REF_NAME-linux-$ARCH.tar.gz" outfitter kubectl-outfitter LICENSE
@@ -60,6 +61,7 @@ jobs:
           image="$REGISTRY/${GITHUB_REPOSITORY,,}"
           docker login "$REGISTRY" --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           docker buildx imagetools create --tag "$image:$version" "$image:$version-x86_64" "$image:$version-arm64"
+          docker buildx imagetools create --tag "$image:$version-kcl" "$image:$version-x86_64-kcl" "$image:$version-arm64-kcl"
           sed -i "s|^  repository: .*|  repository: $image|" deploy/chart/values.yaml
           helm package deploy/chart --version "$version" --destination dist
           (cd dist && sha256sum -- * >SHA256SUMS)

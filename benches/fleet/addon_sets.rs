@@ -26,9 +26,9 @@ pub fn drift() {
     for (index, item) in items.iter().enumerate() {
         let began = Instant::now();
         if index % 2 == 0 {
-            member.patch(item, &json!({"data": {"key": "theirs"}}))
+            member.patch(item, &json!({"data": {"key": "theirs"}}));
         } else {
-            member.delete(item)
+            member.delete(item);
         }
         edits.push(began.elapsed());
         let began = Instant::now();

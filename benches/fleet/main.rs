@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a benchmark stops at the first thing that goes wrong")]
 
 mod addon_sets;
+mod claims;
 #[path = "../../tests/lab/mod.rs"]
 pub mod lab;
 mod objects;
@@ -10,13 +11,15 @@ mod resource_sets;
 
 fn main() {
     let only = std::env::args().skip(1).find(|argument| !argument.starts_with("--"));
-    let benchmarks: [(&str, fn()); 6] = [
+    let benchmarks: [(&str, fn()); 8] = [
         ("distant-clusters", resource_sets::distant_clusters),
         ("thousand-clusters", resource_sets::thousand_clusters),
         ("addon-drift", addon_sets::drift),
         ("addon-idle", addon_sets::idle),
         ("many-objects", objects::many_objects),
         ("object-drift", objects::object_drift),
+        ("one-claim", claims::one_claim),
+        ("many-claims", claims::many_claims),
     ];
     for (name, benchmark) in benchmarks.into_iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)) {
         println!("{name}");

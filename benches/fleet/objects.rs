@@ -20,7 +20,7 @@ pub fn many_objects() {
     let bare = {
         let (hub, members, objects) = fleet();
         let began = Instant::now();
-        in_parallel(|number| replay(&hub, &members[number % MEMBERS.len()], &objects[number]));
+        in_parallel(OBJECTS, |number| replay(&hub, &members[number % MEMBERS.len()], &objects[number]));
         began.elapsed()
     };
     let (hub, members, _) = fleet();
@@ -87,20 +87,20 @@ fn fleet() -> (Plane, [Plane; 4], Vec<Value>) {
     let lab = Lab::new();
     let ([hub], members) = (lab.planes(["hub"]), lab.planes(MEMBERS));
     configure(&hub, &members);
-    in_parallel(|number| drop(hub.create(&item(number))));
+    in_parallel(OBJECTS, |number| drop(hub.create(&item(number))));
     sleep(Duration::from_secs(2));
     (hub, members, (0..OBJECTS).map(item).collect())
 }
 
-fn in_parallel(work: impl Fn(usize) + Sync) {
+pub fn in_parallel(count: usize, work: impl Fn(usize) + Sync) {
     let next = AtomicUsize::new(0);
     let numbers =
-        || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|number| *number < OBJECTS);
+        || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|number| *number < count);
     scope(|scope| (0..THREADS).for_each(|_| drop(scope.spawn(|| numbers().for_each(&work)))));
 }
 
 /// The five requests that a new Object takes: read, finalizer, apply, status, Event.
-fn replay(hub: &Plane, member: &Plane, item: &Value) {
+pub fn replay(hub: &Plane, member: &Plane, item: &Value) {
     let (target, name) = (&item["spec"]["forProvider"]["manifest"], item["metadata"]["name"].as_str().unwrap());
     assert!(!member.has(target));
     let annotations =

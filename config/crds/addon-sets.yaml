@@ -628,6 +628,9 @@ spec:
                           apiVersion:
                             description: The group and version in which it was sent.
                             type: string
+                          confidential:
+                            description: It is a Secret, or came out of one.
+                            type: boolean
                           failed:
                             description: A Job or Pod that was seen to fail.
                             type: boolean
@@ -677,6 +680,12 @@ spec:
                       - reason
                       - revision
                       type: object
+                    pruningFrom:
+                      description: How many objects the set had when those that are to be pruned began to leave its sources.
+                      format: uint32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
                     revision:
                       description: The revision that the cluster has, or is getting.
                       nullable: true

@@ -170,7 +170,7 @@ rules:
   verbs:
   - update
 ---
-# What Objects may read and write on this cluster beyond that. Label a ClusterRole to add to it.
+# What Objects and compositions may read and write on this cluster beyond that. Label a ClusterRole to add to it.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

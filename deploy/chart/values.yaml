@@ -1,7 +1,7 @@
 image:
   # Set this to where you have pushed the image. A released chart names the released image.
   repository: outfitter
-  # The chart's appVersion, if empty.
+  # The chart's appVersion, if empty, and with -kcl at its end for compositions.
   tag: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
@@ -13,10 +13,13 @@ replicas: 2
 resourceSets: auto
 # auto, on or off. Quote it: YAML reads a bare on or off as a boolean, which works too.
 objects: auto
+# XRDs, claims and Compositions: the flag, their CRDs and their role. Leave this off where Crossplane runs.
+compositions:
+  enabled: false
 # More flags of `outfitter run`, such as --allow-cross-namespace.
 extraArgs: []
 env: []
-# For kubeconfig files and credential plugins.
+# For kubeconfig files, credential plugins and KCL modules.
 volumes: []
 volumeMounts: []
 

@@ -104,6 +104,9 @@ pub struct Entry {
     /// Why objects that are to go are still there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub undeleted: Option<String>,
+    /// How many objects the set had when those that are to be pruned began to leave its sources.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pruning_from: Option<u32>,
     /// Pruning would take over half of the set's objects, and so counts as a withdrawal.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub withdrawing: bool,
@@ -177,6 +180,7 @@ impl Hindrance {
 /// One object on the cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct Item {
     /// The group and version in which it was sent.
     pub api_version: String,
@@ -196,6 +200,9 @@ pub struct Item {
     /// It was there before any set applied it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
+    /// It is a Secret, or came out of one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub confidential: bool,
     /// A Job or Pod that was seen to fail.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub failed: bool,
@@ -212,9 +219,10 @@ mod tests {
         r#"{"target":{"kind":"ProviderConfig","name":"east"},"kubeSystemUID":"k","unreachable":"why","sets":[{"#,
         r#""name":"cni","revision":"r","attempt":2,"state":"Retrying","message":"m","since":"2026-01-02T03:04:05Z","#,
         r#""before":"Healthy","obstacle":{"revision":"s","reason":"FailedDependency","message":"o"},"fight":"f","#,
-        r#""undeleted":"u","withdrawing":true,"spentSources":["Secret a"],"inherited":true,"objects":[{"#,
+        r#""undeleted":"u","pruningFrom":1,"#,
+        r#""withdrawing":true,"spentSources":["Secret a"],"inherited":true,"objects":[{"#,
         r#""apiVersion":"v1","kind":"Pod","namespace":"n","name":"p","sent":"d","fields":"e","adopted":true,"#,
-        r#""failed":true,"ahead":true}]}]}"#
+        r#""confidential":true,"failed":true,"ahead":true}]}]}"#
     );
 
     #[test]

@@ -98,6 +98,11 @@ impl Ledger {
         if self.phase() == Some(Phase::RolledBack) { self.last_completed() } else { self.newest() }
     }
 
+    /// Whether a change goes back from an unproven revision to the last completed one.
+    pub fn is_return(&self, from: &str, to: &str) -> bool {
+        self.completed.as_deref() == Some(to) && self.is_unproven(from)
+    }
+
     /// Whether the revision came after the last completed one.
     pub fn is_unproven(&self, id: &str) -> bool {
         self.record(id).is_some_and(|record| self.last_completed().is_none_or(|it| record.number > it.number))

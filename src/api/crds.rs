@@ -9,9 +9,11 @@ use super::addon_set::AddonSet;
 use super::binding::ClusterResourceSetBinding;
 use super::cluster::Cluster;
 use super::collection::ObservedObjectCollection;
+use super::composition::{Composition, CompositionRevision, Function};
 use super::object::{NAMESPACED_GROUP, Object};
 use super::provider_config::{CLUSTER_KIND, ProviderConfig};
 use super::resource_set::ClusterResourceSet;
+use super::xrd::CompositeResourceDefinition;
 
 /// CRDs that are installed together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
@@ -20,6 +22,7 @@ pub enum Group {
     Clusters,
     Objects,
     AddonSets,
+    Compositions,
 }
 
 impl Group {
@@ -33,6 +36,9 @@ impl Group {
             }
             Self::Clusters => vec![every_release(minimal_cluster())],
             Self::AddonSets => vec![movable(of::<AddonSet>(), true), movable(of::<AddonSetBinding>(), false)],
+            Self::Compositions => {
+                vec![xrd(), of::<Composition>(), of::<CompositionRevision>(), also_as(of::<Function>(), &["v1beta1"])]
+            }
             Self::Objects => vec![
                 also_as(cluster_scoped(object()), &["v1alpha1"]),
                 of::<ProviderConfig>(),
@@ -51,6 +57,7 @@ impl Group {
             Self::ResourceSets | Self::Clusters => "Cluster API",
             Self::Objects => "provider-kubernetes",
             Self::AddonSets => "-",
+            Self::Compositions => "Crossplane",
         }
     }
 }
@@ -105,6 +112,14 @@ fn minimal_cluster() -> Value {
     let mut crd = with_short_name(of::<Cluster>());
     remove(schema(&mut crd), "required");
     schema(&mut crd)["x-kubernetes-preserve-unknown-fields"] = true.into();
+    crd
+}
+
+/// An XRD of the v2 API is accepted so that a condition can say why it is not served. Its scope gives it away.
+fn xrd() -> Value {
+    let mut crd = also_as(of::<CompositeResourceDefinition>(), &["v2"]);
+    crd["spec"]["versions"][1]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["scope"]["default"] =
+        "Namespaced".into();
     crd
 }
 

@@ -9,6 +9,7 @@ pub mod binding_state;
 pub mod builtin;
 pub mod cluster;
 pub mod collection;
+pub mod composition;
 pub mod condition;
 pub mod crds;
 pub mod field_path;
@@ -21,6 +22,8 @@ pub mod rbac;
 pub mod resource_set;
 pub mod selector;
 pub mod units;
+pub mod xrd;
+pub mod xrd_crds;
 
 pub use key::{Key, Target};
 pub use kind::Kind;

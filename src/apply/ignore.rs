@@ -39,8 +39,7 @@ pub fn hand_over(
 /// Makes `manifest` leave the ignored fields as `live` has them. Inside a list or map that has one owner as a
 /// whole, a field cannot be left out, so it takes its live value.
 pub fn leave_out(manifest: &mut Value, live: &Value, pointers: &[String]) {
-    let mut everyones = Fields::new();
-    managed::entries(&managed::metadata(live)).for_each(|entry| managed::union(&mut everyones, managed::fields(entry)));
+    let everyones = managed::everyones(&managed::metadata(live));
     let places = pointers.iter().map(|pointer| tokens(pointer));
     let mut edits: Vec<_> = places.map(|path| (atomic_value(&everyones, manifest, live, &path), path)).collect();
     // From the end of each list, so that taking an item out moves none that is still to be found.

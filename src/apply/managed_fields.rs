@@ -37,10 +37,28 @@ pub fn metadata(object: &Value) -> ObjectMeta {
 
 /// The values of the fields that `manager` has applied, in the shape of its field set.
 pub fn extract(object: &Value, metadata: &ObjectMeta, manager: &str) -> Value {
-    let mut everyones = Fields::new();
-    entries(metadata).for_each(|entry| union(&mut everyones, fields(entry)));
     let ours = entries(metadata).find(|entry| is(entry, manager, APPLY)).map(fields).unwrap_or_default();
-    owned(object, &ours, &everyones.into()).into()
+    owned(object, &ours, &everyones(metadata).into()).into()
+}
+
+/// Whether applying `body` again would change nothing. It needs no dry run, and so holds only where the server
+/// stores each value as it is given.
+pub fn is_as_applied(live: &Value, body: &Value, manager: &str, subresource: Option<&str>) -> bool {
+    let metadata = metadata(live);
+    let is_ours = |it: &&ManagedFieldsEntry| {
+        (it.manager.as_deref(), it.operation.as_deref(), it.subresource.as_deref())
+            == (Some(manager), Some(APPLY), subresource)
+    };
+    let Some(ours) = entries(&metadata).find(is_ours).map(fields) else { return false };
+    let everyones = everyones(&metadata).into();
+    owned(live, &ours, &everyones) == owned(body, &ours, &everyones)
+        && super::shape::first_difference(live, body).is_none()
+}
+
+pub(super) fn everyones(live: &ObjectMeta) -> Fields {
+    let mut everyones = Fields::new();
+    entries(live).for_each(|entry| union(&mut everyones, fields(entry)));
+    everyones
 }
 
 fn owned(value: &Value, ours: &Fields, everyones: &Value) -> Fields {

@@ -21,7 +21,7 @@ mod waves;
 pub use change_set::{ChangeSet, Outcome};
 pub use claim::{Act, Claim};
 pub use delete::{Deletion, delete, delete_exactly};
-pub use managed_fields::{BUILT_IN_MANAGER, is_of_a_set, manager};
+pub use managed_fields::{BUILT_IN_MANAGER, is_as_applied, is_of_a_set, manager, metadata};
 pub use preview::{Effect, Preview, check_creatable, preview, preview_recreation};
 pub use seen::Seen;
 pub use syncer::{LAST_APPLIED, Memo, Subject, Syncer};

@@ -26,6 +26,12 @@ pub struct Preview {
 }
 
 impl Effect {
+    pub fn mask(&mut self) {
+        if let Self::Written(preview) | Self::Recreated(preview) = self {
+            preview.confidential = true;
+        }
+    }
+
     /// Makes each refusal an effect. An `Err` is the cluster's silence.
     pub fn collect(tried: Vec<(Identity, Result<Option<Self>, Error>)>) -> Result<Vec<(Identity, Self)>, Error> {
         let effect = |(object, result)| match result {

@@ -24,6 +24,18 @@ pub fn first_difference(live: &Value, manifest: &Value) -> Option<String> {
     }
 }
 
+/// Maps merge, and anything else replaces.
+pub fn merge(into: &mut Value, from: Value) {
+    match (into, from) {
+        (Value::Object(into), Value::Object(from)) => {
+            for (key, field) in from {
+                merge(into.entry(key).or_insert(Value::Null), field);
+            }
+        }
+        (into, from) => *into = from,
+    }
+}
+
 /// Makes `patch` also remove each field that `last` has and it has not. A map loses only the keys of `last`.
 pub fn null_dropped(patch: &mut Value, last: &Value) {
     let (Some(patch), Some(last)) = (patch.as_object_mut(), last.as_object()) else { return };

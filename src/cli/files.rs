@@ -23,6 +23,10 @@ pub struct File {
 }
 
 impl Files {
+    pub fn of(path: Option<PathBuf>) -> Self {
+        Self { filenames: Vec::from_iter(path), recursive: false }
+    }
+
     pub fn read(&self) -> anyhow::Result<Vec<File>> {
         let mut files = Vec::new();
         for path in &self.filenames {

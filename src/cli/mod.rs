@@ -8,6 +8,7 @@ mod migrate;
 mod pack;
 mod plan;
 mod reader;
+mod render;
 mod rollout;
 mod run;
 mod status;
@@ -50,10 +51,16 @@ enum Command {
     Pack(pack::Arguments),
     /// Check manifests, sources and sets, offline
     Lint(lint::Arguments),
+    /// Run a Composition's pipeline offline, and print what it composes
+    Render(Box<render::Arguments>),
     /// Print the CRDs, or list their groups
     Crds(crds::Arguments),
     /// Print the ClusterRole that the daemon needs
-    Rbac,
+    Rbac {
+        /// Print the further one that --enable-compositions needs
+        #[arg(long)]
+        compositions: bool,
+    },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -77,7 +84,10 @@ pub fn main() -> ExitCode {
         Command::Pack(arguments) => pack::run(&arguments).map(|()| true),
         Command::Lint(arguments) => lint::run(&arguments),
         Command::Crds(arguments) => crds::run(arguments).map(|()| true),
-        Command::Rbac => print_yaml(&[rbac::cluster_role()]).map(|()| true),
+        Command::Render(arguments) => render::run(*arguments).map(|()| true),
+        Command::Rbac { compositions } => {
+            print_yaml(&[if compositions { rbac::composition_role() } else { rbac::cluster_role() }]).map(|()| true)
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut definition(), NAME, &mut script);

@@ -5,7 +5,7 @@ use anyhow::Context;
 use super::hub::HubFlags;
 use crate::api::Key;
 use crate::controllers::resource_sets::Scope;
-use crate::controllers::{Shared, objects};
+use crate::controllers::{Shared, compositions, objects};
 use crate::daemon::{BindAddress, Daemon, Elector};
 use crate::fleet::{Client, ExecPolicy, Fleet, Gate, Role};
 use crate::hub::Hub;
@@ -49,6 +49,8 @@ pub struct Arguments {
     objects: objects::Options,
     #[command(flatten)]
     exec_policy: ExecPolicy,
+    #[command(flatten)]
+    compositions: compositions::Options,
 }
 
 #[tokio::main]
@@ -66,6 +68,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         shared: Shared::new(hub, Fleet::new(arguments.exec_policy, gate), watch_filter).into(),
         resource_sets: arguments.resource_sets,
         objects: arguments.objects,
+        compositions: arguments.compositions,
         metrics: arguments.metrics_bind_address,
         probes: arguments.health_probe_bind_address,
     };

@@ -1,6 +1,8 @@
 //! A folder for each kind, and what the kinds share: the clusters that they select and the sources that they read.
 
 pub mod addon_sets;
+pub mod compositions;
+mod connection_secret;
 mod kubeconfigs;
 pub mod objects;
 pub mod resource_sets;
@@ -8,6 +10,7 @@ pub mod sets;
 pub mod sources;
 pub mod targets;
 mod visit;
+mod watches;
 
 use tokio_util::sync::CancellationToken;
 

@@ -15,13 +15,14 @@ use tokio_util::sync::CancellationToken;
 use self::supervisor::Supervisor;
 use crate::api::builtin;
 use crate::controllers::resource_sets::Scope;
-use crate::controllers::{Shared, objects, sets};
+use crate::controllers::{Shared, compositions, objects, sets};
 use crate::telemetry::metrics;
 
 pub struct Daemon {
     pub shared: Arc<Shared>,
     pub resource_sets: Scope,
     pub objects: objects::Options,
+    pub compositions: compositions::Options,
     pub metrics: BindAddress,
     pub probes: BindAddress,
 }
@@ -50,27 +51,38 @@ impl Daemon {
 
     async fn serve(&self, ready: &CancellationToken, stop: &CancellationToken) -> anyhow::Result<()> {
         metrics::LEADER.set(1);
-        let (sets_ready, objects_ready) = (CancellationToken::new(), CancellationToken::new());
+        let each_ready: [CancellationToken; 3] = Default::default();
+        let [sets_ready, objects_ready, compositions_ready] = &each_ready;
         let crds = self.shared.hub.mirror(&builtin::CRD);
         let supervisor = Supervisor { hub: &self.shared.hub, crds: &crds, stop };
         let sets = supervisor.keep(
             sets::CRDS,
-            &sets_ready,
+            sets_ready,
             |definitions| sets::Serving::decide(self.resource_sets, definitions),
             |serving, lifecycle| sets::run(Arc::clone(&self.shared), serving, lifecycle),
         );
         let objects = supervisor.keep(
             objects::CRDS,
-            &objects_ready,
+            objects_ready,
             |definitions| objects::Serving::decide(self.objects.mode, definitions),
             |serving, lifecycle| objects::run(Arc::clone(&self.shared), self.objects.clone(), serving, lifecycle),
         );
+        let compositions = async {
+            if !self.compositions.enable_compositions {
+                compositions_ready.cancel();
+                return Ok(());
+            }
+            let start = |serving, lifecycle| {
+                compositions::run(Arc::clone(&self.shared), self.compositions.clone(), serving, lifecycle)
+            };
+            Box::pin(supervisor.keep(compositions::CRDS, compositions_ready, compositions::Serving::decide, start))
+                .await
+        };
         let all_ready = async {
-            sets_ready.cancelled().await;
-            objects_ready.cancelled().await;
+            futures::future::join_all(each_ready.iter().map(CancellationToken::cancelled)).await;
             ready.cancel();
         };
-        tokio::try_join!(sets, objects, async { Ok(stop.run_until_cancelled(all_ready).await) }).map(drop)
+        tokio::try_join!(sets, objects, compositions, async { Ok(stop.run_until_cancelled(all_ready).await) }).map(drop)
     }
 }
 

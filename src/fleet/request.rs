@@ -71,6 +71,12 @@ impl Request {
         Self::patch(kind, key, "application/json-patch+json", operations.to_string().into())
     }
 
+    /// Replaces the status of the object with this `uid`, whatever else has changed in it.
+    pub fn replace_status(kind: &Kind, key: &Key, uid: &str, status: &Value) -> Self {
+        let operations = json!([{"op": "test", "path": "/metadata/uid", "value": uid}, {"op": "add", "path": "/status", "value": status}]);
+        Self::json_patch(kind, key, &operations).status()
+    }
+
     /// A patch that merges lists by their keys. Only built-in kinds take one.
     pub fn strategic_merge(kind: &Kind, key: &Key, patch: &Value) -> Self {
         Self::patch(kind, key, "application/strategic-merge-patch+json", patch.to_string().into())

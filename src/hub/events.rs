@@ -37,20 +37,20 @@ pub struct Limiter(Mutex<Recent>);
 #[derive(Default)]
 struct Recent {
     /// When each was emitted, and a digest of its message.
-    emitted: HashMap<(String, &'static str), Vec<(Instant, String)>>,
+    emitted: HashMap<(String, String), Vec<(Instant, String)>>,
     /// The size at which old entries are next swept out.
     sweep_at: usize,
 }
 
 impl Limiter {
-    fn admits(&self, uid: &str, reason: &'static str, message: &str, most: usize) -> bool {
+    fn admits(&self, uid: &str, reason: &str, message: &str, most: usize) -> bool {
         let mut recent = self.0.lock();
         if recent.emitted.len() >= recent.sweep_at {
             recent.emitted.retain(|_, events| events.iter().any(|(at, _)| at.elapsed() < QUIET));
             recent.sweep_at = 64 + 2 * recent.emitted.len();
         }
         let (events, message) =
-            (recent.emitted.entry((uid.to_owned(), reason)).or_default(), digest::of::<16>([message]));
+            (recent.emitted.entry((uid.to_owned(), reason.to_owned())).or_default(), digest::of::<16>([message]));
         events.retain(|(at, _)| at.elapsed() < QUIET);
         let admitted = events.len() < most && events.iter().all(|(_, earlier)| *earlier != message);
         if admitted {
@@ -62,23 +62,16 @@ impl Limiter {
 
 impl Hub {
     /// Events are a courtesy: one that cannot be written is dropped.
-    pub async fn emit(&self, subject: Subject<'_>, severity: Severity, reason: &'static str, message: &str) {
+    pub async fn emit(&self, subject: Subject<'_>, severity: Severity, reason: &str, message: &str) {
         self.emit_at_most(1, subject, severity, reason, message).await;
     }
 
     /// Like [`Self::emit`], for a reason whose messages tell of different happenings.
-    pub async fn emit_distinct(&self, subject: Subject<'_>, severity: Severity, reason: &'static str, message: &str) {
+    pub async fn emit_distinct(&self, subject: Subject<'_>, severity: Severity, reason: &str, message: &str) {
         self.emit_at_most(MAX_DISTINCT, subject, severity, reason, message).await;
     }
 
-    async fn emit_at_most(
-        &self,
-        most: usize,
-        subject: Subject<'_>,
-        severity: Severity,
-        reason: &'static str,
-        message: &str,
-    ) {
+    async fn emit_at_most(&self, most: usize, subject: Subject<'_>, severity: Severity, reason: &str, message: &str) {
         let Subject { kind, key, uid } = subject;
         if !self.events.admits(uid, reason, message, most) {
             return;

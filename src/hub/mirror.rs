@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::pin::pin;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use futures::{Stream, StreamExt};
 use parking_lot::{Mutex, RwLock};
 use serde::de::DeserializeOwned;
@@ -110,6 +111,19 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
         receiver
     }
 
+    /// Hands `handle` each object that exists, and returns the future that hands it each change.
+    pub fn route<'a>(&self, handle: impl Fn(Change<T>) + Send + 'a) -> BoxFuture<'a, ()> {
+        let mut changes = self.subscribe();
+        for key in self.keys() {
+            handle(Change { new: self.get(&key), key, old: None, ours: false, listed: true });
+        }
+        Box::pin(async move {
+            while let Some(change) = changes.recv().await {
+                handle(change);
+            }
+        })
+    }
+
     pub fn get(&self, key: &Key) -> Option<Arc<T>> {
         self.store.slots.read().get(key).map(|slot| Arc::clone(&slot.object))
     }
@@ -128,6 +142,16 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
         let slots = self.store.slots.read();
         let inside = slots.range(Key::new(namespace, "")..).take_while(|(key, _)| key.namespace == namespace);
         inside
+            .filter(|(_, slot)| wanted(&slot.object))
+            .map(|(key, slot)| (key.clone(), Arc::clone(&slot.object)))
+            .collect()
+    }
+
+    /// Like [`Self::select`], in every namespace.
+    pub fn select_all(&self, wanted: impl Fn(&T) -> bool) -> Vec<(Key, Arc<T>)> {
+        let slots = self.store.slots.read();
+        slots
+            .iter()
             .filter(|(_, slot)| wanted(&slot.object))
             .map(|(key, slot)| (key.clone(), Arc::clone(&slot.object)))
             .collect()

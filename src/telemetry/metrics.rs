@@ -51,6 +51,7 @@ pub struct Gauges {
     pub set_rollout: IntGaugeVec,
     pub objects: IntGaugeVec,
     pub configs: IntGaugeVec,
+    pub compositions: IntGaugeVec,
 }
 
 pub trait Measured: Send + Sync {
@@ -76,6 +77,11 @@ static GAUGES: LazyLock<Gauges> = LazyLock::new(|| Gauges {
         &["set_namespace", "set", "phase"],
     ),
     objects: gauge("objects", "Objects, by the status of each condition.", &["condition", "status"]),
+    compositions: gauge(
+        "compositions",
+        "Claims and composites, by whether each condition is true.",
+        &["side", "condition", "status"],
+    ),
     configs: gauge("provider_configs", "Configs, by whether their cluster answers.", &["state"]),
 });
 static MEASURED: Mutex<Vec<Weak<dyn Measured>>> = Mutex::new(Vec::new());
@@ -106,8 +112,9 @@ pub fn cache_lookup(cache: &'static str, hit: bool) {
 pub fn render() -> prometheus::Result<String> {
     // Held to the end, so that one scrape does not empty the gauges of another.
     let measured = MEASURED.lock();
-    let Gauges { queue_depth, clusters, set_clusters, set_status, set_rollout, objects, configs } = &*GAUGES;
-    for gauge in [queue_depth, clusters, set_clusters, set_status, set_rollout, objects, configs] {
+    let Gauges { queue_depth, clusters, set_clusters, set_status, set_rollout, objects, configs, compositions } =
+        &*GAUGES;
+    for gauge in [queue_depth, clusters, set_clusters, set_status, set_rollout, objects, configs, compositions] {
         gauge.reset();
     }
     measured.iter().filter_map(Weak::upgrade).for_each(|source| source.measure(&GAUGES));

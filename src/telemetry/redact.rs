@@ -7,8 +7,10 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::LazyLock;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::core::Status;
 use regex::Regex;
+use serde_json::Value;
 
 use crate::pattern;
 
@@ -21,6 +23,45 @@ pub const IMMUTABLE: &str = "(?:field )?is immutable|may not change once set|may
 pub fn refusal(status: &Status, confidential: bool) -> String {
     let message = if confidential { without_values(status) } else { steady(&in_order(status)) };
     bounded(message, MAX_MESSAGE_BYTES)
+}
+
+/// Values that a user's program has been given, and may therefore put in a message of its own.
+#[derive(Default)]
+pub struct Secrets(BTreeSet<String>);
+
+impl Secrets {
+    /// Shorter values would blank out ordinary words.
+    const SHORTEST: usize = 4;
+
+    pub fn extend<'v>(&mut self, values: impl IntoIterator<Item = &'v [u8]>) {
+        for value in values.into_iter().filter(|value| value.len() >= Self::SHORTEST) {
+            // A message may have its lines joined, or only one of them.
+            let text = String::from_utf8_lossy(value);
+            let words = text.split_whitespace().filter(|word| word.len() >= 2 * Self::SHORTEST).map(Into::into);
+            self.0.extend(
+                words
+                    .chain([text.trim().into(), BASE64_STANDARD.encode(value)])
+                    .filter(|it: &String| it.len() >= Self::SHORTEST),
+            );
+        }
+    }
+
+    /// Notes the values of every Secret in `object`, which may be one or hold one.
+    pub fn note_object(&mut self, object: &Value) {
+        let texts =
+            |field: &str| object[field].as_object().into_iter().flat_map(|it| it.values()).filter_map(Value::as_str);
+        if object["kind"] == "Secret" {
+            let decoded: Vec<_> = texts("data").filter_map(|it| BASE64_STANDARD.decode(it).ok()).collect();
+            self.extend(decoded.iter().map(Vec::as_slice).chain(texts("stringData").map(str::as_bytes)));
+        }
+        object.as_object().into_iter().flat_map(|it| it.values()).for_each(|field| self.note_object(field));
+    }
+
+    pub fn hide(&self, message: &str) -> String {
+        let mut longest_first = Vec::from_iter(&self.0);
+        longest_first.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        longest_first.into_iter().fold(message.into(), |message, value| message.replace(value, "(hidden)"))
+    }
 }
 
 /// Cuts `text` to at most `limit` bytes.

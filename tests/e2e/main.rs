@@ -8,6 +8,7 @@ pub mod lab;
 
 mod addon_sets;
 mod case;
+mod compositions;
 mod connections;
 mod objects;
 mod operations;

@@ -82,11 +82,17 @@ impl Daemon {
         self.lab.dir.join(format!("{}.log", self.name))
     }
 
-    /// The most memory that it has had resident. Only Linux says.
+    /// The most memory that it has had resident, plus that of each process that it has running. Only Linux says.
     pub fn peak_memory(&self) -> String {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap_or_default();
-        let kib = status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next()?.parse::<u64>().ok());
-        kib.map_or("unknown".into(), |kib| format!("{} MiB", kib / 1024))
+        let field =
+            |status: &str, name: &str| status.split(name).nth(1)?.split_whitespace().next()?.parse::<u32>().ok();
+        let statuses = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+        let statuses = statuses.filter_map(|entry| std::fs::read_to_string(entry.path().join("status")).ok());
+        let ours =
+            statuses.filter(|it| ["\nPid:", "\nPPid:"].iter().any(|name| field(it, name) == Some(self.process.id())));
+        ours.filter_map(|it| field(&it, "VmHWM:"))
+            .reduce(|sum, kib| sum + kib)
+            .map_or("unknown".into(), |kib| format!("{} MiB", kib / 1024))
     }
 
     pub fn signal(&self, name: &str) {

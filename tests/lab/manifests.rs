@@ -149,3 +149,33 @@ pub fn managed(name: &str, config: &str, manifest: &Value) -> Value {
     let spec = json!({"providerConfigRef": {"name": config}, "forProvider": {"manifest": manifest}});
     object("kubernetes.crossplane.io/v1alpha2", "Object", "", name).with(json!({"spec": spec}))
 }
+
+/// Defines the composite `XBundle` and its claim `Bundle`.
+pub fn xrd(group: &str) -> Value {
+    let text = json!({"type": "string"});
+    let spec = json!({"size": {"type": "integer"}, "note": text, "keys": {"type": "array", "items": text}});
+    let fields = json!({"spec": {"type": "object", "properties": spec}, "status": {"type": "object", "properties": {"note": text}}});
+    let schema = json!({"openAPIV3Schema": {"type": "object", "properties": fields}});
+    object("apiextensions.crossplane.io/v1", "CompositeResourceDefinition", "", &format!("xbundles.{group}")).with(json!({"spec": {
+        "group": group, "names": {"kind": "XBundle", "plural": "xbundles"}, "claimNames": {"kind": "Bundle", "plural": "bundles"},
+        "versions": [{"name": "v1", "served": true, "referenceable": true, "schema": schema}],
+    }}))
+}
+
+/// The two built-in Functions, with `suffix` at the end of their names.
+pub fn functions(suffix: &str) -> [Value; 2] {
+    ["function-kcl", "function-auto-ready"].map(|name| {
+        let spec = json!({"package": format!("example.org/{name}:v1")});
+        object("pkg.crossplane.io/v1", "Function", "", &format!("{name}{suffix}")).with(json!({"spec": spec}))
+    })
+}
+
+/// Composes what [`xrd`] defines, with the Functions that [`functions`] builds.
+pub fn composition(group: &str, name: &str, program: &str, suffix: &str) -> Value {
+    let [kcl, ready] = functions(suffix).map(|function| json!({"name": function["metadata"]["name"]}));
+    let input = json!({"apiVersion": "krm.kcl.dev/v1alpha1", "kind": "KCLInput", "spec": {"source": program}});
+    object("apiextensions.crossplane.io/v1", "Composition", "", name).with(json!({"spec": {
+        "compositeTypeRef": {"apiVersion": format!("{group}/v1"), "kind": "XBundle"}, "mode": "Pipeline",
+        "pipeline": [{"step": "compose", "functionRef": kcl, "input": input}, {"step": "ready", "functionRef": ready}],
+    }}))
+}

@@ -40,6 +40,12 @@ pub fn tool(name: &str) -> PathBuf {
     ask_script("tool.sh", &[name])
 }
 
+/// Installs the KCL engine where a daemon finds it, and returns its Python.
+pub fn kcl_python() -> PathBuf {
+    static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| ask_script("kcl.sh", &[]));
+    PYTHON.clone()
+}
+
 fn ask_script(name: &str, arguments: &[&str]) -> PathBuf {
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("hack").join(name);
     let output = Command::new(script).args(arguments).stderr(Stdio::inherit()).output().unwrap();

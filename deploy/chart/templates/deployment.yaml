@@ -40,13 +40,16 @@ spec:
       {{- end }}
       containers:
         - name: outfitter
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default (print .Chart.AppVersion (ternary "-kcl" "" .Values.compositions.enabled)) }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run
             - --resource-sets={{ .Values.resourceSets }}
             - --objects={{ .Values.objects | toString | replace "true" "on" | replace "false" "off" }}
             - --leader-elect
+            {{- if .Values.compositions.enabled }}
+            - --enable-compositions
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

@@ -8,7 +8,7 @@ metadata:
   {{- end }}
 {{ .Files.Get "files/role.yaml" | trim }}
 ---
-# What Objects may read and write on this cluster beyond that. Label a ClusterRole to add to it.
+# What Objects and compositions may read and write on this cluster beyond that. Label a ClusterRole to add to it.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

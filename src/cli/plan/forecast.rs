@@ -26,7 +26,8 @@ pub struct Forecast<'a> {
 pub type Effects = Result<Vec<(Identity, Effect)>, String>;
 
 pub enum Outcome<'a> {
-    Tried(Vec<(&'a Set, Effects)>),
+    /// With how many objects each set has there now.
+    Tried(Vec<(&'a Set, usize, Effects)>),
     Paused,
     Unreachable(String),
 }
@@ -39,7 +40,11 @@ pub async fn of<'a>(reader: &Reader, fleet: &Fleet, world: &'a World, place: &'a
         for set in world.planned_for(place) {
             match trial.effects(&session, set).await {
                 Err(Error::Unreachable(cause)) => return Err(cause),
-                effects => sets.push((set, effects.map_err(|error| error.to_string()))),
+                effects => sets.push((
+                    set,
+                    trial.entry(set).map_or(0, |it| it.objects.len()),
+                    effects.map_err(|error| error.to_string()),
+                )),
             }
         }
         Ok(sets)
@@ -82,9 +87,14 @@ impl Trial<'_> {
                 let writes = draft.writes(self.resource_binding());
                 let previews =
                     writes.iter().map(|write| apply::preview(session, write, writes.iter().map(|it| it.manifest)));
-                Effect::collect(
-                    writes.iter().map(|it| it.manifest.identity.clone()).zip(join_all(previews).await).collect(),
-                )
+                let objects = writes.iter().map(|it| it.manifest.identity.clone());
+                let mut effects = Effect::collect(objects.zip(join_all(previews).await).collect())?;
+                if draft.replaces_secret(self.resource_binding()) {
+                    for (_, effect) in &mut effects {
+                        effect.mask();
+                    }
+                }
+                Ok(effects)
             }
         }
     }

@@ -12,7 +12,7 @@ use super::world::{Draft, Set, World};
 use crate::api::{Key, Target};
 use crate::apply::Effect;
 use crate::cli::{counted, some_of, table};
-use crate::controllers::addon_sets::short_name;
+use crate::controllers::addon_sets::{dependencies, is_over_half, short_name};
 
 /// How much is shown without `-o wide`.
 const NAMED: usize = 10;
@@ -45,6 +45,7 @@ struct SetReport {
     notes: Vec<String>,
     /// How many clusters may lose the set without an approval.
     max_removals: usize,
+    withdrawals: usize,
     selected: usize,
     gained: Clusters,
     lost: Clusters,
@@ -76,8 +77,10 @@ impl Report {
         match outcome {
             Outcome::Tried(sets) => {
                 self.tried += 1;
-                for (set, effects) in sets {
-                    self.sets.entry((set.key.clone(), set.kind())).and_modify(|report| report.add(target, effects));
+                for (set, had, effects) in sets {
+                    self.sets
+                        .entry((set.key.clone(), set.kind()))
+                        .and_modify(|report| report.add(target, had, effects));
                 }
                 return;
             }
@@ -205,6 +208,15 @@ impl SetReport {
         if let Draft::Addons(draft) = &set.draft {
             let spec = &draft.policy.spec;
             revision = Some(draft.revision().into());
+            let needs = |name: &str| {
+                world.sets.iter().filter(|it| it.key.name == name).find_map(|it| match &it.draft {
+                    Draft::Addons(other) => Some(other.policy.spec.depends_on.clone()),
+                    Draft::Resources(_) => None,
+                })
+            };
+            notes.extend(
+                dependencies::cycle(&set.key.name, needs).or_else(|| dependencies::missing(&set.key.name, needs)),
+            );
             max_removals = if selected == 0 { 0 } else { spec.max_removals as usize };
             notes.extend(spec.suspend.then(|| "the set is suspended, so nothing happens until it is resumed".into()));
         }
@@ -212,6 +224,7 @@ impl SetReport {
             revision,
             notes,
             max_removals,
+            withdrawals: 0,
             selected,
             gained: only(false),
             lost: only(true),
@@ -220,13 +233,15 @@ impl SetReport {
     }
 
     fn notes(&self) -> Vec<String> {
-        let deletions = self.changes.iter().filter(|(change, _)| change.action == Action::Delete);
-        let withdrawn: BTreeSet<_> = deletions.flat_map(|(_, clusters)| clusters.intersection(&self.lost)).collect();
-        let approval = format!("leaving {} would wait for `outfitter approve`", counted(withdrawn.len(), "cluster"));
-        self.notes.iter().cloned().chain((withdrawn.len() > self.max_removals).then_some(approval)).collect()
+        let approval =
+            format!("the withdrawal from {} would wait for `outfitter approve`", counted(self.withdrawals, "cluster"));
+        self.notes.iter().cloned().chain((self.withdrawals > self.max_removals).then_some(approval)).collect()
     }
 
-    fn add(&mut self, target: &Target, effects: Effects) {
+    fn add(&mut self, target: &Target, had: usize, effects: Effects) {
+        let deleted = effects.iter().flatten().filter(|(_, effect)| matches!(effect, Effect::Deleted)).count();
+        self.withdrawals +=
+            usize::from(is_over_half(deleted, had) || (deleted > 0 && self.lost.contains(&short_name(target))));
         let mut note = |change| self.changes.entry(change).or_default().insert(short_name(target));
         let effects = effects.unwrap_or_else(|cause| {
             note(Change { action: Action::Error, kind: String::new(), key: Key::default(), lines: vec![cause] });

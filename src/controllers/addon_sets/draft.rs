@@ -73,10 +73,8 @@ impl Draft {
         let is_selected = self.policy.selects(&cluster.labels);
         if is_selected {
             desired = self.desired(cluster).map_err(Error::Unusable)?;
-            if sheet.entry.state == State::Left {
-                sheet.resume(spec.strategy, Timestamp::now());
-            }
-            if let Some(record) = self.ledger.newest().filter(|it| sheet.entry.revision.as_ref() != Some(&it.id)) {
+
+            if let Some(record) = self.ledger.newest().filter(|it| sheet.held() != Some(&it.id)) {
                 sheet.begin(record, &desired, &self.policy, &self.ledger, Timestamp::now());
             }
             sheet.track(&desired, &self.policy);
@@ -92,7 +90,13 @@ impl Draft {
                 join_all(stale.iter().map(|it| try_delete(session, &judge, &sheet, &desired, it, neighbours))).await;
             effects.extend(stale.into_iter().zip(tried));
         }
-        Effect::collect(effects)
+        let mut effects = Effect::collect(effects)?;
+        // What is replaced may have come out of a Secret, even if its replacement does not.
+        effects
+            .iter_mut()
+            .filter(|(object, _)| sheet.items.get(object).is_some_and(|it| it.confidential))
+            .for_each(|(_, it)| it.mask());
+        Ok(effects)
     }
 
     async fn try_one(

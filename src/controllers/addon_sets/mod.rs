@@ -41,6 +41,8 @@ pub use revision::{Part, Revision, Shelved};
 pub use status::{Bucket, standing};
 pub use stored::{Binding, Set, binding_key};
 
+pub use withdrawal::is_over_half;
+
 use self::board::Board;
 use super::sources::Sources;
 use super::targets::Targets;

@@ -32,6 +32,8 @@ pub struct Order {
     pub ledger: Ledger,
     /// Those that a cluster has or is to get.
     pub revisions: BTreeMap<String, Result<Arc<Revision>, String>>,
+    /// While it is suspended: what its sources have now, which other sets must not delete.
+    pub withheld: Option<Result<Arc<Revision>, String>>,
     pub admitted: BTreeSet<Target>,
     /// From when on the sources have stood still for long enough to prune.
     pub quiet_from: Instant,

@@ -87,6 +87,8 @@ impl Pass<'_> {
         let mut order = self.draft().await?;
         if order.role == Role::Active {
             self.take_content(&mut order).await;
+        } else if order.role == Role::Suspended {
+            order.withheld = Some(self.read_sources().await);
         }
         self.controller.enrol(self.key, &order.policy);
         self.load_revisions(&mut order).await;
@@ -142,6 +144,7 @@ impl Pass<'_> {
             // What we last stored outranks the annotation, which a `kubectl replace` drops.
             ledger: last.map_or_else(|| set.ledger(), |last| last.ledger.clone()),
             revisions: BTreeMap::new(),
+            withheld: None,
             admitted: BTreeSet::new(),
             quiet_from: last.map_or_else(|| Instant::now() + PRUNE_QUIET, |last| last.quiet_from),
         })
@@ -151,6 +154,13 @@ impl Pass<'_> {
         let read = match self.read_sources().await {
             _ if !self.controller.has_bindings => {
                 Err("The binding CRD is not installed; `outfitter crds addon-sets` prints one".into())
+            }
+            Ok(it)
+                if it.parts.is_empty()
+                    && order.policy.spec.prune
+                    && order.ledger.current.as_ref().is_some_and(|id| *id != it.id) =>
+            {
+                Err("spec.resources is empty; to remove everything, delete the set under onLeave: Remove".into())
             }
             Ok(_) if !order.policy.problems.is_empty() => Err(order.policy.problems.join(". ")),
             Ok(revision) => self.archive(&revision).await.map(|()| revision),

@@ -280,7 +280,8 @@ fn statements(published: &Published, status: &AddonSetStatus, leaving: u32) -> V
         (Phase::Halted, _) => Some((Reason::Halted, format!("Revision {id} is halted, since {cause}. {again}"))),
         (Phase::RolledBack, _) => {
             let to = order.ledger.completed.as_deref().unwrap_or_default();
-            Some((Reason::RolledBack, format!("Revision {id} is rolled back to {to}, since {cause}. {again}")))
+            let is = if status.progressing + status.failed > 0 { "is being" } else { "is" };
+            Some((Reason::RolledBack, format!("Revision {id} {is} rolled back to {to}, since {cause}. {again}")))
         }
         (Phase::Rolling, Hold::Failing) => Some((
             Reason::Halted,

@@ -39,11 +39,7 @@ pub async fn run(controller: Arc<Controller>, key: Key) -> Next {
     }
 
     let hub = &controller.shared.hub;
-    let patch = json!([
-        {"op": "test", "path": "/metadata/uid", "value": set.uid()},
-        {"op": "add", "path": "/status", "value": status},
-    ]);
-    let request = Request::json_patch(&controller.sets.kind, &key, &patch).status();
+    let request = Request::replace_status(&controller.sets.kind, &key, set.uid(), &json!(status));
     if let Err(error) = controller.sets.write(hub.client(Priority::Urgent), request).await {
         if !error.is_stale() {
             tracing::warn!(%error, "cannot write the set's status");

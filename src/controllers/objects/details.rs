@@ -1,19 +1,11 @@
 //! Connection details: values from the target's cluster, published in a Secret on the hub.
 
-use std::collections::BTreeMap;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::ByteString;
-use k8s_openapi::api::core::v1::Secret;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::api::field_path::FieldPath;
-use crate::api::object::{CONNECTION_SECRET_TYPE, ConnectionDetail, Referent};
-use crate::api::{Key, builtin};
-use crate::fleet::Request;
-
-pub type Details = BTreeMap<String, ByteString>;
+use crate::api::object::{ConnectionDetail, Referent};
 
 pub fn source(detail: &ConnectionDetail) -> Referent {
     let ConnectionDetail { api_version, kind, namespace, name, .. } = detail.clone();
@@ -43,40 +35,10 @@ fn go_format(value: &Value) -> String {
     }
 }
 
-/// The write that puts `details` in the Secret, if one is needed. Keys are never removed.
-pub fn publish(
-    key: &Key,
-    stored: Option<Secret>,
-    owner: OwnerReference,
-    details: &Details,
-) -> Result<Option<Request>, String> {
-    let Some(stored) = stored else {
-        let metadata = json!({"name": key.name, "ownerReferences": [owner]});
-        let secret = json!({"metadata": metadata, "type": CONNECTION_SECRET_TYPE, "data": details});
-        return Ok(Some(Request::create(&builtin::SECRET, &key.namespace, secret.to_string())));
-    };
-    let mut owners = stored.metadata.owner_references.unwrap_or_default();
-    let is_ours = match owners.iter().find(|other| other.controller == Some(true)) {
-        Some(other) if other.uid != owner.uid => {
-            return Err(format!("it is controlled by another owner, {} {}", other.kind, other.name));
-        }
-        None if stored.type_.as_deref() != Some(CONNECTION_SECRET_TYPE) => {
-            return Err(format!("it exists, and is not of type {CONNECTION_SECRET_TYPE}"));
-        }
-        controller => controller.is_some(),
-    };
-    let data = stored.data.unwrap_or_default();
-    if is_ours && details.iter().all(|(key, value)| data.get(key) == Some(value)) {
-        return Ok(None);
-    }
-    owners.retain(|other| other.uid != owner.uid);
-    owners.push(owner);
-    let metadata = json!({"resourceVersion": stored.metadata.resource_version, "ownerReferences": owners});
-    Ok(Some(Request::merge(&builtin::SECRET, key, &json!({"metadata": metadata, "data": details}))))
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

@@ -24,7 +24,6 @@ mod references;
 mod routes;
 mod serving;
 mod users;
-mod watches;
 
 use std::sync::Arc;
 
@@ -37,7 +36,7 @@ use self::collection::Collection;
 use self::config::{Config, Connection};
 use self::object::Object;
 use self::users::Users;
-use self::watches::Watches;
+use super::watches::Watches;
 use super::{Lifecycle, Shared};
 use crate::api::resource_set::SourceKind;
 use crate::api::{Key, Target};
@@ -77,7 +76,7 @@ struct Controller {
     cluster_configs: Mirror<Config>,
     users: Users,
     connections: DashMap<Target, Connection>,
-    watches: Watches,
+    watches: Watches<Key>,
     memories: DashMap<Key, pass::Memory>,
     /// When each Object was edited whose target does not have that edit yet.
     edits: DashMap<Key, std::time::Instant>,

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use futures::future::{JoinAll, join_all};
-use futures::{FutureExt, future::BoxFuture};
+use futures::future::{BoxFuture, JoinAll, join_all};
 use kube::core::ObjectMeta;
 
 use super::Controller;
@@ -13,7 +12,7 @@ use super::object::{Object, is_edited};
 use crate::api::collection::MEMBER_LABEL;
 use crate::api::resource_set::SourceKind;
 use crate::api::{Key, Kind, Target};
-use crate::hub::{Change, Mirror, Mirrored, Priority};
+use crate::hub::{Change, Priority};
 
 /// Lets a burst of new Objects go into one write of their config's `status.users`.
 const COUNT_DELAY: Duration = Duration::from_millis(500);
@@ -22,36 +21,23 @@ const COUNT_DELAY: Duration = Duration::from_millis(500);
 pub fn start(controller: &Controller) -> JoinAll<BoxFuture<'_, ()>> {
     let mut routes = Vec::new();
     for mirror in controller.objects.both() {
-        routes.push(route(mirror, move |change| object_changed(controller, &mirror.kind, change)));
+        routes.push(mirror.route(move |change| object_changed(controller, &mirror.kind, change)));
     }
     for mirror in controller.collections.both() {
-        routes.push(route(mirror, |change| collection_changed(controller, change)));
+        routes.push(mirror.route(|change| collection_changed(controller, change)));
     }
     for mirror in controller.provider_configs.both() {
-        routes.push(route(mirror, |change| config_changed(controller, Target::ProviderConfig, change)));
+        routes.push(mirror.route(|change| config_changed(controller, Target::ProviderConfig, change)));
     }
-    routes.push(route(&controller.cluster_configs, |change| {
+    routes.push(controller.cluster_configs.route(|change| {
         config_changed(controller, Target::ClusterProviderConfig, change);
     }));
     for kind in SourceKind::ALL {
-        routes.push(route(controller.shared.hub.stamps(kind), move |change| {
+        routes.push(controller.shared.hub.stamps(kind).route(move |change| {
             source_changed(controller, kind, &change.key);
         }));
     }
     join_all(routes)
-}
-
-fn route<'a, T: Mirrored>(mirror: &Mirror<T>, handle: impl Fn(Change<T>) + Send + 'a) -> BoxFuture<'a, ()> {
-    let mut changes = mirror.subscribe();
-    for key in mirror.keys() {
-        handle(Change { new: mirror.get(&key), key, old: None, ours: false, listed: true });
-    }
-    async move {
-        while let Some(change) = changes.recv().await {
-            handle(change);
-        }
-    }
-    .boxed()
 }
 
 /// Whether someone else has created, deleted or edited the object, its status aside.

@@ -7,8 +7,8 @@ use super::binding::Binding;
 use super::intent::{Intent, Part};
 use super::plan::{Plan, Progress};
 use super::set::{Role, Set};
-use crate::api::binding::Entry;
-use crate::api::resource_set::SourceRef;
+use crate::api::binding::{Entry, Record};
+use crate::api::resource_set::{SourceKind, SourceRef};
 use crate::api::selector::Labels;
 use crate::api::{Key, Kind};
 use crate::apply::Write;
@@ -69,6 +69,15 @@ impl Draft {
             binding.spec.bindings.push(Entry { set: self.0.name().into(), resources: Vec::new() });
         }
         Plan::new(&[&self.0], &binding, &Progress::default()).writes
+    }
+
+    /// Whether the cluster has had a Secret source that is now changed or dropped. No record says which objects were its.
+    pub fn replaces_secret(&self, binding: Option<&Binding>) -> bool {
+        let mut records = binding.and_then(|it| it.entry(self.0.name())).into_iter().flat_map(|entry| &entry.resources);
+        let is_kept = |record: &Record| {
+            self.0.parts.iter().any(|it| it.reference == record.source && it.hash() == record.hash.as_deref())
+        };
+        records.any(|record| record.source.kind == SourceKind::Secret && !is_kept(record))
     }
 
     pub fn listing(&self) -> Listing {

@@ -181,3 +181,19 @@ fn lint_finds_what_would_stop_an_addon_set() {
         assert!(code == 1 && shown.contains(cause), "{cause}\n{shown}");
     }
 }
+
+#[test]
+fn plan_masks_what_came_out_of_a_secret_when_a_plain_source_replaces_it() {
+    let (case, _daemon) = Case::running();
+    for name in ["addons", "resources"] {
+        let set = |source: &Value| match name {
+            "addons" => addon_set(case.ns, name, &[source], json!({})),
+            _ => resource_set(case.ns, name, RECONCILE, &[source]),
+        };
+        case.hub.create(&set(&case.hub.create(&secret_source(case.ns, name, &stream(&[&case.item(name, "HUSH")])))));
+        assert_eq!(told(&case.outfitter(&format!("status --wait --set {name}"), "")).0, 0);
+        let plain = source(case.ns, name, &[&case.item(name, "open")]);
+        let (code, shown) = plan(&case, "", &[&plain, &set(&plain)]);
+        assert!(code == 1 && shown.contains("(hidden)") && !shown.contains("HUSH"), "{shown}");
+    }
+}

@@ -64,8 +64,11 @@ fn pruning_most_of_a_set_is_a_withdrawal() {
     let set = case.ready_addons("base", json!({"prune": true, "maxRemovals": 1}), &items.each_ref());
     case.rewrite("base", &[&case.item("a", "2")]);
     case.state_is(&set, "RemovalNeedsApproval", "from 2 clusters (east, west), since that would pass maxRemovals");
-    (0..3).for_each(|_| stays(|| case.east.has(&items[1]) && case.west.has(&items[1])));
-    assert_eq!(case.value(case.west, "a"), "2");
+    case.rewrite("base", &[&case.item("a", "3"), &case.item("p", "1"), &case.item("q", "1")]);
+    eventually_eq(|| case.value(case.west, "a"), "3");
+    case.rewrite("base", &[&case.item("a", "4"), &case.item("p", "1"), &case.item("q", "1")]);
+    eventually_eq(|| case.value(case.west, "a"), "4");
+    (0..4).for_each(|_| stays(|| case.east.has(&items[1]) && case.west.has(&items[1])));
     let digest = case.hub.get(&set)["status"]["approval"]["digest"].clone();
     case.hub.patch(&set, &annotation("outfitter.dev/approve", digest.as_str()));
     eventually(|| !case.east.has(&items[1]) && !case.west.has(&items[2]));
@@ -178,4 +181,21 @@ fn recreate_needs_an_immutable_field_a_valid_manifest_and_an_unprotected_object(
     case.east.patch(&item, &annotation(PRUNE, None));
     case.state_is(&set, "Ready", "");
     assert_eq!(case.value(case.east, "item"), "3");
+}
+
+#[test]
+fn what_a_suspended_set_or_a_twin_target_wants_stays() {
+    let (case, _daemon) = Case::running();
+    let [kept, moved, gone] = ["kept", "moved", "gone"].map(|name| case.item(name, "1"));
+    case.hub.register(case.ns, "twin", &case.east.kubeconfig(case.ns));
+    let set = case.ready_addons("base", json!({"prune": true, "onLeave": "Remove"}), &[&kept, &moved, &gone]);
+    let suspended = case.addons("suspended", json!({"suspend": true}), &[&moved]);
+    case.state_is(&suspended, "Suspended", "");
+    case.rewrite("base", &[&kept]);
+    eventually(|| !case.east.has(&gone));
+    case.label("twin", json!({"addons": null}));
+    eventually(|| case.addon_binding("twin").is_null());
+    case.respec(&set, json!({"resources": null}));
+    case.state_is(&set, "SourceInvalid", "spec.resources is empty");
+    assert!(case.east.has(&kept) && case.east.has(&moved));
 }

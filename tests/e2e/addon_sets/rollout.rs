@@ -77,6 +77,10 @@ fn a_refused_object_halts_and_a_cluster_that_joins_gets_the_completed_revision()
     case.register(case.west);
     eventually_eq(|| case.value(case.west, "item"), "1");
     assert_eq!(case.value(case.east, "item"), "2");
+    case.label("east", json!({"addons": null}));
+    eventually_eq(|| case.addon_binding("east")["spec"]["sets"][0]["state"].clone(), "Left");
+    case.label("east", json!({"addons": "yes"}));
+    eventually_eq(|| case.value(case.east, "item"), "1");
     case.rewrite("base", &[&case.item("item", "3")]);
     eventually_eq(|| case.value(case.west, "item"), "3");
 }
@@ -119,4 +123,22 @@ fn an_empty_canary_a_pause_and_a_suspension_each_hold_a_cluster_back() {
     stays(|| !case.east.has(&item));
     case.respec(&set, json!({"suspend": false}));
     eventually(|| case.east.has(&item));
+}
+
+#[test]
+fn a_rollback_does_not_wait_for_a_dependency_that_the_bad_revision_broke() {
+    let (case, _daemon) = Case::running();
+    let (east, app, other) = (case.east, case.app("app:1"), workload("Deployment", case.ns, "other"));
+    case.label("east", json!({"ring": "canary"}));
+    let first = case.addons("first", json!({}), &[&other]);
+    let set = case.addons("base", staged("0", "Rollback").with(json!({"dependsOn": ["first"]})), &[&app]);
+    east.report_healthy(&other);
+    east.report_healthy(&app);
+    case.state_is(&set, "Ready", "");
+    case.rewrite("base", &[&case.app("app:2")]);
+    eventually_eq(|| case.image(east), "app:2");
+    fail(east, &other);
+    case.state_is(&first, "Unhealthy", "");
+    fail(east, &app);
+    eventually_eq(|| case.image(east), "app:1");
 }

@@ -136,3 +136,11 @@ fn admission_fills_the_defaults_and_refuses_what_cannot_work() {
     ]);
     assert_eq!(defaults, json!(["Reconcile", 5, "Keep", "5m", "100%"]));
 }
+
+#[test]
+fn apply_once_with_prune_follows_a_rename() {
+    let (case, _daemon) = Case::running();
+    case.ready_addons("base", json!({"strategy": "ApplyOnce", "prune": true}), &[&case.item("old", "1")]);
+    case.rewrite("base", &[&case.item("new", "1")]);
+    eventually_eq(|| json!(["old", "new"].map(|it| case.value(case.east, it))), json!([null, "1"]));
+}

@@ -20,6 +20,19 @@ fn kustomize(directory: &str) -> Vec<Value> {
     documents(&Command::new(program("kubectl")).args(["kustomize", directory]).output().unwrap().stdout)
 }
 
+fn with_compositions() -> Vec<Value> {
+    // kustomize takes only relative paths.
+    let overlay = tempfile::tempdir().unwrap();
+    let [base, component] = ["standalone", "compositions"]
+        .map(|it| format!("{}{}/deploy/{it}", "../".repeat(16), env!("CARGO_MANIFEST_DIR")));
+    std::fs::write(
+        overlay.path().join("kustomization.yaml"),
+        json!({"resources": [base], "components": [component]}).to_string(),
+    )
+    .unwrap();
+    kustomize(overlay.path().to_str().unwrap())
+}
+
 fn of_kind(objects: &[Value], kind: &str) -> Value {
     find(&json!(objects), "kind", kind)
 }
@@ -41,7 +54,13 @@ fn the_chart_gives_what_each_kustomization_gives() {
         pluck(&beside.iter().map(|it| it["spec"].clone()).filter(|it| it["names"].is_object()).collect(), "group"),
         ["outfitter.dev"; 2]
     );
-    assert_eq!(comparable(beside), comparable(helm(&["--set", "resourceSets=handed-over"])));
+    assert_eq!(
+        comparable(beside),
+        comparable([helm(&["--set", "resourceSets=handed-over"]), Plane::crds(&["addon-sets"])].concat())
+    );
+    assert!(
+        comparable(with_compositions()) == comparable(helm(&["--include-crds", "--set", "compositions.enabled=true"]))
+    );
 
     let tuned = helm(&[
         "--set",
@@ -54,12 +73,16 @@ fn the_chart_gives_what_each_kustomization_gives() {
 
 #[test]
 fn roles_have_no_wildcard_and_only_the_sets_move() {
-    let objects = kustomize("deploy/standalone");
-    assert!(objects.iter().all(|object| !object["rules"].to_string().contains('*')));
+    let objects = with_compositions();
+    assert!(
+        objects
+            .iter()
+            .all(|it| !["*", "escalate", r#""bind""#].iter().any(|word| it["rules"].to_string().contains(word)))
+    );
     let moved = objects.iter().filter(|it| it["metadata"]["labels"]["clusterctl.cluster.x-k8s.io"].is_string());
     assert_eq!(
         pluck(&moved.map(|crd| crd["spec"]["names"].clone()).collect(), "kind"),
-        ["ClusterResourceSet", "ClusterResourceSetBinding"]
+        ["AddonSet", "AddonSetBinding", "ClusterResourceSet", "ClusterResourceSetBinding"]
     );
 }
 
@@ -75,6 +98,7 @@ fn run_pod(hub: &Plane, pod: &Value) -> Daemon {
     command.arg(pod["securityContext"]["runAsUser"].to_string()).arg(binary());
     command.args(pod["containers"][0]["args"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()));
     command.env_clear().env("PATH", std::env::var("PATH").unwrap()).env("HOME", "/nonexistent");
+    command.env("OUTFITTER_KCL_PYTHON", kcl_python());
     command.env("KUBERNETES_SERVICE_HOST", "127.0.0.1").env("KUBERNETES_SERVICE_PORT", hub.port.to_string());
     Daemon::launch(&hub.lab, command).ready()
 }
@@ -127,4 +151,51 @@ fn the_standalone_deployment_works_with_its_own_account_and_uninstalls_without_a
         "{}",
         daemon.log()
     );
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_sample_claim_delivers_its_addon_under_the_shipped_roles_and_outlasts_an_uninstall() {
+    let Case { hub, west, ns, .. } = Case::with_own_hub(&[]);
+    let apply = |objects: &[Value]| {
+        hub.kubectl(&["apply", "--server-side", "-f", "-"], &format!("#\n{}", stream(&Vec::from_iter(objects))))
+    };
+    apply(&with_compositions());
+    hub.kubectl(&["wait", "--for=condition=Established", "crds", "--all"], "");
+    let _daemon = run_pod(hub, &hub.get(&workload("Deployment", SYSTEM, "outfitter"))["spec"]["template"]["spec"]);
+    hub.patch(&hub.register("default", "west", &west.kubeconfig(ns)), &labels(json!({"team": ns})));
+    let sample = documents(include_bytes!("../../../config/samples/composition.yaml"));
+    let (definition, role) = (of_kind(&sample, "CompositeResourceDefinition"), of_kind(&sample, "ClusterRole"));
+    apply(&sample);
+    eventually_eq(|| hub.condition(&definition, "Offered")["reason"].clone(), "WatchForbidden");
+    let advice = hub.condition(&definition, "Offered")["message"].clone();
+    assert_eq!(advice.as_str().unwrap().split_once("ClusterRole: ").unwrap().1.parse::<Value>().unwrap(), role);
+    // What the controller manager would do with the role's label.
+    hub.patch(
+        &object("rbac.authorization.k8s.io/v1", "ClusterRole", "", "outfitter-objects"),
+        &json!({"rules": role["rules"]}),
+    );
+    eventually_eq(|| hub.condition(&definition, "Offered")["status"].clone(), "True");
+
+    hub.kubectl(&["apply", "-n", ns, "-f", "config/samples/claim.yaml"], "");
+    let (claim, agent) = (
+        object("platform.example.org/v1", "Monitoring", ns, "monitoring"),
+        workload("Deployment", "kube-system", "metrics-agent"),
+    );
+    eventually_eq(|| hub.condition(&claim, "Ready")["reason"].clone(), "Waiting");
+    west.report_healthy(&agent);
+    eventually_eq(
+        || json!([hub.condition(&claim, "Ready")["status"], hub.get(&claim)["status"]["readyClusters"]]),
+        json!(["True", 1]),
+    );
+    assert_eq!(west.get(&agent)["spec"]["template"]["spec"]["containers"][0]["args"][0], "--retention=14d");
+    assert!(hub.get(&secret(ns, "monitoring", "", ""))["data"]["endpoint"].is_string());
+    let denied =
+        hub.requests(&format!("system:serviceaccount:{SYSTEM}:outfitter")).into_iter().filter(|it| it.code == 403);
+    assert_eq!(denied.filter(|it| it.verb != "list").map(|it| it.uri).collect::<Vec<_>>(), [""; 0]);
+
+    hub.kubectl(&["delete", "crd", "compositeresourcedefinitions.apiextensions.crossplane.io", "--timeout=2m"], "");
+    let generated =
+        object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", "xmonitorings.platform.example.org");
+    assert!(hub.has(&claim) && west.has(&agent) && hub.get(&generated)["metadata"]["ownerReferences"].is_null());
 }

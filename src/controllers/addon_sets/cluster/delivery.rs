@@ -167,7 +167,7 @@ impl Work {
         let Some(item) = self.sheet.items.get_mut(object) else { return };
         item.sent = Some(steps::fingerprint(&self.order.policy, step.wish));
         item.fields = result.and_then(|seen| seen.fields(&judge.manager)).map(Into::into);
-        (item.adopted, item.failed) = (step.claim.adopted, false);
+        (item.adopted, item.confidential, item.failed) = (step.claim.adopted, step.wish.manifest.confidential, false);
         if need == Need::Send || step.claim.act == Act::Nothing {
             return;
         }

@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::steps::fingerprint;
 use crate::api::addon_binding::{Before, Entry, Item, State};
-use crate::api::addon_ledger::{Ledger, Phase, Record};
+use crate::api::addon_ledger::{Ledger, Record};
 use crate::api::addon_set::Strategy;
 use crate::api::{Key, Kind, builtin};
 use crate::apply::health::Health;
@@ -65,19 +65,19 @@ impl Sheet {
         Entry { objects, ..self.entry.clone() }
     }
 
-    /// The set selects the cluster again. Others may have changed its objects meanwhile.
-    pub fn resume(&mut self, strategy: Strategy, now: Timestamp) {
-        self.restart(Before::Absent, now);
-        self.resend(strategy != Strategy::ApplyOnce);
+    /// Its revision, unless the set has let go of the cluster. One that returns starts like one that joins.
+    pub fn held(&self) -> Option<&str> {
+        self.entry.revision.as_deref().filter(|_| self.entry.state != State::Left)
     }
 
     /// Turns the entry to a revision.
     pub fn begin(&mut self, record: &Record, desired: &Desired, policy: &Policy, ledger: &Ledger, now: Timestamp) {
         let before = Member { entry: Some(self.entry.clone()), ..Member::default() }.before_next(ledger);
+        let (strategy, has_left) = (policy.spec.strategy, self.entry.state == State::Left);
         let held = self.entry.revision.replace(record.id.clone());
-        let is_retry = held.as_ref() == Some(&record.id);
-        let is_rollback = ledger.completed.as_ref() == Some(&record.id)
-            && held.and_then(|id| ledger.record(&id)).is_some_and(|held| held.phase == Phase::RolledBack);
+        let is_retry = held.as_ref() == Some(&record.id) && !has_left;
+        let is_rollback =
+            held.is_some_and(|held| ledger.is_return(&held, &record.id)) && ledger.current != ledger.completed;
         for (object, item) in &mut self.items {
             let wish = || desired.wishes.iter().find(|wish| wish.manifest.identity == *object);
             // An older CRD could drop fields from stored objects, or versions in which they are stored.
@@ -91,19 +91,15 @@ impl Sheet {
                 item.sent = None;
             }
         }
-        self.resend(policy.spec.strategy == Strategy::Reconcile);
-        self.restart(before, now);
-        (self.entry.attempt, self.entry.withdrawing) = (record.number, false);
-    }
-
-    fn restart(&mut self, before: Before, now: Timestamp) {
+        // While the set was away, others may have changed its objects.
+        let resends = strategy == Strategy::Reconcile || (has_left && strategy == Strategy::Enforce);
+        self.items
+            .iter_mut()
+            .filter(|(object, _)| resends && !runs_once(object))
+            .for_each(|(_, item)| item.sent = None);
         let entry = &mut self.entry;
-        (entry.state, entry.message, entry.before, entry.since) =
-            (State::Progressing, String::new(), before, Some(second(now)));
-    }
-
-    fn resend(&mut self, all: bool) {
-        self.items.iter_mut().filter(|(object, _)| all && !runs_once(object)).for_each(|(_, item)| item.sent = None);
+        (entry.state, entry.message, entry.since) = (State::Progressing, String::new(), Some(second(now)));
+        (entry.before, entry.attempt) = (before, record.number);
     }
 
     pub fn is_spent(&self, wish: &Wish) -> bool {
@@ -111,10 +107,10 @@ impl Sheet {
     }
 
     /// Lists what is about to be sent. As with a ClusterResourceSet, ApplyOnce takes nothing new from a source that
-    /// it has applied.
+    /// it has applied, unless it prunes: an object that is renamed would then only go.
     pub fn track(&mut self, desired: &Desired, policy: &Policy) {
         let had = self.items.len();
-        let takes_all = policy.spec.strategy != Strategy::ApplyOnce || self.entry.inherited;
+        let takes_all = policy.spec.strategy != Strategy::ApplyOnce || self.entry.inherited || policy.spec.prune;
         for wish in &desired.wishes {
             let (Identity { kind, key, .. }, api_version) = (&wish.manifest.identity, &wish.manifest.api_version);
             if let Some(item) = self.items.get_mut(&wish.manifest.identity) {
@@ -125,9 +121,15 @@ impl Sheet {
                 self.items.insert(wish.manifest.identity.clone(), item);
             }
         }
-        let stale = self.stale(desired).len();
-        let is_withdrawal = self.entry.withdrawing || is_over_half(stale, had);
-        self.entry.withdrawing = policy.spec.prune && stale > 0 && is_withdrawal;
+        self.weigh_pruning(desired, policy, had);
+    }
+
+    /// The measure is what the set `had` before any of it went stale, so no series of edits adds up unnoticed.
+    pub fn weigh_pruning(&mut self, desired: &Desired, policy: &Policy, had: usize) {
+        let stale = if policy.spec.prune { self.stale(desired).len() } else { 0 };
+        let from = self.entry.pruning_from.unwrap_or(had.try_into().unwrap_or(u32::MAX));
+        (self.entry.pruning_from, self.entry.withdrawing) =
+            ((stale > 0).then_some(from), is_over_half(stale, from as usize));
     }
 
     /// What is in the inventory and no longer in the sources.

@@ -272,7 +272,7 @@ fn has_intent(stored: Option<&Entry>, work: &Work) -> bool {
         (&it.revision, it.attempt, it.objects.len()) == (&entry.revision, entry.attempt, work.sheet.items.len())
             && it.state != State::Left
     };
-    work.duty == Duty::Deliver && entry.revision.is_some() && !stored.is_some_and(is_told)
+    work.duty == Duty::Deliver && work.sheet.held().is_some() && !stored.is_some_and(is_told)
 }
 
 impl Work {
@@ -287,7 +287,7 @@ impl Work {
             }
         }
         let (order, desired) = (Arc::clone(&self.order), self.desired.clone());
-        if self.sheet.entry.revision.is_none() {
+        if self.sheet.held().is_none() {
             return Ok(());
         }
         let topics = Topics::new(&order.policy, &self.sheet);

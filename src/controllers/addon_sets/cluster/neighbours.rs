@@ -6,10 +6,10 @@ use super::Scene;
 use super::entry::identity;
 use super::work::{self, Work};
 use crate::api::addon_binding::{Entry, State};
-use crate::api::addon_ledger::Phase;
+
 use crate::api::{Key, Target};
 use crate::apply::Seen;
-use crate::controllers::addon_sets::order::{Order, Role};
+use crate::controllers::addon_sets::order::Order;
 use crate::controllers::addon_sets::revision::Desired;
 use crate::controllers::addon_sets::{Binding, Set};
 use crate::payload::{Identity, Listing};
@@ -80,6 +80,7 @@ impl Scene<'_> {
             Some(resource_sets) => resource_sets.listed_for(&set.namespace, &cluster.labels).await?,
             None => Listing::default(),
         };
+        listing.extend(self.listed_through_twins(set));
         // The mirror is ahead of the orders: a set that was created a moment ago counts.
         let matches = |it: &Set| {
             let is_ours = it.metadata.deletion_timestamp.is_none()
@@ -104,20 +105,46 @@ impl Scene<'_> {
 
     /// What the revision lists that the set is heading for.
     pub async fn listed_by_newest(&self, order: &Order) -> Result<Vec<Identity>, String> {
-        let Some(goal) = order.ledger.goal() else {
-            return if order.role == Role::Suspended {
-                Err("is suspended before its first revision".into())
-            } else {
-                Ok(Vec::new())
-            };
-        };
-        let mut listed = Vec::new();
-        let fallback = order.ledger.last_completed().filter(|_| goal.phase != Phase::Completed);
-        for record in [goal].into_iter().chain(fallback.filter(|_| !self.has_left_behind(order))) {
-            let desired = work::render(order.revision(&record.id)?, order.policy.spec.strategy, self.cluster).await?;
+        let goal = order.ledger.goal();
+        let fallback = order.ledger.last_completed().filter(|_| !self.has_left_behind(order));
+        let (coming, mut listed) =
+            (goal.into_iter().chain(fallback).map(|record| order.revision(&record.id).cloned()), Vec::new());
+        for revision in coming.chain(order.withheld.clone()).collect::<Vec<_>>() {
+            let desired = work::render(&revision?, order.policy.spec.strategy, self.cluster).await?;
             listed.extend(desired.wishes.iter().map(|wish| wish.manifest.identity.clone()));
         }
         Ok(listed)
+    }
+
+    /// What sets want of this same cluster through other targets, in any namespace that we serve.
+    fn listed_through_twins(&self, set: &Key) -> Vec<Identity> {
+        let is_leaving = self.holders.iter().all(|holder| holder.order.key != *set);
+        let (controller, mut listed) = (self.controller, Vec::new());
+        for (key, binding) in
+            controller.bindings.select_all(|it| self.cluster_id.is_some() && it.spec.kube_system_uid == self.cluster_id)
+        {
+            let target = binding.spec.target.beside(&key);
+            let Some(twin) = controller
+                .targets
+                .mirror(&target)
+                .get(target.key())
+                .filter(|it| target != *self.target && !it.deleting)
+            else {
+                continue;
+            };
+            let matches = |set: Arc<Set>| {
+                set.metadata.deletion_timestamp.is_none() && set.spec.cluster_selector.matches(&twin.labels)
+            };
+            let entries = binding
+                .spec
+                .sets
+                .iter()
+                .filter(|entry| controller.sets.get(&key.sibling(&entry.name)).is_some_and(matches));
+            // A set that prunes or recreates an object here does so there too, and must not keep it for itself.
+            let counts = |entry: &&Entry| is_leaving || key.sibling(&entry.name) != *set;
+            listed.extend(entries.filter(counts).flat_map(|entry| entry.objects.iter()).map(identity));
+        }
+        listed
     }
 
     /// Whether the cluster has gone past the set's last completed revision, and so is not about to get that.

@@ -59,7 +59,7 @@ impl Work {
             self.remove(doomed, &listed, is_permitted, scene).await
         };
         let result = result.await;
-        self.sheet.entry.withdrawing &= !self.sheet.stale(desired).is_empty();
+        self.sheet.weigh_pruning(desired, &order.policy, self.sheet.items.len());
         self.note(result)
     }
 

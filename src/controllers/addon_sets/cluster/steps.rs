@@ -126,7 +126,9 @@ impl<'a> Judge<'a> {
         let (act, snag) = match (facts.live, &facts.rival) {
             (_, Some(rival)) => refuse(&format!("it belongs to the AddonSet {rival}"), Snag::Conflict),
             (Some(seen), _) if seen.terminating => (Act::Refuse(Error::passing("it is being deleted")), None),
-            (None, _) if is_once && sheet.is_spent(wish) && !item.failed => (Act::Nothing, None),
+            (None, _) if is_once && sheet.entry.inherited && sheet.is_spent(wish) && !item.failed => {
+                (Act::Nothing, None)
+            }
             (None, _) if is_once => (Act::Create, None),
             (Some(seen), _) if runs_once(&manifest.identity) && is_outdated(seen) => {
                 refuse("an earlier run is in the way", Snag::Outdated)

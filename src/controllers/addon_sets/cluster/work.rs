@@ -73,11 +73,12 @@ impl Work {
         let (order, now) = (Arc::clone(&self.order), Timestamp::now());
         let (mut obstacle, mut offered) = (None, None);
         if self.duty == Duty::Deliver {
-            if self.sheet.entry.state == State::Left {
-                self.sheet.resume(order.policy.spec.strategy, now);
-            }
-            if let Some(offer) = order.offer(&self.member(cluster)) {
+            let member = self.member(cluster);
+            if let Some(offer) = order.offer(&member) {
                 offered = Some(&offer.record.id);
+                // The revision that is being undone may be what broke the dependency.
+                let is_return = member.revision().is_some_and(|held| order.ledger.is_return(held, &offer.record.id));
+                let dependency = dependency.filter(|_| !is_return);
                 match self.render(&offer.record.id, cluster).await.and_then(|it| dependency.map_or(Ok(it), Err)) {
                     Err(hindrance) => obstacle = Some((offer.record.id.clone(), hindrance)),
                     Ok(desired) if order.may_take(target, offer) => {
@@ -87,7 +88,7 @@ impl Work {
                 }
             }
         }
-        if let Some(held) = self.sheet.entry.revision.clone() {
+        if let Some(held) = self.sheet.held().map(str::to_owned) {
             self.desired = match self.render(&held, cluster).await {
                 Ok(desired) => Some(desired),
                 Err(hindrance) => {

@@ -316,3 +316,18 @@ fn an_empty_stage_holds_and_a_first_revision_has_nowhere_to_go_back_to() {
     assert_eq!(advance(&mut model.ledger, model.policy.rules.as_ref(), &model.members, model.now), Hold::Failing);
     assert_eq!(model.outcome(), ("--1".into(), Phase::Rolling));
 }
+
+#[test]
+fn a_rollback_spares_the_crds_of_a_revision_that_was_superseded() {
+    let mut model = on_revision_one(json!({"onFailure": "Rollback"}));
+    for step in [Step::Edit(2), Step::Visit(0, Some(true)), Step::Edit(3), Step::Visit(1, Some(false)), Step::Decide] {
+        model.take(step);
+    }
+    let definition = json!([{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "name": "a", "sent": "of 2"}]);
+    let mut entry = model.members[&target(0)].entry.clone().unwrap();
+    entry.objects = serde_json::from_value(definition).unwrap();
+    model.members.get_mut(&target(0)).unwrap().entry = Some(entry);
+    model.take(Step::Visit(0, None));
+    let entry = model.members[&target(0)].entry.as_ref().unwrap();
+    assert_eq!((entry.revision.as_deref(), entry.objects[0].ahead), (Some("1"), true));
+}

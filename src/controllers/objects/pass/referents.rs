@@ -15,7 +15,7 @@ use crate::api::object::{
 use crate::api::resource_set::SourceKind;
 use crate::api::{Key, Kind, finalizer};
 use crate::controllers::objects::references::{self, Resolution};
-use crate::controllers::objects::watches::{Channel, Interest};
+use crate::controllers::watches::{Channel, Interest, Which};
 use crate::fleet::{Error, Request};
 
 const WRITE_TRIES: usize = 10;
@@ -133,6 +133,6 @@ impl Pass<'_> {
         self.report
             .notes
             .extend(trouble.map(|cause| format!("{} {key} is polled, since it cannot be watched: {cause}", kind.name)));
-        self.interests.push(Interest { channel, resource: key.clone(), session });
+        self.interests.push(Interest { channel, which: Which::Named(key.clone()), session });
     }
 }

@@ -11,13 +11,14 @@ use super::{Halt, Pass, locate, read};
 use crate::api::object::{ReadinessPolicy, Referent};
 use crate::api::{Key, Kind, Target, builtin};
 use crate::apply::{self, Subject, shape};
-use crate::controllers::objects::details::{self, Details};
+use crate::controllers::connection_secret::{self, Details, Others};
+use crate::controllers::objects::details;
 use crate::controllers::objects::ledger::Ledger;
 use crate::controllers::objects::object::identity;
 use crate::controllers::objects::policy::Policy;
 use crate::controllers::objects::references::{self, Resolution};
-use crate::controllers::objects::watches::{Channel, Interest};
 use crate::controllers::objects::{at_provider, readiness};
+use crate::controllers::watches::{Channel, Interest, Which};
 use crate::fleet::{Error, Request, Session};
 use crate::hub::Severity;
 use crate::payload::Manifest;
@@ -75,7 +76,11 @@ impl Pass<'_> {
             self.report
                 .notes
                 .extend(trouble.map(|cause| format!("the target is polled, since it cannot be watched: {cause}")));
-            self.interests.push(Interest { channel, resource: key.clone(), session: Some(Arc::clone(&session)) });
+            self.interests.push(Interest {
+                channel,
+                which: Which::Named(key.clone()),
+                session: Some(Arc::clone(&session)),
+            });
         }
         let live =
             read(&session, &kind, &key).await.map_err(|error| self.remote_failure(Step::Observe, &config, &error))?;
@@ -240,7 +245,7 @@ impl Pass<'_> {
         };
         let written = async {
             let stored = self.hub.fetch(Request::get(&builtin::SECRET, &key)).await?;
-            match details::publish(&key, stored, owner, values).map_err(Error::Unusable)? {
+            match connection_secret::publish(&key, stored, owner, values, Others::Stay).map_err(Error::Unusable)? {
                 Some(request) => self.hub.send(request.metadata_only()).await.map(drop),
                 None => Ok(()),
             }

@@ -1,6 +1,9 @@
-//! Shared watches that wake Objects: one for each config and kind, for as long as an Object needs it.
+//! Shared watches that wake Objects, claims or composites: one for each config and kind, for as long as one of them
+//! needs it. They carry only metadata, and hold nothing.
 
 use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
+use std::hash::Hash;
 use std::pin::pin;
 use std::sync::{Arc, Weak};
 
@@ -8,6 +11,7 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::api::selector::Labels;
 use crate::api::{Key, Kind, Target};
 use crate::fleet::Session;
 use crate::fleet::watch::{Detail, Event, Scope, watch};
@@ -20,49 +24,64 @@ pub struct Channel {
     pub kind: Kind,
 }
 
-/// An Object's interest in one resource.
+/// The resources of a kind that matter.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Which {
+    Named(Key),
+    /// Those with these labels in this namespace, or in any if that is empty.
+    Labelled(String, Labels),
+}
+
+/// What may be a listener: the key of a queue.
+pub trait Listener: Clone + Eq + Hash + Display + Send + Sync + 'static {}
+
+impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Listener for K {}
+
 pub struct Interest {
     pub channel: Channel,
-    pub resource: Key,
+    pub which: Which,
     /// `None` if a mirror follows the kind already, and reports to [`Watches::notify`].
     pub session: Option<Arc<Session>>,
 }
 
-pub struct Watches(Arc<Registry>);
+pub struct Watches<K>(Arc<Registry<K>>);
 
-struct Registry {
-    queue: Arc<Queue<Key>>,
-    state: Mutex<State>,
+struct Registry<K> {
+    queue: Arc<Queue<K>>,
+    state: Mutex<State<K>>,
 }
 
-#[derive(Default)]
-struct State {
-    channels: HashMap<Channel, Open>,
-    interests: HashMap<Key, HashSet<(Channel, Key)>>,
+struct State<K> {
+    channels: HashMap<Channel, Open<K>>,
+    interests: HashMap<K, HashSet<(Channel, Which)>>,
 }
 
-#[derive(Default)]
-struct Open {
-    /// The Objects that are interested in each resource.
-    listeners: HashMap<Key, HashSet<Key>>,
+struct Open<K> {
+    /// Who is interested in each resource.
+    listeners: HashMap<Which, HashSet<K>>,
+    /// The keys of `listeners` that go by labels.
+    labelled: HashSet<Which>,
     /// The credentials that it runs on, and its task.
     running: Option<(Arc<Session>, AbortOnDropHandle<()>)>,
     /// Why it does not work at present.
     trouble: Option<String>,
 }
 
-impl Watches {
-    pub fn new(queue: Arc<Queue<Key>>) -> Self {
-        Self(Arc::new(Registry { queue, state: Mutex::default() }))
+impl<K: Listener> Watches<K> {
+    pub fn new(queue: Arc<Queue<K>>) -> Self {
+        Self(Arc::new(Registry { queue, state: State { channels: HashMap::new(), interests: HashMap::new() }.into() }))
     }
 
     /// Replaces the interests of `object`. Says whether any is new, in which case a change may have been missed.
-    pub fn set(&self, object: &Key, interests: Vec<Interest>) -> bool {
+    pub fn set(&self, object: &K, interests: Vec<Interest>) -> bool {
         let mut state = self.0.state.lock();
         let old = state.interests.remove(object).unwrap_or_default();
         let mut new = HashSet::new();
-        for Interest { channel, resource, session } in interests {
-            let open = state.channels.entry(channel.clone()).or_default();
+        for Interest { channel, which: resource, session } in interests {
+            let open = state.channels.entry(channel.clone()).or_insert_with(Open::new);
+            if matches!(resource, Which::Labelled(..)) {
+                open.labelled.insert(resource.clone());
+            }
             open.listeners.entry(resource.clone()).or_default().insert(object.clone());
             let is_current =
                 |session: &Arc<Session>| open.running.as_ref().is_some_and(|(it, _)| Arc::ptr_eq(it, session));
@@ -76,6 +95,7 @@ impl Watches {
             let Some(open) = state.channels.get_mut(channel) else { continue };
             if open.listeners.get_mut(resource).is_some_and(|objects| objects.remove(object) && objects.is_empty()) {
                 open.listeners.remove(resource);
+                open.labelled.remove(resource);
             }
             if open.listeners.is_empty() {
                 state.channels.remove(channel);
@@ -95,14 +115,28 @@ impl Watches {
 
     /// Reports a change that a mirror of the hub has seen.
     pub fn notify(&self, kind: &Kind, resource: &Key) {
-        self.0.wake(&Channel { config: None, kind: kind.clone() }, resource);
+        self.0.wake(&Channel { config: None, kind: kind.clone() }, resource, Labels::new);
     }
 }
 
-impl Registry {
-    fn wake(&self, channel: &Channel, resource: &Key) {
+impl<K> Open<K> {
+    fn new() -> Self {
+        Self { listeners: HashMap::new(), labelled: HashSet::new(), running: None, trouble: None }
+    }
+}
+
+impl<K: Listener> Registry<K> {
+    fn wake(&self, channel: &Channel, resource: &Key, labels: impl FnOnce() -> Labels) {
         let state = self.state.lock();
-        for object in state.channels.get(channel).and_then(|open| open.listeners.get(resource)).into_iter().flatten() {
+        let Some(open) = state.channels.get(channel) else { return };
+        let (named, labels) = (Which::Named(resource.clone()), std::cell::LazyCell::new(labels));
+        let selects = |which: &&Which| {
+            matches!(which, Which::Labelled(namespace, wanted) if (namespace.is_empty() || *namespace == resource.namespace)
+                && wanted.iter().all(|(key, value)| labels.get(key) == Some(value)))
+        };
+        for object in
+            open.labelled.iter().filter(selects).chain([&named]).filter_map(|it| open.listeners.get(it)).flatten()
+        {
             self.queue.wake(object.clone(), Priority::Urgent);
         }
     }
@@ -118,12 +152,13 @@ impl Registry {
     }
 }
 
-async fn follow(registry: Weak<Registry>, channel: Channel, session: Arc<Session>) {
+async fn follow<K: Listener>(registry: Weak<Registry<K>>, channel: Channel, session: Arc<Session>) {
     let mut events =
         pin!(watch(&session.client, &channel.kind, Scope { namespace: "", labels: "", detail: Detail::Metadata }));
     while let Some((event, registry)) = events.next().await.zip(registry.upgrade()) {
         match event {
-            Ok(Event::Apply(item) | Event::Delete(item)) => registry.wake(&channel, &item.key()),
+            Ok(Event::Apply(item) | Event::Delete(item)) => registry
+                .wake(&channel, &item.key(), || item.metadata().ok().and_then(|it| it.labels).unwrap_or_default()),
             Ok(Event::InitDone) => registry.report(&channel, None, true),
             // Anything else passes by itself, or shows in the config's condition.
             Err(error) if matches!(error.code(), Some(403..=405)) => {

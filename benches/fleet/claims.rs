@@ -1,0 +1,141 @@
+//! Claims of three Objects each.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::lab::manifests::{
+    With, composition, config_map, functions, kubeconfig_secret, managed, object, provider_config, xrd,
+};
+use crate::lab::{Daemon, Lab, Plane, eventually, kcl_python};
+use crate::objects::{in_parallel, replay};
+
+const CLAIMS: usize = 300;
+const SINGLES: usize = 11;
+const GROUP: &str = "bench.example.org";
+const PROGRAM: &str = r#"
+name = option("params").oxr.metadata.name
+items = [{
+    apiVersion = "kubernetes.crossplane.io/v1alpha2"
+    kind = "Object"
+    metadata.name = "${name}-${i}"
+    spec.providerConfigRef.name = "member"
+    spec.forProvider.manifest = {apiVersion = "v1", kind = "ConfigMap", metadata.namespace = "default", data.key = "value"}
+} for i in range(3)]
+"#;
+
+/// From a claim's creation until it is Ready, on a daemon that has served one before.
+pub fn one_claim() {
+    let (hub, _member, _daemon) = fleet();
+    let time = |number: usize| {
+        let began = Instant::now();
+        let claim = hub.create(&claim(number));
+        while hub.condition(&claim, "Ready")["status"] != "True" {
+            assert!(began.elapsed() < Duration::from_mins(1));
+            sleep(Duration::from_millis(5));
+        }
+        began.elapsed()
+    };
+    let mut times: Vec<_> = (0..=SINGLES).map(time).collect();
+    times.remove(0);
+    times.sort();
+    println!("  median {:.0?}, slowest of {SINGLES} {:.0?}", times[SINGLES / 2], times[SINGLES - 1]);
+}
+
+/// From the first of 300 creations until all are Ready, beside a bare client that sends what each claim needs.
+pub fn many_claims() {
+    let (bare, least) = {
+        let (hub, member, daemon) = fleet();
+        drop(daemon);
+        let (began, sent) = (Instant::now(), std::sync::atomic::AtomicUsize::new(0));
+        in_parallel(CLAIMS, |number| {
+            sent.fetch_add(replay_claim(&hub, &member, number), std::sync::atomic::Ordering::Relaxed);
+        });
+        (began.elapsed(), sent.into_inner())
+    };
+    let (hub, member, daemon) = fleet();
+    let requests = || hub.requests("daemon").len() + member.requests("daemon").len();
+    let (before, began) = (requests(), Instant::now());
+    in_parallel(CLAIMS, |number| _ = hub.create(&claim(number)));
+    let ready = "outfitter_compositions{condition=\"Ready\",side=\"claim\",status=\"True\"}";
+    while daemon.metric(ready) < f64::from(u32::try_from(CLAIMS).unwrap()) {
+        assert!(began.elapsed() < Duration::from_mins(10));
+        sleep(Duration::from_millis(100));
+    }
+    let (ours, sent) = (began.elapsed(), requests() - before + CLAIMS);
+    assert_eq!(member.list(&config_map("default", "", json!({}))).len(), 3 * CLAIMS);
+    println!("  bare client {bare:.1?}, Outfitter {ours:.1?}: {:.2} times as long", ours.div_duration_f64(bare));
+    println!("  {least} and {sent} requests; peak of daemon and workers {}", daemon.peak_memory());
+    sleep(Duration::from_secs(5));
+    let writes = hub.writes("daemon").len();
+    sleep(Duration::from_secs(70));
+    println!("  {} writes in the 70 s after they had settled", hub.writes("daemon").len() - writes);
+}
+
+fn claim(number: usize) -> Value {
+    object(&format!("{GROUP}/v1"), "Bundle", "default", &format!("c{number}")).with(json!({"spec": {"size": 3}}))
+}
+
+fn fleet() -> (Plane, Plane, Daemon) {
+    kcl_python();
+    let [hub, member] = Lab::new().planes(["hub", "member"]);
+    hub.install(&Plane::crds(&["--all"]));
+    let daemon = Daemon::start(&hub, "daemon", &["--enable-compositions"]);
+    hub.create(&kubeconfig_secret("default", "member", &member.kubeconfig("daemon")));
+    let definition = hub.create(&xrd(GROUP));
+    for object in functions("")
+        .into_iter()
+        .chain([provider_config("member", "default", "member"), composition(GROUP, "bench", PROGRAM, "")])
+    {
+        hub.create(&object);
+    }
+    eventually(|| hub.condition(&definition, "Offered")["status"] == "True");
+    // An API server holds each create for 2 s while its CRD is under 5 s old.
+    sleep(Duration::from_secs(6));
+    (hub, member, daemon)
+}
+
+/// Each state that a claim, its composite and its Objects must pass through, once. Returns the number of requests.
+fn replay_claim(hub: &Plane, member: &Plane, number: usize) -> usize {
+    let (api_version, name) = (format!("{GROUP}/v1"), format!("x{number}"));
+    let (claim, composite) = (hub.create(&claim(number)), object(&api_version, "XBundle", "", &name));
+    let apply = |object: &Value, manager: &str, below: &str| {
+        let path = format!("{}{below}?fieldManager={manager}&force=true", hub.path(object).unwrap());
+        hub.request("PATCH", &path, "application/apply-patch+yaml", object).unwrap()
+    };
+    let status = |ready: &str| {
+        let condition = |type_, status| json!({"type": type_, "status": status, "reason": "Any", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+        json!({"status": {"conditions": [condition("Synced", "True"), condition("Ready", ready)]}})
+    };
+    let report = |ready: &str| {
+        apply(&composite.clone().with(status(ready)), "composite", "/status");
+        hub.try_patch(&claim, "/status", &status(ready)).unwrap();
+    };
+    let (held, chosen) = (
+        json!({"finalizers": ["example.org/held"]}),
+        json!({"compositionRef": {"name": "a"}, "compositionRevisionRef": {"name": "b"}}),
+    );
+    assert!(!hub.has(&composite));
+    hub.patch(&claim, &json!({"metadata": held, "spec": {"resourceRef": {"apiVersion": api_version, "kind": "XBundle", "name": name}}}));
+    let reference =
+        json!({"apiVersion": api_version, "kind": "Bundle", "namespace": "default", "name": claim["metadata"]["name"]});
+    apply(&composite.clone().with(json!({"spec": {"size": 3, "claimRef": reference}})), "claim", "");
+    hub.create(&object("v1", "Event", "default", &name).with(json!({"involvedObject": reference, "reason": "Bound"})));
+    hub.patch(&composite, &json!({"metadata": held, "spec": chosen}));
+    let parts = [0, 1, 2]
+        .map(|it| format!("{name}-{it}"))
+        .map(|it| managed(&it, "member", &config_map("default", &it, json!({"key": "value"}))));
+    let references = parts
+        .each_ref()
+        .map(|it| json!({"apiVersion": it["apiVersion"], "kind": "Object", "name": it["metadata"]["name"]}));
+    apply(&composite.clone().with(json!({"spec": {"resourceRefs": references}})), "composite", "");
+    let parts = parts.map(|part| apply(&part, "composed", ""));
+    hub.patch(&claim, &json!({"spec": chosen}));
+    report("False");
+    for part in &parts {
+        replay(hub, member, part);
+    }
+    report("True");
+    12 + parts.len() * 6
+}

@@ -1,0 +1,18 @@
+{{- if .Values.compositions.enabled }}
+{{- /* Not in crds/, which no value can switch off. They stay when the release goes, since the claims would go with them. */}}
+{{- range .Files.Get "files/composition-crds.yaml" | splitList "\n---\n" | rest }}
+---
+{{ merge (fromYaml .) (dict "metadata" (dict "annotations" (dict "helm.sh/resource-policy" "keep"))) | toYaml }}
+{{- end }}
+{{ .Files.Get "files/composition-role.yaml" | trim }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: outfitter-compositions
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: outfitter-compositions
+{{ include "outfitter.subjects" . }}
+{{- end }}

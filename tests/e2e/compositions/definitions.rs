@@ -1,0 +1,96 @@
+//! XRDs and their CRDs.
+
+use super::*;
+
+fn generated(platform: &Platform, plural: &str) -> Value {
+    platform.hub.get(&object(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "",
+        &format!("{plural}.{}", platform.group),
+    ))
+}
+
+#[test]
+fn an_xrd_gives_both_kinds_its_defaults_and_follows_edits() {
+    let spec = json!({"defaultCompositeDeletePolicy": "Foreground", "defaultCompositionUpdatePolicy": "Manual", "metadata": {"labels": {"a": "b"}}});
+    let (platform, _daemon) = Platform::offering_with(PARTS, spec, &[]);
+    let (hub, definition) = (platform.hub, platform.hub.get(&xrd(&platform.group)));
+    let crd = generated(&platform, "bundles");
+    assert_eq!(
+        json!([crd["spec"]["scope"], crd["spec"]["names"]["categories"], crd["metadata"]["labels"]["a"]]),
+        json!(["Namespaced", ["claim"], "b"])
+    );
+    assert_eq!(
+        (controller(&crd), &definition["status"]["controllers"]["compositeResourceType"]["kind"]),
+        (definition["metadata"]["uid"].clone(), &json!("XBundle"))
+    );
+    let claim = platform.ready_claim("mine", json!({}));
+    let policies =
+        [&claim["spec"]["compositeDeletePolicy"], &platform.composite(&claim)["spec"]["compositionUpdatePolicy"]];
+    assert_eq!(policies, ["Foreground", "Manual"]);
+    assert!(
+        hub.kubectl(&["get", &format!("bundles.{}", platform.group), "-n", platform.ns], "")
+            .contains("SYNCED   READY   CONNECTION-SECRET")
+    );
+    assert!(hub.try_create("lab", &platform.named("Bundle", &"a".repeat(64)).with(json!({"spec": {}}))).is_err());
+
+    let mut versions = [0, 0].map(|it| definition["spec"]["versions"][it].clone());
+    (versions[0]["referenceable"], versions[1]["name"]) = (false.into(), "v2".into());
+    platform.respec(&definition, json!({"versions": versions}));
+    eventually_eq(|| hub.get(&claim)["spec"]["resourceRef"]["apiVersion"].clone(), format!("{}/v2", platform.group));
+    platform.is(&platform.composite(&claim), "Synced", "ReconcileError", "and not for");
+    assert!(platform.composites().len() == 1 && !platform.part(0).is_null());
+}
+
+#[test]
+fn what_cannot_be_served_is_named() {
+    let platform = Platform::new();
+    let _daemon = platform.start(&[]);
+    let taken = platform.hub.create(&crd(&format!("d.{}", platform.group), "XBundle"));
+    for (prefix, change, reason, cause) in [
+        ("a", json!({"apiVersion": "apiextensions.crossplane.io/v2"}), "InvalidDefinition", "XRDs of the v2 API"),
+        (
+            "b",
+            json!({"spec": {"claimNames": {"kind": "XBundle"}}}),
+            "InvalidDefinition",
+            r#""XBundle" conflicts with composite resource name"#,
+        ),
+        (
+            "c",
+            json!({"spec": {"versions": [{"name": "v1", "served": true, "referenceable": true}]}}),
+            "InvalidDefinition",
+            "no schema",
+        ),
+        ("d", json!({}), "CannotApplyCRD", "is not this XRD's"),
+    ] {
+        platform.is(
+            &platform.add(xrd(&format!("{prefix}.{}", platform.group)).with(change)),
+            "Established",
+            reason,
+            cause,
+        );
+    }
+    assert_eq!(platform.hub.get(&taken)["spec"], taken["spec"]);
+}
+
+#[test]
+fn deleting_an_xrd_takes_its_claims_then_its_composites_then_its_crds() {
+    let (platform, _daemon) = Platform::offering(PARTS);
+    let (hub, definition, claim) = (platform.hub, xrd(&platform.group), platform.ready_claim("mine", json!({})));
+    let held = json!({"metadata": {"finalizers": ["example.org/held"]}, "spec": {}});
+    let lone = hub.create(&platform.named("XBundle", "lone").with(held));
+    hub.delete(&definition);
+    platform.is(&definition, "Established", "TerminatingCompositeResource", "");
+    eventually(|| !hub.has(&claim) && generated(&platform, "bundles").is_null() && platform.composites().len() == 1);
+    hub.patch(&lone, &json!({"metadata": {"finalizers": null}}));
+    eventually(|| !hub.has(&definition) && generated(&platform, "xbundles").is_null());
+}
+
+#[test]
+fn without_the_flag_nothing_is_served() {
+    let platform = Platform::new();
+    platform.add(xrd(&platform.group));
+    let _daemon = Daemon::start(platform.hub, platform.ns, &["--watch-filter", platform.ns]);
+    stays(|| platform.writes() == 0);
+}

@@ -1,0 +1,176 @@
+//! The KCL engine and its confinement, through `outfitter render`.
+
+use std::path::Path;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::case::*;
+
+/// A directory with a composite, and below it one for modules.
+struct Desk(TempDir);
+
+impl Desk {
+    fn new() -> Self {
+        kcl_python();
+        let desk = Self(TempDir::new().unwrap());
+        desk.write("modules/.keep", "");
+        desk.write("xr.yaml", "{apiVersion: a.io/v1, kind: XBundle, metadata: {name: x}, spec: {size: 2.0}}");
+        desk
+    }
+
+    fn write(&self, name: &str, content: &str) -> String {
+        let path = self.0.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, content).unwrap();
+        path.display().to_string()
+    }
+
+    /// The documents, or else the error. Each of `steps` is the spec of a KCLInput.
+    fn render(&self, steps: &[Value], flags: &[&str]) -> Result<Vec<Value>, String> {
+        let step = |(index, spec)| json!({"step": format!("s{index}"), "functionRef": {"name": "function-kcl"}, "input": {"spec": spec}});
+        let pipeline: Vec<_> = steps.iter().enumerate().map(step).collect();
+        self.write(
+            "composition.json",
+            &composition("a.io", "c", "", "").with(json!({"spec": {"pipeline": pipeline}})).to_string(),
+        );
+        let mut command = Command::new(binary());
+        command.current_dir(self.0.path()).env("PRIVATE", "HUSH").args([
+            "render",
+            "xr.yaml",
+            "composition.json",
+            "--kcl-modules=modules",
+        ]);
+        let output = command.args(flags).output().unwrap();
+        if output.status.success() { Ok(documents(&output.stdout)) } else { Err(text(&output.stderr)) }
+    }
+
+    /// The value of an expression, after the `prelude`.
+    fn value(&self, prelude: &str, expression: &str, spec: Value) -> Result<Value, String> {
+        let source = format!("{prelude}\nitems = [{{**option('params').dxr, status.value = {expression}}}]");
+        Ok(self.render(&[json!({"source": source}).with(spec)], &[])?[0]["status"]["value"].clone())
+    }
+}
+
+#[test]
+fn a_program_reads_its_modules_and_no_other_file_and_writes_none() {
+    let desk = Desk::new();
+    let (open, private) = (desk.write("modules/open", "open"), desk.write("private", "HUSH"));
+    std::os::unix::fs::symlink(&private, desk.0.path().join("modules/link")).unwrap();
+    let ask = |expression: &str| desk.value("import file", expression, json!({}));
+    assert_eq!(ask("file.read('open')").unwrap(), "open");
+    let python = kcl_python().display().to_string();
+    for path in [&private, "link", "../private", "/proc/self/environ", "/proc/self/status", &python] {
+        let error = ask(&format!("file.read('{path}')")).unwrap_err();
+        assert!(error.contains("Permission denied") && !error.contains("HUSH"), "{path}: {error}");
+    }
+    for change in [
+        format!("file.write('{open}', '')"),
+        format!("file.delete('{open}')"),
+        format!("file.mkdir('{open}-dir')"),
+        format!("file.mv('{private}', 'moved')"),
+    ] {
+        assert!(ask(&change).is_err(), "{change}");
+    }
+    assert!(std::fs::read_to_string(&open).unwrap() == "open" && Path::new(&private).exists());
+    assert_eq!(
+        ask("[file.read_env('PRIVATE') or '', file.read_env('HOME') or '', option('env')]").unwrap(),
+        json!(["", "", {}])
+    );
+}
+
+#[test]
+fn time_memory_and_output_have_limits() {
+    let desk = Desk::new();
+    for (prelude, cause) in [
+        ("_r = range(2000)\n_x = all a in _r { all b in _r { all c in _r { a + b + c >= 0 } } }", "past the limit"),
+        ("_x = 'x' * 2000000000", "512 MiB"),
+        ("large = 'x' * 9000000", "output is past the limit of 8 MiB"),
+    ] {
+        let error = desk.value(prelude, "1", json!({})).unwrap_err();
+        assert!(error.contains(cause) || (prelude.starts_with("_r") && error.contains("512 MiB")), "{error}");
+    }
+}
+
+#[test]
+fn nothing_is_evaluated_where_the_engine_cannot_be_confined() {
+    let desk = Desk::new();
+    // A Python on which Landlock's system calls answer as they do on a kernel without it.
+    let stub = "import ctypes,sys; real=ctypes.CDLL; ctypes.CDLL=lambda *a,**k: type('C',(),{'syscall':lambda *a:-1,'prctl':real(None).prctl})(); exec(sys.argv[-1])";
+    let python = desk.write("python", &format!("#!/bin/sh\nexec {} -I -c \"{stub}\" \"$4\"\n", kcl_python().display()));
+    std::fs::set_permissions(&python, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let error = desk.render(&[json!({"source": "items = []"})], &["--kcl-python", &python]).unwrap_err();
+    assert!(error.contains("cannot be confined: Landlock is not available"), "{error}");
+}
+
+#[test]
+fn local_sources_and_dependencies_come_from_the_modules_and_remote_ones_are_named() {
+    let desk = Desk::new();
+    desk.write("modules/my-lib_1.2/main.k", "import base\nvalue = base.value + 1");
+    desk.write("modules/my-lib_1.2/kcl.mod", "[package]\nname = 'my-lib'\n[dependencies]\nbase = {path = '../base'}");
+    desk.write("modules/base/main.k", "value = 6");
+    desk.write("modules/app/kcl.mod", "[package]\nname = 'app'\n[dependencies]\nmy-lib = '1.2'");
+    desk.write("modules/app/main.k", "import my_lib\nitems = [{**option('params').dxr, status.value = my_lib.value}]");
+    assert_eq!(desk.value("import my_lib", "my_lib.value", json!({"dependencies": "my-lib = \"1.2\""})).unwrap(), 7);
+    for source in ["./app", "./app/main.k"] {
+        assert_eq!(desk.value("", "", json!({"source": source})).unwrap(), 7, "{source}");
+    }
+    for (spec, cause) in [
+        (json!({"source": "oci://example.org/a"}), "spec.source is remote"),
+        (json!({"source": "./../xr.yaml"}), "is not among the modules"),
+        (json!({"dependencies": "k8s = \"1.31\""}), "put it there as k8s_1.31"),
+        (json!({"dependencies": "k8s ="}), "spec.dependencies"),
+        (json!({"source": "import k8s"}), "list it in spec.dependencies"),
+    ] {
+        let error = desk.value("", "1", spec).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn options_reach_the_program_and_whole_numbers_are_integers() {
+    let desk = Desk::new();
+    desk.write("modules/settings.yaml", "kcl_options: [{key: set, value: 2}]");
+    let spec = json!({"params": {"own": 1.0, "oxr": "overridden"}, "config": {"arguments": ["given=a=b"], "settings": ["settings.yaml"]}});
+    let expression = "[typeof(_p.own), range(_p.oxr.spec.size), option('given'), option('set'), option('resource_list').functionConfig.kind]";
+    assert_eq!(
+        desk.value("_p = option('params')", expression, spec).unwrap(),
+        json!(["int", [0, 1], "a=b", 2, "KCLRun"])
+    );
+}
+
+#[test]
+fn render_passes_state_from_step_to_step_and_takes_observed_and_required_resources() {
+    let desk = Desk::new();
+    let observed = config_map("n", "kept", json!({"seen": "1"}))
+        .with(annotation("crossplane.io/composition-resource-name", Some("part")));
+    desk.write("observed.yaml", &observed.to_string());
+    desk.write(
+        "required/a.yaml",
+        &format!(
+            "#\n{}",
+            stream(&[&config_map("n", "wanted", json!({"k": "2"})), &config_map("n", "other", json!({}))])
+        ),
+    );
+    let first = r#"items = [
+        {apiVersion = "v1", kind = "ConfigMap", metadata.name = "part", data.seen = option("params").ocds.part.Resource.data.seen}
+        {apiVersion = "meta.krm.kcl.dev/v1alpha1", kind = "ExtraResources", requirements.e = {apiVersion = "v1", kind = "ConfigMap", matchName = "wanted"}}
+        {apiVersion = "meta.krm.kcl.dev/v1alpha1", kind = "Context", data.extra = option("params").extraResources?.e?[0]?.Resource?.data?.k}
+    ]"#;
+    let second = "items = [{metadata.name = 'part', data = option('params').ctx}]";
+    let steps = [json!({"source": first}), json!({"source": second, "target": "PatchDesired"})];
+    let rendered = desk
+        .render(&steps, &["-o", "observed.yaml", "-e", "required", "--context-values", r#"given="3""#, "-c"])
+        .unwrap();
+    assert_eq!(rendered[0]["status"]["conditions"][0]["message"], "Unready resources: part");
+    assert_eq!(
+        (&rendered[1]["metadata"]["name"], &rendered[1]["data"]),
+        (&json!("kept"), &json!({"seen": "1", "extra": "2", "given": "3"}))
+    );
+    assert_eq!(rendered[2]["fields"]["extra"], "2");
+
+    let restless = r#"n = (option("params").ctx?.n or 0) + 1
+items = [{apiVersion = "meta.krm.kcl.dev/v1alpha1", kind = "Context", data.n = n}
+    {apiVersion = "meta.krm.kcl.dev/v1alpha1", kind = "ExtraResources", requirements.e = {apiVersion = "v1", kind = "Pod", matchName = str(n)}}]"#;
+    assert!(desk.render(&[json!({"source": restless})], &[]).unwrap_err().contains("didn't stabilize"));
+}
