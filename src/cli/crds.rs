@@ -22,7 +22,9 @@ pub fn run(Arguments { groups, all }: Arguments) -> anyhow::Result<()> {
     if groups.is_empty() {
         return super::print(&listing()?);
     }
-    super::print_yaml(&groups.into_iter().flat_map(Group::definitions).collect::<Vec<_>>())
+    let mut definitions: Vec<_> = groups.into_iter().flat_map(Group::definitions).collect();
+    definitions.iter_mut().for_each(crate::payload::whole_numbers);
+    super::print_yaml(&definitions)
 }
 
 fn listing() -> anyhow::Result<String> {

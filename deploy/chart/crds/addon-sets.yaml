@@ -215,7 +215,7 @@ spec:
                 default: 5
                 description: From how many clusters the set may be withdrawn in an hour without `outfitter approve`.
                 format: uint32
-                minimum: 0.0
+                minimum: 0
                 type: integer
               onLeave:
                 default: Keep
@@ -275,7 +275,7 @@ spec:
                     default: 0
                     description: How many clusters that were healthy may fail on a revision before its rollout stops.
                     format: uint32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                   onFailure:
                     default: Halt
@@ -403,7 +403,7 @@ spec:
                   count:
                     description: How many clusters wait.
                     format: uint32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                   digest:
                     description: The value of the annotation outfitter.dev/approve that lets exactly these go ahead.
@@ -463,13 +463,13 @@ spec:
                 default: 0
                 description: An object was refused or is another's, or the set is unhealthy there.
                 format: uint32
-                minimum: 0.0
+                minimum: 0
                 type: integer
               matched:
                 default: 0
                 description: The clusters that the selector matches. The next five counts add up to this.
                 format: uint32
-                minimum: 0.0
+                minimum: 0
                 type: integer
               observedGeneration:
                 description: The generation that this status describes.
@@ -502,13 +502,13 @@ spec:
                 default: 0
                 description: Getting a revision, or not healthy on it yet.
                 format: uint32
-                minimum: 0.0
+                minimum: 0
                 type: integer
               ready:
                 default: 0
                 description: Healthy on the revision that they are meant to end on.
                 format: uint32
-                minimum: 0.0
+                minimum: 0
                 type: integer
               revision:
                 description: The id of the newest content that could be read.
@@ -522,13 +522,13 @@ spec:
                 default: 0
                 description: The cluster does not answer, or its kubeconfig cannot be used.
                 format: uint32
-                minimum: 0.0
+                minimum: 0
                 type: integer
               waiting:
                 default: 0
                 description: Paused, or waiting for their turn or for a dependency.
                 format: uint32
-                minimum: 0.0
+                minimum: 0
                 type: integer
             type: object
         required:
@@ -591,7 +591,7 @@ spec:
                       default: 0
                       description: The revision's number in the set's history. A retry gives it a new one.
                       format: uint32
-                      minimum: 0.0
+                      minimum: 0
                       type: integer
                     before:
                       default: Absent
@@ -683,7 +683,7 @@ spec:
                     pruningFrom:
                       description: How many objects the set had when those that are to be pruned began to leave its sources.
                       format: uint32
-                      minimum: 0.0
+                      minimum: 0
                       nullable: true
                       type: integer
                     revision:

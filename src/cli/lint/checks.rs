@@ -68,7 +68,10 @@ pub fn check(files: &[File], namespace: &str) -> (BTreeSet<Finding>, usize) {
     for (file, text) in texts.iter().enumerate() {
         for (line, name) in placeholders(text) {
             let holder = items.iter().rfind(|item| item.file == file && item.line <= line);
-            if holder.is_some_and(|item| listed.get(&item.place).is_some_and(|it| it.template)) {
+            // Templates and KCL programs give `${…}` a meaning.
+            if holder.is_some_and(|item| {
+                item.place.0 == "Composition" || listed.get(&item.place).is_some_and(|it| it.template)
+            }) {
                 continue;
             }
             let message = unexpanded(holder.filter(|item| !item.manifest.confidential).map(|_| name));

@@ -12,7 +12,7 @@ use crate::api::composition::TypeRef;
 use crate::api::condition::{self, Condition};
 use crate::api::object::Propagation;
 use crate::api::rbac::AGGREGATION_LABEL;
-use crate::api::xrd::{Controllers, XrdSpec};
+use crate::api::xrd::XrdSpec;
 use crate::api::xrd_crds::Side;
 use crate::api::{Key, builtin, finalizer};
 use crate::apply::health::{self, Health};
@@ -81,12 +81,9 @@ impl Pass<'_> {
 
         let (mut status, must_retry) =
             (xrd.status.clone(), lacks.iter().flatten().any(|(reason, _)| *reason == "CannotApplyCRD"));
-        let mut watched = Vec::new();
         for (side, lack) in Side::BOTH.into_iter().zip(lacks).filter(|(side, _)| xrd.spec.names_of(*side).is_some()) {
             let ([name, type_, noun], feed) = (words(side), offer.as_ref().and_then(|offer| offer.feed(side)));
             let working = feed.filter(|feed| feed.is_working()).map(|feed| &feed.mirror.kind);
-            watched
-                .push(working.map(|kind| TypeRef { api_version: kind.api_version.clone(), kind: kind.name.clone() }));
             // Only a daemon that can see the kind's objects can delete them, so only then does it promise to.
             if working.is_some() {
                 self.set_finalizer(name, true).await?;
@@ -100,10 +97,14 @@ impl Pass<'_> {
                 None => continue,
             };
             condition::set(&mut status.conditions, condition, &condition::now());
+            let controllers = status.controllers.get_or_insert_default();
+            let watched = if side == Side::Claim {
+                &mut controllers.composite_resource_claim_type
+            } else {
+                &mut controllers.composite_resource_type
+            };
+            *watched = working.map(|kind| TypeRef { api_version: kind.api_version.clone(), kind: kind.name.clone() });
         }
-        let [composite_resource_type, composite_resource_claim_type] =
-            [0, 1].map(|index| watched.get(index).cloned().flatten());
-        status.controllers = Some(Controllers { composite_resource_type, composite_resource_claim_type });
         self.write_status(&json!(status)).await?;
         Ok(if must_retry { Next::Retry(Backoff::Refused) } else { Next::Done })
     }

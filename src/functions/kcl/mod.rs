@@ -21,7 +21,7 @@ use self::input::Input;
 use self::modules::Modules;
 use self::workers::Workers;
 use super::{Request, Resource, Response};
-use crate::payload::digest;
+use crate::payload::{digest, whole_numbers};
 
 const FAILED: &str = "failed to run kcl function pipelines";
 
@@ -144,20 +144,6 @@ fn params(input: &Input, request: &Request<'_>) -> Value {
         .into();
     whole_numbers(&mut params);
     params
-}
-
-/// `2.0` becomes `2`, as it does on its way through Crossplane: `range` and an API server take no float for an integer.
-fn whole_numbers(value: &mut Value) {
-    match value {
-        Value::Number(number) if number.is_f64() => {
-            let whole =
-                number.as_f64().filter(|it| it.fract() == 0.0).and_then(|it| format!("{it:.0}").parse::<i64>().ok());
-            *value = whole.map_or_else(|| value.clone(), Value::from);
-        }
-        Value::Array(items) => items.iter_mut().for_each(whole_numbers),
-        Value::Object(fields) => fields.values_mut().for_each(whole_numbers),
-        _ => {}
-    }
 }
 
 /// The engine's report, which is made for a terminal, as the message of a condition.

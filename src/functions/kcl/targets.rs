@@ -8,6 +8,7 @@ use super::input::{Input, Target};
 use super::meta;
 use crate::apply::shape::merge;
 use crate::functions::{Request, Resource, Response};
+use crate::payload::whole_numbers;
 
 const NAME_ANNOTATION: &str = "krm.kcl.dev/composition-resource-name";
 const READY_ANNOTATION: &str = "krm.kcl.dev/ready";
@@ -25,7 +26,7 @@ pub fn items(output: &str) -> Result<Vec<Value>, String> {
         }
     }
     items.retain(|item| !item.is_null() && item.as_object().is_none_or(|fields| !fields.is_empty()));
-    items.iter_mut().for_each(super::whole_numbers);
+    items.iter_mut().for_each(whole_numbers);
     match items.iter().position(|item| !item.is_object()) {
         Some(index) => Err(format!("item {} of the program's output is not a map", index + 1)),
         None => Ok(items),

@@ -16,12 +16,6 @@ fn composed_resources_are_owned_repaired_and_collected_but_not_on_an_error() {
         (controller(&part), &part["metadata"]["labels"]["crossplane.io/claim-name"]),
         (composite["metadata"]["uid"].clone(), &json!("mine"))
     );
-    let (began, reads) = (std::time::Instant::now(), || hub.requests(platform.ns).len());
-    eventually(|| {
-        let before = reads();
-        std::thread::sleep(std::time::Duration::from_secs(1));
-        reads() == before || began.elapsed().as_secs() > 30
-    });
     hub.patch(&part, &json!({"data": {"note": "edited"}}));
     eventually_eq(|| platform.part(0)["data"]["note"].clone(), "none");
 

@@ -156,7 +156,7 @@ fn render_passes_state_from_step_to_step_and_takes_observed_and_required_resourc
         {apiVersion = "v1", kind = "ConfigMap", metadata.name = "part", data.seen = option("params").ocds.part.Resource.data.seen}
         {apiVersion = "meta.krm.kcl.dev/v1alpha1", kind = "ExtraResources", requirements.e = {apiVersion = "v1", kind = "ConfigMap", matchName = "wanted"}}
         {apiVersion = "meta.krm.kcl.dev/v1alpha1", kind = "Context", data.extra = option("params").extraResources?.e?[0]?.Resource?.data?.k}
-    ]"#;
+]"#;
     let second = "items = [{metadata.name = 'part', data = option('params').ctx}]";
     let steps = [json!({"source": first}), json!({"source": second, "target": "PatchDesired"})];
     let rendered = desk

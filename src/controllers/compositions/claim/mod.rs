@@ -66,7 +66,9 @@ impl Claim<'_> {
         });
         let (turns, composite) =
             (&self.pass.controller.binding_turns, Instance { xrd: self.pass.instance.xrd.clone(), key: key.clone() });
-        let turn = Arc::clone(&turns.entry(composite.clone()).or_default()).lock_owned().await;
+        // Apart from the wait, through which the map's guard must not be held.
+        let turn = Arc::clone(&turns.entry(composite.clone()).or_default());
+        let turn = turn.lock_owned().await;
         let outcome = self.work_on(&key, is_new).await;
         drop(turn);
         turns.remove_if(&composite, |_, turn| Arc::strong_count(turn) == 1);
@@ -153,9 +155,7 @@ impl Claim<'_> {
             };
             return self.write(key, request.manager(PATCH_MANAGER)).await;
         }
-        if let Some(step) = sync::upgrade(&live) {
-            live = self.write(key, Request::json_patch(kind, key, &step)).await?;
-        }
+
         if !apply::is_as_applied(&live, &wanted, MANAGER, None) {
             // With a UID, the apply cannot hit a composite that has taken this one's place.
             if let Some(uid) = live["metadata"].get("uid") {
@@ -163,7 +163,10 @@ impl Claim<'_> {
             }
             live = self.write(key, Request::apply(kind, key, wanted.to_string().into()).manager(MANAGER)).await?;
         }
-        Ok(live)
+        match sync::upgrade(&live) {
+            Some(patch) => self.write(key, Request::merge(kind, key, &patch)).await,
+            None => Ok(live),
+        }
     }
 
     async fn write(&self, key: &Key, request: Request) -> Result<Value, Error> {

@@ -112,18 +112,15 @@ fn is_claims(live: &Value, field: &str) -> bool {
     entries.any(|it| it["manager"] == super::MANAGER && !it["fieldsV1"]["f:spec"][format!("f:{field}")].is_null())
 }
 
-/// The JSON patch that frees a composite of the managers of the client-side syncer, one step at a time. Their fields
-/// would otherwise stay owned, and so could never be removed.
+/// The patch that frees an applied composite of the managers of the client-side syncer, whose fields could otherwise
+/// never be removed. Other managers stay, or the composite's own status would lose its owner.
 pub fn upgrade(live: &Value) -> Option<Value> {
     let entries = live["metadata"]["managedFields"].as_array()?;
-    let place = |manager: &str| entries.iter().position(|entry| entry["manager"] == manager);
-    let step = match (place(super::MANAGER), place(super::UNKNOWN_MANAGER)) {
-        (None, _) => json!({"op": "replace", "path": "/metadata/managedFields", "value": [{}]}),
-        (Some(_), unknown) => json!({"op": "remove", "path": format!("/metadata/managedFields/{}", unknown?)}),
-    };
-    Some(
-        json!([step, {"op": "replace", "path": "/metadata/resourceVersion", "value": live["metadata"]["resourceVersion"]}]),
-    )
+    let is_legacy =
+        |entry: &Value| [super::PATCH_MANAGER, super::UNKNOWN_MANAGER].iter().any(|it| entry["manager"] == *it);
+    let kept: Vec<_> = entries.iter().filter(|entry| !is_legacy(entry)).collect();
+    (kept.len() < entries.len())
+        .then(|| json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": kept}}))
 }
 
 #[cfg(test)]
