@@ -170,7 +170,10 @@ fn render_passes_state_from_step_to_step_and_takes_observed_and_required_resourc
     assert_eq!(rendered[2]["fields"]["extra"], "2");
 
     let restless = r#"n = (option("params").ctx?.n or 0) + 1
-items = [{apiVersion = "meta.krm.kcl.dev/v1alpha1", kind = "Context", data.n = n}
-    {apiVersion = "meta.krm.kcl.dev/v1alpha1", kind = "ExtraResources", requirements.e = {apiVersion = "v1", kind = "Pod", matchName = str(n)}}]"#;
-    assert!(desk.render(&[json!({"source": restless})], &[]).unwrap_err().contains("didn't stabilize"));
+items = [
+    {apiVersion = "meta.krm.kcl.dev/v1alpha1", kind = "Context", data.n = n}
+    {apiVersion = "meta.krm.kcl.dev/v1alpha1", kind = "ExtraResources", requirements.e = {apiVersion = "v1", kind = "Pod", matchName = str(n)}}
+]"#;
+    let error = desk.render(&[json!({"source": restless})], &[]).unwrap_err();
+    assert!(error.contains("didn't stabilize"), "{error}");
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::entry::{Finding, Sheet};
+use super::fight::Fights;
 use super::steps::Sight;
 use super::watches::{Topic, Watches};
 use crate::api::Kind;
@@ -67,6 +68,7 @@ pub fn assess(
     desired: Option<&Desired>,
     topics: &Topics,
     watches: &Watches,
+    fights: &Fights,
 ) -> Finding {
     let mut found = Vec::new();
     let is_wanted = |object: &Identity| desired.is_none_or(|desired| desired.listing.has_exactly(object));
@@ -80,10 +82,14 @@ pub fn assess(
             };
         }
         let may_go = runs_once(object) || policy.spec.strategy == Strategy::ApplyOnce;
+        let is_repaired =
+            policy.spec.strategy == Strategy::Enforce && desired.is_some() && fights.wait(object).is_zero();
         let health = match sight {
             _ if policy.check(&item.api_version, &item.kind).is_some_and(|it| it.check.is_none()) => None,
             Sight::Present(seen) if !(seen.terminating && may_go) => Some(seen.health.clone()),
             _ if item.failed => Some(Health::Failed("it has failed".into())),
+            // It went during this pass, and the next one puts it back.
+            Sight::Missing if !may_go && is_repaired => None,
             Sight::Missing if !may_go => Some(Health::Waiting("it is missing".into())),
             Sight::Barred(cause) => Some(Health::Waiting(format!("it cannot be watched: {cause}"))),
             Sight::Unknown => None,

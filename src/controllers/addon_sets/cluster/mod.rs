@@ -304,7 +304,14 @@ impl Work {
             topics.open(&self.sheet, scene.watches).await;
         }
         self.must_retry |= delivered.trouble.is_some();
-        let health = assess::assess(&order.policy, &mut self.sheet, desired.as_deref(), &topics, scene.watches);
+        let health = assess::assess(
+            &order.policy,
+            &mut self.sheet,
+            desired.as_deref(),
+            &topics,
+            scene.watches,
+            &self.memory.fights,
+        );
         // Without its manifests, what has not landed can be neither sent nor judged.
         let is_partial = desired.is_none() && self.sheet.items.values().any(|item| item.sent.is_none());
         let finding = delivered.trouble.unwrap_or(if is_partial { Finding::Unknown } else { health });
