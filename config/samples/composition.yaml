@@ -70,7 +70,8 @@ spec:
 
             oxr = option("params").oxr
             observed = option("params").ocds?.set?.Resource
-            place = {name = oxr.metadata.name, namespace = "default"}
+            # A claim can choose its composite's name, and so could name an object that exists. It cannot choose the UID.
+            place = {name = "monitoring-${oxr.metadata.uid}", namespace = "default"}
 
             agent = {
                 apiVersion = "apps/v1"

@@ -50,7 +50,7 @@ pub async fn run(
             run.failure = run.take(functions, surroundings, step, observed).await.err();
         }
     }
-    note_secrets(&run.desired, &mut run.secrets);
+
     let of_results = run.results.iter_mut().flat_map(|it| it.reason.iter_mut().chain([&mut it.message]));
     let of_conditions = run.conditions.iter_mut().flat_map(|it| [&mut it.reason, &mut it.message]);
     for text in of_results.chain(of_conditions).chain(&mut run.failure) {
@@ -142,6 +142,7 @@ impl Run {
                 credentials: &credentials,
             };
             let mut response = functions.run(function, &request).await;
+            note_secrets(&response.desired, &mut self.secrets);
             if let Some(printed) = response.printed.take() {
                 tracing::info!(step = step.step, "the program printed: {}", self.secrets.hide(printed.trim_end()));
             }

@@ -14,7 +14,7 @@ use crate::api::object::Propagation;
 use crate::api::rbac::AGGREGATION_LABEL;
 use crate::api::xrd::XrdSpec;
 use crate::api::xrd_crds::Side;
-use crate::api::{Key, builtin, finalizer};
+use crate::api::{Key, Kind, builtin, finalizer};
 use crate::apply::health::{self, Health};
 use crate::apply::{self, Memo, Subject};
 use crate::fleet::{Client, Error, Request};
@@ -78,6 +78,7 @@ impl Pass<'_> {
             [None, ref claim] => self.offer(claim.is_none()),
             _ => self.controller.offers.get(&self.key.name).map(|offer| Arc::clone(&offer)),
         };
+        let offer = offer.or_else(|| self.offer_as_before());
 
         let (mut status, must_retry) =
             (xrd.status.clone(), lacks.iter().flatten().any(|(reason, _)| *reason == "CannotApplyCRD"));
@@ -171,6 +172,19 @@ impl Pass<'_> {
             *offer = start();
         }
         Some(Arc::clone(&offer))
+    }
+
+    /// Starts the controllers for the versions that an earlier process has served.
+    fn offer_as_before(&self) -> Option<Arc<Offer>> {
+        let served = self.xrd.status.controllers.as_ref()?;
+        let kind = |side, served: &Option<TypeRef>| {
+            let (TypeRef { api_version, kind: name }, names) = (served.clone()?, self.xrd.spec.names_of(side)?);
+            Some(Kind { api_version, name, plural: names.plural.clone(), namespaced: side == Side::Claim })
+        };
+        let composite = kind(Side::Composite, &served.composite_resource_type)?;
+        let claim = kind(Side::Claim, &served.composite_resource_claim_type);
+        let start = || Arc::new(Offer::start(self.controller, &self.key.name, &composite, claim.as_ref()));
+        Some(Arc::clone(&self.controller.offers.entry(self.key.name.clone()).or_insert_with(start)))
     }
 
     /// Deletes the claims, then the composites, and each CRD once its objects are gone.

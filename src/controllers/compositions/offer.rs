@@ -100,6 +100,13 @@ impl Feed {
         }
     }
 
+    /// The name of the composite that is bound to this claim, unless it is on its way out.
+    pub fn bound_to(&self, claim: &Key) -> Option<String> {
+        let is_bound =
+            |doc: &Doc| doc.claim.as_ref() == Some(claim) && doc.object()["metadata"]["deletionTimestamp"].is_null();
+        self.mirror.select("", is_bound).pop().map(|(key, _)| key.name)
+    }
+
     pub fn is_refused(&self) -> bool {
         self.refusal.lock().is_some()
     }

@@ -24,6 +24,7 @@ use super::{Request, Resource, Response};
 use crate::payload::{digest, whole_numbers};
 
 const FAILED: &str = "failed to run kcl function pipelines";
+static SETS_ITEMS: LazyLock<Regex> = crate::pattern!(r"(?m)^items *[:=]");
 
 #[derive(Clone, clap::Args)]
 #[group(id = "kcl")]
@@ -70,6 +71,10 @@ impl Kcl {
         let reply = self.workers.evaluate(digest::of::<16>([&input.source]), &self.call(&input, request)?).await;
         let reply = reply.map_err(|cause| format!("{FAILED}: {cause}"))?;
         let response = match reply.error.as_str() {
+            // A missing key is Undefined, which the output leaves out. That must not read as "delete everything".
+            "" if reply.output.trim() == "{}" && SETS_ITEMS.is_match(&input.source) => {
+                Err("the program's `items` is Undefined, and must be a list".into())
+            }
             "" => targets::items(&reply.output).and_then(|items| targets::respond(&input, request, items)),
             error => Err(format!("{FAILED}: {}", one_line(error))),
         };

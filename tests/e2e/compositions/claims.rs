@@ -141,3 +141,13 @@ fn an_external_secret_store_is_named_and_all_else_is_done() {
     let claim = platform.ready_claim("mine", json!({"publishConnectionDetailsTo": {"name": "vault"}}));
     platform.is(&claim, "Synced", "ReconcileError", "(external secret stores) is not supported");
 }
+
+#[test]
+fn a_claim_that_loses_its_reference_finds_its_composite_again() {
+    let (platform, _daemon) = Platform::offering(PARTS);
+    let claim = platform.ready_claim("mine", json!({}));
+    let first = platform.composite(&claim);
+    platform.respec(&claim, json!({"resourceRef": null}));
+    assert_eq!(platform.composite(&claim)["metadata"]["uid"], first["metadata"]["uid"]);
+    assert_eq!(platform.composites().len(), 1);
+}

@@ -198,3 +198,12 @@ items = [{
         log.contains("the program printed: (hidden)") && !log.contains("HUSH") && !log.contains(&base64("HUSH-7731"))
     );
 }
+
+#[test]
+fn a_secret_that_a_program_yields_is_hidden_in_what_it_prints() {
+    let program = r#"print("HUSH-4410")
+items = [{apiVersion = "v1", kind = "Secret", metadata = {name = "own", namespace = option("params").oxr.spec.claimRef.namespace}, stringData.k = "HUSH-4410"}]"#;
+    let (platform, daemon) = Platform::offering(program);
+    platform.ready_claim("mine", json!({}));
+    assert!(daemon.log().contains("the program printed: (hidden)") && !daemon.log().contains("HUSH"));
+}

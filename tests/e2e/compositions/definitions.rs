@@ -94,3 +94,16 @@ fn without_the_flag_nothing_is_served() {
     let _daemon = Daemon::start(platform.hub, platform.ns, &["--watch-filter", platform.ns]);
     stays(|| platform.writes() == 0);
 }
+
+#[test]
+fn a_kind_is_still_served_after_a_bad_edit_and_a_restart() {
+    let (platform, daemon) = Platform::offering(PARTS);
+    drop(daemon);
+    let definition = xrd(&platform.group);
+    let mut versions = [0, 0].map(|it| definition["spec"]["versions"][it].clone());
+    versions[1]["name"] = "v2".into();
+    platform.respec(&definition, json!({"versions": versions}));
+    let _daemon = platform.start(&[]);
+    platform.is(&definition, "Offered", "InvalidDefinition", "referenceable");
+    platform.ready_claim("mine", json!({}));
+}

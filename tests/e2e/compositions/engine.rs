@@ -177,3 +177,12 @@ items = [
     let error = desk.render(&[json!({"source": restless})], &[]).unwrap_err();
     assert!(error.contains("didn't stabilize"), "{error}");
 }
+
+#[test]
+fn items_that_are_undefined_do_not_read_as_none_wanted() {
+    let render = |size: &str| {
+        Desk::new().render(&[json!({"source": format!("_of = {{small = []}}\nitems = _of['{size}']")})], &[])
+    };
+    assert_eq!(render("small").unwrap().len(), 1);
+    assert!(render("smal").unwrap_err().contains("`items` is Undefined"));
+}

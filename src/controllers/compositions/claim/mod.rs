@@ -58,6 +58,8 @@ impl Claim<'_> {
         self.pass.check_pause()?;
         let named =
             self.pass.object["spec"]["resourceRef"]["name"].as_str().filter(|name| !name.is_empty()).map(str::to_owned);
+        // `kubectl replace` drops the reference.
+        let named = named.or_else(|| self.pass.offer.composites.bound_to(&self.pass.instance.key));
         let is_new = named.is_none();
         let key = Key::cluster_scoped(match named {
             None if self.pass.is_deleting() => return self.release().await,
