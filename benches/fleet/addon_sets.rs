@@ -77,7 +77,12 @@ pub fn idle() {
 
     let (entries, repairs) = (entries(), daemon.metric("outfitter_drift_repairs_total"));
     let objects: usize = entries.as_array().unwrap().iter().map(|it| it["objects"].as_array().unwrap().len()).sum();
-    println!("  {} sets, {objects} objects, {} Jobs deleted, peak {}", sets.len(), jobs.len(), daemon.peak_memory());
+    println!(
+        "  {} sets, {objects} objects, {} Jobs deleted, peak {:.0} MiB",
+        sets.len(),
+        jobs.len(),
+        daemon.peak_memory()
+    );
     let writes = (member.writes("daemon").len() - before, hub.writes("daemon").len() - hub_before);
     println!("  in {IDLE:?}: {} workload writes, {} hub writes, {repairs} repairs", writes.0, writes.1);
     for entry in entries.as_array().unwrap().iter().filter(|it| it["state"] != "Ready" && it["state"] != "Unhealthy") {

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use crate::lab::manifests::{
     With, composition, config_map, functions, kubeconfig_secret, managed, object, provider_config, xrd,
 };
-use crate::lab::{Daemon, Lab, Plane, eventually, kcl_python};
-use crate::objects::{in_parallel, replay};
+use crate::lab::{Daemon, Lab, Plane, eventually, in_parallel, kcl_python};
+use crate::objects::replay;
 
 const CLAIMS: usize = 300;
 const SINGLES: usize = 11;
@@ -66,7 +66,7 @@ pub fn many_claims() {
     let (ours, sent) = (began.elapsed(), requests() - before + CLAIMS);
     assert_eq!(member.list(&config_map("default", "", json!({}))).len(), 3 * CLAIMS);
     println!("  bare client {bare:.1?}, Outfitter {ours:.1?}: {:.2} times as long", ours.div_duration_f64(bare));
-    println!("  {least} and {sent} requests; peak of daemon and workers {}", daemon.peak_memory());
+    println!("  {least} and {sent} requests; peak of daemon and workers {:.0} MiB", daemon.peak_memory());
     sleep(Duration::from_secs(5));
     let writes = hub.writes("daemon").len();
     sleep(Duration::from_secs(70));

@@ -3,15 +3,18 @@
 #![allow(clippy::unwrap_used, reason = "a benchmark stops at the first thing that goes wrong")]
 
 mod addon_sets;
+mod chart;
 mod claims;
+mod estate;
 #[path = "../../tests/lab/mod.rs"]
 pub mod lab;
 mod objects;
 mod resource_sets;
+mod scale;
 
 fn main() {
     let only = std::env::args().skip(1).find(|argument| !argument.starts_with("--"));
-    let benchmarks: [(&str, fn()); 8] = [
+    let benchmarks: [(&str, fn()); 11] = [
         ("distant-clusters", resource_sets::distant_clusters),
         ("thousand-clusters", resource_sets::thousand_clusters),
         ("addon-drift", addon_sets::drift),
@@ -20,9 +23,17 @@ fn main() {
         ("object-drift", objects::object_drift),
         ("one-claim", claims::one_claim),
         ("many-claims", claims::many_claims),
+        ("fleet-size", scale::fleet_size),
+        ("bad-tenth", scale::bad_tenth),
+        ("unrelated", scale::unrelated),
     ];
     for (name, benchmark) in benchmarks.into_iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)) {
         println!("{name}");
         benchmark();
     }
+}
+
+/// A variable that `make bench` was given.
+fn setting(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }

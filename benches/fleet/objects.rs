@@ -1,17 +1,16 @@
 //! Objects.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread::{scope, sleep};
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
 use crate::lab::manifests::{With, config_map, kubeconfig_secret, managed, object, provider_config};
-use crate::lab::{Daemon, Lab, Plane, eventually};
+use crate::lab::{Daemon, Lab, Plane, eventually, in_parallel};
 
 const OBJECTS: usize = 2000;
 const MEMBERS: [&str; 4] = ["one", "two", "three", "four"];
-const THREADS: usize = 64;
+
 const EDITS: usize = 100;
 
 /// From the daemon's start until 2,000 Objects over four configs are Ready, beside a bare client that sends the
@@ -36,7 +35,7 @@ pub fn many_objects() {
     assert!(hub.list(&managed("", "", &json!({}))).iter().all(is_ready));
     let requests: usize = members.iter().chain([&hub]).map(|plane| plane.requests("daemon").len()).sum();
     println!("  bare client {bare:.1?}, Outfitter {ours:.1?}: {:.2} times as long", ours.div_duration_f64(bare));
-    println!("  {} and {requests} requests; peak {}", 5 * OBJECTS, daemon.peak_memory());
+    println!("  {} and {requests} requests; peak {:.0} MiB", 5 * OBJECTS, daemon.peak_memory());
 }
 
 /// From an edit of a watched target until it has been undone.
@@ -90,13 +89,6 @@ fn fleet() -> (Plane, [Plane; 4], Vec<Value>) {
     in_parallel(OBJECTS, |number| drop(hub.create(&item(number))));
     sleep(Duration::from_secs(2));
     (hub, members, (0..OBJECTS).map(item).collect())
-}
-
-pub fn in_parallel(count: usize, work: impl Fn(usize) + Sync) {
-    let next = AtomicUsize::new(0);
-    let numbers =
-        || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|number| *number < count);
-    scope(|scope| (0..THREADS).for_each(|_| drop(scope.spawn(|| numbers().for_each(&work)))));
 }
 
 /// The five requests that a new Object takes: read, finalizer, apply, status, Event.

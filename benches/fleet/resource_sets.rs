@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::lab::manifests::{With, config_map, crd, namespace, object, resource_set, source, stream, workload};
 use crate::lab::{Daemon, Lab, Link, Plane, eventually_eq};
 
-const ROUND_TRIP: Duration = Duration::from_millis(50);
+pub const ROUND_TRIP: Duration = Duration::from_millis(50);
 const MEMBERS: [&str; 4] = ["one", "two", "three", "four"];
 
 /// Addons to four clusters at a 50 ms round trip, beside four `kubectl apply --server-side` at once.
@@ -33,7 +33,7 @@ pub fn thousand_clusters() {
     let (writes, requests) = counts();
     sleep(Duration::from_secs(5));
     let (idle_writes, idle_requests) = (counts().0 - writes, counts().1 - requests);
-    println!("  {elapsed:.1?}, peak {}", daemon.peak_memory());
+    println!("  {elapsed:.1?}, peak {:.0} MiB", daemon.peak_memory());
     println!("  {writes} hub writes, {requests} workload requests; {idle_writes} and {idle_requests} once settled");
 }
 
@@ -64,10 +64,14 @@ fn with_daemon(addons: &[String]) -> Duration {
     deliver(&hub, "Reconcile", &Vec::from_iter(&sources))
 }
 
-pub fn start(hub: &Plane) -> Daemon {
+pub fn install(hub: &Plane) {
     hub.install(&Plane::crds(&["--all"]));
     // An API server holds each create for 2 s while its CRD is under 5 s old.
     sleep(Duration::from_secs(6));
+}
+
+pub fn start(hub: &Plane) -> Daemon {
+    install(hub);
     Daemon::start(hub, "daemon", &[])
 }
 
@@ -81,7 +85,7 @@ fn deliver(hub: &Plane, strategy: &str, sources: &[&Value]) -> Duration {
 
 /// The files in `$ADDONS`, or else six generated addons of 18 objects each.
 pub fn addons() -> Vec<String> {
-    match std::env::var("ADDONS").ok().filter(|dir| !dir.is_empty()) {
+    match crate::setting("ADDONS") {
         Some(dir) => {
             let files = std::fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
             let manifests = files.filter(|path| path.extension().is_some_and(|extension| extension == "yaml"));

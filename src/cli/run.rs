@@ -56,6 +56,8 @@ pub struct Arguments {
 #[tokio::main]
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     logging::start(arguments.log_level, arguments.log_format);
+    // Each cluster takes a socket, and a container often starts with a soft limit of 1,024.
+    rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
     let config = arguments.hub.config().await?;
     let gate = if arguments.leader_elect { Gate::closed() } else { Gate::default() };
     let client = Client::new(&config, Role::Hub, gate.clone()).context("cannot reach the management cluster")?;

@@ -10,6 +10,7 @@ mod addon_sets;
 mod case;
 mod compositions;
 mod connections;
+mod faults;
 mod objects;
 mod operations;
 mod resource_sets;

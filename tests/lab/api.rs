@@ -1,11 +1,14 @@
 //! A small administrator's client, which shares no code with the daemon's.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::Agent;
+use ureq::tls::{Certificate, RootCerts, TlsConfig, TlsConfigBuilder};
+use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 
 pub const TOKEN: &str = "lab-admin";
 
@@ -15,24 +18,42 @@ pub struct Refusal(pub u16, pub String);
 
 pub struct Api {
     pub port: u16,
-    agent: ureq::Agent,
+    host: String,
+    agent: Agent,
     /// The plural and scope of each `apiVersion` and kind.
     kinds: Mutex<HashMap<(String, String), (String, bool)>>,
 }
 
 impl Api {
     pub(super) fn new(port: u16, ca: &str) -> Self {
-        #[expect(deprecated, reason = "ring is the provider that the daemon links")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        Self::named("127.0.0.1", port, Self::tls(ca).build())
+    }
+
+    pub(super) fn tls(ca: &str) -> TlsConfigBuilder {
         let roots = RootCerts::new_with_certs(&[Certificate::from_pem(ca.as_bytes()).unwrap()]);
-        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider).root_certs(roots).build();
-        let config = ureq::Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false);
+        TlsConfig::builder().unversioned_rustls_crypto_provider(super::pki::provider()).root_certs(roots)
+    }
+
+    /// Whatever the `host`, it connects to loopback.
+    pub(super) fn named(host: &str, port: u16, tls: TlsConfig) -> Self {
+        let config = Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false);
         let config = config.timeout_global(Some(Duration::from_mins(1))).max_idle_connections(64);
-        Self { port, agent: config.max_idle_connections_per_host(64).build().into(), kinds: Mutex::default() }
+        let config = config.max_idle_connections_per_host(64).build();
+        let agent = Agent::with_parts(config, DefaultConnector::new(), Loopback);
+        Self { host: host.into(), port, agent, kinds: Mutex::default() }
     }
 
     pub fn request(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Result<Value, Refusal> {
-        let request = http::Request::builder().method(method).uri(format!("https://127.0.0.1:{}{path}", self.port));
+        self.exchange(method, path, content_type, body).map(|text| serde_json::from_str(&text).unwrap_or_default())
+    }
+
+    /// The events of a watch that ends by itself.
+    pub fn watch(&self, path: &str) -> Vec<Value> {
+        self.exchange("GET", path, "", &Value::Null).unwrap().lines().map(|line| line.parse().unwrap()).collect()
+    }
+
+    fn exchange(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Result<String, Refusal> {
+        let request = http::Request::builder().method(method).uri(format!("https://{}:{}{path}", self.host, self.port));
         let request = request.header("Authorization", format!("Bearer {TOKEN}")).header("Content-Type", content_type);
         let reply = match body {
             Value::Null => self.agent.run(request.body(()).unwrap()),
@@ -40,11 +61,7 @@ impl Api {
         };
         let mut reply = reply.map_err(|error| Refusal(0, error.to_string()))?;
         let text = reply.body_mut().with_config().limit(1 << 30).read_to_string().unwrap();
-        if reply.status().is_success() {
-            Ok(serde_json::from_str(&text).unwrap_or_default())
-        } else {
-            Err(Refusal(reply.status().as_u16(), text))
-        }
+        if reply.status().is_success() { Ok(text) } else { Err(Refusal(reply.status().as_u16(), text)) }
     }
 
     pub fn read(&self, path: &str) -> Result<Value, Refusal> {
@@ -139,5 +156,21 @@ impl Api {
         let found =
             list["resources"].as_array().unwrap().iter().find(|it| it["kind"] == kind && !name(it).contains('/'));
         found.map(|it| (name(it), it["namespaced"] == true)).ok_or_else(|| Refusal(404, format!("no {kind} in {root}")))
+    }
+}
+
+#[derive(Debug)]
+struct Loopback;
+
+impl Resolver for Loopback {
+    fn resolve(
+        &self,
+        uri: &http::Uri,
+        _: &ureq::config::Config,
+        _: NextTimeout,
+    ) -> Result<ResolvedSocketAddrs, ureq::Error> {
+        let mut found = self.empty();
+        found.push(([127, 0, 0, 1], uri.port_u16().unwrap()).into());
+        Ok(found)
     }
 }

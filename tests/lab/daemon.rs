@@ -1,11 +1,12 @@
 //! The product, run as a user runs it.
 
-use std::process::{Child, Command, ExitStatus, Output};
+use std::ops::{Deref, DerefMut};
+use std::process::{Command, Output};
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Lab, Plane, eventually, free_port};
+use super::{Lab, Plane, Process, eventually, free_port};
 
 /// The binary that Cargo built for this test or benchmark, unless `OUTFITTER` names another.
 pub fn binary() -> std::ffi::OsString {
@@ -16,13 +17,10 @@ pub fn cli(arguments: &[&str]) -> Output {
     Command::new(binary()).args(arguments).output().unwrap()
 }
 
-/// Killed when dropped. Its log is printed if a test is failing.
 pub struct Daemon {
     pub metrics_port: u16,
     pub health_port: u16,
-    name: String,
-    lab: Arc<Lab>,
-    process: Child,
+    process: Process,
 }
 
 impl Daemon {
@@ -34,7 +32,7 @@ impl Daemon {
     #[must_use]
     pub fn ready(mut self) -> Self {
         eventually(|| {
-            assert!(self.process.try_wait().unwrap().is_none(), "the daemon exited");
+            assert!(!self.has_exited(), "the daemon exited");
             self.probe("/readyz") == Some(200)
         });
         self
@@ -57,7 +55,7 @@ impl Daemon {
         let name = format!("outfitter-{metrics_port}");
         command.env("OUTFITTER_METRICS_BIND_ADDRESS", format!("127.0.0.1:{metrics_port}"));
         command.env("OUTFITTER_HEALTH_PROBE_BIND_ADDRESS", format!("127.0.0.1:{health_port}"));
-        Self { metrics_port, health_port, process: lab.spawn(&name, &mut command), name, lab: Arc::clone(lab) }
+        Self { metrics_port, health_port, process: Process::spawn(lab, name, &mut command) }
     }
 
     pub fn probe(&self, path: &str) -> Option<u16> {
@@ -73,46 +71,19 @@ impl Daemon {
         let value = |line: &str| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap();
         self.metrics().lines().filter(|line| line.starts_with(prefix)).map(value).sum()
     }
+}
 
-    pub fn log(&self) -> String {
-        self.lab.log(&self.name)
-    }
+impl Deref for Daemon {
+    type Target = Process;
 
-    pub fn log_file(&self) -> std::path::PathBuf {
-        self.lab.dir.join(format!("{}.log", self.name))
-    }
-
-    /// The most memory that it has had resident, plus that of each process that it has running. Only Linux says.
-    pub fn peak_memory(&self) -> String {
-        let field =
-            |status: &str, name: &str| status.split(name).nth(1)?.split_whitespace().next()?.parse::<u32>().ok();
-        let statuses = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-        let statuses = statuses.filter_map(|entry| std::fs::read_to_string(entry.path().join("status")).ok());
-        let ours =
-            statuses.filter(|it| ["\nPid:", "\nPPid:"].iter().any(|name| field(it, name) == Some(self.process.id())));
-        ours.filter_map(|it| field(&it, "VmHWM:"))
-            .reduce(|sum, kib| sum + kib)
-            .map_or("unknown".into(), |kib| format!("{} MiB", kib / 1024))
-    }
-
-    pub fn signal(&self, name: &str) {
-        Command::new("sh").args(["-c", "kill -s $0 $1", name, &self.process.id().to_string()]).status().unwrap();
-    }
-
-    /// Sends SIGTERM and waits.
-    pub fn stop(&mut self) -> ExitStatus {
-        self.signal("TERM");
-        self.process.wait().unwrap()
+    fn deref(&self) -> &Process {
+        &self.process
     }
 }
 
-impl Drop for Daemon {
-    fn drop(&mut self) {
-        drop(self.process.kill().and_then(|()| self.process.wait()));
-        if std::thread::panicking() {
-            let log = self.log();
-            eprintln!("{}", &log[log.floor_char_boundary(log.len().saturating_sub(6000))..]);
-        }
+impl DerefMut for Daemon {
+    fn deref_mut(&mut self) -> &mut Process {
+        &mut self.process
     }
 }
 

@@ -120,6 +120,17 @@ pub fn cluster(namespace: &str, name: &str) -> Value {
     object("cluster.x-k8s.io/v1beta2", "Cluster", namespace, name).with(labels(json!({"addons": "yes"})))
 }
 
+/// For the server on this port of loopback.
+pub fn kubeconfig(port: u16, ca: &str, credentials: &Value) -> Value {
+    let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority-data": base64(ca)});
+    json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "lab",
+        "clusters": [{"name": "lab", "cluster": cluster}],
+        "users": [{"name": "lab", "user": credentials}],
+        "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
+    })
+}
+
 pub fn kubeconfig_secret(namespace: &str, cluster: &str, kubeconfig: &Value) -> Value {
     secret(namespace, &format!("{cluster}-kubeconfig"), "value", &kubeconfig.to_string())
 }

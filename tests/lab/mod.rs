@@ -12,9 +12,12 @@ mod link;
 pub mod manifests;
 mod pki;
 mod plane;
+mod process;
 mod prometheus;
+pub mod simulator;
 mod wait;
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
@@ -26,8 +29,9 @@ pub use api::{Api, Refusal};
 pub use daemon::{Daemon, binary, cli};
 pub use link::{Link, Protocol};
 pub use plane::{Audited, Plane};
+pub use process::Process;
 pub use prometheus::Prometheus;
-pub use wait::{eventually, eventually_eq, free_port, stays};
+pub use wait::{eventually, eventually_eq, eventually_within, free_port, in_parallel, stays};
 
 /// The path of kube-apiserver, etcd or kubectl.
 pub fn program(name: &str) -> PathBuf {
@@ -74,7 +78,8 @@ pub struct Lab {
     pki: pki::Authority,
     etcd: String,
     janitor: Mutex<Child>,
-    servers: Mutex<Vec<Child>>,
+    /// By name.
+    servers: Mutex<HashMap<String, Child>>,
 }
 
 impl Lab {
@@ -90,10 +95,14 @@ impl Lab {
         janitor.args(["-c", include_str!("janitor.sh"), "janitor"]).arg(&dir).process_group(0);
         let janitor = janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         let etcd = format!("http://127.0.0.1:{}", free_port());
-        let lab =
-            Self { pki: pki::Authority::new(&dir), dir, etcd, janitor: janitor.into(), servers: Mutex::default() };
+        let lab = Self { pki: pki::Authority::new(), dir, etcd, janitor: janitor.into(), servers: Mutex::default() };
+        lab.pki.write_files(&lab.dir);
         let mut etcd = Command::new(program("etcd"));
-        etcd.args(["--data-dir=etcd", &format!("--listen-peer-urls=http://127.0.0.1:{}", free_port())]);
+        etcd.args([
+            "--data-dir=etcd",
+            "--quota-backend-bytes=8000000000",
+            &format!("--listen-peer-urls=http://127.0.0.1:{}", free_port()),
+        ]);
         etcd.args([format!("--listen-client-urls={}", lab.etcd), format!("--advertise-client-urls={}", lab.etcd)]);
         // Without this, the watch of an idle kind times out.
         lab.serve("etcd", etcd.arg("--experimental-watch-progress-notify-interval=1s"));
@@ -131,15 +140,17 @@ impl Lab {
         command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap()
     }
 
+    /// Kills the server that has the name, if there is one.
     fn serve(&self, name: &str, command: &mut Command) {
-        let server = self.spawn(name, command);
-        self.servers.lock().unwrap().push(server);
+        let mut servers = self.servers.lock().unwrap();
+        servers.get_mut(name).map(|earlier| earlier.kill().and_then(|()| earlier.wait()));
+        servers.insert(name.into(), self.spawn(name, command));
     }
 }
 
 impl Drop for Lab {
     fn drop(&mut self) {
-        for server in self.servers.get_mut().unwrap() {
+        for server in self.servers.get_mut().unwrap().values_mut() {
             drop(server.kill().and_then(|()| server.wait()));
         }
         // Waiting closes its standard input, which is the signal to clean up.

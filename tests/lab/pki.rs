@@ -1,22 +1,33 @@
-//! A certificate authority for one lab.
+//! A certificate authority for one lab, or for simulated clusters.
 
 use std::path::Path;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair};
+use serde_json::{Value, json};
+
+use super::manifests::base64;
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 impl Authority {
-    /// Writes `ca.crt`, and the `server.crt` and `server.key` that every API server uses.
-    pub fn new(dir: &Path) -> Self {
+    pub fn new() -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        let authority = Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap());
-        let (certificate, key) = authority.issue("kube-apiserver", &["127.0.0.1", "kubernetes.lab"]);
-        for (name, pem) in [("ca.crt", authority.pem()), ("server.crt", certificate), ("server.key", key)] {
+        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+    }
+
+    /// Writes `ca.crt`, and the `server.crt` and `server.key` that every API server uses.
+    pub fn write_files(&self, dir: &Path) {
+        let (certificate, key) = self.issue("kube-apiserver", &["127.0.0.1", "kubernetes.lab"]);
+        for (name, pem) in [("ca.crt", self.pem()), ("server.crt", certificate), ("server.key", key)] {
             std::fs::write(dir.join(name), pem).unwrap();
         }
-        authority
+    }
+
+    /// A kubeconfig's user with an administrator's certificate.
+    pub fn credentials(&self, user: &str) -> Value {
+        let (certificate, key) = self.issue(user, &[]);
+        json!({"client-certificate-data": base64(certificate), "client-key-data": base64(key)})
     }
 
     pub fn pem(&self) -> String {
@@ -32,4 +43,9 @@ impl Authority {
         let key = KeyPair::generate().unwrap();
         (params.signed_by(&key, &self.0).unwrap().pem(), key.serialize_pem())
     }
+}
+
+#[expect(deprecated, reason = "ring is the provider that the daemon links")]
+pub fn provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::api::{Api, TOKEN};
-use super::manifests::{base64, cluster, documents, kubeconfig_secret};
+use super::manifests::{cluster, documents, kubeconfig, kubeconfig_secret};
 use super::{Lab, cli, eventually, free_port, program, run};
 
 pub struct Plane {
@@ -43,23 +43,35 @@ impl Plane {
         let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": stages, "rules": rules});
         lab.write(&format!("{name}.policy"), &policy.to_string());
         lab.write(&format!("{name}.tokens"), &format!("{TOKEN},admin,admin,system:masters\n"));
+        let admin_kubeconfig = lab.dir.join(format!("{name}.kubeconfig"));
+        let plane =
+            Self { name: name.into(), lab: Arc::clone(lab), admin_kubeconfig, api: Api::new(port, &lab.pki.pem()) };
+        std::fs::write(&plane.admin_kubeconfig, plane.kubeconfig_for(&json!({"token": TOKEN})).to_string()).unwrap();
+        plane.serve();
+        plane
+    }
+
+    fn serve(&self) {
+        let (lab, name, port) = (&self.lab, &self.name, self.port);
         let flags = format!(
             "--etcd-servers={etcd} --etcd-prefix=/{name} --secure-port={port} --bind-address=127.0.0.1 \
              --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16 \
              --tls-cert-file=server.crt --tls-private-key-file=server.key --client-ca-file=ca.crt \
              --token-auth-file={name}.tokens --authorization-mode=RBAC --service-account-issuer=lab \
              --service-account-key-file=server.crt --service-account-signing-key-file=server.key \
-             --allow-privileged --audit-policy-file={name}.policy --audit-log-path={name}.audit",
+             --allow-privileged --audit-policy-file={name}.policy --audit-log-path={name}.audit \
+             --audit-log-maxsize=4096",
             etcd = lab.etcd,
         );
         let mut command = Command::new(program("kube-apiserver"));
         // Webhooks then resolve through Endpoints, of which there are none, so nothing dials a ClusterIP.
         lab.serve(name, command.args(flags.split_whitespace()).arg("--enable-aggregator-routing"));
-        let admin_kubeconfig = lab.dir.join(format!("{name}.kubeconfig"));
-        let plane =
-            Self { name: name.into(), lab: Arc::clone(lab), admin_kubeconfig, api: Api::new(port, &lab.pki.pem()) };
-        std::fs::write(&plane.admin_kubeconfig, plane.kubeconfig_for(&json!({"token": TOKEN})).to_string()).unwrap();
-        plane
+    }
+
+    /// Kills the API server, and waits for a new one. That has no history, so every watch has expired.
+    pub fn restart(&self) {
+        self.serve();
+        self.await_ready();
     }
 
     pub(super) fn await_ready(&self) {
@@ -72,18 +84,11 @@ impl Plane {
 
     /// A kubeconfig with an administrator's certificate, whose requests are audited as `user`'s.
     pub fn kubeconfig(&self, user: &str) -> Value {
-        let (certificate, key) = self.lab.pki.issue(user, &[]);
-        self.kubeconfig_for(&json!({"client-certificate-data": base64(certificate), "client-key-data": base64(key)}))
+        self.kubeconfig_for(&self.lab.pki.credentials(user))
     }
 
     pub fn kubeconfig_for(&self, credentials: &Value) -> Value {
-        let server = format!("https://127.0.0.1:{}", self.port);
-        json!({
-            "apiVersion": "v1", "kind": "Config", "current-context": "lab",
-            "clusters": [{"name": "lab", "cluster": {"server": server, "certificate-authority-data": base64(self.lab.pki.pem())}}],
-            "users": [{"name": "lab", "user": credentials}],
-            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
-        })
+        kubeconfig(self.port, &self.lab.pki.pem(), credentials)
     }
 
     /// Makes a workload cluster known to this hub, as Cluster API does, and returns its Cluster.

@@ -2,7 +2,8 @@
 
 use std::fmt::Debug;
 use std::net::TcpListener;
-use std::thread::sleep;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
 
 /// Far above what anything takes on a busy machine. Speed is for the benchmarks to judge.
@@ -15,17 +16,35 @@ pub fn eventually(check: impl FnMut() -> bool) {
 }
 
 #[track_caller]
+pub fn eventually_eq<T: PartialEq<U> + Debug, U: Debug>(read: impl FnMut() -> T, expected: U) {
+    eventually_within(PATIENCE, read, expected);
+}
+
+#[track_caller]
 #[allow(clippy::needless_pass_by_value, reason = "reads like assert_eq")]
-pub fn eventually_eq<T: PartialEq<U> + Debug, U: Debug>(mut read: impl FnMut() -> T, expected: U) {
+pub fn eventually_within<T: PartialEq<U> + Debug, U: Debug>(
+    patience: Duration,
+    mut read: impl FnMut() -> T,
+    expected: U,
+) {
     let began = Instant::now();
     loop {
         let found = read();
         if found == expected {
             return;
         }
-        assert!(began.elapsed() < PATIENCE, "still {found:?}, not {expected:?}");
-        sleep(POLL);
+        assert!(began.elapsed() < patience, "still {found:?}, not {expected:?}");
+        // A long wait must not load the server that it waits for.
+        sleep(POLL.max(began.elapsed() / 100));
     }
+}
+
+/// Does the work for each number below `count`, on 64 threads.
+pub fn in_parallel(count: usize, work: impl Fn(usize) + Sync) {
+    let next = AtomicUsize::new(0);
+    let numbers =
+        || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|number| *number < count);
+    scope(|scope| (0..64).for_each(|_| drop(scope.spawn(|| numbers().for_each(&work)))));
 }
 
 /// Gives a wrong action two seconds to show itself.

@@ -1,0 +1,156 @@
+//! Large fleets. The hub is real, and the workload clusters are simulated.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::chart::{self, Point};
+use crate::estate::{Estate, Strategy};
+use crate::lab::in_parallel;
+use crate::lab::manifests::{With, annotation, config_map, secret};
+use crate::lab::simulator::Fault;
+
+const NEWCOMERS: usize = 9;
+const QUIET: Duration = Duration::from_secs(20);
+const UNRELATED: usize = 20_000;
+
+/// `$CLUSTERS`, or else `usual`.
+fn sizes(usual: &[usize]) -> Vec<usize> {
+    let given = |list: String| list.split(',').map(|size| size.parse().unwrap()).collect();
+    crate::setting("CLUSTERS").map_or_else(|| usual.into(), given)
+}
+
+/// What the first delivery costs at each size, and then what a settled fleet, an update and a restart do.
+pub fn fleet_size() {
+    let mut points = Vec::new();
+    for strategy in Strategy::chosen() {
+        let mut small = Estate::new(strategy, 5);
+        let daemon = small.start();
+        small.await_settled();
+        let usual = newcomer(&mut small);
+        println!("  {strategy:?}, 5 simulated clusters: a new one takes {usual:.0?}");
+        drop((daemon, small));
+        let sizes = sizes(&[500, 1500, 5000]);
+        for size in &sizes {
+            points.push(measure(strategy, *size, sizes.last() == Some(size), usual));
+        }
+    }
+    println!("  chart: {}", chart::draw(&points).display());
+}
+
+fn measure(strategy: Strategy, size: usize, goes_on: bool, usual: Duration) -> Point {
+    let mut estate = Estate::new(strategy, size);
+    let began = Instant::now();
+    let mut daemon = estate.start();
+    estate.await_settled();
+    let point = Point { strategy, size, time: began.elapsed(), memory: daemon.peak_memory() };
+    println!("  {strategy:?}, {size} simulated clusters");
+    println!("    {:.1?}, CPU {:.1?}, peak {:.0} MiB", point.time, daemon.cpu(), point.memory);
+    sleep(Duration::from_secs(3));
+    let connections: usize = estate.members.iter().map(|member| member.most_connections()).sum();
+    let (written, cpu) = (estate.writes(), daemon.cpu());
+    println!("    {connections} connections, {} hub writes, {} workload writes", written.0, written.1);
+    if !goes_on {
+        return point;
+    }
+    sleep(QUIET);
+    let idle = daemon.cpu().saturating_sub(cpu);
+    println!("    idle for {QUIET:?}: {} writes, CPU {idle:.1?}", writes_since(&estate, written));
+
+    let settled = newcomer(&mut estate);
+    let (began, cpu) = (Instant::now(), daemon.cpu());
+    estate.edit();
+    sleep(Duration::from_secs(2));
+    let busy = newcomer(&mut estate);
+    let behind = estate.members.iter().filter(|member| !estate.has_addons(member)).count();
+    estate.await_settled();
+    let [(one, first), (other, second)] = [settled, busy].map(|time| (time, time.div_duration_f64(usual)));
+    println!(
+        "    a new cluster: {one:.0?} ({first:.2} times), and {other:.0?} ({second:.2} times) with {behind} behind"
+    );
+    let (time, cpu) = (began.elapsed(), daemon.cpu().saturating_sub(cpu));
+    println!("    that update: {time:.1?}, CPU {cpu:.1?}, peak {:.0} MiB", daemon.peak_memory());
+
+    daemon.stop();
+    let written = estate.writes();
+    let daemon = estate.start();
+    await_rest(&daemon);
+    let (writes, cpu) = (writes_since(&estate, written), daemon.cpu());
+    println!("    restart: {writes} writes, CPU {cpu:.1?}, peak {:.0} MiB", daemon.peak_memory());
+    point
+}
+
+/// The median.
+fn newcomer(estate: &mut Estate) -> Duration {
+    let mut times: Vec<_> =
+        (0..NEWCOMERS).map(|_| (estate.admit_newcomer(), sleep(Duration::from_millis(300))).0).collect();
+    *times.select_nth_unstable(NEWCOMERS / 2).1
+}
+
+fn writes_since(estate: &Estate, before: (usize, usize)) -> usize {
+    let now = estate.writes();
+    now.0 + now.1 - before.0 - before.1
+}
+
+/// Until five seconds have gone by without a pass.
+fn await_rest(daemon: &crate::lab::Daemon) {
+    let mut passes = -1.0;
+    while std::mem::replace(&mut passes, daemon.metric("outfitter_reconciles_total")) < passes {
+        sleep(Duration::from_secs(5));
+    }
+}
+
+/// How long an update takes to reach nine tenths of the fleet, while every tenth cluster has a fault.
+pub fn bad_tenth() {
+    for (strategy, size) in Strategy::chosen().flat_map(|it| sizes(&[1500]).into_iter().map(move |size| (it, size))) {
+        let mut estate = Estate::new(strategy, size);
+        let daemon = estate.start();
+        estate.await_settled();
+        let mut time = |fault| {
+            await_rest(&daemon);
+            estate.members.iter().step_by(10).for_each(|member| member.set_fault(fault));
+            let began = Instant::now();
+            estate.edit();
+            estate.await_addons(estate.members.chunks(10).flat_map(|ten| &ten[1..]));
+            let time = began.elapsed();
+            estate.members.iter().for_each(|member| member.set_fault(Fault::None));
+            estate.await_settled();
+            time
+        };
+        let usual = time(Fault::None);
+        println!("  {strategy:?}, {size} simulated clusters: {usual:.1?}");
+        for fault in [Fault::Silent, Fault::Slow(Duration::from_secs(5)), Fault::Busy] {
+            let time = time(fault);
+            println!("    {fault:?}: {time:.1?}, {:.2} times as long", time.div_duration_f64(usual));
+        }
+    }
+}
+
+/// Peak memory with and without Secrets and ConfigMaps that no set lists.
+pub fn unrelated() {
+    let estate = Estate::new(Strategy::Reconcile, 5);
+    let peak = |meanwhile: &dyn Fn()| {
+        let daemon = estate.start();
+        meanwhile();
+        estate.await_settled();
+        await_rest(&daemon);
+        daemon.peak_memory()
+    };
+    let payload = "x".repeat(50_000);
+    let create = |number: usize| {
+        let name = format!("unrelated{number}");
+        let mut object = match number % 2 {
+            0 => config_map("kube-public", &name, json!({"key": payload})),
+            _ => secret("kube-public", &name, "key", &payload),
+        };
+        if number < UNRELATED / 4 {
+            let copy = object.to_string();
+            object = object.with(annotation("kubectl.kubernetes.io/last-applied-configuration", Some(&copy)));
+        }
+        estate.hub.create(&object);
+    };
+    let (without, watched, listed) = (peak(&|| {}), peak(&|| in_parallel(UNRELATED, create)), peak(&|| {}));
+    println!("  {without:.0} MiB without them");
+    println!("  {:.0} MiB more if they come while it runs, {:.0} if before", watched - without, listed - without);
+}

@@ -1,0 +1,3 @@
+//! Faults.
+
+mod simulator;

@@ -1,0 +1,103 @@
+//! The simulator, held against a real API server.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::case::*;
+use crate::lab::simulator::{GROUP, Simulator};
+
+const APPLY: &str = "application/apply-patch+yaml";
+const MERGE: &str = "application/merge-patch+json";
+
+/// Sends the same requests as ever, and returns the gist of each answer and of what a watch saw meanwhile.
+fn transcript(api: &Api, ns: &str) -> Vec<Value> {
+    let (mut said, ours) = (Vec::new(), labels(json!({"ours": ns})));
+    let mut send = |method: &str, path: &str, content_type: &str, body: Value| {
+        let answer = api.request(method, path, content_type, &body);
+        said.push(match &answer {
+            Ok(object) => json!([method, path, gist(object)]),
+            Err(Refusal(code, body)) => {
+                json!([method, path, code, body.parse::<Value>().unwrap_or_default()["reason"]])
+            }
+        });
+        answer.unwrap_or_default()
+    };
+    let rules = |verb| json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": [verb]}]});
+    let editions = [
+        [json!({"data": {"a": "1", "b": "1"}}), json!({"data": {"a": "2"}}), json!({"data": {"a": "3", "c": "1"}})],
+        [json!({"spec": {"a": {"x": 1}, "b": [1]}}), json!({"spec": {"a": {"x": 2}}}), json!({"spec": {"b": [2]}})],
+        ["get", "list", "watch"].map(rules),
+    ];
+    let kinds = [
+        object("v1", "ConfigMap", ns, ns),
+        object(&format!("{GROUP}/v1"), "Widget", ns, ns),
+        object("rbac.authorization.k8s.io/v1", "ClusterRole", "", ns),
+    ];
+    let mut watched = Vec::new();
+    for (named, [first, edit, second]) in kinds.into_iter().zip(editions) {
+        let (named, path) = (named.clone().with(ours.clone()), api.path(&named).unwrap());
+        let (collection, by) = (path.rsplit_once('/').unwrap().0, |manager| format!("{path}?fieldManager={manager}"));
+        let (apply, selected) = (by("a") + "&force=true", format!("{collection}?labelSelector=ours%3D{ns}"));
+        let before = api.read(&selected).unwrap()["metadata"]["resourceVersion"].as_str().unwrap().to_owned();
+        let [first, second] = [first, second].map(|content| named.clone().with(content));
+
+        send("GET", &path, "", Value::Null);
+        send("PATCH", &by("b"), MERGE, edit.clone());
+        let created = send("PATCH", &apply, APPLY, first.clone());
+        let same = send("PATCH", &apply, APPLY, first.clone());
+        assert_eq!(same["metadata"]["resourceVersion"], created["metadata"]["resourceVersion"]);
+        send("POST", collection, "application/json", first.clone());
+        send("PATCH", &by("b"), MERGE, edit);
+        send(
+            "PATCH",
+            &by("b"),
+            MERGE,
+            json!({"metadata": {"resourceVersion": created["metadata"]["resourceVersion"]}}),
+        );
+        send("PATCH", &(apply.clone() + "&dryRun=All"), APPLY, second.clone());
+        send("GET", &path, "", Value::Null);
+        send("PATCH", &apply, APPLY, second);
+        send("PATCH", &by("b"), MERGE, labels(json!({"ours": null})));
+        send("GET", &selected, "", Value::Null);
+        send("DELETE", &path, "application/json", json!({"preconditions": {"uid": "another"}}));
+        send("DELETE", &path, "application/json", json!({"preconditions": {"uid": created["metadata"]["uid"]}}));
+        send("POST", &format!("{collection}?fieldManager=c"), "application/json", first);
+        send("GET", &selected, "", Value::Null);
+        let events = api.watch(&format!("{selected}&watch=true&timeoutSeconds=3&resourceVersion={before}"));
+        watched.push(events.iter().map(|event| json!([event["type"], gist(&event["object"])])).collect());
+    }
+    send("POST", "/api/v1/namespaces/absent/configmaps", "application/json", config_map("absent", "a", json!({})));
+    send("GET", "/apis/absent.example.org/v1", "", Value::Null);
+    said.into_iter().chain(watched).collect()
+}
+
+/// An object's content and who owns which of its values, or that of each item of a list.
+fn gist(object: &Value) -> Value {
+    if let Some(items) = object["items"].as_array() {
+        return items.iter().map(gist).collect();
+    }
+    let mut owned = BTreeSet::new();
+    for entry in object["metadata"]["managedFields"].as_array().into_iter().flatten() {
+        let mut open = vec![(format!("{} {}", entry["manager"], entry["operation"]), &entry["fieldsV1"])];
+        while let Some((path, fields)) = open.pop() {
+            let fields = fields.as_object().unwrap();
+            open.extend(fields.iter().filter(|(key, _)| *key != ".").map(|(key, it)| (format!("{path} {key}"), it)));
+            owned.extend(fields.is_empty().then_some(path));
+        }
+    }
+    json!([object["metadata"]["labels"], object["data"], object["spec"], object["rules"], owned])
+}
+
+#[test]
+fn the_simulator_answers_as_a_real_api_server_does() {
+    let Case { east, ns, .. } = Case::new();
+    east.install(&[crd(GROUP, "Widget")]);
+    let simulator = Simulator::new(Duration::ZERO);
+    let simulated = simulator.cluster("one").api();
+    simulated.create(&namespace(ns));
+    let (real, simulated) = (transcript(east, ns), transcript(&simulated, ns));
+    assert_eq!(real.len(), simulated.len());
+    for (real, simulated) in real.iter().zip(&simulated) {
+        assert_eq!(real.to_string(), simulated.to_string());
+    }
+}
