@@ -1,14 +1,17 @@
 //! `make bench`: speed as ratios within one run, and cost as counts, on real API servers.
 
-#![allow(clippy::unwrap_used, reason = "a benchmark stops at the first thing that goes wrong")]
+#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a benchmark stops at the first thing that goes wrong")]
 
 mod addon_sets;
+mod bare;
 mod chart;
 mod claims;
 mod estate;
+mod hand_over;
 #[path = "../../tests/lab/mod.rs"]
 pub mod lab;
 mod objects;
+mod peer;
 mod resource_sets;
 mod scale;
 
@@ -16,7 +19,7 @@ fn main() {
     let only = std::env::args().skip(1).find(|argument| !argument.starts_with("--"));
     let benchmarks: [(&str, fn()); 11] = [
         ("distant-clusters", resource_sets::distant_clusters),
-        ("thousand-clusters", resource_sets::thousand_clusters),
+        ("hand-over", hand_over::hand_over),
         ("addon-drift", addon_sets::drift),
         ("addon-idle", addon_sets::idle),
         ("many-objects", objects::many_objects),
@@ -36,4 +39,9 @@ fn main() {
 /// A variable that `make bench` was given.
 fn setting(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// `$CLUSTERS`, or else `usual`.
+fn sizes(usual: &[usize]) -> Vec<usize> {
+    setting("CLUSTERS").map_or_else(|| usual.into(), |list| list.split(',').map(|size| size.parse().unwrap()).collect())
 }

@@ -6,42 +6,69 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::lab::manifests::{With, config_map, kubeconfig_secret, managed, object, provider_config};
-use crate::lab::{Daemon, Lab, Plane, eventually, in_parallel};
+use crate::lab::{Daemon, Lab, Plane, Process, eventually, in_parallel};
+use crate::peer::{Cost, PROVIDER, Peer};
+use crate::resource_sets::install;
 
 const OBJECTS: usize = 2000;
 const MEMBERS: [&str; 4] = ["one", "two", "three", "four"];
 
 const EDITS: usize = 100;
 
-/// From the daemon's start until 2,000 Objects over four configs are Ready, beside a bare client that sends the
-/// same requests.
+/// From a controller's start until 2,000 Objects over four configs are Ready, beside provider-kubernetes and a bare
+/// client that sends the same requests as Outfitter.
 pub fn many_objects() {
-    let bare = {
-        let (hub, members, objects) = fleet();
+    let peer = Peer::given(PROVIDER);
+    let with_controller = |user: &str, start: &dyn Fn(&Plane) -> Process| {
+        let (hub, members, objects) = fleet(peer.as_ref());
+        let began = Instant::now();
+        let controller = start(&hub);
+        let cost = Cost::of(&controller, await_ready(&hub, objects) - began);
+        let requests: usize = members.iter().map(|member| member.requests("daemon").len()).sum();
+        println!("    ({} requests to the hub, and {requests} to the clusters)", hub.requests(user).len());
+        cost
+    };
+    let ours = with_controller("daemon", &|hub| Daemon::start(hub, "daemon", &[]).into());
+    println!("  {OBJECTS} Objects: {ours}");
+    let least = {
+        let (hub, members, objects) = fleet(peer.as_ref());
         let began = Instant::now();
         in_parallel(OBJECTS, |number| replay(&hub, &members[number % MEMBERS.len()], &objects[number]));
         began.elapsed()
     };
-    let (hub, members, _) = fleet();
-    let began = Instant::now();
-    let daemon = Daemon::start(&hub, "daemon", &[]);
-    // The Event is the last request for each Object.
-    while daemon.metric("outfitter_hub_requests_total{code=\"201\"") < f64::from(u32::try_from(OBJECTS).unwrap()) {
-        assert!(began.elapsed().as_secs() < 600);
-        sleep(Duration::from_millis(100));
+    println!("    bare client: {least:.1?}; Outfitter takes {:.2} times as long", ours.time.div_duration_f64(least));
+    if let Some(peer) = &peer {
+        ours.compare(peer, |limits| with_controller("peer", &|hub| peer.start(hub, limits)));
     }
-    let ours = began.elapsed();
-    let is_ready = |it: &Value| it["status"]["conditions"].as_array().unwrap().iter().all(|it| it["status"] == "True");
-    assert!(hub.list(&managed("", "", &json!({}))).iter().all(is_ready));
-    let requests: usize = members.iter().chain([&hub]).map(|plane| plane.requests("daemon").len()).sum();
-    println!("  bare client {bare:.1?}, Outfitter {ours:.1?}: {:.2} times as long", ours.div_duration_f64(bare));
-    println!("  {} and {requests} requests; peak {:.0} MiB", 5 * OBJECTS, daemon.peak_memory());
+}
+
+/// Returns when the list began that showed all as Ready. A list loads the hub, so samples come first.
+fn await_ready(hub: &Plane, mut waiting: Vec<Value>) -> Instant {
+    let is_ready = |object: &Value| {
+        let conditions = object["status"]["conditions"].as_array();
+        conditions.is_some_and(|all| all.iter().filter(|it| it["status"] == "True").count() >= 2)
+    };
+    let deadline = Instant::now() + Duration::from_mins(30);
+    loop {
+        assert!(Instant::now() < deadline, "{} is not Ready", hub.get(&waiting[0]));
+        sleep(Duration::from_millis(200));
+        fastrand::shuffle(&mut waiting);
+        if let Some(ready) = waiting.iter().take(100).position(|object| !is_ready(&hub.get(object))) {
+            waiting.drain(..ready);
+            continue;
+        }
+        let asked = Instant::now();
+        waiting = hub.list(&waiting[0]).into_iter().filter(|object| !is_ready(object)).collect();
+        if waiting.is_empty() {
+            return asked;
+        }
+    }
 }
 
 /// From an edit of a watched target until it has been undone.
 pub fn object_drift() {
     let [hub, member] = Lab::new().planes(["hub", "one"]);
-    configure(&hub, std::slice::from_ref(&member));
+    configure(&hub, std::slice::from_ref(&member), None);
     let _daemon = Daemon::start(&hub, "daemon", &[]);
     for number in 0..10 {
         let item = hub.create(&item(number * MEMBERS.len()).with(json!({"spec": {"watch": true}})));
@@ -71,10 +98,8 @@ fn item(number: usize) -> Value {
     managed(&format!("item{number}"), MEMBERS[number % MEMBERS.len()], &target(number))
 }
 
-fn configure(hub: &Plane, members: &[Plane]) {
-    hub.install(&Plane::crds(&["objects"]));
-    // An API server holds each create for 2 s while its CRD is under 5 s old.
-    sleep(Duration::from_secs(6));
+fn configure(hub: &Plane, members: &[Plane], peer: Option<&Peer>) {
+    peer.map_or_else(|| install(hub), |peer| peer.install(hub));
     for member in members {
         hub.create(&kubeconfig_secret("default", &member.name, &member.kubeconfig("daemon")));
         hub.create(&provider_config(&member.name, "default", &member.name));
@@ -82,10 +107,10 @@ fn configure(hub: &Plane, members: &[Plane]) {
 }
 
 /// New clusters, and Objects that nobody has served yet.
-fn fleet() -> (Plane, [Plane; 4], Vec<Value>) {
+fn fleet(peer: Option<&Peer>) -> (Plane, [Plane; 4], Vec<Value>) {
     let lab = Lab::new();
     let ([hub], members) = (lab.planes(["hub"]), lab.planes(MEMBERS));
-    configure(&hub, &members);
+    configure(&hub, &members, peer);
     in_parallel(OBJECTS, |number| drop(hub.create(&item(number))));
     sleep(Duration::from_secs(2));
     (hub, members, (0..OBJECTS).map(item).collect())

@@ -1,67 +1,101 @@
 //! ClusterResourceSets.
 
-use std::thread::{scope, sleep};
+use std::sync::Arc;
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::lab::manifests::{With, config_map, crd, namespace, object, resource_set, source, stream, workload};
-use crate::lab::{Daemon, Lab, Link, Plane, eventually_eq};
+use crate::bare;
+use crate::lab::manifests::{
+    With, binding, cluster, config_map, crd, kubeconfig_secret, labels, namespace, object, resource_set, stream,
+    workload,
+};
+use crate::lab::{Daemon, Lab, Link, Plane, Process, eventually, eventually_within, in_parallel};
+use crate::peer::{CLUSTER_API, Cost, Peer};
 
 pub const ROUND_TRIP: Duration = Duration::from_millis(50);
-const MEMBERS: [&str; 4] = ["one", "two", "three", "four"];
 
-/// Addons to four clusters at a 50 ms round trip, beside four `kubectl apply --server-side` at once.
+/// Addons to clusters at a 50 ms round trip: beside parallel `kubectl apply --server-side`, a bare client, and
+/// Cluster API. Each gets new clusters.
 pub fn distant_clusters() {
-    let addons = addons();
-    let (kubectl, ours) = (with_kubectl(&addons), with_daemon(&addons));
-    println!("  kubectl {kubectl:.1?}, Outfitter {ours:.1?}: {:.1} times faster", kubectl.div_duration_f64(ours));
-}
-
-/// Every Cluster has its own kubeconfig and connection; one real API server answers for all.
-pub fn thousand_clusters() {
-    let [hub, member] = Lab::new().planes(["hub", "member"]);
-    let daemon = start(&hub);
-    for number in 0..1000 {
-        hub.register("default", &format!("c{number}"), &member.kubeconfig("daemon"));
-    }
-    let items = ["a", "b", "c"].map(|name| config_map("default", name, json!({"key": "value"})));
-    let source = hub.create(&source("default", "base", &items.each_ref()));
-    let elapsed = deliver(&hub, "ApplyOnce", &[&source]);
-    sleep(Duration::from_secs(3));
-    let counts = || (hub.writes("daemon").len(), member.requests("daemon").len());
-    let (writes, requests) = counts();
-    sleep(Duration::from_secs(5));
-    let (idle_writes, idle_requests) = (counts().0 - writes, counts().1 - requests);
-    println!("  {elapsed:.1?}, peak {:.0} MiB", daemon.peak_memory());
-    println!("  {writes} hub writes, {requests} workload requests; {idle_writes} and {idle_requests} once settled");
-}
-
-fn with_kubectl(addons: &[String]) -> Duration {
-    let members = Lab::new().planes(MEMBERS);
-    let links = members.each_ref().map(|member| Link::new(member, ROUND_TRIP));
-    let (all, began) = (addons.join("\n---\n"), Instant::now());
-    scope(|scope| {
-        for (member, link) in members.iter().zip(&links) {
-            let server = format!("--server=https://127.0.0.1:{}", link.port);
-            let all = &all;
-            scope.spawn(move || member.kubectl(&[&server, "apply", "--server-side", "-f", "-"], all));
+    let (all, peer) = (addons().join("\n---\n"), Peer::given(CLUSTER_API));
+    for size in crate::sizes(&[4, 20]) {
+        let ours =
+            with_controller(size, peer.as_ref(), |hub| Daemon::start(hub, "daemon", &["--resource-sets=all"]).into());
+        println!("  {size} clusters: {ours}");
+        let least = {
+            let (members, links) = distant(&Lab::new(), size);
+            bare::apply(&members[0], &links.iter().map(|link| link.port).collect::<Vec<_>>(), &all)
+        };
+        println!(
+            "    bare client: {least:.1?}; Outfitter takes {:.2} times as long",
+            ours.time.div_duration_f64(least)
+        );
+        let kubectl = with_kubectl(size, &all);
+        println!("    kubectl: {kubectl:.1?}; Outfitter is {:.1} times faster", kubectl.div_duration_f64(ours.time));
+        if let Some(peer) = &peer {
+            ours.compare(peer, |limits| with_controller(size, Some(peer), |hub| peer.start(hub, limits)));
         }
+    }
+}
+
+fn distant(lab: &Arc<Lab>, size: usize) -> (Vec<Plane>, Vec<Link>) {
+    let members = lab.many_planes((0..size).map(|number| format!("c{number}")));
+    let links = members.iter().map(|member| Link::new(member, ROUND_TRIP)).collect();
+    (members, links)
+}
+
+fn with_kubectl(size: usize, manifests: &str) -> Duration {
+    let (members, links) = distant(&Lab::new(), size);
+    let began = Instant::now();
+    in_parallel(size, |index| {
+        let server = format!("--server=https://127.0.0.1:{}", links[index].port);
+        members[index].kubectl(&[&server, "apply", "--server-side", "-f", "-"], manifests);
     });
     began.elapsed()
 }
 
-fn with_daemon(addons: &[String]) -> Duration {
+/// From labelling the Clusters until every binding has every source. With a peer, both run on its CRDs.
+fn with_controller(size: usize, peer: Option<&Peer>, start: impl Fn(&Plane) -> Process) -> Cost {
     let lab = Lab::new();
-    let ([hub], members) = (lab.planes(["hub"]), lab.planes(MEMBERS));
-    let _daemon = start(&hub);
-    let links = members.each_ref().map(|member| Link::new(member, ROUND_TRIP));
+    let ([hub], (members, links)) = (lab.planes(["hub"]), distant(&lab, size));
+    peer.map_or_else(|| install(&hub), |peer| peer.install(&hub));
+    let controller = start(&hub);
     for (member, link) in members.iter().zip(&links) {
-        hub.register("default", &member.name, &link.carry(member.kubeconfig("daemon")));
+        register(&hub, &member.name, &link.carry(member.kubeconfig("daemon")), false);
     }
+    let sources = addon_sources(&hub);
+    let sets = crate::setting("SETS").map_or(sources.len(), |count| count.parse().unwrap());
+    for (number, sources) in sources.chunks(sources.len().div_ceil(sets)).enumerate() {
+        let set = hub.create(&resource_set("default", &format!("set{number}"), "Reconcile", &Vec::from_iter(sources)));
+        eventually(|| hub.get(&set)["status"].is_object());
+    }
+    // Cluster API connects meanwhile, and Outfitter only once a set selects the cluster.
+    sleep(Duration::from_secs(10));
+
+    let began = Instant::now();
+    in_parallel(size, |index| hub.patch(&cluster("default", &members[index].name), &labels(json!({"addons": "yes"}))));
+    for member in &members {
+        let applied =
+            || hub.get(&binding("default", &member.name))["spec"].to_string().matches("\"applied\":true").count();
+        eventually_within(Duration::from_mins(30), applied, sources.len());
+    }
+    Cost::of(&controller, began.elapsed())
+}
+
+/// Cluster API reads only a kubeconfig that has its label, and wants a spec.
+pub fn register(hub: &Plane, name: &str, kubeconfig: &Value, is_selected: bool) {
+    hub.create(
+        &kubeconfig_secret("default", name, kubeconfig).with(labels(json!({"cluster.x-k8s.io/cluster-name": name}))),
+    );
+    let selected = labels(json!({"addons": is_selected.then_some("yes")}));
+    hub.create(&cluster("default", name).with(selected).with(json!({"spec": {"paused": false}})));
+}
+
+pub fn addon_sources(hub: &Plane) -> Vec<Value> {
     let source = |(index, text)| hub.create(&config_map("default", &format!("addon{index}"), json!({"addon": text})));
-    let sources: Vec<Value> = addons.iter().enumerate().map(source).collect();
-    deliver(&hub, "Reconcile", &Vec::from_iter(&sources))
+    addons().iter().enumerate().map(source).collect()
 }
 
 pub fn install(hub: &Plane) {
@@ -73,14 +107,6 @@ pub fn install(hub: &Plane) {
 pub fn start(hub: &Plane) -> Daemon {
     install(hub);
     Daemon::start(hub, "daemon", &[])
-}
-
-/// The time from a set's creation to its condition.
-fn deliver(hub: &Plane, strategy: &str, sources: &[&Value]) -> Duration {
-    let began = Instant::now();
-    let set = hub.create(&resource_set("default", "bench", strategy, sources));
-    eventually_eq(|| hub.condition(&set, "ResourcesApplied")["reason"].clone(), "Applied");
-    began.elapsed()
 }
 
 /// The files in `$ADDONS`, or else six generated addons of 18 objects each.

@@ -10,16 +10,11 @@ use crate::estate::{Estate, Strategy};
 use crate::lab::in_parallel;
 use crate::lab::manifests::{With, annotation, config_map, secret};
 use crate::lab::simulator::Fault;
+use crate::sizes;
 
 const NEWCOMERS: usize = 9;
 const QUIET: Duration = Duration::from_secs(20);
 const UNRELATED: usize = 20_000;
-
-/// `$CLUSTERS`, or else `usual`.
-fn sizes(usual: &[usize]) -> Vec<usize> {
-    let given = |list: String| list.split(',').map(|size| size.parse().unwrap()).collect();
-    crate::setting("CLUSTERS").map_or_else(|| usual.into(), given)
-}
 
 /// What the first delivery costs at each size, and then what a settled fleet, an update and a restart do.
 pub fn fleet_size() {

@@ -39,6 +39,9 @@ pub static SET_REPAIRS: LazyLock<IntCounterVec> = LazyLock::new(|| {
 pub static LEADER: LazyLock<IntGauge> = LazyLock::new(|| {
     registered(IntGauge::new("outfitter_leader", "1 if this process does the work, 0 if it stands by."))
 });
+static TASKS: LazyLock<IntGauge> = LazyLock::new(|| {
+    registered(IntGauge::new("outfitter_tasks", "Asynchronous tasks: passes, watches and connections."))
+});
 static BUILD: LazyLock<IntGaugeVec> =
     LazyLock::new(|| gauge("build_info", "Always 1; the label gives the version.", &["version"]));
 
@@ -118,6 +121,7 @@ pub fn render() -> prometheus::Result<String> {
         gauge.reset();
     }
     measured.iter().filter_map(Weak::upgrade).for_each(|source| source.measure(&GAUGES));
+    TASKS.set(tokio::runtime::Handle::current().metrics().num_alive_tasks().try_into().unwrap_or(i64::MAX));
     TextEncoder::new().encode_to_string(&prometheus::gather())
 }
 

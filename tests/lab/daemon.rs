@@ -73,6 +73,12 @@ impl Daemon {
     }
 }
 
+impl From<Daemon> for Process {
+    fn from(daemon: Daemon) -> Self {
+        daemon.process
+    }
+}
+
 impl Deref for Daemon {
     type Target = Process;
 

@@ -111,7 +111,11 @@ impl Lab {
 
     /// Starts one cluster for each name, and waits until all are ready.
     pub fn planes<const N: usize>(self: &Arc<Self>, names: [&str; N]) -> [Plane; N] {
-        let planes = names.map(|name| Plane::start(self, name));
+        self.many_planes(names.map(String::from)).try_into().ok().unwrap()
+    }
+
+    pub fn many_planes(self: &Arc<Self>, names: impl IntoIterator<Item = String>) -> Vec<Plane> {
+        let planes: Vec<_> = names.into_iter().map(|name| Plane::start(self, &name)).collect();
         planes.iter().for_each(Plane::await_ready);
         planes
     }

@@ -129,8 +129,8 @@ impl Plane {
             self.create(crd);
         }
         for spec in crds.iter().map(|crd| &crd["spec"]) {
-            let version =
-                format!("{}/{}", spec["group"].as_str().unwrap(), spec["versions"][0]["name"].as_str().unwrap());
+            let served = spec["versions"].as_array().unwrap().iter().find(|it| it["served"] == true).unwrap();
+            let version = format!("{}/{}", spec["group"].as_str().unwrap(), served["name"].as_str().unwrap());
             let any = json!({"apiVersion": version, "kind": spec["names"]["kind"], "metadata": {"name": "any"}});
             eventually(|| self.path(&any).is_ok());
         }

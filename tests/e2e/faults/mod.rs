@@ -1,3 +1,54 @@
-//! Faults.
+//! Seeded faults, on a real hub and simulated clusters, while users keep changing every kind that we serve.
+//!
+//! `wishes` is what the users ask for, `world` puts that on a hub, `mishaps` and `moving` disturb the work, and
+//! `checks` has what must hold after each. The seed fixes the order of edits and faults, but not their timing.
 
+mod checks;
+mod findings;
+mod mishaps;
+mod moving;
 mod simulator;
+mod wishes;
+mod world;
+
+use std::time::{Duration, Instant};
+
+use self::mishaps::Mishap;
+use self::world::World;
+
+/// `$SEED`, or else `usual`.
+fn seed(usual: u64) -> u64 {
+    std::env::var("SEED").ok().filter(|seed| !seed.is_empty()).map_or(usual, |seed| seed.parse().unwrap())
+}
+
+#[test]
+fn the_fleet_converges_after_each_fault() {
+    let (mut world, mut mishaps) = (World::new(seed(1)), Mishap::ALL);
+    world.random.shuffle(&mut mishaps);
+    for mishap in mishaps {
+        world.endure(mishap);
+    }
+}
+
+#[test]
+#[ignore = "make soak"]
+fn soak_through_500_kills() {
+    let mut world = World::new(seed(fastrand::u64(..)));
+    while world.kills < 500 {
+        let other = world.random.choice(Mishap::ALL).unwrap();
+        let mishap = if world.random.bool() { Mishap::Kills } else { other };
+        world.endure(mishap);
+    }
+}
+
+/// A process that is never replaced shows what leaks.
+#[test]
+#[ignore = "make soak"]
+fn soak_one_process_for_20_minutes() {
+    let (mut world, began) = (World::new(seed(fastrand::u64(..))), Instant::now());
+    let survivable: Vec<_> = Mishap::ALL.into_iter().filter(|mishap| !mishap.ends_the_process()).collect();
+    while began.elapsed() < Duration::from_mins(20) {
+        let mishap = *world.random.choice(&survivable).unwrap();
+        world.endure(mishap);
+    }
+}

@@ -9,7 +9,7 @@ use crate::lab::simulator::{GROUP, Simulator};
 const APPLY: &str = "application/apply-patch+yaml";
 const MERGE: &str = "application/merge-patch+json";
 
-/// Sends the same requests as ever, and returns the gist of each answer and of what a watch saw meanwhile.
+/// Sends a fixed series of requests, and returns the gist of each answer and of what a watch saw meanwhile.
 fn transcript(api: &Api, ns: &str) -> Vec<Value> {
     let (mut said, ours) = (Vec::new(), labels(json!({"ours": ns})));
     let mut send = |method: &str, path: &str, content_type: &str, body: Value| {
@@ -78,11 +78,11 @@ fn gist(object: &Value) -> Value {
     }
     let mut owned = BTreeSet::new();
     for entry in object["metadata"]["managedFields"].as_array().into_iter().flatten() {
-        let mut open = vec![(format!("{} {}", entry["manager"], entry["operation"]), &entry["fieldsV1"])];
-        while let Some((path, fields)) = open.pop() {
-            let fields = fields.as_object().unwrap();
-            open.extend(fields.iter().filter(|(key, _)| *key != ".").map(|(key, it)| (format!("{path} {key}"), it)));
-            owned.extend(fields.is_empty().then_some(path));
+        let mut open = vec![(format!("{} {}", entry["manager"], entry["operation"]), &entry["fieldsV1"], object)];
+        while let Some((path, fields, value)) = open.pop() {
+            let fields = fields.as_object().unwrap().iter().filter_map(|(key, it)| Some((key.strip_prefix("f:")?, it)));
+            open.extend(fields.map(|(key, fields)| (format!("{path} {key}"), fields, &value[key])));
+            owned.extend((!value.is_object()).then_some(path));
         }
     }
     json!([object["metadata"]["labels"], object["data"], object["spec"], object["rules"], owned])

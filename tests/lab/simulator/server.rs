@@ -95,7 +95,8 @@ async fn respond(member: Arc<Member>, request: Request<Incoming>) -> Result<Resp
     let answer = match fault {
         _ if !is_known => api::failure(401, "Unauthorized", "Unauthorized"),
         Fault::Busy => api::failure(429, "TooManyRequests", "Too many requests, please try again later."),
-        Fault::Endless => Answer::Stream(endless()),
+        Fault::Endless if head.uri.query().is_some_and(|it| it.contains("watch=true")) => Answer::Stream(endless(" ")),
+        Fault::Endless => Answer::Stream(endless("\n")),
         _ => api::answer(&member, &head, &body),
     };
     // The write has landed by now, also if the client does not live to hear of it.
@@ -105,16 +106,18 @@ async fn respond(member: Arc<Member>, request: Request<Incoming>) -> Result<Resp
         Answer::Whole(429, body) => response.status(429).header(RETRY_AFTER, 1).body(Either::Left(body.into())),
         Answer::Whole(code, body) => response.status(code).body(Either::Left(body.into())),
         Answer::Stream(lines) => {
-            let mut fault = member.fault.subscribe();
-            let lines = lines.take_until(async move { drop(fault.wait_for(|it| *it == Fault::Endless).await) });
+            let mut later = member.fault.subscribe();
+            let turns_endless = async move { later.wait_for(|it| *it == Fault::Endless && fault != *it).await.is_ok() };
             let rest = stream::once(async move { *member.fault.borrow() })
-                .flat_map(|fault| if fault == Fault::Endless { endless() } else { stream::empty().boxed() });
+                .flat_map(|fault| if fault == Fault::Endless { endless(" ") } else { stream::empty().boxed() });
+            let lines = lines.take_until(turns_endless);
             response.body(Either::Right(StreamBody::new(lines.chain(rest).map(|it| Ok(Frame::data(it))).boxed())))
         }
     };
     Ok(response.unwrap())
 }
 
-fn endless() -> BoxStream<'static, Bytes> {
-    stream::iter([r#"{"items":[{"data":""#.into()]).chain(stream::repeat(vec![b'a'; 1 << 14].into())).boxed()
+/// The start of a JSON value, and then nothing but `space`.
+fn endless(space: &str) -> BoxStream<'static, Bytes> {
+    stream::iter(["{".into()]).chain(stream::repeat(space.repeat(1 << 14).into())).boxed()
 }

@@ -1,0 +1,1 @@
+//! What the seeded faults and the large fleets have shown, each by itself.
