@@ -5,7 +5,7 @@ PREFIX ?= $(or $(CARGO_HOME),$(HOME)/.cargo)
 # The tests mostly wait for API servers, so more of them run at once than there may be cores.
 TEST_THREADS ?= 6
 
-.PHONY: help demo demo-stop kcl test lint generate install bench
+.PHONY: help demo demo-stop kcl test lint generate install bench soak
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-11s %s\n", $$1, $$2 }' Makefile
@@ -23,9 +23,10 @@ kcl: ## Install the KCL engine for compositions, pinned, in the user's cache
 test: kcl ## Run every test, those on real API servers included
 	$(CARGO) test --locked -- --test-threads=$(TEST_THREADS)
 
-lint: ## Check formatting, clippy, shell scripts, Python and generated files
+lint: ## Check formatting, clippy, licences, shell scripts, Python and generated files
 	$(CARGO) fmt --check
-	$(CARGO) clippy --locked --all-targets -- -D warnings
+	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
+	"$$(hack/tool.sh cargo-deny)" --locked check licenses sources
 	shellcheck .ci/run hack/*.sh tests/lab/*.sh
 	"$$(hack/tool.sh ruff)" check --no-cache src && "$$(hack/tool.sh ruff)" format --no-cache --check src
 	"$$(hack/tool.sh mypy)" --strict --ignore-missing-imports --cache-dir $(TARGET)/mypy src/functions/kcl/worker.py
@@ -40,5 +41,9 @@ install: ## Install outfitter, also as the kubectl plugin kubectl-outfitter
 	$(CARGO) install --locked --path . --root $(PREFIX)
 	ln -sf outfitter $(PREFIX)/bin/kubectl-outfitter
 
-bench: ## Measure a release build; ADDONS=DIR uses the manifests in DIR, ONLY=NAME picks a benchmark
-	ADDONS='$(ADDONS)' $(CARGO) bench --locked --bench fleet -- $(ONLY)
+bench: ## Measure a release build; docs/performance.md explains ONLY, ADDONS, PEER and the other settings
+	$(CARGO) bench --locked --bench fleet -- $(ONLY)
+
+soak: kcl ## Half an hour of seeded faults on a release build, and then fuzzing; SEED=N repeats an order of faults
+	$(CARGO) test --locked --release --test e2e -- --ignored --nocapture soak
+	hack/fuzz.sh

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Prints the path of helm, prometheus, promtool, ruff or mypy: the one on the PATH, or else one that it puts in the
-# user's cache.
+# Prints the path of helm, cargo-deny, prometheus, promtool, ruff or mypy: the one on the PATH, or else one that it puts
+# in the user's cache.
 set -euo pipefail
 
 name=$1
@@ -8,13 +8,19 @@ cache="${XDG_CACHE_HOME:-$HOME/.cache}/outfitter/tools"
 
 # Into a new directory that is then renamed, so that an interrupted or parallel install leaves nothing half done.
 install() {
-  local scratch conda
+  local scratch conda package=
   mkdir -p "$cache"
   scratch=$(mktemp -d "$cache/new.XXXXXX")
   conda=$(command -v micromamba || command -v conda || true)
-  if [ "$name" = helm ] && [ -n "$conda" ]; then
-    "$conda" create --yes --quiet --prefix "$scratch/usr" --override-channels --channel conda-forge kubernetes-helm=4.2.0
-  elif [ "$name" != helm ] && command -v apt-get >/dev/null; then
+  case "$name" in
+    helm) package=kubernetes-helm=4.2.0 ;;
+    cargo-deny) package=cargo-deny=0.19.0 ;;
+  esac
+  if [ -n "$package" ] && [ -n "$conda" ]; then
+    "$conda" create --yes --quiet --prefix "$scratch/usr" --override-channels --channel conda-forge "$package"
+  elif [ "$name" = cargo-deny ]; then
+    cargo install --locked --root "$scratch/usr" "${package/=/@}"
+  elif [ -z "$package" ] && command -v apt-get >/dev/null; then
     # Debian's package has promtool too. Unpacking it needs no root and starts no service.
     (cd "$scratch" && apt-get download prometheus && dpkg --extract prometheus_*.deb .)
     [ -e "$scratch/usr/bin/promtool" ] || (cd "$scratch" && apt-get download promtool && dpkg --extract promtool_*.deb .)

@@ -34,7 +34,7 @@ pub fn draw(points: &[Point]) -> PathBuf {
         let top = points.iter().map(measure).fold(0.0, f64::max) * 1.1;
         let mut chart = chart.build_cartesian_2d(0..largest + largest / 20, 0.0..top).unwrap();
         let mut mesh = chart.configure_mesh();
-        mesh.x_labels(6).y_labels(6).max_light_lines(0).label_style(("sans-serif", 15));
+        mesh.x_labels(6).y_labels(6).light_line_style(TRANSPARENT).label_style(("sans-serif", 15));
         mesh.x_desc("Simulated clusters").y_label_formatter(&|it| format!("{it:.0}")).draw().unwrap();
         for (strategy, name, colour) in series {
             let line = points.iter().filter(|it| it.strategy == strategy).map(|it| (it.size, measure(it)));

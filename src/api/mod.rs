@@ -14,6 +14,7 @@ pub mod condition;
 pub mod crds;
 pub mod field_path;
 pub mod finalizer;
+mod interner;
 mod key;
 mod kind;
 pub mod object;
@@ -25,5 +26,6 @@ pub mod units;
 pub mod xrd;
 pub mod xrd_crds;
 
+pub use interner::Interner;
 pub use key::{Key, Target};
 pub use kind::Kind;

@@ -3,6 +3,8 @@
 //! Drift needs no values. Whoever changes or removes a field takes it from its manager, so an object has drifted
 //! exactly when the set of fields that we own is no longer the one that our apply left.
 
+use std::sync::Arc;
+
 use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -10,10 +12,12 @@ use serde_json::{Value, json};
 use super::health::{self, Check, Health};
 use super::marks;
 use crate::api::addon_set::PRUNE_ANNOTATION;
-use crate::api::{Key, Kind, builtin};
+use crate::api::{Interner, Key, Kind, builtin};
 use crate::fleet::watch::{Detail, Item};
 use crate::fleet::{Client, Error, Request};
 use crate::payload::digest;
+
+static MANAGERS: Interner<Vec<Manager>> = Interner::new();
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Seen {
@@ -29,11 +33,11 @@ pub struct Seen {
     pub terminating: bool,
     pub has_finalizers: bool,
     /// Those that write only its status are left out.
-    pub managers: Vec<Manager>,
+    pub managers: Arc<Vec<Manager>>,
     pub health: Health,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Manager {
     pub name: String,
     /// By server-side apply.
@@ -79,7 +83,7 @@ impl Seen {
             prunable: annotations.get(PRUNE_ANNOTATION).map(|value| value.eq_ignore_ascii_case("true")),
             terminating: metadata.deletion_timestamp.is_some(),
             has_finalizers: metadata.finalizers.is_some_and(|it| !it.is_empty()),
-            managers: managers.collect(),
+            managers: MANAGERS.share(Arc::new(managers.collect())),
             health,
         })
     }

@@ -24,7 +24,7 @@ pub struct Visit<'a> {
 
 impl<'a> Visit<'a> {
     pub fn new(targets: &'a Targets, target: &'a Target, turn: Turn) -> Self {
-        let hub = targets.shared.hub.client(turn.priority);
+        let hub = targets.shared.hub.fleet_client(turn.priority);
         Self { targets, target, hub, turn, access: OnceCell::new(), contact: OnceCell::new() }
     }
 

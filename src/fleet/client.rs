@@ -12,19 +12,20 @@ use serde::de::DeserializeOwned;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
+use super::item::Page;
 use super::retry::RetryAfter;
 use super::transport::Transport;
 use super::watch::{Detail, Item};
-use super::{Error, Gate, Request};
+use super::{Error, Gate, Pulse, Request};
 use crate::api::Kind;
 use crate::telemetry::metrics;
 
 /// Longer than a webhook's default time-out, and short enough to report a silent cluster within 20 s.
 const DEADLINE: Duration = Duration::from_secs(15);
-/// With the watches that share it, a connection stays under the 100 streams that servers allow by default.
-const MAX_IN_FLIGHT: usize = 64;
+/// Unless a client is given its own limit.
+const IN_FLIGHT: usize = 32;
 /// Several times the largest object that an API server stores.
-const MAX_REPLY_BYTES: usize = 16 << 20;
+pub(super) const MAX_REPLY_BYTES: usize = 16 << 20;
 
 pub(super) type HttpRequest = http::Request<Full<Bytes>>;
 /// Credentials over a connection, with no limit or deadline.
@@ -42,7 +43,7 @@ pub enum Role {
 /// Clones share the connection and the limit. It connects on first use and closes with the last clone.
 #[derive(Clone)]
 pub struct Client {
-    pub(super) role: Role,
+    pub role: Role,
     gate: Gate,
     pub(super) wire: Wire,
     stack: BoxCloneSyncService<HttpRequest, Response<Bytes>, Error>,
@@ -54,32 +55,33 @@ impl Client {
         // The library's errors can quote the credentials.
         let unusable = |part: &str| Error::Unreachable(format!("the kubeconfig's {part} cannot be used"));
         let tls = config.rustls_client_config().map_err(|_| unusable("CA, client certificate or key"))?;
-        let transport = Arc::new(Transport::new(config, tls)?);
+        // The Lease that opens the gate goes over the connection to the hub.
+        let transport =
+            Arc::new(Transport::new(config, tls, if role == Role::Hub { Gate::default() } else { gate.clone() })?);
         let wire = ServiceBuilder::new()
             .option_layer(config.auth_layer().map_err(|_| unusable("user"))?)
             .layer(config.extra_headers_layer().map_err(|_| unusable("impersonation"))?)
             .map_err(BoxError::from)
             .service_fn(move |request| Arc::clone(&transport).send(request));
-        Ok(Self::over(Wire::new(wire), role, gate))
+        Ok(Self::over(Wire::new(wire), role, gate, IN_FLIGHT))
     }
 
     /// A client on the same connection whose requests do not queue behind this one's.
     #[must_use]
-    pub fn with_own_limit(&self) -> Self {
-        Self::over(self.wire.clone(), self.role, self.gate.clone())
+    pub fn with_own_limit(&self, limit: usize) -> Self {
+        Self::over(self.wire.clone(), self.role, self.gate.clone(), limit)
     }
 
     /// Like [`Self::with_own_limit`], and past the gate: for the Lease that opens it.
     #[must_use]
     pub fn ungated(&self) -> Self {
-        Self::over(self.wire.clone(), self.role, Gate::default())
+        Self::over(self.wire.clone(), self.role, Gate::default(), 1)
     }
 
-    fn over(wire: Wire, role: Role, gate: Gate) -> Self {
+    fn over(wire: Wire, role: Role, gate: Gate, limit: usize) -> Self {
         let inner = wire.clone();
         let stack = ServiceBuilder::new()
-            // The hub has two clients on its connection, one for each priority.
-            .concurrency_limit(if role == Role::Hub { MAX_IN_FLIGHT / 2 } else { MAX_IN_FLIGHT })
+            .concurrency_limit(limit)
             .retry(RetryAfter::default())
             .service_fn(move |request| counted(role, inner.clone(), request));
         Self { role, gate, wire, stack: BoxCloneSyncService::new(stack) }
@@ -87,9 +89,10 @@ impl Client {
 
     pub async fn send(&self, request: Request) -> Result<Reply, Error> {
         let confidential = request.confidential;
-        let request = request.into_http().map_err(|error| Error::Unusable(format!("no valid request: {error}")))?;
+        let request = request.into_http()?;
         let gate = if request.method() == http::Method::GET { &Gate::default() } else { &self.gate };
-        let response = gate.pass(self.stack.clone().oneshot(request)).await;
+        // Boxed, since the futures of a pass would otherwise each have room for one at every place that sends.
+        let response = Box::pin(Pulse::during(self.role, gate.pass(self.stack.clone().oneshot(request)))).await;
         let (head, body) =
             response.ok_or_else(|| Error::Unusable("this process is not the leader".into()))??.into_parts();
         if head.status.is_success() {
@@ -116,15 +119,11 @@ impl Client {
         detail: Detail,
         limit: usize,
     ) -> Result<Vec<Item>, Error> {
-        #[derive(serde::Deserialize)]
-        struct Page {
-            metadata: kube::core::ListMeta,
-            items: Option<Vec<Item>>,
-        }
         let (mut found, mut after) = (Vec::new(), String::new());
         // A page may be empty, so pages are counted too.
         for _ in 0..limit {
-            let page: Page = self.send(Request::list(kind, namespace, selector, &after, detail)).await?.decode()?;
+            let page: Page =
+                self.send(Request::list(kind, namespace, selector, &after, detail, 100)).await?.decode()?;
             found.extend(page.items.into_iter().flatten());
             after = page.metadata.continue_.unwrap_or_default();
             if found.len() > limit {
@@ -189,11 +188,13 @@ async fn counted(role: Role, wire: Wire, request: HttpRequest) -> Result<Respons
 
 async fn exchange(wire: Wire, request: HttpRequest) -> Result<Response<Bytes>, Error> {
     let (head, body) = wire.oneshot(request).await.map_err(|error| Error::from_transport(&*error))?.into_parts();
-    match Limited::new(body, MAX_REPLY_BYTES).collect().await {
-        Ok(body) => Ok(Response::from_parts(head, body.to_bytes())),
-        Err(error) if error.is::<LengthLimitError>() => {
-            Err(Error::Unreachable(format!("the server's reply is past the limit of {} MiB", MAX_REPLY_BYTES >> 20)))
-        }
+    Ok(Response::from_parts(head, read_body(body, MAX_REPLY_BYTES).await?))
+}
+
+pub(super) async fn read_body(body: Incoming, limit: usize) -> Result<Bytes, Error> {
+    match Limited::new(body, limit).collect().await {
+        Ok(body) => Ok(body.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => Err(Error::past_the_limit(limit)),
         Err(error) => Err(Error::from_transport(&*error)),
     }
 }

@@ -16,7 +16,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tower::{BoxError, ServiceExt, service_fn};
 
-use super::Error;
+use super::{Error, Gate};
 
 /// Keeps an idle connection alive in NAT tables and load balancers.
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
@@ -37,10 +37,11 @@ pub struct Dialer {
     /// The name that the certificate must have; `None` for plain HTTP.
     server_name: Option<ServerName<'static>>,
     tls: Arc<ClientConfig>,
+    gate: Gate,
 }
 
 impl Dialer {
-    pub fn new(config: &kube::Config, mut tls: ClientConfig) -> Result<Self, Error> {
+    pub fn new(config: &kube::Config, mut tls: ClientConfig, gate: Gate) -> Result<Self, Error> {
         let invalid = |field: &str| Error::Unreachable(format!("the kubeconfig's {field} is not valid"));
         let url = &config.cluster_url;
         let secure = url.scheme_str() != Some("http");
@@ -56,7 +57,7 @@ impl Dialer {
         tls.alpn_protocols = vec![H2.into(), b"http/1.1".into()];
         // Sessions cost 14 KiB a cluster and save little on connections that live this long.
         tls.resumption = Resumption::disabled();
-        Ok(Self { proxy: proxy.transpose()?, server_name: server_name.transpose()?, server, tls: Arc::new(tls) })
+        Ok(Self { proxy: proxy.transpose()?, server_name: server_name.transpose()?, server, tls: Arc::new(tls), gate })
     }
 
     pub async fn dial(&self) -> Result<Stream, BoxError> {
@@ -64,6 +65,7 @@ impl Dialer {
             Some(proxy) => self.through(proxy).await?,
             None => Box::new(tcp(self.server.clone()).await?),
         };
+        let io: Box<dyn Io> = Box::new(self.gate.guard(io));
         let Some(name) = &self.server_name else {
             return Ok(Stream { io: TokioIo::new(io), speaks_http2: false });
         };

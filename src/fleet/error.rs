@@ -67,6 +67,10 @@ impl Error {
         self
     }
 
+    pub(super) fn past_the_limit(bytes: usize) -> Self {
+        Self::Unreachable(format!("the server's reply is past the limit of {} MiB", bytes >> 20))
+    }
+
     /// A refusal of our own that a retry may cure.
     pub fn passing(message: &str) -> Self {
         Self::Refused { code: 409, reason: "Conflict".into(), message: message.into() }

@@ -1,8 +1,12 @@
 //! The one gate that every write passes, and that leadership can close.
 
+use std::io::{self, IoSlice};
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, sleep_until};
 
 /// Clones share their state. The default gate is open for good.
@@ -36,14 +40,64 @@ impl Gate {
     /// Runs `write` only while the gate is open. A timer could fire late, so the clock is read at every step.
     pub(super) async fn pass<T>(&self, write: impl Future<Output = T>) -> Option<T> {
         let mut write = std::pin::pin!(write);
-        let checked = std::future::poll_fn(|context| match &self.0 {
-            Some(until) if *until.lock() <= Instant::now() => None.into(),
-            _ => write.as_mut().poll(context).map(Some),
-        });
+        let checked =
+            std::future::poll_fn(
+                |context| if self.is_closed() { None.into() } else { write.as_mut().poll(context).map(Some) },
+            );
         tokio::select! {
             result = checked => result,
             () = self.closing() => None,
         }
+    }
+
+    /// A write that has passed may still be in a buffer when the process is frozen. It must not leave after the thaw.
+    pub(super) fn guard<S>(&self, socket: S) -> Guarded<S> {
+        Guarded { gate: self.clone(), socket }
+    }
+
+    fn is_closed(&self) -> bool {
+        self.0.as_ref().is_some_and(|until| *until.lock() <= Instant::now())
+    }
+}
+
+/// A socket that sends only while the gate is open.
+pub(super) struct Guarded<S> {
+    gate: Gate,
+    socket: S,
+}
+
+impl<S: AsyncRead + Unpin> AsyncRead for Guarded<S> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_read(context, buffer)
+    }
+}
+
+impl<S: AsyncWrite + Unpin> AsyncWrite for Guarded<S> {
+    fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        if self.gate.is_closed() {
+            return Poll::Ready(Err(io::Error::other("this process is not the leader")));
+        }
+        Pin::new(&mut self.socket).poll_write_vectored(context, slices)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_shutdown(context)
     }
 }
 
@@ -51,6 +105,7 @@ impl Gate {
 mod tests {
     use std::time::Duration;
 
+    use tokio::io::AsyncWriteExt;
     use tokio::time::sleep;
 
     use super::*;
@@ -63,5 +118,15 @@ mod tests {
         assert_eq!(gate.pass(sleep(2 * second)).await, Some(()));
         assert_eq!(gate.pass(sleep(2 * second)).await, None);
         assert_eq!(Gate::default().pass(sleep(9 * second)).await, Some(()));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn bytes_that_wait_past_the_deadline_are_not_sent() {
+        let gate = Gate::closed();
+        let mut socket = gate.guard(Vec::new());
+        gate.open_until(Instant::now() + Duration::from_secs(1));
+        socket.write_all(b"early").await.unwrap();
+        sleep(Duration::from_secs(2)).await;
+        assert!(socket.write_all(b"late").await.is_err() && socket.socket == b"early");
     }
 }

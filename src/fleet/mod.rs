@@ -10,7 +10,9 @@ mod discovery;
 mod error;
 mod exec;
 mod gate;
+mod item;
 mod kubeconfig;
+mod pulse;
 mod remote;
 mod request;
 mod retry;
@@ -24,12 +26,18 @@ use dashmap::DashMap;
 pub use error::Error;
 pub use exec::ExecPolicy;
 pub use gate::Gate;
+pub use pulse::Pulse;
 pub use remote::{Contact, Remote, Session};
 pub use request::Request;
 
 use crate::api::Target;
 use crate::payload::digest;
 use crate::telemetry::metrics;
+
+/// A connection keeps over 1 KiB for each request that it has ever had open at once, and Clusters come in thousands.
+const CLUSTER_IN_FLIGHT: usize = 16;
+/// Thousands of Objects may share a config. With its watches, this stays under the 100 streams that servers allow.
+const CONFIG_IN_FLIGHT: usize = 64;
 
 /// A remote, or why its kubeconfig cannot be used.
 pub type Access = Result<Arc<Remote>, String>;
@@ -64,9 +72,10 @@ impl Fleet {
     pub fn admit(&self, target: &Target, origin: &str, namespace: &str, kubeconfig: &[u8]) -> Access {
         let fingerprint = digest::of::<32>([namespace.as_bytes(), kubeconfig]);
         let known = self.remotes.get(target).filter(|it| it.fingerprint == fingerprint).map(|it| it.access.clone());
+        let in_flight = if matches!(target, Target::Cluster(_)) { CLUSTER_IN_FLIGHT } else { CONFIG_IN_FLIGHT };
         let access = known.unwrap_or_else(|| {
             kubeconfig::vet(kubeconfig, namespace, &self.exec_policy)
-                .map(|vetted| Arc::new(Remote::new(vetted, self.gate.clone())))
+                .map(|vetted| Arc::new(Remote::new(vetted, self.gate.clone(), in_flight)))
         });
         self.remotes.insert(target.clone(), Cached { origin: origin.into(), fingerprint, access: access.clone() });
         access

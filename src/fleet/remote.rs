@@ -17,6 +17,7 @@ const RENEWAL_MARGIN: SignedDuration = SignedDuration::from_mins(1);
 pub struct Remote {
     vetted: Vetted,
     gate: Gate,
+    in_flight: usize,
     current: Mutex<Option<Arc<Session>>>,
 }
 
@@ -36,8 +37,8 @@ pub struct Contact {
 }
 
 impl Remote {
-    pub(super) fn new(vetted: Vetted, gate: Gate) -> Self {
-        Self { vetted, gate, current: Mutex::default() }
+    pub(super) fn new(vetted: Vetted, gate: Gate, in_flight: usize) -> Self {
+        Self { vetted, gate, in_flight, current: Mutex::default() }
     }
 
     /// A digest of the server's address and CA.
@@ -69,7 +70,8 @@ impl Remote {
             Some(plugin) => plugin.authenticate(&mut config.auth_info).await.map_err(Error::Unreachable)?,
             None => None,
         };
-        let session = Session { expires, ..Session::new(Client::new(&config, Role::Workload, self.gate.clone())?) };
+        let client = Client::new(&config, Role::Workload, self.gate.clone())?.with_own_limit(self.in_flight);
+        let session = Session { expires, ..Session::new(client) };
         Ok(Arc::clone(current.insert(Arc::new(session))))
     }
 }

@@ -7,6 +7,7 @@ use http_body_util::Full;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
+use super::Error;
 use super::watch::Detail;
 use crate::api::object::Propagation;
 use crate::api::{Key, Kind};
@@ -14,9 +15,8 @@ use crate::api::{Key, Kind};
 /// The field manager of Outfitter's own bookkeeping.
 const MANAGER: &str = "outfitter";
 const JSON: &str = "application/json";
-pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-pub(super) const METADATA_LIST: &str =
-    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 /// Just inside the client's deadline, so that a slow webhook fails its object and not the whole cluster.
 const SERVER_TIMEOUT: &str = "13s";
 
@@ -29,6 +29,7 @@ pub struct Request {
     accept: &'static str,
     body: Bytes,
     query: Vec<(&'static str, String)>,
+    timeout: Option<&'static str>,
     pub(super) confidential: bool,
 }
 
@@ -38,10 +39,22 @@ impl Request {
     }
 
     /// One page of what `selector` matches in `namespace`, or in all if that is empty.
-    pub fn list(kind: &Kind, namespace: &str, selector: &str, after: &str, detail: Detail) -> Self {
+    pub fn list(kind: &Kind, namespace: &str, selector: &str, after: &str, detail: Detail, size: usize) -> Self {
         let accept = if detail == Detail::Metadata { METADATA_LIST } else { JSON };
         let request = Self { accept, ..Self::new(Method::GET, kind.collection_path(namespace), kind.is_secret()) };
-        request.with("labelSelector", selector).with("limit", "100").with("continue", after)
+        request.with("labelSelector", selector).with("limit", &size.to_string()).with("continue", after)
+    }
+
+    /// The changes after `version`, for so many seconds.
+    pub(super) fn watch(kind: &Kind, namespace: &str, selector: &str, version: &str, seconds: u64) -> Self {
+        let request = Self::new(Method::GET, kind.collection_path(namespace), kind.is_secret()).with("watch", "true");
+        let request = request.with("labelSelector", selector).with("resourceVersion", version);
+        request.with("timeoutSeconds", &seconds.to_string()).with("allowWatchBookmarks", "true")
+    }
+
+    /// Lets the server take as long as it usually may.
+    pub(super) fn unhurried(self) -> Self {
+        Self { timeout: None, ..self }
     }
 
     pub fn groups() -> Self {
@@ -121,8 +134,8 @@ impl Request {
     }
 
     fn new(method: Method, path: String, confidential: bool) -> Self {
-        let (manager, body) = (MANAGER.into(), Bytes::new());
-        Self { method, path, manager, content_type: JSON, accept: JSON, body, query: Vec::new(), confidential }
+        let (manager, body, query, timeout) = (MANAGER.into(), Bytes::new(), Vec::new(), Some(SERVER_TIMEOUT));
+        Self { method, path, manager, content_type: JSON, accept: JSON, body, query, timeout, confidential }
     }
 
     fn with(mut self, name: &'static str, value: &str) -> Self {
@@ -134,13 +147,18 @@ impl Request {
         Self { content_type, body, ..Self::new(Method::PATCH, kind.path(key), kind.is_secret()) }
     }
 
-    pub(super) fn into_http(self) -> http::Result<http::Request<Full<Bytes>>> {
-        let mut uri = format!("{}?timeout={SERVER_TIMEOUT}", self.path);
-        let manager = matches!(self.method, Method::POST | Method::PATCH).then_some(("fieldManager", self.manager));
-        for (name, value) in self.query.iter().chain(&manager) {
-            uri.extend(["&", name, "="].into_iter().chain(utf8_percent_encode(value, NON_ALPHANUMERIC)));
+    pub(super) fn into_http(self) -> Result<http::Request<Full<Bytes>>, Error> {
+        let manager = matches!(self.method, Method::POST | Method::PATCH).then_some(("fieldManager", &*self.manager));
+        let query = self.query.iter().map(|(name, value)| (*name, value.as_str()));
+        let mut uri = self.path;
+        for (index, (name, value)) in
+            self.timeout.map(|it| ("timeout", it)).into_iter().chain(query).chain(manager).enumerate()
+        {
+            let separator = if index == 0 { "?" } else { "&" };
+            uri.extend([separator, name, "="].into_iter().chain(utf8_percent_encode(value, NON_ALPHANUMERIC)));
         }
         let request = http::Request::builder().method(self.method).uri(uri).header(ACCEPT, self.accept);
-        request.header(CONTENT_TYPE, self.content_type).body(Full::new(self.body))
+        let request = request.header(CONTENT_TYPE, self.content_type).body(Full::new(self.body));
+        request.map_err(|error| Error::Unusable(format!("no valid request: {error}")))
     }
 }

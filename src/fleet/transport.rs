@@ -17,9 +17,9 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 use tower::BoxError;
 
-use super::Error;
 use super::client::{HttpRequest, silence};
 use super::dial::Dialer;
+use super::{Error, Gate};
 
 /// Covers TCP, the proxy and TLS together; a stalled handshake trips no other timer.
 const DIAL_DEADLINE: Duration = Duration::from_secs(10);
@@ -59,8 +59,8 @@ impl Connection {
 }
 
 impl Transport {
-    pub fn new(config: &kube::Config, tls: rustls::ClientConfig) -> Result<Self, Error> {
-        Ok(Self { base: config.cluster_url.clone(), dialer: Dialer::new(config, tls)?, pool: Mutex::default() })
+    pub fn new(config: &kube::Config, tls: rustls::ClientConfig, gate: Gate) -> Result<Self, Error> {
+        Ok(Self { base: config.cluster_url.clone(), dialer: Dialer::new(config, tls, gate)?, pool: Mutex::default() })
     }
 
     pub async fn send(self: Arc<Self>, mut request: HttpRequest) -> Result<Response<Incoming>, BoxError> {

@@ -1,32 +1,33 @@
 //! Watches, on a client's connection but past its deadline and its limit.
+//!
+//! An enforced fleet has tens of thousands. kube's watcher keeps a client, a task and buffers for each, and reads a
+//! list of any size.
 
-use std::borrow::Cow;
+use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{Stream, StreamExt, TryStreamExt};
-use http::HeaderValue;
-use http::header::ACCEPT;
-use http_body_util::{BodyExt, Full, StreamBody};
-use hyper::body::{Frame, Incoming};
-use kube::core::{DynamicResourceScope, ObjectMeta};
-use kube::runtime::WatchStreamExt;
-pub use kube::runtime::watcher::Event;
-use kube::runtime::watcher::{self, watcher};
-use serde::de::{DeserializeOwned, Error as _};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
-use tower::{BoxError, ServiceExt};
+use futures::Stream;
+use http::Response;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use kube::core::Status;
+use serde::Deserialize;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tower::ServiceExt;
 
-use super::client::{Client, decode};
-use super::request::{METADATA, METADATA_LIST};
+use super::client::{Client, MAX_REPLY_BYTES, decode, read_body, silence};
+pub use super::item::Item;
+use super::item::Page;
 use super::transport::WatchPlace;
-use super::{Error, client};
-use crate::api::{Key, Kind};
+use super::{Error, Request, Role};
+use crate::api::Kind;
 
-/// Small pages bound the memory of a list, since metadata can carry a whole object in an annotation.
-const PAGE_SIZE: u32 = 100;
-/// One event, or one page of a list.
-const MAX_MESSAGE_BYTES: usize = 256 << 20;
+/// Longer than the minute that a server takes for a list at most.
+const OPEN_DEADLINE: Duration = Duration::from_secs(70);
+/// A server ends each watch after a time that we choose. Spreading those keeps them from ending together.
+const LIFETIME_SECONDS: std::ops::Range<u64> = 300..600;
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// How much of each object a watch carries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,149 +46,192 @@ pub struct Scope<'a> {
     pub detail: Detail,
 }
 
-/// Lists and then follows a kind. It never ends, and backs off after an error.
+pub enum Event {
+    /// A list begins. Whatever it does not bring has gone.
+    Init,
+    InitApply(Item),
+    InitDone,
+    Apply(Item),
+    Delete(Item),
+}
+
+/// Lists and then follows a kind. It never ends: after an error it pauses, and lists again.
 pub fn watch(
     client: &Client,
     kind: &Kind,
     scope: Scope<'_>,
-) -> impl Stream<Item = Result<Event<Item>, Error>> + Send + use<> {
-    let api = kube::Api::<Item>::namespaced_with(streaming(client, scope.detail), scope.namespace, kind);
-    let label_selector = Some(scope.labels.to_owned()).filter(|labels| !labels.is_empty());
-    let config = watcher::Config { label_selector, ..watcher::Config::default() };
-    let (confidential, role) = (kind.is_secret(), client.role);
-    let events = watcher(api, config.page_size(PAGE_SIZE)).default_backoff();
-    events.map_err(move |error| describe(&error, confidential).advised(role))
+) -> impl Stream<Item = Result<Event, Error>> + Send + use<> {
+    let watcher = Box::new(Watcher {
+        client: client.clone(),
+        kind: kind.clone(),
+        namespace: scope.namespace.into(),
+        labels: scope.labels.into(),
+        detail: scope.detail,
+        stage: Stage::Unlisted,
+        version: String::new(),
+        pause: Duration::ZERO,
+    });
+    futures::stream::unfold(watcher, |mut watcher| async move { Some((watcher.next().await, watcher)) })
 }
 
-/// An object that is not decoded yet, so that one which does not decode fails alone and not its whole list.
-#[derive(Clone)]
-pub struct Item {
-    meta: ObjectMeta,
-    json: Box<RawValue>,
+struct Watcher {
+    client: Client,
+    kind: Kind,
+    namespace: String,
+    labels: String,
+    detail: Detail,
+    stage: Stage,
+    /// How far it has come.
+    version: String,
+    /// After the last error. It doubles until a watch has lasted.
+    pause: Duration,
 }
 
-impl Item {
-    pub fn key(&self) -> Key {
-        Key::new(self.meta.namespace.clone().unwrap_or_default(), self.meta.name.clone().unwrap_or_default())
-    }
-
-    pub fn version(&self) -> &str {
-        self.meta.resource_version.as_deref().unwrap_or_default()
-    }
-
-    pub fn metadata(&self) -> Result<ObjectMeta, Error> {
-        client::metadata(self.json.get().as_bytes())
-    }
-
-    pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        decode(self.json.get().as_bytes())
-    }
+enum Stage {
+    Unlisted,
+    /// The rest of a page, and where the next begins if there is one.
+    Listing(std::vec::IntoIter<Item>, Option<String>),
+    Listed,
+    Following(Lines),
 }
 
-impl std::fmt::Debug for Item {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Item({})", self.key())
-    }
+#[derive(Deserialize)]
+struct Line<T> {
+    #[serde(rename = "type")]
+    type_: String,
+    object: T,
 }
 
-impl<'de> Deserialize<'de> for Item {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct Head {
-            metadata: Names,
+impl Watcher {
+    async fn next(&mut self) -> Result<Event, Error> {
+        loop {
+            match self.step().await {
+                Ok(None) => {}
+                Ok(Some(event)) => return Ok(event),
+                Err(error) => {
+                    self.stage = Stage::Unlisted;
+                    self.pause = (self.pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+                    return Err(error.advised(self.client.role));
+                }
+            }
         }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Names {
-            name: Option<String>,
-            namespace: Option<String>,
-            resource_version: Option<String>,
+    }
+
+    async fn step(&mut self) -> Result<Option<Event>, Error> {
+        match &mut self.stage {
+            Stage::Unlisted => {
+                if !self.pause.is_zero() {
+                    sleep(self.pause.mul_f64(1.0 - fastrand::f64() / 2.0)).await;
+                }
+                self.stage = Stage::Listing(Vec::new().into_iter(), Some(String::new()));
+                return Ok(Some(Event::Init));
+            }
+            Stage::Listing(items, after) => {
+                if let Some(item) = items.next() {
+                    return Ok(Some(Event::InitApply(item)));
+                }
+                let Some(after) = after.take() else {
+                    self.stage = Stage::Listed;
+                    return Ok(Some(Event::InitDone));
+                };
+                let Page { metadata, items } = in_time(self.page(&after)).await?;
+                self.version = metadata.resource_version.unwrap_or_default();
+                let after = metadata.continue_.filter(|after| !after.is_empty());
+                self.stage = Stage::Listing(items.unwrap_or_default().into_iter(), after);
+            }
+            Stage::Listed => self.stage = Stage::Following(in_time(self.follow()).await?),
+            Stage::Following(lines) => {
+                let (line, opened) = (lines.next().await, lines.opened);
+                if opened.elapsed() > LONGEST_PAUSE {
+                    self.pause = Duration::ZERO;
+                }
+                if let Some(line) = line? {
+                    return self.read(&line);
+                }
+                sleep(SHORTEST_PAUSE.saturating_sub(opened.elapsed())).await;
+                self.stage = Stage::Listed;
+            }
         }
-        let json = Box::<RawValue>::deserialize(deserializer)?;
-        let Head { metadata: Names { name, namespace, resource_version } } =
-            serde_json::from_str(json.get()).map_err(D::Error::custom)?;
-        Ok(Self { meta: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }, json })
-    }
-}
-
-impl kube::Resource for Item {
-    type DynamicType = Kind;
-    type Scope = DynamicResourceScope;
-
-    fn kind(kind: &Kind) -> Cow<'_, str> {
-        kind.name.as_str().into()
+        Ok(None)
     }
 
-    fn group(kind: &Kind) -> Cow<'_, str> {
-        Kind::group_of(&kind.api_version).into()
+    /// The limit has room for a page of the largest objects. Metadata can carry a whole one in an annotation.
+    async fn page(&self, after: &str) -> Result<Page, Error> {
+        let (size, limit) = match (self.client.role, self.detail) {
+            (Role::Hub, _) => (100, 16 * MAX_REPLY_BYTES),
+            (Role::Workload, Detail::Metadata) => (100, 2 * MAX_REPLY_BYTES),
+            (Role::Workload, Detail::Whole) => (20, 2 * MAX_REPLY_BYTES),
+        };
+        let request = Request::list(&self.kind, &self.namespace, &self.labels, after, self.detail, size);
+        let (_place, body) = self.open(request).await?;
+        decode(&read_body(body, limit).await?)
     }
 
-    fn version(kind: &Kind) -> Cow<'_, str> {
-        kind.api_version.rsplit('/').next().unwrap_or_default().into()
+    async fn follow(&self) -> Result<Lines, Error> {
+        let (seconds, opened) = (fastrand::u64(LIFETIME_SECONDS), Instant::now());
+        let request = Request::watch(&self.kind, &self.namespace, &self.labels, &self.version, seconds);
+        let (place, body) = self.open(request.detail(self.detail)).await?;
+        let overdue = opened + Duration::from_secs(seconds + 5);
+        Ok(Lines { body, _place: place, opened, overdue, unread: Bytes::new() })
     }
 
-    fn plural(kind: &Kind) -> Cow<'_, str> {
-        kind.plural.as_str().into()
-    }
-
-    fn url_path(kind: &Kind, namespace: Option<&str>) -> String {
-        kind.collection_path(namespace.unwrap_or_default())
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.meta
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.meta
-    }
-}
-
-/// The client that kube's watcher needs, over our connection.
-fn streaming(client: &Client, detail: Detail) -> kube::Client {
-    let service = client.wire.clone().map_request(move |request: http::Request<kube::client::Body>| {
-        let mut request: client::HttpRequest = request.map(|_| Full::default());
-        let follows = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
-        if detail == Detail::Metadata {
-            request
-                .headers_mut()
-                .insert(ACCEPT, HeaderValue::from_static(if follows { METADATA } else { METADATA_LIST }));
-        }
+    async fn open(&self, request: Request) -> Result<(Option<WatchPlace>, Incoming), Error> {
+        let mut request = request.unhurried().into_http()?;
         request.extensions_mut().insert(WatchPlace::default());
-        request
-    });
-    let service = service.map_response(|mut response: http::Response<Incoming>| {
-        let place = response.extensions_mut().remove::<WatchPlace>();
-        response.map(|body| StreamBody::new(bounded(body, place)))
-    });
-    kube::Client::new(service, "default")
+        let response = self.client.wire.clone().oneshot(request).await;
+        let (mut head, body) = response.map(Response::into_parts).map_err(|error| Error::from_transport(&*error))?;
+        if !head.status.is_success() {
+            let body = read_body(body, MAX_REPLY_BYTES).await?;
+            return Err(Error::from_reply(head.status.as_u16(), &body, self.kind.is_secret()));
+        }
+        Ok((head.extensions.remove(), body))
+    }
+
+    fn read(&mut self, line: &[u8]) -> Result<Option<Event>, Error> {
+        let event = decode::<Line<Item>>(line);
+        let Some(Line { type_, object }) = event.ok().filter(|event| event.type_ != "ERROR") else {
+            let Line { object: status, .. } = decode::<Line<Status>>(line)?;
+            return Err(Error::from_status(&status, self.kind.is_secret()));
+        };
+        object.version().clone_into(&mut self.version);
+        Ok(match type_.as_str() {
+            "ADDED" | "MODIFIED" => Some(Event::Apply(object)),
+            "DELETED" => Some(Event::Delete(object)),
+            _ => None,
+        })
+    }
 }
 
-/// Holds the watch's place while its stream is open, and ends one whose message (a line) never does.
-fn bounded(body: Incoming, place: Option<WatchPlace>) -> impl Stream<Item = Result<Frame<Bytes>, BoxError>> {
-    body.into_data_stream().scan((place, 0), |(_, line_bytes), chunk| {
-        std::future::ready(Some(chunk.map_err(BoxError::from).and_then(|chunk| {
-            let tail = chunk.iter().rev().position(|byte| *byte == b'\n');
-            *line_bytes = tail.unwrap_or(*line_bytes + chunk.len());
-            if *line_bytes > MAX_MESSAGE_BYTES {
-                return Err(format!("a watch message is past the limit of {} MiB", MAX_MESSAGE_BYTES >> 20).into());
-            }
-            Ok(Frame::data(chunk))
-        })))
-    })
+/// The request is large and rare, and so is kept out of the watch's own future.
+fn in_time<T>(request: impl Future<Output = Result<T, Error>>) -> impl Future<Output = Result<T, Error>> {
+    Box::pin(async { timeout(OPEN_DEADLINE, request).await.unwrap_or_else(|_| Err(silence())) })
 }
 
-fn describe(error: &watcher::Error, confidential: bool) -> Error {
-    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
-    match error {
-        WatchError(status) => Error::from_status(status, confidential),
-        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => match error {
-            kube::Error::Api(status) => Error::from_status(status, confidential),
-            kube::Error::SerdeError(_) => {
-                Error::Unusable("the server sent a list or event that does not decode".into())
+/// An open watch. It holds no buffer while it waits.
+struct Lines {
+    body: Incoming,
+    _place: Option<WatchPlace>,
+    opened: Instant,
+    /// HTTP/1.1 has no pings that would tell of a dead link.
+    overdue: Instant,
+    unread: Bytes,
+}
+
+impl Lines {
+    /// `None` at the end.
+    async fn next(&mut self) -> Result<Option<Vec<u8>>, Error> {
+        let mut line = Vec::new();
+        loop {
+            if let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {
+                line.extend_from_slice(&self.unread.split_to(end + 1));
+                return Ok(Some(line));
             }
-            error => Error::from_transport(error),
-        },
-        watcher::Error::NoResourceVersion => Error::Unusable(error.to_string()),
+            line.extend_from_slice(&std::mem::take(&mut self.unread));
+            if line.len() > MAX_REPLY_BYTES {
+                return Err(Error::past_the_limit(MAX_REPLY_BYTES));
+            }
+            let Ok(Some(frame)) = timeout_at(self.overdue, self.body.frame()).await else { return Ok(None) };
+            self.unread = frame.map_err(|error| Error::from_transport(&error))?.into_data().unwrap_or_default();
+        }
     }
 }

@@ -15,7 +15,10 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::api::object::Propagation;
 use crate::api::{Key, Kind};
 use crate::fleet::watch::{Detail, Event, Item, Scope, watch};
-use crate::fleet::{Client, Error, Request};
+use crate::fleet::{Client, Error, Request, Role};
+
+/// Of one kind on a workload cluster, which could otherwise fill the memory.
+const MAX_REMOTE_OBJECTS: usize = 50_000;
 
 /// The part of an object that a controller needs. Only a change to that part is reported.
 pub trait Mirrored: PartialEq + Send + Sync + 'static {
@@ -92,7 +95,8 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
         listen: impl Fn(News<'_, T>) + Send + Sync + 'static,
     ) -> Self {
         let store = Arc::new(Store::new(Box::new(read), Box::new(listen)));
-        let watch = tokio::spawn(Arc::clone(&store).follow(kind.name.clone(), watch(client, kind, scope)));
+        let most = if client.role == Role::Hub { usize::MAX } else { MAX_REMOTE_OBJECTS };
+        let watch = tokio::spawn(Arc::clone(&store).follow(kind.name.clone(), most, watch(client, kind, scope)));
         Self { kind: kind.clone(), detail: scope.detail, store, _watch: Some(AbortOnDropHandle::new(watch)) }
     }
 
@@ -230,7 +234,7 @@ impl<T: PartialEq> Store<T> {
         Self { read, listen, slots, watched, subscribers, synced: CancellationToken::new() }
     }
 
-    async fn follow(self: Arc<Self>, kind: String, events: impl Stream<Item = Result<Event<Item>, Error>>) {
+    async fn follow(self: Arc<Self>, kind: String, most: usize, events: impl Stream<Item = Result<Event, Error>>) {
         let mut events = pin!(events);
         // During a list, what was there before it and has not come up again.
         let mut unlisted = HashSet::new();
@@ -265,6 +269,11 @@ impl<T: PartialEq> Store<T> {
                 // An expired watch is routine, and is followed by a list.
                 Err(error) if error.code() == Some(410) => {}
                 Err(error) => (self.listen)(News::Failed(&error)),
+            }
+            if self.slots.read().len() > most {
+                return (self.listen)(News::Failed(&Error::Unusable(format!(
+                    "there are more than the limit of {most}"
+                ))));
             }
         }
     }
@@ -335,8 +344,8 @@ mod tests {
         serde_json::from_str(&json.to_string()).unwrap()
     }
 
-    async fn after(store: &Arc<Store<u8>>, events: impl IntoIterator<Item = Event<Item>>) -> Option<u8> {
-        Arc::clone(store).follow(String::new(), futures::stream::iter(events).map(Ok)).await;
+    async fn after(store: &Arc<Store<u8>>, events: impl IntoIterator<Item = Event>) -> Option<u8> {
+        Arc::clone(store).follow(String::new(), usize::MAX, futures::stream::iter(events).map(Ok)).await;
         store.slots.read().values().next().map(|slot| *slot.object)
     }
 

@@ -22,10 +22,15 @@ use crate::api::resource_set::SourceKind;
 use crate::api::{Kind, builtin};
 use crate::fleet::{Client, Session};
 
+const URGENT_IN_FLIGHT: usize = 32;
+/// More would only queue inside a busy API server, ahead of a new cluster's requests.
+const UPDATES_IN_FLIGHT: usize = 3;
+
 pub struct Hub {
     /// The hub as a cluster like any other, for kinds that only users name.
     pub session: Arc<Session>,
     urgent: Client,
+    updates: Client,
     /// The only namespace that is served, or empty for all.
     namespace: String,
     secrets: OnceLock<Mirror<Stamp>>,
@@ -36,7 +41,8 @@ pub struct Hub {
 impl Hub {
     pub fn new(client: Client, namespace: Option<String>) -> Self {
         Self {
-            urgent: client.with_own_limit(),
+            urgent: client.with_own_limit(URGENT_IN_FLIGHT),
+            updates: client.with_own_limit(UPDATES_IN_FLIGHT),
             session: Arc::new(Session::new(client)),
             namespace: namespace.unwrap_or_default(),
             secrets: OnceLock::new(),
@@ -51,6 +57,11 @@ impl Hub {
             Priority::Urgent => &self.urgent,
             Priority::Normal => &self.session.client,
         }
+    }
+
+    /// Like [`Self::client`], for work that can be due on the whole fleet at once.
+    pub fn fleet_client(&self, priority: Priority) -> &Client {
+        if priority == Priority::Normal { &self.updates } else { &self.urgent }
     }
 
     /// Whether objects of this namespace, or cluster-scoped ones if it is empty, are ours to serve.

@@ -10,18 +10,20 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::Backoff;
+use crate::fleet::Pulse;
 use crate::telemetry::metrics;
 
-/// How many passes start at once, unless the operator chooses. More connections at once to one server break.
+/// How many passes run at once, unless the operator chooses. More new connections at once to one server break.
 pub const SLOTS: usize = 64;
-/// A pass that takes longer is waiting for a slow or silent server. It goes on, and gives up its slot.
+/// A pass that has not moved for this long is waiting for a slow or silent cluster. It goes on, and gives up its slot.
+/// One that waits for the hub keeps it, since more passes would only wait too.
 const SLOT_LEASE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,6 +63,8 @@ struct State<K> {
     ready: [VecDeque<K>; 2],
     timers: BTreeMap<TimerId, (K, Priority)>,
     timers_set: u64,
+    /// By priority, the passes that hold a slot.
+    holding: [usize; 2],
 }
 
 type TimerId = (Instant, u64);
@@ -75,8 +79,13 @@ struct Entry {
 
 impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Queue<K> {
     pub fn new(name: &'static str, slots: usize) -> Arc<Self> {
-        let state =
-            State { entries: HashMap::new(), ready: Default::default(), timers: BTreeMap::new(), timers_set: 0 };
+        let state = State {
+            entries: HashMap::new(),
+            ready: Default::default(),
+            timers: BTreeMap::new(),
+            timers_set: 0,
+            holding: [0; 2],
+        };
         let queue = Arc::new(Self { name, slots, state: Mutex::new(state), changed: Notify::new() });
         metrics::follow(Arc::downgrade(&queue));
         queue
@@ -100,13 +109,11 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Queue<K> {
     where
         F: Future<Output = Next> + Send + 'static,
     {
-        let (slots, mut running) = (Arc::new(Semaphore::new(self.slots)), JoinSet::new());
-        // The slot comes first, so that the key is chosen as late as possible.
-        let admit = || async { Some((Arc::clone(&slots).acquire_owned().await.ok()?, self.next(stop).await)) };
-        while let Some((slot, (key, turn))) = stop.run_until_cancelled(admit()).await.flatten() {
+        let mut running = JoinSet::new();
+        while let Some((key, turn)) = stop.run_until_cancelled(self.next(stop)).await {
             let span = tracing::error_span!("pass", queue = self.name, %key);
             let priority = turn.priority;
-            running.spawn(Arc::clone(self).attend(key.clone(), priority, slot, pass(key, turn)).instrument(span));
+            running.spawn(Arc::clone(self).attend(key.clone(), priority, pass(key, turn)).instrument(span));
             while running.try_join_next().is_some() {}
         }
         while running.join_next().await.is_some() {}
@@ -116,7 +123,7 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Queue<K> {
         loop {
             let alarm = {
                 let mut state = self.state.lock();
-                if let Some(next) = state.start_next(stop) {
+                if let Some(next) = state.start_next(self.slots, stop) {
                     return next;
                 }
                 state.timers.first_key_value().map(|((at, _), _)| *at)
@@ -128,20 +135,18 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Queue<K> {
         }
     }
 
-    async fn attend(
-        self: Arc<Self>,
-        key: K,
-        priority: Priority,
-        slot: OwnedSemaphorePermit,
-        pass: impl Future<Output = Next>,
-    ) {
+    async fn attend(self: Arc<Self>, key: K, priority: Priority, pass: impl Future<Output = Next>) {
         let began = Instant::now();
-        let mut pass = pin!(AssertUnwindSafe(pass).catch_unwind());
-        let early = tokio::select! {
-            next = &mut pass => Some(next),
-            () = sleep(SLOT_LEASE) => None,
+        let (pass, has_moved) = Pulse::of(Box::pin(AssertUnwindSafe(pass).catch_unwind()));
+        let mut pass = pin!(pass);
+        let early = loop {
+            match timeout(SLOT_LEASE, &mut pass).await {
+                Err(_) if has_moved() => {}
+                ended => break ended.ok(),
+            }
         };
-        drop(slot);
+        self.state.lock().holding[priority as usize] -= 1;
+        self.changed.notify_one();
         let next = match early {
             Some(next) => next,
             None => pass.await,
@@ -186,16 +191,21 @@ impl<K: Clone + Eq + Hash> State<K> {
         }
     }
 
-    fn start_next(&mut self, stop: &CancellationToken) -> Option<(K, Turn)> {
+    fn start_next(&mut self, slots: usize, stop: &CancellationToken) -> Option<(K, Turn)> {
         while let Some(due) = self.timers.first_entry().filter(|timer| timer.key().0 <= Instant::now()) {
             let (key, priority) = due.remove();
             self.want(key, priority).timer = None;
         }
-        for priority in [Priority::Urgent, Priority::Normal] {
-            while let Some(key) = self.ready[priority as usize].pop_front() {
+        // An urgent pass never waits for updates to end.
+        let [normal, urgent] = self.holding;
+        for (priority, taken) in [(Priority::Urgent, urgent), (Priority::Normal, normal + urgent)] {
+            while taken < slots
+                && let Some(key) = self.ready[priority as usize].pop_front()
+            {
                 let Some(entry) = self.entries.get_mut(&key) else { continue };
                 if entry.wanted == Some(priority) && entry.running.is_none() {
                     entry.wanted = None;
+                    self.holding[priority as usize] += 1;
                     entry.timer.take().and_then(|timer| self.timers.remove(&timer));
                     let superseded = entry.running.insert(stop.child_token()).clone();
                     return Some((key, Turn { priority, superseded }));
@@ -230,6 +240,8 @@ impl<K: Clone + Eq + Hash> State<K> {
 
 #[cfg(test)]
 mod tests {
+    use tokio::time::sleep;
+
     use super::Priority::{Normal, Urgent};
     use super::*;
 
@@ -281,6 +293,19 @@ mod tests {
         let queue = Queue::new("test", SLOTS);
         (0..=64).for_each(|key| queue.wake(key, Normal));
         assert_eq!(starts(&queue, 60_000, Next::Done, pause(1000)).await[63..], [(63, 0), (64, 500)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_urgent_key_does_not_wait_for_a_slot_that_an_update_holds() {
+        let queue = Queue::new("test", 1);
+        let script = async {
+            for (key, rank) in [(1, Normal), (2, Normal), (3, Urgent), (4, Urgent)] {
+                queue.wake(key, rank);
+                pause(10).await;
+            }
+            pause(1000).await;
+        };
+        assert_eq!(starts(&queue, 100, Next::Done, script).await, [(1, 0), (3, 20), (4, 120), (2, 220)]);
     }
 
     #[tokio::test(start_paused = true)]

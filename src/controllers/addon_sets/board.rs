@@ -126,7 +126,7 @@ impl Controller {
                     row.waiting.insert(target.clone(), Instant::now());
                 }
                 if old.as_ref().is_none_or(|old| old.for_one(target, member) != order.for_one(target, member)) {
-                    let is_first = member.selected && member.revision().is_none();
+                    let is_first = member.selected && self.bindings.get(&binding_key(target)).is_none();
                     self.targets.queue.wake(target.clone(), if is_first { Priority::Urgent } else { Priority::Normal });
                 }
             }

@@ -1,16 +1,18 @@
 //! What is held of an AddonSet and of an AddonSetBinding.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::addon_binding::{self, AddonBindingSpec, TargetRef};
+use crate::api::addon_binding::{self, AddonBindingSpec, Item, TargetRef};
 use crate::api::addon_ledger::Ledger;
 use crate::api::addon_set::{API_VERSION, AddonSetSpec};
 use crate::api::addon_status::AddonSetStatus;
 use crate::api::binding_state::ANNOTATION;
-use crate::api::{Key, Kind, Target};
+use crate::api::{Interner, Key, Kind, Target};
 use crate::apply::LAST_APPLIED;
 use crate::fleet::Request;
 use crate::hub::Mirrored;
@@ -80,7 +82,11 @@ pub struct StoredBinding {
 impl Mirrored for Binding {
     type Stored = StoredBinding;
 
-    fn shrink(StoredBinding { metadata, spec }: StoredBinding) -> Self {
+    fn shrink(StoredBinding { metadata, mut spec }: StoredBinding) -> Self {
+        static INVENTORIES: Interner<Vec<Item>> = Interner::new();
+        for entry in &mut spec.sets {
+            entry.objects = INVENTORIES.share(Arc::clone(&entry.objects));
+        }
         Self {
             uid: metadata.uid.unwrap_or_default(),
             created: metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),

@@ -96,7 +96,8 @@ impl Controller {
             let binding = self.bindings.get(&key);
             let standing = status::standing(&row.intent, &cluster, binding.as_deref());
             row.put(&key.name, Some(overruled(standing, rows.unrecorded.get(&key))));
-            let first = binding.is_none_or(|it| it.entry(&set.name).is_none_or(|entry| entry.resources.is_empty()));
+            // A new set is an update to a cluster that has others, and must not hold up one that has nothing.
+            let first = binding.is_none_or(|it| it.spec.bindings.iter().all(|entry| entry.resources.is_empty()));
             self.wake_cluster(key, if first { Priority::Urgent } else { Priority::Normal });
         }
         let named = self.bindings.select(&set.namespace, |binding| binding.names(&set.name));

@@ -91,7 +91,14 @@ impl Pass<'_> {
                     stored = bindings.read_live(self.hub, self.key).await?;
                     let binding = scene.prepare(content(stored.as_ref()));
                     if scene.obstacle(&binding).is_none() {
-                        (attempts, changes) = self.deliver(&contact, &wanted, &binding).await;
+                        let plan = self.plan(&contact, &wanted, &binding);
+                        // Or else an edit that is undone after a crash would leave its objects under the old record.
+                        let overwrites = plan.overwrites(&binding);
+                        if !overwrites.is_empty() {
+                            self.record(&scene, stored, &overwrites, None).await?;
+                            stored = bindings.versioned(self.key);
+                        }
+                        (attempts, changes) = self.deliver(&contact, plan).await;
                     }
                 }
             }
@@ -124,17 +131,15 @@ impl Pass<'_> {
         Ok(false)
     }
 
-    async fn deliver<'i>(
-        &mut self,
-        contact: &Contact,
-        wanted: &[&'i Intent],
-        binding: &Binding,
-    ) -> (Vec<Attempt<'i>>, ChangeSet) {
+    fn plan<'i>(&mut self, contact: &Contact, wanted: &[&'i Intent], binding: &Binding) -> Plan<'i> {
         let progress_for = (binding.uid.clone(), contact.cluster_id.clone());
         if self.memory.progress_for != progress_for {
             self.memory = Memory { progress_for, ..Memory::default() };
         }
-        let plan = Plan::new(wanted, binding, &self.memory.progress);
+        Plan::new(wanted, binding, &self.memory.progress)
+    }
+
+    async fn deliver<'i>(&mut self, contact: &Contact, plan: Plan<'i>) -> (Vec<Attempt<'i>>, ChangeSet) {
         let changes =
             apply::deliver(&contact.session, &plan.writes, OnRejection::GoOn, &self.controller.targets.lifecycle.abort)
                 .await;

@@ -70,7 +70,7 @@ pub struct Attempt<'a> {
 }
 
 impl<'a> Due<'a> {
-    fn new(intent: &'a Intent, part: &'a Part, binding: &Binding, progress: &Progress) -> Option<Self> {
+    fn new(intent: &'a Intent, part: &'a Part, binding: &Binding) -> Option<Self> {
         let record = binding.record(intent.name(), &part.reference);
         let mark = record.and_then(|record| binding.mark(intent.name(), record));
         let settled = is_settled(intent, part, binding);
@@ -82,9 +82,7 @@ impl<'a> Due<'a> {
                 let overridden = mark.and_then(|mark| mark.overridden.as_ref());
                 let held =
                     !intent.is_whole() && overridden.is_some_and(|it| Some(it) != part.share.overridden.as_ref());
-                // Objects of another revision may have landed without a record.
-                let unrecorded = progress.0.contains_key(&(intent.owner.uid.clone(), part.reference.clone()));
-                if held || (settled && !unrecorded) {
+                if held || settled {
                     return None;
                 }
                 let inherited = record.is_some() && mark.is_none_or(|mark| mark.taking_over);
@@ -122,7 +120,7 @@ impl<'a> Plan<'a> {
         let mut plan = Self { writes: Vec::new(), sources: Vec::new() };
         for intent in intents.iter().filter(|intent| binding.entry(intent.name()).is_some()) {
             let mut sent = HashMap::new();
-            for due in intent.parts.iter().filter_map(|part| Due::new(intent, part, binding, progress)) {
+            for due in intent.parts.iter().filter_map(|part| Due::new(intent, part, binding)) {
                 let landed = progress.0.get(&due.key()).filter(|landed| landed.hash == due.hash());
                 let objects = due.part.share.objects.iter().map(|manifest| {
                     let identity = &manifest.identity;
@@ -143,6 +141,14 @@ impl<'a> Plan<'a> {
 
     pub fn is_empty(&self) -> bool {
         self.sources.is_empty()
+    }
+
+    /// The sources that are about to overwrite what the binding has as applied, as if they had been cut short.
+    pub fn overwrites(&self, binding: &Binding) -> Vec<Attempt<'a>> {
+        let is_applied =
+            |due: &&Due<'_>| binding.record(due.intent.name(), &due.part.reference).is_some_and(|it| it.applied);
+        let dues = self.sources.iter().map(|(due, _)| due).filter(is_applied);
+        dues.map(|due| Attempt { due: *due, applied: false, rejections: Vec::new() }).collect()
     }
 
     /// Takes one outcome for each write.

@@ -6,8 +6,10 @@ use crate::case::*;
 
 /// The allocator keeps some of what a burst has used.
 const MEMORY_ALLOWANCE: f64 = 24.0;
-/// A second and a third KCL worker, and what a passing set and Object watch.
-const ALLOWANCE: f64 = 12.0;
+/// The Lease, a scrape, and a watch for the passing AddonSet.
+const TASK_ALLOWANCE: f64 = 3.0;
+/// The pipes of a second and a third KCL worker, and a scrape.
+const FILE_ALLOWANCE: f64 = 8.0;
 
 impl World {
     /// Waits until the fleet and the hub are as wished, and checks what was done on the way.
@@ -199,8 +201,8 @@ impl Footprint {
     pub fn await_return(self, daemon: &Daemon) -> Self {
         let excess = |now: &Self| {
             now.mebibytes > self.mebibytes + MEMORY_ALLOWANCE
-                || now.tasks > self.tasks + ALLOWANCE
-                || now.files > self.files + ALLOWANCE
+                || now.tasks > self.tasks + TASK_ALLOWANCE
+                || now.files > self.files + FILE_ALLOWANCE
         };
         eventually_eq(|| Some(Self::of(daemon)).filter(excess).map(|now| (self, now)), None);
         Self::of(daemon)

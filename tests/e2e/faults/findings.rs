@@ -1,1 +1,60 @@
 //! What the seeded faults and the large fleets have shown, each by itself.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::case::*;
+use crate::lab::simulator::{Fault, Member, Simulator};
+
+/// A case with a running daemon and the simulated Cluster `one`.
+fn simulated() -> (Case, Daemon, Simulator, Arc<Member>) {
+    let (case, simulator) = (Case::new(), Simulator::new(Duration::ZERO));
+    let member = simulator.cluster("one");
+    case.hub.register(case.ns, "one", &member.kubeconfig());
+    (case, case.start(&[]), simulator, member)
+}
+
+fn item(value: &str) -> Value {
+    config_map("default", "item", json!({"key": value}))
+}
+
+#[test]
+fn an_edit_that_landed_before_a_kill_and_is_undone_meanwhile_does_not_stay() {
+    let (case, daemon, _simulator, member) = simulated();
+    case.reason(&case.publish("base", RECONCILE, &[&item("old")]), "Applied");
+    member.set_fault(Fault::Slow(Duration::from_secs(5)));
+    case.rewrite("base", &[&item("new")]);
+    eventually_eq(|| member.get(&item(""))["data"]["key"].clone(), "new");
+    drop(daemon);
+    case.rewrite("base", &[&item("old")]);
+    member.set_fault(Fault::None);
+    let _daemon = case.start(&[]);
+    eventually_eq(|| member.get(&item(""))["data"]["key"].clone(), "old");
+}
+
+#[test]
+fn a_list_that_never_ends_is_given_up() {
+    let (case, _daemon, _simulator, member) = simulated();
+    member.set_fault(Fault::EndlessLists);
+    let source = case.hub.create(&source(case.ns, "base", &[&item("1")]));
+    let set = case.hub.create(&addon_set(case.ns, "base", &[&source], json!({"strategy": "Enforce"})));
+    eventually(|| case.hub.condition(&set, "Ready").to_string().contains("past the limit of 32 MiB"));
+    member.set_fault(Fault::None);
+    eventually_eq(|| case.hub.condition(&set, "Ready")["status"].clone(), "True");
+}
+
+#[test]
+fn a_fleet_may_have_more_clusters_than_the_soft_limit_on_open_files() {
+    let (case, simulator) = (Case::new(), Simulator::new(Duration::ZERO));
+    let members: Vec<_> = (0..60).map(|number| simulator.cluster(&format!("c{number}"))).collect();
+    for member in &members {
+        case.hub.register(case.ns, &member.name, &member.kubeconfig());
+    }
+    let kubeconfig = case.hub.lab.write(&format!("{}.kubeconfig", case.ns), &case.hub.kubeconfig(case.ns).to_string());
+    let mut command = std::process::Command::new("sh");
+    command.args(["-c", r#"ulimit -Sn 40 && exec "$0" run --kubeconfig "$1" --namespace "$2""#]);
+    command.arg(binary()).arg(kubeconfig).arg(case.ns);
+    let _daemon = Daemon::launch(&case.hub.lab, command).ready();
+    case.reason(&case.publish("base", ONCE, &[&item("1")]), "Applied");
+    assert!(members.iter().all(|member| member.open_connections() == 1));
+}

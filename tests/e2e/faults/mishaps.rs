@@ -60,7 +60,7 @@ impl World {
                 let faults = [Fault::Cut, Fault::Silent, Fault::Busy, Fault::Slow(Duration::from_secs(2))];
                 self.disturb(&faults);
             }
-            Mishap::EndlessReply => self.disturb(&[Fault::Endless]),
+            Mishap::EndlessReply => self.disturb(&[Fault::Endless, Fault::EndlessLists]),
             Mishap::NewToken | Mishap::NewAuthority => {
                 self.stir();
                 let member = &self.sites[site].member;

@@ -25,7 +25,7 @@ fn transcript(api: &Api, ns: &str) -> Vec<Value> {
     let rules = |verb| json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": [verb]}]});
     let editions = [
         [json!({"data": {"a": "1", "b": "1"}}), json!({"data": {"a": "2"}}), json!({"data": {"a": "3", "c": "1"}})],
-        [json!({"spec": {"a": {"x": 1}, "b": [1]}}), json!({"spec": {"a": {"x": 2}}}), json!({"spec": {"b": [2]}})],
+        [json!({"spec": {"a": 1, "b": [1]}}), json!({"spec": {"a": 2}}), json!({"spec": {"b": [2]}})],
         ["get", "list", "watch"].map(rules),
     ];
     let kinds = [

@@ -142,15 +142,15 @@ pub fn platform() -> Vec<Value> {
     [xrd(CLAIMS), composition(CLAIMS, "faults", PROGRAM, "")].into_iter().chain(functions("")).collect()
 }
 
-/// It observes one ConfigMap.
+/// It observes one Namespace.
 pub fn collection() -> Value {
-    let observed = json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": NS, "selector": {"matchLabels": {"name": "object"}}});
+    let observed = json!({"apiVersion": "v1", "kind": "Namespace", "selector": {"matchLabels": {"kubernetes.io/metadata.name": NS}}});
     let spec = json!({"observeObjects": observed, "providerConfigRef": {"name": "c2"}});
     object(CLUSTER_SCOPED, "ObservedObjectCollection", "", "observed").with(json!({"spec": spec}))
 }
 
 pub fn item(name: &str, value: &str) -> Value {
-    config_map(NS, name, json!({"key": value})).with(labels(json!({"name": name})))
+    config_map(NS, name, json!({"key": value}))
 }
 
 fn pruned(value: &str) -> Value {

@@ -73,7 +73,7 @@ fn discover(api_version: &str) -> Answer {
         json!({"name": kind.plural, "singularName": "", "kind": kind.name, "namespaced": kind.namespaced, "verbs": []})
     });
     match kinds.collect::<Vec<_>>() {
-        kinds if kinds.is_empty() => not_found(),
+        kinds if kinds.is_empty() => Answer::Whole(404, "404 page not found".into()),
         kinds => Answer::Whole(200, json!({"groupVersion": api_version, "resources": kinds}).to_string()),
     }
 }

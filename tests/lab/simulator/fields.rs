@@ -1,4 +1,5 @@
-//! Field managers and server-side apply, for objects whose lists are atomic.
+//! Field managers and server-side apply, for objects whose lists are atomic. Only values are owned, where a real
+//! server also tracks who owns a nested map of a custom kind.
 
 use std::collections::BTreeSet;
 

@@ -43,6 +43,8 @@ pub enum Fault {
     Busy,
     /// Every answer, and the next message of every watch, never ends.
     Endless,
+    /// Only lists never end.
+    EndlessLists,
 }
 
 pub struct Simulator {

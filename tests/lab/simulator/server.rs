@@ -92,11 +92,13 @@ async fn respond(member: Arc<Member>, request: Request<Incoming>) -> Result<Resp
     let (head, body) = request.into_parts();
     let (body, fault) = (body.collect().await?.to_bytes(), *member.fault.borrow());
     let is_known = head.headers.get(AUTHORIZATION).is_some_and(|it| *it == format!("Bearer {}", member.token.lock()));
+    let query = head.uri.query().unwrap_or_default();
     let answer = match fault {
         _ if !is_known => api::failure(401, "Unauthorized", "Unauthorized"),
         Fault::Busy => api::failure(429, "TooManyRequests", "Too many requests, please try again later."),
-        Fault::Endless if head.uri.query().is_some_and(|it| it.contains("watch=true")) => Answer::Stream(endless(" ")),
+        Fault::Endless if query.contains("watch=true") => Answer::Stream(endless(" ")),
         Fault::Endless => Answer::Stream(endless("\n")),
+        Fault::EndlessLists if query.contains("limit=") => Answer::Stream(endless("\n")),
         _ => api::answer(&member, &head, &body),
     };
     // The write has landed by now, also if the client does not live to hear of it.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::lab::manifests::{namespace, object};
+use crate::lab::manifests::{With, labels, namespace, object};
 
 pub struct Kind {
     pub api_version: &'static str,
@@ -94,7 +94,9 @@ const NAMESPACES: [&str; 2] = ["default", "kube-system"];
 impl Store {
     pub fn new() -> Self {
         let mut store = Self { objects: BTreeMap::new(), history: Vec::new(), changed: Default::default() };
-        for namespace in NAMESPACES.map(namespace) {
+        for namespace in
+            NAMESPACES.map(|name| namespace(name).with(labels(json!({"kubernetes.io/metadata.name": name}))))
+        {
             store.put(&Address::of(&namespace), Some(namespace));
         }
         store

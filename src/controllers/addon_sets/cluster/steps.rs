@@ -104,7 +104,7 @@ impl<'a> Judge<'a> {
         let (strategy, manifest) = (self.policy.spec.strategy, &wish.manifest);
         let is_once = strategy == Strategy::ApplyOnce || runs_once(&manifest.identity);
         let was_a_sets = |name: &str| apply::is_of_a_set(name) || (facts.from_cluster_api && name == BUILT_IN_MANAGER);
-        let managers = || facts.live.into_iter().flat_map(|seen| &seen.managers);
+        let managers = || facts.live.into_iter().flat_map(|seen| seen.managers.iter());
         // The server books what we once created or marked apart from what we apply.
         let passes = |name: &str, applied: bool| was_a_sets(name) && (name != self.manager || !(applied || is_once));
         let mut predecessors: Vec<_> =
