@@ -33,3 +33,27 @@ impl Pulse {
         answer
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn work_moves_while_it_waits_for_the_hub_and_once_for_each_answer_of_a_cluster() {
+        let pulses = |role| {
+            let (work, has_moved) = Pulse::of(async {
+                Pulse::during(Role::Workload, async {}).await;
+                Pulse::during(role, pending::<()>()).await;
+            });
+            let mut work = Box::pin(work);
+            assert_eq!(work.as_mut().now_or_never(), None);
+            [has_moved(), has_moved()]
+        };
+        assert_eq!(pulses(Role::Hub), [true, true]);
+        assert_eq!(pulses(Role::Workload), [true, false]);
+    }
+}

@@ -370,6 +370,22 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn an_endless_list_is_given_up_past_the_limit() {
+        let complaint = Arc::new(Mutex::new(String::new()));
+        let heard = Arc::clone(&complaint);
+        let listen = move |news: News<'_, u8>| {
+            if let News::Failed(error) = news {
+                *heard.lock() = error.to_string();
+            }
+        };
+        let store = Arc::new(Store::new(Box::new(|_| Ok(0)), Box::new(listen)));
+        let named = |number: usize| serde_json::from_str(&format!(r#"{{"metadata": {{"name": "{number}"}}}}"#));
+        let endless = (0..).map(|number| Ok(Event::InitApply(named(number).unwrap())));
+        Arc::clone(&store).follow(String::new(), 3, futures::stream::iter(endless)).await;
+        assert!(complaint.lock().contains("limit of 3") && !store.synced.is_cancelled());
+    }
+
+    #[tokio::test]
     async fn a_list_overrules_what_came_before_it() {
         let store = Arc::default();
         write(&store, "10", 2);
