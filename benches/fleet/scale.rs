@@ -115,7 +115,9 @@ pub fn bad_tenth() {
         };
         let usual = time(Fault::None);
         println!("  {strategy:?}, {size} simulated clusters: {usual:.1?}");
-        for fault in [Fault::Silent, Fault::Slow(Duration::from_secs(5)), Fault::Busy] {
+        // The shorter delay is the worst case: it is just too short for a pass to lose its slot.
+        let [slow, slower] = [400, 5000].map(|millis| Fault::Slow(Duration::from_millis(millis)));
+        for fault in [Fault::Silent, slow, slower, Fault::Busy] {
             let time = time(fault);
             println!("    {fault:?}: {time:.1?}, {:.2} times as long", time.div_duration_f64(usual));
         }

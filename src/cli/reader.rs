@@ -34,16 +34,12 @@ pub struct Reader {
 impl Reader {
     /// Its client refuses every write.
     pub async fn connect(flags: &HubFlags) -> anyhow::Result<Self> {
-        Self::behind(Gate::closed(), flags).await
+        Self::connect_to_write(flags).await.map(|reader| Self { client: reader.client.read_only(), ..reader })
     }
 
     pub async fn connect_to_write(flags: &HubFlags) -> anyhow::Result<Self> {
-        Self::behind(Gate::default(), flags).await
-    }
-
-    async fn behind(gate: Gate, flags: &HubFlags) -> anyhow::Result<Self> {
         let config = flags.config().await?;
-        let client = Client::new(&config, Role::Workload, gate)?;
+        let client = Client::new(&config, Role::Workload, Gate::default())?;
         let groups = client.send(Request::groups()).await.and_then(|reply| reply.decode::<APIGroupList>());
         let groups = groups.context("cannot reach the management cluster")?.groups.into_iter();
         let versions: HashMap<_, _> =

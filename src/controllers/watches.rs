@@ -161,7 +161,7 @@ async fn follow<K: Listener>(registry: Weak<Registry<K>>, channel: Channel, sess
                 .wake(&channel, &item.key(), || item.metadata().ok().and_then(|it| it.labels).unwrap_or_default()),
             Ok(Event::InitDone) => registry.report(&channel, None, true),
             // Anything else passes by itself, or shows in the config's condition.
-            Err(error) if matches!(error.code(), Some(403..=405)) => {
+            Err(error) if matches!(error.code(), Some(403..=405)) || error.is_past_a_limit() => {
                 registry.report(&channel, Some(error.to_string()), false);
             }
             Ok(Event::Init | Event::InitApply(_)) | Err(_) => {}

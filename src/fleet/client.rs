@@ -78,6 +78,12 @@ impl Client {
         Self::over(self.wire.clone(), self.role, Gate::default(), 1)
     }
 
+    /// A client on the same connection that refuses every write.
+    #[must_use]
+    pub fn read_only(&self) -> Self {
+        Self { gate: Gate::closed(), ..self.clone() }
+    }
+
     fn over(wire: Wire, role: Role, gate: Gate, limit: usize) -> Self {
         let inner = wire.clone();
         let stack = ServiceBuilder::new()

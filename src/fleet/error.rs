@@ -9,6 +9,8 @@ use super::Role;
 use crate::api::rbac::AGGREGATION_LABEL;
 use crate::telemetry::redact;
 
+const PAST_THE_LIMIT: &str = "the server's reply is past the limit of";
+
 /// Every message here is safe to show.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
@@ -68,7 +70,15 @@ impl Error {
     }
 
     pub(super) fn past_the_limit(bytes: usize) -> Self {
-        Self::Unreachable(format!("the server's reply is past the limit of {} MiB", bytes >> 20))
+        Self::Unreachable(format!("{PAST_THE_LIMIT} {} MiB", bytes >> 20))
+    }
+
+    pub(super) fn too_many_pages(limit: usize) -> Self {
+        Self::Unreachable(format!("{PAST_THE_LIMIT} {limit} pages"))
+    }
+
+    pub fn is_past_a_limit(&self) -> bool {
+        matches!(self, Self::Unreachable(message) if message.starts_with(PAST_THE_LIMIT))
     }
 
     /// A refusal of our own that a retry may cure.

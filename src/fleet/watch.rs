@@ -28,6 +28,8 @@ const OPEN_DEADLINE: Duration = Duration::from_secs(70);
 const LIFETIME_SECONDS: std::ops::Range<u64> = 300..600;
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// Of one list from a workload cluster. Pages may be empty, so a limit on objects would not end it.
+const MAX_PAGES: usize = 5000;
 
 /// How much of each object a watch carries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -55,7 +57,7 @@ pub enum Event {
     Delete(Item),
 }
 
-/// Lists and then follows a kind. It never ends: after an error it pauses, and lists again.
+/// Lists and then follows a kind. It never ends: after an error it pauses, and lists again if it must.
 pub fn watch(
     client: &Client,
     kind: &Kind,
@@ -69,7 +71,9 @@ pub fn watch(
         detail: scope.detail,
         stage: Stage::Unlisted,
         version: String::new(),
+        pages: 0,
         pause: Duration::ZERO,
+        has_failed: false,
     });
     futures::stream::unfold(watcher, |mut watcher| async move { Some((watcher.next().await, watcher)) })
 }
@@ -83,8 +87,11 @@ struct Watcher {
     stage: Stage,
     /// How far it has come.
     version: String,
-    /// After the last error. It doubles until a watch has lasted.
+    /// Of the present list.
+    pages: usize,
+    /// After an error. It doubles until a watch has lasted.
     pause: Duration,
+    has_failed: bool,
 }
 
 enum Stage {
@@ -104,12 +111,19 @@ struct Line<T> {
 
 impl Watcher {
     async fn next(&mut self) -> Result<Event, Error> {
+        if std::mem::take(&mut self.has_failed) {
+            sleep(self.pause.mul_f64(1.0 - fastrand::f64() / 2.0)).await;
+        }
         loop {
             match self.step().await {
                 Ok(None) => {}
                 Ok(Some(event)) => return Ok(event),
                 Err(error) => {
-                    self.stage = Stage::Unlisted;
+                    // A busy server is not asked for more than before. Any other may have been restored.
+                    if !matches!((&self.stage, error.code()), (Stage::Listed, Some(429))) {
+                        self.stage = Stage::Unlisted;
+                    }
+                    self.has_failed = true;
                     self.pause = (self.pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
                     return Err(error.advised(self.client.role));
                 }
@@ -120,9 +134,7 @@ impl Watcher {
     async fn step(&mut self) -> Result<Option<Event>, Error> {
         match &mut self.stage {
             Stage::Unlisted => {
-                if !self.pause.is_zero() {
-                    sleep(self.pause.mul_f64(1.0 - fastrand::f64() / 2.0)).await;
-                }
+                self.pages = 0;
                 self.stage = Stage::Listing(Vec::new().into_iter(), Some(String::new()));
                 return Ok(Some(Event::Init));
             }
@@ -134,6 +146,10 @@ impl Watcher {
                     self.stage = Stage::Listed;
                     return Ok(Some(Event::InitDone));
                 };
+                self.pages += 1;
+                if self.pages > MAX_PAGES && self.client.role == Role::Workload {
+                    return Err(Error::too_many_pages(MAX_PAGES));
+                }
                 let Page { metadata, items } = in_time(self.page(&after)).await?;
                 self.version = metadata.resource_version.unwrap_or_default();
                 let after = metadata.continue_.filter(|after| !after.is_empty());

@@ -106,13 +106,13 @@ impl Pass<'_> {
 
         scene.now = condition::now();
         let binding = self.record(&scene, stored, &attempts, changes.lost.as_deref()).await?;
-        self.memory.progress.recorded(&attempts);
+        self.memory.progress.recorded(&wanted, &binding);
         self.memory.progress_for.0.clone_from(&binding.uid);
         let is_applied =
             |intent: &&Intent| binding.state.sets.get(intent.name()).is_some_and(|it| it.state == State::Applied);
         Ok(if scene.obstacle(&binding).is_some() || changes.lost.is_some() {
             Next::Retry(Backoff::Unreachable)
-        } else if attempts.iter().all(|attempt| attempt.applied) || wanted.iter().all(is_applied) {
+        } else if attempts.iter().all(|attempt| attempt.applied == Some(true)) || wanted.iter().all(is_applied) {
             Next::Done
         } else {
             Next::Retry(Backoff::Refused)

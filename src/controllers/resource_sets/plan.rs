@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::binding::Binding;
 use super::intent::{Intent, Part};
+use crate::api::binding_state::Mark;
 use crate::api::resource_set::{SourceRef, Strategy};
 use crate::apply::{BUILT_IN_MANAGER, Method, Outcome, TakeOver, Write};
 use crate::payload::{Identity, digest};
@@ -15,9 +16,15 @@ pub fn is_settled(intent: &Intent, part: &Part, binding: &Binding) -> bool {
     };
     let same_hash = part.hash().is_none_or(|hash| record.hash.as_deref() == Some(hash));
     // An edit of another source can make this source's copy of an object the one that counts.
-    let same_share = !intent.is_whole()
-        || binding.mark(intent.name(), record).is_none_or(|mark| mark.overridden == part.share.overridden);
+    let same_share = binding
+        .mark(intent.name(), record)
+        .is_none_or(|mark| mark.overridden == part.share.overridden || is_held(intent, part, mark));
     intent.strategy == Strategy::ApplyOnce || (same_hash && same_share)
+}
+
+/// A source that overrode this one may be one that cannot be read. Sending this one would undo the override.
+fn is_held(intent: &Intent, part: &Part, mark: &Mark) -> bool {
+    !intent.is_whole() && mark.overridden.is_some() && mark.overridden != part.share.overridden
 }
 
 /// A digest of what the cluster is meant to have. An edit that asks nothing of it leaves this as it is.
@@ -45,11 +52,12 @@ impl Progress {
         self.0.is_empty()
     }
 
-    /// Forgets the sources that the binding now has as applied.
-    pub fn recorded(&mut self, attempts: &[Attempt<'_>]) {
-        for attempt in attempts.iter().filter(|attempt| attempt.applied) {
-            self.0.remove(&attempt.due.key());
-        }
+    /// Forgets the sources that are no longer wanted, or that the stored binding has as applied.
+    pub fn recorded(&mut self, wanted: &[&Intent], binding: &Binding) {
+        self.0.retain(|(uid, source), _| {
+            let is_open = |intent, part: &Part| part.reference == *source && !is_settled(intent, part, binding);
+            wanted.iter().any(|it| it.owner.uid == *uid && it.parts.iter().any(|part| is_open(it, part)))
+        });
     }
 }
 
@@ -64,7 +72,8 @@ pub struct Due<'a> {
 /// What came of sending a source.
 pub struct Attempt<'a> {
     pub due: Due<'a>,
-    pub applied: bool,
+    /// `None` before it is sent.
+    pub applied: Option<bool>,
     /// Each rejected object, and the server's cause.
     pub rejections: Vec<(&'a Identity, String)>,
 }
@@ -78,11 +87,7 @@ impl<'a> Due<'a> {
             Strategy::ApplyOnce if settled => return None,
             Strategy::ApplyOnce => Method::Create,
             Strategy::Reconcile => {
-                // A source that overrode this one cannot be read: sending ours would undo the override.
-                let overridden = mark.and_then(|mark| mark.overridden.as_ref());
-                let held =
-                    !intent.is_whole() && overridden.is_some_and(|it| Some(it) != part.share.overridden.as_ref());
-                if held || settled {
+                if settled || mark.is_some_and(|mark| is_held(intent, part, mark)) {
                     return None;
                 }
                 let inherited = record.is_some() && mark.is_none_or(|mark| mark.taking_over);
@@ -143,12 +148,12 @@ impl<'a> Plan<'a> {
         self.sources.is_empty()
     }
 
-    /// The sources that are about to overwrite what the binding has as applied, as if they had been cut short.
+    /// The sources that are about to overwrite what the binding has as applied.
     pub fn overwrites(&self, binding: &Binding) -> Vec<Attempt<'a>> {
         let is_applied =
             |due: &&Due<'_>| binding.record(due.intent.name(), &due.part.reference).is_some_and(|it| it.applied);
         let dues = self.sources.iter().map(|(due, _)| due).filter(is_applied);
-        dues.map(|due| Attempt { due: *due, applied: false, rejections: Vec::new() }).collect()
+        dues.map(|due| Attempt { due: *due, applied: None, rejections: Vec::new() }).collect()
     }
 
     /// Takes one outcome for each write.
@@ -163,7 +168,7 @@ impl<'a> Plan<'a> {
                     _ => drop(landed.insert((*identity).clone())),
                 }
             }
-            attempts.push(Attempt { due, applied: landed.len() == objects.len(), rejections });
+            attempts.push(Attempt { due, applied: Some(landed.len() == objects.len()), rejections });
             progress.0.insert(due.key(), Landed { hash: due.hash(), objects: landed });
         }
         (attempts, progress)

@@ -104,7 +104,7 @@ impl<'a> Scene<'a> {
         for intent in self.wanted() {
             let attempts: Vec<_> = attempts.iter().filter(|it| it.due.intent.name() == intent.name()).collect();
             for Attempt { due, applied, .. } in &attempts {
-                let taking_over = !applied && matches!(due.method, Method::Apply(Some(_)));
+                let taking_over = *applied != Some(true) && matches!(due.method, Method::Apply(Some(_)));
                 let mark = Mark { overridden: due.part.share.overridden.clone(), taking_over };
                 self.put(&mut binding, intent, due.part, *applied, mark);
             }
@@ -167,22 +167,21 @@ impl<'a> Scene<'a> {
                 let record = binding.record(intent.name(), &part.reference);
                 let inherited = Mark { taking_over: record.is_some(), overridden: None };
                 let mark = record.and_then(|record| binding.mark(intent.name(), record)).cloned().unwrap_or(inherited);
-                self.put(binding, intent, part, false, mark);
+                self.put(binding, intent, part, Some(false), mark);
             }
         }
     }
 
-    fn put(&self, binding: &mut Binding, intent: &Intent, part: &Part, applied: bool, mark: Mark) {
+    fn put(&self, binding: &mut Binding, intent: &Intent, part: &Part, outcome: Option<bool>, mark: Mark) {
         let Some(entry) = binding.spec.bindings.iter_mut().find(|entry| entry.set == intent.name()) else { return };
-        let hash = part.hash().filter(|_| part.is_sound()).map(str::to_owned);
+        let (applied, hash) = (outcome == Some(true), part.hash().filter(|_| part.is_sound()).map(str::to_owned));
         let mut record =
             Record { source: part.reference.clone(), applied, hash, last_applied_time: Some(self.now.clone()) };
         let index = entry.resources.iter().position(|old| old.source == record.source);
-        // The same failure keeps its time, so that a retry writes nothing.
-        if let Some(old) =
-            index.map(|index| &entry.resources[index]).filter(|old| !applied && !old.applied && old.hash == record.hash)
-        {
-            record = old.clone();
+        // A hash shows only once it was tried. The same failure keeps its time, so that a retry writes nothing.
+        let stays = |old: &&Record| outcome.is_none() || (!applied && !old.applied && old.hash == record.hash);
+        if let Some(old) = index.map(|index| &entry.resources[index]).filter(stays) {
+            record = Record { applied, ..old.clone() };
         }
         binding.state.sets.entry(intent.name().into()).or_default().written.insert(fingerprint(&record), mark);
         match index {

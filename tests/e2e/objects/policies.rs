@@ -1,6 +1,7 @@
 //! Management policies, and pausing.
 
 use super::*;
+use crate::lab::simulator::{Fault, Simulator};
 
 fn policies(initials: &str) -> Value {
     let names = ["*", "Observe", "Create", "Update", "Delete"].into_iter().filter(|name| initials.contains(&name[..1]));
@@ -57,6 +58,17 @@ fn observing_needs_only_read_access_and_says_when_it_cannot_watch() {
     scene.settles(&item);
     assert!(scene.at_provider(&item)["data"]["key"] == "theirs" && managers(&scene.at_provider(&item)).is_empty());
     scene.synced(&item, "True", "the target is polled, since it cannot be watched: configmaps is forbidden");
+}
+
+#[test]
+fn a_list_with_no_last_page_is_given_up_and_the_target_is_polled() {
+    let (scene, simulator) = (Scene::new(), Simulator::new(std::time::Duration::ZERO));
+    let member = simulator.cluster("east");
+    member.set_fault(Fault::EndlessPages);
+    scene.set_kubeconfig("east", &member.kubeconfig());
+    let _daemon = scene.start(&[]);
+    let item = scene.manage("item", &config_map("default", "item", json!({})), json!({"watch": true}));
+    scene.synced(&item, "True", "cannot be watched: the server's reply is past the limit of 5000 pages");
 }
 
 #[test]

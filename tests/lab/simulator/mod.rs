@@ -45,6 +45,8 @@ pub enum Fault {
     Endless,
     /// Only lists never end.
     EndlessLists,
+    /// Each page of a list is empty, and promises another.
+    EndlessPages,
 }
 
 pub struct Simulator {

@@ -99,6 +99,9 @@ async fn respond(member: Arc<Member>, request: Request<Incoming>) -> Result<Resp
         Fault::Endless if query.contains("watch=true") => Answer::Stream(endless(" ")),
         Fault::Endless => Answer::Stream(endless("\n")),
         Fault::EndlessLists if query.contains("limit=") => Answer::Stream(endless("\n")),
+        Fault::EndlessPages if query.contains("limit=") => {
+            Answer::Whole(200, r#"{"metadata": {"continue": "more"}, "items": []}"#.into())
+        }
         _ => api::answer(&member, &head, &body),
     };
     // The write has landed by now, also if the client does not live to hear of it.

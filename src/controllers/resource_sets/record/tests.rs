@@ -13,6 +13,8 @@ struct World {
     cluster: Cluster,
     kube_system: Option<String>,
     seconds: i64,
+    /// The next pass stores its binding, and does not learn that it has.
+    loses_reply: bool,
 }
 
 impl World {
@@ -45,10 +47,15 @@ impl World {
                 Outcome::Applied
             });
         }
+        let is_idle = plan.is_empty();
         let (attempts, progress) = plan.conclude(&outcomes);
         self.binding = scene.conclude(self.binding.clone(), &attempts, None);
-        self.progress = progress;
-        self.progress.recorded(&attempts);
+        if !is_idle {
+            self.progress = progress;
+        }
+        if !std::mem::take(&mut self.loses_reply) {
+            self.progress.recorded(&scene.wanted(), &self.binding);
+        }
         sent.join(" ")
     }
 
@@ -182,4 +189,20 @@ fn only_another_kube_system_voids_the_records() {
     assert_eq!(pass("moved", Some("one")), (String::new(), State::Applied));
     assert_eq!(pass("recreated", None), (String::new(), State::Unreachable));
     assert_eq!(pass("recreated", Some("two")), ("x=1".into(), State::Applied));
+}
+
+#[test]
+fn a_source_that_returns_is_sent_although_the_reply_to_its_record_was_lost() {
+    let mut world = World { loses_reply: true, ..World::default() };
+    assert_eq!(world.pass(Reconcile, &[("a", Some("x=1"))]), "x=1");
+    assert_eq!(world.pass(Reconcile, &[]), "");
+    assert_eq!(world.pass(Reconcile, &[("a", Some("x=1"))]), "x=1");
+}
+
+#[test]
+fn an_override_that_came_beside_a_missing_source_ends_when_the_edit_is_undone() {
+    let mut world = World::default();
+    world.pass(Reconcile, &[("a", Some("x=1"))]);
+    assert_eq!(world.pass(Reconcile, &[("a", Some("x=1")), ("b", Some("x=2")), ("c", None)]), "x=2");
+    assert_eq!(world.pass(Reconcile, &[("a", Some("x=1"))]), "x=1");
 }
