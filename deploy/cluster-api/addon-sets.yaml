@@ -648,7 +648,7 @@ spec:
                             description: Its namespace, as its manifest gives it.
                             type: string
                           sent:
-                            description: A digest of the manifest that last landed; absent until one has.
+                            description: A digest of the manifest that last landed; absent until one has, and empty while another is on its way.
                             nullable: true
                             type: string
                         required:

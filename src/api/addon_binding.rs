@@ -191,7 +191,7 @@ pub struct Item {
     pub namespace: String,
     /// Its name.
     pub name: String,
-    /// A digest of the manifest that last landed; absent until one has.
+    /// A digest of the manifest that last landed; absent until one has, and empty while another is on its way.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sent: Option<String>,
     /// A digest of the fields that the set then owned. Whoever changes one takes it from the set.

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::Response;
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use http_body_util::Full;
 use hyper::body::Incoming;
 use kube::client::ConfigExt;
 use serde::de::DeserializeOwned;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
+use super::body::{self, MAX_REPLY_BYTES};
 use super::item::Page;
 use super::retry::RetryAfter;
 use super::transport::Transport;
@@ -24,8 +25,6 @@ use crate::telemetry::metrics;
 const DEADLINE: Duration = Duration::from_secs(15);
 /// Unless a client is given its own limit.
 const IN_FLIGHT: usize = 32;
-/// Several times the largest object that an API server stores.
-pub(super) const MAX_REPLY_BYTES: usize = 16 << 20;
 
 pub(super) type HttpRequest = http::Request<Full<Bytes>>;
 /// Credentials over a connection, with no limit or deadline.
@@ -194,15 +193,7 @@ async fn counted(role: Role, wire: Wire, request: HttpRequest) -> Result<Respons
 
 async fn exchange(wire: Wire, request: HttpRequest) -> Result<Response<Bytes>, Error> {
     let (head, body) = wire.oneshot(request).await.map_err(|error| Error::from_transport(&*error))?.into_parts();
-    Ok(Response::from_parts(head, read_body(body, MAX_REPLY_BYTES).await?))
-}
-
-pub(super) async fn read_body(body: Incoming, limit: usize) -> Result<Bytes, Error> {
-    match Limited::new(body, limit).collect().await {
-        Ok(body) => Ok(body.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => Err(Error::past_the_limit(limit)),
-        Err(error) => Err(Error::from_transport(&*error)),
-    }
+    Ok(Response::from_parts(head, body::read(body, MAX_REPLY_BYTES).await?))
 }
 
 /// One wording for every deadline, so that a cluster that stays silent keeps its status.

@@ -4,6 +4,7 @@
 //! lends out a [`Session`]: a [`Client`], which is a tower stack over one HTTP/2 connection (`transport`,
 //! `dial`), and the kinds that the cluster serves (`discovery`). The hub is reached through the same client.
 
+mod body;
 mod client;
 mod dial;
 mod discovery;

@@ -15,7 +15,8 @@ use serde::Deserialize;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tower::ServiceExt;
 
-use super::client::{Client, MAX_REPLY_BYTES, decode, read_body, silence};
+use super::body::{self, MAX_REPLY_BYTES};
+use super::client::{Client, decode, silence};
 pub use super::item::Item;
 use super::item::Page;
 use super::transport::WatchPlace;
@@ -180,7 +181,7 @@ impl Watcher {
         };
         let request = Request::list(&self.kind, &self.namespace, &self.labels, after, self.detail, size);
         let (_place, body) = self.open(request).await?;
-        decode(&read_body(body, limit).await?)
+        decode(&body::read(body, limit).await?)
     }
 
     async fn follow(&self) -> Result<Lines, Error> {
@@ -197,7 +198,7 @@ impl Watcher {
         let response = self.client.wire.clone().oneshot(request).await;
         let (mut head, body) = response.map(Response::into_parts).map_err(|error| Error::from_transport(&*error))?;
         if !head.status.is_success() {
-            let body = read_body(body, MAX_REPLY_BYTES).await?;
+            let body = body::read(body, MAX_REPLY_BYTES).await?;
             return Err(Error::from_reply(head.status.as_u16(), &body, self.kind.is_secret()));
         }
         Ok((head.extensions.remove(), body))
@@ -239,13 +240,9 @@ impl Lines {
         let mut line = Vec::new();
         loop {
             if let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {
-                line.extend_from_slice(&self.unread.split_to(end + 1));
-                return Ok(Some(line));
+                return body::append(&mut line, &self.unread.split_to(end + 1), MAX_REPLY_BYTES).map(|()| Some(line));
             }
-            line.extend_from_slice(&std::mem::take(&mut self.unread));
-            if line.len() > MAX_REPLY_BYTES {
-                return Err(Error::past_the_limit(MAX_REPLY_BYTES));
-            }
+            body::append(&mut line, &std::mem::take(&mut self.unread), MAX_REPLY_BYTES)?;
             let Ok(Some(frame)) = timeout_at(self.overdue, self.body.frame()).await else { return Ok(None) };
             self.unread = frame.map_err(|error| Error::from_transport(&error))?.into_data().unwrap_or_default();
         }

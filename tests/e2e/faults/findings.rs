@@ -18,10 +18,8 @@ fn item(value: &str) -> Value {
     config_map("default", "item", json!({"key": value}))
 }
 
-#[test]
-fn an_edit_that_landed_before_a_kill_and_is_undone_meanwhile_does_not_stay() {
-    let (case, daemon, _simulator, member) = simulated();
-    case.reason(&case.publish("base", RECONCILE, &[&item("old")]), "Applied");
+/// Kills the daemon once an edit of the source `base` has landed, and undoes the edit before the next one starts.
+fn an_unrecorded_edit_does_not_stay(case: Case, daemon: Daemon, member: &Member) {
     member.set_fault(Fault::Slow(Duration::from_secs(5)));
     case.rewrite("base", &[&item("new")]);
     eventually_eq(|| member.get(&item(""))["data"]["key"].clone(), "new");
@@ -30,6 +28,22 @@ fn an_edit_that_landed_before_a_kill_and_is_undone_meanwhile_does_not_stay() {
     member.set_fault(Fault::None);
     let _daemon = case.start(&[]);
     eventually_eq(|| member.get(&item(""))["data"]["key"].clone(), "old");
+}
+
+#[test]
+fn a_resource_set_undoes_an_edit_that_landed_before_a_kill() {
+    let (case, daemon, _simulator, member) = simulated();
+    case.reason(&case.publish("base", RECONCILE, &[&item("old")]), "Applied");
+    an_unrecorded_edit_does_not_stay(case, daemon, &member);
+}
+
+#[test]
+fn an_enforced_set_undoes_an_edit_that_landed_before_a_kill() {
+    let (case, daemon, _simulator, member) = simulated();
+    let source = case.hub.create(&source(case.ns, "base", &[&item("old")]));
+    let set = case.hub.create(&addon_set(case.ns, "base", &[&source], json!({"strategy": "Enforce"})));
+    eventually_eq(|| case.hub.condition(&set, "Ready")["status"].clone(), "True");
+    an_unrecorded_edit_does_not_stay(case, daemon, &member);
 }
 
 #[test]

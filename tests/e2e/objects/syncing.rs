@@ -101,7 +101,8 @@ fn a_watch_is_shared_repairs_at_once_follows_credentials_and_ends_when_unused() 
     }
     // A watch is audited when it ends.
     let count = |user: &str, verb: &str| {
-        east.requests(user).iter().filter(|it| it.verb == verb && !it.uri.contains("continue")).count()
+        let is_later_page = |uri: &str| uri.contains("continue=") && !uri.ends_with("continue=");
+        east.requests(user).iter().filter(|it| it.verb == verb && !is_later_page(&it.uri)).count()
     };
     east.patch(&targets[0], &json!({"data": {"key": "edited"}}));
     east.delete(&targets[1]);

@@ -115,6 +115,11 @@ impl Sheet {
             let (Identity { kind, key, .. }, api_version) = (&wish.manifest.identity, &wish.manifest.api_version);
             if let Some(item) = self.items.get_mut(&wish.manifest.identity) {
                 item.api_version.clone_from(api_version);
+                // The write may land unrecorded. A return to the old manifest must then not take that for present.
+                let is_updated = policy.spec.strategy != Strategy::ApplyOnce && !runs_once(&wish.manifest.identity);
+                if let Some(sent) = item.sent.as_mut().filter(|it| is_updated && **it != fingerprint(policy, wish)) {
+                    sent.clear();
+                }
             } else if takes_all || !self.is_spent(wish) {
                 let (api_version, namespace, name) = (api_version.clone(), key.namespace.clone(), key.name.clone());
                 let item = Item { api_version, kind: kind.clone(), namespace, name, ..Item::default() };

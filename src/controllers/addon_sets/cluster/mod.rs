@@ -271,6 +271,7 @@ fn has_intent(stored: Option<&Entry>, work: &Work) -> bool {
     let is_told = |it: &Entry| {
         (&it.revision, it.attempt, it.objects.len()) == (&entry.revision, entry.attempt, work.sheet.items.len())
             && it.state != State::Left
+            && it.objects.iter().zip(work.sheet.items.values()).all(|(stored, item)| stored.sent == item.sent)
     };
     work.duty == Duty::Deliver && work.sheet.held().is_some() && !stored.is_some_and(is_told)
 }
