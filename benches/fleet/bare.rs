@@ -1,4 +1,4 @@
-//! The least that any client must do to apply manifests: one HTTP/2 connection, and three waves in parallel.
+//! The least that any client must do to apply manifests: one HTTP/2 connection, and three waves of parallel creates.
 
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ use tokio_rustls::TlsConnector;
 
 use crate::lab::Plane;
 
-/// A wave, a path and a body.
+/// A wave, a collection's path and a body.
 type Apply = (usize, String, Bytes);
 
 /// Each of `ports` leads to a cluster like `sample`. Parsing and discovery are not part of the time.
@@ -26,7 +26,7 @@ pub fn apply(sample: &Plane, ports: &[u16], manifests: &str) -> Duration {
             "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration" | "APIService" => 2,
             _ => 1,
         };
-        (wave, sample.path(&object).unwrap(), object.to_string().into())
+        (wave, sample.path(&object).unwrap().rsplit_once('/').unwrap().0.to_owned(), object.to_string().into())
     };
     let applies: Vec<_> =
         serde_json::Deserializer::from_str(&parsed).into_iter().map(|it| prepare(it.unwrap())).collect();
@@ -46,8 +46,8 @@ async fn apply_to(port: u16, tls: &TlsConnector, applies: &[Apply]) {
     let (sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(secured)).await.unwrap();
     tokio::spawn(connection);
     let send = async |(_, path, body): &Apply| {
-        let request = http::Request::patch(format!("https://127.0.0.1:{port}{path}?fieldManager=bare&force=true"))
-            .header("Content-Type", "application/apply-patch+yaml")
+        let request = http::Request::post(format!("https://127.0.0.1:{port}{path}?fieldManager=bare"))
+            .header("Content-Type", "application/json")
             .header("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1");
         let reply = sender.clone().send_request(request.body(Full::new(body.clone())).unwrap()).await.unwrap();
         assert!(reply.status().is_success(), "{path}: {}", reply.status());

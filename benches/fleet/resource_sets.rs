@@ -68,7 +68,8 @@ fn with_controller(size: usize, peer: Option<&Peer>, start: impl Fn(&Plane) -> P
     let sources = addon_sources(&hub);
     let sets = crate::setting("SETS").map_or(sources.len(), |count| count.parse().unwrap());
     for (number, sources) in sources.chunks(sources.len().div_ceil(sets)).enumerate() {
-        let set = hub.create(&resource_set("default", &format!("set{number}"), "Reconcile", &Vec::from_iter(sources)));
+        // Under Reconcile, Cluster API may never finish: it loses a record to a conflict, and cannot patch a Job.
+        let set = hub.create(&resource_set("default", &format!("set{number}"), "ApplyOnce", &Vec::from_iter(sources)));
         eventually(|| hub.get(&set)["status"].is_object());
     }
     // Cluster API connects meanwhile, and Outfitter only once a set selects the cluster.
