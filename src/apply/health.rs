@@ -9,7 +9,7 @@ use crate::payload::query::Query;
 use crate::telemetry::redact;
 
 /// From best to worst.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Health {
     #[default]
     Healthy,

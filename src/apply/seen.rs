@@ -17,11 +17,11 @@ use crate::fleet::watch::{Detail, Item};
 use crate::fleet::{Client, Error, Request};
 use crate::payload::digest;
 
-static MANAGERS: Interner<Vec<Manager>> = Interner::new();
+static SEEN: Interner<Seen> = Interner::new();
 
-#[derive(Debug, Default, PartialEq)]
+/// It has no name or UID, so that all the objects of a fleet that are alike share one.
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Seen {
-    pub uid: String,
     pub generation: Option<i64>,
     /// The `namespace/name` of the set whose mark it bears.
     pub owner: Option<String>,
@@ -33,7 +33,7 @@ pub struct Seen {
     pub terminating: bool,
     pub has_finalizers: bool,
     /// Those that write only its status are left out.
-    pub managers: Arc<Vec<Manager>>,
+    pub managers: Vec<Manager>,
     pub health: Health,
 }
 
@@ -55,7 +55,7 @@ struct Outline {
 
 impl Seen {
     /// Health is judged only from a whole object. With a check, this blocks.
-    pub fn read(kind: &Kind, item: &Item, detail: Detail, check: Option<&Check>) -> Result<Self, Error> {
+    pub fn read(kind: &Kind, item: &Item, detail: Detail, check: Option<&Check>) -> Result<Arc<Self>, Error> {
         let Outline { metadata, status } = item.decode()?;
         let health = match detail {
             _ if metadata.deletion_timestamp.is_some() => Health::Waiting("it is being deleted".into()),
@@ -73,8 +73,7 @@ impl Seen {
             fields: digest::of::<12>(entry.fields_v1.map(|fields| fields.0.to_string())),
             name: entry.manager.unwrap_or_default(),
         });
-        Ok(Self {
-            uid: metadata.uid.unwrap_or_default(),
+        Ok(SEEN.share(Arc::new(Self {
             generation: metadata.generation,
             owner: annotations.remove(marks::OWNER),
             adopted: annotations.contains_key(marks::ADOPTED),
@@ -83,13 +82,13 @@ impl Seen {
             prunable: annotations.get(PRUNE_ANNOTATION).map(|value| value.eq_ignore_ascii_case("true")),
             terminating: metadata.deletion_timestamp.is_some(),
             has_finalizers: metadata.finalizers.is_some_and(|it| !it.is_empty()),
-            managers: MANAGERS.share(Arc::new(managers.collect())),
+            managers: managers.collect(),
             health,
-        })
+        })))
     }
 
     /// Asks the cluster, for all but the object's health.
-    pub async fn fetch(client: &Client, kind: &Kind, key: &Key) -> Result<Option<Self>, Error> {
+    pub async fn fetch(client: &Client, kind: &Kind, key: &Key) -> Result<Option<Arc<Self>>, Error> {
         let item: Option<Item> = client.fetch(Request::get(kind, key).metadata_only()).await?;
         item.map(|item| Self::read(kind, &item, Detail::Metadata, None)).transpose()
     }

@@ -30,6 +30,7 @@ pub use gate::Gate;
 pub use pulse::Pulse;
 pub use remote::{Contact, Remote, Session};
 pub use request::Request;
+use tokio::sync::Semaphore;
 
 use crate::api::Target;
 use crate::payload::digest;
@@ -39,6 +40,8 @@ use crate::telemetry::metrics;
 const CLUSTER_IN_FLIGHT: usize = 16;
 /// Thousands of Objects may share a config. With its watches, this stays under the 100 streams that servers allow.
 const CONFIG_IN_FLIGHT: usize = 64;
+/// A connection takes about 90 KiB. Past this many, one stays open only while a pass, a watch or a config uses it.
+const KEPT_SESSIONS: usize = 3000;
 
 /// A remote, or why its kubeconfig cannot be used.
 pub type Access = Result<Arc<Remote>, String>;
@@ -47,6 +50,7 @@ pub type Access = Result<Arc<Remote>, String>;
 pub struct Fleet {
     exec_policy: ExecPolicy,
     gate: Gate,
+    places: Arc<Semaphore>,
     remotes: DashMap<Target, Cached>,
 }
 
@@ -59,7 +63,7 @@ struct Cached {
 
 impl Fleet {
     pub fn new(exec_policy: ExecPolicy, gate: Gate) -> Self {
-        Self { exec_policy, gate, remotes: DashMap::new() }
+        Self { exec_policy, gate, places: Semaphore::new(KEPT_SESSIONS).into(), remotes: DashMap::new() }
     }
 
     /// What [`Self::admit`] made of the kubeconfig from this origin, if it has seen it.
@@ -76,7 +80,7 @@ impl Fleet {
         let in_flight = if matches!(target, Target::Cluster(_)) { CLUSTER_IN_FLIGHT } else { CONFIG_IN_FLIGHT };
         let access = known.unwrap_or_else(|| {
             kubeconfig::vet(kubeconfig, namespace, &self.exec_policy)
-                .map(|vetted| Arc::new(Remote::new(vetted, self.gate.clone(), in_flight)))
+                .map(|vetted| Arc::new(Remote::new(vetted, self.gate.clone(), in_flight, Arc::clone(&self.places))))
         });
         self.remotes.insert(target.clone(), Cached { origin: origin.into(), fingerprint, access: access.clone() });
         access

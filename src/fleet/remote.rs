@@ -1,10 +1,10 @@
 //! One workload cluster, as reached through one kubeconfig.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
 use super::discovery::Discovery;
 use super::kubeconfig::Vetted;
@@ -18,7 +18,15 @@ pub struct Remote {
     vetted: Vetted,
     gate: Gate,
     in_flight: usize,
-    current: Mutex<Option<Arc<Session>>>,
+    /// The fleet's places for sessions that stay open between uses.
+    places: Arc<Semaphore>,
+    current: Mutex<Option<Current>>,
+}
+
+/// Without a place, a session lasts only while it is in use.
+struct Current {
+    session: Weak<Session>,
+    _kept: Option<(Arc<Session>, OwnedSemaphorePermit)>,
 }
 
 /// A client with live credentials, and what has been learnt through it.
@@ -37,8 +45,8 @@ pub struct Contact {
 }
 
 impl Remote {
-    pub(super) fn new(vetted: Vetted, gate: Gate, in_flight: usize) -> Self {
-        Self { vetted, gate, in_flight, current: Mutex::default() }
+    pub(super) fn new(vetted: Vetted, gate: Gate, in_flight: usize, places: Arc<Semaphore>) -> Self {
+        Self { vetted, gate, in_flight, places, current: Mutex::default() }
     }
 
     /// A digest of the server's address and CA.
@@ -61,18 +69,20 @@ impl Remote {
 
     async fn session(&self) -> Result<Arc<Session>, Error> {
         let mut current = self.current.lock().await;
-
-        if let Some(session) = current.as_ref().filter(|session| session.lasts()) {
-            return Ok(Arc::clone(session));
+        if let Some(session) = current.as_ref().and_then(|it| it.session.upgrade()).filter(|it| it.lasts()) {
+            return Ok(session);
         }
+        *current = None;
         let mut config = self.vetted.config.clone();
         let expires = match &self.vetted.plugin {
             Some(plugin) => plugin.authenticate(&mut config.auth_info).await.map_err(Error::Unreachable)?,
             None => None,
         };
         let client = Client::new(&config, Role::Workload, self.gate.clone())?.with_own_limit(self.in_flight);
-        let session = Session { expires, ..Session::new(client) };
-        Ok(Arc::clone(current.insert(Arc::new(session))))
+        let session = Arc::new(Session { expires, ..Session::new(client) });
+        let kept = Arc::clone(&self.places).try_acquire_owned().ok().map(|place| (Arc::clone(&session), place));
+        *current = Some(Current { session: Arc::downgrade(&session), _kept: kept });
+        Ok(session)
     }
 }
 
@@ -126,5 +136,31 @@ impl Session {
 
     pub fn forget_kinds(&self, group: &str) {
         self.discovery.forget(group);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{ExecPolicy, kubeconfig};
+    use super::*;
+
+    #[tokio::test]
+    async fn a_session_outlasts_its_use_only_while_there_is_a_place() {
+        let config = br#"{current-context: a, contexts: [{name: a, context: {cluster: a, user: a}}],
+            clusters: [{name: a, cluster: {server: "https://127.0.0.1:1", insecure-skip-tls-verify: true}}],
+            users: [{name: a, user: {token: t}}]}"#;
+        let places = Arc::new(Semaphore::new(1));
+        let [first, second] = [(); 2].map(|()| {
+            let vetted = kubeconfig::vet(config, "", &ExecPolicy::default()).unwrap();
+            Remote::new(vetted, Gate::default(), 1, Arc::clone(&places))
+        });
+        let outlasts = async |remote: &Remote| {
+            let session = remote.session().await.unwrap();
+            assert!(Arc::ptr_eq(&session, &remote.session().await.unwrap()));
+            Arc::strong_count(&session) > 1
+        };
+        assert!(outlasts(&first).await && !outlasts(&second).await);
+        drop(first);
+        assert!(outlasts(&second).await);
     }
 }

@@ -52,7 +52,7 @@ pub enum News<'a, T> {
     Failed(&'a Error),
 }
 
-type Reader<T> = Box<dyn Fn(&Item) -> Result<T, Error> + Send + Sync>;
+type Reader<T> = Box<dyn Fn(&Item) -> Result<Arc<T>, Error> + Send + Sync>;
 type Listener<T> = Box<dyn Fn(News<'_, T>) + Send + Sync>;
 
 pub struct Mirror<T> {
@@ -81,8 +81,8 @@ impl<T: Mirrored> Mirror<T> {
     }
 }
 
-fn shrunk<T: Mirrored>(item: &Item) -> Result<T, Error> {
-    item.decode().map(T::shrink)
+fn shrunk<T: Mirrored>(item: &Item) -> Result<Arc<T>, Error> {
+    item.decode().map(T::shrink).map(Arc::new)
 }
 
 impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
@@ -91,7 +91,7 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
         client: &Client,
         kind: &Kind,
         scope: Scope<'_>,
-        read: impl Fn(&Item) -> Result<T, Error> + Send + Sync + 'static,
+        read: impl Fn(&Item) -> Result<Arc<T>, Error> + Send + Sync + 'static,
         listen: impl Fn(News<'_, T>) + Send + Sync + 'static,
     ) -> Self {
         let store = Arc::new(Store::new(Box::new(read), Box::new(listen)));
@@ -191,7 +191,7 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
     }
 
     fn take(&self, item: &Item, origin: Origin) -> Result<Versioned<T>, Error> {
-        let object = Arc::new((self.store.read)(item)?);
+        let object = (self.store.read)(item)?;
         self.store.update(&item.key(), item.version(), Some(Arc::clone(&object)), origin);
         Ok(Versioned { object, version: item.version().into() })
     }
@@ -281,7 +281,7 @@ impl<T: PartialEq> Store<T> {
     /// An object that does not decode keeps its last good state, and is never taken for deleted.
     fn observe(&self, kind: &str, item: &Item, origin: Origin) {
         match (self.read)(item) {
-            Ok(object) => self.update(&item.key(), item.version(), Some(Arc::new(object)), origin),
+            Ok(object) => self.update(&item.key(), item.version(), Some(object), origin),
             Err(error) => tracing::warn!(kind, object = %item.key(), %error, "ignoring an object"),
         }
     }
@@ -378,7 +378,7 @@ mod tests {
                 *heard.lock() = error.to_string();
             }
         };
-        let store = Arc::new(Store::new(Box::new(|_| Ok(0)), Box::new(listen)));
+        let store = Arc::new(Store::new(Box::new(|_| Ok(0.into())), Box::new(listen)));
         let named = |number: usize| serde_json::from_str(&format!(r#"{{"metadata": {{"name": "{number}"}}}}"#));
         let endless = (0..).map(|number| Ok(Event::InitApply(named(number).unwrap())));
         Arc::clone(&store).follow(String::new(), 3, futures::stream::iter(endless)).await;

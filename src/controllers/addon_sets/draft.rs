@@ -112,7 +112,7 @@ impl Draft {
         let Some(item) = sheet.items.get(object) else { return Ok(None) };
         let kind = session.kind(&manifest.api_version, &object.kind).await?;
         let live = match kind.as_ref().filter(|_| !manifest.generates_name) {
-            Some(kind) => Seen::fetch(&session.client, kind, &manifest.key()).await?.map(Arc::new),
+            Some(kind) => Seen::fetch(&session.client, kind, &manifest.key()).await?,
             None => None,
         };
         if judge.need(wish, item, &live.clone().map_or(Sight::Missing, Sight::Present)).is_none() {

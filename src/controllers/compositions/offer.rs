@@ -95,7 +95,13 @@ impl Feed {
         };
         let scope = Scope { namespace: "", labels: "", detail: Detail::Whole };
         Self {
-            mirror: Mirror::start(controller.shared.hub.client(Priority::Normal), kind, scope, Doc::read, listen),
+            mirror: Mirror::start(
+                controller.shared.hub.client(Priority::Normal),
+                kind,
+                scope,
+                |it| Doc::read(it).map(Arc::new),
+                listen,
+            ),
             refusal,
         }
     }

@@ -94,7 +94,7 @@ impl Work {
                 if let Some(topic) = item.and_then(|item| topics.of(item)) {
                     scene.watches.take_reply(topic, kind, reply).await;
                 }
-                results[*index] = Seen::read(kind, reply, Detail::Metadata, None).ok().map(Arc::new);
+                results[*index] = Seen::read(kind, reply, Detail::Metadata, None).ok();
             }
             let mut rejected = Vec::new();
             wishes.clear();
@@ -139,7 +139,7 @@ impl Work {
                 match scene.watches.sight(topics.of(&item), object) {
                     Sight::Present(seen) if !afresh => Some(seen),
                     _ if manifest.generates_name => None,
-                    _ => Seen::fetch(&scene.session.client, &kind, &manifest.key()).await?.map(Arc::new),
+                    _ => Seen::fetch(&scene.session.client, &kind, &manifest.key()).await?,
                 },
             ))
         };

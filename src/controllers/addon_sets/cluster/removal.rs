@@ -16,7 +16,8 @@ use crate::api::{Key, builtin};
 use crate::apply::{self, Seen};
 use crate::controllers::addon_sets::member::short_name;
 use crate::controllers::addon_sets::revision::Desired;
-use crate::fleet::Error;
+use crate::fleet::watch::Detail;
+use crate::fleet::{Error, Request};
 use crate::hub::Severity;
 use crate::payload::{Identity, Listing, Wave};
 
@@ -179,12 +180,13 @@ async fn delete(
         return Ok(Fate::Absent);
     };
     let (client, key): (_, Key) = (&scene.session.client, object.place());
-    let Some(live) = Seen::fetch(client, &kind, &key).await? else { return Ok(Fate::Absent) };
+    let Some(reply) = client.find(Request::get(&kind, &key).metadata_only()).await? else { return Ok(Fate::Absent) };
+    let (live, uid) = (Seen::read(&kind, &reply.decode()?, Detail::Metadata, None)?, reply.metadata()?.uid);
     if let Some(why) = judge.protection(object, item, &live, listed.has(object, kind.namespaced)) {
         return Ok(Fate::Spared(why));
     }
     if !live.terminating {
-        apply::delete_exactly(client, &kind, &key, &live.uid, Propagation::Background).await?;
+        apply::delete_exactly(client, &kind, &key, &uid.unwrap_or_default(), Propagation::Background).await?;
     }
     Ok(if live.has_finalizers { Fate::Held } else { Fate::Deleted })
 }
