@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::lab::manifests::{
     With, composition, config_map, functions, kubeconfig_secret, managed, object, provider_config, xrd,
 };
-use crate::lab::{Daemon, Lab, Plane, eventually, in_parallel, kcl_python};
+use crate::lab::{Api, Daemon, Lab, Plane, eventually, in_parallel, kcl_python};
 use crate::objects::replay;
 
 const CLAIMS: usize = 300;
@@ -48,11 +48,9 @@ pub fn many_claims() {
     let (bare, least) = {
         let (hub, member, daemon) = fleet();
         drop(daemon);
-        let (began, sent) = (Instant::now(), std::sync::atomic::AtomicUsize::new(0));
-        in_parallel(CLAIMS, |number| {
-            sent.fetch_add(replay_claim(&hub, &member, number), std::sync::atomic::Ordering::Relaxed);
-        });
-        (began.elapsed(), sent.into_inner())
+        let (at_hub, at_member, began) = (hub.api_as("bare"), member.api_as("bare"), Instant::now());
+        in_parallel(CLAIMS, |number| replay_claim(&at_hub, &at_member, &hub.create(&claim(number)), number));
+        (began.elapsed(), hub.requests("bare").len() + member.requests("bare").len() + CLAIMS)
     };
     let (hub, member, daemon) = fleet();
     let requests = || hub.requests("daemon").len() + member.requests("daemon").len();
@@ -96,10 +94,10 @@ fn fleet() -> (Plane, Plane, Daemon) {
     (hub, member, daemon)
 }
 
-/// Each state that a claim, its composite and its Objects must pass through, once. Returns the number of requests.
-fn replay_claim(hub: &Plane, member: &Plane, number: usize) -> usize {
+/// Each state that a claim, its composite and its Objects must pass through, once.
+fn replay_claim(hub: &Api, member: &Api, claim: &Value, number: usize) {
     let (api_version, name) = (format!("{GROUP}/v1"), format!("x{number}"));
-    let (claim, composite) = (hub.create(&claim(number)), object(&api_version, "XBundle", "", &name));
+    let composite = object(&api_version, "XBundle", "", &name);
     let apply = |object: &Value, manager: &str, below: &str| {
         let path = format!("{}{below}?fieldManager={manager}&force=true", hub.path(object).unwrap());
         hub.request("PATCH", &path, "application/apply-patch+yaml", object).unwrap()
@@ -110,14 +108,14 @@ fn replay_claim(hub: &Plane, member: &Plane, number: usize) -> usize {
     };
     let report = |ready: &str| {
         apply(&composite.clone().with(status(ready)), "composite", "/status");
-        hub.try_patch(&claim, "/status", &status(ready)).unwrap();
+        hub.try_patch(claim, "/status", &status(ready)).unwrap();
     };
     let (held, chosen) = (
         json!({"finalizers": ["example.org/held"]}),
         json!({"compositionRef": {"name": "a"}, "compositionRevisionRef": {"name": "b"}}),
     );
     assert!(!hub.has(&composite));
-    hub.patch(&claim, &json!({"metadata": held, "spec": {"resourceRef": {"apiVersion": api_version, "kind": "XBundle", "name": name}}}));
+    hub.patch(claim, &json!({"metadata": held, "spec": {"resourceRef": {"apiVersion": api_version, "kind": "XBundle", "name": name}}}));
     let reference =
         json!({"apiVersion": api_version, "kind": "Bundle", "namespace": "default", "name": claim["metadata"]["name"]});
     apply(&composite.clone().with(json!({"spec": {"size": 3, "claimRef": reference}})), "claim", "");
@@ -131,11 +129,10 @@ fn replay_claim(hub: &Plane, member: &Plane, number: usize) -> usize {
         .map(|it| json!({"apiVersion": it["apiVersion"], "kind": "Object", "name": it["metadata"]["name"]}));
     apply(&composite.clone().with(json!({"spec": {"resourceRefs": references}})), "composite", "");
     let parts = parts.map(|part| apply(&part, "composed", ""));
-    hub.patch(&claim, &json!({"spec": chosen}));
+    hub.patch(claim, &json!({"spec": chosen}));
     report("False");
     for part in &parts {
         replay(hub, member, part);
     }
     report("True");
-    12 + parts.len() * 6
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::lab::manifests::{With, config_map, kubeconfig_secret, managed, object, provider_config};
-use crate::lab::{Daemon, Lab, Plane, Process, eventually, in_parallel};
+use crate::lab::{Api, Daemon, Lab, Plane, Process, eventually, in_parallel};
 use crate::peer::{Cost, PROVIDER, Peer};
 use crate::resource_sets::install;
 
@@ -32,6 +32,7 @@ pub fn many_objects() {
     println!("  {OBJECTS} Objects: {ours}");
     let least = {
         let (hub, members, objects) = fleet(peer.as_ref());
+        let (hub, members) = (hub.api_as("bare"), members.each_ref().map(|member| member.api_as("bare")));
         let began = Instant::now();
         in_parallel(OBJECTS, |number| replay(&hub, &members[number % MEMBERS.len()], &objects[number]));
         began.elapsed()
@@ -117,7 +118,7 @@ fn fleet(peer: Option<&Peer>) -> (Plane, [Plane; 4], Vec<Value>) {
 }
 
 /// The five requests that a new Object takes: read, finalizer, apply, status, Event.
-pub fn replay(hub: &Plane, member: &Plane, item: &Value) {
+pub fn replay(hub: &Api, member: &Api, item: &Value) {
     let (target, name) = (&item["spec"]["forProvider"]["manifest"], item["metadata"]["name"].as_str().unwrap());
     assert!(!member.has(target));
     let annotations =

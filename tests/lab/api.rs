@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use ureq::Agent;
-use ureq::tls::{Certificate, RootCerts, TlsConfig, TlsConfigBuilder};
+use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig, TlsConfigBuilder};
 use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
+
+use super::pki::Authority;
 
 pub const TOKEN: &str = "lab-admin";
 
@@ -29,13 +31,21 @@ impl Api {
         Self::named("127.0.0.1", port, Self::tls(ca).build())
     }
 
-    pub(super) fn tls(ca: &str) -> TlsConfigBuilder {
+    /// Shows `user`'s certificate, which a server prefers to the token.
+    pub(super) fn certified(host: &str, port: u16, authority: &Authority, user: &str) -> Self {
+        let (certificate, key) = authority.issue(user, &[]);
+        let (certificate, key) = (Certificate::from_pem(certificate.as_bytes()), PrivateKey::from_pem(key.as_bytes()));
+        let identity = ClientCert::new_with_certs(&[certificate.unwrap()], key.unwrap());
+        Self::named(host, port, Self::tls(&authority.pem()).client_cert(Some(identity)).build())
+    }
+
+    fn tls(ca: &str) -> TlsConfigBuilder {
         let roots = RootCerts::new_with_certs(&[Certificate::from_pem(ca.as_bytes()).unwrap()]);
         TlsConfig::builder().unversioned_rustls_crypto_provider(super::pki::provider()).root_certs(roots)
     }
 
     /// Whatever the `host`, it connects to loopback.
-    pub(super) fn named(host: &str, port: u16, tls: TlsConfig) -> Self {
+    fn named(host: &str, port: u16, tls: TlsConfig) -> Self {
         let config = Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false);
         let config = config.timeout_global(Some(Duration::from_mins(1))).max_idle_connections(64);
         let config = config.max_idle_connections_per_host(64).build();

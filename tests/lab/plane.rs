@@ -87,6 +87,11 @@ impl Plane {
         self.kubeconfig_for(&self.lab.pki.credentials(user))
     }
 
+    /// A client that costs the server what a daemon does: a certificate to check and an audit line for each request.
+    pub fn api_as(&self, user: &str) -> Api {
+        Api::certified("127.0.0.1", self.port, &self.lab.pki, user)
+    }
+
     pub fn kubeconfig_for(&self, credentials: &Value) -> Value {
         kubeconfig(self.port, &self.lab.pki.pem(), credentials)
     }

@@ -18,7 +18,6 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::sync::watch;
-use ureq::tls::{Certificate, ClientCert, PrivateKey};
 
 use self::store::{Address, Store};
 use super::manifests::{With, kubeconfig};
@@ -126,12 +125,7 @@ impl Member {
 
     /// A client that goes through the network, and speaks HTTP/1.1.
     pub fn api(&self) -> Api {
-        let authority = &self.identity.borrow().authority;
-        let (certificate, key) = authority.issue("admin", &[]);
-        let (certificate, key) = (Certificate::from_pem(certificate.as_bytes()), PrivateKey::from_pem(key.as_bytes()));
-        let tls = Api::tls(&authority.pem())
-            .client_cert(Some(ClientCert::new_with_certs(&[certificate.unwrap()], key.unwrap())));
-        Api::named(&format!("{}.{DOMAIN}", self.name), self.port, tls.build())
+        Api::certified(&format!("{}.{DOMAIN}", self.name), self.port, &self.identity.borrow().authority, "admin")
     }
 
     pub fn set_fault(&self, fault: Fault) {
