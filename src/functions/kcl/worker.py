@@ -80,7 +80,6 @@ def main() -> None:
     os.dup2(2, 1)
 
     def reply(message: Message) -> None:
-        message["peakKib"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         replies.write(json.dumps(message).encode() + b"\n")
         replies.flush()
 

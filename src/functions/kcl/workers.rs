@@ -43,14 +43,13 @@ struct Worker {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default)]
 pub struct Reply {
     /// A stream of JSON documents.
     pub output: String,
     pub printed: String,
     pub error: String,
     missing: Option<String>,
-    peak_kib: usize,
 }
 
 impl Workers {
@@ -69,7 +68,7 @@ impl Workers {
             return Err(format!("the program crashed the KCL engine; the usual causes are {causes}"));
         };
         worker.calls += 1;
-        if worker.calls < MAX_CALLS && reply.peak_kib < RETIRE_AT_KIB {
+        if worker.calls < MAX_CALLS && worker.peak_kib().is_none_or(|peak| peak < RETIRE_AT_KIB) {
             self.idle.lock().push(worker);
         }
         Ok(reply)
@@ -128,6 +127,12 @@ impl Workers {
 }
 
 impl Worker {
+    /// The worker cannot say this itself: its `ru_maxrss` starts at the daemon's peak.
+    fn peak_kib(&self) -> Option<usize> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id()?)).ok()?;
+        status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()
+    }
+
     /// `None` if the process has ended.
     async fn ask(&mut self, request: &Value) -> Result<Option<Reply>, String> {
         let (limit, mut line) = (OUTPUT_LIMIT_MIB << 20, Vec::new());

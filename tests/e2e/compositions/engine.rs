@@ -26,10 +26,20 @@ impl Desk {
         path.display().to_string()
     }
 
+    /// A stand-in for Python. The worker's code is its fourth argument.
+    fn python(&self, script: &str) -> String {
+        let path = self.write("python", &format!("#!/bin/sh\nPYTHON={}\n{script}\n", kcl_python().display()));
+        std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+        path
+    }
+
     /// The documents, or else the error. Each of `steps` is the spec of a KCLInput.
     fn render(&self, steps: &[Value], flags: &[&str]) -> Result<Vec<Value>, String> {
         let step = |(index, spec)| json!({"step": format!("s{index}"), "functionRef": {"name": "function-kcl"}, "input": {"spec": spec}});
-        let pipeline: Vec<_> = steps.iter().enumerate().map(step).collect();
+        self.render_pipeline(&steps.iter().enumerate().map(step).collect(), flags)
+    }
+
+    fn render_pipeline(&self, pipeline: &Value, flags: &[&str]) -> Result<Vec<Value>, String> {
         self.write(
             "composition.json",
             &composition("a.io", "c", "", "").with(json!({"spec": {"pipeline": pipeline}})).to_string(),
@@ -97,10 +107,52 @@ fn nothing_is_evaluated_where_the_engine_cannot_be_confined() {
     let desk = Desk::new();
     // A Python on which Landlock's system calls answer as they do on a kernel without it.
     let stub = "import ctypes,sys; real=ctypes.CDLL; ctypes.CDLL=lambda *a,**k: type('C',(),{'syscall':lambda *a:-1,'prctl':real(None).prctl})(); exec(sys.argv[-1])";
-    let python = desk.write("python", &format!("#!/bin/sh\nexec {} -I -c \"{stub}\" \"$4\"\n", kcl_python().display()));
-    std::fs::set_permissions(&python, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let python = desk.python(&format!(r#"exec $PYTHON -I -c "{stub}" "$4""#));
     let error = desk.render(&[json!({"source": "items = []"})], &["--kcl-python", &python]).unwrap_err();
     assert!(error.contains("cannot be confined: Landlock is not available"), "{error}");
+}
+
+#[test]
+fn a_worker_stays_warm_under_a_large_parent_until_it_has_done_enough() {
+    let desk = Desk::new();
+    let starts = desk.write("starts", "");
+    // A process inherits the peak of the one that it replaces.
+    let large = "import os,sys; ballast=b'x'*10**8; os.execv(sys.executable, [sys.executable]+sys.argv[1:])";
+    let python = desk.python(&format!(r#"echo >>{starts}; exec $PYTHON -I -c "{large}" "$@""#));
+    let workers = |source: &str, calls: usize| {
+        desk.write("starts", "");
+        desk.render(&vec![json!({"source": source}); calls], &["--kcl-python", &python]).unwrap();
+        std::fs::read(&starts).unwrap().len()
+    };
+    assert_eq!(workers("items = []", 10), 1);
+    assert_eq!(workers("items = []", 1001), 2);
+    assert_eq!(workers("_large = 'x' * 70000000\nitems = []", 2), 2);
+}
+
+#[test]
+fn render_takes_functions_credentials_and_declared_requirements_and_prints_results() {
+    let desk = Desk::new();
+    let function = object("pkg.crossplane.io/v1", "Function", "", "ours");
+    desk.write(
+        "functions.yaml",
+        &function.with(json!({"spec": {"package": "example.org/function-kcl:v1"}})).to_string(),
+    );
+    desk.write("wanted.yaml", &config_map("n", "wanted", json!({"k": "HUSH-1234"})).to_string());
+    desk.write("secrets.yaml", &secret("n", "token", "k", "HUSH-1234").to_string());
+    let source = r#"_seen = option("params").requiredResources.map[0].Resource.data.k
+items = [{apiVersion = "meta.krm.kcl.dev/v1alpha1", kind = "Events", events = [{event = {type = "Warning", message = "saw " + _seen}}]}]"#;
+    let wanted =
+        json!({"requirementName": "map", "apiVersion": "v1", "kind": "ConfigMap", "namespace": "n", "name": "wanted"});
+    let pipeline = json!([{
+        "step": "only", "functionRef": {"name": "ours"}, "input": {"spec": {"source": source}},
+        "requirements": {"requiredResources": [wanted]},
+        "credentials": [{"name": "c", "source": "Secret", "secretRef": {"namespace": "n", "name": "token"}}],
+    }]);
+    let flags = ["functions.yaml", "-e=wanted.yaml", "-r", "-x", "--function-credentials=secrets.yaml"];
+    let rendered = desk.render_pipeline(&pipeline, &flags).unwrap();
+    assert_eq!((rendered[0]["spec"]["size"].as_f64(), &rendered[1]["message"]), (Some(2.0), &json!("saw (hidden)")));
+    assert!(desk.render_pipeline(&pipeline, &flags[1..]).unwrap_err().contains("there is no Function ours"));
+    assert!(desk.render_pipeline(&pipeline, &flags[..4]).unwrap_err().contains("has no Secret n/token"));
 }
 
 #[test]
