@@ -37,12 +37,10 @@ impl Secrets {
         for value in values.into_iter().filter(|value| value.len() >= Self::SHORTEST) {
             // A message may have its lines joined, or only one of them.
             let text = String::from_utf8_lossy(value);
-            let words = text.split_whitespace().filter(|word| word.len() >= 2 * Self::SHORTEST).map(Into::into);
-            self.0.extend(
-                words
-                    .chain([text.trim().into(), BASE64_STANDARD.encode(value)])
-                    .filter(|it: &String| it.len() >= Self::SHORTEST),
-            );
+            let words = text.split_whitespace().collect::<Vec<_>>();
+            let long = words.iter().filter(|word| word.len() >= 2 * Self::SHORTEST).map(|word| (*word).into());
+            let whole = [text.trim().into(), words.join(" "), BASE64_STANDARD.encode(value)];
+            self.0.extend(long.chain(whole).filter(|it: &String| it.len() >= Self::SHORTEST));
         }
     }
 
@@ -175,6 +173,13 @@ mod tests {
             "422 Unprocessable Entity: data[...]: FieldValueInvalid, spec.ports[0].name: FieldValueInvalid, \
              field is immutable (values withheld)"
         );
+    }
+
+    #[test]
+    fn a_value_is_hidden_also_with_its_lines_joined() {
+        let mut secrets = Secrets::default();
+        secrets.extend([b"user: bob\npass: hush\n".as_slice()]);
+        assert_eq!(secrets.hide("it is user: bob pass: hush."), "it is (hidden).");
     }
 
     #[test]
