@@ -75,7 +75,7 @@ impl Pass<'_> {
         self.controller.crd_memos.insert(self.key.name.clone(), memos);
         // A kind that is served goes on being served while an edit of its XRD cannot be applied.
         let offer = match lacks[..] {
-            [None, ref claim] => self.offer(claim.is_none()),
+            [None, ref claim] => self.offer(Side::BOTH.map(|side| xrd.spec.kind(side)), claim.is_none()),
             _ => self.controller.offers.get(&self.key.name).map(|offer| Arc::clone(&offer)),
         };
         let offer = offer.or_else(|| self.offer_as_before());
@@ -159,9 +159,16 @@ impl Pass<'_> {
         self.hub.fetch(Request::get(&builtin::CRD, &Key::cluster_scoped(self.xrd.spec.crd_name(names)))).await
     }
 
+    /// The kind as its CRD has it, which differs from the XRD's after an edit that could not be applied.
+    async fn served(&self, side: Side) -> Result<Option<Kind>, Error> {
+        let Some(names) = self.xrd.spec.names_of(side) else { return Ok(None) };
+        let definition = self.controller.shared.hub.definition(&self.xrd.spec.crd_name(names)).await?;
+        Ok(definition.map(|it| it.kind).or_else(|| self.xrd.spec.kind(side)))
+    }
+
     /// Starts the controllers, unless they run for these very versions.
-    fn offer(&self, with_claims: bool) -> Option<Arc<Offer>> {
-        let (composite, claim) = (self.xrd.spec.kind(Side::Composite)?, self.xrd.spec.kind(Side::Claim));
+    fn offer(&self, [composite, claim]: [Option<Kind>; 2], with_claims: bool) -> Option<Arc<Offer>> {
+        let composite = composite?;
         let start = || {
             Arc::new(Offer::start(self.controller, &self.key.name, &composite, claim.as_ref().filter(|_| with_claims)))
         };
@@ -219,7 +226,8 @@ impl Pass<'_> {
 
     /// Says whether no object of the kind is left.
     async fn clear(&mut self, side: Side) -> Result<bool, Error> {
-        let ([name, type_, noun], offer) = (words(side), self.offer(side == Side::Claim));
+        let kinds = [self.served(Side::Composite).await?, self.served(Side::Claim).await?];
+        let ([name, type_, noun], offer) = (words(side), self.offer(kinds, side == Side::Claim));
         let feed = offer.as_ref().and_then(|offer| offer.feed(side));
         let Some(feed) = feed.filter(|_| finalizer::patch(&self.xrd.metadata, name, false).is_some()) else {
             return Ok(true);

@@ -106,11 +106,12 @@ impl Feed {
         }
     }
 
-    /// The name of the composite that is bound to this claim, unless it is on its way out.
-    pub fn bound_to(&self, claim: &Key) -> Option<String> {
+    /// The name of the composite that is bound to this claim, unless it is on its way out. That is usually the `named`.
+    pub fn bound_to(&self, claim: &Key, named: Option<&str>) -> Option<String> {
         let is_bound =
             |doc: &Doc| doc.claim.as_ref() == Some(claim) && doc.object()["metadata"]["deletionTimestamp"].is_null();
-        self.mirror.select("", is_bound).pop().map(|(key, _)| key.name)
+        let named = named.filter(|name| self.mirror.get(&Key::cluster_scoped(*name)).is_some_and(|doc| is_bound(&doc)));
+        named.map(str::to_owned).or_else(|| self.mirror.select("", is_bound).pop().map(|(key, _)| key.name))
     }
 
     pub fn is_refused(&self) -> bool {

@@ -143,11 +143,33 @@ fn an_external_secret_store_is_named_and_all_else_is_done() {
 }
 
 #[test]
-fn a_claim_that_loses_its_reference_finds_its_composite_again() {
-    let (platform, _daemon) = Platform::offering(PARTS);
+fn a_claim_whose_reference_is_lost_or_edited_finds_its_composite_again() {
+    let (platform, mut daemon) = Platform::offering(PARTS);
     let claim = platform.ready_claim("mine", json!({}));
-    let first = platform.composite(&claim);
-    platform.respec(&claim, json!({"resourceRef": null}));
-    assert_eq!(platform.composite(&claim)["metadata"]["uid"], first["metadata"]["uid"]);
+    let first = platform.composite(&claim)["metadata"]["name"].clone();
+    for (reference, is_down) in [(json!(null), false), (json!({"name": "other"}), false), (json!(null), true)] {
+        if is_down {
+            daemon.kill();
+        }
+        platform.respec(&claim, json!({"resourceRef": reference}));
+        if is_down {
+            daemon = platform.start(&[]);
+        }
+        eventually_eq(|| platform.hub.get(&claim)["spec"]["resourceRef"]["name"].clone(), first.clone());
+    }
     assert_eq!(platform.composites().len(), 1);
+}
+
+#[test]
+fn a_claim_that_is_moved_leaves_its_composite_and_one_that_orphans_leaves_its_secret() {
+    let (platform, _daemon) = Platform::offering(&PARTS.replace("oxr.spec.size", "0"));
+    let (hub, out) = (platform.hub, secret(platform.ns, "out", "a", ""));
+    let moved = platform.ready_claim("moved", json!({}));
+    hub.patch(&moved, &annotation("clusterctl.cluster.x-k8s.io/delete-for-move", Some("")));
+    hub.delete(&moved);
+    let orphaning = platform.ready_claim("orphaning", json!({"writeConnectionSecretToRef": {"name": "out"}}));
+    platform.orphan(&orphaning);
+    eventually(|| !hub.has(&moved) && hub.get(&orphaning)["metadata"]["finalizers"] == json!(["orphan"]));
+    eventually_eq(|| platform.composites().len(), 1);
+    assert!(hub.has(&out) && platform.composites()[0]["spec"]["claimRef"]["name"] == "moved");
 }

@@ -88,6 +88,39 @@ fn deleting_an_xrd_takes_its_claims_then_its_composites_then_its_crds() {
 }
 
 #[test]
+fn an_xrd_can_be_deleted_after_an_edit_that_could_not_be_applied() {
+    for (edit, reason) in
+        [(json!({"name": "v2"}), "CannotApplyCRD"), (json!({"referenceable": false}), "InvalidDefinition")]
+    {
+        let (platform, _daemon) = Platform::offering(PARTS);
+        let (hub, definition) = (platform.hub, xrd(&platform.group));
+        platform.ready_claim("mine", json!({}));
+        platform.respec(&definition, json!({"versions": [definition["spec"]["versions"][0].clone().with(edit)]}));
+        platform.is(&definition, "Established", reason, "");
+        hub.delete(&definition);
+        eventually(|| {
+            !hub.has(&definition) && ["bundles", "xbundles"].iter().all(|it| generated(&platform, it).is_null())
+        });
+    }
+}
+
+#[test]
+fn an_xrd_that_orphans_leaves_its_crds_and_claims() {
+    let (platform, _daemon) = Platform::offering(PARTS);
+    let (hub, definition, claim) = (platform.hub, xrd(&platform.group), platform.ready_claim("mine", json!({})));
+    platform.orphan(&definition);
+    eventually_eq(|| hub.get(&definition)["metadata"]["finalizers"].clone(), json!(["orphan"]));
+    for object in [generated(&platform, "bundles"), generated(&platform, "xbundles"), hub.get(&claim)] {
+        let metadata = &object["metadata"];
+        assert!(
+            metadata["uid"].is_string()
+                && metadata["deletionTimestamp"].is_null()
+                && metadata["ownerReferences"].is_null()
+        );
+    }
+}
+
+#[test]
 fn without_the_flag_nothing_is_served() {
     let platform = Platform::new();
     platform.add(xrd(&platform.group));

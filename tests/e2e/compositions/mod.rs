@@ -103,6 +103,11 @@ impl Platform {
         self.hub.patch(object, &Value::from_iter([("spec", spec)]));
     }
 
+    fn orphan(&self, object: &Value) {
+        let (path, options) = (self.hub.path(object).unwrap(), json!({"propagationPolicy": "Orphan"}));
+        self.hub.request("DELETE", &path, "application/json", &options).unwrap();
+    }
+
     /// Waits for the claim's composite.
     #[track_caller]
     fn composite(&self, claim: &Value) -> Value {

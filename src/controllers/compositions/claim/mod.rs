@@ -3,6 +3,7 @@
 mod sync;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -12,6 +13,7 @@ use super::stored::{self, controller_of, text};
 use super::{Controller, PATCH_MANAGER, UNKNOWN_MANAGER};
 use crate::api::cluster::DELETE_FOR_MOVE;
 use crate::api::object::{Propagation, READY};
+use crate::api::xrd::UpdatePolicy;
 use crate::api::xrd_crds::Side;
 use crate::api::{Key, builtin};
 use crate::apply::{self, shape};
@@ -28,7 +30,13 @@ const NAME_TRIES: usize = 10;
 
 pub async fn run(controller: Arc<Controller>, instance: Instance) -> Next {
     let Some(pass) = Pass::begin(&controller, &instance, Side::Claim).await else { return Next::Done };
+    // Until the composites are listed, one that is bound to this claim could be overlooked.
+    let can_go = pass.is_deleting() && pass.object["spec"]["resourceRef"].is_object();
+    if !pass.offer.composites.mirror.is_synced() && !can_go {
+        return pass.end(Some(Next::After(Duration::from_secs(1)))).await;
+    }
     let rules = Rules {
+        is_manual_by_default: pass.xrd.spec.default_composition_update_policy == UpdatePolicy::Manual,
         is_enforced: pass.xrd.spec.enforced_composition_ref.is_some(),
         is_server_side: !controller.options.no_enable_ssa_claims,
     };
@@ -56,10 +64,10 @@ struct Claim<'a> {
 impl Claim<'_> {
     async fn work(&mut self) -> Result<Next, Halt> {
         self.pass.check_pause()?;
-        let named =
-            self.pass.object["spec"]["resourceRef"]["name"].as_str().filter(|name| !name.is_empty()).map(str::to_owned);
-        // `kubectl replace` drops the reference.
-        let named = named.or_else(|| self.pass.offer.composites.bound_to(&self.pass.instance.key));
+        let named = self.pass.object["spec"]["resourceRef"]["name"].as_str().filter(|name| !name.is_empty());
+        // `kubectl replace` drops the reference, and an edit of it must not leave a composite behind.
+        let bound = self.pass.offer.composites.bound_to(&self.pass.instance.key, named);
+        let named = bound.or(named.map(str::to_owned));
         let is_new = named.is_none();
         let key = Key::cluster_scoped(match named {
             None if self.pass.is_deleting() => return self.release().await,

@@ -23,6 +23,8 @@ const UNSHARED: [&str; 6] = [
 pub struct Rules {
     /// The XRD enforces a Composition.
     pub is_enforced: bool,
+    /// The XRD's default, which only the composite's schema has.
+    pub is_manual_by_default: bool,
     pub is_server_side: bool,
 }
 
@@ -62,7 +64,7 @@ pub fn composite(claim: &Value, live: &Value, kind: &Kind, name: &str, rules: Ru
         annotations[EXTERNAL_NAME] = external.clone();
     }
     let mut spec = shared_spec(claim);
-    if !is_manual(claim, live) {
+    if !is_manual(claim, live, rules) {
         spec.remove(REVISION);
     }
     if rules.is_enforced {
@@ -78,7 +80,7 @@ pub fn composite(claim: &Value, live: &Value, kind: &Kind, name: &str, rules: Ru
 pub fn back_to_claim(claim: &Value, live: &Value, kind: &Kind, name: &str, rules: Rules) -> Value {
     let mut spec = shared_spec(live);
     spec.retain(|field, _| match field.as_str() {
-        REVISION => !is_manual(claim, live) || (!rules.is_server_side && claim["spec"][field].is_null()),
+        REVISION => !is_manual(claim, live, rules) || (!rules.is_server_side && claim["spec"][field].is_null()),
         "compositionRef" => rules.is_enforced || claim["spec"][field].is_null(),
         // The claim's own selector is on the composite too, and must not come back once it has been removed.
         "compositionRevisionSelector" if rules.is_server_side => {
@@ -100,11 +102,11 @@ fn shared_spec(object: &Value) -> Map<String, Value> {
     spec
 }
 
-fn is_manual(claim: &Value, live: &Value) -> bool {
+fn is_manual(claim: &Value, live: &Value, rules: Rules) -> bool {
     [claim, live]
         .iter()
         .find_map(|it| it["spec"].get("compositionUpdatePolicy"))
-        .is_some_and(|policy| policy == "Manual")
+        .map_or(rules.is_manual_by_default, |policy| policy == "Manual")
 }
 
 fn is_claims(live: &Value, field: &str) -> bool {
@@ -127,7 +129,7 @@ pub fn upgrade(live: &Value) -> Option<Value> {
 mod tests {
     use super::*;
 
-    const RULES: Rules = Rules { is_enforced: false, is_server_side: true };
+    const RULES: Rules = Rules { is_enforced: false, is_manual_by_default: false, is_server_side: true };
 
     fn flows(claim: &Value, live: &Value, rules: Rules) -> [Value; 2] {
         [composite, back_to_claim].map(|flow| flow(claim, live, &Kind::default(), "x", rules))
@@ -147,6 +149,13 @@ mod tests {
     }
 
     #[test]
+    fn a_new_composite_is_pinned_where_manual_is_only_the_default() {
+        let claim = json!({"spec": {REVISION: {"name": "old"}}});
+        let [made, _] = flows(&claim, &Value::Null, Rules { is_manual_by_default: true, ..RULES });
+        assert_eq!(made["spec"][REVISION]["name"], "old");
+    }
+
+    #[test]
     fn each_choice_flows_from_the_side_that_makes_it() {
         let side = |name: &str, policy: &str| {
             let spec = json!({"compositionRef": {"name": name}, REVISION: {"name": name}, "compositionUpdatePolicy": policy, name: 1});
@@ -160,7 +169,7 @@ mod tests {
             ("Manual", RULES, json!(["claim", "claim", null]), json!([null, null, null])),
             (
                 "Manual",
-                Rules { is_enforced: true, is_server_side: false },
+                Rules { is_enforced: true, is_server_side: false, ..RULES },
                 json!([null, "claim", null]),
                 json!(["live", null, 1]),
             ),
