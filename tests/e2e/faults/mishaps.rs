@@ -154,9 +154,18 @@ impl World {
         }
     }
 
-    /// As a CRD of another release may have let it in. It stays while the others converge.
+    /// One of each kind. They stay while the others converge.
     fn store_undecodable(&mut self) {
-        let crd = self.random.choice(Plane::crds(&["--all"])).unwrap();
+        let junk: Vec<_> = Plane::crds(&["--all"]).iter().map(|crd| self.store_junk(crd)).collect();
+        self.stir();
+        self.converge();
+        for junk in &junk {
+            self.hub.delete(junk);
+        }
+    }
+
+    /// As a CRD of another release may have let it in.
+    fn store_junk(&self, crd: &Value) -> Value {
         let versions = crd["spec"]["versions"].as_array().unwrap();
         let stored = versions.iter().find(|version| version["storage"] == true).unwrap();
         let api_version = format!("{}/{}", crd["spec"]["group"].as_str().unwrap(), stored["name"].as_str().unwrap());
@@ -164,11 +173,9 @@ impl World {
         let junk = object(&api_version, crd["spec"]["names"]["kind"].as_str().unwrap(), namespace, "junk");
         let anything = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         let lax = |version: &Value| version.clone().with(json!({"schema": null})).with(json!({"schema": anything}));
-        self.hub.patch(&crd, &json!({"spec": {"versions": versions.iter().map(lax).collect::<Value>()}}));
+        self.hub.patch(crd, &json!({"spec": {"versions": versions.iter().map(lax).collect::<Value>()}}));
         eventually(|| self.hub.try_create("lab", &junk.clone().with(json!({"spec": ["no", "spec"]}))).is_ok());
-        self.hub.patch(&crd, &json!({"spec": {"versions": versions}}));
-        self.stir();
-        self.converge();
-        self.hub.delete(&junk);
+        self.hub.patch(crd, &json!({"spec": {"versions": versions}}));
+        junk
     }
 }
