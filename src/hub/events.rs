@@ -1,6 +1,7 @@
 //! Kubernetes Events, without floods.
 
 use std::collections::HashMap;
+use std::hash::BuildHasher;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -10,7 +11,6 @@ use tokio::time::Instant;
 use super::{Hub, Priority};
 use crate::api::{Key, Kind, builtin, condition};
 use crate::fleet::Request;
-use crate::payload::digest;
 use crate::telemetry::redact;
 
 /// In this time an object gets one Event for each reason, or [`MAX_DISTINCT`] different ones.
@@ -36,8 +36,8 @@ pub struct Limiter(Mutex<Recent>);
 
 #[derive(Default)]
 struct Recent {
-    /// When each was emitted, and a digest of its message.
-    emitted: HashMap<(String, String), Vec<(Instant, String)>>,
+    /// By a hash of object and reason: when each was emitted, and a hash of its message.
+    emitted: HashMap<u64, Vec<(Instant, u64)>>,
     /// The size at which old entries are next swept out.
     sweep_at: usize,
 }
@@ -49,8 +49,9 @@ impl Limiter {
             recent.emitted.retain(|_, events| events.iter().any(|(at, _)| at.elapsed() < QUIET));
             recent.sweep_at = 64 + 2 * recent.emitted.len();
         }
-        let (events, message) =
-            (recent.emitted.entry((uid.to_owned(), reason.to_owned())).or_default(), digest::of::<16>([message]));
+        let hasher = recent.emitted.hasher();
+        let (topic, message) = (hasher.hash_one((uid, reason)), hasher.hash_one(message));
+        let events = recent.emitted.entry(topic).or_insert_with(|| Vec::with_capacity(1));
         events.retain(|(at, _)| at.elapsed() < QUIET);
         let admitted = events.len() < most && events.iter().all(|(_, earlier)| *earlier != message);
         if admitted {
