@@ -77,11 +77,12 @@ fn with_controller(size: usize, peer: Option<&Peer>, start: impl Fn(&Plane) -> P
 
     let began = Instant::now();
     in_parallel(size, |index| hub.patch(&cluster("default", &members[index].name), &labels(json!({"addons": "yes"}))));
-    for member in &members {
-        let applied =
-            || hub.get(&binding("default", &member.name))["spec"].to_string().matches("\"applied\":true").count();
-        eventually_within(Duration::from_mins(30), applied, sources.len());
-    }
+    // One request for all, since each waits its turn on a machine that the API servers keep busy.
+    let applied = || -> usize {
+        let bindings = hub.list(&binding("default", ""));
+        bindings.iter().map(|it| it["spec"].to_string().matches("\"applied\":true").count()).sum()
+    };
+    eventually_within(Duration::from_mins(30), applied, size * sources.len());
     Cost::of(&controller, began.elapsed())
 }
 

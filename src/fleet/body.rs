@@ -8,9 +8,6 @@ use super::Error;
 
 /// Several times the largest object that an API server stores.
 pub(super) const MAX_REPLY_BYTES: usize = 16 << 20;
-const LARGE: usize = 1 << 20;
-/// glibc may keep a freed block of up to 32 MiB for good. A larger one goes back, and costs only what is filled.
-const RETURNED_WHEN_FREED: usize = 33 << 20;
 
 pub(super) async fn read(mut body: Incoming, limit: usize) -> Result<Bytes, Error> {
     let mut whole = Vec::new();
@@ -22,11 +19,8 @@ pub(super) async fn read(mut body: Incoming, limit: usize) -> Result<Bytes, Erro
 }
 
 pub(super) fn append(buffer: &mut Vec<u8>, data: &[u8], limit: usize) -> Result<(), Error> {
-    let length = buffer.len() + data.len();
-    if length > limit {
+    if buffer.len() + data.len() > limit {
         return Err(Error::past_the_limit(limit));
-    } else if length > LARGE {
-        buffer.reserve(RETURNED_WHEN_FREED.saturating_sub(buffer.len()));
     }
     buffer.extend_from_slice(data);
     Ok(())
