@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::{ChangeSet, Outcome, Write, object};
 use crate::api::{Key, Kind, builtin};
 use crate::fleet::watch::Item;
-use crate::fleet::{Error, Request, Session};
+use crate::fleet::{Client, Error, Request, Session};
 use crate::payload::{Manifest, Wave};
 use crate::telemetry::metrics;
 
@@ -26,15 +26,16 @@ pub enum OnRejection {
     HoldBack,
 }
 
-/// Sends the writes. A lost cluster or `abort` stops it.
+/// Sends the writes through `client`, which is the session's or shares its connection. A lost cluster or `abort` stops it.
 pub async fn deliver(
     session: &Session,
+    client: &Client,
     writes: &[Write<'_>],
     on_rejection: OnRejection,
     abort: &CancellationToken,
 ) -> ChangeSet {
     let mut changes = ChangeSet { outcomes: vec![Outcome::Unfinished; writes.len()], ..ChangeSet::default() };
-    let sent = abort.run_until_cancelled(send_waves(session, writes, on_rejection, &mut changes)).await;
+    let sent = abort.run_until_cancelled(send_waves(session, client, writes, on_rejection, &mut changes)).await;
     for (write, outcome) in writes.iter().zip(&changes.outcomes) {
         metrics::APPLIES.with_label_values(&[outcome.label()]).inc();
         tracing::debug!(object = %write.manifest.identity, manager = write.manager, ?outcome, "sent");
@@ -44,6 +45,7 @@ pub async fn deliver(
 
 async fn send_waves(
     session: &Session,
+    client: &Client,
     writes: &[Write<'_>],
     on_rejection: OnRejection,
     ChangeSet { outcomes, replies, .. }: &mut ChangeSet,
@@ -54,7 +56,7 @@ async fn send_waves(
     let api_address = check_api_address(session).boxed().shared();
     // Asked beside the first wave, so that the Services of the second do not wait a round trip for it.
     let mut early = api_address.clone().fuse();
-    let mut delivery = Delivery { session, defined: HashSet::new(), api_address };
+    let mut delivery = Delivery { session, client, defined: HashSet::new(), api_address };
     for wave in Wave::ALL {
         let members = || writes.iter().enumerate().filter(|(_, write)| write.manifest.wave == wave);
         let mut sending: FuturesUnordered<_> = members().map(|(index, write)| delivery.send(index, write)).collect();
@@ -90,6 +92,7 @@ type Sent = (Outcome, Option<(Kind, Item)>);
 
 struct Delivery<'a> {
     session: &'a Session,
+    client: &'a Client,
     /// Each `apiVersion` and kind of the CRDs that have landed.
     defined: HashSet<(&'a str, &'a str)>,
     api_address: Shared<BoxFuture<'a, Result<(), Error>>>,
@@ -102,7 +105,7 @@ impl Delivery<'_> {
             if kind == *builtin::SERVICE {
                 self.api_address.clone().await?;
             }
-            let (outcome, reply) = object::write(&self.session.client, &kind, write).await?;
+            let (outcome, reply) = object::write(self.client, &kind, write).await?;
             Ok((outcome, reply.map(|object| (kind, object))))
         };
         let result = result.await;

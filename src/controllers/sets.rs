@@ -90,7 +90,8 @@ pub async fn run(shared: Arc<Shared>, serving: Serving, lifecycle: Lifecycle) {
 
 impl Controllers {
     async fn visit(self: Arc<Self>, target: Target, turn: Turn) -> Next {
-        let visit = Visit::new(&self.targets, &target, turn);
+        let may_be_watched = self.addon_sets.as_ref().is_some_and(|controller| controller.has_sets_beside(&target));
+        let visit = Visit::new(&self.targets, &target, turn, may_be_watched);
         let resource_sets = self.resource_sets.as_ref().filter(|_| matches!(target, Target::Cluster(_)));
         let asked = tokio::join!(
             OptionFuture::from(resource_sets.map(|controller| controller.visit(&visit))),

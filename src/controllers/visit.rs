@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 
 use super::targets::{Cluster, Targets};
 use crate::api::Target;
-use crate::fleet::{Access, Client, Contact, Error, Remote};
+use crate::fleet::{Access, Client, Contact, Error, MOST_IN_FLIGHT, Remote};
 use crate::hub::{Backoff, Next, Turn};
 
 pub type Contacting = (Arc<Remote>, parking_lot::Mutex<BoxFuture<'static, Result<Contact, Error>>>);
@@ -18,14 +18,16 @@ pub struct Visit<'a> {
     pub target: &'a Target,
     pub hub: &'a Client,
     turn: Turn,
+    /// Whether watches may come to hold the connection open for good.
+    may_be_watched: bool,
     access: OnceCell<Result<Access, Error>>,
     contact: OnceCell<Option<Result<Contact, Error>>>,
 }
 
 impl<'a> Visit<'a> {
-    pub fn new(targets: &'a Targets, target: &'a Target, turn: Turn) -> Self {
+    pub fn new(targets: &'a Targets, target: &'a Target, turn: Turn, may_be_watched: bool) -> Self {
         let hub = targets.shared.hub.fleet_client(turn.priority);
-        Self { targets, target, hub, turn, access: OnceCell::new(), contact: OnceCell::new() }
+        Self { targets, target, hub, turn, may_be_watched, access: OnceCell::new(), contact: OnceCell::new() }
     }
 
     /// The way to the cluster. An `Err` is the hub's.
@@ -57,6 +59,13 @@ impl<'a> Visit<'a> {
             answer
         };
         self.contact.get_or_init(ask).await.clone()
+    }
+
+    /// A client for many writes at once. A connection keeps memory for its largest burst, so the limit is higher only
+    /// where the fleet's number of idle connections bounds that.
+    pub fn bulk_client(&self, contact: &Contact) -> Client {
+        let client = &contact.session.client;
+        if self.may_be_watched { client.clone() } else { client.with_own_limit(MOST_IN_FLIGHT) }
     }
 
     /// Takes what each kind's pass asks for, and closes the connection if neither needed it.

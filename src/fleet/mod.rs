@@ -38,10 +38,10 @@ use crate::telemetry::metrics;
 
 /// A connection keeps over 1 KiB for each request that it has ever had open at once, and Clusters come in thousands.
 const CLUSTER_IN_FLIGHT: usize = 16;
-/// Thousands of Objects may share a config. With its watches, this stays under the 100 streams that servers allow.
-const CONFIG_IN_FLIGHT: usize = 64;
-/// A connection takes about 90 KiB. Past this many, one stays open only while a pass, a watch or a config uses it.
-const KEPT_SESSIONS: usize = 3000;
+/// With a connection's watches, this stays under the 100 streams that servers allow.
+pub const MOST_IN_FLIGHT: usize = 64;
+/// A connection takes 90 to 165 KiB. Past this many, one stays open only while a pass, a watch or a config uses it.
+const KEPT_SESSIONS: usize = 1500;
 
 /// A remote, or why its kubeconfig cannot be used.
 pub type Access = Result<Arc<Remote>, String>;
@@ -77,7 +77,8 @@ impl Fleet {
     pub fn admit(&self, target: &Target, origin: &str, namespace: &str, kubeconfig: &[u8]) -> Access {
         let fingerprint = digest::of::<32>([namespace.as_bytes(), kubeconfig]);
         let known = self.remotes.get(target).filter(|it| it.fingerprint == fingerprint).map(|it| it.access.clone());
-        let in_flight = if matches!(target, Target::Cluster(_)) { CLUSTER_IN_FLIGHT } else { CONFIG_IN_FLIGHT };
+        // Thousands of Objects may share a config.
+        let in_flight = if matches!(target, Target::Cluster(_)) { CLUSTER_IN_FLIGHT } else { MOST_IN_FLIGHT };
         let access = known.unwrap_or_else(|| {
             kubeconfig::vet(kubeconfig, namespace, &self.exec_policy)
                 .map(|vetted| Arc::new(Remote::new(vetted, self.gate.clone(), in_flight, Arc::clone(&self.places))))

@@ -93,6 +93,11 @@ impl Row {
 }
 
 impl Controller {
+    /// Whether the target's namespace has any set.
+    pub(in crate::controllers) fn has_sets_beside(&self, target: &Target) -> bool {
+        beside(&mut self.board.0.lock(), target).next().is_some()
+    }
+
     /// Counts the set's members by this policy, unless they are already.
     pub(super) fn enrol(&self, set: &Key, policy: &Arc<Policy>) {
         let mut rows = self.board.0.lock();

@@ -140,9 +140,8 @@ impl Pass<'_> {
     }
 
     async fn deliver<'i>(&mut self, contact: &Contact, plan: Plan<'i>) -> (Vec<Attempt<'i>>, ChangeSet) {
-        let changes =
-            apply::deliver(&contact.session, &plan.writes, OnRejection::GoOn, &self.controller.targets.lifecycle.abort)
-                .await;
+        let (client, abort) = (self.visit.bulk_client(contact), &self.controller.targets.lifecycle.abort);
+        let changes = apply::deliver(&contact.session, &client, &plan.writes, OnRejection::GoOn, abort).await;
         let (attempts, progress) = plan.conclude(&changes.outcomes);
         self.memory.progress = progress;
         (attempts, changes)

@@ -58,6 +58,24 @@ fn a_list_that_never_ends_is_given_up() {
 }
 
 #[test]
+fn a_resource_set_sends_more_at_once_where_no_watch_can_hold_the_connection() {
+    let most_at_once = |has_addon_set: bool| {
+        let (case, _daemon, _simulator, member) = simulated();
+        if has_addon_set {
+            let source = case.hub.create(&source(case.ns, "enforced", &[&item("1")]));
+            let set = case.hub.create(&addon_set(case.ns, "enforced", &[&source], json!({"strategy": "Enforce"})));
+            eventually_eq(|| case.hub.condition(&set, "Ready")["status"].clone(), "True");
+        }
+        member.set_fault(Fault::Slow(Duration::from_secs(2)));
+        let items: Vec<_> = (0..70).map(|number| config_map("default", &format!("item{number}"), json!({}))).collect();
+        case.reason(&case.publish("base", RECONCILE, &Vec::from_iter(&items)), "Applied");
+        member.most_writes_at_once()
+    };
+    assert!((17..=64).contains(&most_at_once(false)));
+    assert!((2..=16).contains(&most_at_once(true)));
+}
+
+#[test]
 fn a_fleet_may_have_more_clusters_than_the_soft_limit_on_open_files() {
     let (case, simulator) = (Case::new(), Simulator::new(Duration::ZERO));
     let members: Vec<_> = (0..60).map(|number| simulator.cluster(&format!("c{number}"))).collect();

@@ -79,6 +79,8 @@ impl Simulator {
             writes: Mutex::default(),
             open: AtomicUsize::default(),
             most_open: AtomicUsize::default(),
+            writing: Arc::default(),
+            most_writing: AtomicUsize::default(),
         });
         if let Some(earlier) = self.members.insert(format!("{name}.{DOMAIN}"), Arc::clone(&member)) {
             earlier.set_fault(Fault::Cut);
@@ -112,6 +114,9 @@ pub struct Member {
     writes: Mutex<Vec<Audited>>,
     open: AtomicUsize,
     most_open: AtomicUsize,
+    /// Each write that waits for its answer holds a clone.
+    writing: Arc<()>,
+    most_writing: AtomicUsize,
 }
 
 impl Member {
@@ -169,5 +174,9 @@ impl Member {
     /// The most that were ever open at once.
     pub fn most_connections(&self) -> usize {
         self.most_open.load(Relaxed)
+    }
+
+    pub fn most_writes_at_once(&self) -> usize {
+        self.most_writing.load(Relaxed)
     }
 }

@@ -104,6 +104,8 @@ async fn respond(member: Arc<Member>, request: Request<Incoming>) -> Result<Resp
         }
         _ => api::answer(&member, &head, &body),
     };
+    let _writing = (head.method != http::Method::GET).then(|| Arc::clone(&member.writing));
+    member.most_writing.fetch_max(Arc::strong_count(&member.writing) - 1, Relaxed);
     // The write has landed by now, also if the client does not live to hear of it.
     sleep(member.round_trip + if let Fault::Slow(delay) = fault { delay } else { std::time::Duration::ZERO }).await;
     let response = Response::builder().header(CONTENT_TYPE, "application/json");

@@ -85,8 +85,8 @@ impl Work {
             }
             let writes: Vec<_> = steps.iter().map(|step| step.write(&judge)).collect();
             let on_rejection = if need == Need::Send { OnRejection::HoldBack } else { OnRejection::GoOn };
-            let changes =
-                apply::deliver(scene.session, &writes, on_rejection, &scene.controller.targets.lifecycle.abort).await;
+            let abort = &scene.controller.targets.lifecycle.abort;
+            let changes = apply::deliver(scene.session, &scene.session.client, &writes, on_rejection, abort).await;
 
             let mut results: Vec<_> = steps.iter().map(|step| step.live.clone()).collect();
             for (index, kind, reply) in &changes.replies {
