@@ -172,10 +172,11 @@ impl Watcher {
         Ok(None)
     }
 
-    /// The limit has room for a page of the largest objects. Metadata can carry a whole one in an annotation.
+    /// The limit has room for a page of the largest objects. Metadata can carry a whole one in an annotation, and a
+    /// page takes about three times its size while it is read.
     async fn page(&self, after: &str) -> Result<Page, Error> {
         let (size, limit) = match (self.client.role, self.detail) {
-            (Role::Hub, _) => (100, 16 * MAX_REPLY_BYTES),
+            (Role::Hub, _) => (50, 16 * MAX_REPLY_BYTES),
             (Role::Workload, Detail::Metadata) => (100, 2 * MAX_REPLY_BYTES),
             (Role::Workload, Detail::Whole) => (20, 2 * MAX_REPLY_BYTES),
         };

@@ -68,6 +68,9 @@ fn a_list_with_no_last_page_is_given_up_and_the_target_is_polled() {
     scene.set_kubeconfig("east", &member.kubeconfig());
     let _daemon = scene.start(&[]);
     let item = scene.manage("item", &config_map("default", "item", json!({})), json!({"watch": true}));
+    // Thousands of round trips in a row can outlast the usual deadline on a busy machine.
+    let is_given_up = || scene.hub.condition(&item, "Synced")["message"].is_string();
+    crate::lab::eventually_within(std::time::Duration::from_mins(8), is_given_up, true);
     scene.synced(&item, "True", "cannot be watched: the server's reply is past the limit of 5000 pages");
 }
 
