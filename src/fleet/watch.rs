@@ -176,7 +176,8 @@ impl Watcher {
     /// page takes about three times its size while it is read.
     async fn page(&self, after: &str) -> Result<Page, Error> {
         let (size, limit) = match (self.client.role, self.detail) {
-            (Role::Hub, _) => (50, 16 * MAX_REPLY_BYTES),
+            (Role::Hub, Detail::Metadata) => (25, 16 * MAX_REPLY_BYTES),
+            (Role::Hub, Detail::Whole) => (100, 16 * MAX_REPLY_BYTES),
             (Role::Workload, Detail::Metadata) => (100, 2 * MAX_REPLY_BYTES),
             (Role::Workload, Detail::Whole) => (20, 2 * MAX_REPLY_BYTES),
         };
