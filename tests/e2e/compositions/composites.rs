@@ -154,6 +154,27 @@ items = [
 }
 
 #[test]
+fn a_requirement_may_select_a_thousand_objects_and_no_more() {
+    let program = r#"
+params = option("params")
+wanted = {apiVersion = "v1", kind = "ConfigMap", namespace = params.oxr.spec.claimRef.namespace, matchLabels.wanted = "yes"}
+items = [
+    {apiVersion = "meta.krm.kcl.dev/v1alpha1", kind = "RequiredResources", requirements.maps = wanted}
+    {**params.dxr, status.note = str(len(params.requiredResources?.maps or []))}
+]"#;
+    let (platform, _daemon) = Platform::offering(program);
+    let add = |number: usize| {
+        let map = config_map(platform.ns, &format!("m{number}"), json!({}));
+        platform.hub.create(&map.with(labels(json!({"wanted": "yes"}))));
+    };
+    crate::lab::in_parallel(1000, add);
+    let claim = platform.ready_claim("mine", json!({}));
+    assert_eq!(platform.hub.get(&claim)["status"]["note"], "1000");
+    add(1000);
+    platform.is(&platform.composite(&claim), "Synced", "ReconcileError", "more than the limit of 1000");
+}
+
+#[test]
 fn a_function_a_mode_or_an_engine_that_is_missing_is_named() {
     let (platform, _daemon) = Platform::offering_with(PARTS, json!({}), &["--kcl-python=/no/such/python"]);
     let (composite, [kcl, ready]) = (platform.composite(&platform.claim("mine", json!({}))), functions(platform.ns));

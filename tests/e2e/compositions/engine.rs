@@ -90,6 +90,30 @@ fn a_program_reads_its_modules_and_no_other_file_and_writes_none() {
 }
 
 #[test]
+fn an_engine_can_open_no_socket_start_no_process_and_signal_none() {
+    let desk = Desk::new();
+    // KCL has no words for these, so a stand-in for the engine tries them in the real worker.
+    let engine = r#"
+import os, socket, sys
+from kcl_lib import api
+def attempt(action):
+    try:
+        action()
+    except PermissionError:
+        return "refused"
+    return "allowed"
+def run(*_):
+    actions = [os.getpid, socket.socket, lambda: os.fork() or os._exit(0), lambda: os.kill(os.getpid(), 0)]
+    raise Exception(" ".join(map(attempt, actions)))
+api.API.exec_program = run
+exec(sys.argv[-1])
+"#;
+    let python = desk.python(&format!(r#"exec $PYTHON -I {} "$4""#, desk.write("engine.py", engine)));
+    let error = desk.render(&[json!({"source": "items = []"})], &["--kcl-python", &python]).unwrap_err();
+    assert!(error.contains("allowed refused refused refused"), "{error}");
+}
+
+#[test]
 fn time_memory_and_output_have_limits() {
     let desk = Desk::new();
     for (prelude, cause) in [
