@@ -1,6 +1,9 @@
 //! `make demo` and `make demo-stop`: a hub and three workload clusters on loopback, with a sample addon delivered.
 
-#![allow(clippy::unwrap_used, reason = "the demo stops at the first thing that goes wrong")]
+#![allow(
+    clippy::unwrap_used,
+    reason = "the demo stops at the first thing that goes wrong"
+)]
 
 #[path = "../tests/lab/mod.rs"]
 pub mod lab;
@@ -29,14 +32,24 @@ fn start(dir: PathBuf) {
     hub.install(&Plane::crds(&["--all"]));
     let daemon = Daemon::start(&hub, "outfitter", &["--enable-compositions"]);
     for (member, greeter) in members.iter().zip(["enabled", "enabled", "disabled"]) {
-        hub.create(&kubeconfig_secret("default", &member.name, &member.kubeconfig("outfitter")));
-        hub.create(&cluster("default", &member.name).with(labels(json!({"addons": null, "greeter": greeter}))));
+        hub.create(&kubeconfig_secret(
+            "default",
+            &member.name,
+            &member.kubeconfig("outfitter"),
+        ));
+        hub.create(
+            &cluster("default", &member.name)
+                .with(labels(json!({"addons": null, "greeter": greeter}))),
+        );
     }
 
     show(&hub, "get clusters --show-labels");
     show(&hub, "apply -f config/samples/resource-set.yaml");
     let set = object(ADDONS, "ClusterResourceSet", "default", "node-greeter");
-    eventually_eq(|| hub.condition(&set, "ResourcesApplied")["reason"].clone(), "Applied");
+    eventually_eq(
+        || hub.condition(&set, "ResourcesApplied")["reason"].clone(),
+        "Applied",
+    );
     show(&hub, "get clusterresourcesets,clusterresourcesetbindings");
     for member in &members {
         show(member, "get daemonsets --all-namespaces");
@@ -44,7 +57,10 @@ fn start(dir: PathBuf) {
 
     show(&hub, "apply -f config/samples/object.yaml");
     eventually_eq(
-        || hub.condition(&object(NAMESPACED, "Object", "default", "motd"), "Ready")["status"].clone(),
+        || {
+            hub.condition(&object(NAMESPACED, "Object", "default", "motd"), "Ready")["status"]
+                .clone()
+        },
         "True",
     );
     show(&hub, "get objects.kubernetes.m.crossplane.io");
@@ -56,12 +72,17 @@ fn start(dir: PathBuf) {
     }
     show_outfitter(&hub, "status");
     if std::env::var("PROMETHEUS").is_ok_and(|wanted| !wanted.is_empty()) {
-        println!("\nPrometheus scrapes the daemon: http://127.0.0.1:{}", Prometheus::start(&lab, &daemon).port);
+        println!(
+            "\nPrometheus scrapes the daemon: http://127.0.0.1:{}",
+            Prometheus::start(&lab, &daemon).port
+        );
     }
 
-    for (name, path) in
-        [("kubectl", program("kubectl")), ("outfitter", binary().into()), ("kubectl-outfitter", binary().into())]
-    {
+    for (name, path) in [
+        ("kubectl", program("kubectl")),
+        ("outfitter", binary().into()),
+        ("kubectl-outfitter", binary().into()),
+    ] {
         std::os::unix::fs::symlink(path, lab.dir.join(name)).unwrap();
     }
     println!(
@@ -84,9 +105,13 @@ fn start(dir: PathBuf) {
 /// Drift, and a revision that never becomes healthy. The demo plays the Deployment's controller.
 fn show_addon_set(hub: &Plane, members @ [canary, ..]: &[Plane; 3]) {
     let set = object("outfitter.dev/v1alpha1", "AddonSet", "default", "echo");
-    let (app, motd) = (object("apps/v1", "Deployment", "echo", "echo"), object("v1", "ConfigMap", "echo", "echo"));
+    let (app, motd) = (
+        object("apps/v1", "Deployment", "echo", "echo"),
+        object("v1", "ConfigMap", "echo", "echo"),
+    );
     let image = || canary.get(&app)["spec"]["template"]["spec"]["containers"][0]["image"].clone();
-    let await_reason = |reason: &str| eventually_eq(|| hub.condition(&set, "Ready")["reason"].clone(), reason);
+    let await_reason =
+        |reason: &str| eventually_eq(|| hub.condition(&set, "Ready")["reason"].clone(), reason);
     show(hub, "label clusters --all echo=enabled");
     show(hub, "label cluster amber ring=canary");
     show(hub, "apply -f config/samples/addon-set.yaml");
@@ -98,14 +123,34 @@ fn show_addon_set(hub: &Plane, members @ [canary, ..]: &[Plane; 3]) {
 
     println!("\nSomeone edits an object on a workload cluster, and it is put back.");
     let before = canary.get(&motd)["data"].clone();
-    show(canary, r#"patch configmap echo -n echo -p {"data":{"greeting":"edited"}}"#);
+    show(
+        canary,
+        r#"patch configmap echo -n echo -p {"data":{"greeting":"edited"}}"#,
+    );
     eventually_eq(|| canary.get(&motd)["data"].clone(), before);
-    eventually(|| hub.list(&object("v1", "Event", "default", "")).iter().any(|it| it["reason"] == "DriftRepaired"));
-    show(hub, "get events --field-selector reason=DriftRepaired -o custom-columns=EVENT:.message");
+    eventually(|| {
+        hub.list(&object("v1", "Event", "default", ""))
+            .iter()
+            .any(|it| it["reason"] == "DriftRepaired")
+    });
+    show(
+        hub,
+        "get events --field-selector reason=DriftRepaired -o custom-columns=EVENT:.message",
+    );
 
-    println!("\nA new revision has an image that never starts. The canary has 10 s to become healthy.");
-    let (sample, good) = (std::fs::read_to_string("config/samples/addon-set.yaml").unwrap(), image());
-    hub.lab.write("broken.yaml", &sample.replace("echo:1.0", "echo:broken").replace("timeout: 5m", "timeout: 10s"));
+    println!(
+        "\nA new revision has an image that never starts. The canary has 10 s to become healthy."
+    );
+    let (sample, good) = (
+        std::fs::read_to_string("config/samples/addon-set.yaml").unwrap(),
+        image(),
+    );
+    hub.lab.write(
+        "broken.yaml",
+        &sample
+            .replace("echo:1.0", "echo:broken")
+            .replace("timeout: 5m", "timeout: 10s"),
+    );
     show_outfitter(hub, "plan -f .demo/broken.yaml");
     show(hub, "apply -f .demo/broken.yaml");
     eventually(|| image() != good && hub.get(&set)["status"]["stage"] == "canary");
@@ -118,14 +163,24 @@ fn show_addon_set(hub: &Plane, members @ [canary, ..]: &[Plane; 3]) {
 }
 
 fn show_claim(hub: &Plane, member: &Plane) {
-    let claim = object("platform.example.org/v1", "Monitoring", "shop", "monitoring");
+    let claim = object(
+        "platform.example.org/v1",
+        "Monitoring",
+        "shop",
+        "monitoring",
+    );
     println!("\nA platform team offers the kind Monitoring, and the team `shop` claims it.");
     show(hub, "apply -f config/samples/composition.yaml");
     show(hub, "wait xrd --all --for=condition=Offered --timeout=2m");
     show(hub, &format!("label cluster {} team=shop", member.name));
     show(hub, "create namespace shop");
     show(hub, "apply -n shop -f config/samples/claim.yaml");
-    member.report_healthy(&object("apps/v1", "Deployment", "kube-system", "metrics-agent"));
+    member.report_healthy(&object(
+        "apps/v1",
+        "Deployment",
+        "kube-system",
+        "metrics-agent",
+    ));
     eventually_eq(|| hub.condition(&claim, "Ready")["status"].clone(), "True");
     show(hub, "get -n shop monitorings,secrets");
 }
@@ -133,22 +188,48 @@ fn show_claim(hub: &Plane, member: &Plane) {
 fn show_outfitter(hub: &Plane, arguments: &str) {
     let kubeconfig = format!("--kubeconfig={}", hub.admin_kubeconfig.display());
     println!("\nhub$ outfitter {arguments}");
-    print!("{}", text(&cli(&arguments.split(' ').chain([&*kubeconfig]).collect::<Vec<_>>()).stdout));
+    print!(
+        "{}",
+        text(
+            &cli(&arguments
+                .split(' ')
+                .chain([&*kubeconfig])
+                .collect::<Vec<_>>())
+            .stdout
+        )
+    );
 }
 
 fn show(plane: &Plane, arguments: &str) {
     let output = plane.kubectl(&arguments.split(' ').collect::<Vec<_>>(), "");
     println!("\n{}$ kubectl {arguments}", plane.name);
-    print!("{}", if output.is_empty() { "No resources found\n" } else { &output });
+    print!(
+        "{}",
+        if output.is_empty() {
+            "No resources found\n"
+        } else {
+            &output
+        }
+    );
 }
 
 /// Asks the lab's janitor to end its processes, and waits for the hub to go. Says whether it was there.
 fn stop(dir: &Path) -> bool {
-    let hub = std::fs::read(dir.join("hub.kubeconfig")).ok().and_then(|text| {
-        let kubeconfig: serde_json::Value = serde_json::from_slice(&text).ok()?;
-        Some(kubeconfig["clusters"][0]["cluster"]["server"].as_str()?.trim_start_matches("https://").to_owned())
-    });
-    let answers = || hub.as_ref().is_some_and(|address| std::net::TcpStream::connect(address).is_ok());
+    let hub = std::fs::read(dir.join("hub.kubeconfig"))
+        .ok()
+        .and_then(|text| {
+            let kubeconfig: serde_json::Value = serde_json::from_slice(&text).ok()?;
+            Some(
+                kubeconfig["clusters"][0]["cluster"]["server"]
+                    .as_str()?
+                    .trim_start_matches("https://")
+                    .to_owned(),
+            )
+        });
+    let answers = || {
+        hub.as_ref()
+            .is_some_and(|address| std::net::TcpStream::connect(address).is_ok())
+    };
     let was_running = answers() && std::fs::remove_file(dir.join("running")).is_ok();
     eventually(|| !was_running || !answers());
     // After a reboot there are files and no janitor.

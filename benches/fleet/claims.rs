@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::lab::manifests::{
-    With, composition, config_map, functions, kubeconfig_secret, managed, object, provider_config, xrd,
+    With, composition, config_map, functions, kubeconfig_secret, managed, object, provider_config,
+    xrd,
 };
 use crate::lab::{Api, Daemon, Lab, Plane, eventually, in_parallel, kcl_python};
 use crate::objects::replay;
@@ -40,7 +41,11 @@ pub fn one_claim() {
     let mut times: Vec<_> = (0..=SINGLES).map(time).collect();
     times.remove(0);
     times.sort();
-    println!("  median {:.0?}, slowest of {SINGLES} {:.0?}", times[SINGLES / 2], times[SINGLES - 1]);
+    println!(
+        "  median {:.0?}, slowest of {SINGLES} {:.0?}",
+        times[SINGLES / 2],
+        times[SINGLES - 1]
+    );
 }
 
 /// From the first of 300 creations until all are Ready, beside a bare client that sends what each claim needs.
@@ -48,9 +53,15 @@ pub fn many_claims() {
     let (bare, least) = {
         let (hub, member, daemon) = fleet();
         drop(daemon);
-        let (at_hub, at_member, began) = (hub.api_as("bare"), member.api_as("bare"), Instant::now());
-        in_parallel(CLAIMS, |number| replay_claim(&at_hub, &at_member, &hub.create(&claim(number)), number));
-        (began.elapsed(), hub.requests("bare").len() + member.requests("bare").len() + CLAIMS)
+        let (at_hub, at_member, began) =
+            (hub.api_as("bare"), member.api_as("bare"), Instant::now());
+        in_parallel(CLAIMS, |number| {
+            replay_claim(&at_hub, &at_member, &hub.create(&claim(number)), number)
+        });
+        (
+            began.elapsed(),
+            hub.requests("bare").len() + member.requests("bare").len() + CLAIMS,
+        )
     };
     let (hub, member, daemon) = fleet();
     let requests = || hub.requests("daemon").len() + member.requests("daemon").len();
@@ -62,17 +73,35 @@ pub fn many_claims() {
         sleep(Duration::from_millis(100));
     }
     let (ours, sent) = (began.elapsed(), requests() - before + CLAIMS);
-    assert_eq!(member.list(&config_map("default", "", json!({}))).len(), 3 * CLAIMS);
-    println!("  bare client {bare:.1?}, Outfitter {ours:.1?}: {:.2} times as long", ours.div_duration_f64(bare));
-    println!("  {least} and {sent} requests; peak of daemon and workers {:.0} MiB", daemon.peak_memory());
+    assert_eq!(
+        member.list(&config_map("default", "", json!({}))).len(),
+        3 * CLAIMS
+    );
+    println!(
+        "  bare client {bare:.1?}, Outfitter {ours:.1?}: {:.2} times as long",
+        ours.div_duration_f64(bare)
+    );
+    println!(
+        "  {least} and {sent} requests; peak of daemon and workers {:.0} MiB",
+        daemon.peak_memory()
+    );
     sleep(Duration::from_secs(5));
     let writes = hub.writes("daemon").len();
     sleep(Duration::from_secs(70));
-    println!("  {} writes in the 70 s after they had settled", hub.writes("daemon").len() - writes);
+    println!(
+        "  {} writes in the 70 s after they had settled",
+        hub.writes("daemon").len() - writes
+    );
 }
 
 fn claim(number: usize) -> Value {
-    object(&format!("{GROUP}/v1"), "Bundle", "default", &format!("c{number}")).with(json!({"spec": {"size": 3}}))
+    object(
+        &format!("{GROUP}/v1"),
+        "Bundle",
+        "default",
+        &format!("c{number}"),
+    )
+    .with(json!({"spec": {"size": 3}}))
 }
 
 fn fleet() -> (Plane, Plane, Daemon) {
@@ -80,12 +109,16 @@ fn fleet() -> (Plane, Plane, Daemon) {
     let [hub, member] = Lab::new().planes(["hub", "member"]);
     hub.install(&Plane::crds(&["--all"]));
     let daemon = Daemon::start(&hub, "daemon", &["--enable-compositions"]);
-    hub.create(&kubeconfig_secret("default", "member", &member.kubeconfig("daemon")));
+    hub.create(&kubeconfig_secret(
+        "default",
+        "member",
+        &member.kubeconfig("daemon"),
+    ));
     let definition = hub.create(&xrd(GROUP));
-    for object in functions("")
-        .into_iter()
-        .chain([provider_config("member", "default", "member"), composition(GROUP, "bench", PROGRAM, "")])
-    {
+    for object in functions("").into_iter().chain([
+        provider_config("member", "default", "member"),
+        composition(GROUP, "bench", PROGRAM, ""),
+    ]) {
         hub.create(&object);
     }
     eventually(|| hub.condition(&definition, "Offered")["status"] == "True");
@@ -99,15 +132,23 @@ fn replay_claim(hub: &Api, member: &Api, claim: &Value, number: usize) {
     let (api_version, name) = (format!("{GROUP}/v1"), format!("x{number}"));
     let composite = object(&api_version, "XBundle", "", &name);
     let apply = |object: &Value, manager: &str, below: &str| {
-        let path = format!("{}{below}?fieldManager={manager}&force=true", hub.path(object).unwrap());
-        hub.request("PATCH", &path, "application/apply-patch+yaml", object).unwrap()
+        let path = format!(
+            "{}{below}?fieldManager={manager}&force=true",
+            hub.path(object).unwrap()
+        );
+        hub.request("PATCH", &path, "application/apply-patch+yaml", object)
+            .unwrap()
     };
     let status = |ready: &str| {
         let condition = |type_, status| json!({"type": type_, "status": status, "reason": "Any", "lastTransitionTime": "2026-01-01T00:00:00Z"});
         json!({"status": {"conditions": [condition("Synced", "True"), condition("Ready", ready)]}})
     };
     let report = |ready: &str| {
-        apply(&composite.clone().with(status(ready)), "composite", "/status");
+        apply(
+            &composite.clone().with(status(ready)),
+            "composite",
+            "/status",
+        );
         hub.try_patch(claim, "/status", &status(ready)).unwrap();
     };
     let (held, chosen) = (
@@ -116,18 +157,36 @@ fn replay_claim(hub: &Api, member: &Api, claim: &Value, number: usize) {
     );
     assert!(!hub.has(&composite));
     hub.patch(claim, &json!({"metadata": held, "spec": {"resourceRef": {"apiVersion": api_version, "kind": "XBundle", "name": name}}}));
-    let reference =
-        json!({"apiVersion": api_version, "kind": "Bundle", "namespace": "default", "name": claim["metadata"]["name"]});
-    apply(&composite.clone().with(json!({"spec": {"size": 3, "claimRef": reference}})), "claim", "");
-    hub.create(&object("v1", "Event", "default", &name).with(json!({"involvedObject": reference, "reason": "Bound"})));
+    let reference = json!({"apiVersion": api_version, "kind": "Bundle", "namespace": "default", "name": claim["metadata"]["name"]});
+    apply(
+        &composite
+            .clone()
+            .with(json!({"spec": {"size": 3, "claimRef": reference}})),
+        "claim",
+        "",
+    );
+    hub.create(
+        &object("v1", "Event", "default", &name)
+            .with(json!({"involvedObject": reference, "reason": "Bound"})),
+    );
     hub.patch(&composite, &json!({"metadata": held, "spec": chosen}));
-    let parts = [0, 1, 2]
-        .map(|it| format!("{name}-{it}"))
-        .map(|it| managed(&it, "member", &config_map("default", &it, json!({"key": "value"}))));
+    let parts = [0, 1, 2].map(|it| format!("{name}-{it}")).map(|it| {
+        managed(
+            &it,
+            "member",
+            &config_map("default", &it, json!({"key": "value"})),
+        )
+    });
     let references = parts
         .each_ref()
         .map(|it| json!({"apiVersion": it["apiVersion"], "kind": "Object", "name": it["metadata"]["name"]}));
-    apply(&composite.clone().with(json!({"spec": {"resourceRefs": references}})), "composite", "");
+    apply(
+        &composite
+            .clone()
+            .with(json!({"spec": {"resourceRefs": references}})),
+        "composite",
+        "",
+    );
     let parts = parts.map(|part| apply(&part, "composed", ""));
     hub.patch(claim, &json!({"spec": chosen}));
     report("False");

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::lab::manifests::{
-    With, addon_set, annotation, cluster, config_map, kubeconfig_secret, object, resource_set, secret, source,
+    With, addon_set, annotation, cluster, config_map, kubeconfig_secret, object, resource_set,
+    secret, source,
 };
 use crate::lab::simulator::{GROUP, Member, Simulator};
 use crate::lab::{Daemon, Lab, Plane, eventually_within, in_parallel};
@@ -28,8 +29,11 @@ pub enum Strategy {
 impl Strategy {
     /// Both, unless `$STRATEGY` names one.
     pub fn chosen() -> impl Iterator<Item = Self> {
-        let is_chosen = |it: &Self| crate::setting("STRATEGY").is_none_or(|name| name == format!("{it:?}"));
-        [Self::Reconcile, Self::Enforce].into_iter().filter(is_chosen)
+        let is_chosen =
+            |it: &Self| crate::setting("STRATEGY").is_none_or(|name| name == format!("{it:?}"));
+        [Self::Reconcile, Self::Enforce]
+            .into_iter()
+            .filter(is_chosen)
     }
 }
 
@@ -47,16 +51,32 @@ impl Estate {
     pub fn new(strategy: Strategy, size: usize) -> Self {
         let ([hub], simulator) = (Lab::new().planes(["hub"]), Simulator::new(ROUND_TRIP));
         install(&hub);
-        let members: Vec<_> = (0..size).map(|number| simulator.cluster(&format!("c{number}"))).collect();
-        in_parallel(size, |number| _ = hub.register("default", &members[number].name, &members[number].kubeconfig()));
+        let members: Vec<_> = (0..size)
+            .map(|number| simulator.cluster(&format!("c{number}")))
+            .collect();
+        in_parallel(size, |number| {
+            _ = hub.register(
+                "default",
+                &members[number].name,
+                &members[number].kubeconfig(),
+            )
+        });
         let publish = |number| {
             let (name, source) = (format!("set{number}"), hub.create(&addon(number, 0)));
             hub.create(&match strategy {
                 Strategy::Reconcile => resource_set("default", &name, "Reconcile", &[&source]),
-                Strategy::Enforce => addon_set("default", &name, &[&source], json!({"strategy": "Enforce"})),
+                Strategy::Enforce => {
+                    addon_set("default", &name, &[&source], json!({"strategy": "Enforce"}))
+                }
             })
         };
-        Self { sets: (0..SETS).map(publish).collect(), hub, members, simulator, edition: 0 }
+        Self {
+            sets: (0..SETS).map(publish).collect(),
+            hub,
+            members,
+            simulator,
+            edition: 0,
+        }
     }
 
     pub fn start(&self) -> Daemon {
@@ -73,7 +93,8 @@ impl Estate {
     pub fn has_addons(&self, member: &Member) -> bool {
         member.changes() >= SETS * OBJECTS
             && objects(0, self.edition).iter().all(|object| {
-                member.get(object)["metadata"]["annotations"]["edition"] == object["metadata"]["annotations"]["edition"]
+                member.get(object)["metadata"]["annotations"]["edition"]
+                    == object["metadata"]["annotations"]["edition"]
             })
     }
 
@@ -90,15 +111,27 @@ impl Estate {
     pub fn await_settled(&self) {
         self.await_addons(self.members.iter());
         for set in &self.sets {
-            let type_ = if set["kind"] == "AddonSet" { "Ready" } else { "ResourcesApplied" };
-            eventually_within(PATIENCE, || self.hub.condition(set, type_)["status"].clone(), "True");
+            let type_ = if set["kind"] == "AddonSet" {
+                "Ready"
+            } else {
+                "ResourcesApplied"
+            };
+            eventually_within(
+                PATIENCE,
+                || self.hub.condition(set, type_)["status"].clone(),
+                "True",
+            );
         }
     }
 
     /// From the request that creates a Cluster until it has all its objects.
     pub fn admit_newcomer(&mut self) -> Duration {
         let member = self.simulator.cluster(&format!("c{}", self.members.len()));
-        self.hub.create(&kubeconfig_secret("default", &member.name, &member.kubeconfig()));
+        self.hub.create(&kubeconfig_secret(
+            "default",
+            &member.name,
+            &member.kubeconfig(),
+        ));
         let began = Instant::now();
         self.hub.create(&cluster("default", &member.name));
         while member.changes() < SETS * OBJECTS {
@@ -111,12 +144,22 @@ impl Estate {
 
     /// To the hub, and to the clusters.
     pub fn writes(&self) -> (usize, usize) {
-        (self.hub.writes("daemon").len(), self.members.iter().map(|member| member.writes().len()).sum())
+        (
+            self.hub.writes("daemon").len(),
+            self.members
+                .iter()
+                .map(|member| member.writes().len())
+                .sum(),
+        )
     }
 }
 
 fn addon(number: usize, edition: usize) -> Value {
-    source("default", &format!("set{number}"), &Vec::from_iter(&objects(number, edition)))
+    source(
+        "default",
+        &format!("set{number}"),
+        &Vec::from_iter(&objects(number, edition)),
+    )
 }
 
 /// Two each of five kinds, in two waves.
@@ -125,12 +168,19 @@ fn objects(set: usize, edition: usize) -> Vec<Value> {
     let five = |name: String| {
         [
             object("v1", "ServiceAccount", "kube-system", &name),
-            object("rbac.authorization.k8s.io/v1", "ClusterRole", "", &name).with(json!({"rules": rules})),
-            config_map("kube-system", &name, json!({"settings": "key = value\n".repeat(40)})),
+            object("rbac.authorization.k8s.io/v1", "ClusterRole", "", &name)
+                .with(json!({"rules": rules})),
+            config_map(
+                "kube-system",
+                &name,
+                json!({"settings": "key = value\n".repeat(40)}),
+            ),
             secret("kube-system", &name, "token", "0123456789abcdef"),
-            object(&format!("{GROUP}/v1"), "Widget", "kube-system", &name).with(json!({"spec": {"size": 3}})),
+            object(&format!("{GROUP}/v1"), "Widget", "kube-system", &name)
+                .with(json!({"spec": {"size": 3}})),
         ]
     };
     let all = (0..OBJECTS / 5).flat_map(|number| five(format!("set{set}-{number}")));
-    all.map(|object| object.with(annotation("edition", Some(&edition.to_string())))).collect()
+    all.map(|object| object.with(annotation("edition", Some(&edition.to_string()))))
+        .collect()
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::lab::manifests::{
-    NAMESPACED, With, annotation, binding, config_map, kubeconfig_secret, managed, object, provider_config,
-    resource_set, secret, secret_source, source, workload,
+    NAMESPACED, With, annotation, binding, config_map, kubeconfig_secret, managed, object,
+    provider_config, resource_set, secret, secret_source, source, workload,
 };
 use crate::lab::{Daemon, Lab, Plane, eventually, eventually_eq};
 use crate::peer::{CLUSTER_API, Limits, PROVIDER, Peer};
@@ -43,41 +43,73 @@ fn writes_nothing<T>(member: &Plane, what: &str, action: impl FnOnce() -> T) -> 
 fn with_cluster_api(peer: &Peer) {
     let [hub, member] = Lab::new().planes(["hub", "member"]);
     peer.install(&hub);
-    let (_peer, _daemon) = (peer.start(&hub, Limits::Default), Daemon::start(&hub, "daemon", &[]));
+    let (_peer, _daemon) = (
+        peer.start(&hub, Limits::Default),
+        Daemon::start(&hub, "daemon", &[]),
+    );
     register(&hub, "member", &member.kubeconfig("daemon"), true);
     let stored = || hub.get(&binding("default", "member"));
     let hashes = |set: &str| {
-        let entries = stored()["spec"]["bindings"].as_array().cloned().unwrap_or_default();
-        let entry = entries.into_iter().find(|entry| entry["clusterResourceSetName"] == set).unwrap_or_default();
-        let applied = entry["resources"].as_array().into_iter().flatten().filter(|record| record["applied"] == true);
-        applied.map(|record| record["hash"].clone()).collect::<Vec<_>>()
+        let entries = stored()["spec"]["bindings"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default();
+        let entry = entries
+            .into_iter()
+            .find(|entry| entry["clusterResourceSetName"] == set)
+            .unwrap_or_default();
+        let applied = entry["resources"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|record| record["applied"] == true);
+        applied
+            .map(|record| record["hash"].clone())
+            .collect::<Vec<_>>()
     };
     let publish = |name: &str, strategy, sources: &[Value], owner| {
-        let set = resource_set("default", name, strategy, &Vec::from_iter(sources)).with(annotation(PAUSED, owner));
+        let set = resource_set("default", name, strategy, &Vec::from_iter(sources))
+            .with(annotation(PAUSED, owner));
         hub.create(&set);
         eventually_eq(|| hashes(name).len(), sources.len());
         set
     };
     let edit = |name: &str, data: &Value| {
         let source = source("default", name, &[&item(name, data.clone())]);
-        hub.try_patch(&source, "", &source).unwrap_or_else(|_| hub.create(&source))
+        hub.try_patch(&source, "", &source)
+            .unwrap_or_else(|_| hub.create(&source))
     };
-    let arrives =
-        |name: &str, data: &Value| eventually_eq(|| member.get(&item(name, json!({})))["data"].clone(), data.clone());
+    let arrives = |name: &str, data: &Value| {
+        eventually_eq(
+            || member.get(&item(name, json!({})))["data"].clone(),
+            data.clone(),
+        )
+    };
 
-    let [one, two, three] = ["one", "two", "three"].map(|name| format!("# é\r\n{}", item(name, json!({}))));
+    let [one, two, three] =
+        ["one", "two", "three"].map(|name| format!("# é\r\n{}", item(name, json!({}))));
     let mut sources = addon_sources(&hub);
     sources.extend(
-        [item("keys", json!({"b": one, "a": two})), secret_source("default", "secret", &three)]
-            .map(|it| hub.create(&it)),
+        [
+            item("keys", json!({"b": one, "a": two})),
+            secret_source("default", "secret", &three),
+        ]
+        .map(|it| hub.create(&it)),
     );
     let first = json!({"kept": "1", "dropped": "1"});
-    let theirs =
-        [publish("once", "ApplyOnce", &sources, None), publish("edited", "Reconcile", &[edit("edited", &first)], None)];
+    let theirs = [
+        publish("once", "ApplyOnce", &sources, None),
+        publish("edited", "Reconcile", &[edit("edited", &first)], None),
+    ];
     let uid = member.get(&item("edited", json!({})))["metadata"]["uid"].clone();
     member.delete(&item("one", json!({})));
-    let assign = |sets: &[Value], owner| sets.iter().for_each(|set| hub.patch(set, &annotation(PAUSED, owner)));
-    writes_nothing(&member, "taking over", || assign(&theirs, Some("outfitter")));
+    let assign = |sets: &[Value], owner| {
+        sets.iter()
+            .for_each(|set| hub.patch(set, &annotation(PAUSED, owner)))
+    };
+    writes_nothing(&member, "taking over", || {
+        assign(&theirs, Some("outfitter"))
+    });
     edit("edited", &json!({"kept": "2"}));
     arrives("edited", &json!({"kept": "2"}));
 
@@ -103,10 +135,16 @@ fn with_cluster_api(peer: &Peer) {
 
     let all = [&theirs[..], &[ours]].concat();
     writes_nothing(&member, "handing back", || assign(&all, None));
-    assert!(all.iter().all(|set| hub.condition(set, "Paused")["status"] == "False"));
+    assert!(
+        all.iter()
+            .all(|set| hub.condition(set, "Paused")["status"] == "False")
+    );
     edit("edited", &first);
     arrives("edited", &first);
-    assert!(member.get(&item("edited", json!({})))["metadata"]["uid"] == uid && !member.has(&item("one", json!({}))));
+    assert!(
+        member.get(&item("edited", json!({})))["metadata"]["uid"] == uid
+            && !member.has(&item("one", json!({})))
+    );
     for set in &all {
         hub.delete(set);
         eventually(|| !hub.has(set));
@@ -116,7 +154,11 @@ fn with_cluster_api(peer: &Peer) {
 fn with_provider(peer: &Peer) {
     let [hub, member] = Lab::new().planes(["hub", "member"]);
     peer.install(&hub);
-    hub.create(&kubeconfig_secret("default", "member", &member.kubeconfig("daemon")));
+    hub.create(&kubeconfig_secret(
+        "default",
+        "member",
+        &member.kubeconfig("daemon"),
+    ));
     let config = provider_config("member", "default", "member");
     hub.create(&config);
     hub.create(&config.with(json!({"apiVersion": NAMESPACED, "kind": "ClusterProviderConfig"})));
@@ -127,27 +169,63 @@ fn with_provider(peer: &Peer) {
         let namespaced = object(NAMESPACED, "Object", "default", &name("namespaced"))
             .with(json!({"spec": {"providerConfigRef": {"kind": "ClusterProviderConfig"}}}));
         let all = [
-            managed(&name("map"), "member", &item(&name("map"), json!({"0": "first"}))),
-            managed("", "member", &item(&name("namespaced"), json!({"0": "first"}))).with(namespaced),
-            managed(&name("app"), "member", &workload("Deployment", "default", &name("app"))),
-            managed(&name("secret"), "member", &secret("default", &name("secret"), "key", "value")),
+            managed(
+                &name("map"),
+                "member",
+                &item(&name("map"), json!({"0": "first"})),
+            ),
+            managed(
+                "",
+                "member",
+                &item(&name("namespaced"), json!({"0": "first"})),
+            )
+            .with(namespaced),
+            managed(
+                &name("app"),
+                "member",
+                &workload("Deployment", "default", &name("app")),
+            ),
+            managed(
+                &name("secret"),
+                "member",
+                &secret("default", &name("secret"), "key", "value"),
+            ),
         ];
         all.map(|object| hub.create(&object))
     };
     let are_ready = |objects: &[Value]| {
         let is_true = |object, type_| hub.condition(object, type_)["status"] == "True";
-        eventually(|| objects.iter().all(|object| is_true(object, "Ready") && is_true(object, "Synced")));
+        eventually(|| {
+            objects
+                .iter()
+                .all(|object| is_true(object, "Ready") && is_true(object, "Synced"))
+        });
     };
     // Each side drops the key that the other has applied.
     let edit = |objects: &[Value], round: usize| {
-        for object in objects.iter().filter(|it| manifest(it)["kind"] == "ConfigMap") {
+        for object in objects
+            .iter()
+            .filter(|it| manifest(it)["kind"] == "ConfigMap")
+        {
             let data = json!([{"op": "replace", "path": "/spec/forProvider/manifest/data", "value": {round.to_string(): "next"}}]);
-            hub.request("PATCH", &hub.path(object).unwrap(), "application/json-patch+json", &data).unwrap();
-            eventually_eq(|| member.get(&manifest(object))["data"].clone(), data[0]["value"].clone());
+            hub.request(
+                "PATCH",
+                &hub.path(object).unwrap(),
+                "application/json-patch+json",
+                &data,
+            )
+            .unwrap();
+            eventually_eq(
+                || member.get(&manifest(object))["data"].clone(),
+                data[0]["value"].clone(),
+            );
         }
     };
     let uids = |objects: &[Value]| {
-        objects.iter().map(|it| member.get(&manifest(it))["metadata"]["uid"].clone()).collect::<Vec<_>>()
+        objects
+            .iter()
+            .map(|it| member.get(&manifest(it))["metadata"]["uid"].clone())
+            .collect::<Vec<_>>()
     };
 
     let mut provider = peer.start(&hub, Limits::Default);
@@ -155,12 +233,16 @@ fn with_provider(peer: &Peer) {
     are_ready(&theirs);
     let before = uids(&theirs);
     provider.stop();
-    let mut daemon = writes_nothing(&member, "taking over", || Daemon::start(&hub, "daemon", &[]));
+    let mut daemon = writes_nothing(&member, "taking over", || {
+        Daemon::start(&hub, "daemon", &[])
+    });
     edit(&theirs, 1);
     let all = [theirs.clone(), create("ours")].concat();
     are_ready(&all);
     daemon.stop();
-    let _provider = writes_nothing(&member, "handing back", || peer.start(&hub, Limits::Default));
+    let _provider = writes_nothing(&member, "handing back", || {
+        peer.start(&hub, Limits::Default)
+    });
     edit(&all, 2);
     are_ready(&all);
     assert_eq!(uids(&theirs), before);

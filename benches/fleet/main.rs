@@ -1,6 +1,10 @@
 //! `make bench`: speed as ratios within one run, and cost as counts, on real API servers.
 
-#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a benchmark stops at the first thing that goes wrong")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    reason = "a benchmark stops at the first thing that goes wrong"
+)]
 
 mod addon_sets;
 mod bare;
@@ -16,7 +20,9 @@ mod resource_sets;
 mod scale;
 
 fn main() {
-    let only = std::env::args().skip(1).find(|argument| !argument.starts_with("--"));
+    let only = std::env::args()
+        .skip(1)
+        .find(|argument| !argument.starts_with("--"));
     let benchmarks: [(&str, fn()); 11] = [
         ("distant-clusters", resource_sets::distant_clusters),
         ("hand-over", hand_over::hand_over),
@@ -30,7 +36,10 @@ fn main() {
         ("bad-tenth", scale::bad_tenth),
         ("unrelated", scale::unrelated),
     ];
-    for (name, benchmark) in benchmarks.into_iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)) {
+    for (name, benchmark) in benchmarks
+        .into_iter()
+        .filter(|(name, _)| only.as_ref().is_none_or(|only| only == name))
+    {
         println!("{name}");
         benchmark();
     }
@@ -43,5 +52,8 @@ fn setting(name: &str) -> Option<String> {
 
 /// `$CLUSTERS`, or else `usual`.
 fn sizes(usual: &[usize]) -> Vec<usize> {
-    setting("CLUSTERS").map_or_else(|| usual.into(), |list| list.split(',').map(|size| size.parse().unwrap()).collect())
+    setting("CLUSTERS").map_or_else(
+        || usual.into(),
+        |list| list.split(',').map(|size| size.parse().unwrap()).collect(),
+    )
 }

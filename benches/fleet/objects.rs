@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::lab::manifests::{With, config_map, kubeconfig_secret, managed, object, provider_config};
+use crate::lab::manifests::{
+    With, config_map, kubeconfig_secret, managed, object, provider_config,
+};
 use crate::lab::{Api, Daemon, Lab, Plane, Process, eventually, in_parallel};
 use crate::peer::{Cost, PROVIDER, Peer};
 use crate::resource_sets::install;
@@ -24,22 +26,38 @@ pub fn many_objects() {
         let began = Instant::now();
         let controller = start(&hub);
         let cost = Cost::of(&controller, await_ready(&hub, objects) - began);
-        let requests: usize = members.iter().map(|member| member.requests("daemon").len()).sum();
-        println!("    ({} requests to the hub, and {requests} to the clusters)", hub.requests(user).len());
+        let requests: usize = members
+            .iter()
+            .map(|member| member.requests("daemon").len())
+            .sum();
+        println!(
+            "    ({} requests to the hub, and {requests} to the clusters)",
+            hub.requests(user).len()
+        );
         cost
     };
     let ours = with_controller("daemon", &|hub| Daemon::start(hub, "daemon", &[]).into());
     println!("  {OBJECTS} Objects: {ours}");
     let least = {
         let (hub, members, objects) = fleet(peer.as_ref());
-        let (hub, members) = (hub.api_as("bare"), members.each_ref().map(|member| member.api_as("bare")));
+        let (hub, members) = (
+            hub.api_as("bare"),
+            members.each_ref().map(|member| member.api_as("bare")),
+        );
         let began = Instant::now();
-        in_parallel(OBJECTS, |number| replay(&hub, &members[number % MEMBERS.len()], &objects[number]));
+        in_parallel(OBJECTS, |number| {
+            replay(&hub, &members[number % MEMBERS.len()], &objects[number])
+        });
         began.elapsed()
     };
-    println!("    bare client: {least:.1?}; Outfitter takes {:.2} times as long", ours.time.div_duration_f64(least));
+    println!(
+        "    bare client: {least:.1?}; Outfitter takes {:.2} times as long",
+        ours.time.div_duration_f64(least)
+    );
     if let Some(peer) = &peer {
-        ours.compare(peer, |limits| with_controller("peer", &|hub| peer.start(hub, limits)));
+        ours.compare(peer, |limits| {
+            with_controller("peer", &|hub| peer.start(hub, limits))
+        });
     }
 }
 
@@ -51,15 +69,27 @@ fn await_ready(hub: &Plane, mut waiting: Vec<Value>) -> Instant {
     };
     let deadline = Instant::now() + Duration::from_mins(30);
     loop {
-        assert!(Instant::now() < deadline, "{} is not Ready", hub.get(&waiting[0]));
+        assert!(
+            Instant::now() < deadline,
+            "{} is not Ready",
+            hub.get(&waiting[0])
+        );
         sleep(Duration::from_millis(200));
         fastrand::shuffle(&mut waiting);
-        if let Some(ready) = waiting.iter().take(100).position(|object| !is_ready(&hub.get(object))) {
+        if let Some(ready) = waiting
+            .iter()
+            .take(100)
+            .position(|object| !is_ready(&hub.get(object)))
+        {
             waiting.drain(..ready);
             continue;
         }
         let asked = Instant::now();
-        waiting = hub.list(&waiting[0]).into_iter().filter(|object| !is_ready(object)).collect();
+        waiting = hub
+            .list(&waiting[0])
+            .into_iter()
+            .filter(|object| !is_ready(object))
+            .collect();
         if waiting.is_empty() {
             return asked;
         }
@@ -88,7 +118,11 @@ pub fn object_drift() {
     };
     let mut times: Vec<_> = (0..EDITS).map(repair).collect();
     times.sort();
-    println!("  median {:.1?}, slowest of {EDITS} {:.1?}", times[EDITS / 2], times[EDITS - 1]);
+    println!(
+        "  median {:.1?}, slowest of {EDITS} {:.1?}",
+        times[EDITS / 2],
+        times[EDITS - 1]
+    );
 }
 
 fn target(number: usize) -> Value {
@@ -96,13 +130,21 @@ fn target(number: usize) -> Value {
 }
 
 fn item(number: usize) -> Value {
-    managed(&format!("item{number}"), MEMBERS[number % MEMBERS.len()], &target(number))
+    managed(
+        &format!("item{number}"),
+        MEMBERS[number % MEMBERS.len()],
+        &target(number),
+    )
 }
 
 fn configure(hub: &Plane, members: &[Plane], peer: Option<&Peer>) {
     peer.map_or_else(|| install(hub), |peer| peer.install(hub));
     for member in members {
-        hub.create(&kubeconfig_secret("default", &member.name, &member.kubeconfig("daemon")));
+        hub.create(&kubeconfig_secret(
+            "default",
+            &member.name,
+            &member.kubeconfig("daemon"),
+        ));
         hub.create(&provider_config(&member.name, "default", &member.name));
     }
 }
@@ -119,19 +161,27 @@ fn fleet(peer: Option<&Peer>) -> (Plane, [Plane; 4], Vec<Value>) {
 
 /// The five requests that a new Object takes: read, finalizer, apply, status, Event.
 pub fn replay(hub: &Api, member: &Api, item: &Value) {
-    let (target, name) = (&item["spec"]["forProvider"]["manifest"], item["metadata"]["name"].as_str().unwrap());
+    let (target, name) = (
+        &item["spec"]["forProvider"]["manifest"],
+        item["metadata"]["name"].as_str().unwrap(),
+    );
     assert!(!member.has(target));
-    let annotations =
-        json!({"crossplane.io/external-name": name, "outfitter.dev/state": target["metadata"].to_string()});
+    let annotations = json!({"crossplane.io/external-name": name, "outfitter.dev/state": target["metadata"].to_string()});
     hub.patch(
         item,
         &json!({"metadata": {"finalizers": ["finalizer.managedresource.crossplane.io"], "annotations": annotations}}),
     );
-    let path = format!("{}?force=true&fieldManager=provider-kubernetes/{name}", member.path(target).unwrap());
-    let live = member.request("PATCH", &path, "application/apply-patch+yaml", target).unwrap();
+    let path = format!(
+        "{}?force=true&fieldManager=provider-kubernetes/{name}",
+        member.path(target).unwrap()
+    );
+    let live = member
+        .request("PATCH", &path, "application/apply-patch+yaml", target)
+        .unwrap();
     let condition = |type_| json!({"type": type_, "status": "True", "reason": "Done", "lastTransitionTime": "2026-01-02T03:04:05Z"});
     let status = json!({"conditions": [condition("Synced"), condition("Ready")], "atProvider": {"manifest": live}});
-    hub.try_patch(item, "/status", &json!({"status": status})).unwrap();
+    hub.try_patch(item, "/status", &json!({"status": status}))
+        .unwrap();
     let about = json!({"involvedObject": {"kind": "Object", "name": name}, "reason": "CreatedExternalResource", "message": name});
     hub.create(&object("v1", "Event", "default", name).with(about));
 }

@@ -28,9 +28,14 @@ pub struct Peer {
 impl Peer {
     /// `None` if another peer was given, or none.
     pub fn given(name: &'static str) -> Option<Self> {
-        let binary = PathBuf::from(crate::setting("PEER")?).canonicalize().unwrap();
+        let binary = PathBuf::from(crate::setting("PEER")?)
+            .canonicalize()
+            .unwrap();
         let known = [CLUSTER_API, PROVIDER];
-        assert!(known.iter().any(|name| binary.ends_with(name)), "the file that PEER names must be one of {known:?}");
+        assert!(
+            known.iter().any(|name| binary.ends_with(name)),
+            "the file that PEER names must be one of {known:?}"
+        );
         binary.ends_with(name).then_some(Self { name, binary })
     }
 
@@ -40,7 +45,8 @@ impl Peer {
         if self.name == CLUSTER_API {
             change = change.with(labels(json!({"cluster.x-k8s.io/provider": "cluster-api"})));
         }
-        let files = std::fs::read_dir(crate::setting("PEER_CRDS").expect("PEER needs PEER_CRDS")).unwrap();
+        let files =
+            std::fs::read_dir(crate::setting("PEER_CRDS").expect("PEER needs PEER_CRDS")).unwrap();
         let crds = files.flat_map(|file| documents(&std::fs::read(file.unwrap().path()).unwrap()));
         hub.install(&crds.map(|crd| crd.with(change.clone())).collect::<Vec<_>>());
         // An API server holds each create for 2 s while its CRD is under 5 s old.
@@ -62,12 +68,27 @@ impl Peer {
                  --clustercache-client-qps=5000 --clustercache-client-burst=5000 \
                  --feature-gates=ReconcilerRateLimiting=false",
             ),
-            _ => (format!("--health-probe-bind-addr=127.0.0.1:{one}"), "--max-reconcile-rate=1000"),
+            _ => (
+                format!("--health-probe-bind-addr=127.0.0.1:{one}"),
+                "--max-reconcile-rate=1000",
+            ),
         };
         let mut command = Command::new(&self.binary);
-        command.args(flags.split(' ')).args(raised.split(' ').filter(|_| matches!(limits, Limits::Raised)));
-        command.env("KUBECONFIG", hub.lab.write("peer.kubeconfig", &hub.kubeconfig("peer").to_string()));
-        Process::spawn(&hub.lab, self.name.into(), command.env("TLS_SERVER_CERTS_DIR", "."))
+        command.args(flags.split(' ')).args(
+            raised
+                .split(' ')
+                .filter(|_| matches!(limits, Limits::Raised)),
+        );
+        command.env(
+            "KUBECONFIG",
+            hub.lab
+                .write("peer.kubeconfig", &hub.kubeconfig("peer").to_string()),
+        );
+        Process::spawn(
+            &hub.lab,
+            self.name.into(),
+            command.env("TLS_SERVER_CERTS_DIR", "."),
+        )
     }
 }
 
@@ -81,7 +102,11 @@ pub struct Cost {
 
 impl Cost {
     pub fn of(process: &Process, time: Duration) -> Self {
-        Self { time, cpu: process.cpu(), memory: process.peak_memory() }
+        Self {
+            time,
+            cpu: process.cpu(),
+            memory: process.peak_memory(),
+        }
     }
 
     /// Runs the peer both ways, and compares with its better time and its smaller memory.
@@ -91,14 +116,20 @@ impl Cost {
             println!("    {} with {limits:?} limits: {cost}", peer.name);
             cost
         });
-        let (speed, share) =
-            (one.time.min(other.time).div_duration_f64(self.time), self.memory / one.memory.min(other.memory));
+        let (speed, share) = (
+            one.time.min(other.time).div_duration_f64(self.time),
+            self.memory / one.memory.min(other.memory),
+        );
         println!("    Outfitter is {speed:.1} times faster, in {share:.2} of the memory");
     }
 }
 
 impl std::fmt::Display for Cost {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:.1?}, CPU {:.1?}, peak {:.0} MiB", self.time, self.cpu, self.memory)
+        write!(
+            f,
+            "{:.1?}, CPU {:.1?}, peak {:.0} MiB",
+            self.time, self.cpu, self.memory
+        )
     }
 }

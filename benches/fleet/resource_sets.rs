@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use crate::bare;
 use crate::lab::manifests::{
-    With, binding, cluster, config_map, crd, kubeconfig_secret, labels, namespace, object, resource_set, stream,
-    workload,
+    With, binding, cluster, config_map, crd, kubeconfig_secret, labels, namespace, object,
+    resource_set, stream, workload,
 };
 use crate::lab::{Daemon, Lab, Link, Plane, Process, eventually, eventually_within, in_parallel};
 use crate::peer::{CLUSTER_API, Cost, Peer};
@@ -21,28 +21,41 @@ pub const ROUND_TRIP: Duration = Duration::from_millis(50);
 pub fn distant_clusters() {
     let (all, peer) = (addons().join("\n---\n"), Peer::given(CLUSTER_API));
     for size in crate::sizes(&[4, 20]) {
-        let ours =
-            with_controller(size, peer.as_ref(), |hub| Daemon::start(hub, "daemon", &["--resource-sets=all"]).into());
+        let ours = with_controller(size, peer.as_ref(), |hub| {
+            Daemon::start(hub, "daemon", &["--resource-sets=all"]).into()
+        });
         println!("  {size} clusters: {ours}");
         let least = {
             let (members, links) = distant(&Lab::new(), size);
-            bare::apply(&members[0], &links.iter().map(|link| link.port).collect::<Vec<_>>(), &all)
+            bare::apply(
+                &members[0],
+                &links.iter().map(|link| link.port).collect::<Vec<_>>(),
+                &all,
+            )
         };
         println!(
             "    bare client: {least:.1?}; Outfitter takes {:.2} times as long",
             ours.time.div_duration_f64(least)
         );
         let kubectl = with_kubectl(size, &all);
-        println!("    kubectl: {kubectl:.1?}; Outfitter is {:.1} times faster", kubectl.div_duration_f64(ours.time));
+        println!(
+            "    kubectl: {kubectl:.1?}; Outfitter is {:.1} times faster",
+            kubectl.div_duration_f64(ours.time)
+        );
         if let Some(peer) = &peer {
-            ours.compare(peer, |limits| with_controller(size, Some(peer), |hub| peer.start(hub, limits)));
+            ours.compare(peer, |limits| {
+                with_controller(size, Some(peer), |hub| peer.start(hub, limits))
+            });
         }
     }
 }
 
 fn distant(lab: &Arc<Lab>, size: usize) -> (Vec<Plane>, Vec<Link>) {
     let members = lab.many_planes((0..size).map(|number| format!("c{number}")));
-    let links = members.iter().map(|member| Link::new(member, ROUND_TRIP)).collect();
+    let links = members
+        .iter()
+        .map(|member| Link::new(member, ROUND_TRIP))
+        .collect();
     (members, links)
 }
 
@@ -63,24 +76,42 @@ fn with_controller(size: usize, peer: Option<&Peer>, start: impl Fn(&Plane) -> P
     peer.map_or_else(|| install(&hub), |peer| peer.install(&hub));
     let controller = start(&hub);
     for (member, link) in members.iter().zip(&links) {
-        register(&hub, &member.name, &link.carry(member.kubeconfig("daemon")), false);
+        register(
+            &hub,
+            &member.name,
+            &link.carry(member.kubeconfig("daemon")),
+            false,
+        );
     }
     let sources = addon_sources(&hub);
     let sets = crate::setting("SETS").map_or(sources.len(), |count| count.parse().unwrap());
     for (number, sources) in sources.chunks(sources.len().div_ceil(sets)).enumerate() {
         // Under Reconcile, Cluster API may never finish: it loses a record to a conflict, and cannot patch a Job.
-        let set = hub.create(&resource_set("default", &format!("set{number}"), "ApplyOnce", &Vec::from_iter(sources)));
+        let set = hub.create(&resource_set(
+            "default",
+            &format!("set{number}"),
+            "ApplyOnce",
+            &Vec::from_iter(sources),
+        ));
         eventually(|| hub.get(&set)["status"].is_object());
     }
     // Cluster API connects meanwhile, and Outfitter only once a set selects the cluster.
     sleep(Duration::from_secs(10));
 
     let began = Instant::now();
-    in_parallel(size, |index| hub.patch(&cluster("default", &members[index].name), &labels(json!({"addons": "yes"}))));
+    in_parallel(size, |index| {
+        hub.patch(
+            &cluster("default", &members[index].name),
+            &labels(json!({"addons": "yes"})),
+        )
+    });
     // One request for all, since each waits its turn on a machine that the API servers keep busy.
     let applied = || -> usize {
         let bindings = hub.list(&binding("default", ""));
-        bindings.iter().map(|it| it["spec"].to_string().matches("\"applied\":true").count()).sum()
+        bindings
+            .iter()
+            .map(|it| it["spec"].to_string().matches("\"applied\":true").count())
+            .sum()
     };
     eventually_within(Duration::from_mins(30), applied, size * sources.len());
     Cost::of(&controller, began.elapsed())
@@ -89,14 +120,25 @@ fn with_controller(size: usize, peer: Option<&Peer>, start: impl Fn(&Plane) -> P
 /// Cluster API reads only a kubeconfig that has its label, and wants a spec.
 pub fn register(hub: &Plane, name: &str, kubeconfig: &Value, is_selected: bool) {
     hub.create(
-        &kubeconfig_secret("default", name, kubeconfig).with(labels(json!({"cluster.x-k8s.io/cluster-name": name}))),
+        &kubeconfig_secret("default", name, kubeconfig)
+            .with(labels(json!({"cluster.x-k8s.io/cluster-name": name}))),
     );
     let selected = labels(json!({"addons": is_selected.then_some("yes")}));
-    hub.create(&cluster("default", name).with(selected).with(json!({"spec": {"paused": false}})));
+    hub.create(
+        &cluster("default", name)
+            .with(selected)
+            .with(json!({"spec": {"paused": false}})),
+    );
 }
 
 pub fn addon_sources(hub: &Plane) -> Vec<Value> {
-    let source = |(index, text)| hub.create(&config_map("default", &format!("addon{index}"), json!({"addon": text})));
+    let source = |(index, text)| {
+        hub.create(&config_map(
+            "default",
+            &format!("addon{index}"),
+            json!({"addon": text}),
+        ))
+    };
     addons().iter().enumerate().map(source).collect()
 }
 
@@ -115,22 +157,43 @@ pub fn start(hub: &Plane) -> Daemon {
 pub fn addons() -> Vec<String> {
     match crate::setting("ADDONS") {
         Some(dir) => {
-            let files = std::fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
-            let manifests = files.filter(|path| path.extension().is_some_and(|extension| extension == "yaml"));
-            manifests.map(|path| std::fs::read_to_string(path).unwrap()).collect()
+            let files = std::fs::read_dir(dir)
+                .unwrap()
+                .map(|entry| entry.unwrap().path());
+            let manifests = files.filter(|path| {
+                path.extension()
+                    .is_some_and(|extension| extension == "yaml")
+            });
+            manifests
+                .map(|path| std::fs::read_to_string(path).unwrap())
+                .collect()
         }
-        None => (0..6).map(|number| generated_addon(&format!("addon{number}"))).collect(),
+        None => (0..6)
+            .map(|number| generated_addon(&format!("addon{number}")))
+            .collect(),
     }
 }
 
 fn generated_addon(name: &str) -> String {
-    let mut objects = vec![namespace(name), workload("Deployment", name, name), workload("DaemonSet", name, name)];
+    let mut objects = vec![
+        namespace(name),
+        workload("Deployment", name, name),
+        workload("DaemonSet", name, name),
+    ];
     for number in 0..5 {
-        let (item, rules) =
-            (format!("{name}-{number}"), json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]));
-        objects.push(crd(&format!("{name}.example.org"), &format!("Kind{number}")));
+        let (item, rules) = (
+            format!("{name}-{number}"),
+            json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]),
+        );
+        objects.push(crd(
+            &format!("{name}.example.org"),
+            &format!("Kind{number}"),
+        ));
         objects.push(object("v1", "ServiceAccount", name, &item));
-        objects.push(object("rbac.authorization.k8s.io/v1", "ClusterRole", "", &item).with(json!({"rules": rules})));
+        objects.push(
+            object("rbac.authorization.k8s.io/v1", "ClusterRole", "", &item)
+                .with(json!({"rules": rules})),
+        );
     }
     // kubectl reads a stream that starts with a brace as JSON only.
     format!("# {name}\n{}", stream(&Vec::from_iter(&objects)))

@@ -39,47 +39,79 @@ fn measure(strategy: Strategy, size: usize, goes_on: bool, usual: Duration) -> P
     let began = Instant::now();
     let mut daemon = estate.start();
     estate.await_settled();
-    let point = Point { strategy, size, time: began.elapsed(), memory: daemon.peak_memory() };
+    let point = Point {
+        strategy,
+        size,
+        time: began.elapsed(),
+        memory: daemon.peak_memory(),
+    };
     println!("  {strategy:?}, {size} simulated clusters");
-    println!("    {:.1?}, CPU {:.1?}, peak {:.0} MiB", point.time, daemon.cpu(), point.memory);
+    println!(
+        "    {:.1?}, CPU {:.1?}, peak {:.0} MiB",
+        point.time,
+        daemon.cpu(),
+        point.memory
+    );
     sleep(Duration::from_secs(3));
-    let connections: usize = estate.members.iter().map(|member| member.most_connections()).sum();
+    let connections: usize = estate
+        .members
+        .iter()
+        .map(|member| member.most_connections())
+        .sum();
     let (written, cpu) = (estate.writes(), daemon.cpu());
-    println!("    {connections} connections, {} hub writes, {} workload writes", written.0, written.1);
+    println!(
+        "    {connections} connections, {} hub writes, {} workload writes",
+        written.0, written.1
+    );
     if !goes_on {
         return point;
     }
     sleep(QUIET);
     let idle = daemon.cpu().saturating_sub(cpu);
-    println!("    idle for {QUIET:?}: {} writes, CPU {idle:.1?}", writes_since(&estate, written));
+    println!(
+        "    idle for {QUIET:?}: {} writes, CPU {idle:.1?}",
+        writes_since(&estate, written)
+    );
 
     let settled = newcomer(&mut estate);
     let (began, cpu) = (Instant::now(), daemon.cpu());
     estate.edit();
     sleep(Duration::from_secs(2));
     let busy = newcomer(&mut estate);
-    let behind = estate.members.iter().filter(|member| !estate.has_addons(member)).count();
+    let behind = estate
+        .members
+        .iter()
+        .filter(|member| !estate.has_addons(member))
+        .count();
     estate.await_settled();
-    let [(one, first), (other, second)] = [settled, busy].map(|time| (time, time.div_duration_f64(usual)));
+    let [(one, first), (other, second)] =
+        [settled, busy].map(|time| (time, time.div_duration_f64(usual)));
     println!(
         "    a new cluster: {one:.0?} ({first:.2} times), and {other:.0?} ({second:.2} times) with {behind} behind"
     );
     let (time, cpu) = (began.elapsed(), daemon.cpu().saturating_sub(cpu));
-    println!("    that update: {time:.1?}, CPU {cpu:.1?}, peak {:.0} MiB", daemon.peak_memory());
+    println!(
+        "    that update: {time:.1?}, CPU {cpu:.1?}, peak {:.0} MiB",
+        daemon.peak_memory()
+    );
 
     daemon.stop();
     let written = estate.writes();
     let daemon = estate.start();
     await_rest(&daemon);
     let (writes, cpu) = (writes_since(&estate, written), daemon.cpu());
-    println!("    restart: {writes} writes, CPU {cpu:.1?}, peak {:.0} MiB", daemon.peak_memory());
+    println!(
+        "    restart: {writes} writes, CPU {cpu:.1?}, peak {:.0} MiB",
+        daemon.peak_memory()
+    );
     point
 }
 
 /// The median.
 fn newcomer(estate: &mut Estate) -> Duration {
-    let mut times: Vec<_> =
-        (0..NEWCOMERS).map(|_| (estate.admit_newcomer(), sleep(Duration::from_millis(300))).0).collect();
+    let mut times: Vec<_> = (0..NEWCOMERS)
+        .map(|_| (estate.admit_newcomer(), sleep(Duration::from_millis(300))).0)
+        .collect();
     *times.select_nth_unstable(NEWCOMERS / 2).1
 }
 
@@ -98,18 +130,27 @@ fn await_rest(daemon: &crate::lab::Daemon) {
 
 /// How long an update takes to reach nine tenths of the fleet, while every tenth cluster has a fault.
 pub fn bad_tenth() {
-    for (strategy, size) in Strategy::chosen().flat_map(|it| sizes(&[1500]).into_iter().map(move |size| (it, size))) {
+    for (strategy, size) in
+        Strategy::chosen().flat_map(|it| sizes(&[1500]).into_iter().map(move |size| (it, size)))
+    {
         let mut estate = Estate::new(strategy, size);
         let daemon = estate.start();
         estate.await_settled();
         let mut time = |fault| {
             await_rest(&daemon);
-            estate.members.iter().step_by(10).for_each(|member| member.set_fault(fault));
+            estate
+                .members
+                .iter()
+                .step_by(10)
+                .for_each(|member| member.set_fault(fault));
             let began = Instant::now();
             estate.edit();
             estate.await_addons(estate.members.chunks(10).flat_map(|ten| &ten[1..]));
             let time = began.elapsed();
-            estate.members.iter().for_each(|member| member.set_fault(Fault::None));
+            estate
+                .members
+                .iter()
+                .for_each(|member| member.set_fault(Fault::None));
             estate.await_settled();
             time
         };
@@ -119,7 +160,10 @@ pub fn bad_tenth() {
         let [slow, slower] = [400, 5000].map(|millis| Fault::Slow(Duration::from_millis(millis)));
         for fault in [Fault::Silent, slow, slower, Fault::Busy] {
             let time = time(fault);
-            println!("    {fault:?}: {time:.1?}, {:.2} times as long", time.div_duration_f64(usual));
+            println!(
+                "    {fault:?}: {time:.1?}, {:.2} times as long",
+                time.div_duration_f64(usual)
+            );
         }
     }
 }
@@ -143,11 +187,22 @@ pub fn unrelated() {
         };
         if number < UNRELATED / 4 {
             let copy = object.to_string();
-            object = object.with(annotation("kubectl.kubernetes.io/last-applied-configuration", Some(&copy)));
+            object = object.with(annotation(
+                "kubectl.kubernetes.io/last-applied-configuration",
+                Some(&copy),
+            ));
         }
         estate.hub.create(&object);
     };
-    let (without, watched, listed) = (peak(&|| {}), peak(&|| in_parallel(UNRELATED, create)), peak(&|| {}));
+    let (without, watched, listed) = (
+        peak(&|| {}),
+        peak(&|| in_parallel(UNRELATED, create)),
+        peak(&|| {}),
+    );
     println!("  {without:.0} MiB without them");
-    println!("  {:.0} MiB more if they come while it runs, {:.0} if before", watched - without, listed - without);
+    println!(
+        "  {:.0} MiB more if they come while it runs, {:.0} if before",
+        watched - without,
+        listed - without
+    );
 }

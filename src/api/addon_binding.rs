@@ -15,16 +15,37 @@ pub const KIND: &str = "AddonSetBinding";
 
 /// The records of one cluster. They are in the spec, since a restore or a move drops a status.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "outfitter.dev", version = "v1alpha1", kind = "AddonSetBinding", namespaced, category = "outfitter")]
-#[kube(doc = "Records each AddonSet's revision, progress and objects on one cluster. Only Outfitter writes it.")]
+#[kube(
+    group = "outfitter.dev",
+    version = "v1alpha1",
+    kind = "AddonSetBinding",
+    namespaced,
+    category = "outfitter"
+)]
+#[kube(
+    doc = "Records each AddonSet's revision, progress and objects on one cluster. Only Outfitter writes it."
+)]
 #[kube(printcolumn(name = "Kind", type_ = "string", json_path = ".spec.target.kind"))]
 #[kube(printcolumn(name = "Target", type_ = "string", json_path = ".spec.target.name"))]
-#[kube(printcolumn(name = "Unreachable", type_ = "string", priority = 1, json_path = ".spec.unreachable"))]
-#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(
+    name = "Unreachable",
+    type_ = "string",
+    priority = 1,
+    json_path = ".spec.unreachable"
+))]
+#[kube(printcolumn(
+    name = "Age",
+    type_ = "date",
+    json_path = ".metadata.creationTimestamp"
+))]
 pub struct AddonBindingSpec {
     pub target: TargetRef,
     /// The UID of the cluster's kube-system, which tells a recreated cluster from a moved or restored one.
-    #[serde(rename = "kubeSystemUID", default, skip_serializing_if = "Option::is_none")]
+    #[serde(
+        rename = "kubeSystemUID",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
     pub kube_system_uid: Option<String>,
     /// Why the cluster cannot be reached, if it cannot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -59,8 +80,15 @@ pub enum TargetKind {
 
 impl TargetRef {
     pub fn of(target: &Target) -> Self {
-        let kind = if matches!(target, Target::Cluster(_)) { TargetKind::Cluster } else { TargetKind::ProviderConfig };
-        Self { kind, name: target.key().name.clone() }
+        let kind = if matches!(target, Target::Cluster(_)) {
+            TargetKind::Cluster
+        } else {
+            TargetKind::ProviderConfig
+        };
+        Self {
+            kind,
+            name: target.key().name.clone(),
+        }
     }
 
     pub fn beside(&self, binding: &Key) -> Target {
@@ -163,7 +191,9 @@ pub struct Obstacle {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub enum Hindrance {
     Template,
     LostRevision,
@@ -227,6 +257,10 @@ mod tests {
 
     #[test]
     fn a_stored_binding_opens_whole() {
-        assert_eq!(serde_json::to_string(&serde_json::from_str::<AddonBindingSpec>(STORED).unwrap()).unwrap(), STORED);
+        assert_eq!(
+            serde_json::to_string(&serde_json::from_str::<AddonBindingSpec>(STORED).unwrap())
+                .unwrap(),
+            STORED
+        );
     }
 }

@@ -95,7 +95,11 @@ impl Ledger {
 
     /// The revision that every cluster is meant to end on.
     pub fn goal(&self) -> Option<&Record> {
-        if self.phase() == Some(Phase::RolledBack) { self.last_completed() } else { self.newest() }
+        if self.phase() == Some(Phase::RolledBack) {
+            self.last_completed()
+        } else {
+            self.newest()
+        }
     }
 
     /// Whether a change goes back from an unproven revision to the last completed one.
@@ -105,7 +109,10 @@ impl Ledger {
 
     /// Whether the revision came after the last completed one.
     pub fn is_unproven(&self, id: &str) -> bool {
-        self.record(id).is_some_and(|record| self.last_completed().is_none_or(|it| record.number > it.number))
+        self.record(id).is_some_and(|record| {
+            self.last_completed()
+                .is_none_or(|it| record.number > it.number)
+        })
     }
 }
 
@@ -122,12 +129,18 @@ mod tests {
 
     #[test]
     fn version_one_opens_whole() {
-        assert_eq!(serde_json::to_string(&Ledger::read("cni", Some(VERSION_1))).unwrap(), VERSION_1);
+        assert_eq!(
+            serde_json::to_string(&Ledger::read("cni", Some(VERSION_1))).unwrap(),
+            VERSION_1
+        );
     }
 
     #[test]
     fn damage_and_the_past_of_another_set_read_as_none() {
-        assert_eq!(Ledger::read("copy", Some(VERSION_1)), Ledger::read("copy", None));
+        assert_eq!(
+            Ledger::read("copy", Some(VERSION_1)),
+            Ledger::read("copy", None)
+        );
         assert_eq!(Ledger::read("cni", Some("{")), Ledger::read("cni", None));
     }
 }

@@ -32,21 +32,55 @@ pub fn is_owner(owner: &OwnerReference) -> bool {
 
 /// Which sources go to which clusters, and how they are kept, changed and removed there.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "outfitter.dev", version = "v1alpha1", kind = "AddonSet", namespaced, status = "AddonSetStatus")]
+#[kube(
+    group = "outfitter.dev",
+    version = "v1alpha1",
+    kind = "AddonSet",
+    namespaced,
+    status = "AddonSetStatus"
+)]
 #[kube(category = "outfitter", shortname = "aset")]
-#[kube(doc = "Delivers the manifests in ConfigMaps and Secrets to matching clusters, and keeps them there.")]
-#[kube(printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#))]
-#[kube(printcolumn(name = "Reason", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].reason"#))]
+#[kube(
+    doc = "Delivers the manifests in ConfigMaps and Secrets to matching clusters, and keeps them there."
+)]
+#[kube(printcolumn(
+    name = "Ready",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type=="Ready")].status"#
+))]
+#[kube(printcolumn(
+    name = "Reason",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type=="Ready")].reason"#
+))]
 #[kube(printcolumn(name = "Revision", type_ = "string", json_path = ".status.revision"))]
 #[kube(printcolumn(name = "Stage", type_ = "string", json_path = ".status.stage"))]
 #[kube(printcolumn(name = "Matched", type_ = "integer", json_path = ".status.matched"))]
 #[kube(printcolumn(name = "Done", type_ = "integer", json_path = ".status.ready"))]
-#[kube(printcolumn(name = "Progressing", type_ = "integer", json_path = ".status.progressing"))]
+#[kube(printcolumn(
+    name = "Progressing",
+    type_ = "integer",
+    json_path = ".status.progressing"
+))]
 #[kube(printcolumn(name = "Waiting", type_ = "integer", json_path = ".status.waiting"))]
 #[kube(printcolumn(name = "Failed", type_ = "integer", json_path = ".status.failed"))]
-#[kube(printcolumn(name = "Unreachable", type_ = "integer", priority = 1, json_path = ".status.unreachable"))]
-#[kube(printcolumn(name = "Strategy", type_ = "string", priority = 1, json_path = ".spec.strategy"))]
-#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(
+    name = "Unreachable",
+    type_ = "integer",
+    priority = 1,
+    json_path = ".status.unreachable"
+))]
+#[kube(printcolumn(
+    name = "Strategy",
+    type_ = "string",
+    priority = 1,
+    json_path = ".spec.strategy"
+))]
+#[kube(printcolumn(
+    name = "Age",
+    type_ = "date",
+    json_path = ".metadata.creationTimestamp"
+))]
 #[serde(rename_all = "camelCase")]
 pub struct AddonSetSpec {
     /// Chooses among the Clusters and the `ProviderConfigs` of this namespace. It cannot be empty.
@@ -104,7 +138,9 @@ pub struct Resource {
     pub template: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+)]
 #[value(rename_all = "verbatim")]
 pub enum Strategy {
     // To a ClusterResourceSet, whose spec is valid here, an empty strategy means this one.

@@ -12,10 +12,21 @@ pub const MAX_ITEMS: usize = 100;
 
 /// The records of one cluster.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "addons.cluster.x-k8s.io", version = "v1beta2", kind = "ClusterResourceSetBinding", namespaced)]
+#[kube(
+    group = "addons.cluster.x-k8s.io",
+    version = "v1beta2",
+    kind = "ClusterResourceSetBinding",
+    namespaced
+)]
 #[kube(category = "cluster-api")]
-#[kube(doc = "Records which sources of which ClusterResourceSets have been applied to the Cluster of the same name.")]
-#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(
+    doc = "Records which sources of which ClusterResourceSets have been applied to the Cluster of the same name."
+)]
+#[kube(printcolumn(
+    name = "Age",
+    type_ = "date",
+    json_path = ".metadata.creationTimestamp"
+))]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "!has(oldSelf.clusterName) || has(self.clusterName) && self.clusterName == oldSelf.clusterName",

@@ -15,13 +15,21 @@ const VERSION: u32 = 1;
 pub struct BindingState {
     version: u32,
     /// The Cluster that the records were made for.
-    #[serde(rename = "clusterUID", default, skip_serializing_if = "Option::is_none")]
+    #[serde(
+        rename = "clusterUID",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
     pub cluster_uid: Option<String>,
     /// A digest of the server address and CA through which `kube-system` was last read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server: Option<String>,
     /// Tells a recreated workload cluster from one that was moved or restored.
-    #[serde(rename = "kubeSystemUID", default, skip_serializing_if = "Option::is_none")]
+    #[serde(
+        rename = "kubeSystemUID",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
     pub kube_system_uid: Option<String>,
     #[serde(default)]
     pub sets: BTreeMap<String, SetState>,
@@ -29,14 +37,22 @@ pub struct BindingState {
 
 impl Default for BindingState {
     fn default() -> Self {
-        Self { version: VERSION, cluster_uid: None, server: None, kube_system_uid: None, sets: BTreeMap::new() }
+        Self {
+            version: VERSION,
+            cluster_uid: None,
+            server: None,
+            kube_system_uid: None,
+            sets: BTreeMap::new(),
+        }
     }
 }
 
 impl BindingState {
     /// A damaged annotation reads as an absent one: the records in the spec still say what was applied.
     pub fn read(annotation: Option<&str>) -> Self {
-        annotation.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+        annotation
+            .and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default()
     }
 }
 
@@ -87,11 +103,17 @@ mod tests {
 
     #[test]
     fn version_one_opens_whole() {
-        assert_eq!(serde_json::to_string(&BindingState::read(Some(VERSION_1))).unwrap(), VERSION_1);
+        assert_eq!(
+            serde_json::to_string(&BindingState::read(Some(VERSION_1))).unwrap(),
+            VERSION_1
+        );
     }
 
     #[test]
     fn a_damaged_annotation_reads_as_none() {
-        assert_eq!(BindingState::read(Some("{\"version\":")), BindingState::read(None));
+        assert_eq!(
+            BindingState::read(Some("{\"version\":")),
+            BindingState::read(None)
+        );
     }
 }

@@ -4,9 +4,9 @@ use std::any::TypeId;
 use std::sync::LazyLock;
 
 use k8s_openapi::api::{
-    admissionregistration::v1 as admission, apps::v1 as apps, autoscaling::v2 as autoscaling, batch::v1 as batch,
-    core::v1 as core, networking::v1 as networking, node::v1 as node, policy::v1 as policy, rbac::v1 as rbac,
-    scheduling::v1 as scheduling, storage::v1 as storage,
+    admissionregistration::v1 as admission, apps::v1 as apps, autoscaling::v2 as autoscaling,
+    batch::v1 as batch, core::v1 as core, networking::v1 as networking, node::v1 as node,
+    policy::v1 as policy, rbac::v1 as rbac, scheduling::v1 as scheduling, storage::v1 as storage,
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
@@ -63,7 +63,8 @@ static ALL: LazyLock<Vec<Kind>> = LazyLock::new(|| {
 });
 
 pub fn find(api_version: &str, name: &str) -> Option<&'static Kind> {
-    ALL.iter().find(|kind| kind.name == name && kind.api_version == api_version)
+    ALL.iter()
+        .find(|kind| kind.name == name && kind.api_version == api_version)
 }
 
 fn of<R: Resource<Scope: 'static>>() -> Kind {

@@ -15,11 +15,22 @@ pub const KUBECONFIG_KEY: &str = "value";
 
 /// What is asked of the cluster. Fields that Outfitter does not know are kept.
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "cluster.x-k8s.io", version = "v1beta2", kind = "Cluster", namespaced)]
+#[kube(
+    group = "cluster.x-k8s.io",
+    version = "v1beta2",
+    kind = "Cluster",
+    namespaced
+)]
 #[kube(category = "cluster-api", shortname = "cl", status = "ClusterStatus")]
-#[kube(doc = "A workload cluster. Its kubeconfig is under the key `value` of the Secret `<name>-kubeconfig`.")]
+#[kube(
+    doc = "A workload cluster. Its kubeconfig is under the key `value` of the Secret `<name>-kubeconfig`."
+)]
 #[kube(printcolumn(name = "Paused", type_ = "boolean", json_path = ".spec.paused"))]
-#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(
+    name = "Age",
+    type_ = "date",
+    json_path = ".metadata.creationTimestamp"
+))]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 pub struct ClusterSpec {
     /// Nothing is delivered to a paused cluster.

@@ -13,10 +13,25 @@ pub const MANAGER: &str = "kubernetes.crossplane.io/observed-object-collection-c
 
 /// What to observe, and where.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "kubernetes.crossplane.io", version = "v1alpha1", kind = "ObservedObjectCollection")]
-#[kube(category = "crossplane", category = "managed", category = "kubernetes", status = "CollectionStatus")]
-#[kube(doc = "Keeps an observe-only Object for each resource of a cluster that a selector matches.")]
-#[kube(printcolumn(name = "KIND", type_ = "string", json_path = ".spec.observeObjects.kind"))]
+#[kube(
+    group = "kubernetes.crossplane.io",
+    version = "v1alpha1",
+    kind = "ObservedObjectCollection"
+)]
+#[kube(
+    category = "crossplane",
+    category = "managed",
+    category = "kubernetes",
+    status = "CollectionStatus"
+)]
+#[kube(
+    doc = "Keeps an observe-only Object for each resource of a cluster that a selector matches."
+)]
+#[kube(printcolumn(
+    name = "KIND",
+    type_ = "string",
+    json_path = ".spec.observeObjects.kind"
+))]
 #[kube(printcolumn(
     name = "APIVERSION",
     type_ = "string",

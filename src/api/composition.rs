@@ -30,10 +30,24 @@ pub(super) fn free_forms(generator: &mut SchemaGenerator) -> Schema {
     category = "crossplane",
     shortname = "comp"
 )]
-#[kube(doc = "A pipeline of functions that turns a composite into the resources that it stands for.")]
-#[kube(printcolumn(name = "XR-KIND", type_ = "string", json_path = ".spec.compositeTypeRef.kind"))]
-#[kube(printcolumn(name = "XR-APIVERSION", type_ = "string", json_path = ".spec.compositeTypeRef.apiVersion"))]
-#[kube(printcolumn(name = "AGE", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(
+    doc = "A pipeline of functions that turns a composite into the resources that it stands for."
+)]
+#[kube(printcolumn(
+    name = "XR-KIND",
+    type_ = "string",
+    json_path = ".spec.compositeTypeRef.kind"
+))]
+#[kube(printcolumn(
+    name = "XR-APIVERSION",
+    type_ = "string",
+    json_path = ".spec.compositeTypeRef.apiVersion"
+))]
+#[kube(printcolumn(
+    name = "AGE",
+    type_ = "date",
+    json_path = ".metadata.creationTimestamp"
+))]
 #[serde(rename_all = "camelCase")]
 pub struct CompositionSpec {
     /// The kind of composite that this is for. It cannot change.
@@ -149,11 +163,25 @@ pub struct RequiredResource {
     category = "crossplane",
     shortname = "comprev"
 )]
-#[kube(doc = "A snapshot of a Composition, which a composite can be pinned to. Outfitter makes one for every edit.")]
+#[kube(
+    doc = "A snapshot of a Composition, which a composite can be pinned to. Outfitter makes one for every edit."
+)]
 #[kube(printcolumn(name = "REVISION", type_ = "string", json_path = ".spec.revision"))]
-#[kube(printcolumn(name = "XR-KIND", type_ = "string", json_path = ".spec.compositeTypeRef.kind"))]
-#[kube(printcolumn(name = "XR-APIVERSION", type_ = "string", json_path = ".spec.compositeTypeRef.apiVersion"))]
-#[kube(printcolumn(name = "AGE", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(
+    name = "XR-KIND",
+    type_ = "string",
+    json_path = ".spec.compositeTypeRef.kind"
+))]
+#[kube(printcolumn(
+    name = "XR-APIVERSION",
+    type_ = "string",
+    json_path = ".spec.compositeTypeRef.apiVersion"
+))]
+#[kube(printcolumn(
+    name = "AGE",
+    type_ = "date",
+    json_path = ".metadata.creationTimestamp"
+))]
 pub struct RevisionSpec {
     /// The highest is the newest.
     pub revision: i64,
@@ -171,15 +199,25 @@ pub struct RevisionSpec {
     category = "crossplane",
     category = "pkg"
 )]
-#[kube(doc = "Gives a name to a function, for the steps of Compositions. Nothing is pulled or run as a Pod.")]
+#[kube(
+    doc = "Gives a name to a function, for the steps of Compositions. Nothing is pulled or run as a Pod."
+)]
 #[kube(printcolumn(
     name = "INSTALLED",
     type_ = "string",
     json_path = ".status.conditions[?(@.type=='Installed')].status"
 ))]
-#[kube(printcolumn(name = "HEALTHY", type_ = "string", json_path = ".status.conditions[?(@.type=='Healthy')].status"))]
+#[kube(printcolumn(
+    name = "HEALTHY",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type=='Healthy')].status"
+))]
 #[kube(printcolumn(name = "PACKAGE", type_ = "string", json_path = ".spec.package"))]
-#[kube(printcolumn(name = "AGE", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(
+    name = "AGE",
+    type_ = "date",
+    json_path = ".metadata.creationTimestamp"
+))]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 pub struct FunctionSpec {
     /// An image whose last path segment is function-kcl or function-auto-ready. Its tag does not matter.

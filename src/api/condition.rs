@@ -32,7 +32,13 @@ pub struct Condition {
 
 impl Condition {
     /// A condition in the standard shape; `None` is the status `Unknown`.
-    pub fn new(type_: &str, status: Option<bool>, reason: &str, message: &str, generation: i64) -> Self {
+    pub fn new(
+        type_: &str,
+        status: Option<bool>,
+        reason: &str,
+        message: &str,
+        generation: i64,
+    ) -> Self {
         let status = status.map_or("Unknown", |holds| if holds { "True" } else { "False" });
         Self {
             type_: type_.into(),
@@ -46,9 +52,19 @@ impl Condition {
     }
 
     /// A condition as Crossplane writes it: with no message unless there is one, and perhaps no generation.
-    pub fn terse(type_: &str, status: bool, reason: &str, message: &str, generation: Option<i64>) -> Self {
+    pub fn terse(
+        type_: &str,
+        status: bool,
+        reason: &str,
+        message: &str,
+        generation: Option<i64>,
+    ) -> Self {
         let full = Self::new(type_, Some(status), reason, message, 0);
-        Self { message: full.message.filter(|message| !message.is_empty()), observed_generation: generation, ..full }
+        Self {
+            message: full.message.filter(|message| !message.is_empty()),
+            observed_generation: generation,
+            ..full
+        }
     }
 
     pub fn is_true(&self) -> bool {
@@ -63,7 +79,9 @@ pub fn find<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Conditio
 /// Puts `new` in the list. Its time moves only with its status, so an unchanged state stays equal.
 pub fn set(conditions: &mut Vec<Condition>, mut new: Condition, now: &Time) {
     let same_status = find(conditions, &new.type_).filter(|old| old.status == new.status);
-    new.last_transition_time = same_status.and_then(|old| old.last_transition_time.clone()).or(Some(now.clone()));
+    new.last_transition_time = same_status
+        .and_then(|old| old.last_transition_time.clone())
+        .or(Some(now.clone()));
     match conditions.iter_mut().find(|old| old.type_ == new.type_) {
         Some(old) => *old = new,
         None => conditions.push(new),

@@ -29,15 +29,24 @@ impl Group {
     pub fn definitions(self) -> Vec<Value> {
         let every_release = |crd| also_as(crd, &["v1beta1", "v1alpha4"]);
         match self {
-            Self::ResourceSets => {
-                [movable(of::<ClusterResourceSet>(), true), movable(of::<ClusterResourceSetBinding>(), false)]
-                    .map(every_release)
-                    .into()
-            }
+            Self::ResourceSets => [
+                movable(of::<ClusterResourceSet>(), true),
+                movable(of::<ClusterResourceSetBinding>(), false),
+            ]
+            .map(every_release)
+            .into(),
             Self::Clusters => vec![every_release(minimal_cluster())],
-            Self::AddonSets => vec![movable(of::<AddonSet>(), true), movable(of::<AddonSetBinding>(), false)],
+            Self::AddonSets => vec![
+                movable(of::<AddonSet>(), true),
+                movable(of::<AddonSetBinding>(), false),
+            ],
             Self::Compositions => {
-                vec![xrd(), of::<Composition>(), of::<CompositionRevision>(), also_as(of::<Function>(), &["v1beta1"])]
+                vec![
+                    xrd(),
+                    of::<Composition>(),
+                    of::<CompositionRevision>(),
+                    also_as(of::<Function>(), &["v1beta1"]),
+                ]
             }
             Self::Objects => vec![
                 also_as(cluster_scoped(object()), &["v1alpha1"]),
@@ -75,11 +84,19 @@ fn spec_fields(crd: &mut Value) -> &mut Value {
 }
 
 fn remove(object: &mut Value, field: &str) {
-    object.as_object_mut().and_then(|fields| fields.remove(field));
+    object
+        .as_object_mut()
+        .and_then(|fields| fields.remove(field));
 }
 
 fn push(list: &mut Value, items: impl IntoIterator<Item = Value>) {
-    *list = list.as_array().into_iter().flatten().cloned().chain(items).collect();
+    *list = list
+        .as_array()
+        .into_iter()
+        .flatten()
+        .cloned()
+        .chain(items)
+        .collect();
 }
 
 /// Serves older versions with the stored version's schema, which needs no conversion webhook.
@@ -118,8 +135,8 @@ fn minimal_cluster() -> Value {
 /// An XRD of the v2 API is accepted so that a condition can say why it is not served. Its scope gives it away.
 fn xrd() -> Value {
     let mut crd = also_as(of::<CompositeResourceDefinition>(), &["v2"]);
-    crd["spec"]["versions"][1]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["scope"]["default"] =
-        "Namespaced".into();
+    crd["spec"]["versions"][1]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["scope"]
+        ["default"] = "Namespaced".into();
     crd
 }
 
@@ -134,18 +151,33 @@ fn collection() -> Value {
 fn with_state_columns(mut crd: Value) -> Value {
     let columns = [
         ("PROVIDERCONFIG", "string", ".spec.providerConfigRef.name"),
-        ("SYNCED", "string", ".status.conditions[?(@.type=='Synced')].status"),
-        ("READY", "string", ".status.conditions[?(@.type=='Ready')].status"),
+        (
+            "SYNCED",
+            "string",
+            ".status.conditions[?(@.type=='Synced')].status",
+        ),
+        (
+            "READY",
+            "string",
+            ".status.conditions[?(@.type=='Ready')].status",
+        ),
         ("AGE", "date", ".metadata.creationTimestamp"),
     ];
-    let columns = columns.map(|(name, type_, path)| json!({"name": name, "type": type_, "jsonPath": path}));
-    push(&mut crd["spec"]["versions"][0]["additionalPrinterColumns"], columns);
+    let columns =
+        columns.map(|(name, type_, path)| json!({"name": name, "type": type_, "jsonPath": path}));
+    push(
+        &mut crd["spec"]["versions"][0]["additionalPrinterColumns"],
+        columns,
+    );
     crd
 }
 
 /// A cluster-scoped user has only one kind of config to choose from.
 fn cluster_scoped(mut crd: Value) -> Value {
-    remove(&mut spec_fields(&mut crd)["providerConfigRef"]["properties"], "kind");
+    remove(
+        &mut spec_fields(&mut crd)["providerConfigRef"]["properties"],
+        "kind",
+    );
     crd
 }
 
@@ -153,7 +185,8 @@ fn namespaced(crd: Value) -> Value {
     let mut crd = regrouped(crd, "Namespaced");
     let reference = &mut spec_fields(&mut crd)["providerConfigRef"];
     remove(&mut reference["properties"], "policy");
-    (reference["default"]["kind"], reference["required"]) = (json!(CLUSTER_KIND), json!(["kind", "name"]));
+    (reference["default"]["kind"], reference["required"]) =
+        (json!(CLUSTER_KIND), json!(["kind", "name"]));
     crd
 }
 
@@ -163,10 +196,14 @@ fn namespaced_object() -> Value {
     for field in ["deletionPolicy", "managementPolicy", "providerRef"] {
         remove(fields, field);
     }
-    remove(&mut fields["writeConnectionSecretToRef"]["properties"], "namespace");
+    remove(
+        &mut fields["writeConnectionSecretToRef"]["properties"],
+        "namespace",
+    );
     fields["writeConnectionSecretToRef"]["required"] = json!(["name"]);
     for reference in ["dependsOn", "patchesFrom"] {
-        let api_version = &mut fields["references"]["items"]["properties"][reference]["properties"]["apiVersion"];
+        let api_version =
+            &mut fields["references"]["items"]["properties"][reference]["properties"]["apiVersion"];
         api_version["default"] = format!("{NAMESPACED_GROUP}/v1alpha1").into();
     }
     crd
@@ -175,8 +212,11 @@ fn namespaced_object() -> Value {
 fn cluster_provider_config() -> Value {
     let mut crd = of::<ProviderConfig>();
     let (names, singular) = (&mut crd["spec"]["names"], CLUSTER_KIND.to_lowercase());
-    (names["kind"], names["plural"], names["singular"]) =
-        (json!(CLUSTER_KIND), json!(format!("{singular}s")), json!(singular));
+    (names["kind"], names["plural"], names["singular"]) = (
+        json!(CLUSTER_KIND),
+        json!(format!("{singular}s")),
+        json!(singular),
+    );
     schema(&mut crd)["title"] = CLUSTER_KIND.into();
     regrouped(crd, "Cluster")
 }
@@ -186,7 +226,10 @@ fn regrouped(mut crd: Value, scope: &str) -> Value {
     let spec = &mut crd["spec"];
     (spec["group"], spec["scope"], spec["versions"][0]["name"]) =
         (json!(NAMESPACED_GROUP), json!(scope), json!("v1alpha1"));
-    crd["metadata"]["name"] =
-        format!("{}.{NAMESPACED_GROUP}", crd["spec"]["names"]["plural"].as_str().unwrap_or_default()).into();
+    crd["metadata"]["name"] = format!(
+        "{}.{NAMESPACED_GROUP}",
+        crd["spec"]["names"]["plural"].as_str().unwrap_or_default()
+    )
+    .into();
     crd
 }

@@ -31,16 +31,26 @@ impl FromStr for FieldPath {
         let (mut segments, mut rest) = (Vec::new(), path);
         while !rest.is_empty() || segments.is_empty() {
             if let Some(inside) = rest.strip_prefix('[') {
-                let (text, after) = inside.split_once(']').ok_or_else(|| invalid("has an unclosed bracket"))?;
+                let (text, after) = inside
+                    .split_once(']')
+                    .ok_or_else(|| invalid("has an unclosed bracket"))?;
                 if text.is_empty() || text.contains('[') {
                     return Err(invalid("has empty or nested brackets"));
                 }
                 let index = text.parse::<u32>().ok().filter(|_| !text.starts_with('+'));
-                segments.push(index.map_or_else(|| Segment::key(text), |index| Segment::Index(index as usize)));
+                segments.push(index.map_or_else(
+                    || Segment::key(text),
+                    |index| Segment::Index(index as usize),
+                ));
                 rest = after;
             } else {
-                let field = if segments.is_empty() { rest } else { rest.strip_prefix('.').unwrap_or(rest) };
-                let (text, after) = field.split_at(field.find(['.', '[', ']']).unwrap_or(field.len()));
+                let field = if segments.is_empty() {
+                    rest
+                } else {
+                    rest.strip_prefix('.').unwrap_or(rest)
+                };
+                let (text, after) =
+                    field.split_at(field.find(['.', '[', ']']).unwrap_or(field.len()));
                 match after.bytes().next() {
                     Some(b']') => return Err(invalid("has a stray bracket")),
                     _ if text.is_empty() => return Err(invalid("has an empty field name")),
@@ -49,7 +59,9 @@ impl FromStr for FieldPath {
                 rest = after;
             }
             if segments.len() > MAX_SEGMENTS {
-                return Err(format!("a field path is past the limit of {MAX_SEGMENTS} levels"));
+                return Err(format!(
+                    "a field path is past the limit of {MAX_SEGMENTS} levels"
+                ));
             }
         }
         Ok(Self(segments))
@@ -58,10 +70,12 @@ impl FromStr for FieldPath {
 
 impl FieldPath {
     pub fn get<'v>(&self, root: &'v Value) -> Option<&'v Value> {
-        self.0.iter().try_fold(root, |value, segment| match segment {
-            Segment::Key(key) => value.get(key),
-            Segment::Index(index) => value.get(index),
-        })
+        self.0
+            .iter()
+            .try_fold(root, |value, segment| match segment {
+                Segment::Key(key) => value.get(key),
+                Segment::Index(index) => value.get(index),
+            })
     }
 
     /// Creates the maps and lists on the way.
@@ -69,10 +83,16 @@ impl FieldPath {
         let mut place = root;
         for segment in &self.0 {
             if place.is_null() {
-                *place = if matches!(segment, Segment::Key(_)) { Map::new().into() } else { Value::Array(Vec::new()) };
+                *place = if matches!(segment, Segment::Key(_)) {
+                    Map::new().into()
+                } else {
+                    Value::Array(Vec::new())
+                };
             }
             place = match (segment, place) {
-                (Segment::Key(key), Value::Object(fields)) => fields.entry(key).or_insert(Value::Null),
+                (Segment::Key(key), Value::Object(fields)) => {
+                    fields.entry(key).or_insert(Value::Null)
+                }
                 (Segment::Key(key), _) => return Err(format!("there is no map to put {key:?} in")),
                 (Segment::Index(index), _) if *index > MAX_INDEX => {
                     return Err(format!("index {index} is past the limit of {MAX_INDEX}"));
@@ -81,7 +101,9 @@ impl FieldPath {
                     items.resize(items.len().max(index + 1), Value::Null);
                     &mut items[*index]
                 }
-                (Segment::Index(index), _) => return Err(format!("there is no list to put [{index}] in")),
+                (Segment::Index(index), _) => {
+                    return Err(format!("there is no list to put [{index}] in"));
+                }
             };
         }
         *place = new;
@@ -90,7 +112,10 @@ impl FieldPath {
 
     /// Whether one of the two paths leads into the other.
     pub fn overlaps(&self, keys: &[&str]) -> bool {
-        self.0.iter().zip(keys).all(|(segment, key)| matches!(segment, Segment::Key(ours) if ours == key))
+        self.0
+            .iter()
+            .zip(keys)
+            .all(|(segment, key)| matches!(segment, Segment::Key(ours) if ours == key))
     }
 }
 
@@ -116,7 +141,10 @@ mod tests {
             ("a[x.io/y]", json!({"x.io/y": 7})),
             ("['a'].\"b\"", json!({"b": 7})),
             ("a.0", json!({"0": 7})),
-            ("a[*][-1][4294967296]", json!({"*": {"-1": {"4294967296": 7}}})),
+            (
+                "a[*][-1][4294967296]",
+                json!({"*": {"-1": {"4294967296": 7}}}),
+            ),
         ] {
             assert_eq!(written(path), Ok(expected), "{path}");
         }

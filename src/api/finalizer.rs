@@ -12,5 +12,7 @@ pub fn patch(metadata: &ObjectMeta, name: &str, wanted: bool) -> Option<Value> {
         (true, false) => finalizers.retain(|present| present != name),
         _ => return None,
     }
-    Some(json!({"metadata": {"resourceVersion": metadata.resource_version, "finalizers": finalizers}}))
+    Some(
+        json!({"metadata": {"resourceVersion": metadata.resource_version, "finalizers": finalizers}}),
+    )
 }

@@ -11,7 +11,10 @@ pub struct Key {
 
 impl Key {
     pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
-        Self { namespace: namespace.into(), name: name.into() }
+        Self {
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 
     pub fn cluster_scoped(name: impl Into<String>) -> Self {
@@ -44,7 +47,8 @@ pub enum Target {
 
 impl Target {
     pub fn key(&self) -> &Key {
-        let (Self::Cluster(key) | Self::ProviderConfig(key) | Self::ClusterProviderConfig(key)) = self;
+        let (Self::Cluster(key) | Self::ProviderConfig(key) | Self::ClusterProviderConfig(key)) =
+            self;
         key
     }
 }

@@ -4,7 +4,11 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::Key;
 
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b':');
 
 /// One version of a kind, as an API server serves it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -44,7 +48,11 @@ impl Kind {
     }
 
     pub fn path(&self, key: &Key) -> String {
-        format!("{}/{}", self.collection_path(&key.namespace), segment(&key.name))
+        format!(
+            "{}/{}",
+            self.collection_path(&key.namespace),
+            segment(&key.name)
+        )
     }
 }
 
@@ -68,8 +76,14 @@ mod tests {
     #[test]
     fn a_name_never_changes_the_shape_of_a_path() {
         let path = |name| builtin::SECRET.path(&Key::new("team", name));
-        assert_eq!(path("system:a.b"), "/api/v1/namespaces/team/secrets/system:a.b");
-        assert_eq!(path("a?watch=1#b"), "/api/v1/namespaces/team/secrets/a%3Fwatch%3D1%23b");
+        assert_eq!(
+            path("system:a.b"),
+            "/api/v1/namespaces/team/secrets/system:a.b"
+        );
+        assert_eq!(
+            path("a?watch=1#b"),
+            "/api/v1/namespaces/team/secrets/a%3Fwatch%3D1%23b"
+        );
         assert_eq!(path("../x"), "/api/v1/namespaces/team/secrets/..%252Fx");
         assert_eq!(path(".."), "/api/v1/namespaces/team/secrets/%25..");
         assert_eq!(path(""), "/api/v1/namespaces/team/secrets/%25");
@@ -77,6 +91,9 @@ mod tests {
 
     #[test]
     fn a_cluster_scoped_kind_ignores_the_namespace() {
-        assert_eq!(builtin::NAMESPACE.path(&Key::new("stray", "a")), "/api/v1/namespaces/a");
+        assert_eq!(
+            builtin::NAMESPACE.path(&Key::new("stray", "a")),
+            "/api/v1/namespaces/a"
+        );
     }
 }

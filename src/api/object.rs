@@ -31,10 +31,19 @@ pub fn is_object(api_version: &str, kind: &str) -> bool {
 
 /// What is to be kept where, and how.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "kubernetes.crossplane.io", version = "v1alpha2", kind = "Object", status = "ObjectStatus")]
+#[kube(
+    group = "kubernetes.crossplane.io",
+    version = "v1alpha2",
+    kind = "Object",
+    status = "ObjectStatus"
+)]
 #[kube(category = "crossplane", category = "managed", category = "kubernetes")]
 #[kube(doc = "Keeps one manifest, the target, in the cluster that a config points to.")]
-#[kube(printcolumn(name = "KIND", type_ = "string", json_path = ".spec.forProvider.manifest.kind"))]
+#[kube(printcolumn(
+    name = "KIND",
+    type_ = "string",
+    json_path = ".spec.forProvider.manifest.kind"
+))]
 #[kube(printcolumn(
     name = "APIVERSION",
     type_ = "string",
@@ -175,7 +184,9 @@ pub struct Reference {
     pub to_field_path: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "camelCase")]
 pub struct Referent {
     /// An Object is read in its stored version, whichever is named here.

@@ -13,12 +13,29 @@ pub const FINALIZER: &str = "in-use.crossplane.io";
 
 /// How to reach the cluster.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "kubernetes.crossplane.io", version = "v1alpha1", kind = "ProviderConfig", status = "ConfigStatus")]
-#[kube(category = "crossplane", category = "provider", category = "kubernetes")]
+#[kube(
+    group = "kubernetes.crossplane.io",
+    version = "v1alpha1",
+    kind = "ProviderConfig",
+    status = "ConfigStatus"
+)]
+#[kube(
+    category = "crossplane",
+    category = "provider",
+    category = "kubernetes"
+)]
 #[kube(doc = "Says how to reach the cluster in which Objects keep their targets.")]
-#[kube(printcolumn(name = "READY", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"))]
+#[kube(printcolumn(
+    name = "READY",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type=='Ready')].status"
+))]
 #[kube(printcolumn(name = "USERS", type_ = "integer", json_path = ".status.users"))]
-#[kube(printcolumn(name = "AGE", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(
+    name = "AGE",
+    type_ = "date",
+    json_path = ".metadata.creationTimestamp"
+))]
 #[kube(printcolumn(
     name = "SECRET-NAME",
     type_ = "string",
@@ -118,7 +135,11 @@ pub struct ResolutionPolicy {
 
 impl Default for ConfigRef {
     fn default() -> Self {
-        Self { kind: None, name: "default".into(), policy: None }
+        Self {
+            kind: None,
+            name: "default".into(),
+            policy: None,
+        }
     }
 }
 
@@ -128,8 +149,12 @@ impl ConfigRef {
         match self.kind.as_deref().unwrap_or(CLUSTER_KIND) {
             _ if user.namespace.is_empty() => Ok(Target::ProviderConfig(user.sibling(&self.name))),
             KIND => Ok(Target::ProviderConfig(user.sibling(&self.name))),
-            CLUSTER_KIND => Ok(Target::ClusterProviderConfig(Key::cluster_scoped(&self.name))),
-            other => Err(format!("unknown provider config kind {other:?}; use {KIND} or {CLUSTER_KIND}")),
+            CLUSTER_KIND => Ok(Target::ClusterProviderConfig(Key::cluster_scoped(
+                &self.name,
+            ))),
+            other => Err(format!(
+                "unknown provider config kind {other:?}; use {KIND} or {CLUSTER_KIND}"
+            )),
         }
     }
 }

@@ -23,15 +23,27 @@ const RULES: [Rule; 16] = [
     (&[""], "secrets", MANAGE),
     (&[""], "events", "create"),
     (&["cluster.x-k8s.io"], "clusters", READ),
-    (&[resource_set::GROUP], "clusterresourcesets", READ_AND_PATCH),
-    (&[resource_set::GROUP], "clusterresourcesets/status", "patch"),
+    (
+        &[resource_set::GROUP],
+        "clusterresourcesets",
+        READ_AND_PATCH,
+    ),
+    (
+        &[resource_set::GROUP],
+        "clusterresourcesets/status",
+        "patch",
+    ),
     (&[resource_set::GROUP], "clusterresourcesetbindings", MANAGE),
     (&[addon_set::GROUP], "addonsets", READ_AND_PATCH),
     (&[addon_set::GROUP], "addonsets/status", "patch"),
     (&[addon_set::GROUP], "addonsetbindings", MANAGE),
     // Collections create and delete their members.
     (OBJECT_GROUPS, "objects", MANAGE),
-    (OBJECT_GROUPS, "providerconfigs clusterproviderconfigs", READ_AND_PATCH),
+    (
+        OBJECT_GROUPS,
+        "providerconfigs clusterproviderconfigs",
+        READ_AND_PATCH,
+    ),
     (OBJECT_GROUPS, "observedobjectcollections", READ),
     (
         OBJECT_GROUPS,
@@ -44,17 +56,41 @@ const RULES: [Rule; 16] = [
 
 /// What `--enable-compositions` needs on top. The kinds that XRDs define come through [`AGGREGATION_LABEL`].
 const COMPOSITION_RULES: [Rule; 11] = [
-    (&["apiextensions.k8s.io"], "customresourcedefinitions", "create patch delete"),
-    (&[composition::GROUP], "compositeresourcedefinitions", READ_AND_PATCH),
-    (&[composition::GROUP], "compositeresourcedefinitions/status", "patch"),
+    (
+        &["apiextensions.k8s.io"],
+        "customresourcedefinitions",
+        "create patch delete",
+    ),
+    (
+        &[composition::GROUP],
+        "compositeresourcedefinitions",
+        READ_AND_PATCH,
+    ),
+    (
+        &[composition::GROUP],
+        "compositeresourcedefinitions/status",
+        "patch",
+    ),
     (&[composition::GROUP], "compositions", READ),
-    (&[composition::GROUP], "compositionrevisions", "get list watch create patch"),
-    (&[composition::GROUP], "compositeresourcedefinitions/finalizers compositions/finalizers", "update"),
+    (
+        &[composition::GROUP],
+        "compositionrevisions",
+        "get list watch create patch",
+    ),
+    (
+        &[composition::GROUP],
+        "compositeresourcedefinitions/finalizers compositions/finalizers",
+        "update",
+    ),
     (&[composition::FUNCTION_GROUP], "functions", READ),
     (&[composition::FUNCTION_GROUP], "functions/status", "patch"),
     // With Objects and Secrets, which it may manage anyway, these are what a Composition can compose.
     (&[""], "configmaps", "create delete"),
-    (&[resource_set::GROUP], "clusterresourcesets", "create delete"),
+    (
+        &[resource_set::GROUP],
+        "clusterresourcesets",
+        "create delete",
+    ),
     (&[addon_set::GROUP], "addonsets", "create delete"),
 ];
 

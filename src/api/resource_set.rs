@@ -29,9 +29,16 @@ pub fn is_owner(owner: &OwnerReference) -> bool {
 
 /// Which sources go to which clusters, and how.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "addons.cluster.x-k8s.io", version = "v1beta2", kind = "ClusterResourceSet", namespaced)]
+#[kube(
+    group = "addons.cluster.x-k8s.io",
+    version = "v1beta2",
+    kind = "ClusterResourceSet",
+    namespaced
+)]
 #[kube(category = "cluster-api", status = "SetStatus", derive = "PartialEq")]
-#[kube(doc = "Delivers the manifests in ConfigMaps and Secrets to the Clusters that its selector matches.")]
+#[kube(
+    doc = "Delivers the manifests in ConfigMaps and Secrets to the Clusters that its selector matches."
+)]
 #[kube(printcolumn(
     name = "Applied",
     type_ = "string",
@@ -43,7 +50,11 @@ pub fn is_owner(owner: &OwnerReference) -> bool {
     json_path = r#".status.conditions[?(@.type=="ResourcesApplied")].reason"#
 ))]
 #[kube(printcolumn(name = "Strategy", type_ = "string", json_path = ".spec.strategy"))]
-#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(
+    name = "Age",
+    type_ = "date",
+    json_path = ".metadata.creationTimestamp"
+))]
 #[serde(rename_all = "camelCase")]
 pub struct SetSpec {
     /// Chooses among the Clusters of this namespace. It cannot be empty and cannot change.

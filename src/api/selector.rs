@@ -72,38 +72,70 @@ impl Selector {
     /// The selector as the `labelSelector` of a list request.
     pub fn query(&self) -> Result<String, String> {
         self.validate_terms()?;
-        let labels = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
-        Ok(labels.chain(self.match_expressions.iter().map(Requirement::query)).collect::<Vec<_>>().join(","))
+        let labels = self
+            .match_labels
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"));
+        Ok(labels
+            .chain(self.match_expressions.iter().map(Requirement::query))
+            .collect::<Vec<_>>()
+            .join(","))
     }
 
     fn validate_terms(&self) -> Result<(), String> {
-        self.match_labels.iter().try_for_each(|(key, value)| validate_label(key, std::slice::from_ref(value)))?;
-        self.match_expressions.iter().try_for_each(Requirement::validate)
+        self.match_labels
+            .iter()
+            .try_for_each(|(key, value)| validate_label(key, std::slice::from_ref(value)))?;
+        self.match_expressions
+            .iter()
+            .try_for_each(Requirement::validate)
     }
 
     /// Why the selector does not match these labels; `None` if it does.
     pub fn mismatch(&self, labels: &Labels) -> Option<String> {
         let found = |key: &str| {
-            labels
-                .get(key)
-                .map_or_else(|| format!("there is no label {key}"), |value| format!("the label {key} is {value:?}"))
+            labels.get(key).map_or_else(
+                || format!("there is no label {key}"),
+                |value| format!("the label {key} is {value:?}"),
+            )
         };
-        let wrong = self.match_labels.iter().filter(|(key, value)| labels.get(*key) != Some(value));
+        let wrong = self
+            .match_labels
+            .iter()
+            .filter(|(key, value)| labels.get(*key) != Some(value));
         let wrong = wrong.map(|(key, value)| format!("{} (it wants {key}={value})", found(key)));
-        let unmet = self.match_expressions.iter().filter(|requirement| !requirement.matches(labels));
-        let unmet = unmet.map(|requirement| format!("{} (it wants {})", found(&requirement.key), requirement.query()));
+        let unmet = self
+            .match_expressions
+            .iter()
+            .filter(|requirement| !requirement.matches(labels));
+        let unmet = unmet.map(|requirement| {
+            format!(
+                "{} (it wants {})",
+                found(&requirement.key),
+                requirement.query()
+            )
+        });
         Some(wrong.chain(unmet).collect::<Vec<_>>().join(" and ")).filter(|why| !why.is_empty())
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(|requirement| requirement.matches(labels))
+        self.match_labels
+            .iter()
+            .all(|(key, value)| labels.get(key) == Some(value))
+            && self
+                .match_expressions
+                .iter()
+                .all(|requirement| requirement.matches(labels))
     }
 }
 
 impl Requirement {
     fn query(&self) -> String {
-        let Self { key, operator, values } = self;
+        let Self {
+            key,
+            operator,
+            values,
+        } = self;
         match operator.as_str() {
             "Exists" => key.clone(),
             "DoesNotExist" => format!("!{key}"),
@@ -112,12 +144,20 @@ impl Requirement {
     }
 
     fn validate(&self) -> Result<(), String> {
-        let Self { key, operator, values } = self;
+        let Self {
+            key,
+            operator,
+            values,
+        } = self;
         match (operator.as_str(), values.is_empty()) {
             ("In" | "NotIn", true) => Err(format!("operator {operator} on {key:?} needs values")),
-            ("Exists" | "DoesNotExist", false) => Err(format!("operator {operator} on {key:?} takes no values")),
+            ("Exists" | "DoesNotExist", false) => {
+                Err(format!("operator {operator} on {key:?} takes no values"))
+            }
             ("In" | "NotIn" | "Exists" | "DoesNotExist", _) => validate_label(key, values),
-            _ => Err(format!("operator {operator:?} is not In, NotIn, Exists or DoesNotExist")),
+            _ => Err(format!(
+                "operator {operator:?} is not In, NotIn, Exists or DoesNotExist"
+            )),
         }
     }
 
@@ -168,7 +208,11 @@ mod tests {
         ] {
             let selector: Selector = from_value(selector).unwrap();
             assert_eq!(selector.validate(), Ok(()));
-            assert_eq!(fleet.each_ref().map(|labels| selector.matches(labels)), expected, "{selector:?}");
+            assert_eq!(
+                fleet.each_ref().map(|labels| selector.matches(labels)),
+                expected,
+                "{selector:?}"
+            );
         }
     }
 
@@ -180,9 +224,18 @@ mod tests {
             (expression("NotIn", &["a, b"]), "not a valid label value"),
             (expression("Exists", &["a"]), "takes no values"),
             (expression("in", &["a"]), "is not In"),
-            (json!({"matchLabels": {"a b": "c"}}), "not a valid label key"),
+            (
+                json!({"matchLabels": {"a b": "c"}}),
+                "not a valid label key",
+            ),
         ] {
-            assert!(from_value::<Selector>(selector).unwrap().validate().unwrap_err().contains(cause));
+            assert!(
+                from_value::<Selector>(selector)
+                    .unwrap()
+                    .validate()
+                    .unwrap_err()
+                    .contains(cause)
+            );
         }
     }
 }

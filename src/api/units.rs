@@ -27,15 +27,18 @@ impl Span {
         if !WHOLE.is_match(&text) {
             return Err(format!("{text:?} is no duration such as 90s, 10m or 1h30m"));
         }
-        let seconds = TERM.captures_iter(&text).map(|term| term.extract().1).map(|[count, unit]| {
-            let unit = match unit {
-                "ms" => 0.001,
-                "s" => 1.0,
-                "m" => 60.0,
-                _ => 3600.0,
-            };
-            count.parse::<f64>().unwrap_or_default() * unit
-        });
+        let seconds =
+            TERM.captures_iter(&text)
+                .map(|term| term.extract().1)
+                .map(|[count, unit]| {
+                    let unit = match unit {
+                        "ms" => 0.001,
+                        "s" => 1.0,
+                        "m" => 60.0,
+                        _ => 3600.0,
+                    };
+                    count.parse::<f64>().unwrap_or_default() * unit
+                });
         Ok(Duration::from_secs_f64(seconds.sum::<f64>().abs()))
     }
 }
@@ -46,8 +49,7 @@ impl JsonSchema for Span {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        let rule =
-            serde_json::json!({"rule": "type(self) == string || self == 0", "message": "give a unit: 90s, 10m or 1h"});
+        let rule = serde_json::json!({"rule": "type(self) == string || self == 0", "message": "give a unit: 90s, 10m or 1h"});
         json_schema!({"x-kubernetes-int-or-string": true, "pattern": SPAN, "x-kubernetes-validations": [rule]})
     }
 }
@@ -68,7 +70,11 @@ impl Share {
     pub fn validate(&self) -> Result<(), String> {
         static VALID: LazyLock<Regex> = crate::pattern!(SHARE);
         let text = text_of(&self.0);
-        if VALID.is_match(&text) { Ok(()) } else { Err(format!("{text:?} is neither a count from 1 nor 1% to 100%")) }
+        if VALID.is_match(&text) {
+            Ok(())
+        } else {
+            Err(format!("{text:?} is neither a count from 1 nor 1% to 100%"))
+        }
     }
 
     /// Rounded down, and at least 1.
@@ -112,14 +118,49 @@ mod tests {
 
     #[test]
     fn durations_are_read_as_kubernetes_writes_them() {
-        let read = |written| from_value::<Span>(written).unwrap().duration().map(|it| it.as_millis()).ok();
-        let written = [json!(0), json!("0"), json!("1h30m"), json!("1.5s"), json!("250ms"), json!(5), json!("1d")];
-        assert_eq!(written.map(read), [Some(0), Some(0), Some(5_400_000), Some(1500), Some(250), None, None]);
+        let read = |written| {
+            from_value::<Span>(written)
+                .unwrap()
+                .duration()
+                .map(|it| it.as_millis())
+                .ok()
+        };
+        let written = [
+            json!(0),
+            json!("0"),
+            json!("1h30m"),
+            json!("1.5s"),
+            json!("250ms"),
+            json!(5),
+            json!("1d"),
+        ];
+        assert_eq!(
+            written.map(read),
+            [
+                Some(0),
+                Some(0),
+                Some(5_400_000),
+                Some(1500),
+                Some(250),
+                None,
+                None
+            ]
+        );
     }
 
     #[test]
     fn a_share_rounds_down_and_never_to_nothing() {
         let of_ten = |written| from_value::<Share>(written).unwrap().of(10);
-        assert_eq!([json!("25%"), json!("1%"), json!("100%"), json!(3), json!("30")].map(of_ten), [2, 1, 10, 3, 30]);
+        assert_eq!(
+            [
+                json!("25%"),
+                json!("1%"),
+                json!("100%"),
+                json!(3),
+                json!("30")
+            ]
+            .map(of_ten),
+            [2, 1, 10, 3, 30]
+        );
     }
 }

@@ -27,8 +27,16 @@ pub const LEGACY_SCOPE: &str = "LegacyCluster";
     type_ = "string",
     json_path = ".status.conditions[?(@.type=='Established')].status"
 ))]
-#[kube(printcolumn(name = "OFFERED", type_ = "string", json_path = ".status.conditions[?(@.type=='Offered')].status"))]
-#[kube(printcolumn(name = "AGE", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(
+    name = "OFFERED",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type=='Offered')].status"
+))]
+#[kube(printcolumn(
+    name = "AGE",
+    type_ = "date",
+    json_path = ".metadata.creationTimestamp"
+))]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "self.group == oldSelf.group && self.names == oldSelf.names", "message": "group and names are immutable"},

@@ -8,7 +8,12 @@ use super::xrd::{LEGACY_SCOPE, Names, Version, XrdSpec};
 
 const MAX_NAME_LENGTH: u64 = 63;
 /// What is taken from the user's schemas of `spec` and `status`.
-const KEPT: [&str; 4] = ["required", "oneOf", "x-kubernetes-validations", "description"];
+const KEPT: [&str; 4] = [
+    "required",
+    "oneOf",
+    "x-kubernetes-validations",
+    "description",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Side {
@@ -21,24 +26,49 @@ impl XrdSpec {
     pub fn validate(&self, name: &str) -> Result<(), String> {
         if self.scope != LEGACY_SCOPE {
             let advice = "use apiextensions.crossplane.io/v1, and claimNames for a namespaced kind";
-            return Err(format!("XRDs of the v2 API (scope: {}) are not supported; {advice}", self.scope));
+            return Err(format!(
+                "XRDs of the v2 API (scope: {}) are not supported; {advice}",
+                self.scope
+            ));
         }
         if name != self.crd_name(&self.names) {
-            return Err(format!("the XRD's name must be {}", self.crd_name(&self.names)));
+            return Err(format!(
+                "the XRD's name must be {}",
+                self.crd_name(&self.names)
+            ));
         }
         if self.versions.iter().filter(|it| it.referenceable).count() != 1
-            || self.versions.iter().any(|it| it.referenceable && !it.served)
+            || self
+                .versions
+                .iter()
+                .any(|it| it.referenceable && !it.served)
         {
             return Err("exactly one version must be referenceable, and that one served".into());
         }
         if let Some(version) = self.versions.iter().find(|it| !schema_of(it).is_object()) {
-            return Err(format!("version {} has no schema.openAPIV3Schema", version.name));
+            return Err(format!(
+                "version {} has no schema.openAPIV3Schema",
+                version.name
+            ));
         }
-        let each =
-            |it: &Names| [Some(it.kind.clone()), Some(it.plural.clone()), it.singular.clone(), it.list_kind.clone()];
-        let mut pairs = self.claim_names.iter().flat_map(each).zip(each(&self.names));
-        let clash = pairs.find_map(|(claims, composites)| claims.filter(|it| Some(it) == composites.as_ref()));
-        clash.map_or(Ok(()), |name| Err(format!("{name:?} conflicts with composite resource name")))
+        let each = |it: &Names| {
+            [
+                Some(it.kind.clone()),
+                Some(it.plural.clone()),
+                it.singular.clone(),
+                it.list_kind.clone(),
+            ]
+        };
+        let mut pairs = self
+            .claim_names
+            .iter()
+            .flat_map(each)
+            .zip(each(&self.names));
+        let clash = pairs
+            .find_map(|(claims, composites)| claims.filter(|it| Some(it) == composites.as_ref()));
+        clash.map_or(Ok(()), |name| {
+            Err(format!("{name:?} conflicts with composite resource name"))
+        })
     }
 
     pub fn crd_name(&self, names: &Names) -> String {
@@ -46,12 +76,19 @@ impl XrdSpec {
     }
 
     pub fn names_of(&self, side: Side) -> Option<&Names> {
-        if side == Side::Claim { self.claim_names.as_ref() } else { Some(&self.names) }
+        if side == Side::Claim {
+            self.claim_names.as_ref()
+        } else {
+            Some(&self.names)
+        }
     }
 
     /// In the referenceable version.
     pub fn kind(&self, side: Side) -> Option<Kind> {
-        let (names, version) = (self.names_of(side)?, self.versions.iter().find(|it| it.referenceable)?);
+        let (names, version) = (
+            self.names_of(side)?,
+            self.versions.iter().find(|it| it.referenceable)?,
+        );
         let api_version = format!("{}/{}", self.group, version.name);
         Some(Kind {
             api_version,
@@ -63,13 +100,25 @@ impl XrdSpec {
 
     /// `labels` are the XRD's own.
     pub fn crd(&self, side: Side, labels: &Labels, owner: &Value) -> Option<Value> {
-        let (mut names, extra) = (self.names_of(side)?.clone(), self.metadata.clone().unwrap_or_default());
+        let (mut names, extra) = (
+            self.names_of(side)?.clone(),
+            self.metadata.clone().unwrap_or_default(),
+        );
         names.categories.push(side.category().into());
         let labels: Labels = labels.clone().into_iter().chain(extra.labels).collect();
         let metadata = json!({"name": self.crd_name(&names), "labels": labels, "annotations": extra.annotations, "ownerReferences": [owner]});
-        let versions: Vec<_> = self.versions.iter().map(|version| self.version(side, version)).collect();
-        let scope = if side == Side::Claim { "Namespaced" } else { "Cluster" };
-        let mut spec = json!({"group": self.group, "names": names, "scope": scope, "versions": versions});
+        let versions: Vec<_> = self
+            .versions
+            .iter()
+            .map(|version| self.version(side, version))
+            .collect();
+        let scope = if side == Side::Claim {
+            "Namespaced"
+        } else {
+            "Cluster"
+        };
+        let mut spec =
+            json!({"group": self.group, "names": names, "scope": scope, "versions": versions});
         if let Some(conversion) = &self.conversion {
             spec["conversion"] = conversion.clone();
         }
@@ -81,22 +130,35 @@ impl XrdSpec {
     fn version(&self, side: Side, version: &Version) -> Value {
         let users = schema_of(version);
         let mut spec = section(&users["properties"]["spec"], self.spec_fields(side));
-        copy(&users["properties"]["spec"], &["x-kubernetes-preserve-unknown-fields"], &mut spec);
-        let longest =
-            users["properties"]["metadata"]["properties"]["name"]["maxLength"].as_u64().unwrap_or(MAX_NAME_LENGTH);
+        copy(
+            &users["properties"]["spec"],
+            &["x-kubernetes-preserve-unknown-fields"],
+            &mut spec,
+        );
+        let longest = users["properties"]["metadata"]["properties"]["name"]["maxLength"]
+            .as_u64()
+            .unwrap_or(MAX_NAME_LENGTH);
         let metadata = json!({"type": "object", "properties": {"name": {"type": "string", "maxLength": longest.min(MAX_NAME_LENGTH)}}});
         let status = section(&users["properties"]["status"], status_fields());
-        let properties =
-            json!({"apiVersion": text(), "kind": text(), "metadata": metadata, "spec": spec, "status": status});
+        let properties = json!({"apiVersion": text(), "kind": text(), "metadata": metadata, "spec": spec, "status": status});
         let mut root = json!({"type": "object", "required": ["spec"], "properties": properties});
         copy(users, &["description"], &mut root);
 
-        let columns: Vec<_> = version.additional_printer_columns.iter().cloned().chain(side.columns()).collect();
+        let columns: Vec<_> = version
+            .additional_printer_columns
+            .iter()
+            .cloned()
+            .chain(side.columns())
+            .collect();
         let mut made = json!({
             "name": version.name, "served": version.served, "storage": version.referenceable, "subresources": {"status": {}},
             "additionalPrinterColumns": columns, "schema": {"openAPIV3Schema": root},
         });
-        copy(&json!(version), &["deprecated", "deprecationWarning"], &mut made);
+        copy(
+            &json!(version),
+            &["deprecated", "deprecationWarning"],
+            &mut made,
+        );
         made
     }
 
@@ -104,8 +166,7 @@ impl XrdSpec {
         let labels = json!({"type": "object", "additionalProperties": text()});
         let selector = json!({"type": "object", "required": ["matchLabels"], "properties": {"matchLabels": labels}});
         let store = json!({"type": "object", "default": {"name": "default"}, "properties": {"name": text()}});
-        let metadata =
-            json!({"type": "object", "properties": {"labels": labels, "annotations": labels, "type": text()}});
+        let metadata = json!({"type": "object", "properties": {"labels": labels, "annotations": labels, "type": text()}});
         let mut fields = json!({
             "compositionRef": texts(&["name"], &[]), "compositionSelector": selector,
             "compositionRevisionRef": texts(&["name"], &[]), "compositionRevisionSelector": selector,
@@ -118,13 +179,18 @@ impl XrdSpec {
         if side == Side::Claim {
             let policies = json!({"type": "string", "enum": ["Background", "Foreground"], "default": self.default_composite_delete_policy});
             fields["resourceRef"] = texts(&["apiVersion", "kind", "name"], &[]);
-            (fields["writeConnectionSecretToRef"], fields["compositeDeletePolicy"]) = (texts(&["name"], &[]), policies);
+            (
+                fields["writeConnectionSecretToRef"],
+                fields["compositeDeletePolicy"],
+            ) = (texts(&["name"], &[]), policies);
         } else {
             let reference = texts(&["apiVersion", "kind"], &["name", "namespace"]);
-            fields["compositionUpdatePolicy"]["default"] = json!(self.default_composition_update_policy);
+            fields["compositionUpdatePolicy"]["default"] =
+                json!(self.default_composition_update_policy);
             fields["claimRef"] = texts(&["apiVersion", "kind", "namespace", "name"], &[]);
             fields["writeConnectionSecretToRef"] = texts(&["name", "namespace"], &[]);
-            fields["resourceRefs"] = json!({"type": "array", "items": reference, "x-kubernetes-list-type": "atomic"});
+            fields["resourceRefs"] =
+                json!({"type": "array", "items": reference, "x-kubernetes-list-type": "atomic"});
         }
         fields
     }
@@ -134,18 +200,30 @@ impl Side {
     pub const BOTH: [Self; 2] = [Self::Composite, Self::Claim];
 
     pub fn category(self) -> &'static str {
-        if self == Self::Claim { "claim" } else { "composite" }
+        if self == Self::Claim {
+            "claim"
+        } else {
+            "composite"
+        }
     }
 
     fn columns(self) -> Vec<Value> {
-        let column = |name: &str, path: &str| json!({"name": name, "type": "string", "jsonPath": path});
-        let state =
-            |type_: &str| column(&type_.to_uppercase(), &format!(".status.conditions[?(@.type=='{type_}')].status"));
+        let column =
+            |name: &str, path: &str| json!({"name": name, "type": "string", "jsonPath": path});
+        let state = |type_: &str| {
+            column(
+                &type_.to_uppercase(),
+                &format!(".status.conditions[?(@.type=='{type_}')].status"),
+            )
+        };
         let mut revision = column("COMPOSITIONREVISION", ".spec.compositionRevisionRef.name");
         revision["priority"] = 1.into();
         let own = match self {
             Self::Composite => vec![column("COMPOSITION", ".spec.compositionRef.name"), revision],
-            Self::Claim => vec![column("CONNECTION-SECRET", ".spec.writeConnectionSecretToRef.name")],
+            Self::Claim => vec![column(
+                "CONNECTION-SECRET",
+                ".spec.writeConnectionSecretToRef.name",
+            )],
         };
         let age = json!({"name": "AGE", "type": "date", "jsonPath": ".metadata.creationTimestamp"});
         [vec![state("Synced"), state("Ready")], own, vec![age]].concat()
@@ -154,7 +232,10 @@ impl Side {
 
 fn status_fields() -> Value {
     let time = json!({"type": "string", "format": "date-time"});
-    let mut condition = texts(&["type", "status", "reason", "lastTransitionTime"], &["message"]);
+    let mut condition = texts(
+        &["type", "status", "reason", "lastTransitionTime"],
+        &["message"],
+    );
     condition["properties"]["lastTransitionTime"] = time.clone();
     condition["properties"]["observedGeneration"] = json!({"type": "integer", "format": "int64"});
     json!({
@@ -165,7 +246,10 @@ fn status_fields() -> Value {
 }
 
 fn schema_of(version: &Version) -> &Value {
-    version.schema.as_ref().map_or(&Value::Null, |schema| &schema["openAPIV3Schema"])
+    version
+        .schema
+        .as_ref()
+        .map_or(&Value::Null, |schema| &schema["openAPIV3Schema"])
 }
 
 /// The machinery's fields win a clash of names.
@@ -180,7 +264,10 @@ fn section(users: &Value, machinery: Value) -> Value {
 }
 
 fn copy(from: &Value, fields: &[&str], to: &mut Value) {
-    for (field, value) in fields.iter().filter_map(|field| Some((field, from.get(field)?))) {
+    for (field, value) in fields
+        .iter()
+        .filter_map(|field| Some((field, from.get(field)?)))
+    {
         to[field] = value.clone();
     }
 }
@@ -191,6 +278,10 @@ fn text() -> Value {
 
 /// An object of text fields.
 fn texts(required: &[&str], optional: &[&str]) -> Value {
-    let properties: Map<_, _> = required.iter().chain(optional).map(|field| ((*field).into(), text())).collect();
+    let properties: Map<_, _> = required
+        .iter()
+        .chain(optional)
+        .map(|field| ((*field).into(), text()))
+        .collect();
     json!({"type": "object", "required": required, "properties": properties})
 }

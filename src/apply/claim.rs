@@ -50,18 +50,32 @@ impl Object<'_> {
             Act::Apply | Act::Create => Outcome::Created,
         };
         for predecessor in &claim.predecessors {
-            self.take_over(self.live().await?.unwrap_or_default(), predecessor).await?;
+            self.take_over(self.live().await?.unwrap_or_default(), predecessor)
+                .await?;
         }
         let live = self.live_if_needed(claim).await?;
         if let Some(live) = &live {
-            self.hand_over(managed_fields::metadata(live), claim).await?;
+            self.hand_over(managed_fields::metadata(live), claim)
+                .await?;
         }
-        let reply: Item = self.exchange(self.request(claim, live.as_ref()).await?.detail(claim.detail)).await?;
+        let reply: Item = self
+            .exchange(
+                self.request(claim, live.as_ref())
+                    .await?
+                    .detail(claim.detail),
+            )
+            .await?;
         // What was just created has its ignored fields from us. They go at once, so that a change of them is no drift.
-        if claim.act == Act::Apply && !claim.ignored.is_empty() && self.hand_over(reply.metadata()?, claim).await? {
+        if claim.act == Act::Apply
+            && !claim.ignored.is_empty()
+            && self.hand_over(reply.metadata()?, claim).await?
+        {
             return Ok((
                 outcome,
-                Some(self.exchange(Request::get(self.kind, &manifest.key()).detail(claim.detail)).await?),
+                Some(
+                    self.exchange(Request::get(self.kind, &manifest.key()).detail(claim.detail))
+                        .await?,
+                ),
             ));
         }
         Ok((outcome, Some(reply)))
@@ -70,14 +84,21 @@ impl Object<'_> {
     /// The live object, if the body to send depends on it.
     async fn live_if_needed(&self, claim: &Claim) -> Result<Option<Value>, Error> {
         let manifest = self.write.manifest;
-        let depends = !claim.ignored.is_empty() || (claim.yields_replicas && manifest.sets_replicas);
+        let depends =
+            !claim.ignored.is_empty() || (claim.yields_replicas && manifest.sets_replicas);
         if !(depends && claim.exists && claim.act == Act::Apply) {
             return Ok(None);
         }
-        self.client.fetch(Request::get(self.kind, &manifest.key()).confidential(manifest.confidential)).await
+        self.client
+            .fetch(Request::get(self.kind, &manifest.key()).confidential(manifest.confidential))
+            .await
     }
 
-    pub(super) async fn request(&self, claim: &Claim, live: Option<&Value>) -> Result<Request, Error> {
+    pub(super) async fn request(
+        &self,
+        claim: &Claim,
+        live: Option<&Value>,
+    ) -> Result<Request, Error> {
         let (manifest, key) = (self.write.manifest, self.write.manifest.key());
         let mut body = manifest.body.clone();
         if let Some(live) = live.filter(|_| claim.yields_replicas && manifest.sets_replicas)
@@ -107,7 +128,10 @@ impl Object<'_> {
     /// Says whether any field was handed over.
     async fn hand_over(&self, live: ObjectMeta, claim: &Claim) -> Result<bool, Error> {
         let (manifest, manager) = (self.write.manifest.object(), self.write.manager);
-        self.rewrite_managers(live, |live| ignore::hand_over(live, &manifest, &claim.ignored, manager)).await
+        self.rewrite_managers(live, |live| {
+            ignore::hand_over(live, &manifest, &claim.ignored, manager)
+        })
+        .await
     }
 
     /// Whether the manifest would be accepted if its object were not there.

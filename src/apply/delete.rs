@@ -16,13 +16,28 @@ pub enum Deletion {
 }
 
 /// The UID that was read is a precondition, so an object that takes its place meanwhile is spared.
-pub async fn delete(client: &Client, kind: &Kind, key: &Key, propagation: Propagation) -> Result<Deletion, Error> {
-    let Some(reply) = client.find(Request::get(kind, key).metadata_only()).await? else { return Ok(Deletion::Absent) };
+pub async fn delete(
+    client: &Client,
+    kind: &Kind,
+    key: &Key,
+    propagation: Propagation,
+) -> Result<Deletion, Error> {
+    let Some(reply) = client.find(Request::get(kind, key).metadata_only()).await? else {
+        return Ok(Deletion::Absent);
+    };
     let live = reply.metadata()?;
     if live.deletion_timestamp.is_some() {
         return Ok(Deletion::Held);
     }
-    delete_exactly(client, kind, key, &live.uid.unwrap_or_default(), propagation).await.map(|()| Deletion::Requested)
+    delete_exactly(
+        client,
+        kind,
+        key,
+        &live.uid.unwrap_or_default(),
+        propagation,
+    )
+    .await
+    .map(|()| Deletion::Requested)
 }
 
 /// Deletes the object only if it is the one with this `uid`.
@@ -33,7 +48,9 @@ pub async fn delete_exactly(
     uid: &str,
     propagation: Propagation,
 ) -> Result<(), Error> {
-    client.find(Request::delete(kind, key, uid, None, propagation)).await?;
+    client
+        .find(Request::delete(kind, key, uid, None, propagation))
+        .await?;
     metrics::APPLIES.with_label_values(&["deleted"]).inc();
     Ok(())
 }

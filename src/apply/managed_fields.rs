@@ -17,7 +17,9 @@ pub const BUILT_IN_MANAGER: &str = "manager";
 
 /// Whether a set of either kind writes under this name.
 pub fn is_of_a_set(manager: &str) -> bool {
-    ["outfitter/AddonSet/", "outfitter/ClusterResourceSet/"].iter().any(|prefix| manager.starts_with(prefix))
+    ["outfitter/AddonSet/", "outfitter/ClusterResourceSet/"]
+        .iter()
+        .any(|prefix| manager.starts_with(prefix))
 }
 
 /// The field manager `prefix/name`, shortened with a hash if it is past the API server's limit.
@@ -28,7 +30,10 @@ pub fn manager(prefix: &str, name: &str) -> String {
         return full;
     }
     let hash = digest::of::<16>([name]);
-    format!("{}-{hash}", &full[..full.floor_char_boundary(MAX_BYTES - hash.len() - 1)])
+    format!(
+        "{}-{hash}",
+        &full[..full.floor_char_boundary(MAX_BYTES - hash.len() - 1)]
+    )
 }
 
 pub fn metadata(object: &Value) -> ObjectMeta {
@@ -37,7 +42,10 @@ pub fn metadata(object: &Value) -> ObjectMeta {
 
 /// The values of the fields that `manager` has applied, in the shape of its field set.
 pub fn extract(object: &Value, metadata: &ObjectMeta, manager: &str) -> Value {
-    let ours = entries(metadata).find(|entry| is(entry, manager, APPLY)).map(fields).unwrap_or_default();
+    let ours = entries(metadata)
+        .find(|entry| is(entry, manager, APPLY))
+        .map(fields)
+        .unwrap_or_default();
     owned(object, &ours, &everyones(metadata).into()).into()
 }
 
@@ -46,10 +54,15 @@ pub fn extract(object: &Value, metadata: &ObjectMeta, manager: &str) -> Value {
 pub fn is_as_applied(live: &Value, body: &Value, manager: &str, subresource: Option<&str>) -> bool {
     let metadata = metadata(live);
     let is_ours = |it: &&ManagedFieldsEntry| {
-        (it.manager.as_deref(), it.operation.as_deref(), it.subresource.as_deref())
-            == (Some(manager), Some(APPLY), subresource)
+        (
+            it.manager.as_deref(),
+            it.operation.as_deref(),
+            it.subresource.as_deref(),
+        ) == (Some(manager), Some(APPLY), subresource)
     };
-    let Some(ours) = entries(&metadata).find(is_ours).map(fields) else { return false };
+    let Some(ours) = entries(&metadata).find(is_ours).map(fields) else {
+        return false;
+    };
     let everyones = everyones(&metadata).into();
     owned(live, &ours, &everyones) == owned(body, &ours, &everyones)
         && super::shape::first_difference(live, body).is_none()
@@ -67,13 +80,21 @@ fn owned(value: &Value, ours: &Fields, everyones: &Value) -> Fields {
         let found = match below.as_object().filter(|below| !below.is_empty()) {
             Some(below) => owned(child, below, &everyones[step]).into(),
             // We own an empty map or list itself, and what is in it is others'.
-            None if everyones[step].as_object().is_some_and(|inside| !inside.is_empty()) => Fields::new().into(),
+            None if everyones[step]
+                .as_object()
+                .is_some_and(|inside| !inside.is_empty()) =>
+            {
+                Fields::new().into()
+            }
             None => child.clone(),
         };
         Some((step.clone(), found))
     };
     let is_hollow = |value: &Value| value.as_object().is_some_and(Fields::is_empty);
-    ours.iter().filter_map(field).filter(|(_, found)| !is_hollow(found)).collect()
+    ours.iter()
+        .filter_map(field)
+        .filter(|(_, found)| !is_hollow(found))
+        .collect()
 }
 
 /// Follows one step of a field set: a field's name, or a list item's keys, value or index.
@@ -84,7 +105,12 @@ pub(super) fn child<'v>(value: &'v Value, step: &str) -> Option<&'v Value> {
     }
     let (what, mut items): (Value, _) = (what.parse().ok()?, value.as_array()?.iter());
     match how {
-        "k" => items.find(|item| what.as_object().into_iter().flatten().all(|(key, wanted)| item[key] == *wanted)),
+        "k" => items.find(|item| {
+            what.as_object()
+                .into_iter()
+                .flatten()
+                .all(|(key, wanted)| item[key] == *wanted)
+        }),
         "v" => items.find(|item| **item == what),
         _ => items.nth(what.as_u64()?.try_into().ok()?),
     }
@@ -104,9 +130,17 @@ pub fn replicas(live: &ObjectMeta) -> Replicas {
     let owns = |fields: &FieldsV1| fields.0.pointer("/f:spec/f:replicas").is_some();
     let owners = entries(live).filter(|entry| entry.fields_v1.as_ref().is_some_and(owns));
     owners.fold(Replicas::Unowned, |found, entry| {
-        let by_hand = entry.manager.as_deref().is_some_and(|manager| manager.starts_with("kubectl"));
-        let autoscaled = found == Replicas::Autoscaled || (entry.subresource.as_deref() == Some("scale") && !by_hand);
-        if autoscaled { Replicas::Autoscaled } else { Replicas::Owned }
+        let by_hand = entry
+            .manager
+            .as_deref()
+            .is_some_and(|manager| manager.starts_with("kubectl"));
+        let autoscaled = found == Replicas::Autoscaled
+            || (entry.subresource.as_deref() == Some("scale") && !by_hand);
+        if autoscaled {
+            Replicas::Autoscaled
+        } else {
+            Replicas::Owned
+        }
     })
 }
 
@@ -139,7 +173,11 @@ pub fn take_over(live: &ObjectMeta, from: &str, to: &str) -> Option<Vec<ManagedF
             union(&mut taken, fields(&kept[index]));
             kept.remove(index)
         }
-        None => ManagedFieldsEntry { manager: Some(to.into()), operation: Some(APPLY.into()), ..template.clone() },
+        None => ManagedFieldsEntry {
+            manager: Some(to.into()),
+            operation: Some(APPLY.into()),
+            ..template.clone()
+        },
     };
     kept.push(with_fields(ours, taken));
     Some(kept)
@@ -170,7 +208,9 @@ fn split(fields: Fields, path: &[&str]) -> (Fields, Fields) {
 fn is_anothers_business(path: &[&str], name: &str) -> bool {
     matches!(
         (path, name),
-        ([], "f:status") | (["f:metadata"], "f:finalizers" | "f:ownerReferences") | (_, "f:caBundle")
+        ([], "f:status")
+            | (["f:metadata"], "f:finalizers" | "f:ownerReferences")
+            | (_, "f:caBundle")
     )
 }
 
@@ -200,11 +240,19 @@ pub(super) fn is(entry: &ManagedFieldsEntry, manager: &str, operation: &str) -> 
 }
 
 pub(super) fn fields(entry: &ManagedFieldsEntry) -> Fields {
-    entry.fields_v1.as_ref().and_then(|fields| fields.0.as_object()).cloned().unwrap_or_default()
+    entry
+        .fields_v1
+        .as_ref()
+        .and_then(|fields| fields.0.as_object())
+        .cloned()
+        .unwrap_or_default()
 }
 
 pub(super) fn with_fields(entry: ManagedFieldsEntry, fields: Fields) -> ManagedFieldsEntry {
-    ManagedFieldsEntry { fields_v1: Some(FieldsV1(fields.into())), ..entry }
+    ManagedFieldsEntry {
+        fields_v1: Some(FieldsV1(fields.into())),
+        ..entry
+    }
 }
 
 #[cfg(test)]
@@ -218,7 +266,11 @@ mod tests {
     }
 
     fn taken_over(entries: &[Value]) -> Value {
-        json!(take_over(&serde_json::from_value(json!({"managedFields": entries})).unwrap(), "manager", "ours"))
+        json!(take_over(
+            &serde_json::from_value(json!({"managedFields": entries})).unwrap(),
+            "manager",
+            "ours"
+        ))
     }
 
     #[test]
@@ -232,9 +284,15 @@ mod tests {
         all["f:spec"]["f:status"] = json!({});
         assert_eq!(
             taken_over(&[entry("manager", UPDATE, &all)]),
-            json!([entry("manager", UPDATE, &theirs), entry("ours", APPLY, &json!({"f:spec": {"f:status": {}}}))])
+            json!([
+                entry("manager", UPDATE, &theirs),
+                entry("ours", APPLY, &json!({"f:spec": {"f:status": {}}}))
+            ])
         );
-        assert_eq!(taken_over(&[entry("manager", UPDATE, &theirs)]), Value::Null);
+        assert_eq!(
+            taken_over(&[entry("manager", UPDATE, &theirs)]),
+            Value::Null
+        );
     }
 
     #[test]
@@ -249,15 +307,29 @@ mod tests {
     fn an_extraction_sees_our_values_and_nobody_elses() {
         let ours = json!({"f:labels": {}, "f:ports": {r#"k:{"port":80}"#: {".": {}, "f:name": {}}}, "f:set": {r#"v:"a""#: {}}});
         let extracted = |mut object: Value, theirs: Value| {
-            object["metadata"] =
-                json!({"managedFields": [entry("ours", APPLY, &ours), entry("other", UPDATE, &theirs)]});
+            object["metadata"] = json!({"managedFields": [entry("ours", APPLY, &ours), entry("other", UPDATE, &theirs)]});
             extract(&object, &metadata(&object), "ours")
         };
-        let alone = extracted(json!({"ports": [{"port": 80, "name": "web"}], "set": ["a"]}), json!({}));
+        let alone = extracted(
+            json!({"ports": [{"port": 80, "name": "web"}], "set": ["a"]}),
+            json!({}),
+        );
         let shared = json!({"labels": {"b": "1"}, "ports": [{"port": 1}, {"port": 80, "name": "web", "more": 1}], "set": ["b", "a"]});
         assert_eq!(extracted(shared, json!({"f:labels": {"f:b": {}}})), alone);
-        assert_ne!(extracted(json!({"ports": [{"port": 80, "name": "www"}], "set": ["a"]}), json!({})), alone);
-        assert_ne!(extracted(json!({"ports": [{"port": 80, "name": "web"}], "set": []}), json!({})), alone);
+        assert_ne!(
+            extracted(
+                json!({"ports": [{"port": 80, "name": "www"}], "set": ["a"]}),
+                json!({})
+            ),
+            alone
+        );
+        assert_ne!(
+            extracted(
+                json!({"ports": [{"port": 80, "name": "web"}], "set": []}),
+                json!({})
+            ),
+            alone
+        );
     }
 
     #[test]
@@ -270,7 +342,10 @@ mod tests {
         ];
         assert_eq!(
             taken_over(&entries),
-            json!([other, entry("ours", APPLY, &json!({"f:data": {".": {}, "f:b": {}}}))])
+            json!([
+                other,
+                entry("ours", APPLY, &json!({"f:data": {".": {}, "f:b": {}}}))
+            ])
         );
     }
 }

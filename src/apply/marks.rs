@@ -16,7 +16,9 @@ pub const VERSION: &str = "outfitter.dev/version";
 pub fn stamp(object: &mut Value, set: &Key, version: Option<&str>) -> Result<(), String> {
     put(object, "labels", NAMESPACE, &set.namespace)?;
     put(object, "annotations", OWNER, &set.to_string())?;
-    version.map_or(Ok(()), |version| put(object, "annotations", VERSION, version))
+    version.map_or(Ok(()), |version| {
+        put(object, "annotations", VERSION, version)
+    })
 }
 
 pub(super) fn adopt(object: &mut Value) {
@@ -27,14 +29,22 @@ pub(super) fn adopt(object: &mut Value) {
 /// A merge patch with nothing but the marks of a stamped object.
 pub(super) fn only(object: &Value) -> Value {
     let pick = |part: &str, keys: &[&str]| -> Value {
-        keys.iter().filter_map(|key| Some((*key, object["metadata"][part].get(key)?.clone()))).collect()
+        keys.iter()
+            .filter_map(|key| Some((*key, object["metadata"][part].get(key)?.clone())))
+            .collect()
     };
-    let (labels, annotations) = (pick("labels", &[NAMESPACE]), pick("annotations", &[OWNER, ADOPTED, VERSION]));
+    let (labels, annotations) = (
+        pick("labels", &[NAMESPACE]),
+        pick("annotations", &[OWNER, ADOPTED, VERSION]),
+    );
     json!({"metadata": {"labels": labels, "annotations": annotations}})
 }
 
 fn put(object: &mut Value, part: &str, key: &str, value: &str) -> Result<(), String> {
-    let metadata = object.get_mut("metadata").and_then(Value::as_object_mut).ok_or("the object has no metadata")?;
+    let metadata = object
+        .get_mut("metadata")
+        .and_then(Value::as_object_mut)
+        .ok_or("the object has no metadata")?;
     match metadata.entry(part).or_insert(Value::Null) {
         map @ (Value::Null | Value::Object(_)) => map[key] = value.into(),
         _ => return Err(format!("metadata.{part} must be a map")),

@@ -14,11 +14,22 @@ use crate::fleet::{Client, Error, Request};
 const TAKE_OVER_TRIES: usize = 5;
 
 /// Returns the object too, if it was claimed.
-pub async fn write(client: &Client, kind: &Kind, write: &Write<'_>) -> Result<(Outcome, Option<Item>), Error> {
-    let object = Object { client, kind, write };
+pub async fn write(
+    client: &Client,
+    kind: &Kind,
+    write: &Write<'_>,
+) -> Result<(Outcome, Option<Item>), Error> {
+    let object = Object {
+        client,
+        kind,
+        write,
+    };
     match write.method {
         Method::Create => Ok((object.create().await?, None)),
-        Method::Apply(take_over) => object.apply(take_over).await.map(|()| (Outcome::Applied, None)),
+        Method::Apply(take_over) => object
+            .apply(take_over)
+            .await
+            .map(|()| (Outcome::Applied, None)),
         Method::Claim(claim) => Box::pin(object.claim(claim)).await,
     }
 }
@@ -32,11 +43,23 @@ pub struct Object<'a> {
 impl Object<'_> {
     async fn create(&self) -> Result<Outcome, Error> {
         let manifest = self.write.manifest;
-        match self.send(Request::create(self.kind, &manifest.key().namespace, manifest.body.clone())).await {
+        match self
+            .send(Request::create(
+                self.kind,
+                &manifest.key().namespace,
+                manifest.body.clone(),
+            ))
+            .await
+        {
             Ok(_) => Ok(Outcome::Created),
-            Err(error) if error.is_already_exists() && !manifest.generates_name => Ok(Outcome::Existed),
+            Err(error) if error.is_already_exists() && !manifest.generates_name => {
+                Ok(Outcome::Existed)
+            }
             // Validation and quotas come before the name check: a Service's own fixed address is "already allocated".
-            Err(error) if matches!(error.code(), Some(400 | 403 | 422)) && matches!(self.live().await, Ok(Some(_))) => {
+            Err(error)
+                if matches!(error.code(), Some(400 | 403 | 422))
+                    && matches!(self.live().await, Ok(Some(_))) =>
+            {
                 Ok(Outcome::Existed)
             }
             Err(error) => Err(error),
@@ -44,9 +67,13 @@ impl Object<'_> {
     }
 
     async fn apply(&self, take_over: Option<TakeOver>) -> Result<(), Error> {
-        let Write { manifest, manager, .. } = self.write;
+        let Write {
+            manifest, manager, ..
+        } = self.write;
         if manifest.generates_name {
-            return Err(Error::Unusable("metadata.generateName works only with the strategy ApplyOnce".into()));
+            return Err(Error::Unusable(
+                "metadata.generateName works only with the strategy ApplyOnce".into(),
+            ));
         }
         let mut body = manifest.body.clone();
         if (take_over.is_some() || manifest.sets_replicas)
@@ -55,7 +82,9 @@ impl Object<'_> {
             if manifest.sets_replicas && self.is_autoscaled(&live).await? {
                 body = manifest.body_without_replicas();
             }
-            if let Some(take_over) = take_over.filter(|it| !it.resumed || !managed_fields::is_applied(&live, manager)) {
+            if let Some(take_over) =
+                take_over.filter(|it| !it.resumed || !managed_fields::is_applied(&live, manager))
+            {
                 self.take_over(live, take_over.from).await?;
             }
         }
@@ -72,8 +101,10 @@ impl Object<'_> {
         match managed_fields::replicas(live) {
             Replicas::Unowned => {
                 let request = Request::get(self.kind, &self.write.manifest.key());
-                let object: Option<Value> =
-                    self.client.fetch(request.confidential(self.write.manifest.confidential)).await?;
+                let object: Option<Value> = self
+                    .client
+                    .fetch(request.confidential(self.write.manifest.confidential))
+                    .await?;
                 Ok(object.is_some_and(|object| object["spec"]["replicas"] == 0))
             }
             owner => Ok(owner == Replicas::Autoscaled),
@@ -82,7 +113,10 @@ impl Object<'_> {
 
     /// Says whether `from` had any field to give.
     pub async fn take_over(&self, live: ObjectMeta, from: &str) -> Result<bool, Error> {
-        self.rewrite_managers(live, |live| managed_fields::take_over(live, from, self.write.manager)).await
+        self.rewrite_managers(live, |live| {
+            managed_fields::take_over(live, from, self.write.manager)
+        })
+        .await
     }
 
     /// Stores the entries that `rewrite` gives, and says whether it gave any.
@@ -93,9 +127,18 @@ impl Object<'_> {
     ) -> Result<bool, Error> {
         let mut tries = 1;
         loop {
-            let Some(entries) = rewrite(&live) else { return Ok(false) };
+            let Some(entries) = rewrite(&live) else {
+                return Ok(false);
+            };
             let patch = json!({"metadata": {"resourceVersion": live.resource_version, "managedFields": entries}});
-            match self.send(Request::merge(self.kind, &self.write.manifest.key(), &patch)).await {
+            match self
+                .send(Request::merge(
+                    self.kind,
+                    &self.write.manifest.key(),
+                    &patch,
+                ))
+                .await
+            {
                 Err(error) if error.is_stale() && tries < TAKE_OVER_TRIES => tries += 1,
                 result => return result.map(|_| true),
             }
@@ -104,18 +147,25 @@ impl Object<'_> {
     }
 
     pub(super) async fn live(&self) -> Result<Option<ObjectMeta>, Error> {
-        match self.send(Request::get(self.kind, &self.write.manifest.key())).await {
+        match self
+            .send(Request::get(self.kind, &self.write.manifest.key()))
+            .await
+        {
             Err(error) if error.is_not_found() => Ok(None),
             result => result.map(Some),
         }
     }
 
     pub(super) async fn send(&self, request: Request) -> Result<ObjectMeta, Error> {
-        self.exchange::<Item>(request.metadata_only()).await?.metadata()
+        self.exchange::<Item>(request.metadata_only())
+            .await?
+            .metadata()
     }
 
     pub(super) async fn exchange<T: DeserializeOwned>(&self, request: Request) -> Result<T, Error> {
-        let request = request.manager(self.write.manager).confidential(self.write.manifest.confidential);
+        let request = request
+            .manager(self.write.manager)
+            .confidential(self.write.manifest.confidential);
         self.client.send(request).await?.decode()
     }
 }

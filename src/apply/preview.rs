@@ -33,7 +33,9 @@ impl Effect {
     }
 
     /// Makes each refusal an effect. An `Err` is the cluster's silence.
-    pub fn collect(tried: Vec<(Identity, Result<Option<Self>, Error>)>) -> Result<Vec<(Identity, Self)>, Error> {
+    pub fn collect(
+        tried: Vec<(Identity, Result<Option<Self>, Error>)>,
+    ) -> Result<Vec<(Identity, Self)>, Error> {
         let effect = |(object, result)| match result {
             Ok(effect) => Option::map(effect, |effect| Ok((object, effect))),
             Err(error @ Error::Unreachable(_)) => Some(Err(error)),
@@ -63,7 +65,9 @@ pub async fn preview<'m>(
         None => it.identity.is("", "Namespace") && it.identity.key.name == object.key.namespace,
     };
     let kind = match session.served(&manifest.api_version, &object.kind).await {
-        Err(Error::Unusable(_)) if siblings.any(is_awaited) => return written(None, manifest.object()),
+        Err(Error::Unusable(_)) if siblings.any(is_awaited) => {
+            return written(None, manifest.object());
+        }
         kind => kind?,
     };
     let live = read(session, write).await?;
@@ -79,20 +83,32 @@ pub async fn preview<'m>(
     let claim = match write.method {
         Method::Claim(claim) => claim,
         Method::Apply(_) => &plain(Act::Apply),
-        Method::Create => &plain(if live.is_some() { Act::Nothing } else { Act::Create }),
+        Method::Create => &plain(if live.is_some() {
+            Act::Nothing
+        } else {
+            Act::Create
+        }),
     };
-    let sender = Object { client: &session.client, kind: &kind, write };
+    let sender = Object {
+        client: &session.client,
+        kind: &kind,
+        write,
+    };
     let request = match &claim.act {
         Act::Refuse(error) => return Err(error.clone()),
         Act::Nothing | Act::Mark => return Ok(None),
         _ => sender.request(claim, live.as_ref()).await?,
     };
     let mut after: Value = match sender.exchange(request.dry_run()).await {
-        Err(error) if error.is_not_found() && siblings.any(is_awaited) => return written(None, manifest.object()),
+        Err(error) if error.is_not_found() && siblings.any(is_awaited) => {
+            return written(None, manifest.object());
+        }
         after => after?,
     };
     // What a server adds to a new object, such as an address or a UID, would set every cluster apart.
-    let Some(live) = live else { return written(None, manifest.object()) };
+    let Some(live) = live else {
+        return written(None, manifest.object());
+    };
     // A real write first hands a newly ignored field to another manager, which a dry run cannot.
     for pointer in &claim.ignored {
         if let Some((field, kept)) = after.pointer_mut(pointer).zip(live.pointer(pointer)) {
@@ -106,19 +122,39 @@ pub async fn preview_recreation(session: &Session, write: &Write<'_>) -> Result<
     check_creatable(session, write).await?;
     let (after, confidential) = (write.manifest.object(), write.manifest.confidential);
     let before = super::shape::project(&read(session, write).await?.unwrap_or_default(), &after);
-    Ok(Effect::Recreated(Preview { before, after, confidential }))
+    Ok(Effect::Recreated(Preview {
+        before,
+        after,
+        confidential,
+    }))
 }
 
-async fn read(session: &Session, Write { manifest, .. }: &Write<'_>) -> Result<Option<Value>, Error> {
+async fn read(
+    session: &Session,
+    Write { manifest, .. }: &Write<'_>,
+) -> Result<Option<Value>, Error> {
     if manifest.generates_name {
         return Ok(None);
     }
-    let kind = session.served(&manifest.api_version, &manifest.identity.kind).await?;
-    session.client.fetch(Request::get(&kind, &manifest.key()).confidential(manifest.confidential)).await
+    let kind = session
+        .served(&manifest.api_version, &manifest.identity.kind)
+        .await?;
+    session
+        .client
+        .fetch(Request::get(&kind, &manifest.key()).confidential(manifest.confidential))
+        .await
 }
 
 /// `Ok` if the server would create the object, were the present one deleted.
 pub async fn check_creatable(session: &Session, write: &Write<'_>) -> Result<(), Error> {
-    let kind = session.served(&write.manifest.api_version, &write.manifest.identity.kind).await?;
-    Object { client: &session.client, kind: &kind, write }.is_creatable().await
+    let kind = session
+        .served(&write.manifest.api_version, &write.manifest.identity.kind)
+        .await?;
+    Object {
+        client: &session.client,
+        kind: &kind,
+        write,
+    }
+    .is_creatable()
+    .await
 }

@@ -55,10 +55,17 @@ struct Outline {
 
 impl Seen {
     /// Health is judged only from a whole object. With a check, this blocks.
-    pub fn read(kind: &Kind, item: &Item, detail: Detail, check: Option<&Check>) -> Result<Arc<Self>, Error> {
+    pub fn read(
+        kind: &Kind,
+        item: &Item,
+        detail: Detail,
+        check: Option<&Check>,
+    ) -> Result<Arc<Self>, Error> {
         let Outline { metadata, status } = item.decode()?;
         let health = match detail {
-            _ if metadata.deletion_timestamp.is_some() => Health::Waiting("it is being deleted".into()),
+            _ if metadata.deletion_timestamp.is_some() => {
+                Health::Waiting("it is being deleted".into())
+            }
             Detail::Metadata => Health::Healthy,
             // A CRD's spec is large, and says nothing about its health.
             Detail::Whole if *kind == *builtin::CRD && check.is_none() => {
@@ -68,18 +75,22 @@ impl Seen {
         };
         let mut annotations = metadata.annotations.unwrap_or_default();
         let writers = metadata.managed_fields.into_iter().flatten();
-        let managers = writers.filter(|it| it.subresource.as_deref() != Some("status")).map(|entry| Manager {
-            applied: entry.operation.as_deref() == Some("Apply") && entry.subresource.is_none(),
-            fields: digest::of::<12>(entry.fields_v1.map(|fields| fields.0.to_string())),
-            name: entry.manager.unwrap_or_default(),
-        });
+        let managers = writers
+            .filter(|it| it.subresource.as_deref() != Some("status"))
+            .map(|entry| Manager {
+                applied: entry.operation.as_deref() == Some("Apply") && entry.subresource.is_none(),
+                fields: digest::of::<12>(entry.fields_v1.map(|fields| fields.0.to_string())),
+                name: entry.manager.unwrap_or_default(),
+            });
         Ok(SEEN.share(Arc::new(Self {
             generation: metadata.generation,
             owner: annotations.remove(marks::OWNER),
             adopted: annotations.contains_key(marks::ADOPTED),
             version: annotations.remove(marks::VERSION),
             // Whatever else someone writes there, they did not mean "delete it".
-            prunable: annotations.get(PRUNE_ANNOTATION).map(|value| value.eq_ignore_ascii_case("true")),
+            prunable: annotations
+                .get(PRUNE_ANNOTATION)
+                .map(|value| value.eq_ignore_ascii_case("true")),
             terminating: metadata.deletion_timestamp.is_some(),
             has_finalizers: metadata.finalizers.is_some_and(|it| !it.is_empty()),
             managers: managers.collect(),
@@ -88,18 +99,31 @@ impl Seen {
     }
 
     /// Asks the cluster, for all but the object's health.
-    pub async fn fetch(client: &Client, kind: &Kind, key: &Key) -> Result<Option<Arc<Self>>, Error> {
-        let item: Option<Item> = client.fetch(Request::get(kind, key).metadata_only()).await?;
-        item.map(|item| Self::read(kind, &item, Detail::Metadata, None)).transpose()
+    pub async fn fetch(
+        client: &Client,
+        kind: &Kind,
+        key: &Key,
+    ) -> Result<Option<Arc<Self>>, Error> {
+        let item: Option<Item> = client
+            .fetch(Request::get(kind, key).metadata_only())
+            .await?;
+        item.map(|item| Self::read(kind, &item, Detail::Metadata, None))
+            .transpose()
     }
 
     /// A digest of the fields that `manager` has applied.
     pub fn fields(&self, manager: &str) -> Option<&str> {
-        self.managers.iter().find(|it| it.applied && it.name == manager).map(|it| it.fields.as_str())
+        self.managers
+            .iter()
+            .find(|it| it.applied && it.name == manager)
+            .map(|it| it.fields.as_str())
     }
 
     /// The managers from whom the write that led to `after` took a field.
     pub fn overruled<'a>(&'a self, after: &'a Self) -> impl Iterator<Item = &'a str> {
-        self.managers.iter().filter(|manager| !after.managers.contains(manager)).map(|it| it.name.as_str())
+        self.managers
+            .iter()
+            .filter(|manager| !after.managers.contains(manager))
+            .map(|it| it.name.as_str())
     }
 }

@@ -5,20 +5,31 @@ use serde_json::Value;
 /// The part of `live` that `manifest` has a field or a list item for.
 pub fn project(live: &Value, manifest: &Value) -> Value {
     match manifest {
-        Value::Object(fields) => fields.iter().map(|(key, field)| (key, project(&live[key], field))).collect(),
-        Value::Array(items) => items.iter().enumerate().map(|(index, item)| project(&live[index], item)).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, field)| (key, project(&live[key], field)))
+            .collect(),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .map(|(index, item)| project(&live[index], item))
+            .collect(),
         _ => live.clone(),
     }
 }
 
 /// The first field to which `manifest` gives another value than `live` has.
 pub fn first_difference(live: &Value, manifest: &Value) -> Option<String> {
-    let below = |step: String, live, manifest| first_difference(live, manifest).map(|path| step + &path);
+    let below =
+        |step: String, live, manifest| first_difference(live, manifest).map(|path| step + &path);
     match manifest {
-        Value::Object(fields) => fields.iter().find_map(|(key, field)| below(format!(".{key}"), &live[key], field)),
-        Value::Array(items) => {
-            items.iter().enumerate().find_map(|(at, item)| below(format!("[{at}]"), &live[at], item))
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .find_map(|(key, field)| below(format!(".{key}"), &live[key], field)),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .find_map(|(at, item)| below(format!("[{at}]"), &live[at], item)),
         Value::Null => None,
         _ => (live != manifest).then(String::new),
     }
@@ -38,9 +49,15 @@ pub fn merge(into: &mut Value, from: Value) {
 
 /// Makes `patch` also remove each field that `last` has and it has not. A map loses only the keys of `last`.
 pub fn null_dropped(patch: &mut Value, last: &Value) {
-    let (Some(patch), Some(last)) = (patch.as_object_mut(), last.as_object()) else { return };
+    let (Some(patch), Some(last)) = (patch.as_object_mut(), last.as_object()) else {
+        return;
+    };
     for (key, old) in last {
-        let dropped = if old.is_object() { Value::Object(serde_json::Map::new()) } else { Value::Null };
+        let dropped = if old.is_object() {
+            Value::Object(serde_json::Map::new())
+        } else {
+            Value::Null
+        };
         null_dropped(patch.entry(key).or_insert(dropped), old);
     }
 }
@@ -54,16 +71,30 @@ mod tests {
     #[test]
     fn only_what_the_manifest_sets_is_compared() {
         let manifest = json!({"spec": {"ports": [{"port": 80}], "empty": null}});
-        let live =
-            |port: u16| json!({"status": {}, "spec": {"ports": [{"port": port, "protocol": "TCP"}, {"port": 1}]}});
-        assert_eq!((project(&live(80), &manifest), first_difference(&live(80), &manifest)), (manifest.clone(), None));
-        assert_eq!(first_difference(&live(81), &manifest).unwrap(), ".spec.ports[0].port");
+        let live = |port: u16| json!({"status": {}, "spec": {"ports": [{"port": port, "protocol": "TCP"}, {"port": 1}]}});
+        assert_eq!(
+            (
+                project(&live(80), &manifest),
+                first_difference(&live(80), &manifest)
+            ),
+            (manifest.clone(), None)
+        );
+        assert_eq!(
+            first_difference(&live(81), &manifest).unwrap(),
+            ".spec.ports[0].port"
+        );
     }
 
     #[test]
     fn a_dropped_map_takes_no_key_of_others_along() {
         let mut patch = json!({"data": {"a": "2"}});
-        null_dropped(&mut patch, &json!({"data": {"a": "1", "b": "1"}, "labels": {"c": "1"}, "list": [1]}));
-        assert_eq!(patch, json!({"data": {"a": "2", "b": null}, "labels": {"c": null}, "list": null}));
+        null_dropped(
+            &mut patch,
+            &json!({"data": {"a": "1", "b": "1"}, "labels": {"c": "1"}, "list": [1]}),
+        );
+        assert_eq!(
+            patch,
+            json!({"data": {"a": "2", "b": null}, "labels": {"c": null}, "list": null})
+        );
     }
 }

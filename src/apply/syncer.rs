@@ -51,7 +51,9 @@ impl Syncer {
         let state = match self {
             Self::ServerSide { legacy_managers } => {
                 let metadata = managed_fields::metadata(live);
-                let is_due = |legacy: &String| managed_fields::take_over(&metadata, legacy, subject.manager).is_some();
+                let is_due = |legacy: &String| {
+                    managed_fields::take_over(&metadata, legacy, subject.manager).is_some()
+                };
                 (!legacy_managers.iter().any(is_due))
                     .then(|| managed_fields::extract(live, &metadata, subject.manager))?
             }
@@ -64,33 +66,69 @@ impl Syncer {
     }
 
     /// The state that a sync would bring about.
-    pub async fn desired(&self, subject: &Subject<'_>, live: &Value, memo: &mut Memo) -> Result<Option<String>, Error> {
+    pub async fn desired(
+        &self,
+        subject: &Subject<'_>,
+        live: &Value,
+        memo: &mut Memo,
+    ) -> Result<Option<String>, Error> {
         if memo.input == input(subject, live) {
             return Ok(memo.desired.clone());
         }
-        let result = subject.send(self.request(subject, Some(live), memo).dry_run()).await?;
+        let result = subject
+            .send(self.request(subject, Some(live), memo).dry_run())
+            .await?;
         let desired = self.observed(subject, &result);
         // The annotation that is known to be ours stays known until it has been replaced.
-        *memo = Memo { input: input(subject, live), desired: desired.clone(), ..memo.clone() };
+        *memo = Memo {
+            input: input(subject, live),
+            desired: desired.clone(),
+            ..memo.clone()
+        };
         Ok(desired)
     }
 
-    pub async fn is_in_step(&self, subject: &Subject<'_>, live: &Value, memo: &mut Memo) -> Result<bool, Error> {
-        let Some(observed) = self.observed(subject, live) else { return Ok(false) };
+    pub async fn is_in_step(
+        &self,
+        subject: &Subject<'_>,
+        live: &Value,
+        memo: &mut Memo,
+    ) -> Result<bool, Error> {
+        let Some(observed) = self.observed(subject, live) else {
+            return Ok(false);
+        };
         let in_step = self.desired(subject, live, memo).await? == Some(observed);
         if in_step {
-            (memo.annotation, memo.matched) = (annotation_digest(live), digest::of::<16>([&subject.manifest.body]));
+            (memo.annotation, memo.matched) = (
+                annotation_digest(live),
+                digest::of::<16>([&subject.manifest.body]),
+            );
         }
         Ok(in_step)
     }
 
     /// Creates or updates the object, and returns it.
-    pub async fn sync(&self, subject: &Subject<'_>, live: Option<&Value>, memo: &mut Memo) -> Result<Value, Error> {
+    pub async fn sync(
+        &self,
+        subject: &Subject<'_>,
+        live: Option<&Value>,
+        memo: &mut Memo,
+    ) -> Result<Value, Error> {
         if let (Self::ServerSide { legacy_managers }, Some(live)) = (self, live) {
-            let write = Write { manifest: subject.manifest, manager: subject.manager, method: Method::Apply(None) };
-            let object = Object { client: subject.client, kind: subject.kind, write: &write };
+            let write = Write {
+                manifest: subject.manifest,
+                manager: subject.manager,
+                method: Method::Apply(None),
+            };
+            let object = Object {
+                client: subject.client,
+                kind: subject.kind,
+                write: &write,
+            };
             for legacy in legacy_managers {
-                object.take_over(managed_fields::metadata(live), legacy).await?;
+                object
+                    .take_over(managed_fields::metadata(live), legacy)
+                    .await?;
             }
         }
         let result = subject.send(self.request(subject, live, memo)).await;
@@ -104,7 +142,12 @@ impl Syncer {
         let (result, matched) = (result?, digest::of::<16>([&subject.manifest.body]));
         metrics::DRIFT_REPAIRS.inc_by((matched == memo.matched).into());
         let desired = self.observed(subject, &result);
-        *memo = Memo { input: input(subject, &result), desired, annotation: annotation_digest(&result), matched };
+        *memo = Memo {
+            input: input(subject, &result),
+            desired,
+            annotation: annotation_digest(&result),
+            matched,
+        };
         Ok(result)
     }
 
@@ -117,15 +160,19 @@ impl Syncer {
                 if let Some(live) = live.filter(|_| !subject.may_create) {
                     object["metadata"]["uid"] = live["metadata"]["uid"].clone();
                 }
-                Request::apply(kind, &manifest.key(), object.to_string().into()).manager(subject.manager)
+                Request::apply(kind, &manifest.key(), object.to_string().into())
+                    .manager(subject.manager)
             }
-            (Self::Patching { manager }, None) => {
-                Request::create(kind, &manifest.key().namespace, annotated(object, subject).to_string())
-                    .manager(manager)
-            }
+            (Self::Patching { manager }, None) => Request::create(
+                kind,
+                &manifest.key().namespace,
+                annotated(object, subject).to_string(),
+            )
+            .manager(manager),
             (Self::Patching { manager }, Some(live)) => {
                 // Anyone may have written the annotation, and what they applied is not ours to remove.
-                if let Some(last) = last_applied(live, manifest).filter(|_| annotation_digest(live) == memo.annotation)
+                if let Some(last) = last_applied(live, manifest)
+                    .filter(|_| annotation_digest(live) == memo.annotation)
                 {
                     shape::null_dropped(&mut object, &last);
                 }
@@ -137,16 +184,28 @@ impl Syncer {
 
 impl Subject<'_> {
     async fn send(&self, request: Request) -> Result<Value, Error> {
-        self.client.send(request.confidential(self.manifest.confidential)).await?.decode()
+        self.client
+            .send(request.confidential(self.manifest.confidential))
+            .await?
+            .decode()
     }
 }
 
 fn input(subject: &Subject<'_>, live: &Value) -> String {
-    digest::of::<32>([&subject.manifest.body, live["metadata"]["uid"].as_str().unwrap_or_default().as_bytes()])
+    digest::of::<32>([
+        &subject.manifest.body,
+        live["metadata"]["uid"]
+            .as_str()
+            .unwrap_or_default()
+            .as_bytes(),
+    ])
 }
 
 fn annotated(mut object: Value, subject: &Subject<'_>) -> Value {
-    let mut annotations = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+    let mut annotations = object["metadata"]["annotations"]
+        .as_object()
+        .cloned()
+        .unwrap_or_default();
     annotations.insert(LAST_APPLIED.into(), subject.written.to_string().into());
     object["metadata"]["annotations"] = annotations.into();
     object
@@ -158,6 +217,9 @@ fn annotation_digest(live: &Value) -> String {
 
 /// The annotation's manifest, named and tidied as the present one is.
 fn last_applied(live: &Value, manifest: &Manifest) -> Option<Value> {
-    let written = serde_json::from_str(live["metadata"]["annotations"][LAST_APPLIED].as_str()?).ok()?;
-    Manifest::named(written, &manifest.identity.key.name, true).ok().map(|last| last.object())
+    let written =
+        serde_json::from_str(live["metadata"]["annotations"][LAST_APPLIED].as_str()?).ok()?;
+    Manifest::named(written, &manifest.identity.key.name, true)
+        .ok()
+        .map(|last| last.object())
 }

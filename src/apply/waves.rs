@@ -34,13 +34,27 @@ pub async fn deliver(
     on_rejection: OnRejection,
     abort: &CancellationToken,
 ) -> ChangeSet {
-    let mut changes = ChangeSet { outcomes: vec![Outcome::Unfinished; writes.len()], ..ChangeSet::default() };
-    let sent = abort.run_until_cancelled(send_waves(session, client, writes, on_rejection, &mut changes)).await;
+    let mut changes = ChangeSet {
+        outcomes: vec![Outcome::Unfinished; writes.len()],
+        ..ChangeSet::default()
+    };
+    let sent = abort
+        .run_until_cancelled(send_waves(
+            session,
+            client,
+            writes,
+            on_rejection,
+            &mut changes,
+        ))
+        .await;
     for (write, outcome) in writes.iter().zip(&changes.outcomes) {
         metrics::APPLIES.with_label_values(&[outcome.label()]).inc();
         tracing::debug!(object = %write.manifest.identity, manager = write.manager, ?outcome, "sent");
     }
-    ChangeSet { lost: sent.and_then(Result::err), ..changes }
+    ChangeSet {
+        lost: sent.and_then(Result::err),
+        ..changes
+    }
 }
 
 async fn send_waves(
@@ -48,18 +62,32 @@ async fn send_waves(
     client: &Client,
     writes: &[Write<'_>],
     on_rejection: OnRejection,
-    ChangeSet { outcomes, replies, .. }: &mut ChangeSet,
+    ChangeSet {
+        outcomes, replies, ..
+    }: &mut ChangeSet,
 ) -> Result<(), String> {
-    let has_service = writes
-        .iter()
-        .any(|write| write.manifest.identity.group.is_empty() && write.manifest.identity.kind == "Service");
+    let has_service = writes.iter().any(|write| {
+        write.manifest.identity.group.is_empty() && write.manifest.identity.kind == "Service"
+    });
     let api_address = check_api_address(session).boxed().shared();
     // Asked beside the first wave, so that the Services of the second do not wait a round trip for it.
     let mut early = api_address.clone().fuse();
-    let mut delivery = Delivery { session, client, defined: HashSet::new(), api_address };
+    let mut delivery = Delivery {
+        session,
+        client,
+        defined: HashSet::new(),
+        api_address,
+    };
     for wave in Wave::ALL {
-        let members = || writes.iter().enumerate().filter(|(_, write)| write.manifest.wave == wave);
-        let mut sending: FuturesUnordered<_> = members().map(|(index, write)| delivery.send(index, write)).collect();
+        let members = || {
+            writes
+                .iter()
+                .enumerate()
+                .filter(|(_, write)| write.manifest.wave == wave)
+        };
+        let mut sending: FuturesUnordered<_> = members()
+            .map(|(index, write)| delivery.send(index, write))
+            .collect();
         loop {
             let (index, result) = tokio::select! {
                 _ = &mut early, if has_service && !early.is_terminated() => continue,
@@ -75,13 +103,20 @@ async fn send_waves(
             };
         }
         drop(sending);
-        if on_rejection == OnRejection::HoldBack && members().any(|(index, _)| !outcomes[index].landed()) {
+        if on_rejection == OnRejection::HoldBack
+            && members().any(|(index, _)| !outcomes[index].landed())
+        {
             break;
         }
         let landed = members().filter(|(index, _)| outcomes[*index].landed());
         for definition in landed.filter_map(|(_, write)| write.manifest.defines.as_ref()) {
             session.forget_kinds(&definition.group);
-            delivery.defined.extend(definition.api_versions.iter().map(|version| (&**version, &*definition.kind)));
+            delivery.defined.extend(
+                definition
+                    .api_versions
+                    .iter()
+                    .map(|version| (&**version, &*definition.kind)),
+            );
         }
     }
     Ok(())
@@ -116,12 +151,23 @@ impl Delivery<'_> {
     }
 
     /// Only an object whose CRD was just sent waits for its kind.
-    async fn kind(&self, Manifest { api_version, identity, .. }: &Manifest) -> Result<Kind, Error> {
+    async fn kind(
+        &self,
+        Manifest {
+            api_version,
+            identity,
+            ..
+        }: &Manifest,
+    ) -> Result<Kind, Error> {
         let expected = self.defined.contains(&(api_version, &identity.kind));
         let began = Instant::now();
         while expected
             && began.elapsed() < DEFINITION_PATIENCE
-            && self.session.kind(api_version, &identity.kind).await?.is_none()
+            && self
+                .session
+                .kind(api_version, &identity.kind)
+                .await?
+                .is_none()
         {
             sleep(Duration::from_millis(20) + began.elapsed() / 4).await;
         }
@@ -131,9 +177,12 @@ impl Delivery<'_> {
 
 /// Before Kubernetes 1.25, a Service that comes ahead of the API server's own can take its address.
 async fn check_api_address(session: &Session) -> Result<(), Error> {
-    let request = Request::get(&builtin::SERVICE, &Key::new("default", "kubernetes")).metadata_only();
+    let request =
+        Request::get(&builtin::SERVICE, &Key::new("default", "kubernetes")).metadata_only();
     match session.client.send(request).await {
-        Err(error) if error.is_not_found() => Err(Error::Unusable("waiting for Service default/kubernetes".into())),
+        Err(error) if error.is_not_found() => Err(Error::Unusable(
+            "waiting for Service default/kubernetes".into(),
+        )),
         Err(error @ Error::Unreachable(_)) => Err(error),
         _ => Ok(()),
     }

@@ -24,7 +24,10 @@ pub struct File {
 
 impl Files {
     pub fn of(path: Option<PathBuf>) -> Self {
-        Self { filenames: Vec::from_iter(path), recursive: false }
+        Self {
+            filenames: Vec::from_iter(path),
+            recursive: false,
+        }
     }
 
     pub fn read(&self) -> anyhow::Result<Vec<File>> {
@@ -32,7 +35,11 @@ impl Files {
         for path in &self.filenames {
             let before = files.len();
             self.collect(path, &mut files)?;
-            ensure!(files.len() > before, "{} has no .yaml, .yml or .json file", path.display());
+            ensure!(
+                files.len() > before,
+                "{} has no .yaml, .yml or .json file",
+                path.display()
+            );
         }
         Ok(files)
     }
@@ -42,18 +49,29 @@ impl Files {
         if path == Path::new("-") {
             files.push(File::read("<stdin>".into(), std::io::stdin())?);
         } else if path.is_dir() {
-            let mut entries: Vec<_> = path.read_dir().and_then(Iterator::collect).with_context(unreadable)?;
+            let mut entries: Vec<_> = path
+                .read_dir()
+                .and_then(Iterator::collect)
+                .with_context(unreadable)?;
             entries.sort_by_key(std::fs::DirEntry::path);
             for path in entries.iter().map(std::fs::DirEntry::path) {
-                let is_manifest =
-                    path.extension().is_some_and(|it| ["yaml", "yml", "json"].iter().any(|end| it == *end));
+                let is_manifest = path
+                    .extension()
+                    .is_some_and(|it| ["yaml", "yml", "json"].iter().any(|end| it == *end));
                 // A link to a directory could lead in a circle.
-                if if path.is_dir() { self.recursive && !path.is_symlink() } else { is_manifest } {
+                if if path.is_dir() {
+                    self.recursive && !path.is_symlink()
+                } else {
+                    is_manifest
+                } {
                     self.collect(&path, files)?;
                 }
             }
         } else {
-            files.push(File::read(path.display().to_string(), std::fs::File::open(path).with_context(unreadable)?)?);
+            files.push(File::read(
+                path.display().to_string(),
+                std::fs::File::open(path).with_context(unreadable)?,
+            )?);
         }
         Ok(())
     }
@@ -64,8 +82,15 @@ impl File {
         // A file may fill several sources.
         const LIMIT: usize = 8 * MAX_BYTES;
         let mut bytes = Vec::new();
-        reader.take(LIMIT as u64 + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
-        ensure!(bytes.len() <= LIMIT, "{name} is past the limit of {} MiB", LIMIT >> 20);
+        reader
+            .take(LIMIT as u64 + 1)
+            .read_to_end(&mut bytes)
+            .with_context(|| format!("cannot read {name}"))?;
+        ensure!(
+            bytes.len() <= LIMIT,
+            "{name} is past the limit of {} MiB",
+            LIMIT >> 20
+        );
         Ok(Self { name, bytes })
     }
 }

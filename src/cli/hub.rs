@@ -31,20 +31,37 @@ impl HubFlags {
     pub async fn config(&self) -> anyhow::Result<kube::Config> {
         // The library's message about a kubeconfig that does not parse quotes it, credentials and all.
         let explain = |error: KubeconfigError| match error {
-            KubeconfigError::Parse(_) => anyhow!("the management cluster's kubeconfig is not valid YAML of that kind"),
+            KubeconfigError::Parse(_) => {
+                anyhow!("the management cluster's kubeconfig is not valid YAML of that kind")
+            }
             KubeconfigError::LoadContext(name) => anyhow!("the kubeconfig has no context {name}"),
             error => anyhow!("cannot use the management cluster's kubeconfig: {error}"),
         };
         let is_implicit = self.kubeconfig.is_none() && self.context.is_none();
-        let kubeconfig = match self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
-            Err(error @ (KubeconfigError::ReadConfig(..) | KubeconfigError::FindPath)) if is_implicit => {
-                let hint =
-                    || format!("{}, and this is no Pod with a service account; pass --kubeconfig", explain(error));
+        let kubeconfig = match self
+            .kubeconfig
+            .as_ref()
+            .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
+        {
+            Err(error @ (KubeconfigError::ReadConfig(..) | KubeconfigError::FindPath))
+                if is_implicit =>
+            {
+                let hint = || {
+                    format!(
+                        "{}, and this is no Pod with a service account; pass --kubeconfig",
+                        explain(error)
+                    )
+                };
                 return kube::Config::incluster().map_err(|_| anyhow!(hint()));
             }
             result => result.map_err(explain)?,
         };
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        kube::Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(explain)
+        let options = KubeConfigOptions {
+            context: self.context.clone(),
+            ..KubeConfigOptions::default()
+        };
+        kube::Config::from_custom_kubeconfig(kubeconfig, &options)
+            .await
+            .map_err(explain)
     }
 }

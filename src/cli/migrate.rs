@@ -10,7 +10,9 @@ use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 
 use super::hub::SetFlags;
-use super::reader::{ADDON_BINDINGS, ADDON_SETS, CLUSTERS, RESOURCE_SET_BINDINGS, RESOURCE_SETS, Reader};
+use super::reader::{
+    ADDON_BINDINGS, ADDON_SETS, CLUSTERS, RESOURCE_SET_BINDINGS, RESOURCE_SETS, Reader,
+};
 use crate::api::addon_binding::{AddonBindingSpec, Entry, TargetRef};
 use crate::api::addon_set::{API_VERSION, KIND, Resource};
 use crate::api::cluster::{self, WATCH_FILTER_LABEL};
@@ -48,15 +50,33 @@ pub struct Arguments {
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let reader = Reader::connect_to_write(&arguments.set.hub).await?;
-    let key = Key::new(reader.namespace(arguments.set.namespace.as_ref()), &arguments.set.name);
-    let migration = Migration { reader: &reader, key: &key };
+    let key = Key::new(
+        reader.namespace(arguments.set.namespace.as_ref()),
+        &arguments.set.name,
+    );
+    let migration = Migration {
+        reader: &reader,
+        key: &key,
+    };
     let old = migration.old_set().await?;
-    let old =
-        old.with_context(|| format!("there is no ClusterResourceSet {} in the namespace {}", key.name, key.namespace))?;
+    let old = old.with_context(|| {
+        format!(
+            "there is no ClusterResourceSet {} in the namespace {}",
+            key.name, key.namespace
+        )
+    })?;
     let existing: Option<addon_sets::Set> = reader.get(ADDON_SETS, &key).await?;
-    let is_resumed = existing.as_ref().is_some_and(|it| it.annotation(ORIGIN_ANNOTATION) == Some(old.uid()));
-    ensure!(is_resumed || existing.is_none(), "there is an AddonSet {key} already");
-    ensure!(is_resumed || old.metadata.deletion_timestamp.is_none(), "the ClusterResourceSet {key} is being deleted");
+    let is_resumed = existing
+        .as_ref()
+        .is_some_and(|it| it.annotation(ORIGIN_ANNOTATION) == Some(old.uid()));
+    ensure!(
+        is_resumed || existing.is_none(),
+        "there is an AddonSet {key} already"
+    );
+    ensure!(
+        is_resumed || old.metadata.deletion_timestamp.is_none(),
+        "the ClusterResourceSet {key} is being deleted"
+    );
 
     let mut new = successor(&key, &old)?;
     let hashes = migration.check_sources(&old, &new).await?;
@@ -65,12 +85,20 @@ pub async fn run(arguments: &Arguments) -> anyhow::Result<()> {
     }
     if !is_resumed {
         // It must not deliver before its bindings say what has been delivered.
-        (new["spec"]["suspend"], new["metadata"]["annotations"]) = (true.into(), json!({ORIGIN_ANNOTATION: old.uid()}));
+        (new["spec"]["suspend"], new["metadata"]["annotations"]) =
+            (true.into(), json!({ORIGIN_ANNOTATION: old.uid()}));
         let request = Request::create(&reader.kind(ADDON_SETS)?, &key.namespace, new.to_string());
-        reader.client.send(request).await.context("cannot create the AddonSet")?;
+        reader
+            .client
+            .send(request)
+            .await
+            .context("cannot create the AddonSet")?;
     }
-    let finished = migration.finish(&old, &hashes, arguments.timeout.unsigned_abs()).await;
-    let clusters = finished.map_err(|error| anyhow!("{error:#}; run the command again to finish the migration"))?;
+    let finished = migration
+        .finish(&old, &hashes, arguments.timeout.unsigned_abs())
+        .await;
+    let clusters = finished
+        .map_err(|error| anyhow!("{error:#}; run the command again to finish the migration"))?;
     super::print(&format!(
         "The AddonSet {key} has replaced the ClusterResourceSet, with the records of {}.\n\
          If the old set is kept in Git, replace it there too, or it will be created again.\n",
@@ -81,13 +109,20 @@ pub async fn run(arguments: &Arguments) -> anyhow::Result<()> {
 /// Labels of GitOps tools stay behind, or they would prune a set that is not in Git yet.
 fn successor(key: &Key, old: &Set) -> anyhow::Result<Value> {
     let annotations = old.metadata.annotations.clone().unwrap_or_default();
-    let by_cluster_api = annotations.get(cluster::PAUSED_ANNOTATION).is_some_and(|value| value != HANDED_OVER);
+    let by_cluster_api = annotations
+        .get(cluster::PAUSED_ANNOTATION)
+        .is_some_and(|value| value != HANDED_OVER);
     ensure!(
         !by_cluster_api && !annotations.contains_key(resource_set::PAUSED_ANNOTATION),
         "the ClusterResourceSet {key} is paused"
     );
     let mut new = json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": key.name, "namespace": key.namespace}, "spec": old.spec});
-    if let Some(filter) = old.metadata.labels.as_ref().and_then(|labels| labels.get(WATCH_FILTER_LABEL)) {
+    if let Some(filter) = old
+        .metadata
+        .labels
+        .as_ref()
+        .and_then(|labels| labels.get(WATCH_FILTER_LABEL))
+    {
         new["metadata"]["labels"] = json!({WATCH_FILTER_LABEL: filter});
     }
     Ok(new)
@@ -104,10 +139,19 @@ impl Migration<'_> {
     }
 
     /// Makes sure that the new set can read what the old one did, and returns the hash of each source.
-    async fn check_sources(&self, old: &Set, new: &Value) -> anyhow::Result<HashMap<SourceRef, String>> {
+    async fn check_sources(
+        &self,
+        old: &Set,
+        new: &Value,
+    ) -> anyhow::Result<HashMap<SourceRef, String>> {
         let (mut hashes, mut parts) = (HashMap::new(), Vec::new());
         for source in &old.spec.resources {
-            let content = Content::fetch(&self.reader.client, source.kind, &self.key.sibling(&source.name)).await;
+            let content = Content::fetch(
+                &self.reader.client,
+                source.kind,
+                &self.key.sibling(&source.name),
+            )
+            .await;
             let content = content.map_err(|unavailable| anyhow!("{source}: {unavailable}"))?;
             ensure!(
                 content.binary.is_empty(),
@@ -115,7 +159,10 @@ impl Migration<'_> {
             );
             hashes.insert(source.clone(), digest::source_hash(&content.values));
             parts.push(Part {
-                resource: Resource { source: source.clone(), template: false },
+                resource: Resource {
+                    source: source.clone(),
+                    template: false,
+                },
                 source: Shelved::new(content).into(),
             });
         }
@@ -134,47 +181,82 @@ impl Migration<'_> {
         let (client, kind) = (&self.reader.client, self.reader.kind(RESOURCE_SETS)?);
         self.set_finalizer(true).await?;
         let clusters = self.copy_records(old, hashes).await?;
-        client.find(Request::delete(&kind, self.key, old.uid(), None, Propagation::Background)).await?;
+        client
+            .find(Request::delete(
+                &kind,
+                self.key,
+                old.uid(),
+                None,
+                Propagation::Background,
+            ))
+            .await?;
         // Until its controller is done with the set, it may make it the owner of a source again.
         let began = Instant::now();
-        while self
-            .old_set()
-            .await?
-            .is_some_and(|it| finalizer::patch(&it.metadata, resource_set::FINALIZER, false).is_some())
-        {
-            ensure!(began.elapsed() < patience, "no controller has let go of the ClusterResourceSet");
+        while self.old_set().await?.is_some_and(|it| {
+            finalizer::patch(&it.metadata, resource_set::FINALIZER, false).is_some()
+        }) {
+            ensure!(
+                began.elapsed() < patience,
+                "no controller has let go of the ClusterResourceSet"
+            );
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
         self.free_sources(old).await?;
         let resume = json!({"spec": {"suspend": false}});
-        client.send(Request::merge(&self.reader.kind(ADDON_SETS)?, self.key, &resume)).await?;
+        client
+            .send(Request::merge(
+                &self.reader.kind(ADDON_SETS)?,
+                self.key,
+                &resume,
+            ))
+            .await?;
         self.set_finalizer(false).await.map(|()| clusters)
     }
 
     async fn set_finalizer(&self, wanted: bool) -> anyhow::Result<()> {
         guarded(async || {
-            let patch = self.old_set().await?.and_then(|set| finalizer::patch(&set.metadata, FINALIZER, wanted));
+            let patch = self
+                .old_set()
+                .await?
+                .and_then(|set| finalizer::patch(&set.metadata, FINALIZER, wanted));
             let Some(patch) = patch else { return Ok(()) };
             Ok(self
                 .reader
                 .client
-                .send(Request::merge(&self.reader.kind(RESOURCE_SETS)?, self.key, &patch))
+                .send(Request::merge(
+                    &self.reader.kind(RESOURCE_SETS)?,
+                    self.key,
+                    &patch,
+                ))
                 .await
                 .map(drop)?)
         })
         .await
     }
 
-    async fn copy_records(&self, old: &Set, hashes: &HashMap<SourceRef, String>) -> anyhow::Result<usize> {
-        let clusters: HashMap<Key, Cluster> = self.reader.mirror(CLUSTERS, &self.key.namespace).await?;
-        let bindings: Vec<(Key, resource_sets::Binding)> =
-            self.reader.mirror(RESOURCE_SET_BINDINGS, &self.key.namespace).await?;
+    async fn copy_records(
+        &self,
+        old: &Set,
+        hashes: &HashMap<SourceRef, String>,
+    ) -> anyhow::Result<usize> {
+        let clusters: HashMap<Key, Cluster> =
+            self.reader.mirror(CLUSTERS, &self.key.namespace).await?;
+        let bindings: Vec<(Key, resource_sets::Binding)> = self
+            .reader
+            .mirror(RESOURCE_SET_BINDINGS, &self.key.namespace)
+            .await?;
         let is_once = old.spec.strategy == Strategy::ApplyOnce;
         let copies = bindings.iter().filter_map(|(key, binding)| {
             let records = binding.entry(&self.key.name)?.resources.iter();
-            let settled = records.filter(|it| it.applied && (is_once || it.hash.as_ref() == hashes.get(&it.source)));
+            let settled = records
+                .filter(|it| it.applied && (is_once || it.hash.as_ref() == hashes.get(&it.source)));
             let spent_sources = settled.map(|record| record.source.to_string()).collect();
-            let entry = Entry { name: self.key.name.clone(), inherited: true, spent_sources, ..Entry::default() };
+            let entry = Entry {
+                name: self.key.name.clone(),
+                inherited: true,
+                spent_sources,
+                ..Entry::default()
+            };
             Some(self.copy(
                 Target::Cluster(key.clone()),
                 clusters.get(key)?,
@@ -182,7 +264,11 @@ impl Migration<'_> {
                 binding.state.kube_system_uid.as_ref(),
             ))
         });
-        Ok(futures::stream::iter(copies).buffer_unordered(16).try_collect::<Vec<()>>().await?.len())
+        Ok(futures::stream::iter(copies)
+            .buffer_unordered(16)
+            .try_collect::<Vec<()>>()
+            .await?
+            .len())
     }
 
     async fn copy(
@@ -192,11 +278,22 @@ impl Migration<'_> {
         entry: Entry,
         kube_system_uid: Option<&String>,
     ) -> anyhow::Result<()> {
-        let (kind, owner) =
-            (self.reader.kind(ADDON_BINDINGS)?, Kind { name: "Cluster".into(), ..self.reader.kind(CLUSTERS)? });
+        let (kind, owner) = (
+            self.reader.kind(ADDON_BINDINGS)?,
+            Kind {
+                name: "Cluster".into(),
+                ..self.reader.kind(CLUSTERS)?
+            },
+        );
         guarded(async || {
-            let item: Option<Item> = self.reader.get(ADDON_BINDINGS, &binding_key(&target)).await?;
-            let stored = item.as_ref().map(|item| item.decode().map(Binding::shrink)).transpose()?;
+            let item: Option<Item> = self
+                .reader
+                .get(ADDON_BINDINGS, &binding_key(&target))
+                .await?;
+            let stored = item
+                .as_ref()
+                .map(|item| item.decode().map(Binding::shrink))
+                .transpose()?;
             let new = || AddonBindingSpec {
                 target: TargetRef::of(&target),
                 kube_system_uid: kube_system_uid.cloned(),
@@ -212,7 +309,13 @@ impl Migration<'_> {
             Ok(self
                 .reader
                 .client
-                .send(Binding::request(&kind, &target, (&owner, &cluster.uid), &spec, version))
+                .send(Binding::request(
+                    &kind,
+                    &target,
+                    (&owner, &cluster.uid),
+                    &spec,
+                    version,
+                ))
                 .await
                 .map(drop)?)
         })
@@ -222,14 +325,25 @@ impl Migration<'_> {
     /// Cluster API's controller keeps owning a source that the set has dropped, so all are looked at.
     async fn free_sources(&self, old: &Set) -> anyhow::Result<()> {
         for kind in SourceKind::ALL.map(SourceKind::served) {
-            for item in self.reader.client.list(kind, &self.key.namespace, "", Detail::Metadata, usize::MAX).await? {
+            for item in self
+                .reader
+                .client
+                .list(kind, &self.key.namespace, "", Detail::Metadata, usize::MAX)
+                .await?
+            {
                 let owners = item.metadata()?.owner_references.unwrap_or_default();
                 if !owners.iter().any(|owner| owner.uid == old.uid()) {
                     continue;
                 }
                 let patch = json!({"metadata": {"ownerReferences": [{"$patch": "delete", "uid": old.uid()}]}});
-                self.reader.client.find(Request::strategic_merge(kind, &item.key(), &patch).metadata_only()).await?;
-                for other in owners.iter().filter(|it| it.uid != old.uid() && resource_set::is_owner(it)) {
+                self.reader
+                    .client
+                    .find(Request::strategic_merge(kind, &item.key(), &patch).metadata_only())
+                    .await?;
+                for other in owners
+                    .iter()
+                    .filter(|it| it.uid != old.uid() && resource_set::is_owner(it))
+                {
                     let (source, set) = (format!("{} {}", kind.name, item.key().name), &other.name);
                     eprintln!(
                         "warning: {source} goes if the ClusterResourceSet {set} is deleted; migrate that one too"

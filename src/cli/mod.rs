@@ -71,8 +71,13 @@ enum Command {
 /// carried out.
 #[must_use]
 pub fn main() -> ExitCode {
-    let command = Command::from_arg_matches(&definition().get_matches()).unwrap_or_else(|error| error.exit());
-    let on_error = if matches!(command, Command::Run(_)) { 1 } else { 2 };
+    let command =
+        Command::from_arg_matches(&definition().get_matches()).unwrap_or_else(|error| error.exit());
+    let on_error = if matches!(command, Command::Run(_)) {
+        1
+    } else {
+        2
+    };
     let success = match command {
         Command::Run(arguments) => run::run(*arguments).map(|()| true),
         Command::Status(arguments) => status::run(&arguments),
@@ -85,9 +90,12 @@ pub fn main() -> ExitCode {
         Command::Lint(arguments) => lint::run(&arguments),
         Command::Crds(arguments) => crds::run(arguments).map(|()| true),
         Command::Render(arguments) => render::run(*arguments).map(|()| true),
-        Command::Rbac { compositions } => {
-            print_yaml(&[if compositions { rbac::composition_role() } else { rbac::cluster_role() }]).map(|()| true)
-        }
+        Command::Rbac { compositions } => print_yaml(&[if compositions {
+            rbac::composition_role()
+        } else {
+            rbac::cluster_role()
+        }])
+        .map(|()| true),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut definition(), NAME, &mut script);
@@ -106,15 +114,28 @@ pub fn main() -> ExitCode {
 /// The command line, with a variable for every flag.
 fn definition() -> clap::Command {
     let with_variable = |flag: clap::Arg| {
-        let Some(long) = flag.get_long() else { return flag };
+        let Some(long) = flag.get_long() else {
+            return flag;
+        };
         let variable = format!("OUTFITTER_{}", long.to_uppercase().replace('-', "_"));
         let is_switch = matches!(flag.get_action(), ArgAction::SetTrue);
         let flag = flag.env(variable).hide_env(true);
-        if is_switch { flag.value_parser(BoolishValueParser::new()) } else { flag }
+        if is_switch {
+            flag.value_parser(BoolishValueParser::new())
+        } else {
+            flag
+        }
     };
-    let command = Command::command().mut_subcommands(|subcommand| subcommand.mut_args(with_variable));
-    let is_plugin = std::env::args_os().next().is_some_and(|program| std::path::Path::new(&program).ends_with(PLUGIN));
-    if is_plugin { command.bin_name("kubectl outfitter") } else { command }
+    let command =
+        Command::command().mut_subcommands(|subcommand| subcommand.mut_args(with_variable));
+    let is_plugin = std::env::args_os()
+        .next()
+        .is_some_and(|program| std::path::Path::new(&program).ends_with(PLUGIN));
+    if is_plugin {
+        command.bin_name("kubectl outfitter")
+    } else {
+        command
+    }
 }
 
 /// Writes to standard output. A reader that has had enough, such as `head`, is no error.
@@ -137,8 +158,17 @@ fn counted(count: usize, noun: &str) -> String {
 
 /// For example `a, b, c and 2 more`.
 fn some_of(names: &[impl AsRef<str>], most: usize) -> String {
-    let first = names.iter().take(most).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
-    if names.len() > most { format!("{first} and {} more", names.len() - most) } else { first }
+    let first = names
+        .iter()
+        .take(most)
+        .map(AsRef::as_ref)
+        .collect::<Vec<_>>()
+        .join(", ");
+    if names.len() > most {
+        format!("{first} and {} more", names.len() - most)
+    } else {
+        first
+    }
 }
 
 fn wants_colour() -> bool {
@@ -147,6 +177,9 @@ fn wants_colour() -> bool {
 
 /// It draws only on a terminal, and leaves nothing behind.
 fn progress_bar(length: usize) -> anyhow::Result<ProgressBar> {
-    let style = ProgressStyle::with_template("[{bar:30}] {pos}/{len} {elapsed}  {wide_msg}")?.progress_chars("=> ");
-    Ok(ProgressBar::new(length as u64).with_style(style).with_finish(ProgressFinish::AndClear))
+    let style = ProgressStyle::with_template("[{bar:30}] {pos}/{len} {elapsed}  {wide_msg}")?
+        .progress_chars("=> ");
+    Ok(ProgressBar::new(length as u64)
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear))
 }

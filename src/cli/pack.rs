@@ -61,18 +61,34 @@ fn set_name(name: &str) -> Result<String, &'static str> {
     static NAME: LazyLock<Regex> =
         crate::pattern!("^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$");
     let is_valid = name.len() <= 240 && NAME.is_match(name);
-    is_valid.then(|| name.into()).ok_or("a name has up to 240 lower-case letters, digits, dashes and dots")
+    is_valid
+        .then(|| name.into())
+        .ok_or("a name has up to 240 lower-case letters, digits, dashes and dots")
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(key, _)| !key.ends_with('!')).ok_or("expected KEY=VALUE")?;
-    Ok((pair.0.trim().into(), pair.1.trim_start_matches('=').trim().into()))
+    let pair = text
+        .split_once('=')
+        .filter(|(key, _)| !key.ends_with('!'))
+        .ok_or("expected KEY=VALUE")?;
+    Ok((
+        pair.0.trim().into(),
+        pair.1.trim_start_matches('=').trim().into(),
+    ))
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
-    let selector = Selector { match_labels: arguments.selector.iter().cloned().collect(), ..Selector::default() };
-    selector.validate().map_err(|problem| anyhow!("--selector: {problem}"))?;
-    ensure!(selector.match_labels.len() == arguments.selector.len(), "--selector gives a key twice");
+    let selector = Selector {
+        match_labels: arguments.selector.iter().cloned().collect(),
+        ..Selector::default()
+    };
+    selector
+        .validate()
+        .map_err(|problem| anyhow!("--selector: {problem}"))?;
+    ensure!(
+        selector.match_labels.len() == arguments.selector.len(),
+        "--selector gives a key twice"
+    );
     let is_addon_set = arguments.kind == SetKind::AddonSet;
     ensure!(
         is_addon_set || !(arguments.template || arguments.strategy == Strategy::Enforce),
@@ -84,8 +100,11 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
     );
     let (files, mut documents) = (arguments.files.read()?, Vec::new());
     for file in &files {
-        let read = payload::read_with(&file.bytes, |object| Document::new(object, arguments.template));
-        let read = read.map_err(|error| anyhow!("{}:{}: {}", file.name, error.line, error.problem))?;
+        let read = payload::read_with(&file.bytes, |object| {
+            Document::new(object, arguments.template)
+        });
+        let read =
+            read.map_err(|error| anyhow!("{}:{}: {}", file.name, error.line, error.problem))?;
         documents.extend(read.into_iter().map(|(_, document)| document));
     }
     ensure!(!documents.is_empty(), "the input has no objects");
@@ -94,25 +113,52 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
     }
 
     let metadata = |name: &str| {
-        json!(ObjectMeta { name: Some(name.into()), namespace: arguments.namespace.clone(), ..Default::default() })
+        json!(ObjectMeta {
+            name: Some(name.into()),
+            namespace: arguments.namespace.clone(),
+            ..Default::default()
+        })
     };
     let (mut objects, mut resources) = (Vec::new(), Vec::new());
-    for (kind, infix) in [(SourceKind::ConfigMap, ""), (SourceKind::Secret, "-secrets")] {
-        let share: Vec<_> = documents.iter().filter(|it| it.is_secret == (kind == SourceKind::Secret)).collect();
-        for (index, text) in if is_addon_set { split_packed(&share)? } else { split(&share)? }.into_iter().enumerate() {
+    for (kind, infix) in [
+        (SourceKind::ConfigMap, ""),
+        (SourceKind::Secret, "-secrets"),
+    ] {
+        let share: Vec<_> = documents
+            .iter()
+            .filter(|it| it.is_secret == (kind == SourceKind::Secret))
+            .collect();
+        for (index, text) in if is_addon_set {
+            split_packed(&share)?
+        } else {
+            split(&share)?
+        }
+        .into_iter()
+        .enumerate()
+        {
             let name = match arguments.kind {
                 SetKind::ClusterResourceSet => format!("{}{infix}-{}", arguments.name, index + 1),
                 SetKind::AddonSet => {
-                    format!("{}{infix}-{}", digest::shortened(&arguments.name, 230), digest::of::<10>([&text]))
+                    format!(
+                        "{}{infix}-{}",
+                        digest::shortened(&arguments.name, 230),
+                        digest::of::<10>([&text])
+                    )
                 }
             };
             let mut source = source(kind, text, is_addon_set);
             source["metadata"] = metadata(&name);
             objects.push(source);
-            resources.push(Resource { source: SourceRef { kind, name }, template: arguments.template });
+            resources.push(Resource {
+                source: SourceRef { kind, name },
+                template: arguments.template,
+            });
         }
     }
-    ensure!(resources.len() <= MAX_ITEMS, "the manifests need more than the {MAX_ITEMS} sources that a set can list");
+    ensure!(
+        resources.len() <= MAX_ITEMS,
+        "the manifests need more than the {MAX_ITEMS} sources that a set can list"
+    );
     let spec = json!({"clusterSelector": selector, "strategy": arguments.strategy, "resources": resources});
     let (api_version, kind) = match arguments.kind {
         SetKind::ClusterResourceSet => (format!("{GROUP}/{}", arguments.api_version), KIND),
@@ -136,28 +182,43 @@ struct Document {
 impl Document {
     fn new(object: Value, is_template: bool) -> Result<Self, String> {
         // A template stays as it is written: tidying would encode a Secret's expressions.
-        let template = if is_template { Expressions::default().adopt(object.clone(), false)?.ok() } else { None };
+        let template = if is_template {
+            Expressions::default().adopt(object.clone(), false)?.ok()
+        } else {
+            None
+        };
         let (identity, object) = match template {
             Some(template) => (template.identity, object),
-            None => Manifest::new(object, false).map(|manifest| (manifest.identity.clone(), manifest.object()))?,
+            None => Manifest::new(object, false)
+                .map(|manifest| (manifest.identity.clone(), manifest.object()))?,
         };
-        let mut text = format!("---\n{}", to_yaml(&object).map_err(|error| error.to_string())?);
+        let mut text = format!(
+            "---\n{}",
+            to_yaml(&object).map_err(|error| error.to_string())?
+        );
         if text.len() > MAX_SOURCE_BYTES {
             // A large CRD is mostly indentation.
             text = format!("---\n{object}\n");
         }
-        Ok(Self { is_secret: identity.is("", "Secret"), identity, text })
+        Ok(Self {
+            is_secret: identity.is("", "Secret"),
+            identity,
+            text,
+        })
     }
 
     fn too_large(&self) -> anyhow::Error {
-        anyhow!("{} alone is past a source's limit of {} KiB", self.identity, MAX_SOURCE_BYTES >> 10)
+        anyhow!(
+            "{} alone is past a source's limit of {} KiB",
+            self.identity,
+            MAX_SOURCE_BYTES >> 10
+        )
     }
 }
 
 fn source(kind: SourceKind, text: String, is_packed: bool) -> Value {
     let mut source = json!({"apiVersion": "v1", "kind": kind});
-    let packed =
-        |text: &str| json!({format!("{KEY}{}", gzip::SUFFIX): BASE64_STANDARD.encode(gzip::pack(text.as_bytes()))});
+    let packed = |text: &str| json!({format!("{KEY}{}", gzip::SUFFIX): BASE64_STANDARD.encode(gzip::pack(text.as_bytes()))});
     match (kind, is_packed) {
         (SourceKind::ConfigMap, false) => source["data"][KEY] = text.into(),
         (SourceKind::ConfigMap, true) => source["binaryData"] = packed(&text),
@@ -174,8 +235,14 @@ fn source(kind: SourceKind, text: String, is_packed: bool) -> Value {
 fn split(documents: &[&Document]) -> anyhow::Result<Vec<String>> {
     let mut texts: Vec<String> = Vec::new();
     for document in documents {
-        ensure!(document.text.len() <= MAX_SOURCE_BYTES, document.too_large());
-        match texts.last_mut().filter(|text| text.len() + document.text.len() <= MAX_SOURCE_BYTES) {
+        ensure!(
+            document.text.len() <= MAX_SOURCE_BYTES,
+            document.too_large()
+        );
+        match texts
+            .last_mut()
+            .filter(|text| text.len() + document.text.len() <= MAX_SOURCE_BYTES)
+        {
             Some(text) => text.push_str(&document.text),
             None => texts.push(document.text.clone()),
         }
@@ -185,10 +252,15 @@ fn split(documents: &[&Document]) -> anyhow::Result<Vec<String>> {
 
 /// The documents in order, halved until each part fits a source when it is compressed.
 fn split_packed(documents: &[&Document]) -> anyhow::Result<Vec<String>> {
-    let text: String = documents.iter().map(|document| document.text.as_str()).collect();
+    let text: String = documents
+        .iter()
+        .map(|document| document.text.as_str())
+        .collect();
     match documents {
         [] => Ok(Vec::new()),
-        _ if text.len() <= payload::MAX_BYTES && gzip::pack(text.as_bytes()).len() <= MAX_SOURCE_BYTES => {
+        _ if text.len() <= payload::MAX_BYTES
+            && gzip::pack(text.as_bytes()).len() <= MAX_SOURCE_BYTES =>
+        {
             Ok(vec![text])
         }
         [only] => Err(only.too_large()),

@@ -34,20 +34,42 @@ pub struct Reader {
 impl Reader {
     /// Its client refuses every write.
     pub async fn connect(flags: &HubFlags) -> anyhow::Result<Self> {
-        Self::connect_to_write(flags).await.map(|reader| Self { client: reader.client.read_only(), ..reader })
+        Self::connect_to_write(flags).await.map(|reader| Self {
+            client: reader.client.read_only(),
+            ..reader
+        })
     }
 
     pub async fn connect_to_write(flags: &HubFlags) -> anyhow::Result<Self> {
         let config = flags.config().await?;
         let client = Client::new(&config, Role::Workload, Gate::default())?;
-        let groups = client.send(Request::groups()).await.and_then(|reply| reply.decode::<APIGroupList>());
-        let groups = groups.context("cannot reach the management cluster")?.groups.into_iter();
-        let versions: HashMap<_, _> =
-            groups.filter_map(|it| Some((it.name, it.preferred_version?.group_version))).collect();
-        let ours = [resource_set::GROUP, addon_set::GROUP, CLUSTER_GROUP, NAMESPACED_GROUP];
+        let groups = client
+            .send(Request::groups())
+            .await
+            .and_then(|reply| reply.decode::<APIGroupList>());
+        let groups = groups
+            .context("cannot reach the management cluster")?
+            .groups
+            .into_iter();
+        let versions: HashMap<_, _> = groups
+            .filter_map(|it| Some((it.name, it.preferred_version?.group_version)))
+            .collect();
+        let ours = [
+            resource_set::GROUP,
+            addon_set::GROUP,
+            CLUSTER_GROUP,
+            NAMESPACED_GROUP,
+        ];
         let is_hub = ours.iter().any(|group| versions.contains_key(*group));
-        ensure!(is_hub, "this cluster has neither sets nor Objects; is it the management cluster?");
-        Ok(Self { client, default_namespace: config.default_namespace, versions })
+        ensure!(
+            is_hub,
+            "this cluster has neither sets nor Objects; is it the management cluster?"
+        );
+        Ok(Self {
+            client,
+            default_namespace: config.default_namespace,
+            versions,
+        })
     }
 
     /// The namespace that was asked for, or else the context's.
@@ -56,10 +78,9 @@ impl Reader {
     }
 
     pub fn kind(&self, (group, plural): Resource) -> anyhow::Result<Kind> {
-        let api_version = self
-            .versions
-            .get(group)
-            .with_context(|| format!("the CRD {plural}.{group} is not installed; see `outfitter crds`"))?;
+        let api_version = self.versions.get(group).with_context(|| {
+            format!("the CRD {plural}.{group} is not installed; see `outfitter crds`")
+        })?;
         Ok(Kind {
             api_version: api_version.clone(),
             plural: plural.into(),
@@ -68,13 +89,29 @@ impl Reader {
         })
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, resource: Resource, key: &Key) -> anyhow::Result<Option<T>> {
-        let found = self.client.fetch(Request::get(&self.kind(resource)?, key)).await;
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        resource: Resource,
+        key: &Key,
+    ) -> anyhow::Result<Option<T>> {
+        let found = self
+            .client
+            .fetch(Request::get(&self.kind(resource)?, key))
+            .await;
         found.with_context(|| format!("cannot read {} {key}", resource.1))
     }
 
-    pub async fn list<T: DeserializeOwned>(&self, resource: Resource, namespace: &str) -> anyhow::Result<Vec<T>> {
-        Ok(self.list_by_key(resource, namespace).await?.into_iter().map(|(_, object)| object).collect())
+    pub async fn list<T: DeserializeOwned>(
+        &self,
+        resource: Resource,
+        namespace: &str,
+    ) -> anyhow::Result<Vec<T>> {
+        Ok(self
+            .list_by_key(resource, namespace)
+            .await?
+            .into_iter()
+            .map(|(_, object)| object)
+            .collect())
     }
 
     /// What the daemon would hold of each object.
@@ -83,19 +120,37 @@ impl Reader {
         resource: Resource,
         namespace: &str,
     ) -> anyhow::Result<C> {
-        Ok(self.list_by_key(resource, namespace).await?.into_iter().map(|(key, it)| (key, T::shrink(it))).collect())
+        Ok(self
+            .list_by_key(resource, namespace)
+            .await?
+            .into_iter()
+            .map(|(key, it)| (key, T::shrink(it)))
+            .collect())
     }
 
     /// The Clusters and, if asked for, the namespaced `ProviderConfigs`.
-    pub async fn targets(&self, namespace: &str, with_configs: bool) -> anyhow::Result<Vec<(Target, Arc<Cluster>)>> {
+    pub async fn targets(
+        &self,
+        namespace: &str,
+        with_configs: bool,
+    ) -> anyhow::Result<Vec<(Target, Arc<Cluster>)>> {
         let clusters: Vec<(_, Cluster)> = self.mirror(CLUSTERS, namespace).await?;
         let configs: Vec<(_, Cluster)> = if with_configs {
-            self.mirror((NAMESPACED_GROUP, "providerconfigs"), namespace).await?
+            self.mirror((NAMESPACED_GROUP, "providerconfigs"), namespace)
+                .await?
         } else {
             Vec::new()
         };
-        let clusters = clusters.into_iter().map(|(key, it)| (Target::Cluster(key), it.into()));
-        Ok(clusters.chain(configs.into_iter().map(|(key, it)| (Target::ProviderConfig(key), it.into()))).collect())
+        let clusters = clusters
+            .into_iter()
+            .map(|(key, it)| (Target::Cluster(key), it.into()));
+        Ok(clusters
+            .chain(
+                configs
+                    .into_iter()
+                    .map(|(key, it)| (Target::ProviderConfig(key), it.into())),
+            )
+            .collect())
     }
 
     /// Empty if the kind is not installed. An object that does not decode is reported and left out.
@@ -104,13 +159,21 @@ impl Reader {
         resource: Resource,
         namespace: &str,
     ) -> anyhow::Result<Vec<(Key, T)>> {
-        let (Ok(kind), (_, plural)) = (self.kind(resource), resource) else { return Ok(Vec::new()) };
-        let items = match self.client.list(&kind, namespace, "", Detail::Whole, usize::MAX).await {
+        let (Ok(kind), (_, plural)) = (self.kind(resource), resource) else {
+            return Ok(Vec::new());
+        };
+        let items = match self
+            .client
+            .list(&kind, namespace, "", Detail::Whole, usize::MAX)
+            .await
+        {
             Err(error) if error.is_not_found() => Vec::new(),
             items => items.with_context(|| format!("cannot list {plural}"))?,
         };
         let decoded = items.iter().filter_map(|item| {
-            let object = item.decode().inspect_err(|error| eprintln!("warning: {plural} {}: {error}", item.key()));
+            let object = item
+                .decode()
+                .inspect_err(|error| eprintln!("warning: {plural} {}: {error}", item.key()));
             Some((item.key(), object.ok()?))
         });
         Ok(decoded.collect())

@@ -10,7 +10,9 @@ use super::files::Files;
 use crate::api::Key;
 use crate::api::composition::CompositionSpec;
 use crate::api::resource_set::SourceKind;
-use crate::controllers::compositions::composite::{COMPOSE, NAME_ANNOTATION, Status, compose, select};
+use crate::controllers::compositions::composite::{
+    COMPOSE, NAME_ANNOTATION, Status, compose, select,
+};
 use crate::functions::pipeline::{self, Run, Surroundings};
 use crate::functions::{self, Details, Functions, Resource, Selector, Severity, State};
 use crate::payload::{self, Manifest};
@@ -33,7 +35,12 @@ pub struct Arguments {
     #[arg(long, short, value_name = "PATH")]
     observed_resources: Option<PathBuf>,
     /// A file or directory of the resources that steps may require
-    #[arg(long, short = 'e', visible_alias = "extra-resources", value_name = "PATH")]
+    #[arg(
+        long,
+        short = 'e',
+        visible_alias = "extra-resources",
+        value_name = "PATH"
+    )]
     required_resources: Option<PathBuf>,
     /// A file or directory of the Secrets that steps name as credentials, or observed resources as theirs
     #[arg(long, value_name = "PATH")]
@@ -56,31 +63,58 @@ pub struct Arguments {
 
 fn context_value(text: &str) -> Result<(String, Value), String> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=JSON")?;
-    Ok((key.into(), value.parse().map_err(|error| format!("the value is not JSON: {error}"))?))
+    Ok((
+        key.into(),
+        value
+            .parse()
+            .map_err(|error| format!("the value is not JSON: {error}"))?,
+    ))
 }
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
     // What a program prints goes to standard error.
     logging::start(logging::Level::Info, logging::Format::Text);
-    let (composite, composition) =
-        (only(&arguments.composite, "composite")?, only(&arguments.composition, "Composition")?);
-    ensure!(composition["kind"] == "Composition", "{} has no Composition", arguments.composition.display());
-    let spec: CompositionSpec =
-        serde_path_to_error::deserialize(&composition["spec"]).context("the Composition's spec is invalid")?;
-    warn(select::check_type(&composite, composition["metadata"]["name"].as_str().unwrap_or_default(), &spec));
+    let (composite, composition) = (
+        only(&arguments.composite, "composite")?,
+        only(&arguments.composition, "Composition")?,
+    );
+    ensure!(
+        composition["kind"] == "Composition",
+        "{} has no Composition",
+        arguments.composition.display()
+    );
+    let spec: CompositionSpec = serde_path_to_error::deserialize(&composition["spec"])
+        .context("the Composition's spec is invalid")?;
+    warn(select::check_type(
+        &composite,
+        composition["metadata"]["name"].as_str().unwrap_or_default(),
+        &spec,
+    ));
 
-    let package =
-        |it: &Value| Some((it["metadata"]["name"].as_str()?.to_owned(), it["spec"]["package"].as_str()?.to_owned()));
-    let packages = read(arguments.functions.as_ref())?.iter().filter_map(package).collect();
+    let package = |it: &Value| {
+        Some((
+            it["metadata"]["name"].as_str()?.to_owned(),
+            it["spec"]["package"].as_str()?.to_owned(),
+        ))
+    };
+    let packages = read(arguments.functions.as_ref())?
+        .iter()
+        .filter_map(package)
+        .collect();
     let files = FromFiles {
         packages: arguments.functions.is_some().then_some(packages),
         resources: read(arguments.required_resources.as_ref())?,
         secrets: read(arguments.function_credentials.as_ref())?,
     };
-    let mut observed = State { composite: files.with_details(composite), ..State::default() };
+    let mut observed = State {
+        composite: files.with_details(composite),
+        ..State::default()
+    };
     for object in read(arguments.observed_resources.as_ref())? {
-        let name = object["metadata"]["annotations"][NAME_ANNOTATION].as_str().map(str::to_owned);
+        let name = object["metadata"]["annotations"][NAME_ANNOTATION]
+            .as_str()
+            .map(str::to_owned);
         let name = name.with_context(|| {
             format!(
                 "the observed {} {} lacks the annotation {NAME_ANNOTATION}",
@@ -90,10 +124,19 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
         observed.resources.insert(name, files.with_details(object));
     }
     if arguments.kcl.kcl_modules.is_none() {
-        arguments.kcl.kcl_modules = std::env::current_dir().ok().filter(|it| it.parent().is_some());
+        arguments.kcl.kcl_modules = std::env::current_dir()
+            .ok()
+            .filter(|it| it.parent().is_some());
     }
     let context: Map<_, _> = arguments.context_values.iter().cloned().collect();
-    let run = pipeline::run(&Functions::new(arguments.kcl.clone()), &files, &spec, &observed, context).await;
+    let run = pipeline::run(
+        &Functions::new(arguments.kcl.clone()),
+        &files,
+        &spec,
+        &observed,
+        context,
+    )
+    .await;
     if let Some(failure) = &run.failure {
         bail!("{failure}");
     }
@@ -108,23 +151,41 @@ fn documents(arguments: &Arguments, observed: &State, run: &Run) -> anyhow::Resu
         composite.clone_from(given);
     }
     composite["status"] = status.to_json();
-    for condition in composite["status"]["conditions"].as_array_mut().into_iter().flatten() {
+    for condition in composite["status"]["conditions"]
+        .as_array_mut()
+        .into_iter()
+        .flatten()
+    {
         condition["lastTransitionTime"] = ANY_TIME.into();
     }
     let mut documents = vec![composite];
-    for (name, object) in compose::objects(observed, &run.desired).map_err(|problem| anyhow!(problem))? {
+    for (name, object) in
+        compose::objects(observed, &run.desired).map_err(|problem| anyhow!(problem))?
+    {
         warn(compose::check(&name, &object));
         documents.push(object);
     }
-    for result in run.results.iter().filter(|_| arguments.include_function_results) {
-        let severity = if result.severity == Severity::Normal { "SEVERITY_NORMAL" } else { "SEVERITY_WARNING" };
-        let (reason, step, message) = (result.reason.as_deref().unwrap_or(COMPOSE), &result.step, &result.message);
+    for result in run
+        .results
+        .iter()
+        .filter(|_| arguments.include_function_results)
+    {
+        let severity = if result.severity == Severity::Normal {
+            "SEVERITY_NORMAL"
+        } else {
+            "SEVERITY_WARNING"
+        };
+        let (reason, step, message) = (
+            result.reason.as_deref().unwrap_or(COMPOSE),
+            &result.step,
+            &result.message,
+        );
         documents.push(json!({"apiVersion": OUTPUT_VERSION, "kind": "Result", "step": step, "severity": severity, "reason": reason, "message": message}));
     }
     documents.extend(
-        arguments
-            .include_context
-            .then(|| json!({"apiVersion": OUTPUT_VERSION, "kind": "Context", "fields": run.context})),
+        arguments.include_context.then(
+            || json!({"apiVersion": OUTPUT_VERSION, "kind": "Context", "fields": run.context}),
+        ),
     );
     Ok(documents)
 }
@@ -150,7 +211,11 @@ fn read(path: Option<&PathBuf>) -> anyhow::Result<Vec<Value>> {
 fn only(path: &PathBuf, what: &str) -> anyhow::Result<Value> {
     let objects = <[Value; 1]>::try_from(read(Some(path))?);
     objects.map(|[only]| only).map_err(|all| {
-        anyhow!("{} has {}, and must have one {what}", path.display(), super::counted(all.len(), "object"))
+        anyhow!(
+            "{} has {}, and must have one {what}",
+            path.display(),
+            super::counted(all.len(), "object")
+        )
     })
 }
 
@@ -168,31 +233,46 @@ impl FromFiles {
                 && it["metadata"]["name"] == *key.name
                 && it["metadata"]["namespace"] == *key.namespace
         };
-        let secret = Manifest::new(self.secrets.iter().find(is_it)?.clone(), true).ok()?.object();
+        let secret = Manifest::new(self.secrets.iter().find(is_it)?.clone(), true)
+            .ok()?
+            .object();
         Some(serde_json::from_value(secret["data"].clone()).unwrap_or_default())
     }
 
     fn with_details(&self, object: Value) -> Resource {
         let reference = &object["spec"]["writeConnectionSecretToRef"];
-        let namespace = object["metadata"]["namespace"].as_str().or(reference["namespace"].as_str());
+        let namespace = object["metadata"]["namespace"]
+            .as_str()
+            .or(reference["namespace"].as_str());
         let details = namespace
             .zip(reference["name"].as_str())
             .and_then(|(namespace, name)| self.data(&Key::new(namespace, name)));
-        Resource { details: details.unwrap_or_default(), object, ready: None }
+        Resource {
+            details: details.unwrap_or_default(),
+            object,
+            ready: None,
+        }
     }
 }
 
 impl Surroundings for FromFiles {
     fn package(&self, function: &str) -> Option<String> {
-        let by_name =
-            ["kcl", "auto-ready"].iter().find(|word| function.contains(*word)).map(|word| format!("function-{word}"));
-        self.packages.as_ref().map_or(by_name, |packages| packages.get(function).cloned())
+        let by_name = ["kcl", "auto-ready"]
+            .iter()
+            .find(|word| function.contains(*word))
+            .map(|word| format!("function-{word}"));
+        self.packages
+            .as_ref()
+            .map_or(by_name, |packages| packages.get(function).cloned())
     }
 
     async fn find(&self, selector: &Selector) -> Result<Vec<Value>, String> {
         let matches = |object: &&Value| {
             let metadata = crate::apply::metadata(object);
-            let (namespace, name) = (metadata.namespace.unwrap_or_default(), metadata.name.unwrap_or_default());
+            let (namespace, name) = (
+                metadata.namespace.unwrap_or_default(),
+                metadata.name.unwrap_or_default(),
+            );
             object["apiVersion"] == *selector.api_version
                 && object["kind"] == *selector.kind
                 && selector.matches(&namespace, &name, &metadata.labels.unwrap_or_default())
@@ -201,6 +281,7 @@ impl Surroundings for FromFiles {
     }
 
     async fn secret(&self, key: &Key) -> Result<Details, String> {
-        self.data(key).ok_or_else(|| format!("--function-credentials has no Secret {key}"))
+        self.data(key)
+            .ok_or_else(|| format!("--function-credentials has no Secret {key}"))
     }
 }

@@ -35,10 +35,21 @@ pub async fn approve(flags: &SetFlags) -> anyhow::Result<bool> {
         return Ok(false);
     };
     annotate(&reader, &set, APPROVE_ANNOTATION, &approval.digest).await?;
-    let (count, named) = (approval.count as usize, table::harmless(&approval.clusters.join(", ")));
-    let more = if count > approval.clusters.len() { " and more" } else { "" };
-    print(&format!("Approved the withdrawal of {} from {}: {named}{more}\n", set.key(), counted(count, "cluster")))
-        .map(|()| true)
+    let (count, named) = (
+        approval.count as usize,
+        table::harmless(&approval.clusters.join(", ")),
+    );
+    let more = if count > approval.clusters.len() {
+        " and more"
+    } else {
+        ""
+    };
+    print(&format!(
+        "Approved the withdrawal of {} from {}: {named}{more}\n",
+        set.key(),
+        counted(count, "cluster")
+    ))
+    .map(|()| true)
 }
 
 /// Says whether anything had failed.
@@ -46,14 +57,26 @@ pub async fn approve(flags: &SetFlags) -> anyhow::Result<bool> {
 pub async fn retry(flags: &SetFlags) -> anyhow::Result<bool> {
     let reader = Reader::connect_to_write(&flags.hub).await?;
     let set = read(&reader, flags).await?;
-    let has_failed =
-        |record: &&Record| matches!(record.phase, Phase::Halted | Phase::RolledBack) || set.status.failed > 0;
+    let has_failed = |record: &&Record| {
+        matches!(record.phase, Phase::Halted | Phase::RolledBack) || set.status.failed > 0
+    };
     let Some(Record { id, .. }) = set.ledger().newest().filter(has_failed).cloned() else {
         eprintln!("Nothing of {} has failed.", set.key());
         return Ok(false);
     };
-    annotate(&reader, &set, RETRY_ANNOTATION, &Timestamp::now().to_string()).await?;
-    print(&format!("Asked {} to try revision {} again\n", set.key(), table::harmless(&id))).map(|()| true)
+    annotate(
+        &reader,
+        &set,
+        RETRY_ANNOTATION,
+        &Timestamp::now().to_string(),
+    )
+    .await?;
+    print(&format!(
+        "Asked {} to try revision {} again\n",
+        set.key(),
+        table::harmless(&id)
+    ))
+    .map(|()| true)
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -62,8 +85,17 @@ pub async fn history(arguments: &HistoryArguments) -> anyhow::Result<()> {
     let set = read(&reader, &arguments.set).await?;
     let (key, ledger) = (set.key(), set.ledger());
     let bindings: HashMap<Key, Binding> = reader.mirror(ADDON_BINDINGS, &key.namespace).await?;
-    let entries = || bindings.values().filter_map(|it| it.spec.entry(&key.name)).filter(|it| it.state != State::Left);
-    let clusters = |record: &Record| entries().filter(|entry| entry.revision.as_ref() == Some(&record.id)).count();
+    let entries = || {
+        bindings
+            .values()
+            .filter_map(|it| it.spec.entry(&key.name))
+            .filter(|it| it.state != State::Left)
+    };
+    let clusters = |record: &Record| {
+        entries()
+            .filter(|entry| entry.revision.as_ref() == Some(&record.id))
+            .count()
+    };
     let is_current = |record: &Record| ledger.current.as_ref() == Some(&record.id);
     let newest_first = ledger.history.iter().rev();
     if arguments.output.is_some() {
@@ -73,14 +105,21 @@ pub async fn history(arguments: &HistoryArguments) -> anyhow::Result<()> {
                 "current": is_current(it), "clusters": clusters(it), "cause": it.cause,
             })
         };
-        return print(&format!("{:#}\n", json!({"items": newest_first.map(item).collect::<Vec<_>>()})));
+        return print(&format!(
+            "{:#}\n",
+            json!({"items": newest_first.map(item).collect::<Vec<_>>()})
+        ));
     }
     if ledger.history.is_empty() {
         eprintln!("{key} has no revision yet.");
         return Ok(());
     }
     let line = |it: &Record| {
-        let id = format!("{}{}", it.id, if is_current(it) { " (current)" } else { "" });
+        let id = format!(
+            "{}{}",
+            it.id,
+            if is_current(it) { " (current)" } else { "" }
+        );
         let cells = [
             it.number.to_string(),
             id,
@@ -100,11 +139,23 @@ pub async fn history(arguments: &HistoryArguments) -> anyhow::Result<()> {
 async fn read(reader: &Reader, flags: &SetFlags) -> anyhow::Result<Set> {
     let key = Key::new(reader.namespace(flags.namespace.as_ref()), &flags.name);
     let set = reader.get(ADDON_SETS, &key).await?;
-    set.with_context(|| format!("there is no AddonSet {} in the namespace {}", key.name, key.namespace))
+    set.with_context(|| {
+        format!(
+            "there is no AddonSet {} in the namespace {}",
+            key.name, key.namespace
+        )
+    })
 }
 
 async fn annotate(reader: &Reader, set: &Set, key: &str, value: &str) -> anyhow::Result<()> {
     let patch = json!({"metadata": {"uid": set.uid(), "annotations": {key: value}}});
-    let reply = reader.client.send(Request::merge(&reader.kind(ADDON_SETS)?, &set.key(), &patch)).await;
+    let reply = reader
+        .client
+        .send(Request::merge(
+            &reader.kind(ADDON_SETS)?,
+            &set.key(),
+            &patch,
+        ))
+        .await;
     reply.map(drop).context("cannot annotate the set")
 }

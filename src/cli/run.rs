@@ -59,11 +59,22 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     // Each cluster takes a socket, and a container often starts with a soft limit of 1,024.
     rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
     let config = arguments.hub.config().await?;
-    let gate = if arguments.leader_elect { Gate::closed() } else { Gate::default() };
-    let client = Client::new(&config, Role::Hub, gate.clone()).context("cannot reach the management cluster")?;
-    let lease =
-        Key::new(arguments.leader_election_namespace.unwrap_or(config.default_namespace), arguments.leader_election_id);
-    let elector = arguments.leader_elect.then(|| Elector::new(client.ungated(), lease, gate.clone()));
+    let gate = if arguments.leader_elect {
+        Gate::closed()
+    } else {
+        Gate::default()
+    };
+    let client = Client::new(&config, Role::Hub, gate.clone())
+        .context("cannot reach the management cluster")?;
+    let lease = Key::new(
+        arguments
+            .leader_election_namespace
+            .unwrap_or(config.default_namespace),
+        arguments.leader_election_id,
+    );
+    let elector = arguments
+        .leader_elect
+        .then(|| Elector::new(client.ungated(), lease, gate.clone()));
     let hub = Hub::new(client, arguments.namespace);
     let watch_filter = arguments.watch_filter.filter(|value| !value.is_empty());
     let daemon = Daemon {

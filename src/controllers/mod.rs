@@ -29,7 +29,11 @@ pub struct Shared {
 
 impl Shared {
     pub fn new(hub: Hub, fleet: Fleet, watch_filter: Option<String>) -> Self {
-        Self { hub, fleet, watch_filter }
+        Self {
+            hub,
+            fleet,
+            watch_filter,
+        }
     }
 
     /// The filter is applied here and not by the server, whose watch would report a removed label as a deletion.

@@ -37,7 +37,9 @@ pub struct Source {
 
 impl Reading for Source {
     fn read(content: Content, known: Option<Arc<Self>>) -> Arc<Self> {
-        known.filter(|it| it.fingerprint == content.fingerprint()).unwrap_or_else(|| content.parse())
+        known
+            .filter(|it| it.fingerprint == content.fingerprint())
+            .unwrap_or_else(|| content.parse())
     }
 }
 
@@ -109,40 +111,76 @@ impl Content {
     pub async fn fetch(client: &Client, kind: SourceKind, key: &Key) -> Result<Self, Unavailable> {
         let request = Request::get(kind.served(), key);
         match kind {
-            SourceKind::ConfigMap => client.fetch(request).await?.map(Self::of_config_map).ok_or(Unavailable::Missing),
-            SourceKind::Secret => Self::of_secret(client.fetch(request).await?.ok_or(Unavailable::Missing)?),
+            SourceKind::ConfigMap => client
+                .fetch(request)
+                .await?
+                .map(Self::of_config_map)
+                .ok_or(Unavailable::Missing),
+            SourceKind::Secret => {
+                Self::of_secret(client.fetch(request).await?.ok_or(Unavailable::Missing)?)
+            }
         }
     }
 
     /// A source that is given as a manifest. No error quotes it.
     pub fn of_manifest(kind: SourceKind, object: &serde_json::Value) -> Result<Self, Unavailable> {
-        let malformed =
-            |_| Unavailable::Unreadable("its values must be text, or base64 where the kind wants that".into());
+        let malformed = |_| {
+            Unavailable::Unreadable(
+                "its values must be text, or base64 where the kind wants that".into(),
+            )
+        };
         match kind {
-            SourceKind::ConfigMap => ConfigMap::deserialize(object).map(Self::of_config_map).map_err(malformed),
+            SourceKind::ConfigMap => ConfigMap::deserialize(object)
+                .map(Self::of_config_map)
+                .map_err(malformed),
             SourceKind::Secret => Self::of_secret(Secret::deserialize(object).map_err(malformed)?),
         }
     }
 
     fn of_config_map(map: ConfigMap) -> Self {
-        let values = map.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes())).collect();
-        let binary = map.binary_data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0)).collect();
-        Self { values, binary, ..Self::empty(map.metadata) }
+        let values = map
+            .data
+            .into_iter()
+            .flatten()
+            .map(|(key, text)| (key, text.into_bytes()))
+            .collect();
+        let binary = map
+            .binary_data
+            .into_iter()
+            .flatten()
+            .map(|(key, bytes)| (key, bytes.0))
+            .collect();
+        Self {
+            values,
+            binary,
+            ..Self::empty(map.metadata)
+        }
     }
 
     fn of_secret(secret: Secret) -> Result<Self, Unavailable> {
         if secret.type_.as_deref() != Some(SECRET_TYPE) {
             return Err(Unavailable::WrongType);
         }
-        let values = secret.data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0)).collect();
-        Ok(Self { values, confidential: true, ..Self::empty(secret.metadata) })
+        let values = secret
+            .data
+            .into_iter()
+            .flatten()
+            .map(|(key, bytes)| (key, bytes.0))
+            .collect();
+        Ok(Self {
+            values,
+            confidential: true,
+            ..Self::empty(secret.metadata)
+        })
     }
 
     fn empty(metadata: ObjectMeta) -> Self {
         Self {
             uid: metadata.uid.unwrap_or_default(),
             version: metadata.resource_version.unwrap_or_default(),
-            movable: metadata.labels.is_some_and(|labels| labels.contains_key(MOVE_LABEL)),
+            movable: metadata
+                .labels
+                .is_some_and(|labels| labels.contains_key(MOVE_LABEL)),
             ..Self::default()
         }
     }
@@ -158,7 +196,14 @@ impl Content {
     }
 
     fn fingerprint(&self) -> String {
-        let values = self.values.iter().flat_map(|(key, value)| [key.as_bytes(), value]);
-        digest::of::<32>([self.uid.as_bytes(), &[self.binary.is_empty().into()]].into_iter().chain(values))
+        let values = self
+            .values
+            .iter()
+            .flat_map(|(key, value)| [key.as_bytes(), value]);
+        digest::of::<32>(
+            [self.uid.as_bytes(), &[self.binary.is_empty().into()]]
+                .into_iter()
+                .chain(values),
+        )
     }
 }

@@ -41,19 +41,33 @@ impl Mirrored for Cluster {
     type Stored = Value;
 
     fn shrink(mut stored: Value) -> Self {
-        let unread =
-            [("/metadata", "managedFields"), ("/metadata", "resourceVersion"), ("/metadata/annotations", LAST_APPLIED)];
+        let unread = [
+            ("/metadata", "managedFields"),
+            ("/metadata", "resourceVersion"),
+            ("/metadata/annotations", LAST_APPLIED),
+        ];
         for (parent, field) in unread {
-            stored.pointer_mut(parent).and_then(Value::as_object_mut).map(|fields| fields.remove(field));
+            stored
+                .pointer_mut(parent)
+                .and_then(Value::as_object_mut)
+                .map(|fields| fields.remove(field));
         }
         let metadata = ObjectMeta::deserialize(&stored["metadata"]).unwrap_or_default();
         let annotations = metadata.annotations.unwrap_or_default();
         let (paused, kubeconfig) = if stored["kind"] == provider_config::KIND {
-            let paused = annotations.get(object::PAUSED_ANNOTATION).is_some_and(|it| it == "true");
-            (paused, kubeconfig_of_config(&stored["spec"], metadata.namespace.as_deref()))
+            let paused = annotations
+                .get(object::PAUSED_ANNOTATION)
+                .is_some_and(|it| it == "true");
+            (
+                paused,
+                kubeconfig_of_config(&stored["spec"], metadata.namespace.as_deref()),
+            )
         } else {
             let secret = metadata.name.unwrap_or_default() + KUBECONFIG_SUFFIX;
-            (stored["spec"]["paused"] == true, Ok((secret, KUBECONFIG_KEY.into())))
+            (
+                stored["spec"]["paused"] == true,
+                Ok((secret, KUBECONFIG_KEY.into())),
+            )
         };
         Self {
             uid: metadata.uid.unwrap_or_default(),
@@ -68,10 +82,18 @@ impl Mirrored for Cluster {
 
 /// A set stays within its namespace, and never borrows the daemon's own credentials.
 fn kubeconfig_of_config(spec: &Value, namespace: Option<&str>) -> Result<(String, String), String> {
-    let ConfigSpec { credentials, identity } = ConfigSpec::deserialize(spec).map_err(|_| "its spec does not decode")?;
-    match credentials.secret_ref.filter(|_| credentials.source == CredentialSource::Secret) {
+    let ConfigSpec {
+        credentials,
+        identity,
+    } = ConfigSpec::deserialize(spec).map_err(|_| "its spec does not decode")?;
+    match credentials
+        .secret_ref
+        .filter(|_| credentials.source == CredentialSource::Secret)
+    {
         _ if identity.is_some() => Err("spec.identity is not supported".into()),
-        Some(secret) if Some(secret.namespace.as_str()) == namespace => Ok((secret.name, secret.key)),
+        Some(secret) if Some(secret.namespace.as_str()) == namespace => {
+            Ok((secret.name, secret.key))
+        }
         _ => Err("for an AddonSet, its credentials must be a Secret in its own namespace".into()),
     }
 }
@@ -79,8 +101,15 @@ fn kubeconfig_of_config(spec: &Value, namespace: Option<&str>) -> Result<(String
 impl Change<Cluster> {
     /// Whether it matters to more than templates. A Cluster's status is busy.
     pub fn is_material(&self) -> bool {
-        let gist =
-            |it: &Arc<Cluster>| (it.uid.clone(), it.labels.clone(), it.paused, it.deleting, it.kubeconfig.clone());
+        let gist = |it: &Arc<Cluster>| {
+            (
+                it.uid.clone(),
+                it.labels.clone(),
+                it.paused,
+                it.deleting,
+                it.kubeconfig.clone(),
+            )
+        };
         self.old.as_ref().map(gist) != self.new.as_ref().map(gist)
     }
 }
@@ -96,9 +125,24 @@ pub struct Targets {
 }
 
 impl Targets {
-    pub fn new(shared: Arc<Shared>, lifecycle: Lifecycle, clusters: Option<&Kind>, configs: Option<&Kind>) -> Self {
-        let (clusters, configs) = (shared.hub.mirror_if(clusters), shared.hub.mirror_if(configs));
-        Self { shared, lifecycle, clusters, configs, queue: Queue::new("clusters", SLOTS), contacting: DashMap::new() }
+    pub fn new(
+        shared: Arc<Shared>,
+        lifecycle: Lifecycle,
+        clusters: Option<&Kind>,
+        configs: Option<&Kind>,
+    ) -> Self {
+        let (clusters, configs) = (
+            shared.hub.mirror_if(clusters),
+            shared.hub.mirror_if(configs),
+        );
+        Self {
+            shared,
+            lifecycle,
+            clusters,
+            configs,
+            queue: Queue::new("clusters", SLOTS),
+            contacting: DashMap::new(),
+        }
     }
 
     pub async fn synced(&self) {
@@ -110,12 +154,18 @@ impl Targets {
     }
 
     pub fn mirror(&self, target: &Target) -> &Mirror<Cluster> {
-        if matches!(target, Target::Cluster(_)) { &self.clusters } else { &self.configs }
+        if matches!(target, Target::Cluster(_)) {
+            &self.clusters
+        } else {
+            &self.configs
+        }
     }
 
     /// The target, unless it is filtered out or being deleted.
     pub fn served(&self, target: &Target) -> Option<Arc<Cluster>> {
-        self.mirror(target).get(target.key()).filter(|cluster| self.serves(cluster))
+        self.mirror(target)
+            .get(target.key())
+            .filter(|cluster| self.serves(cluster))
     }
 
     pub fn serves(&self, cluster: &Cluster) -> bool {
@@ -123,8 +173,15 @@ impl Targets {
     }
 
     pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = Target> + use<> {
-        let keys = |mirror: &Mirror<Cluster>| mirror.select(namespace, |_| true).into_iter().map(|(key, _)| key);
-        keys(&self.clusters).map(Target::Cluster).chain(keys(&self.configs).map(Target::ProviderConfig))
+        let keys = |mirror: &Mirror<Cluster>| {
+            mirror
+                .select(namespace, |_| true)
+                .into_iter()
+                .map(|(key, _)| key)
+        };
+        keys(&self.clusters)
+            .map(Target::Cluster)
+            .chain(keys(&self.configs).map(Target::ProviderConfig))
     }
 
     /// Wakes the targets whose kubeconfig changes. Changes are collected from this call on.
@@ -132,10 +189,25 @@ impl Targets {
         let mut secrets = self.shared.hub.stamps(SourceKind::Secret).subscribe();
         async move {
             while let Some(Change { key, .. }) = secrets.recv().await {
-                let holds = |config: &Cluster| config.kubeconfig.as_ref().is_ok_and(|(name, _)| *name == key.name);
-                let configs = self.configs.select(&key.namespace, holds).into_iter().map(|(key, _)| key);
-                let cluster = key.name.strip_suffix(KUBECONFIG_SUFFIX).map(|name| Key::sibling(&key, name));
-                for target in configs.map(Target::ProviderConfig).chain(cluster.map(Target::Cluster)) {
+                let holds = |config: &Cluster| {
+                    config
+                        .kubeconfig
+                        .as_ref()
+                        .is_ok_and(|(name, _)| *name == key.name)
+                };
+                let configs = self
+                    .configs
+                    .select(&key.namespace, holds)
+                    .into_iter()
+                    .map(|(key, _)| key);
+                let cluster = key
+                    .name
+                    .strip_suffix(KUBECONFIG_SUFFIX)
+                    .map(|name| Key::sibling(&key, name));
+                for target in configs
+                    .map(Target::ProviderConfig)
+                    .chain(cluster.map(Target::Cluster))
+                {
                     if self.served(&target).is_some() {
                         self.queue.wake(target, Priority::Urgent);
                     }

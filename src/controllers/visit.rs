@@ -11,7 +11,10 @@ use crate::api::Target;
 use crate::fleet::{Access, Client, Contact, Error, MOST_IN_FLIGHT, Remote};
 use crate::hub::{Backoff, Next, Turn};
 
-pub type Contacting = (Arc<Remote>, parking_lot::Mutex<BoxFuture<'static, Result<Contact, Error>>>);
+pub type Contacting = (
+    Arc<Remote>,
+    parking_lot::Mutex<BoxFuture<'static, Result<Contact, Error>>>,
+);
 
 pub struct Visit<'a> {
     targets: &'a Targets,
@@ -27,7 +30,15 @@ pub struct Visit<'a> {
 impl<'a> Visit<'a> {
     pub fn new(targets: &'a Targets, target: &'a Target, turn: Turn, may_be_watched: bool) -> Self {
         let hub = targets.shared.hub.fleet_client(turn.priority);
-        Self { targets, target, hub, turn, may_be_watched, access: OnceCell::new(), contact: OnceCell::new() }
+        Self {
+            targets,
+            target,
+            hub,
+            turn,
+            may_be_watched,
+            access: OnceCell::new(),
+            contact: OnceCell::new(),
+        }
     }
 
     /// The way to the cluster. An `Err` is the hub's.
@@ -35,7 +46,10 @@ impl<'a> Visit<'a> {
         let find = async || match &cluster.kubeconfig {
             Ok((name, field)) => {
                 let secret = self.target.key().sibling(name);
-                self.targets.shared.access(self.target, &secret, field, self.turn.priority).await
+                self.targets
+                    .shared
+                    .access(self.target, &secret, field, self.turn.priority)
+                    .await
             }
             Err(problem) => Ok(Err(problem.clone())),
         };
@@ -49,12 +63,20 @@ impl<'a> Visit<'a> {
             Err(cause) => return Some(Err(Error::Unreachable(cause))),
         };
         let ask = async || {
-            let earlier = self.targets.contacting.remove(self.target).map(|(_, earlier)| earlier);
-            let resumed = earlier.filter(|(other, _)| Arc::ptr_eq(other, &remote)).map(|(_, it)| it.into_inner());
+            let earlier = self
+                .targets
+                .contacting
+                .remove(self.target)
+                .map(|(_, earlier)| earlier);
+            let resumed = earlier
+                .filter(|(other, _)| Arc::ptr_eq(other, &remote))
+                .map(|(_, it)| it.into_inner());
             let mut request = resumed.unwrap_or_else(|| Arc::clone(&remote).contact().boxed());
             let answer = self.turn.superseded.run_until_cancelled(&mut request).await;
             if answer.is_none() {
-                self.targets.contacting.insert(self.target.clone(), (remote, request.into()));
+                self.targets
+                    .contacting
+                    .insert(self.target.clone(), (remote, request.into()));
             }
             answer
         };
@@ -65,7 +87,11 @@ impl<'a> Visit<'a> {
     /// where the fleet's number of idle connections bounds that.
     pub fn bulk_client(&self, contact: &Contact) -> Client {
         let client = &contact.session.client;
-        if self.may_be_watched { client.clone() } else { client.with_own_limit(MOST_IN_FLIGHT) }
+        if self.may_be_watched {
+            client.clone()
+        } else {
+            client.with_own_limit(MOST_IN_FLIGHT)
+        }
     }
 
     /// Takes what each kind's pass asks for, and closes the connection if neither needed it.
@@ -74,8 +100,8 @@ impl<'a> Visit<'a> {
             self.targets.contacting.remove(self.target);
         }
         // A config's connection may serve Objects too.
-        let is_ours =
-            matches!(self.target, Target::Cluster(_)) || self.targets.configs.get(self.target.key()).is_none();
+        let is_ours = matches!(self.target, Target::Cluster(_))
+            || self.targets.configs.get(self.target.key()).is_none();
         if is_ours && !self.access.initialized() {
             self.targets.shared.fleet.forget(self.target);
         }
@@ -93,5 +119,9 @@ impl<'a> Visit<'a> {
 /// What a pass asks for after the hub has failed it.
 pub fn after_hub_error(error: &Error) -> Next {
     tracing::warn!(%error, "the management cluster failed a request");
-    Next::Retry(if error.code().is_some_and(|code| code < 500) { Backoff::Refused } else { Backoff::Unreachable })
+    Next::Retry(if error.code().is_some_and(|code| code < 500) {
+        Backoff::Refused
+    } else {
+        Backoff::Unreachable
+    })
 }

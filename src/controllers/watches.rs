@@ -69,7 +69,14 @@ struct Open<K> {
 
 impl<K: Listener> Watches<K> {
     pub fn new(queue: Arc<Queue<K>>) -> Self {
-        Self(Arc::new(Registry { queue, state: State { channels: HashMap::new(), interests: HashMap::new() }.into() }))
+        Self(Arc::new(Registry {
+            queue,
+            state: State {
+                channels: HashMap::new(),
+                interests: HashMap::new(),
+            }
+            .into(),
+        }))
     }
 
     /// Replaces the interests of `object`. Says whether any is new, in which case a change may have been missed.
@@ -77,23 +84,47 @@ impl<K: Listener> Watches<K> {
         let mut state = self.0.state.lock();
         let old = state.interests.remove(object).unwrap_or_default();
         let mut new = HashSet::new();
-        for Interest { channel, which: resource, session } in interests {
-            let open = state.channels.entry(channel.clone()).or_insert_with(Open::new);
+        for Interest {
+            channel,
+            which: resource,
+            session,
+        } in interests
+        {
+            let open = state
+                .channels
+                .entry(channel.clone())
+                .or_insert_with(Open::new);
             if matches!(resource, Which::Labelled(..)) {
                 open.labelled.insert(resource.clone());
             }
-            open.listeners.entry(resource.clone()).or_default().insert(object.clone());
-            let is_current =
-                |session: &Arc<Session>| open.running.as_ref().is_some_and(|(it, _)| Arc::ptr_eq(it, session));
+            open.listeners
+                .entry(resource.clone())
+                .or_default()
+                .insert(object.clone());
+            let is_current = |session: &Arc<Session>| {
+                open.running
+                    .as_ref()
+                    .is_some_and(|(it, _)| Arc::ptr_eq(it, session))
+            };
             if let Some(session) = session.filter(|session| !is_current(session)) {
-                let task = tokio::spawn(follow(Arc::downgrade(&self.0), channel.clone(), Arc::clone(&session)));
+                let task = tokio::spawn(follow(
+                    Arc::downgrade(&self.0),
+                    channel.clone(),
+                    Arc::clone(&session),
+                ));
                 open.running = Some((session, AbortOnDropHandle::new(task)));
             }
             new.insert((channel, resource));
         }
         for (channel, resource) in old.difference(&new) {
-            let Some(open) = state.channels.get_mut(channel) else { continue };
-            if open.listeners.get_mut(resource).is_some_and(|objects| objects.remove(object) && objects.is_empty()) {
+            let Some(open) = state.channels.get_mut(channel) else {
+                continue;
+            };
+            if open
+                .listeners
+                .get_mut(resource)
+                .is_some_and(|objects| objects.remove(object) && objects.is_empty())
+            {
                 open.listeners.remove(resource);
                 open.labelled.remove(resource);
             }
@@ -115,27 +146,49 @@ impl<K: Listener> Watches<K> {
 
     /// Reports a change that a mirror of the hub has seen.
     pub fn notify(&self, kind: &Kind, resource: &Key) {
-        self.0.wake(&Channel { config: None, kind: kind.clone() }, resource, Labels::new);
+        self.0.wake(
+            &Channel {
+                config: None,
+                kind: kind.clone(),
+            },
+            resource,
+            Labels::new,
+        );
     }
 }
 
 impl<K> Open<K> {
     fn new() -> Self {
-        Self { listeners: HashMap::new(), labelled: HashSet::new(), running: None, trouble: None }
+        Self {
+            listeners: HashMap::new(),
+            labelled: HashSet::new(),
+            running: None,
+            trouble: None,
+        }
     }
 }
 
 impl<K: Listener> Registry<K> {
     fn wake(&self, channel: &Channel, resource: &Key, labels: impl FnOnce() -> Labels) {
         let state = self.state.lock();
-        let Some(open) = state.channels.get(channel) else { return };
-        let (named, labels) = (Which::Named(resource.clone()), std::cell::LazyCell::new(labels));
+        let Some(open) = state.channels.get(channel) else {
+            return;
+        };
+        let (named, labels) = (
+            Which::Named(resource.clone()),
+            std::cell::LazyCell::new(labels),
+        );
         let selects = |which: &&Which| {
             matches!(which, Which::Labelled(namespace, wanted) if (namespace.is_empty() || *namespace == resource.namespace)
                 && wanted.iter().all(|(key, value)| labels.get(key) == Some(value)))
         };
-        for object in
-            open.labelled.iter().filter(selects).chain([&named]).filter_map(|it| open.listeners.get(it)).flatten()
+        for object in open
+            .labelled
+            .iter()
+            .filter(selects)
+            .chain([&named])
+            .filter_map(|it| open.listeners.get(it))
+            .flatten()
         {
             self.queue.wake(object.clone(), Priority::Urgent);
         }
@@ -144,21 +197,39 @@ impl<K: Listener> Registry<K> {
     /// Wakes every listener after a list, which hides deletions, and when the trouble begins or ends.
     fn report(&self, channel: &Channel, trouble: Option<String>, listed: bool) {
         let mut state = self.state.lock();
-        let Some(open) = state.channels.get_mut(channel) else { return };
+        let Some(open) = state.channels.get_mut(channel) else {
+            return;
+        };
         if listed || open.trouble.is_some() != trouble.is_some() {
             open.trouble = trouble;
-            open.listeners.values().flatten().for_each(|object| self.queue.wake(object.clone(), Priority::Normal));
+            open.listeners
+                .values()
+                .flatten()
+                .for_each(|object| self.queue.wake(object.clone(), Priority::Normal));
         }
     }
 }
 
 async fn follow<K: Listener>(registry: Weak<Registry<K>>, channel: Channel, session: Arc<Session>) {
-    let mut events =
-        pin!(watch(&session.client, &channel.kind, Scope { namespace: "", labels: "", detail: Detail::Metadata }));
+    let mut events = pin!(watch(
+        &session.client,
+        &channel.kind,
+        Scope {
+            namespace: "",
+            labels: "",
+            detail: Detail::Metadata
+        }
+    ));
     while let Some((event, registry)) = events.next().await.zip(registry.upgrade()) {
         match event {
-            Ok(Event::Apply(item) | Event::Delete(item)) => registry
-                .wake(&channel, &item.key(), || item.metadata().ok().and_then(|it| it.labels).unwrap_or_default()),
+            Ok(Event::Apply(item) | Event::Delete(item)) => {
+                registry.wake(&channel, &item.key(), || {
+                    item.metadata()
+                        .ok()
+                        .and_then(|it| it.labels)
+                        .unwrap_or_default()
+                })
+            }
             Ok(Event::InitDone) => registry.report(&channel, None, true),
             // Anything else passes by itself, or shows in the config's condition.
             Err(error) if matches!(error.code(), Some(403..=405)) || error.is_past_a_limit() => {

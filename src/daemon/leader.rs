@@ -36,7 +36,14 @@ pub struct Elector {
 impl Elector {
     pub fn new(client: Client, lease: Key, gate: Gate) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "outfitter".into());
-        Self { client, lease, identity: format!("{host}_{:08x}", fastrand::u32(..)), gate, leads: false, seen: None }
+        Self {
+            client,
+            lease,
+            identity: format!("{host}_{:08x}", fastrand::u32(..)),
+            gate,
+            leads: false,
+            seen: None,
+        }
     }
 
     /// Returns as the leader. Fires `standing_by` once the Lease is known to be another's.
@@ -82,10 +89,16 @@ impl Elector {
     pub async fn release(&self) {
         self.gate.open_until(Instant::now());
         let release = async {
-            let lease = self.read().await?.filter(|lease| holder(lease) == Some(&self.identity));
+            let lease = self
+                .read()
+                .await?
+                .filter(|lease| holder(lease) == Some(&self.identity));
             let Some(lease) = lease else { return Ok(()) };
             let patch = json!({"metadata": {"resourceVersion": lease.metadata.resource_version}, "spec": {"holderIdentity": null}});
-            self.client.send(Request::merge(&builtin::LEASE, &self.lease, &patch)).await.map(drop)
+            self.client
+                .send(Request::merge(&builtin::LEASE, &self.lease, &patch))
+                .await
+                .map(drop)
         };
         if let Err(error) = in_time(release).await {
             tracing::warn!(%error, "cannot release the Lease");
@@ -95,22 +108,40 @@ impl Elector {
     /// Takes or renews the Lease, unless it is another's, who is then named.
     async fn try_to_lead(&mut self) -> Result<Option<String>, Error> {
         let lease = in_time(self.read()).await?;
-        let version = lease.as_ref().and_then(|lease| lease.metadata.resource_version.clone());
-        let old = lease.as_ref().and_then(|lease| lease.spec.clone()).unwrap_or_default();
-        let other = lease.as_ref().and_then(holder).filter(|holder| **holder != self.identity);
+        let version = lease
+            .as_ref()
+            .and_then(|lease| lease.metadata.resource_version.clone());
+        let old = lease
+            .as_ref()
+            .and_then(|lease| lease.spec.clone())
+            .unwrap_or_default();
+        let other = lease
+            .as_ref()
+            .and_then(holder)
+            .filter(|holder| **holder != self.identity);
         let is_ours = other.is_none() && lease.as_ref().and_then(holder).is_some();
         // A Lease that was deleted may have had a leader, who has yet to notice.
         let vanished = lease.is_none() && self.seen.is_some() && !self.leads;
-        let unchanged =
-            self.seen.take().filter(|(seen, _)| *seen == version).map_or_else(Instant::now, |(_, since)| since);
+        let unchanged = self
+            .seen
+            .take()
+            .filter(|(seen, _)| *seen == version)
+            .map_or_else(Instant::now, |(_, since)| since);
         self.seen = (lease.is_some() || vanished).then(|| (version.clone(), unchanged));
-        let duration = Duration::from_secs(old.lease_duration_seconds.unwrap_or(LEASE_SECONDS).unsigned_abs().into());
+        let duration = Duration::from_secs(
+            old.lease_duration_seconds
+                .unwrap_or(LEASE_SECONDS)
+                .unsigned_abs()
+                .into(),
+        );
         if (other.is_some() || vanished) && unchanged.elapsed() < duration {
             return Ok(Some(other.cloned().unwrap_or_default()));
         }
 
         let (sent, now) = (Instant::now(), Some(MicroTime(jiff::Timestamp::now())));
-        let transitions = old.lease_transitions.map_or(0, |count| count.saturating_add((!is_ours).into()));
+        let transitions = old
+            .lease_transitions
+            .map_or(0, |count| count.saturating_add((!is_ours).into()));
         let spec = LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: Some(LEASE_SECONDS),
@@ -131,12 +162,19 @@ impl Elector {
     }
 
     async fn read(&self) -> Result<Option<Lease>, Error> {
-        self.client.fetch(Request::get(&builtin::LEASE, &self.lease)).await
+        self.client
+            .fetch(Request::get(&builtin::LEASE, &self.lease))
+            .await
     }
 }
 
 fn holder(lease: &Lease) -> Option<&String> {
-    lease.spec.as_ref()?.holder_identity.as_ref().filter(|holder| !holder.is_empty())
+    lease
+        .spec
+        .as_ref()?
+        .holder_identity
+        .as_ref()
+        .filter(|holder| !holder.is_empty())
 }
 
 async fn in_time<T>(request: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {

@@ -32,12 +32,27 @@ impl Daemon {
     pub async fn run(self, elector: Option<Elector>) -> anyhow::Result<()> {
         let (ready, stop) = (CancellationToken::new(), on_signal()?);
         metrics::start();
-        let _metrics = self.metrics.serve("--metrics-bind-address", endpoints::metrics()).await?;
-        let _probes = self.probes.serve("--health-probe-bind-address", endpoints::probes(ready.clone())).await?;
+        let _metrics = self
+            .metrics
+            .serve("--metrics-bind-address", endpoints::metrics())
+            .await?;
+        let _probes = self
+            .probes
+            .serve(
+                "--health-probe-bind-address",
+                endpoints::probes(ready.clone()),
+            )
+            .await?;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
 
-        let Some(mut elector) = elector else { return Box::pin(self.serve(&ready, &stop)).await };
-        if stop.run_until_cancelled(elector.acquire(&ready)).await.is_none() {
+        let Some(mut elector) = elector else {
+            return Box::pin(self.serve(&ready, &stop)).await;
+        };
+        if stop
+            .run_until_cancelled(elector.acquire(&ready))
+            .await
+            .is_none()
+        {
             return Ok(());
         }
         // The Lease is renewed while deliveries finish. Once it is lost, only a new process can start cleanly.
@@ -49,12 +64,20 @@ impl Daemon {
         served
     }
 
-    async fn serve(&self, ready: &CancellationToken, stop: &CancellationToken) -> anyhow::Result<()> {
+    async fn serve(
+        &self,
+        ready: &CancellationToken,
+        stop: &CancellationToken,
+    ) -> anyhow::Result<()> {
         metrics::LEADER.set(1);
         let each_ready: [CancellationToken; 3] = Default::default();
         let [sets_ready, objects_ready, compositions_ready] = &each_ready;
         let crds = self.shared.hub.mirror(&builtin::CRD);
-        let supervisor = Supervisor { hub: &self.shared.hub, crds: &crds, stop };
+        let supervisor = Supervisor {
+            hub: &self.shared.hub,
+            crds: &crds,
+            stop,
+        };
         let sets = supervisor.keep(
             sets::CRDS,
             sets_ready,
@@ -65,7 +88,14 @@ impl Daemon {
             objects::CRDS,
             objects_ready,
             |definitions| objects::Serving::decide(self.objects.mode, definitions),
-            |serving, lifecycle| objects::run(Arc::clone(&self.shared), self.objects.clone(), serving, lifecycle),
+            |serving, lifecycle| {
+                objects::run(
+                    Arc::clone(&self.shared),
+                    self.objects.clone(),
+                    serving,
+                    lifecycle,
+                )
+            },
         );
         let compositions = async {
             if !self.compositions.enable_compositions {
@@ -73,21 +103,37 @@ impl Daemon {
                 return Ok(());
             }
             let start = |serving, lifecycle| {
-                compositions::run(Arc::clone(&self.shared), self.compositions.clone(), serving, lifecycle)
+                compositions::run(
+                    Arc::clone(&self.shared),
+                    self.compositions.clone(),
+                    serving,
+                    lifecycle,
+                )
             };
-            Box::pin(supervisor.keep(compositions::CRDS, compositions_ready, compositions::Serving::decide, start))
-                .await
+            Box::pin(supervisor.keep(
+                compositions::CRDS,
+                compositions_ready,
+                compositions::Serving::decide,
+                start,
+            ))
+            .await
         };
         let all_ready = async {
             futures::future::join_all(each_ready.iter().map(CancellationToken::cancelled)).await;
             ready.cancel();
         };
-        tokio::try_join!(sets, objects, compositions, async { Ok(stop.run_until_cancelled(all_ready).await) }).map(drop)
+        tokio::try_join!(sets, objects, compositions, async {
+            Ok(stop.run_until_cancelled(all_ready).await)
+        })
+        .map(drop)
     }
 }
 
 fn on_signal() -> std::io::Result<CancellationToken> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     let stop = CancellationToken::new();
     let guard = stop.clone().drop_guard();
     tokio::spawn(async move {

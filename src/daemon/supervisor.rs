@@ -32,7 +32,11 @@ struct Running<S> {
 impl Supervisor<'_> {
     /// Calls `decide` whenever one of the CRDs changes, and restarts the controller if its answer does.
     /// Fires `ready` when the controller is at work, or has nothing to serve.
-    pub async fn keep<const N: usize, S: Clone + PartialEq, F: Future<Output = ()> + Send + 'static>(
+    pub async fn keep<
+        const N: usize,
+        S: Clone + PartialEq,
+        F: Future<Output = ()> + Send + 'static,
+    >(
         &self,
         names: [&str; N],
         ready: &CancellationToken,
@@ -47,11 +51,20 @@ impl Supervisor<'_> {
             if serving.as_ref() != running.as_ref().map(|running| &running.serving) {
                 stop(running.take()).await;
                 running = serving.map(|serving| {
-                    let lifecycle = Lifecycle { ready: ready.clone(), ..Lifecycle::default() };
-                    Running { task: tokio::spawn(start(serving.clone(), lifecycle.clone())), serving, lifecycle }
+                    let lifecycle = Lifecycle {
+                        ready: ready.clone(),
+                        ..Lifecycle::default()
+                    };
+                    Running {
+                        task: tokio::spawn(start(serving.clone(), lifecycle.clone())),
+                        serving,
+                        lifecycle,
+                    }
                 });
             }
-            let change = self.stop.run_until_cancelled(next_change(&mut changes, &names));
+            let change = self
+                .stop
+                .run_until_cancelled(next_change(&mut changes, &names));
             if let Some(running) = &mut running {
                 tokio::select! {
                     _ = change => {}
@@ -71,7 +84,12 @@ impl Supervisor<'_> {
     async fn read<const N: usize>(&self, names: [&str; N]) -> [Option<Definition>; N] {
         let mut definitions = [const { None }; N];
         for (name, definition) in names.into_iter().zip(&mut definitions) {
-            while let Err(error) = self.hub.definition(name).await.map(|read| *definition = read) {
+            while let Err(error) = self
+                .hub
+                .definition(name)
+                .await
+                .map(|read| *definition = read)
+            {
                 tracing::warn!(crd = name, %error, "cannot read a CRD; retrying");
                 sleep(READ_AGAIN_AFTER).await;
             }
@@ -82,14 +100,28 @@ impl Supervisor<'_> {
 
 /// Waits for a change to one of the CRDs, and takes along those that came with it.
 async fn next_change(changes: &mut UnboundedReceiver<Change<Stamp>>, names: &[&str]) {
-    while changes.recv().await.is_some_and(|change| !names.contains(&change.key.name.as_str())) {}
+    while changes
+        .recv()
+        .await
+        .is_some_and(|change| !names.contains(&change.key.name.as_str()))
+    {}
     sleep(Duration::from_millis(100)).await;
     while changes.try_recv().is_ok() {}
 }
 
 async fn stop<S>(running: Option<Running<S>>) {
-    let Some(Running { lifecycle, mut task, .. }) = running else { return };
-    for (signal, patience) in [(lifecycle.stop, TIME_TO_FINISH), (lifecycle.abort, TIME_TO_RECORD)] {
+    let Some(Running {
+        lifecycle,
+        mut task,
+        ..
+    }) = running
+    else {
+        return;
+    };
+    for (signal, patience) in [
+        (lifecycle.stop, TIME_TO_FINISH),
+        (lifecycle.abort, TIME_TO_RECORD),
+    ] {
         signal.cancel();
         if timeout(patience, &mut task).await.is_ok() {
             return;

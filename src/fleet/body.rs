@@ -12,7 +12,10 @@ pub(super) const MAX_REPLY_BYTES: usize = 16 << 20;
 pub(super) async fn read(mut body: Incoming, limit: usize) -> Result<Bytes, Error> {
     let mut whole = Vec::new();
     while let Some(frame) = body.frame().await {
-        let data = frame.map_err(|error| Error::from_transport(&error))?.into_data().unwrap_or_default();
+        let data = frame
+            .map_err(|error| Error::from_transport(&error))?
+            .into_data()
+            .unwrap_or_default();
         append(&mut whole, &data, limit)?;
     }
     Ok(whole.into())

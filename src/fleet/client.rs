@@ -52,14 +52,28 @@ impl Client {
     /// Runs and reads whatever `config` names, so it must be the operator's or have been vetted.
     pub fn new(config: &kube::Config, role: Role, gate: Gate) -> Result<Self, Error> {
         // The library's errors can quote the credentials.
-        let unusable = |part: &str| Error::Unreachable(format!("the kubeconfig's {part} cannot be used"));
-        let tls = config.rustls_client_config().map_err(|_| unusable("CA, client certificate or key"))?;
+        let unusable =
+            |part: &str| Error::Unreachable(format!("the kubeconfig's {part} cannot be used"));
+        let tls = config
+            .rustls_client_config()
+            .map_err(|_| unusable("CA, client certificate or key"))?;
         // The Lease that opens the gate goes over the connection to the hub.
-        let transport =
-            Arc::new(Transport::new(config, tls, if role == Role::Hub { Gate::default() } else { gate.clone() })?);
+        let transport = Arc::new(Transport::new(
+            config,
+            tls,
+            if role == Role::Hub {
+                Gate::default()
+            } else {
+                gate.clone()
+            },
+        )?);
         let wire = ServiceBuilder::new()
             .option_layer(config.auth_layer().map_err(|_| unusable("user"))?)
-            .layer(config.extra_headers_layer().map_err(|_| unusable("impersonation"))?)
+            .layer(
+                config
+                    .extra_headers_layer()
+                    .map_err(|_| unusable("impersonation"))?,
+            )
             .map_err(BoxError::from)
             .service_fn(move |request| Arc::clone(&transport).send(request));
         Ok(Self::over(Wire::new(wire), role, gate, IN_FLIGHT))
@@ -80,7 +94,10 @@ impl Client {
     /// A client on the same connection that refuses every write.
     #[must_use]
     pub fn read_only(&self) -> Self {
-        Self { gate: Gate::closed(), ..self.clone() }
+        Self {
+            gate: Gate::closed(),
+            ..self.clone()
+        }
     }
 
     fn over(wire: Wire, role: Role, gate: Gate, limit: usize) -> Self {
@@ -89,17 +106,31 @@ impl Client {
             .concurrency_limit(limit)
             .retry(RetryAfter::default())
             .service_fn(move |request| counted(role, inner.clone(), request));
-        Self { role, gate, wire, stack: BoxCloneSyncService::new(stack) }
+        Self {
+            role,
+            gate,
+            wire,
+            stack: BoxCloneSyncService::new(stack),
+        }
     }
 
     pub async fn send(&self, request: Request) -> Result<Reply, Error> {
         let confidential = request.confidential;
         let request = request.into_http()?;
-        let gate = if request.method() == http::Method::GET { &Gate::default() } else { &self.gate };
+        let gate = if request.method() == http::Method::GET {
+            &Gate::default()
+        } else {
+            &self.gate
+        };
         // Boxed, since the futures of a pass would otherwise each have room for one at every place that sends.
-        let response = Box::pin(Pulse::during(self.role, gate.pass(self.stack.clone().oneshot(request)))).await;
-        let (head, body) =
-            response.ok_or_else(|| Error::Unusable("this process is not the leader".into()))??.into_parts();
+        let response = Box::pin(Pulse::during(
+            self.role,
+            gate.pass(self.stack.clone().oneshot(request)),
+        ))
+        .await;
+        let (head, body) = response
+            .ok_or_else(|| Error::Unusable("this process is not the leader".into()))??
+            .into_parts();
         if head.status.is_success() {
             Ok(Reply(body))
         } else {
@@ -127,8 +158,12 @@ impl Client {
         let (mut found, mut after) = (Vec::new(), String::new());
         // A page may be empty, so pages are counted too.
         for _ in 0..limit {
-            let page: Page =
-                self.send(Request::list(kind, namespace, selector, &after, detail, 100)).await?.decode()?;
+            let page: Page = self
+                .send(Request::list(
+                    kind, namespace, selector, &after, detail, 100,
+                ))
+                .await?
+                .decode()?;
             found.extend(page.items.into_iter().flatten());
             after = page.metadata.continue_.unwrap_or_default();
             if found.len() > limit {
@@ -137,12 +172,17 @@ impl Client {
                 return Ok(found);
             }
         }
-        Err(Error::Unusable(format!("there are more than the limit of {limit}")))
+        Err(Error::Unusable(format!(
+            "there are more than the limit of {limit}"
+        )))
     }
 
     /// Like [`Self::find`], and decodes the object.
     pub async fn fetch<T: DeserializeOwned>(&self, request: Request) -> Result<Option<T>, Error> {
-        self.find(request).await?.map(|reply| reply.decode()).transpose()
+        self.find(request)
+            .await?
+            .map(|reply| reply.decode())
+            .transpose()
     }
 }
 
@@ -169,31 +209,54 @@ pub(super) fn metadata(json: &[u8]) -> Result<kube::core::ObjectMeta, Error> {
 
 /// Names the field that does not fit. Serde's own message would quote its value.
 pub(super) fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json))
-        .map_err(|error| Error::Unusable(format!("the server sent an object that does not decode at {}", error.path())))
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json)).map_err(
+        |error| {
+            Error::Unusable(format!(
+                "the server sent an object that does not decode at {}",
+                error.path()
+            ))
+        },
+    )
 }
 
 async fn counted(role: Role, wire: Wire, request: HttpRequest) -> Result<Response<Bytes>, Error> {
     let (method, began) = (request.method().clone(), std::time::Instant::now());
-    let result = tokio::time::timeout(DEADLINE, exchange(wire, request)).await.unwrap_or_else(|_| Err(silence()));
+    let result = tokio::time::timeout(DEADLINE, exchange(wire, request))
+        .await
+        .unwrap_or_else(|_| Err(silence()));
     let status = result.as_ref().ok().map(Response::status);
     // A cluster could mint series by making up codes.
-    let code = status.as_ref().map_or("none", |it| if it.canonical_reason().is_some() { it.as_str() } else { "other" });
+    let code = status.as_ref().map_or("none", |it| {
+        if it.canonical_reason().is_some() {
+            it.as_str()
+        } else {
+            "other"
+        }
+    });
     let (counter, duration) = match role {
         Role::Hub => (&metrics::HUB_REQUESTS, &metrics::HUB_DURATION),
         Role::Workload => (&metrics::REMOTE_REQUESTS, &metrics::REMOTE_DURATION),
     };
     // Requests with no answer would only show the deadline.
     if status.is_some() {
-        duration.with_label_values(&[method.as_str()]).observe(began.elapsed().as_secs_f64());
+        duration
+            .with_label_values(&[method.as_str()])
+            .observe(began.elapsed().as_secs_f64());
     }
     counter.with_label_values(&[method.as_str(), code]).inc();
     result
 }
 
 async fn exchange(wire: Wire, request: HttpRequest) -> Result<Response<Bytes>, Error> {
-    let (head, body) = wire.oneshot(request).await.map_err(|error| Error::from_transport(&*error))?.into_parts();
-    Ok(Response::from_parts(head, body::read(body, MAX_REPLY_BYTES).await?))
+    let (head, body) = wire
+        .oneshot(request)
+        .await
+        .map_err(|error| Error::from_transport(&*error))?
+        .into_parts();
+    Ok(Response::from_parts(
+        head,
+        body::read(body, MAX_REPLY_BYTES).await?,
+    ))
 }
 
 /// One wording for every deadline, so that a cluster that stays silent keeps its status.

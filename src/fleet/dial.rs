@@ -42,22 +42,43 @@ pub struct Dialer {
 
 impl Dialer {
     pub fn new(config: &kube::Config, mut tls: ClientConfig, gate: Gate) -> Result<Self, Error> {
-        let invalid = |field: &str| Error::Unreachable(format!("the kubeconfig's {field} is not valid"));
+        let invalid =
+            |field: &str| Error::Unreachable(format!("the kubeconfig's {field} is not valid"));
         let url = &config.cluster_url;
         let secure = url.scheme_str() != Some("http");
         let (scheme, default_port) = if secure { ("https", 443) } else { ("http", 80) };
-        let (host, port) = (url.host().unwrap_or_default(), url.port_u16().unwrap_or(default_port));
-        let server: Uri = format!("{scheme}://{host}:{port}").parse().map_err(|_| invalid("server"))?;
+        let (host, port) = (
+            url.host().unwrap_or_default(),
+            url.port_u16().unwrap_or(default_port),
+        );
+        let server: Uri = format!("{scheme}://{host}:{port}")
+            .parse()
+            .map_err(|_| invalid("server"))?;
 
-        let name = config.tls_server_name.as_deref().filter(|name| !name.is_empty()).unwrap_or(host);
-        let server_name = secure.then(|| server_name(name).ok_or_else(|| invalid("server or tls-server-name")));
+        let name = config
+            .tls_server_name
+            .as_deref()
+            .filter(|name| !name.is_empty())
+            .unwrap_or(host);
+        let server_name =
+            secure.then(|| server_name(name).ok_or_else(|| invalid("server or tls-server-name")));
         let proxy = config.proxy_url.as_ref().map(|proxy| {
-            Matcher::builder().all(proxy.to_string()).build().intercept(&server).ok_or_else(|| invalid("proxy-url"))
+            Matcher::builder()
+                .all(proxy.to_string())
+                .build()
+                .intercept(&server)
+                .ok_or_else(|| invalid("proxy-url"))
         });
         tls.alpn_protocols = vec![H2.into(), b"http/1.1".into()];
         // Sessions cost 14 KiB a cluster and save little on connections that live this long.
         tls.resumption = Resumption::disabled();
-        Ok(Self { proxy: proxy.transpose()?, server_name: server_name.transpose()?, server, tls: Arc::new(tls), gate })
+        Ok(Self {
+            proxy: proxy.transpose()?,
+            server_name: server_name.transpose()?,
+            server,
+            tls: Arc::new(tls),
+            gate,
+        })
     }
 
     pub async fn dial(&self) -> Result<Stream, BoxError> {
@@ -67,28 +88,50 @@ impl Dialer {
         };
         let io: Box<dyn Io> = Box::new(self.gate.guard(io));
         let Some(name) = &self.server_name else {
-            return Ok(Stream { io: TokioIo::new(io), speaks_http2: false });
+            return Ok(Stream {
+                io: TokioIo::new(io),
+                speaks_http2: false,
+            });
         };
-        let secured = TlsConnector::from(Arc::clone(&self.tls)).connect(name.clone(), io).await.map_err(steady)?;
+        let secured = TlsConnector::from(Arc::clone(&self.tls))
+            .connect(name.clone(), io)
+            .await
+            .map_err(steady)?;
         let speaks_http2 = secured.get_ref().1.alpn_protocol() == Some(H2);
-        Ok(Stream { io: TokioIo::new(Box::new(secured)), speaks_http2 })
+        Ok(Stream {
+            io: TokioIo::new(Box::new(secured)),
+            speaks_http2,
+        })
     }
 
     async fn through(&self, proxy: &Intercept) -> Result<Box<dyn Io>, BoxError> {
         let tls = Arc::clone(&self.tls);
         let to_proxy = service_fn(move |uri| Box::pin(reach_proxy(uri, Arc::clone(&tls))));
         let (address, server) = (proxy.uri().clone(), self.server.clone());
-        let io: Result<_, BoxError> = if address.scheme_str().is_some_and(|scheme| scheme.starts_with("socks")) {
+        let io: Result<_, BoxError> = if address
+            .scheme_str()
+            .is_some_and(|scheme| scheme.starts_with("socks"))
+        {
             let socks = SocksV5::new(address, to_proxy);
             let login = proxy.raw_auth().into_iter();
-            let socks = login.fold(socks, |socks, (user, password)| socks.with_auth(user.into(), password.into()));
-            socks.oneshot(server).await.map_err(|error| error.to_string().into())
+            let socks = login.fold(socks, |socks, (user, password)| {
+                socks.with_auth(user.into(), password.into())
+            });
+            socks
+                .oneshot(server)
+                .await
+                .map_err(|error| error.to_string().into())
         } else {
-            let tunnel =
-                proxy.basic_auth().cloned().into_iter().fold(Tunnel::new(address, to_proxy), Tunnel::with_auth);
+            let tunnel = proxy
+                .basic_auth()
+                .cloned()
+                .into_iter()
+                .fold(Tunnel::new(address, to_proxy), Tunnel::with_auth);
             tunnel.oneshot(server).await.map_err(Into::into)
         };
-        Ok(io.map_err(|error| format!("through proxy-url: {}", Error::from_transport(&*error)))?.into_inner())
+        Ok(io
+            .map_err(|error| format!("through proxy-url: {}", Error::from_transport(&*error)))?
+            .into_inner())
     }
 }
 
@@ -98,10 +141,18 @@ async fn reach_proxy(uri: Uri, tls: Arc<ClientConfig>) -> Result<TokioIo<Box<dyn
     if uri.scheme_str() != Some("https") {
         return Ok(TokioIo::new(Box::new(stream)));
     }
-    let name = uri.host().and_then(server_name).ok_or("the host is not valid")?;
+    let name = uri
+        .host()
+        .and_then(server_name)
+        .ok_or("the host is not valid")?;
     let mut tls = ClientConfig::clone(&tls);
     tls.alpn_protocols.clear();
-    Ok(TokioIo::new(Box::new(TlsConnector::from(Arc::new(tls)).connect(name, stream).await.map_err(steady)?)))
+    Ok(TokioIo::new(Box::new(
+        TlsConnector::from(Arc::new(tls))
+            .connect(name, stream)
+            .await
+            .map_err(steady)?,
+    )))
 }
 
 async fn tcp(uri: Uri) -> Result<TcpStream, BoxError> {
@@ -120,7 +171,9 @@ fn server_name(host: &str) -> Option<ServerName<'static>> {
 fn steady(error: std::io::Error) -> BoxError {
     use rustls::CertificateError::{ExpiredContext, NotValidYetContext};
     match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-        Some(rustls::Error::InvalidCertificate(ExpiredContext { .. })) => "the server's certificate has expired".into(),
+        Some(rustls::Error::InvalidCertificate(ExpiredContext { .. })) => {
+            "the server's certificate has expired".into()
+        }
         Some(rustls::Error::InvalidCertificate(NotValidYetContext { .. })) => {
             "the server's certificate is not valid yet".into()
         }

@@ -27,7 +27,12 @@ struct Served {
 
 impl Discovery {
     /// `None` if the cluster does not serve the kind.
-    pub async fn resolve(&self, client: &Client, api_version: &str, name: &str) -> Result<Option<Kind>, Error> {
+    pub async fn resolve(
+        &self,
+        client: &Client,
+        api_version: &str,
+        name: &str,
+    ) -> Result<Option<Kind>, Error> {
         if let Some(kind) = builtin::find(api_version, name) {
             return Ok(Some(kind.clone()));
         }
@@ -42,15 +47,23 @@ impl Discovery {
         // One request answers everyone who was waiting when it went out.
         if served.lookup.as_ref().is_none_or(|(sent, _)| *sent < asked) {
             let sent = Instant::now();
-            let outcome = list(client, api_version).await.map(|kinds| served.kinds = kinds);
+            let outcome = list(client, api_version)
+                .await
+                .map(|kinds| served.kinds = kinds);
             served.lookup = Some((sent, outcome));
         }
-        served.lookup.clone().map_or(Ok(()), |(_, outcome)| outcome).map(|()| served.find(name))
+        served
+            .lookup
+            .clone()
+            .map_or(Ok(()), |(_, outcome)| outcome)
+            .map(|()| served.find(name))
     }
 
     /// Drops what is known of an API group, after a CRD in it changed or one of its kinds went missing.
     pub fn forget(&self, group: &str) {
-        self.0.lock().retain(|api_version, _| Kind::group_of(api_version) != group);
+        self.0
+            .lock()
+            .retain(|api_version, _| Kind::group_of(api_version) != group);
     }
 }
 
@@ -61,9 +74,20 @@ impl Served {
 }
 
 async fn list(client: &Client, api_version: &str) -> Result<Vec<Kind>, Error> {
-    let Some(reply) = client.find(Request::discover(api_version)).await? else { return Ok(Vec::new()) };
-    let resources = reply.decode::<APIResourceList>()?.resources.into_iter().filter(|it| !it.name.contains('/'));
+    let Some(reply) = client.find(Request::discover(api_version)).await? else {
+        return Ok(Vec::new());
+    };
+    let resources = reply
+        .decode::<APIResourceList>()?
+        .resources
+        .into_iter()
+        .filter(|it| !it.name.contains('/'));
     Ok(resources
-        .map(|it| Kind { api_version: api_version.into(), name: it.kind, plural: it.name, namespaced: it.namespaced })
+        .map(|it| Kind {
+            api_version: api_version.into(),
+            name: it.kind,
+            plural: it.name,
+            namespaced: it.namespaced,
+        })
         .collect())
 }

@@ -19,7 +19,11 @@ pub enum Error {
     Unreachable(String),
     /// The server refused this one request. Even a 500 says nothing about the cluster as a whole.
     #[error("{message}")]
-    Refused { code: u16, reason: String, message: String },
+    Refused {
+        code: u16,
+        reason: String,
+        message: String,
+    },
     /// The request could not be made, or its reply could not be used.
     #[error("{0}")]
     Unusable(String),
@@ -27,7 +31,9 @@ pub enum Error {
 
 impl Error {
     pub(super) fn from_reply(code: u16, body: &[u8], confidential: bool) -> Self {
-        let status = serde_json::from_slice::<Status>(body).ok().filter(|status| !status.message.is_empty());
+        let status = serde_json::from_slice::<Status>(body)
+            .ok()
+            .filter(|status| !status.message.is_empty());
         // A page from a proxy is no Status, and may echo the request.
         let status = status.unwrap_or_else(|| match code {
             404 => Status::failure("the server could not find the requested resource", ""),
@@ -38,29 +44,45 @@ impl Error {
 
     pub(super) fn from_status(status: &Status, confidential: bool) -> Self {
         match status.code {
-            401 => Self::Unreachable("the server does not accept the credentials (401 Unauthorized)".into()),
-            code => {
-                Self::Refused { code, reason: status.reason.clone(), message: redact::refusal(status, confidential) }
-            }
+            401 => Self::Unreachable(
+                "the server does not accept the credentials (401 Unauthorized)".into(),
+            ),
+            code => Self::Refused {
+                code,
+                reason: status.reason.clone(),
+                message: redact::refusal(status, confidential),
+            },
         }
     }
 
     /// Keeps only the deepest cause: the layers above it say no more than "connection error".
     pub(super) fn from_transport(error: &(dyn std::error::Error + 'static)) -> Self {
         let chain = || std::iter::successors(Some(error), |error| error.source());
-        let ours = chain().find_map(|error| error.downcast_ref::<Self>()).cloned();
-        ours.unwrap_or_else(|| Self::Unreachable(chain().last().map(ToString::to_string).unwrap_or_default()))
+        let ours = chain()
+            .find_map(|error| error.downcast_ref::<Self>())
+            .cloned();
+        ours.unwrap_or_else(|| {
+            Self::Unreachable(chain().last().map(ToString::to_string).unwrap_or_default())
+        })
     }
 
     /// Adds, if the hub has forbidden the daemon something, the rule that would allow it.
     pub(super) fn advised(mut self, role: Role) -> Self {
         static DENIED: LazyLock<Regex> =
             crate::pattern!(r#"cannot ([a-z]+) resource "([^"]+)" in API group "([^"]*)""#);
-        if let Self::Refused { code: 403, message, .. } = &mut self
-            && let Some((_, [verb, resource, group])) =
-                DENIED.captures(message).filter(|_| role == Role::Hub).map(|it| it.extract())
+        if let Self::Refused {
+            code: 403, message, ..
+        } = &mut self
+            && let Some((_, [verb, resource, group])) = DENIED
+                .captures(message)
+                .filter(|_| role == Role::Hub)
+                .map(|it| it.extract())
         {
-            let verbs = if matches!(verb, "list" | "watch") { "list, watch" } else { verb };
+            let verbs = if matches!(verb, "list" | "watch") {
+                "list, watch"
+            } else {
+                verb
+            };
             *message = format!(
                 "{message}; add the rule {{apiGroups: [\"{group}\"], resources: [{resource}], verbs: [{verbs}]}} to a \
              ClusterRole with the label {AGGREGATION_LABEL}=true"
@@ -83,7 +105,11 @@ impl Error {
 
     /// A refusal of our own that a retry may cure.
     pub fn passing(message: &str) -> Self {
-        Self::Refused { code: 409, reason: "Conflict".into(), message: message.into() }
+        Self::Refused {
+            code: 409,
+            reason: "Conflict".into(),
+            message: message.into(),
+        }
     }
 
     pub fn code(&self) -> Option<u16> {
@@ -105,9 +131,12 @@ impl Error {
     /// Whether the same request may well succeed soon: a webhook is starting, or the server is busy.
     pub fn is_passing(&self) -> bool {
         // The server answers a mistyped field in an apply with 500.
-        static MISTYPED: LazyLock<Regex> = crate::pattern!("typed patch object|not declared in schema|expected [a-z]+");
+        static MISTYPED: LazyLock<Regex> =
+            crate::pattern!("typed patch object|not declared in schema|expected [a-z]+");
         match self {
-            Self::Refused { code: 500, message, .. } => !MISTYPED.is_match(message),
+            Self::Refused {
+                code: 500, message, ..
+            } => !MISTYPED.is_match(message),
             Self::Refused { code, .. } => matches!(code, 409 | 429 | 501..),
             Self::Unreachable(_) => true,
             Self::Unusable(_) => false,

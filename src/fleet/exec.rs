@@ -25,14 +25,26 @@ static RUNNING: Semaphore = Semaphore::const_new(8);
 #[command(next_help_heading = "Credential plugins")]
 pub struct ExecPolicy {
     /// Let kubeconfigs run this program, found on the daemon's PATH [repeatable]
-    #[arg(long = "allow-kubeconfig-exec", value_name = "COMMAND", value_delimiter = ',')]
+    #[arg(
+        long = "allow-kubeconfig-exec",
+        value_name = "COMMAND",
+        value_delimiter = ','
+    )]
     #[arg(value_parser = bare_name, requires = "namespaces")]
     commands: Vec<String>,
     /// A namespace whose kubeconfig Secrets may run those programs [repeatable]
-    #[arg(long = "kubeconfig-exec-namespace", value_name = "NAMESPACE", value_delimiter = ',')]
+    #[arg(
+        long = "kubeconfig-exec-namespace",
+        value_name = "NAMESPACE",
+        value_delimiter = ','
+    )]
     namespaces: Vec<String>,
     /// An environment variable that kubeconfigs may set for those programs [repeatable]
-    #[arg(long = "kubeconfig-exec-env", value_name = "NAME", value_delimiter = ',')]
+    #[arg(
+        long = "kubeconfig-exec-env",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
     variables: Vec<String>,
 }
 
@@ -45,31 +57,59 @@ fn bare_name(command: &str) -> Result<String, &'static str> {
 }
 
 impl ExecPolicy {
-    pub(super) fn permit(&self, exec: &ExecConfig, cluster: &Cluster, namespace: &str) -> Result<Plugin, String> {
-        let command = self.commands.iter().find(|allowed| Some(*allowed) == exec.command.as_ref());
-        let command = command.ok_or("exec is not allowed, unless --allow-kubeconfig-exec names its command")?;
+    pub(super) fn permit(
+        &self,
+        exec: &ExecConfig,
+        cluster: &Cluster,
+        namespace: &str,
+    ) -> Result<Plugin, String> {
+        let command = self
+            .commands
+            .iter()
+            .find(|allowed| Some(*allowed) == exec.command.as_ref());
+        let command = command
+            .ok_or("exec is not allowed, unless --allow-kubeconfig-exec names its command")?;
         if namespace.is_empty() {
             return Err("exec is allowed only in a kubeconfig that comes from a Secret".into());
         }
         if !self.namespaces.iter().any(|allowed| allowed == namespace) {
-            return Err(format!("exec is not allowed, unless --kubeconfig-exec-namespace names {namespace}"));
+            return Err(format!(
+                "exec is not allowed, unless --kubeconfig-exec-namespace names {namespace}"
+            ));
         }
         let mut env = Vec::new();
         for (index, variable) in exec.env.iter().flatten().enumerate() {
-            let name = self.variables.iter().find(|allowed| Some(*allowed) == variable.get("name"));
-            let name =
-                name.ok_or_else(|| format!("exec.env[{index}] is not allowed, unless --kubeconfig-exec-env names it"))?;
-            env.push((name.clone(), variable.get("value").cloned().unwrap_or_default()));
+            let name = self
+                .variables
+                .iter()
+                .find(|allowed| Some(*allowed) == variable.get("name"));
+            let name = name.ok_or_else(|| {
+                format!("exec.env[{index}] is not allowed, unless --kubeconfig-exec-env names it")
+            })?;
+            env.push((
+                name.clone(),
+                variable.get("value").cloned().unwrap_or_default(),
+            ));
         }
-        let mut info =
-            json!({"apiVersion": exec.api_version, "kind": "ExecCredential", "spec": {"interactive": false}});
+        let mut info = json!({"apiVersion": exec.api_version, "kind": "ExecCredential", "spec": {"interactive": false}});
         if exec.provide_cluster_info {
-            let config = cluster.extensions.iter().flatten().find(|it| it.name == "client.authentication.k8s.io/exec");
-            info["spec"]["cluster"] = json!(Cluster { extensions: None, ..cluster.clone() });
+            let config = cluster
+                .extensions
+                .iter()
+                .flatten()
+                .find(|it| it.name == "client.authentication.k8s.io/exec");
+            info["spec"]["cluster"] = json!(Cluster {
+                extensions: None,
+                ..cluster.clone()
+            });
             info["spec"]["cluster"]["config"] = json!(config.map(|it| &it.extension));
         }
         env.push(("KUBERNETES_EXEC_INFO".into(), info.to_string()));
-        Ok(Plugin { command: command.clone(), args: exec.args.clone().unwrap_or_default(), env })
+        Ok(Plugin {
+            command: command.clone(),
+            args: exec.args.clone().unwrap_or_default(),
+            env,
+        })
     }
 }
 
@@ -99,11 +139,14 @@ impl Plugin {
         let failed = |problem: String| format!("the exec plugin {} {problem}", self.command);
         let _turn = RUNNING.acquire().await;
         let output = tokio::time::timeout(DEADLINE, self.output()).await;
-        let output = output.unwrap_or_else(|_| Err(format!("did not finish in {DEADLINE:?}"))).map_err(failed)?;
-        let ExecCredential { status: issued } =
-            serde_json::from_slice(&output).map_err(|_| failed("printed no ExecCredential".into()))?;
+        let output = output
+            .unwrap_or_else(|_| Err(format!("did not finish in {DEADLINE:?}")))
+            .map_err(failed)?;
+        let ExecCredential { status: issued } = serde_json::from_slice(&output)
+            .map_err(|_| failed("printed no ExecCredential".into()))?;
         user.token = bearer(issued.token.as_deref().unwrap_or_default())?;
-        if let Some((certificate, key)) = issued.client_certificate_data.zip(issued.client_key_data) {
+        if let Some((certificate, key)) = issued.client_certificate_data.zip(issued.client_key_data)
+        {
             user.client_certificate_data = Some(BASE64_STANDARD.encode(certificate));
             user.client_key_data = Some(BASE64_STANDARD.encode(key).into());
         }
@@ -113,12 +156,24 @@ impl Plugin {
     /// Standard error is dropped, since it may repeat a credential.
     async fn output(&self) -> Result<Vec<u8>, String> {
         let mut command = Command::new(self.program().ok_or("is not on the daemon's PATH")?);
-        command.args(&self.args).envs(self.env.iter().cloned()).kill_on_drop(true);
-        let command = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut child = command.spawn().map_err(|error| format!("cannot start: {error}"))?;
+        command
+            .args(&self.args)
+            .envs(self.env.iter().cloned())
+            .kill_on_drop(true);
+        let command = command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
+        let mut child = command
+            .spawn()
+            .map_err(|error| format!("cannot start: {error}"))?;
         let mut output = Vec::new();
         if let Some(stdout) = child.stdout.take() {
-            stdout.take(MAX_OUTPUT_BYTES).read_to_end(&mut output).await.map_err(|error| error.to_string())?;
+            stdout
+                .take(MAX_OUTPUT_BYTES)
+                .read_to_end(&mut output)
+                .await
+                .map_err(|error| error.to_string())?;
         }
         match child.wait().await.map_err(|error| error.to_string())? {
             status if status.success() => Ok(output),
@@ -128,6 +183,8 @@ impl Plugin {
 
     /// Looked up here, because a `PATH` that the kubeconfig sets would steer the system's lookup.
     fn program(&self) -> Option<PathBuf> {
-        std::env::split_paths(&std::env::var_os("PATH")?).map(|dir| dir.join(&self.command)).find(|path| path.is_file())
+        std::env::split_paths(&std::env::var_os("PATH")?)
+            .map(|dir| dir.join(&self.command))
+            .find(|path| path.is_file())
     }
 }

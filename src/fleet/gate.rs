@@ -27,7 +27,9 @@ impl Gate {
 
     /// Returns once the gate is closed.
     pub async fn closing(&self) {
-        let Some(until) = &self.0 else { return std::future::pending().await };
+        let Some(until) = &self.0 else {
+            return std::future::pending().await;
+        };
         loop {
             let deadline = *until.lock();
             if deadline <= Instant::now() {
@@ -40,10 +42,13 @@ impl Gate {
     /// Runs `write` only while the gate is open. A timer could fire late, so the clock is read at every step.
     pub(super) async fn pass<T>(&self, write: impl Future<Output = T>) -> Option<T> {
         let mut write = std::pin::pin!(write);
-        let checked =
-            std::future::poll_fn(
-                |context| if self.is_closed() { None.into() } else { write.as_mut().poll(context).map(Some) },
-            );
+        let checked = std::future::poll_fn(|context| {
+            if self.is_closed() {
+                None.into()
+            } else {
+                write.as_mut().poll(context).map(Some)
+            }
+        });
         tokio::select! {
             result = checked => result,
             () = self.closing() => None,
@@ -52,11 +57,16 @@ impl Gate {
 
     /// A write that has passed may still be in a buffer when the process is frozen. It must not leave after the thaw.
     pub(super) fn guard<S>(&self, socket: S) -> Guarded<S> {
-        Guarded { gate: self.clone(), socket }
+        Guarded {
+            gate: self.clone(),
+            socket,
+        }
     }
 
     fn is_closed(&self) -> bool {
-        self.0.as_ref().is_some_and(|until| *until.lock() <= Instant::now())
+        self.0
+            .as_ref()
+            .is_some_and(|until| *until.lock() <= Instant::now())
     }
 }
 
@@ -77,7 +87,11 @@ impl<S: AsyncRead + Unpin> AsyncRead for Guarded<S> {
 }
 
 impl<S: AsyncWrite + Unpin> AsyncWrite for Guarded<S> {
-    fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(context, &[IoSlice::new(bytes)])
     }
 

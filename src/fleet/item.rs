@@ -31,7 +31,10 @@ pub(super) struct Page {
 
 impl Item {
     pub fn key(&self) -> Key {
-        Key::new(self.names.namespace.clone().unwrap_or_default(), self.names.name.clone().unwrap_or_default())
+        Key::new(
+            self.names.namespace.clone().unwrap_or_default(),
+            self.names.name.clone().unwrap_or_default(),
+        )
     }
 
     pub fn version(&self) -> &str {
@@ -60,7 +63,8 @@ impl<'de> Deserialize<'de> for Item {
             metadata: Names,
         }
         let json = Box::<RawValue>::deserialize(deserializer)?;
-        let Head { metadata: names } = serde_json::from_str(json.get()).map_err(D::Error::custom)?;
+        let Head { metadata: names } =
+            serde_json::from_str(json.get()).map_err(D::Error::custom)?;
         Ok(Self { names, json })
     }
 }

@@ -63,27 +63,63 @@ struct Cached {
 
 impl Fleet {
     pub fn new(exec_policy: ExecPolicy, gate: Gate) -> Self {
-        Self { exec_policy, gate, places: Semaphore::new(KEPT_SESSIONS).into(), remotes: DashMap::new() }
+        Self {
+            exec_policy,
+            gate,
+            places: Semaphore::new(KEPT_SESSIONS).into(),
+            remotes: DashMap::new(),
+        }
     }
 
     /// What [`Self::admit`] made of the kubeconfig from this origin, if it has seen it.
     pub fn cached(&self, target: &Target, origin: &str) -> Option<Access> {
-        let found = self.remotes.get(target).filter(|it| it.origin == origin).map(|it| it.access.clone());
+        let found = self
+            .remotes
+            .get(target)
+            .filter(|it| it.origin == origin)
+            .map(|it| it.access.clone());
         metrics::cache_lookup("client", found.is_some());
         found
     }
 
     /// Vets a kubeconfig from a Secret in `namespace`, which is empty for any other source. Unchanged bytes keep their connection.
-    pub fn admit(&self, target: &Target, origin: &str, namespace: &str, kubeconfig: &[u8]) -> Access {
+    pub fn admit(
+        &self,
+        target: &Target,
+        origin: &str,
+        namespace: &str,
+        kubeconfig: &[u8],
+    ) -> Access {
         let fingerprint = digest::of::<32>([namespace.as_bytes(), kubeconfig]);
-        let known = self.remotes.get(target).filter(|it| it.fingerprint == fingerprint).map(|it| it.access.clone());
+        let known = self
+            .remotes
+            .get(target)
+            .filter(|it| it.fingerprint == fingerprint)
+            .map(|it| it.access.clone());
         // Thousands of Objects may share a config.
-        let in_flight = if matches!(target, Target::Cluster(_)) { CLUSTER_IN_FLIGHT } else { MOST_IN_FLIGHT };
+        let in_flight = if matches!(target, Target::Cluster(_)) {
+            CLUSTER_IN_FLIGHT
+        } else {
+            MOST_IN_FLIGHT
+        };
         let access = known.unwrap_or_else(|| {
-            kubeconfig::vet(kubeconfig, namespace, &self.exec_policy)
-                .map(|vetted| Arc::new(Remote::new(vetted, self.gate.clone(), in_flight, Arc::clone(&self.places))))
+            kubeconfig::vet(kubeconfig, namespace, &self.exec_policy).map(|vetted| {
+                Arc::new(Remote::new(
+                    vetted,
+                    self.gate.clone(),
+                    in_flight,
+                    Arc::clone(&self.places),
+                ))
+            })
         });
-        self.remotes.insert(target.clone(), Cached { origin: origin.into(), fingerprint, access: access.clone() });
+        self.remotes.insert(
+            target.clone(),
+            Cached {
+                origin: origin.into(),
+                fingerprint,
+                access: access.clone(),
+            },
+        );
         access
     }
 

@@ -20,12 +20,18 @@ impl Pulse {
     /// Takes the pulse of the requests that `work` sends. Returns a check of whether it has moved since the last one.
     pub fn of<T>(work: impl Future<Output = T>) -> (impl Future<Output = T>, impl Fn() -> bool) {
         let pulse = Self::default();
-        let (was_answered, at_hub) = (Arc::clone(&pulse.was_answered), Arc::downgrade(&pulse.at_hub));
-        (CURRENT.scope(pulse, work), move || was_answered.swap(false, Relaxed) || at_hub.strong_count() > 1)
+        let (was_answered, at_hub) = (
+            Arc::clone(&pulse.was_answered),
+            Arc::downgrade(&pulse.at_hub),
+        );
+        (CURRENT.scope(pulse, work), move || {
+            was_answered.swap(false, Relaxed) || at_hub.strong_count() > 1
+        })
     }
 
     pub(super) async fn during<T>(role: Role, request: impl Future<Output = T>) -> T {
-        let _waiting = CURRENT.try_with(|pulse| (role == Role::Hub).then(|| Arc::clone(&pulse.at_hub)));
+        let _waiting =
+            CURRENT.try_with(|pulse| (role == Role::Hub).then(|| Arc::clone(&pulse.at_hub)));
         let answer = request.await;
         if role == Role::Workload {
             _ = CURRENT.try_with(|pulse| pulse.was_answered.store(true, Relaxed));

@@ -45,8 +45,19 @@ pub struct Contact {
 }
 
 impl Remote {
-    pub(super) fn new(vetted: Vetted, gate: Gate, in_flight: usize, places: Arc<Semaphore>) -> Self {
-        Self { vetted, gate, in_flight, places, current: Mutex::default() }
+    pub(super) fn new(
+        vetted: Vetted,
+        gate: Gate,
+        in_flight: usize,
+        places: Arc<Semaphore>,
+    ) -> Self {
+        Self {
+            vetted,
+            gate,
+            in_flight,
+            places,
+            current: Mutex::default(),
+        }
     }
 
     /// A digest of the server's address and CA.
@@ -58,7 +69,10 @@ impl Remote {
     pub async fn contact(self: Arc<Self>) -> Result<Contact, Error> {
         let session = self.session().await?;
         match session.identify().await {
-            Ok(cluster_id) => Ok(Contact { session, cluster_id }),
+            Ok(cluster_id) => Ok(Contact {
+                session,
+                cluster_id,
+            }),
             Err(error) => {
                 // The next try starts afresh, with a new connection and newly issued credentials.
                 self.current.lock().await.take();
@@ -69,36 +83,59 @@ impl Remote {
 
     async fn session(&self) -> Result<Arc<Session>, Error> {
         let mut current = self.current.lock().await;
-        if let Some(session) = current.as_ref().and_then(|it| it.session.upgrade()).filter(|it| it.lasts()) {
+        if let Some(session) = current
+            .as_ref()
+            .and_then(|it| it.session.upgrade())
+            .filter(|it| it.lasts())
+        {
             return Ok(session);
         }
         *current = None;
         let mut config = self.vetted.config.clone();
         let expires = match &self.vetted.plugin {
-            Some(plugin) => plugin.authenticate(&mut config.auth_info).await.map_err(Error::Unreachable)?,
+            Some(plugin) => plugin
+                .authenticate(&mut config.auth_info)
+                .await
+                .map_err(Error::Unreachable)?,
             None => None,
         };
-        let client = Client::new(&config, Role::Workload, self.gate.clone())?.with_own_limit(self.in_flight);
-        let session = Arc::new(Session { expires, ..Session::new(client) });
-        let kept = Arc::clone(&self.places).try_acquire_owned().ok().map(|place| (Arc::clone(&session), place));
-        *current = Some(Current { session: Arc::downgrade(&session), _kept: kept });
+        let client =
+            Client::new(&config, Role::Workload, self.gate.clone())?.with_own_limit(self.in_flight);
+        let session = Arc::new(Session {
+            expires,
+            ..Session::new(client)
+        });
+        let kept = Arc::clone(&self.places)
+            .try_acquire_owned()
+            .ok()
+            .map(|place| (Arc::clone(&session), place));
+        *current = Some(Current {
+            session: Arc::downgrade(&session),
+            _kept: kept,
+        });
         Ok(session)
     }
 }
 
 impl Session {
     pub fn new(client: Client) -> Self {
-        Self { client, discovery: Discovery::default(), expires: None }
+        Self {
+            client,
+            discovery: Discovery::default(),
+            expires: None,
+        }
     }
 
     /// Whether its credentials will outlast a pass.
     pub fn lasts(&self) -> bool {
-        self.expires.is_none_or(|at| at.duration_since(Timestamp::now()) > RENEWAL_MARGIN)
+        self.expires
+            .is_none_or(|at| at.duration_since(Timestamp::now()) > RENEWAL_MARGIN)
     }
 
     /// The UID of `kube-system`, or `None` if the server answers that we may not read it.
     pub async fn identify(&self) -> Result<Option<String>, Error> {
-        let request = Request::get(&builtin::NAMESPACE, &Key::cluster_scoped("kube-system")).metadata_only();
+        let request =
+            Request::get(&builtin::NAMESPACE, &Key::cluster_scoped("kube-system")).metadata_only();
         match self.client.send(request).await {
             Err(error) if error.code() == Some(403) => Ok(None),
             reply => Ok(reply?.metadata()?.uid),
@@ -106,7 +143,11 @@ impl Session {
     }
 
     /// The kind as it is served now, in this version or else in any. `None` means that none of its objects is left.
-    pub async fn kind_in_any_version(&self, api_version: &str, name: &str) -> Result<Option<Kind>, Error> {
+    pub async fn kind_in_any_version(
+        &self,
+        api_version: &str,
+        name: &str,
+    ) -> Result<Option<Kind>, Error> {
         let group = Kind::group_of(api_version);
         if builtin::find(api_version, name).is_none() {
             self.forget_kinds(group);
@@ -115,7 +156,12 @@ impl Session {
             return Ok(found);
         }
         let groups: APIGroupList = self.client.send(Request::groups()).await?.decode()?;
-        for version in groups.groups.into_iter().filter(|it| it.name == group).flat_map(|it| it.versions) {
+        for version in groups
+            .groups
+            .into_iter()
+            .filter(|it| it.name == group)
+            .flat_map(|it| it.versions)
+        {
             if let found @ Some(_) = self.kind(&version.group_version, name).await? {
                 return Ok(found);
             }
@@ -126,12 +172,16 @@ impl Session {
     /// Like [`Self::kind`], where a kind that is not served is an error.
     pub async fn served(&self, api_version: &str, name: &str) -> Result<Kind, Error> {
         let kind = self.kind(api_version, name).await?;
-        kind.ok_or_else(|| Error::Unusable(format!("the cluster serves no {name} in {api_version}")))
+        kind.ok_or_else(|| {
+            Error::Unusable(format!("the cluster serves no {name} in {api_version}"))
+        })
     }
 
     /// `None` if the cluster does not serve the kind.
     pub async fn kind(&self, api_version: &str, name: &str) -> Result<Option<Kind>, Error> {
-        self.discovery.resolve(&self.client, api_version, name).await
+        self.discovery
+            .resolve(&self.client, api_version, name)
+            .await
     }
 
     pub fn forget_kinds(&self, group: &str) {

@@ -24,12 +24,27 @@ impl Default for RetryAfter {
 impl<In: Clone, Out, E> Policy<Request<In>, Response<Out>, E> for RetryAfter {
     type Future = Sleep;
 
-    fn retry(&mut self, _: &mut Request<In>, result: &mut Result<Response<Out>, E>) -> Option<Sleep> {
+    fn retry(
+        &mut self,
+        _: &mut Request<In>,
+        result: &mut Result<Response<Out>, E>,
+    ) -> Option<Sleep> {
         let response = result.as_ref().ok()?;
-        if !matches!(response.status(), StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
+        if !matches!(
+            response.status(),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE
+        ) {
             return None;
         }
-        let pause = Duration::from_secs(response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?);
+        let pause = Duration::from_secs(
+            response
+                .headers()
+                .get(RETRY_AFTER)?
+                .to_str()
+                .ok()?
+                .parse()
+                .ok()?,
+        );
         self.tries_left = self.tries_left.checked_sub(1)?;
         (pause <= LONGEST_PAUSE).then(|| sleep(pause.mul_f64(1.0 + fastrand::f64() / 4.0)))
     }
@@ -54,9 +69,17 @@ mod tests {
         let (calls, began) = (AtomicUsize::new(0), Instant::now());
         let server = service_fn(|_: Request<()>| {
             calls.fetch_add(1, Ordering::Relaxed);
-            std::future::ready(Response::builder().status(code).header(RETRY_AFTER, retry_after).body(()))
+            std::future::ready(
+                Response::builder()
+                    .status(code)
+                    .header(RETRY_AFTER, retry_after)
+                    .body(()),
+            )
         });
-        Retry::new(RetryAfter::default(), server).oneshot(Request::new(())).await.unwrap();
+        Retry::new(RetryAfter::default(), server)
+            .oneshot(Request::new(()))
+            .await
+            .unwrap();
         (calls.into_inner(), began.elapsed().as_secs())
     }
 

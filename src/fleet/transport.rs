@@ -27,7 +27,8 @@ const DIAL_DEADLINE: Duration = Duration::from_secs(10);
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 const PING_DEADLINE: Duration = Duration::from_secs(10);
 const WATCHES_PER_CONNECTION: usize = 32;
-const AGENT: HeaderValue = HeaderValue::from_static(concat!("outfitter/", env!("CARGO_PKG_VERSION")));
+const AGENT: HeaderValue =
+    HeaderValue::from_static(concat!("outfitter/", env!("CARGO_PKG_VERSION")));
 
 /// On a request, asks for a place among a connection's watches. On the response, holds that place.
 #[derive(Clone, Default)]
@@ -53,28 +54,63 @@ enum Connection {
 }
 
 impl Connection {
-    fn shared(sender: &http2::SendRequest<Full<Bytes>>, places: &WatchPlace, for_watch: bool) -> Self {
-        Self::Multiplexed(sender.clone(), if for_watch { places.clone() } else { WatchPlace::default() })
+    fn shared(
+        sender: &http2::SendRequest<Full<Bytes>>,
+        places: &WatchPlace,
+        for_watch: bool,
+    ) -> Self {
+        Self::Multiplexed(
+            sender.clone(),
+            if for_watch {
+                places.clone()
+            } else {
+                WatchPlace::default()
+            },
+        )
     }
 }
 
 impl Transport {
-    pub fn new(config: &kube::Config, tls: rustls::ClientConfig, gate: Gate) -> Result<Self, Error> {
-        Ok(Self { base: config.cluster_url.clone(), dialer: Dialer::new(config, tls, gate)?, pool: Mutex::default() })
+    pub fn new(
+        config: &kube::Config,
+        tls: rustls::ClientConfig,
+        gate: Gate,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            base: config.cluster_url.clone(),
+            dialer: Dialer::new(config, tls, gate)?,
+            pool: Mutex::default(),
+        })
     }
 
-    pub async fn send(self: Arc<Self>, mut request: HttpRequest) -> Result<Response<Incoming>, BoxError> {
-        let path = format!("{}{}", self.base.path().trim_end_matches('/'), request.uri());
-        let authority = self.base.authority().map_or("", |it| it.as_str().rsplit('@').next().unwrap_or_default());
+    pub async fn send(
+        self: Arc<Self>,
+        mut request: HttpRequest,
+    ) -> Result<Response<Incoming>, BoxError> {
+        let path = format!(
+            "{}{}",
+            self.base.path().trim_end_matches('/'),
+            request.uri()
+        );
+        let authority = self
+            .base
+            .authority()
+            .map_or("", |it| it.as_str().rsplit('@').next().unwrap_or_default());
         request.headers_mut().insert(USER_AGENT, AGENT);
         if self.base.scheme_str() == Some("http") {
             // Like kubectl, never send credentials in the clear.
             request.headers_mut().remove(AUTHORIZATION);
         }
-        match self.connection(request.extensions().get::<WatchPlace>().is_some()).await? {
+        match self
+            .connection(request.extensions().get::<WatchPlace>().is_some())
+            .await?
+        {
             Connection::Multiplexed(mut sender, place) => {
-                *request.uri_mut() =
-                    Uri::builder().scheme("https").authority(authority).path_and_query(path).build()?;
+                *request.uri_mut() = Uri::builder()
+                    .scheme("https")
+                    .authority(authority)
+                    .path_and_query(path)
+                    .build()?;
                 let mut response = sender.send_request(request).await.map_err(unanswered)?;
                 response.extensions_mut().insert(place);
                 Ok(response)
@@ -99,14 +135,21 @@ impl Transport {
         if let Some((_, error)) = pool.failed_dial.as_ref().filter(|(at, _)| *at > asked) {
             return Err(error.clone());
         }
-        match timeout(DIAL_DEADLINE, self.dial()).await.unwrap_or_else(|_| Err(silence().into())) {
+        match timeout(DIAL_DEADLINE, self.dial())
+            .await
+            .unwrap_or_else(|_| Err(silence().into()))
+        {
             Ok(Connection::Multiplexed(sender, places)) => {
                 let connection = Connection::shared(&sender, &places, for_watch);
                 pool.multiplexed.push((sender, places));
                 Ok(connection)
             }
             Ok(plain) => Ok(plain),
-            Err(error) => Err(pool.failed_dial.insert((Instant::now(), Error::from_transport(&*error))).1.clone()),
+            Err(error) => Err(pool
+                .failed_dial
+                .insert((Instant::now(), Error::from_transport(&*error)))
+                .1
+                .clone()),
         }
     }
 
@@ -132,8 +175,11 @@ impl Pool {
     fn take(&mut self, for_watch: bool) -> Option<Connection> {
         self.multiplexed.retain(|(sender, _)| !sender.is_closed());
         self.plain.retain(|sender| !sender.is_closed());
-        let has_room = |places: &WatchPlace| !for_watch || Arc::strong_count(&places.0) <= WATCHES_PER_CONNECTION;
-        if let Some((sender, places)) = self.multiplexed.iter().find(|(_, places)| has_room(places)) {
+        let has_room = |places: &WatchPlace| {
+            !for_watch || Arc::strong_count(&places.0) <= WATCHES_PER_CONNECTION
+        };
+        if let Some((sender, places)) = self.multiplexed.iter().find(|(_, places)| has_room(places))
+        {
             return Some(Connection::shared(sender, places, for_watch));
         }
         let idle = self.plain.iter().position(http1::SendRequest::is_ready)?;
@@ -142,5 +188,9 @@ impl Pool {
 }
 
 fn unanswered(error: hyper::Error) -> BoxError {
-    if error.is_timeout() { silence().into() } else { error.into() }
+    if error.is_timeout() {
+        silence().into()
+    } else {
+        error.into()
+    }
 }

@@ -76,7 +76,9 @@ pub fn watch(
         pause: Duration::ZERO,
         has_failed: false,
     });
-    futures::stream::unfold(watcher, |mut watcher| async move { Some((watcher.next().await, watcher)) })
+    futures::stream::unfold(watcher, |mut watcher| async move {
+        Some((watcher.next().await, watcher))
+    })
 }
 
 struct Watcher {
@@ -181,27 +183,52 @@ impl Watcher {
             (Role::Workload, Detail::Metadata) => (100, 2 * MAX_REPLY_BYTES),
             (Role::Workload, Detail::Whole) => (20, 2 * MAX_REPLY_BYTES),
         };
-        let request = Request::list(&self.kind, &self.namespace, &self.labels, after, self.detail, size);
+        let request = Request::list(
+            &self.kind,
+            &self.namespace,
+            &self.labels,
+            after,
+            self.detail,
+            size,
+        );
         let (_place, body) = self.open(request).await?;
         decode(&body::read(body, limit).await?)
     }
 
     async fn follow(&self) -> Result<Lines, Error> {
         let (seconds, opened) = (fastrand::u64(LIFETIME_SECONDS), Instant::now());
-        let request = Request::watch(&self.kind, &self.namespace, &self.labels, &self.version, seconds);
+        let request = Request::watch(
+            &self.kind,
+            &self.namespace,
+            &self.labels,
+            &self.version,
+            seconds,
+        );
         let (place, body) = self.open(request.detail(self.detail)).await?;
         let overdue = opened + Duration::from_secs(seconds + 5);
-        Ok(Lines { body, _place: place, opened, overdue, unread: Bytes::new() })
+        Ok(Lines {
+            body,
+            _place: place,
+            opened,
+            overdue,
+            unread: Bytes::new(),
+        })
     }
 
     async fn open(&self, request: Request) -> Result<(Option<WatchPlace>, Incoming), Error> {
         let mut request = request.unhurried().into_http()?;
         request.extensions_mut().insert(WatchPlace::default());
         let response = self.client.wire.clone().oneshot(request).await;
-        let (mut head, body) = response.map(Response::into_parts).map_err(|error| Error::from_transport(&*error))?;
+        let (mut head, body) = response
+            .map(Response::into_parts)
+            .map_err(|error| Error::from_transport(&*error))?;
         if !head.status.is_success() {
             let body = body::read(body, MAX_REPLY_BYTES).await?;
-            return Err(Error::from_reply(head.status.as_u16(), &body, self.kind.is_secret()));
+            return Err(Error::from_reply(
+                head.status.as_u16(),
+                &body,
+                self.kind.is_secret(),
+            ));
         }
         Ok((head.extensions.remove(), body))
     }
@@ -222,8 +249,14 @@ impl Watcher {
 }
 
 /// The request is large and rare, and so is kept out of the watch's own future.
-fn in_time<T>(request: impl Future<Output = Result<T, Error>>) -> impl Future<Output = Result<T, Error>> {
-    Box::pin(async { timeout(OPEN_DEADLINE, request).await.unwrap_or_else(|_| Err(silence())) })
+fn in_time<T>(
+    request: impl Future<Output = Result<T, Error>>,
+) -> impl Future<Output = Result<T, Error>> {
+    Box::pin(async {
+        timeout(OPEN_DEADLINE, request)
+            .await
+            .unwrap_or_else(|_| Err(silence()))
+    })
 }
 
 /// An open watch. It holds no buffer while it waits.
@@ -242,11 +275,21 @@ impl Lines {
         let mut line = Vec::new();
         loop {
             if let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {
-                return body::append(&mut line, &self.unread.split_to(end + 1), MAX_REPLY_BYTES).map(|()| Some(line));
+                return body::append(&mut line, &self.unread.split_to(end + 1), MAX_REPLY_BYTES)
+                    .map(|()| Some(line));
             }
-            body::append(&mut line, &std::mem::take(&mut self.unread), MAX_REPLY_BYTES)?;
-            let Ok(Some(frame)) = timeout_at(self.overdue, self.body.frame()).await else { return Ok(None) };
-            self.unread = frame.map_err(|error| Error::from_transport(&error))?.into_data().unwrap_or_default();
+            body::append(
+                &mut line,
+                &std::mem::take(&mut self.unread),
+                MAX_REPLY_BYTES,
+            )?;
+            let Ok(Some(frame)) = timeout_at(self.overdue, self.body.frame()).await else {
+                return Ok(None);
+            };
+            self.unread = frame
+                .map_err(|error| Error::from_transport(&error))?
+                .into_data()
+                .unwrap_or_default();
         }
     }
 }

@@ -41,7 +41,10 @@ pub struct Request<'a> {
     pub context: &'a Map<String, Value>,
     /// What the last call asked for.
     pub found: &'a Required<Vec<Value>>,
-    #[expect(dead_code, reason = "a part of the protocol that no built-in function needs")]
+    #[expect(
+        dead_code,
+        reason = "a part of the protocol that no built-in function needs"
+    )]
     pub credentials: &'a BTreeMap<String, Details>,
 }
 
@@ -62,11 +65,23 @@ impl Response {
     /// The response that changes nothing.
     fn to(request: &Request<'_>) -> Self {
         let (desired, context) = (request.desired.clone(), request.context.clone());
-        Self { desired, context, ttl: Some(Duration::from_mins(1)), ..Self::default() }
+        Self {
+            desired,
+            context,
+            ttl: Some(Duration::from_mins(1)),
+            ..Self::default()
+        }
     }
 
     fn fatal(message: String) -> Self {
-        Self { results: vec![Remark { severity: Severity::Fatal, message, ..Remark::default() }], ..Self::default() }
+        Self {
+            results: vec![Remark {
+                severity: Severity::Fatal,
+                message,
+                ..Remark::default()
+            }],
+            ..Self::default()
+        }
     }
 }
 
@@ -79,7 +94,10 @@ pub struct Required<T> {
 
 impl<T> Default for Required<T> {
     fn default() -> Self {
-        Self { extra_resources: BTreeMap::new(), resources: BTreeMap::new() }
+        Self {
+            extra_resources: BTreeMap::new(),
+            resources: BTreeMap::new(),
+        }
     }
 }
 
@@ -95,9 +113,18 @@ pub struct Selector {
 
 impl Selector {
     pub fn matches(&self, namespace: &str, name: &str, labels: &Labels) -> bool {
-        let by_labels = || self.labels.iter().all(|(key, value)| labels.get(key) == Some(value));
-        self.name.as_ref().map_or_else(by_labels, |wanted| wanted == name)
-            && self.namespace.as_ref().is_none_or(|wanted| wanted == namespace || namespace.is_empty())
+        let by_labels = || {
+            self.labels
+                .iter()
+                .all(|(key, value)| labels.get(key) == Some(value))
+        };
+        self.name
+            .as_ref()
+            .map_or_else(by_labels, |wanted| wanted == name)
+            && self
+                .namespace
+                .as_ref()
+                .is_none_or(|wanted| wanted == namespace || namespace.is_empty())
     }
 }
 
@@ -143,7 +170,11 @@ pub enum Function {
 impl Function {
     /// Goes by the last segment of the package, since registries and the names of Functions vary.
     pub fn of_package(package: &str) -> Result<Self, String> {
-        match package.rsplit('/').next().and_then(|image| image.split([':', '@']).next()) {
+        match package
+            .rsplit('/')
+            .next()
+            .and_then(|image| image.split([':', '@']).next())
+        {
             Some("function-kcl") => Ok(Self::Kcl),
             Some("function-auto-ready") => Ok(Self::AutoReady),
             _ => Err(format!(
@@ -159,7 +190,9 @@ pub struct Functions {
 
 impl Functions {
     pub fn new(options: Options) -> Self {
-        Self { kcl: kcl::Kcl::new(options) }
+        Self {
+            kcl: kcl::Kcl::new(options),
+        }
     }
 
     /// Says why the function cannot run here, if it cannot. It leaves the function warm.
@@ -184,9 +217,21 @@ mod tests {
 
     #[test]
     fn a_function_is_recognised_by_its_package_wherever_that_is_hosted() {
-        for package in ["function-kcl", "example.org:5000/team/function-kcl:v0.11", "a/function-kcl@sha256:00"] {
-            assert_eq!(Function::of_package(package), Ok(Function::Kcl), "{package}");
+        for package in [
+            "function-kcl",
+            "example.org:5000/team/function-kcl:v0.11",
+            "a/function-kcl@sha256:00",
+        ] {
+            assert_eq!(
+                Function::of_package(package),
+                Ok(Function::Kcl),
+                "{package}"
+            );
         }
-        assert!(Function::of_package("function-kcl/function-go-templating:v1").unwrap_err().contains("not supported"));
+        assert!(
+            Function::of_package("function-kcl/function-go-templating:v1")
+                .unwrap_err()
+                .contains("not supported")
+        );
     }
 }

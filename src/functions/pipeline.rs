@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use super::{Details, Finding, Function, Functions, Remark, Request, Required, Response, Selector, Severity, State};
+use super::{
+    Details, Finding, Function, Functions, Remark, Request, Required, Response, Selector, Severity,
+    State,
+};
 use crate::api::Key;
 use crate::api::composition::{CompositionSpec, Mode, Step};
 use crate::telemetry::redact::Secrets;
@@ -42,17 +45,29 @@ pub async fn run(
     observed: &State,
     context: Map<String, Value>,
 ) -> Run {
-    let mut run = Run { context, ..Run::default() };
+    let mut run = Run {
+        context,
+        ..Run::default()
+    };
     note_secrets(observed, &mut run.secrets);
     run.failure = unsupported(composition).map(Into::into);
     for step in &composition.pipeline {
         if run.failure.is_none() {
-            run.failure = run.take(functions, surroundings, step, observed).await.err();
+            run.failure = run
+                .take(functions, surroundings, step, observed)
+                .await
+                .err();
         }
     }
 
-    let of_results = run.results.iter_mut().flat_map(|it| it.reason.iter_mut().chain([&mut it.message]));
-    let of_conditions = run.conditions.iter_mut().flat_map(|it| [&mut it.reason, &mut it.message]);
+    let of_results = run
+        .results
+        .iter_mut()
+        .flat_map(|it| it.reason.iter_mut().chain([&mut it.message]));
+    let of_conditions = run
+        .conditions
+        .iter_mut()
+        .flat_map(|it| [&mut it.reason, &mut it.message]);
     for text in of_results.chain(of_conditions).chain(&mut run.failure) {
         *text = run.secrets.hide(text);
     }
@@ -65,7 +80,10 @@ fn unsupported(composition: &CompositionSpec) -> Option<&'static str> {
             "the Composition uses patch-and-transform (mode: Resources), which is not supported; use mode: Pipeline with function-kcl",
         )
     } else {
-        composition.pipeline.is_empty().then_some("the Composition has no pipeline step")
+        composition
+            .pipeline
+            .is_empty()
+            .then_some("the Composition has no pipeline step")
     }
 }
 
@@ -86,16 +104,27 @@ impl Run {
     ) -> Result<(), String> {
         let name = &step.step;
         let called = self.call(functions, surroundings, step, observed).await;
-        let response = called.map_err(|cause| format!("cannot run pipeline step {name:?}: {cause}"))?;
+        let response =
+            called.map_err(|cause| format!("cannot run pipeline step {name:?}: {cause}"))?;
         self.conditions.extend(response.conditions);
         for result in response.results {
             if result.severity == Severity::Fatal {
-                return Err(format!("pipeline step {name:?} returned a fatal result: {}", result.message));
+                return Err(format!(
+                    "pipeline step {name:?} returned a fatal result: {}",
+                    result.message
+                ));
             }
-            self.results.push(Remark { step: name.clone(), ..result });
+            self.results.push(Remark {
+                step: name.clone(),
+                ..result
+            });
         }
         (self.desired, self.context) = (response.desired, response.context);
-        self.ttl = self.ttl.into_iter().chain(response.ttl.filter(|ttl| !ttl.is_zero())).min();
+        self.ttl = self
+            .ttl
+            .into_iter()
+            .chain(response.ttl.filter(|ttl| !ttl.is_zero()))
+            .min();
         Ok(())
     }
 
@@ -108,29 +137,45 @@ impl Run {
         observed: &State,
     ) -> Result<Response, String> {
         let name = &step.function_ref.name;
-        let package = surroundings.package(name).ok_or_else(|| format!("there is no Function {name}"))?;
+        let package = surroundings
+            .package(name)
+            .ok_or_else(|| format!("there is no Function {name}"))?;
         let (function, mut credentials) = (Function::of_package(&package)?, BTreeMap::new());
-        for (name, secret) in step.credentials.iter().filter_map(|it| Some((&it.name, it.secret_ref.as_ref()?))) {
-            let data = surroundings.secret(&Key::new(&secret.namespace, &secret.name)).await;
+        for (name, secret) in step
+            .credentials
+            .iter()
+            .filter_map(|it| Some((&it.name, it.secret_ref.as_ref()?)))
+        {
+            let data = surroundings
+                .secret(&Key::new(&secret.namespace, &secret.name))
+                .await;
             let data = data.map_err(|cause| format!("credential {name}: {cause}"))?;
-            self.secrets.extend(data.values().map(|value| value.0.as_slice()));
+            self.secrets
+                .extend(data.values().map(|value| value.0.as_slice()));
             credentials.insert(name.clone(), data);
         }
-        let declared = step.requirements.iter().flat_map(|it| &it.required_resources).map(|it| {
-            let (api_version, kind) = (it.api_version.clone(), it.kind.clone());
-            let selector = Selector {
-                api_version,
-                kind,
-                name: it.name.clone(),
-                labels: it.match_labels.clone(),
-                namespace: it.namespace.clone(),
-            };
-            (it.requirement_name.clone(), selector)
-        });
+        let declared = step
+            .requirements
+            .iter()
+            .flat_map(|it| &it.required_resources)
+            .map(|it| {
+                let (api_version, kind) = (it.api_version.clone(), it.kind.clone());
+                let selector = Selector {
+                    api_version,
+                    kind,
+                    name: it.name.clone(),
+                    labels: it.match_labels.clone(),
+                    namespace: it.namespace.clone(),
+                };
+                (it.requirement_name.clone(), selector)
+            });
         let declared = self.fetch(surroundings, &declared.collect()).await?;
 
         let (mut asked, mut context) = (Required::default(), self.context.clone());
-        let mut found = Required { resources: declared.clone(), ..Required::default() };
+        let mut found = Required {
+            resources: declared.clone(),
+            ..Required::default()
+        };
         let input = step.input.clone().unwrap_or_default();
         for _ in 0..=MAX_ITERATIONS {
             let request = Request {
@@ -144,17 +189,30 @@ impl Run {
             let mut response = functions.run(function, &request).await;
             note_secrets(&response.desired, &mut self.secrets);
             if let Some(printed) = response.printed.take() {
-                tracing::info!(step = step.step, "the program printed: {}", self.secrets.hide(printed.trim_end()));
+                tracing::info!(
+                    step = step.step,
+                    "the program printed: {}",
+                    self.secrets.hide(printed.trim_end())
+                );
             }
-            if response.requirements == asked || response.results.iter().any(|it| it.severity == Severity::Fatal) {
+            if response.requirements == asked
+                || response
+                    .results
+                    .iter()
+                    .any(|it| it.severity == Severity::Fatal)
+            {
                 return Ok(response);
             }
             (asked, context) = (response.requirements, response.context);
             found.extra_resources = self.fetch(surroundings, &asked.extra_resources).await?;
             found.resources.clone_from(&declared);
-            found.resources.extend(self.fetch(surroundings, &asked.resources).await?);
+            found
+                .resources
+                .extend(self.fetch(surroundings, &asked.resources).await?);
         }
-        Err(format!("requirements didn't stabilize after the maximum number of iterations ({MAX_ITERATIONS})"))
+        Err(format!(
+            "requirements didn't stabilize after the maximum number of iterations ({MAX_ITERATIONS})"
+        ))
     }
 
     async fn fetch(
@@ -164,9 +222,13 @@ impl Run {
     ) -> Result<BTreeMap<String, Vec<Value>>, String> {
         let mut found = BTreeMap::new();
         for (key, selector) in wanted {
-            let mut objects =
-                surroundings.find(selector).await.map_err(|cause| format!("required resource {key}: {cause}"))?;
-            objects.sort_by_cached_key(|it| ["namespace", "name"].map(|field| it["metadata"][field].to_string()));
+            let mut objects = surroundings
+                .find(selector)
+                .await
+                .map_err(|cause| format!("required resource {key}: {cause}"))?;
+            objects.sort_by_cached_key(|it| {
+                ["namespace", "name"].map(|field| it["metadata"][field].to_string())
+            });
             for object in &objects {
                 self.secrets.note_object(object);
             }

@@ -46,12 +46,17 @@ impl Limiter {
     fn admits(&self, uid: &str, reason: &str, message: &str, most: usize) -> bool {
         let mut recent = self.0.lock();
         if recent.emitted.len() >= recent.sweep_at {
-            recent.emitted.retain(|_, events| events.iter().any(|(at, _)| at.elapsed() < QUIET));
+            recent
+                .emitted
+                .retain(|_, events| events.iter().any(|(at, _)| at.elapsed() < QUIET));
             recent.sweep_at = 64 + 2 * recent.emitted.len();
         }
         let hasher = recent.emitted.hasher();
         let (topic, message) = (hasher.hash_one((uid, reason)), hasher.hash_one(message));
-        let events = recent.emitted.entry(topic).or_insert_with(|| Vec::with_capacity(1));
+        let events = recent
+            .emitted
+            .entry(topic)
+            .or_insert_with(|| Vec::with_capacity(1));
         events.retain(|(at, _)| at.elapsed() < QUIET);
         let admitted = events.len() < most && events.iter().all(|(_, earlier)| *earlier != message);
         if admitted {
@@ -63,16 +68,37 @@ impl Limiter {
 
 impl Hub {
     /// Events are a courtesy: one that cannot be written is dropped.
-    pub async fn emit(&self, subject: Subject<'_>, severity: Severity, reason: &str, message: &str) {
-        self.emit_at_most(1, subject, severity, reason, message).await;
+    pub async fn emit(
+        &self,
+        subject: Subject<'_>,
+        severity: Severity,
+        reason: &str,
+        message: &str,
+    ) {
+        self.emit_at_most(1, subject, severity, reason, message)
+            .await;
     }
 
     /// Like [`Self::emit`], for a reason whose messages tell of different happenings.
-    pub async fn emit_distinct(&self, subject: Subject<'_>, severity: Severity, reason: &str, message: &str) {
-        self.emit_at_most(MAX_DISTINCT, subject, severity, reason, message).await;
+    pub async fn emit_distinct(
+        &self,
+        subject: Subject<'_>,
+        severity: Severity,
+        reason: &str,
+        message: &str,
+    ) {
+        self.emit_at_most(MAX_DISTINCT, subject, severity, reason, message)
+            .await;
     }
 
-    async fn emit_at_most(&self, most: usize, subject: Subject<'_>, severity: Severity, reason: &str, message: &str) {
+    async fn emit_at_most(
+        &self,
+        most: usize,
+        subject: Subject<'_>,
+        severity: Severity,
+        reason: &str,
+        message: &str,
+    ) {
         let Subject { kind, key, uid } = subject;
         if !self.events.admits(uid, reason, message, most) {
             return;
@@ -87,8 +113,13 @@ impl Hub {
             "source": {"component": "outfitter"}, "reportingComponent": "outfitter",
             "firstTimestamp": now, "lastTimestamp": now, "count": 1,
         });
-        let namespace = if kind.namespaced { &key.namespace } else { "default" };
-        let request = Request::create(&builtin::EVENT, namespace, event.to_string()).metadata_only();
+        let namespace = if kind.namespaced {
+            &key.namespace
+        } else {
+            "default"
+        };
+        let request =
+            Request::create(&builtin::EVENT, namespace, event.to_string()).metadata_only();
         if let Err(error) = self.client(Priority::Normal).send(request).await {
             tracing::debug!(%error, "cannot write an Event");
         }
@@ -102,8 +133,16 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_reason_is_repeated_only_after_a_quiet_minute() {
         let limiter = Limiter::default();
-        let tries = [("a", "Failed"), ("a", "Failed"), ("a", "Applied"), ("b", "Failed")];
-        assert_eq!(tries.map(|(uid, reason)| limiter.admits(uid, reason, "", 1)), [true, false, true, true]);
+        let tries = [
+            ("a", "Failed"),
+            ("a", "Failed"),
+            ("a", "Applied"),
+            ("b", "Failed"),
+        ];
+        assert_eq!(
+            tries.map(|(uid, reason)| limiter.admits(uid, reason, "", 1)),
+            [true, false, true, true]
+        );
         tokio::time::advance(QUIET).await;
         assert!(limiter.admits("a", "Failed", "", 1));
     }

@@ -70,14 +70,29 @@ impl<T: Mirrored> Mirror<T> {
                 tracing::warn!(kind = name, %error, "cannot watch; retrying");
             }
         };
-        Self::start(client, kind, Scope { namespace, labels: "", detail: T::DETAIL }, shrunk, log)
+        Self::start(
+            client,
+            kind,
+            Scope {
+                namespace,
+                labels: "",
+                detail: T::DETAIL,
+            },
+            shrunk,
+            log,
+        )
     }
 
     /// The mirror of a kind that is not installed, which stays empty.
     pub fn absent() -> Self {
         let store = Arc::new(Store::default());
         store.synced.cancel();
-        Self { kind: Kind::default(), detail: T::DETAIL, store, _watch: None }
+        Self {
+            kind: Kind::default(),
+            detail: T::DETAIL,
+            store,
+            _watch: None,
+        }
     }
 }
 
@@ -95,9 +110,22 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
         listen: impl Fn(News<'_, T>) + Send + Sync + 'static,
     ) -> Self {
         let store = Arc::new(Store::new(Box::new(read), Box::new(listen)));
-        let most = if client.role == Role::Hub { usize::MAX } else { MAX_REMOTE_OBJECTS };
-        let watch = tokio::spawn(Arc::clone(&store).follow(kind.name.clone(), most, watch(client, kind, scope)));
-        Self { kind: kind.clone(), detail: scope.detail, store, _watch: Some(AbortOnDropHandle::new(watch)) }
+        let most = if client.role == Role::Hub {
+            usize::MAX
+        } else {
+            MAX_REMOTE_OBJECTS
+        };
+        let watch = tokio::spawn(Arc::clone(&store).follow(
+            kind.name.clone(),
+            most,
+            watch(client, kind, scope),
+        ));
+        Self {
+            kind: kind.clone(),
+            detail: scope.detail,
+            store,
+            _watch: Some(AbortOnDropHandle::new(watch)),
+        }
     }
 
     pub fn is_synced(&self) -> bool {
@@ -119,7 +147,13 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
     pub fn route<'a>(&self, handle: impl Fn(Change<T>) + Send + 'a) -> BoxFuture<'a, ()> {
         let mut changes = self.subscribe();
         for key in self.keys() {
-            handle(Change { new: self.get(&key), key, old: None, ours: false, listed: true });
+            handle(Change {
+                new: self.get(&key),
+                key,
+                old: None,
+                ours: false,
+                listed: true,
+            });
         }
         Box::pin(async move {
             while let Some(change) = changes.recv().await {
@@ -129,12 +163,19 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
     }
 
     pub fn get(&self, key: &Key) -> Option<Arc<T>> {
-        self.store.slots.read().get(key).map(|slot| Arc::clone(&slot.object))
+        self.store
+            .slots
+            .read()
+            .get(key)
+            .map(|slot| Arc::clone(&slot.object))
     }
 
     pub fn versioned(&self, key: &Key) -> Option<Versioned<T>> {
         let slots = self.store.slots.read();
-        slots.get(key).map(|slot| Versioned { object: Arc::clone(&slot.object), version: slot.version.clone() })
+        slots.get(key).map(|slot| Versioned {
+            object: Arc::clone(&slot.object),
+            version: slot.version.clone(),
+        })
     }
 
     pub fn keys(&self) -> Vec<Key> {
@@ -144,7 +185,9 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
     /// The objects of one namespace that are `wanted`.
     pub fn select(&self, namespace: &str, wanted: impl Fn(&T) -> bool) -> Vec<(Key, Arc<T>)> {
         let slots = self.store.slots.read();
-        let inside = slots.range(Key::new(namespace, "")..).take_while(|(key, _)| key.namespace == namespace);
+        let inside = slots
+            .range(Key::new(namespace, "")..)
+            .take_while(|(key, _)| key.namespace == namespace);
         inside
             .filter(|(_, slot)| wanted(&slot.object))
             .map(|(key, slot)| (key.clone(), Arc::clone(&slot.object)))
@@ -162,7 +205,11 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
     }
 
     /// Reads the object from the server, for a decision that must not rest on a watch that lags.
-    pub async fn read_live(&self, client: &Client, key: &Key) -> Result<Option<Versioned<T>>, Error> {
+    pub async fn read_live(
+        &self,
+        client: &Client,
+        key: &Key,
+    ) -> Result<Option<Versioned<T>>, Error> {
         let seen = self.versioned(key).map(|it| it.version);
         let Some(reply) = client.find(Request::get(&self.kind, key)).await? else {
             if let Some(version) = seen {
@@ -184,16 +231,38 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
     }
 
     /// Deletes exactly this version of the object.
-    pub async fn delete(&self, client: &Client, key: &Key, uid: &str, version: &str) -> Result<(), Error> {
-        client.find(Request::delete(&self.kind, key, uid, Some(version), Propagation::Background)).await?;
+    pub async fn delete(
+        &self,
+        client: &Client,
+        key: &Key,
+        uid: &str,
+        version: &str,
+    ) -> Result<(), Error> {
+        client
+            .find(Request::delete(
+                &self.kind,
+                key,
+                uid,
+                Some(version),
+                Propagation::Background,
+            ))
+            .await?;
         self.store.update(key, version, None, Origin::Write);
         Ok(())
     }
 
     fn take(&self, item: &Item, origin: Origin) -> Result<Versioned<T>, Error> {
         let object = (self.store.read)(item)?;
-        self.store.update(&item.key(), item.version(), Some(Arc::clone(&object)), origin);
-        Ok(Versioned { object, version: item.version().into() })
+        self.store.update(
+            &item.key(),
+            item.version(),
+            Some(Arc::clone(&object)),
+            origin,
+        );
+        Ok(Versioned {
+            object,
+            version: item.version().into(),
+        })
     }
 }
 
@@ -231,10 +300,22 @@ impl<T: Mirrored> Default for Store<T> {
 impl<T: PartialEq> Store<T> {
     fn new(read: Reader<T>, listen: Listener<T>) -> Self {
         let (slots, watched, subscribers) = Default::default();
-        Self { read, listen, slots, watched, subscribers, synced: CancellationToken::new() }
+        Self {
+            read,
+            listen,
+            slots,
+            watched,
+            subscribers,
+            synced: CancellationToken::new(),
+        }
     }
 
-    async fn follow(self: Arc<Self>, kind: String, most: usize, events: impl Stream<Item = Result<Event, Error>>) {
+    async fn follow(
+        self: Arc<Self>,
+        kind: String,
+        most: usize,
+        events: impl Stream<Item = Result<Event, Error>>,
+    ) {
         let mut events = pin!(events);
         // During a list, what was there before it and has not come up again.
         let mut unlisted = HashSet::new();
@@ -290,7 +371,9 @@ impl<T: PartialEq> Store<T> {
         let mut slots = self.slots.write();
         let known = slots.get(key);
         let outdated = match origin {
-            Origin::List | Origin::Watch => known.is_some_and(|slot| slot.ahead && is_newer(&slot.version, version)),
+            Origin::List | Origin::Watch => {
+                known.is_some_and(|slot| slot.ahead && is_newer(&slot.version, version))
+            }
             Origin::Read | Origin::Write => {
                 // Once the watch has passed a reply's version, it knows better, also of a deletion since.
                 let passed = new.is_some() && is_newer(&self.watched.lock(), version);
@@ -303,11 +386,18 @@ impl<T: PartialEq> Store<T> {
         let replaced = match new {
             Some(object) => slots.insert(
                 key.clone(),
-                Slot { object, version: version.into(), ahead: matches!(origin, Origin::Read | Origin::Write) },
+                Slot {
+                    object,
+                    version: version.into(),
+                    ahead: matches!(origin, Origin::Read | Origin::Write),
+                },
             ),
             None => slots.remove(key),
         };
-        let (old, new) = (replaced.map(|slot| slot.object), slots.get(key).map(|slot| Arc::clone(&slot.object)));
+        let (old, new) = (
+            replaced.map(|slot| slot.object),
+            slots.get(key).map(|slot| Arc::clone(&slot.object)),
+        );
         if old != new {
             let change = || Change {
                 key: key.clone(),
@@ -317,7 +407,9 @@ impl<T: PartialEq> Store<T> {
                 listed: origin == Origin::List,
             };
             (self.listen)(News::Changed(&change()));
-            self.subscribers.lock().retain(|subscriber| subscriber.send(change()).is_ok());
+            self.subscribers
+                .lock()
+                .retain(|subscriber| subscriber.send(change()).is_ok());
         }
     }
 }
@@ -345,26 +437,48 @@ mod tests {
     }
 
     async fn after(store: &Arc<Store<u8>>, events: impl IntoIterator<Item = Event>) -> Option<u8> {
-        Arc::clone(store).follow(String::new(), usize::MAX, futures::stream::iter(events).map(Ok)).await;
+        Arc::clone(store)
+            .follow(
+                String::new(),
+                usize::MAX,
+                futures::stream::iter(events).map(Ok),
+            )
+            .await;
         store.slots.read().values().next().map(|slot| *slot.object)
     }
 
     fn write(store: &Store<u8>, version: &str, value: u8) {
-        store.update(&Key::cluster_scoped("a"), version, Some(Arc::new(value)), Origin::Write);
+        store.update(
+            &Key::cluster_scoped("a"),
+            version,
+            Some(Arc::new(value)),
+            Origin::Write,
+        );
     }
 
     #[tokio::test]
     async fn a_lagging_watch_does_not_undo_our_write() {
         let store = Arc::default();
         write(&store, "10", 2);
-        assert_eq!(after(&store, [Event::Delete(item("8", 0)), Event::Apply(item("9", 1))]).await, Some(2));
+        assert_eq!(
+            after(
+                &store,
+                [Event::Delete(item("8", 0)), Event::Apply(item("9", 1))]
+            )
+            .await,
+            Some(2)
+        );
         assert_eq!(after(&store, [Event::Apply(item("11", 3))]).await, Some(3));
     }
 
     #[tokio::test]
     async fn a_late_reply_does_not_bring_back_what_was_deleted() {
         let store = Arc::default();
-        after(&store, [Event::Apply(item("10", 1)), Event::Delete(item("11", 1))]).await;
+        after(
+            &store,
+            [Event::Apply(item("10", 1)), Event::Delete(item("11", 1))],
+        )
+        .await;
         write(&store, "10", 1);
         assert_eq!(after(&store, []).await, None);
     }
@@ -379,9 +493,13 @@ mod tests {
             }
         };
         let store = Arc::new(Store::new(Box::new(|_| Ok(0.into())), Box::new(listen)));
-        let named = |number: usize| serde_json::from_str(&format!(r#"{{"metadata": {{"name": "{number}"}}}}"#));
+        let named = |number: usize| {
+            serde_json::from_str(&format!(r#"{{"metadata": {{"name": "{number}"}}}}"#))
+        };
         let endless = (0..).map(|number| Ok(Event::InitApply(named(number).unwrap())));
-        Arc::clone(&store).follow(String::new(), 3, futures::stream::iter(endless)).await;
+        Arc::clone(&store)
+            .follow(String::new(), 3, futures::stream::iter(endless))
+            .await;
         assert!(complaint.lock().contains("limit of 3") && !store.synced.is_cancelled());
     }
 
@@ -389,7 +507,14 @@ mod tests {
     async fn a_list_overrules_what_came_before_it() {
         let store = Arc::default();
         write(&store, "10", 2);
-        assert_eq!(after(&store, [Event::Init, Event::InitApply(item("5", 1)), Event::InitDone]).await, Some(1));
+        assert_eq!(
+            after(
+                &store,
+                [Event::Init, Event::InitApply(item("5", 1)), Event::InitDone]
+            )
+            .await,
+            Some(1)
+        );
         assert_eq!(after(&store, [Event::Init]).await, Some(1));
         assert_eq!(after(&store, [Event::Init, Event::InitDone]).await, None);
     }

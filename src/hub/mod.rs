@@ -61,7 +61,11 @@ impl Hub {
 
     /// Like [`Self::client`], for work that can be due on the whole fleet at once.
     pub fn fleet_client(&self, priority: Priority) -> &Client {
-        if priority == Priority::Normal { &self.updates } else { &self.urgent }
+        if priority == Priority::Normal {
+            &self.updates
+        } else {
+            &self.urgent
+        }
     }
 
     /// Whether objects of this namespace, or cluster-scoped ones if it is empty, are ours to serve.
@@ -83,7 +87,9 @@ impl Hub {
     pub fn stamps(&self, kind: SourceKind) -> &Mirror<Stamp> {
         match kind {
             SourceKind::Secret => self.secrets.get_or_init(|| self.mirror(&builtin::SECRET)),
-            SourceKind::ConfigMap => self.config_maps.get_or_init(|| self.mirror(&builtin::CONFIG_MAP)),
+            SourceKind::ConfigMap => self
+                .config_maps
+                .get_or_init(|| self.mirror(&builtin::CONFIG_MAP)),
         }
     }
 }

@@ -14,7 +14,11 @@ pub struct Pace {
 
 impl Pace {
     pub fn new(per_second: u32, burst: u32) -> Self {
-        Self { interval: Duration::from_secs(1) / per_second.max(1), burst, paid_at: Instant::now() }
+        Self {
+            interval: Duration::from_secs(1) / per_second.max(1),
+            burst,
+            paid_at: Instant::now(),
+        }
     }
 
     /// Takes a turn, and says how long to wait for it.
@@ -32,7 +36,10 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_burst_is_free_and_comes_back_with_time() {
         let mut pace = Pace::new(10, 3);
-        assert_eq!([(); 5].map(|()| pace.reserve().as_millis()), [0, 0, 0, 100, 200]);
+        assert_eq!(
+            [(); 5].map(|()| pace.reserve().as_millis()),
+            [0, 0, 0, 100, 200]
+        );
         tokio::time::advance(Duration::from_secs(9)).await;
         assert_eq!([(); 4].map(|()| pace.reserve().as_millis()), [0, 0, 0, 100]);
     }

@@ -86,7 +86,12 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Queue<K> {
             timers_set: 0,
             holding: [0; 2],
         };
-        let queue = Arc::new(Self { name, slots, state: Mutex::new(state), changed: Notify::new() });
+        let queue = Arc::new(Self {
+            name,
+            slots,
+            state: Mutex::new(state),
+            changed: Notify::new(),
+        });
         metrics::follow(Arc::downgrade(&queue));
         queue
     }
@@ -113,7 +118,11 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Queue<K> {
         while let Some((key, turn)) = stop.run_until_cancelled(self.next(stop)).await {
             let span = tracing::error_span!("pass", queue = self.name, %key);
             let priority = turn.priority;
-            running.spawn(Arc::clone(self).attend(key.clone(), priority, pass(key, turn)).instrument(span));
+            running.spawn(
+                Arc::clone(self)
+                    .attend(key.clone(), priority, pass(key, turn))
+                    .instrument(span),
+            );
             while running.try_join_next().is_some() {}
         }
         while running.join_next().await.is_some() {}
@@ -153,9 +162,17 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Queue<K> {
         };
         // A bug in one pass must not leave its key locked for good.
         let next = next.unwrap_or(Next::Retry(Backoff::Refused));
-        let result = if matches!(next, Next::Retry(_)) { "retry" } else { "success" };
-        metrics::RECONCILES.with_label_values(&[self.name, result]).inc();
-        metrics::RECONCILE_DURATION.with_label_values(&[self.name]).observe(began.elapsed().as_secs_f64());
+        let result = if matches!(next, Next::Retry(_)) {
+            "retry"
+        } else {
+            "success"
+        };
+        metrics::RECONCILES
+            .with_label_values(&[self.name, result])
+            .inc();
+        metrics::RECONCILE_DURATION
+            .with_label_values(&[self.name])
+            .observe(began.elapsed().as_secs_f64());
         self.state.lock().finish(key, priority, next);
         self.changed.notify_one();
     }
@@ -163,7 +180,13 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Queue<K> {
 
 impl<K: Send> metrics::Measured for Queue<K> {
     fn measure(&self, gauges: &metrics::Gauges) {
-        let waiting = self.state.lock().entries.values().filter(|entry| entry.wanted.is_some()).count();
+        let waiting = self
+            .state
+            .lock()
+            .entries
+            .values()
+            .filter(|entry| entry.wanted.is_some())
+            .count();
         metrics::set(&gauges.queue_depth, &[self.name], waiting);
     }
 }
@@ -186,29 +209,50 @@ impl<K: Clone + Eq + Hash> State<K> {
         self.timers_set += 1;
         let timer = (Instant::now() + delay, self.timers_set);
         if entry.timer.is_none_or(|earlier| timer < earlier) {
-            entry.timer.replace(timer).and_then(|later| self.timers.remove(&later));
+            entry
+                .timer
+                .replace(timer)
+                .and_then(|later| self.timers.remove(&later));
             self.timers.insert(timer, (key, priority));
         }
     }
 
     fn start_next(&mut self, slots: usize, stop: &CancellationToken) -> Option<(K, Turn)> {
-        while let Some(due) = self.timers.first_entry().filter(|timer| timer.key().0 <= Instant::now()) {
+        while let Some(due) = self
+            .timers
+            .first_entry()
+            .filter(|timer| timer.key().0 <= Instant::now())
+        {
             let (key, priority) = due.remove();
             self.want(key, priority).timer = None;
         }
         // An urgent pass never waits for updates to end.
         let [normal, urgent] = self.holding;
-        for (priority, taken) in [(Priority::Urgent, urgent), (Priority::Normal, normal + urgent)] {
+        for (priority, taken) in [
+            (Priority::Urgent, urgent),
+            (Priority::Normal, normal + urgent),
+        ] {
             while taken < slots
                 && let Some(key) = self.ready[priority as usize].pop_front()
             {
-                let Some(entry) = self.entries.get_mut(&key) else { continue };
+                let Some(entry) = self.entries.get_mut(&key) else {
+                    continue;
+                };
                 if entry.wanted == Some(priority) && entry.running.is_none() {
                     entry.wanted = None;
                     self.holding[priority as usize] += 1;
-                    entry.timer.take().and_then(|timer| self.timers.remove(&timer));
+                    entry
+                        .timer
+                        .take()
+                        .and_then(|timer| self.timers.remove(&timer));
                     let superseded = entry.running.insert(stop.child_token()).clone();
-                    return Some((key, Turn { priority, superseded }));
+                    return Some((
+                        key,
+                        Turn {
+                            priority,
+                            superseded,
+                        },
+                    ));
                 }
             }
         }
@@ -216,12 +260,18 @@ impl<K: Clone + Eq + Hash> State<K> {
     }
 
     fn finish(&mut self, key: K, priority: Priority, next: Next) {
-        let Some(entry) = self.entries.get_mut(&key) else { return };
+        let Some(entry) = self.entries.get_mut(&key) else {
+            return;
+        };
         entry.running = None;
         let failing = entry.failing.take();
         if let Some(wanted) = entry.wanted {
             // What the pass left undone keeps its rank.
-            let wanted = if next == Next::Done { wanted } else { wanted.max(priority) };
+            let wanted = if next == Next::Done {
+                wanted
+            } else {
+                wanted.max(priority)
+            };
             entry.wanted = Some(wanted);
             return self.ready[wanted as usize].push_back(key);
         }
@@ -230,7 +280,9 @@ impl<K: Clone + Eq + Hash> State<K> {
             Next::Done => {}
             Next::After(delay) => self.set_timer(key, priority, delay),
             Next::Retry(backoff) => {
-                let failing = failing.filter(|(earlier, _)| *earlier == backoff).unwrap_or((backoff, Instant::now()));
+                let failing = failing
+                    .filter(|(earlier, _)| *earlier == backoff)
+                    .unwrap_or((backoff, Instant::now()));
                 entry.failing = Some(failing);
                 self.set_timer(key, priority, backoff.pause(failing.1.elapsed()));
             }
@@ -252,7 +304,11 @@ mod tests {
         next: Next,
         script: impl Future<Output = ()>,
     ) -> Vec<(u32, u128)> {
-        let (stop, began, log) = (CancellationToken::new(), Instant::now(), Mutex::new(Vec::new()));
+        let (stop, began, log) = (
+            CancellationToken::new(),
+            Instant::now(),
+            Mutex::new(Vec::new()),
+        );
         let run = queue.run(&stop, |key, _| {
             log.lock().push((key, began.elapsed().as_millis()));
             pause(takes).map(move |()| next)
@@ -275,7 +331,10 @@ mod tests {
             }
             pause(1000).await;
         };
-        assert_eq!(starts(&queue, 100, Next::Done, script).await, [(1, 0), (1, 100)]);
+        assert_eq!(
+            starts(&queue, 100, Next::Done, script).await,
+            [(1, 0), (1, 100)]
+        );
         assert!(queue.state.lock().entries.is_empty());
     }
 
@@ -285,14 +344,20 @@ mod tests {
         for (key, rank) in [(1, Normal), (2, Normal), (3, Urgent), (2, Urgent)] {
             queue.wake(key, rank);
         }
-        assert_eq!(starts(&queue, 1, Next::Done, pause(100)).await, [(3, 0), (2, 0), (1, 0)]);
+        assert_eq!(
+            starts(&queue, 1, Next::Done, pause(100)).await,
+            [(3, 0), (2, 0), (1, 0)]
+        );
     }
 
     #[tokio::test(start_paused = true)]
     async fn stalled_passes_give_up_their_slots() {
         let queue = Queue::new("test", SLOTS);
         (0..=64).for_each(|key| queue.wake(key, Normal));
-        assert_eq!(starts(&queue, 60_000, Next::Done, pause(1000)).await[63..], [(63, 0), (64, 500)]);
+        assert_eq!(
+            starts(&queue, 60_000, Next::Done, pause(1000)).await[63..],
+            [(63, 0), (64, 500)]
+        );
     }
 
     #[tokio::test(start_paused = true)]
@@ -305,7 +370,10 @@ mod tests {
             }
             pause(1000).await;
         };
-        assert_eq!(starts(&queue, 100, Next::Done, script).await, [(1, 0), (3, 20), (4, 120), (2, 220)]);
+        assert_eq!(
+            starts(&queue, 100, Next::Done, script).await,
+            [(1, 0), (3, 20), (4, 120), (2, 220)]
+        );
     }
 
     #[tokio::test(start_paused = true)]
@@ -317,7 +385,10 @@ mod tests {
                 pause(30).await;
             }
         };
-        assert_eq!(starts(&queue, 0, Next::Done, script).await, [(1, 100), (1, 220)]);
+        assert_eq!(
+            starts(&queue, 0, Next::Done, script).await,
+            [(1, 100), (1, 220)]
+        );
     }
 
     #[tokio::test(start_paused = true)]

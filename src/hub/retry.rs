@@ -24,7 +24,9 @@ impl Backoff {
             Self::Refused if failing_for < EAGER_FOR => 25,
             Self::Refused => 300,
         });
-        failing_for.clamp(Duration::from_secs(1), cap).mul_f64(1.0 - fastrand::f64() / 4.0)
+        failing_for
+            .clamp(Duration::from_secs(1), cap)
+            .mul_f64(1.0 - fastrand::f64() / 4.0)
     }
 }
 
@@ -34,20 +36,36 @@ mod tests {
 
     /// When each retry of the first hour is decided, and its pause, in seconds.
     fn schedule(backoff: Backoff) -> Vec<(u64, u64)> {
-        let failures = std::iter::successors(Some(Duration::ZERO), |at| Some(*at + backoff.pause(*at)));
+        let failures =
+            std::iter::successors(Some(Duration::ZERO), |at| Some(*at + backoff.pause(*at)));
         let times: Vec<_> = failures.take_while(|at| at.as_secs() < 3600).collect();
-        times.windows(2).map(|pair| (pair[0].as_secs(), pair[1].saturating_sub(pair[0]).as_secs())).collect()
+        times
+            .windows(2)
+            .map(|pair| (pair[0].as_secs(), pair[1].saturating_sub(pair[0]).as_secs()))
+            .collect()
     }
 
     #[test]
     fn a_refusal_is_retried_within_30_seconds_for_two_minutes_and_then_every_five() {
         let schedule = schedule(Backoff::Refused);
-        assert!(schedule.iter().all(|(at, pause)| *pause <= if *at < 120 { 30 } else { 300 }), "{schedule:?}");
-        assert!(schedule.last().is_some_and(|(_, pause)| *pause >= 225), "{schedule:?}");
+        assert!(
+            schedule
+                .iter()
+                .all(|(at, pause)| *pause <= if *at < 120 { 30 } else { 300 }),
+            "{schedule:?}"
+        );
+        assert!(
+            schedule.last().is_some_and(|(_, pause)| *pause >= 225),
+            "{schedule:?}"
+        );
     }
 
     #[test]
     fn a_silent_cluster_is_never_left_for_long() {
-        assert!(schedule(Backoff::Unreachable).iter().all(|(_, pause)| *pause <= 15));
+        assert!(
+            schedule(Backoff::Unreachable)
+                .iter()
+                .all(|(_, pause)| *pause <= 15)
+        );
     }
 }

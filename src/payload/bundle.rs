@@ -23,12 +23,23 @@ pub struct Share {
 
 /// One share for each of `sources`, in order.
 pub fn bundle(sources: &[&[Arc<Manifest>]], keep: Keep) -> Vec<Share> {
-    let all = || sources.iter().enumerate().flat_map(|(index, source)| source.iter().map(move |copy| (index, copy)));
+    let all = || {
+        sources
+            .iter()
+            .enumerate()
+            .flat_map(|(index, source)| source.iter().map(move |copy| (index, copy)))
+    };
     let definitions = all().filter_map(|(_, manifest)| manifest.defines.as_ref());
-    let cluster_scoped: HashSet<_> = definitions.filter(|it| !it.namespaced).map(|it| (&it.group, &it.kind)).collect();
+    let cluster_scoped: HashSet<_> = definitions
+        .filter(|it| !it.namespaced)
+        .map(|it| (&it.group, &it.kind))
+        .collect();
     // Copies can spell their place differently: `default` or no namespace, or a stray one on a kind that has none.
     let place = |manifest: &Manifest| {
-        let mut identity = Identity { key: manifest.key(), ..manifest.identity.clone() };
+        let mut identity = Identity {
+            key: manifest.key(),
+            ..manifest.identity.clone()
+        };
         if cluster_scoped.contains(&(&identity.group, &identity.kind)) {
             identity.key.namespace.clear();
         }
@@ -42,10 +53,18 @@ pub fn bundle(sources: &[&[Arc<Manifest>]], keep: Keep) -> Vec<Share> {
     };
     let share = |(index, source): (usize, &&[Arc<Manifest>])| {
         let places: BTreeSet<Identity> = source.iter().map(|copy| place(copy)).collect();
-        let lost: Vec<_> = places.iter().filter(|place| winners[*place].0 != index).collect();
-        let names = lost.iter().flat_map(|it| [&it.group, &it.kind, &it.key.namespace, &it.key.name]);
+        let lost: Vec<_> = places
+            .iter()
+            .filter(|place| winners[*place].0 != index)
+            .collect();
+        let names = lost
+            .iter()
+            .flat_map(|it| [&it.group, &it.kind, &it.key.namespace, &it.key.name]);
         Share {
-            objects: places.iter().map(|place| Arc::clone(winners[place].1)).collect(),
+            objects: places
+                .iter()
+                .map(|place| Arc::clone(winners[place].1))
+                .collect(),
             overridden: (!lost.is_empty()).then(|| digest::of::<8>(names)),
         }
     };

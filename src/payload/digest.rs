@@ -22,7 +22,9 @@ pub fn shortened(name: &str, limit: usize) -> String {
 /// The first `DIGITS` hex digits of a SHA-256 over `parts`. Moving a boundary between parts changes it.
 pub fn of<const DIGITS: usize>(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     let digest = parts.into_iter().fold(Sha256::new(), |digest, part| {
-        digest.chain_update((part.as_ref().len() as u64).to_be_bytes()).chain_update(part)
+        digest
+            .chain_update((part.as_ref().len() as u64).to_be_bytes())
+            .chain_update(part)
     });
     hex::encode(&digest.finalize()[..DIGITS / 2])
 }
@@ -41,7 +43,12 @@ mod tests {
             source_hash(&[("ns.yaml".into(), namespace("a"))].into()),
             "sha256:9a6e43549da2db42c1b9f4c9edd2e62e1f5a82e39b8646556ac9273ac68359a0"
         );
-        let keys = [("a.yaml", "a"), ("B.yaml", "b"), ("10.yaml", "c"), ("9.yaml", "d")];
+        let keys = [
+            ("a.yaml", "a"),
+            ("B.yaml", "b"),
+            ("10.yaml", "c"),
+            ("9.yaml", "d"),
+        ];
         assert_eq!(
             source_hash(&keys.map(|(key, name)| (key.into(), namespace(name))).into()),
             "sha256:c5b8cdb2019fa008c61c20e3ec101aa086447f837b80ebd0e03dbde559267c2c"

@@ -21,11 +21,15 @@ pub fn read(bytes: &[u8], budget: &mut Budget) -> Result<Vec<Document>, TextErro
     }
     let mut documents = match text.trim_start().bytes().next() {
         Some(b'[') => {
-            let items: Vec<&RawValue> = serde_json::from_str(&text).map_err(|error| json_error(&error))?;
+            let items: Vec<&RawValue> =
+                serde_json::from_str(&text).map_err(|error| json_error(&error))?;
             json(&text, items, budget)?
         }
         // What starts like JSON may still be YAML in flow style.
-        Some(b'{') => match serde_json::Deserializer::from_str(&text).into_iter().collect() {
+        Some(b'{') => match serde_json::Deserializer::from_str(&text)
+            .into_iter()
+            .collect()
+        {
             Ok(items) => json(&text, items, budget)?,
             Err(_) => yaml_stream(&text, budget)?,
         },
@@ -39,14 +43,23 @@ pub fn read(bytes: &[u8], budget: &mut Budget) -> Result<Vec<Document>, TextErro
 }
 
 /// Reads `items`, which are slices of `text` in order.
-fn json(text: &str, items: Vec<&RawValue>, budget: &mut Budget) -> Result<Vec<Document>, TextError> {
+fn json(
+    text: &str,
+    items: Vec<&RawValue>,
+    budget: &mut Budget,
+) -> Result<Vec<Document>, TextError> {
     let (mut offset, mut line) = (0, 1);
     let read = |item: &RawValue| {
         let start = item.get().as_ptr().addr() - text.as_ptr().addr();
         line += text[offset..start].matches('\n').count();
         offset = start;
-        budget.document().map_err(|problem| TextError::new(line, problem))?;
-        Ok((line, serde_json::from_str(item.get()).map_err(|error| json_error(&error).below(line - 1))?))
+        budget
+            .document()
+            .map_err(|problem| TextError::new(line, problem))?;
+        Ok((
+            line,
+            serde_json::from_str(item.get()).map_err(|error| json_error(&error).below(line - 1))?,
+        ))
     };
     items.into_iter().map(read).collect()
 }
@@ -70,10 +83,15 @@ fn yaml_stream(text: &str, budget: &mut Budget) -> Result<Vec<Document>, TextErr
             continue;
         };
         if !rest.trim().is_empty() && !rest.trim().starts_with('#') {
-            return Err(TextError::new(index + 1, "only a comment may follow the document separator ---"));
+            return Err(TextError::new(
+                index + 1,
+                "only a comment may follow the document separator ---",
+            ));
         }
         for (line, value) in yaml::read(&chunk, budget).map_err(|error| error.below(lines_above))? {
-            budget.document().map_err(|problem| TextError::new(lines_above + line, problem))?;
+            budget
+                .document()
+                .map_err(|problem| TextError::new(lines_above + line, problem))?;
             documents.push((lines_above + line, value));
         }
         chunk.clear();
@@ -85,9 +103,15 @@ fn yaml_stream(text: &str, budget: &mut Budget) -> Result<Vec<Document>, TextErr
 fn normalise(value: &mut Value, depth: usize) -> Result<(), String> {
     match value {
         _ if depth > MAX_DEPTH => return Err(limits::too_deep()),
-        Value::Array(items) => items.iter_mut().try_for_each(|item| normalise(item, depth + 1))?,
-        Value::Object(fields) => fields.values_mut().try_for_each(|field| normalise(field, depth + 1))?,
-        Value::Number(number) => *number = scalar::whole_as_integer(number).unwrap_or_else(|| number.clone()),
+        Value::Array(items) => items
+            .iter_mut()
+            .try_for_each(|item| normalise(item, depth + 1))?,
+        Value::Object(fields) => fields
+            .values_mut()
+            .try_for_each(|field| normalise(field, depth + 1))?,
+        Value::Number(number) => {
+            *number = scalar::whole_as_integer(number).unwrap_or_else(|| number.clone())
+        }
         _ => {}
     }
     Ok(())
@@ -100,7 +124,10 @@ fn line_at(text: &str, offset: usize) -> usize {
 impl TextError {
     /// The same error in a text that has `lines` more lines above it.
     fn below(self, lines: usize) -> Self {
-        Self { line: self.line + lines, ..self }
+        Self {
+            line: self.line + lines,
+            ..self
+        }
     }
 }
 
@@ -111,11 +138,17 @@ mod tests {
     use super::*;
 
     fn values(text: impl AsRef<[u8]>) -> Vec<Value> {
-        read(text.as_ref(), &mut Budget::default()).unwrap().into_iter().map(|(_, value)| value).collect()
+        read(text.as_ref(), &mut Budget::default())
+            .unwrap()
+            .into_iter()
+            .map(|(_, value)| value)
+            .collect()
     }
 
     fn error(text: impl AsRef<[u8]>) -> String {
-        read(text.as_ref(), &mut Budget::default()).unwrap_err().to_string()
+        read(text.as_ref(), &mut Budget::default())
+            .unwrap_err()
+            .to_string()
     }
 
     #[test]
@@ -129,19 +162,38 @@ mod tests {
             "!!str 1": "1", "!!int '3'": 3, "!!float 2": 2, "!!binary aGk=": "hi", "!custom on": "on",
         });
         for (text, expected) in table.as_object().unwrap() {
-            assert_eq!(values(format!("v: {text}")), [json!({"v": expected})], "{text}");
+            assert_eq!(
+                values(format!("v: {text}")),
+                [json!({"v": expected})],
+                "{text}"
+            );
         }
     }
 
     #[test]
     fn keys_and_merges_mean_what_they_mean_to_kubectl() {
         for (text, expected) in [
-            ("on: a\n0x10: b\n010: c\n9000: d", json!({"true": "a", "16": "b", "8": "c", "9000": "d"})),
-            ("1.50: a\n1e7: b\n2.0: c", json!({"1.5": "a", "1e+07": "b", "2": "c"})),
+            (
+                "on: a\n0x10: b\n010: c\n9000: d",
+                json!({"true": "a", "16": "b", "8": "c", "9000": "d"}),
+            ),
+            (
+                "1.50: a\n1e7: b\n2.0: c",
+                json!({"1.5": "a", "1e+07": "b", "2": "c"}),
+            ),
             ("a: 1\na: 2", json!({"a": 2})),
-            ("a: own\n<<: {a: merged, b: merged}\nb: own", json!({"a": "merged", "b": "own"})),
-            ("<<: [{a: first}, {a: second, b: second}]", json!({"a": "first", "b": "second"})),
-            ("a: &x {k: v}\nb: {<<: *x}\n'<<': *x", json!({"a": {"k": "v"}, "b": {"k": "v"}, "<<": {"k": "v"}})),
+            (
+                "a: own\n<<: {a: merged, b: merged}\nb: own",
+                json!({"a": "merged", "b": "own"}),
+            ),
+            (
+                "<<: [{a: first}, {a: second, b: second}]",
+                json!({"a": "first", "b": "second"}),
+            ),
+            (
+                "a: &x {k: v}\nb: {<<: *x}\n'<<': *x",
+                json!({"a": {"k": "v"}, "b": {"k": "v"}, "<<": {"k": "v"}}),
+            ),
         ] {
             assert_eq!(values(text), [expected], "{text}");
         }
@@ -161,7 +213,10 @@ mod tests {
         ] {
             assert_eq!(values(text), expected, "{text:?}");
         }
-        let utf16: Vec<u8> = "\u{feff}a: |\n  x\n---\nb: 1".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf16: Vec<u8> = "\u{feff}a: |\n  x\n---\nb: 1"
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
         assert_eq!(values(utf16), expected);
         assert!(values("").is_empty() && values(" []").is_empty());
     }
@@ -169,18 +224,27 @@ mod tests {
     #[test]
     fn an_error_gives_the_line_and_none_of_the_text() {
         for (text, expected) in [
-            ("a: 1\n---\nb: 1\nc: @HUSH", "line 4: a value starts with a reserved character"),
+            (
+                "a: 1\n---\nb: 1\nc: @HUSH",
+                "line 4: a value starts with a reserved character",
+            ),
             ("a: 1\n---\n\nb: *HUSH", "line 4: "),
             ("a: 1\n--- HUSH", "line 2: only a comment may follow"),
             ("a:\n  b: {{ .HUSH }}", "line 2: a key must be text"),
-            ("a: &x [*x]", "line 1: an alias stands inside its own anchor"),
+            (
+                "a: &x [*x]",
+                "line 1: an alias stands inside its own anchor",
+            ),
             ("a: !!int HUSH", "line 1: a value does not fit its tag"),
             ("a: .inf", "line 1: JSON has no infinity"),
             ("[\n{\"a\": 1},\n{\"b\": HUSH}]", "line 3: invalid JSON"),
             ("[{\"a\": \"HUSH\"}", "line 1: invalid JSON"),
         ] {
             let error = error(text);
-            assert!(error.starts_with(expected) && !error.contains("HUSH"), "{text:?}: {error}");
+            assert!(
+                error.starts_with(expected) && !error.contains("HUSH"),
+                "{text:?}: {error}"
+            );
         }
         assert!(error(b"a: 1\nb: caf\xe9").starts_with("line 2: this is not UTF-8"));
     }
@@ -190,13 +254,25 @@ mod tests {
         let nested = |levels| format!("{}{}", "[".repeat(levels), "]".repeat(levels));
         assert_eq!(values(format!("a: {}", nested(MAX_DEPTH))).len(), 1);
         for levels in [MAX_DEPTH + 2, 200, 100_000] {
-            for text in [format!("a: {}", nested(levels)), format!("{{\"a\": {}}}", nested(levels))] {
+            for text in [
+                format!("a: {}", nested(levels)),
+                format!("{{\"a\": {}}}", nested(levels)),
+            ] {
                 assert!(error(text).contains("limit of 100 levels"), "{levels}");
             }
         }
-        let laughs: Vec<_> = (1..30).map(|n| format!("k{n}: &a{n} [*a{m}, *a{m}, *a{m}]\n", m = n - 1)).collect();
+        let laughs: Vec<_> = (1..30)
+            .map(|n| format!("k{n}: &a{n} [*a{m}, *a{m}, *a{m}]\n", m = n - 1))
+            .collect();
         assert!(error(format!("k0: &a0 ha\n{}", laughs.concat())).contains("aliases expand past"));
-        assert!(error(format!("a: &a {}\nb: [{}]", "x".repeat(1 << 19), "*a,".repeat(20))).contains("aliases expand"));
+        assert!(
+            error(format!(
+                "a: &a {}\nb: [{}]",
+                "x".repeat(1 << 19),
+                "*a,".repeat(20)
+            ))
+            .contains("aliases expand")
+        );
         assert!(error("a: 1\n---\n".repeat(10_001)).contains("limit of 10000 documents"));
     }
 }

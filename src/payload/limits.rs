@@ -16,7 +16,11 @@ pub struct Budget {
 impl Budget {
     pub fn document(&mut self) -> Result<(), String> {
         self.documents += 1;
-        if self.documents > MAX_OBJECTS { Err(too_many_objects()) } else { Ok(()) }
+        if self.documents > MAX_OBJECTS {
+            Err(too_many_objects())
+        } else {
+            Ok(())
+        }
     }
 
     /// Counts a copy that an anchor or an alias makes.

@@ -11,19 +11,26 @@ pub struct Listing(HashMap<String, Vec<Identity>>);
 
 impl Listing {
     pub fn has(&self, object: &Identity, namespaced: bool) -> bool {
-        self.0.get(&object.key.name).is_some_and(|namesakes| namesakes.iter().any(|it| it.is_same(object, namespaced)))
+        self.0
+            .get(&object.key.name)
+            .is_some_and(|namesakes| namesakes.iter().any(|it| it.is_same(object, namespaced)))
     }
 
     /// Whether it has the object under this very spelling.
     pub fn has_exactly(&self, object: &Identity) -> bool {
-        self.0.get(&object.key.name).is_some_and(|namesakes| namesakes.contains(object))
+        self.0
+            .get(&object.key.name)
+            .is_some_and(|namesakes| namesakes.contains(object))
     }
 }
 
 impl Extend<Identity> for Listing {
     fn extend<I: IntoIterator<Item = Identity>>(&mut self, objects: I) {
         for object in objects {
-            self.0.entry(object.key.name.clone()).or_default().push(object);
+            self.0
+                .entry(object.key.name.clone())
+                .or_default()
+                .push(object);
         }
     }
 }

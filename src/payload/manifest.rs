@@ -31,7 +31,14 @@ impl Identity {
     /// Where the object lives if its kind is namespaced.
     pub fn place(&self) -> Key {
         let Key { namespace, name } = &self.key;
-        Key::new(if namespace.is_empty() { "default" } else { namespace }, name)
+        Key::new(
+            if namespace.is_empty() {
+                "default"
+            } else {
+                namespace
+            },
+            name,
+        )
     }
 
     /// Whether both name one object, however they spell its place.
@@ -59,18 +66,27 @@ pub struct Definition {
 impl Definition {
     fn new(spec: &Value) -> Self {
         let group = spec["group"].as_str().unwrap_or_default();
-        let served = spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
+        let served = spec["versions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|version| version["served"] == true);
         Self {
             group: group.into(),
             kind: spec["names"]["kind"].as_str().unwrap_or_default().into(),
             namespaced: spec["scope"] != "Cluster",
-            api_versions: served.filter_map(|version| Some(format!("{group}/{}", version["name"].as_str()?))).collect(),
+            api_versions: served
+                .filter_map(|version| Some(format!("{group}/{}", version["name"].as_str()?)))
+                .collect(),
         }
     }
 }
 
 #[derive(PartialEq)]
-#[expect(clippy::struct_excessive_bools, reason = "independent facts about the body, each saving a parse")]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "independent facts about the body, each saving a parse"
+)]
 pub struct Manifest {
     pub identity: Identity,
     pub api_version: String,
@@ -100,11 +116,15 @@ impl Manifest {
             Value::Array(_) => return Err("expected a Kubernetes object, found a list".into()),
             _ => return Err("expected a Kubernetes object, found a single value".into()),
         }
-        let required = |field: &str, found: Option<String>| found.ok_or_else(|| format!("the object has no {field}"));
+        let required = |field: &str, found: Option<String>| {
+            found.ok_or_else(|| format!("the object has no {field}"))
+        };
         let api_version = required("apiVersion", text(&object["apiVersion"], "apiVersion")?)?;
         let kind = required("kind", text(&object["kind"], "kind")?)?;
         if Kind::group_of(&api_version) == "kustomize.config.k8s.io" {
-            return Err("a kustomization is no manifest; use the output of `kustomize build`".into());
+            return Err(
+                "a kustomization is no manifest; use the output of `kustomize build`".into(),
+            );
         }
         let name = segment(&object["metadata"]["name"], "metadata.name")?;
         let prefix = segment(&object["metadata"]["generateName"], "metadata.generateName")?;
@@ -124,10 +144,15 @@ impl Manifest {
             wave: Wave::of(&group, &kind, &object),
             confidential: confidential || (group.is_empty() && kind == "Secret"),
             sets_replicas: object["spec"]["replicas"].is_number(),
-            sets_custom_status: !object["status"].is_null() && builtin::find(&api_version, &kind).is_none(),
+            sets_custom_status: !object["status"].is_null()
+                && builtin::find(&api_version, &kind).is_none(),
             defines: (api_version == builtin::CRD.api_version && kind == builtin::CRD.name)
                 .then(|| Definition::new(&object["spec"])),
-            identity: Identity { group, kind, key: Key::new(namespace, required("metadata.name", name)?) },
+            identity: Identity {
+                group,
+                kind,
+                key: Key::new(namespace, required("metadata.name", name)?),
+            },
             api_version,
             body,
             generates_name,
@@ -136,7 +161,8 @@ impl Manifest {
 
     /// Like [`Self::new`], where an object without a name takes this one.
     pub fn named(mut object: Value, name: &str, confidential: bool) -> Result<Self, String> {
-        let has_place = object.is_object() && (object["metadata"].is_object() || object["metadata"].is_null());
+        let has_place =
+            object.is_object() && (object["metadata"].is_object() || object["metadata"].is_null());
         if has_place && (object["metadata"]["name"].is_null() || object["metadata"]["name"] == "") {
             object["metadata"]["name"] = name.into();
         }
@@ -163,14 +189,23 @@ fn text(value: &Value, field: &str) -> Result<Option<String>, String> {
         Value::Null => Ok(None),
         Value::String(text) if text.len() > MAX_NAME_BYTES => Err(format!("{field} is too long")),
         Value::String(text) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
-        _ => Err(format!("{field} must be text; quote it if it looks like a number or a boolean")),
+        _ => Err(format!(
+            "{field} must be text; quote it if it looks like a number or a boolean"
+        )),
     }
 }
 
 fn segment(value: &Value, field: &str) -> Result<Option<String>, String> {
     match text(value, field)? {
-        Some(name) if name == "." || name == ".." || name.contains(['/', '%']) || name.contains(char::is_control) => {
-            Err(format!("{field} may not be . or .., or contain /, % or a control character"))
+        Some(name)
+            if name == "."
+                || name == ".."
+                || name.contains(['/', '%'])
+                || name.contains(char::is_control) =>
+        {
+            Err(format!(
+                "{field} may not be . or .., or contain /, % or a control character"
+            ))
         }
         name => Ok(name),
     }
@@ -182,19 +217,36 @@ fn tidy(object: &mut Value, group: &str, kind: &str) {
         // An export's owners live in another cluster; here the garbage collector would delete their dependant.
         remove(object, "/metadata", "ownerReferences");
     }
-    for field in ["resourceVersion", "creationTimestamp", "generation", "managedFields", "selfLink"] {
+    for field in [
+        "resourceVersion",
+        "creationTimestamp",
+        "generation",
+        "managedFields",
+        "selfLink",
+    ] {
         remove(object, "/metadata", field);
     }
-    remove(object, "/metadata/annotations", "kubectl.kubernetes.io/last-applied-configuration");
+    remove(
+        object,
+        "/metadata/annotations",
+        "kubectl.kubernetes.io/last-applied-configuration",
+    );
     match (group, kind) {
         ("", "Secret") => fold_string_data(object),
         ("rbac.authorization.k8s.io", "ClusterRole") if object["aggregationRule"].is_object() => {
             remove(object, "", "rules");
         }
         ("apiregistration.k8s.io", "APIService") => drop_blank_ca_bundle(object, "/spec"),
-        ("apiextensions.k8s.io", _) => drop_blank_ca_bundle(object, "/spec/conversion/webhook/clientConfig"),
+        ("apiextensions.k8s.io", _) => {
+            drop_blank_ca_bundle(object, "/spec/conversion/webhook/clientConfig")
+        }
         ("admissionregistration.k8s.io", _) => {
-            for webhook in object.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
+            for webhook in object
+                .get_mut("webhooks")
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten()
+            {
                 drop_blank_ca_bundle(webhook, "/clientConfig");
             }
         }
@@ -204,11 +256,16 @@ fn tidy(object: &mut Value, group: &str, kind: &str) {
 
 /// Server-side apply does not track `stringData`, so a key that left it would stay in the Secret.
 fn fold_string_data(secret: &mut Value) {
-    let encode = |(key, value): (&String, &Value)| Some((key.clone(), BASE64_STANDARD.encode(value.as_str()?).into()));
-    let encoded: Option<Map<String, Value>> =
-        secret["stringData"].as_object().and_then(|fields| fields.iter().map(encode).collect());
+    let encode = |(key, value): (&String, &Value)| {
+        Some((key.clone(), BASE64_STANDARD.encode(value.as_str()?).into()))
+    };
+    let encoded: Option<Map<String, Value>> = secret["stringData"]
+        .as_object()
+        .and_then(|fields| fields.iter().map(encode).collect());
     // Anything malformed stays as it is, for the server to refuse.
-    if let Some(encoded) = encoded.filter(|_| secret["data"].is_object() || secret["data"].is_null()) {
+    if let Some(encoded) =
+        encoded.filter(|_| secret["data"].is_object() || secret["data"].is_null())
+    {
         remove(secret, "", "stringData");
         for (key, value) in encoded {
             secret["data"][key] = value;
@@ -219,9 +276,9 @@ fn fold_string_data(secret: &mut Value) {
 /// A blank bundle is a placeholder for the one that a certificate manager injects.
 fn drop_blank_ca_bundle(object: &mut Value, parent: &str) {
     let blank = match object.pointer(parent).map(|parent| &parent["caBundle"]) {
-        Some(Value::String(encoded)) => {
-            BASE64_STANDARD.decode(encoded.trim()).is_ok_and(|pem| matches!(pem.trim_ascii(), b"" | b"\\n"))
-        }
+        Some(Value::String(encoded)) => BASE64_STANDARD
+            .decode(encoded.trim())
+            .is_ok_and(|pem| matches!(pem.trim_ascii(), b"" | b"\\n")),
         other => other.is_some_and(Value::is_null),
     };
     if blank {
@@ -240,8 +297,11 @@ mod tests {
     use super::*;
 
     fn sent(api_version: &str, kind: &str, mut object: Value) -> Value {
-        (object["apiVersion"], object["kind"], object["metadata"]["name"]) =
-            (api_version.into(), kind.into(), "a".into());
+        (
+            object["apiVersion"],
+            object["kind"],
+            object["metadata"]["name"],
+        ) = (api_version.into(), kind.into(), "a".into());
         serde_json::from_slice(&Manifest::new(object, false).unwrap().body).unwrap()
     }
 
@@ -260,25 +320,53 @@ mod tests {
 
     #[test]
     fn only_a_blank_ca_bundle_is_left_out() {
-        let webhooks = [json!(""), json!("Cg=="), json!("XG4="), json!(null), json!("cGVt")]
-            .map(|bundle| json!({"clientConfig": {"caBundle": bundle}}));
-        let sent =
-            sent("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", json!({"webhooks": webhooks}));
-        let kept: Vec<_> = (0..5).map(|index| sent["webhooks"][index]["clientConfig"].get("caBundle")).collect();
+        let webhooks = [
+            json!(""),
+            json!("Cg=="),
+            json!("XG4="),
+            json!(null),
+            json!("cGVt"),
+        ]
+        .map(|bundle| json!({"clientConfig": {"caBundle": bundle}}));
+        let sent = sent(
+            "admissionregistration.k8s.io/v1",
+            "MutatingWebhookConfiguration",
+            json!({"webhooks": webhooks}),
+        );
+        let kept: Vec<_> = (0..5)
+            .map(|index| sent["webhooks"][index]["clientConfig"].get("caBundle"))
+            .collect();
         assert_eq!(kept, [None, None, None, None, Some(&json!("cGVt"))]);
     }
 
     #[test]
     fn string_data_overrides_data() {
-        let secret = sent("v1", "Secret", json!({"data": {"a": "b2xk", "b": "b2xk"}, "stringData": {"a": "new"}}));
-        assert_eq!((&secret["data"], secret.get("stringData")), (&json!({"a": "bmV3", "b": "b2xk"}), None));
+        let secret = sent(
+            "v1",
+            "Secret",
+            json!({"data": {"a": "b2xk", "b": "b2xk"}, "stringData": {"a": "new"}}),
+        );
+        assert_eq!(
+            (&secret["data"], secret.get("stringData")),
+            (&json!({"a": "bmV3", "b": "b2xk"}), None)
+        );
     }
 
     #[test]
     fn a_name_that_is_no_path_segment_is_refused() {
-        for name in [json!("a/b"), json!(".."), json!("a%2Fb"), json!(7), json!("a".repeat(2000))] {
+        for name in [
+            json!("a/b"),
+            json!(".."),
+            json!("a%2Fb"),
+            json!(7),
+            json!("a".repeat(2000)),
+        ] {
             let object = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}});
-            assert!(Manifest::new(object, false).unwrap_err().starts_with("metadata.name "));
+            assert!(
+                Manifest::new(object, false)
+                    .unwrap_err()
+                    .starts_with("metadata.name ")
+            );
         }
     }
 }

@@ -6,8 +6,10 @@ use serde_json::Value;
 pub fn whole_numbers(value: &mut Value) {
     match value {
         Value::Number(number) if number.is_f64() => {
-            let whole =
-                number.as_f64().filter(|it| it.fract() == 0.0).and_then(|it| format!("{it:.0}").parse::<i64>().ok());
+            let whole = number
+                .as_f64()
+                .filter(|it| it.fract() == 0.0)
+                .and_then(|it| format!("{it:.0}").parse::<i64>().ok());
             *value = whole.map_or_else(|| value.clone(), Value::from);
         }
         Value::Array(items) => items.iter_mut().for_each(whole_numbers),

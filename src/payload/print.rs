@@ -8,7 +8,9 @@ use super::scalar;
 /// first, which then becomes its quotes.
 pub fn to_yaml(value: &Value) -> Result<String, serde_yaml::Error> {
     let json = value.to_string();
-    let marker = (0..=json.len()).map(|number| format!("QUOTE{number}X")).find(|marker| !json.contains(marker));
+    let marker = (0..=json.len())
+        .map(|number| format!("QUOTE{number}X"))
+        .find(|marker| !json.contains(marker));
     let marker = marker.unwrap_or_default();
     Ok(serde_yaml::to_string(&marked(value, &marker))?.replace(&marker, "'"))
 }
@@ -21,7 +23,10 @@ fn marked(value: &Value, marker: &str) -> Value {
     match value {
         Value::String(plain) => text(plain).into(),
         Value::Array(items) => items.iter().map(|item| marked(item, marker)).collect(),
-        Value::Object(fields) => fields.iter().map(|(key, field)| (text(key), marked(field, marker))).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, field)| (text(key), marked(field, marker)))
+            .collect(),
         other => other.clone(),
     }
 }

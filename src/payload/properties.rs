@@ -12,11 +12,20 @@ use super::limits::Budget;
 use super::*;
 
 fn seeded() -> ProptestConfig {
-    ProptestConfig { cases: 512, rng_seed: RngSeed::Fixed(20_261_225), failure_persistence: None, ..Default::default() }
+    ProptestConfig {
+        cases: 512,
+        rng_seed: RngSeed::Fixed(20_261_225),
+        failure_persistence: None,
+        ..Default::default()
+    }
 }
 
 fn read(text: &str) -> Vec<Value> {
-    documents::read(text.as_bytes(), &mut Budget::default()).unwrap().into_iter().map(|(_, value)| value).collect()
+    documents::read(text.as_bytes(), &mut Budget::default())
+        .unwrap()
+        .into_iter()
+        .map(|(_, value)| value)
+        .collect()
 }
 
 fn any_mapping() -> impl Strategy<Value = Value> {
@@ -40,12 +49,14 @@ fn any_mapping() -> impl Strategy<Value = Value> {
 fn block(value: &Value, indent: &str) -> String {
     let deeper = format!("{indent}  ");
     let lines: Vec<String> = match value {
-        Value::Object(fields) if !fields.is_empty() => {
-            fields.iter().map(|(key, field)| format!("\n{indent}{}: {}", json!(key), block(field, &deeper))).collect()
-        }
-        Value::Array(items) if !items.is_empty() => {
-            items.iter().map(|item| format!("\n{indent}- {}", block(item, &deeper))).collect()
-        }
+        Value::Object(fields) if !fields.is_empty() => fields
+            .iter()
+            .map(|(key, field)| format!("\n{indent}{}: {}", json!(key), block(field, &deeper)))
+            .collect(),
+        Value::Array(items) if !items.is_empty() => items
+            .iter()
+            .map(|item| format!("\n{indent}- {}", block(item, &deeper)))
+            .collect(),
         _ => vec![value.to_string()],
     };
     lines.concat()
@@ -53,11 +64,25 @@ fn block(value: &Value, indent: &str) -> String {
 
 /// Kinds that need each other, each after those that it needs.
 const LADDER: [&[(&str, &str)]; 4] = [
-    &[("v1", "Namespace"), ("apiextensions.k8s.io/v1", "CustomResourceDefinition")],
-    &[("v1", "ServiceAccount"), ("rbac.authorization.k8s.io/v1", "Role"), ("scheduling.k8s.io/v1", "PriorityClass")],
-    &[("apps/v1", "DaemonSet"), ("example.org/v1", "Namespace"), ("v1", "PersistentVolumeClaim")],
     &[
-        ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"),
+        ("v1", "Namespace"),
+        ("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
+    ],
+    &[
+        ("v1", "ServiceAccount"),
+        ("rbac.authorization.k8s.io/v1", "Role"),
+        ("scheduling.k8s.io/v1", "PriorityClass"),
+    ],
+    &[
+        ("apps/v1", "DaemonSet"),
+        ("example.org/v1", "Namespace"),
+        ("v1", "PersistentVolumeClaim"),
+    ],
+    &[
+        (
+            "admissionregistration.k8s.io/v1",
+            "ValidatingWebhookConfiguration",
+        ),
         ("apiregistration.k8s.io/v1", "APIService"),
     ],
 ];
@@ -79,11 +104,16 @@ fn any_sources() -> impl Strategy<Value = Vec<Vec<Arc<Manifest>>>> {
 }
 
 fn number(manifest: &Manifest, field: &str) -> u64 {
-    serde_json::from_slice::<Value>(&manifest.body).unwrap()[field].as_u64().unwrap()
+    serde_json::from_slice::<Value>(&manifest.body).unwrap()[field]
+        .as_u64()
+        .unwrap()
 }
 
 fn place(manifest: &Manifest) -> String {
-    format!("{} {} {}", manifest.api_version, manifest.identity.kind, manifest.identity.key.name)
+    format!(
+        "{} {} {}",
+        manifest.api_version, manifest.identity.kind, manifest.identity.key.name
+    )
 }
 
 proptest! {

@@ -38,11 +38,19 @@ pub fn holds(query: &str, object: &Value) -> Result<bool, String> {
 
 /// The value of each query, where `variable` stands for `input`. They share one budget. `Err` has the index of the
 /// first that fails.
-pub fn evaluate(queries: &[Query], variable: &str, input: &Value) -> Result<Vec<Value>, (usize, String)> {
+pub fn evaluate(
+    queries: &[Query],
+    variable: &str,
+    input: &Value,
+) -> Result<Vec<Value>, (usize, String)> {
     let run = || {
         let scope = Scope::new(variable, input).map_err(|problem| (0, problem))?;
         let value = |query| from_cel(&scope.resolve(query)?);
-        queries.iter().enumerate().map(|(index, query)| value(query).map_err(|problem| (index, problem))).collect()
+        queries
+            .iter()
+            .enumerate()
+            .map(|(index, query)| value(query).map_err(|problem| (index, problem)))
+            .collect()
     };
     on_large_stack(run).map_err(|problem| (0, problem))?
 }
@@ -50,32 +58,50 @@ pub fn evaluate(queries: &[Query], variable: &str, input: &Value) -> Result<Vec<
 impl Query {
     pub fn compile(text: &str) -> Result<Self, String> {
         if text.len() > MAX_QUERY_BYTES {
-            return Err(format!("the CEL query is past the limit of {MAX_QUERY_BYTES} bytes"));
+            return Err(format!(
+                "the CEL query is past the limit of {MAX_QUERY_BYTES} bytes"
+            ));
         }
         on_large_stack(|| {
             let program = Program::compile(text).map_err(|errors| {
-                let first = errors.errors.first().map(|it| format!("at {}:{}: {}", it.pos.0, it.pos.1, it.msg));
-                redact::bounded(format!("the CEL query is not valid {}", first.unwrap_or_default()), 256)
+                let first = errors
+                    .errors
+                    .first()
+                    .map(|it| format!("at {}:{}: {}", it.pos.0, it.pos.1, it.msg));
+                redact::bounded(
+                    format!("the CEL query is not valid {}", first.unwrap_or_default()),
+                    256,
+                )
             })?;
             let mut expression = program.expression().clone();
             instrument(&mut expression);
-            Ok(Self { text: text.into(), expression })
+            Ok(Self {
+                text: text.into(),
+                expression,
+            })
         })?
     }
 
     pub fn holds(&self, object: &Value) -> Result<bool, String> {
         on_large_stack(|| match Scope::new("object", object)?.resolve(self)? {
             cel::Value::Bool(result) => Ok(result),
-            other => Err(format!("the CEL query must yield a bool, not a value of type {}", other.type_of())),
+            other => Err(format!(
+                "the CEL query must yield a bool, not a value of type {}",
+                other.type_of()
+            )),
         })?
     }
 }
 
 fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, String> {
     std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let thread = std::thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, work);
         let thread = thread.map_err(|error| format!("the CEL query cannot be started: {error}"))?;
-        thread.join().map_err(|_| "the CEL interpreter failed on this query".into())
+        thread
+            .join()
+            .map_err(|_| "the CEL interpreter failed on this query".into())
     })
 }
 
@@ -91,16 +117,26 @@ impl<'a> Scope<'a> {
         let (spent, began) = (Arc::new(AtomicUsize::new(0)), Instant::now());
         let counter = Arc::clone(&spent);
         let meter = move |value: cel::Value| {
-            let cost = if began.elapsed() > DEADLINE { MAX_COST } else { cost(&value) };
+            let cost = if began.elapsed() > DEADLINE {
+                MAX_COST
+            } else {
+                cost(&value)
+            };
             if counter.fetch_add(cost, Ordering::Relaxed) + cost > MAX_COST {
                 return Err(ExecutionError::InternalError(String::new()));
             }
             Ok(value)
         };
         let mut context = Context::default();
-        context.add_function(METER, meter).map_err(|error| error.to_string())?;
+        context
+            .add_function(METER, meter)
+            .map_err(|error| error.to_string())?;
         context.add_variable_from_value(variable, to_cel(input));
-        Ok(Self { context, variable, spent })
+        Ok(Self {
+            context,
+            variable,
+            spent,
+        })
     }
 
     fn resolve(&self, query: &Query) -> Result<cel::Value, String> {
@@ -108,22 +144,38 @@ impl<'a> Scope<'a> {
         let size = result.as_ref().map_or(0, cost);
         // `||` and `exists` swallow errors, that of the meter too.
         if self.spent.fetch_add(size, Ordering::Relaxed) + size > MAX_COST {
-            return Err(format!("the CEL query is too costly: the limit is {MAX_COST} steps and {DEADLINE:?}"));
+            return Err(format!(
+                "the CEL query is too costly: the limit is {MAX_COST} steps and {DEADLINE:?}"
+            ));
         }
-        result.map_err(|error| format!("the CEL query fails: {}", self.describe(&error, &query.text)))
+        result.map_err(|error| {
+            format!(
+                "the CEL query fails: {}",
+                self.describe(&error, &query.text)
+            )
+        })
     }
 
     fn describe(&self, error: &ExecutionError, query: &str) -> String {
         match error {
-            ExecutionError::NoSuchKey(key) if query.contains(key.as_str()) => format!("no such key: {key}"),
+            ExecutionError::NoSuchKey(key) if query.contains(key.as_str()) => {
+                format!("no such key: {key}")
+            }
             ExecutionError::NoSuchKey(_) => "no such key".into(),
             ExecutionError::UndeclaredReference(name) => {
-                format!("undeclared reference to {name}; the only variable is {}", self.variable)
+                format!(
+                    "undeclared reference to {name}; the only variable is {}",
+                    self.variable
+                )
             }
             ExecutionError::NoSuchOverload(overload) => overload.to_string(),
-            ExecutionError::FunctionError { function, .. } => format!("{function} refuses its arguments"),
+            ExecutionError::FunctionError { function, .. } => {
+                format!("{function} refuses its arguments")
+            }
             ExecutionError::IndexOutOfBounds(_) => "an index is out of bounds".into(),
-            ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => "division by zero".into(),
+            ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => {
+                "division by zero".into()
+            }
             ExecutionError::Overflow(..) => "a number overflows".into(),
             _ => "a value has the wrong type".into(),
         }
@@ -133,10 +185,13 @@ impl<'a> Scope<'a> {
 fn instrument(node: &mut IdedExpr) {
     match &mut node.expr {
         Expr::Call(call) => {
-            call.target.iter_mut().map(AsMut::as_mut).chain(&mut call.args).for_each(instrument);
+            call.target
+                .iter_mut()
+                .map(AsMut::as_mut)
+                .chain(&mut call.args)
+                .for_each(instrument);
             // A macro's own sum only appends to its result, whose name no query can spell.
-            let appends =
-                matches!(call.args.first().map(|it| &it.expr), Some(Expr::Ident(name)) if name.starts_with('@'));
+            let appends = matches!(call.args.first().map(|it| &it.expr), Some(Expr::Ident(name)) if name.starts_with('@'));
             if call.func_name == "_+_" && !appends {
                 meter(node);
             }
@@ -146,7 +201,9 @@ fn instrument(node: &mut IdedExpr) {
                 instrument(part);
                 meter(part);
             }
-            [&mut each.accu_init, &mut each.loop_step, &mut each.result].into_iter().for_each(instrument);
+            [&mut each.accu_init, &mut each.loop_step, &mut each.result]
+                .into_iter()
+                .for_each(instrument);
         }
         Expr::List(list) => list.elements.iter_mut().for_each(|element| {
             instrument(element);
@@ -155,7 +212,9 @@ fn instrument(node: &mut IdedExpr) {
         Expr::Map(map) => {
             for entry in &mut map.entries {
                 if let EntryExpr::MapEntry(entry) = &mut entry.expr {
-                    [&mut entry.key, &mut entry.value].into_iter().for_each(instrument);
+                    [&mut entry.key, &mut entry.value]
+                        .into_iter()
+                        .for_each(instrument);
                     meter(&mut entry.value);
                 }
             }
@@ -167,7 +226,11 @@ fn instrument(node: &mut IdedExpr) {
 
 fn meter(node: &mut IdedExpr) {
     let args = vec![std::mem::take(node)];
-    node.expr = Expr::Call(CallExpr { func_name: METER.into(), target: None, args });
+    node.expr = Expr::Call(CallExpr {
+        func_name: METER.into(),
+        target: None,
+        args,
+    });
 }
 
 fn cost(value: &cel::Value) -> usize {
@@ -192,9 +255,18 @@ fn from_cel(value: &cel::Value) -> Result<Value, String> {
         cel::Value::UInt(number) => (*number).into(),
         cel::Value::Float(number) if number.is_finite() => (*number).into(),
         cel::Value::String(text) => text.as_str().into(),
-        cel::Value::List(items) => Value::Array(items.iter().map(from_cel).collect::<Result<_, _>>()?),
-        cel::Value::Map(fields) => Value::Object(fields.map.iter().map(field).collect::<Result<_, _>>()?),
-        other => return Err(format!("the CEL query yields a {} that JSON cannot hold; use string()", other.type_of())),
+        cel::Value::List(items) => {
+            Value::Array(items.iter().map(from_cel).collect::<Result<_, _>>()?)
+        }
+        cel::Value::Map(fields) => {
+            Value::Object(fields.map.iter().map(field).collect::<Result<_, _>>()?)
+        }
+        other => {
+            return Err(format!(
+                "the CEL query yields a {} that JSON cannot hold; use string()",
+                other.type_of()
+            ));
+        }
     })
 }
 
@@ -203,12 +275,16 @@ fn to_cel(value: &Value) -> cel::Value {
     match value {
         Value::Null => cel::Value::Null,
         Value::Bool(flag) => (*flag).into(),
-        Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().into(), Into::into),
+        Value::Number(number) => number
+            .as_i64()
+            .map_or_else(|| number.as_f64().into(), Into::into),
         Value::String(text) => text.as_str().into(),
         Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
-        Value::Object(fields) => {
-            fields.iter().map(|(key, field)| (key.clone(), to_cel(field))).collect::<HashMap<_, _>>().into()
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, field)| (key.clone(), to_cel(field)))
+            .collect::<HashMap<_, _>>()
+            .into(),
     }
 }
 
@@ -234,7 +310,11 @@ mod tests {
             "object.status.many.all(a, object.status.many.exists_one(b, a == b))",
             "object.data.key.matches('^H.*') && timestamp('2026-01-01T00:00:00Z') > timestamp('2025-01-01T00:00:00Z')",
         ] {
-            assert_eq!((ask(query), ask(&format!("!({query})"))), (Ok(true), Ok(false)), "{query}");
+            assert_eq!(
+                (ask(query), ask(&format!("!({query})"))),
+                (Ok(true), Ok(false)),
+                "{query}"
+            );
         }
     }
 
@@ -250,19 +330,43 @@ mod tests {
             ("object.data.key + 1 == 1", "fails"),
         ] {
             let error = ask(query).unwrap_err();
-            assert!(error.contains(cause) && !error.contains("HUSH"), "{query}: {error}");
+            assert!(
+                error.contains(cause) && !error.contains("HUSH"),
+                "{query}: {error}"
+            );
         }
     }
 
     #[test]
     fn a_costly_query_is_stopped() {
-        let nested = format!("{}true{}", "object.status.many.all(n, ".repeat(8), ")".repeat(8));
-        let doubled = |step: &str| format!("['ab']{}.size() == 1 || true", format!(".map(x, {step})").repeat(60));
-        for query in [nested, doubled("x + x"), doubled("[x, x]"), doubled("{1: x, 2: x}")] {
+        let nested = format!(
+            "{}true{}",
+            "object.status.many.all(n, ".repeat(8),
+            ")".repeat(8)
+        );
+        let doubled = |step: &str| {
+            format!(
+                "['ab']{}.size() == 1 || true",
+                format!(".map(x, {step})").repeat(60)
+            )
+        };
+        for query in [
+            nested,
+            doubled("x + x"),
+            doubled("[x, x]"),
+            doubled("{1: x, 2: x}"),
+        ] {
             assert!(ask(&query).unwrap_err().contains("too costly"), "{query}");
         }
-        assert!(ask(&"(".repeat(2000)).is_err() && ask(&"1+".repeat(3000)).unwrap_err().contains("4096 bytes"));
+        assert!(
+            ask(&"(".repeat(2000)).is_err()
+                && ask(&"1+".repeat(3000)).unwrap_err().contains("4096 bytes")
+        );
         assert_eq!(ask(&format!("{}0 == 90", "1+".repeat(90))), Ok(true));
-        assert!(ask(&format!("{}0", "1+".repeat(2000))).unwrap_err().contains("limit of 96"));
+        assert!(
+            ask(&format!("{}0", "1+".repeat(2000)))
+                .unwrap_err()
+                .contains("limit of 96")
+        );
     }
 }

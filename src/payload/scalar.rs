@@ -6,10 +6,16 @@ use serde_json::{Number, Value};
 pub fn resolve(text: &str) -> Result<Value, &'static str> {
     Ok(match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
-        "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => true.into(),
-        "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => false.into(),
-        ".nan" | ".NaN" | ".NAN" | ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" | "-.inf" | "-.Inf"
-        | "-.INF" => return Err("JSON has no infinity and no NaN; quote the value"),
+        "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => {
+            true.into()
+        }
+        "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => {
+            false.into()
+        }
+        ".nan" | ".NaN" | ".NAN" | ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF"
+        | "-.inf" | "-.Inf" | "-.INF" => {
+            return Err("JSON has no infinity and no NaN; quote the value");
+        }
         _ => number(text).map_or_else(|| text.into(), Value::Number),
     })
 }
@@ -27,7 +33,9 @@ pub fn key(value: Value) -> Option<String> {
 
 /// Go prints a whole float without a fraction, so `1.0` and `1e3` reach the server as integers.
 pub fn whole_as_integer(number: &Number) -> Option<Number> {
-    let float = number.as_f64().filter(|float| number.is_f64() && float.fract() == 0.0)?;
+    let float = number
+        .as_f64()
+        .filter(|float| number.is_f64() && float.fract() == 0.0)?;
     float.to_string().parse::<i64>().ok().map(Number::from)
 }
 
@@ -51,8 +59,16 @@ fn integer(text: &str) -> Option<Number> {
         _ if unsigned.starts_with('0') => (8, unsigned),
         _ => (10, unsigned),
     };
-    let magnitude = i128::from(u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?);
-    Number::from_i128(if text.starts_with('-') { -magnitude } else { magnitude })
+    let magnitude = i128::from(
+        u64::from_str_radix(digits, radix)
+            .ok()
+            .filter(|_| !digits.starts_with('+'))?,
+    );
+    Number::from_i128(if text.starts_with('-') {
+        -magnitude
+    } else {
+        magnitude
+    })
 }
 
 /// Words that Rust reads as floats (`+inf`, `-nan`) and overflows (`123e456`) are not finite, so they stay text.
@@ -61,12 +77,20 @@ fn float(text: &str) -> Option<Number> {
 }
 
 /// Go's shortest form of a 32-bit float.
-#[expect(clippy::cast_possible_truncation, reason = "kubectl rounds such keys in the same way")]
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "kubectl rounds such keys in the same way"
+)]
 fn float_key(float: f64) -> String {
     let float = float as f32;
     let scientific = format!("{float:e}");
-    match scientific.split_once('e').and_then(|(mantissa, exponent)| Some((mantissa, exponent.parse::<i32>().ok()?))) {
-        Some((mantissa, exponent)) if !(-4..6).contains(&exponent) => format!("{mantissa}e{exponent:+03}"),
+    match scientific
+        .split_once('e')
+        .and_then(|(mantissa, exponent)| Some((mantissa, exponent.parse::<i32>().ok()?)))
+    {
+        Some((mantissa, exponent)) if !(-4..6).contains(&exponent) => {
+            format!("{mantissa}e{exponent:+03}")
+        }
         _ => float.to_string(),
     }
 }

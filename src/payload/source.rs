@@ -15,21 +15,30 @@ pub type Values = BTreeMap<String, Vec<u8>>;
 ///
 /// Nothing that a server says about a `confidential` manifest is repeated.
 pub fn parse(values: &Values, confidential: bool) -> Result<Vec<Arc<Manifest>>, String> {
-    parse_with(values, |object| Manifest::new(object, confidential).map(Arc::new))
+    parse_with(values, |object| {
+        Manifest::new(object, confidential).map(Arc::new)
+    })
 }
 
 /// Like [`parse`], where `make` says what becomes of each object.
-pub fn parse_with<T>(values: &Values, mut make: impl FnMut(Value) -> Result<T, String>) -> Result<Vec<T>, String> {
+pub fn parse_with<T>(
+    values: &Values,
+    mut make: impl FnMut(Value) -> Result<T, String>,
+) -> Result<Vec<T>, String> {
     // A placeholder must not count as delivered, or ApplyOnce would never send what fills it.
     if values.values().all(|value| value.trim_ascii().is_empty()) {
         return Err("its data is empty".into());
     }
     if values.values().map(Vec::len).sum::<usize>() > MAX_BYTES {
-        return Err(format!("its data is past the limit of {} MiB", MAX_BYTES >> 20));
+        return Err(format!(
+            "its data is past the limit of {} MiB",
+            MAX_BYTES >> 20
+        ));
     }
     let (mut objects, mut budget) = (Vec::new(), Budget::default());
     for (key, bytes) in values {
-        read_into(bytes, &mut make, &mut budget, &mut objects).map_err(|error| format!("key {key}, {error}"))?;
+        read_into(bytes, &mut make, &mut budget, &mut objects)
+            .map_err(|error| format!("key {key}, {error}"))?;
     }
     Ok(objects.into_iter().map(|(_, it)| it).collect())
 }
@@ -67,10 +76,17 @@ fn flatten<T>(
     make: &mut impl FnMut(Value) -> Result<T, String>,
     objects: &mut Vec<(usize, T)>,
 ) -> Result<(), String> {
-    let item_kind = document["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
+    let item_kind = document["kind"]
+        .as_str()
+        .and_then(|kind| kind.strip_suffix("List"))
+        .map(str::to_owned);
     let Some((item_kind, items)) = item_kind.zip(document.get_mut("items").map(Value::take)) else {
         objects.push((line, make(document)?));
-        return if objects.len() > MAX_OBJECTS { Err(limits::too_many_objects()) } else { Ok(()) };
+        return if objects.len() > MAX_OBJECTS {
+            Err(limits::too_many_objects())
+        } else {
+            Ok(())
+        };
     };
     let items = match items {
         Value::Array(items) => items,
@@ -80,10 +96,15 @@ fn flatten<T>(
     for (index, mut item) in items.into_iter().enumerate() {
         // The items of a typed list, such as a ConfigMapList, may leave their type to it.
         if let Some(fields) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
-            fields.entry("kind").or_insert_with(|| item_kind.as_str().into());
-            fields.entry("apiVersion").or_insert_with(|| document["apiVersion"].clone());
+            fields
+                .entry("kind")
+                .or_insert_with(|| item_kind.as_str().into());
+            fields
+                .entry("apiVersion")
+                .or_insert_with(|| document["apiVersion"].clone());
         }
-        flatten(line, item, make, objects).map_err(|problem| format!("item {}: {problem}", index + 1))?;
+        flatten(line, item, make, objects)
+            .map_err(|problem| format!("item {}: {problem}", index + 1))?;
     }
     Ok(())
 }
@@ -93,8 +114,14 @@ mod tests {
     use super::*;
 
     fn names(text: &str) -> Result<Vec<String>, String> {
-        let manifests = parse(&[("a.yaml".into(), text.into()), ("empty".into(), Vec::new())].into(), false)?;
-        Ok(manifests.iter().map(|manifest| manifest.identity.to_string()).collect())
+        let manifests = parse(
+            &[("a.yaml".into(), text.into()), ("empty".into(), Vec::new())].into(),
+            false,
+        )?;
+        Ok(manifests
+            .iter()
+            .map(|manifest| manifest.identity.to_string())
+            .collect())
     }
 
     #[test]
@@ -107,15 +134,27 @@ items:
 - {apiVersion: v1, kind: ConfigMapList, items: [{metadata: {name: b}}]}
 - {apiVersion: v1, kind: List, items: null}
 - {apiVersion: example.org/v1, kind: AllowList, metadata: {name: c}}";
-        assert_eq!(names(list).unwrap(), ["Namespace a", "ConfigMap default/b", "AllowList c"]);
+        assert_eq!(
+            names(list).unwrap(),
+            ["Namespace a", "ConfigMap default/b", "AllowList c"]
+        );
     }
 
     #[test]
     fn what_is_no_object_is_named_by_key_and_line() {
         for (text, expected) in [
-            ("# one\n\nkind: Pod\nmetadata: {name: a}", "key a.yaml, line 3: the object has no apiVersion"),
-            ("---\n- a\n- b", "key a.yaml, line 2: expected a Kubernetes object, found a list"),
-            ("some text", "key a.yaml, line 1: expected a Kubernetes object, found a single value"),
+            (
+                "# one\n\nkind: Pod\nmetadata: {name: a}",
+                "key a.yaml, line 3: the object has no apiVersion",
+            ),
+            (
+                "---\n- a\n- b",
+                "key a.yaml, line 2: expected a Kubernetes object, found a list",
+            ),
+            (
+                "some text",
+                "key a.yaml, line 1: expected a Kubernetes object, found a single value",
+            ),
             ("[\n{}]", "key a.yaml, line 2: the object has no apiVersion"),
             (
                 "kind: List\nitems: [{apiVersion: v1, kind: Pod}]",
@@ -129,8 +168,15 @@ items:
 
     #[test]
     fn a_source_past_a_limit_is_refused() {
-        assert!(names(&"#".repeat(MAX_BYTES + 1)).unwrap_err().contains("limit of 8 MiB"));
-        let list = format!("apiVersion: v1\nkind: PodList\nitems: [{}]", "{metadata: {name: a}},".repeat(10_001));
+        assert!(
+            names(&"#".repeat(MAX_BYTES + 1))
+                .unwrap_err()
+                .contains("limit of 8 MiB")
+        );
+        let list = format!(
+            "apiVersion: v1\nkind: PodList\nitems: [{}]",
+            "{metadata: {name: a}},".repeat(10_001)
+        );
         assert!(names(&list).unwrap_err().contains("limit of 10000"));
     }
 }

@@ -35,30 +35,53 @@ enum Piece<'a> {
 
 impl Expressions {
     /// Checks the object's expressions and adds them. An object with no `${` at all is given back.
-    pub fn adopt(&mut self, object: Value, confidential: bool) -> Result<Result<Template, Value>, String> {
+    pub fn adopt(
+        &mut self,
+        object: Value,
+        confidential: bool,
+    ) -> Result<Result<Template, Value>, String> {
         let mut texts = Vec::new();
         collect(&object, &mut texts);
         if texts.is_empty() {
             return Ok(Err(object));
         }
         let confidential = confidential || object["kind"] == "Secret";
-        for piece in texts.into_iter().map(pieces).collect::<Result<Vec<_>, _>>()?.into_iter().flatten() {
+        for piece in texts
+            .into_iter()
+            .map(pieces)
+            .collect::<Result<Vec<_>, _>>()?
+            .into_iter()
+            .flatten()
+        {
             if let Piece::Expression(text) = piece {
                 self.add(text, confidential)?;
             }
         }
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let (group, metadata) = (Kind::group_of(&text(&object["apiVersion"])).to_owned(), &object["metadata"]);
+        let (group, metadata) = (
+            Kind::group_of(&text(&object["apiVersion"])).to_owned(),
+            &object["metadata"],
+        );
         let key = Key::new(text(&metadata["namespace"]), text(&metadata["name"]));
-        Ok(Ok(Template { identity: Identity { group, kind: text(&object["kind"]), key }, object }))
+        Ok(Ok(Template {
+            identity: Identity {
+                group,
+                kind: text(&object["kind"]),
+                key,
+            },
+            object,
+        }))
     }
 
     fn add(&mut self, text: &str, confidential: bool) -> Result<(), String> {
         if !self.places.contains_key(text) {
             if self.queries.len() == MAX_EXPRESSIONS {
-                return Err(format!("the source is past the limit of {MAX_EXPRESSIONS} different expressions"));
+                return Err(format!(
+                    "the source is past the limit of {MAX_EXPRESSIONS} different expressions"
+                ));
             }
-            self.queries.push(Query::compile(text).map_err(|problem| blame(text, confidential, &problem))?);
+            self.queries
+                .push(Query::compile(text).map_err(|problem| blame(text, confidential, &problem))?);
             self.confidential.push(confidential);
             self.places.insert(text.into(), self.queries.len() - 1);
         }
@@ -75,9 +98,21 @@ impl Expressions {
             Some(query) => blame(&query.text, self.confidential[index], problem),
             None => problem.into(),
         };
-        let values = query::evaluate(&self.queries, VARIABLE, cluster).map_err(|(index, it)| fault(index, &it))?;
-        let mut filler = Filler { expressions: self, values, room: MAX_BYTES };
-        templates.into_iter().map(|it| filler.fill(&it.object).map_err(|(index, it)| fault(index, &it))).collect()
+        let values = query::evaluate(&self.queries, VARIABLE, cluster)
+            .map_err(|(index, it)| fault(index, &it))?;
+        let mut filler = Filler {
+            expressions: self,
+            values,
+            room: MAX_BYTES,
+        };
+        templates
+            .into_iter()
+            .map(|it| {
+                filler
+                    .fill(&it.object)
+                    .map_err(|(index, it)| fault(index, &it))
+            })
+            .collect()
     }
 }
 
@@ -85,7 +120,10 @@ fn blame(expression: &str, confidential: bool, problem: &str) -> String {
     if confidential && !expression.contains(&format!("{VARIABLE}.")) {
         return "an expression in a Secret fails and does not use `cluster`; write $${ for a literal ${".into();
     }
-    format!("${{{}}}: {problem}", redact::bounded(expression.into(), 160))
+    format!(
+        "${{{}}}: {problem}",
+        redact::bounded(expression.into(), 160)
+    )
 }
 
 /// The keys and strings that have a `${`.
@@ -109,7 +147,8 @@ fn pieces(mut text: &str) -> Result<Vec<Piece<'_>>, String> {
             pieces.extend([Piece::Text(before), Piece::Text("${")]);
             text = after;
         } else {
-            let end = closing_brace(after).ok_or("a ${ has no closing }; write $${ for a literal ${")?;
+            let end =
+                closing_brace(after).ok_or("a ${ has no closing }; write $${ for a literal ${")?;
             pieces.extend([Piece::Text(before), Piece::Expression(after[..end].trim())]);
             text = &after[end + 1..];
         }
@@ -153,11 +192,17 @@ impl Filler<'_> {
                 [Piece::Expression(only)] => self.value(only)?.1,
                 ref pieces => self.join(pieces)?.into(),
             },
-            Value::Array(items) => items.iter().map(|item| self.fill(item)).collect::<Result<_, _>>()?,
+            Value::Array(items) => items
+                .iter()
+                .map(|item| self.fill(item))
+                .collect::<Result<_, _>>()?,
             Value::Object(fields) => {
                 let mut filled = serde_json::Map::new();
                 for (key, field) in fields {
-                    if filled.insert(self.join(&split(key)?)?, self.fill(field)?).is_some() {
+                    if filled
+                        .insert(self.join(&split(key)?)?, self.fill(field)?)
+                        .is_some()
+                    {
                         return Err((usize::MAX, "two keys of one map come out the same".into()));
                     }
                 }
@@ -173,17 +218,36 @@ impl Filler<'_> {
             Piece::Expression(expression) => match self.value(expression)? {
                 (_, Value::String(text)) => Ok(text),
                 (_, plain @ (Value::Number(_) | Value::Bool(_))) => Ok(plain.to_string()),
-                (index, _) => Err((index, "only text, a number or a bool can be a part of a longer text".into())),
+                (index, _) => Err((
+                    index,
+                    "only text, a number or a bool can be a part of a longer text".into(),
+                )),
             },
         };
         pieces.iter().map(text).collect()
     }
 
     fn value(&mut self, expression: &str) -> Result<(usize, Value), Fault> {
-        let index = self.expressions.places.get(expression).copied().unwrap_or(usize::MAX);
+        let index = self
+            .expressions
+            .places
+            .get(expression)
+            .copied()
+            .unwrap_or(usize::MAX);
         let value = self.values.get(index).cloned().unwrap_or_default();
-        let past = || (index, format!("the source renders past the limit of {} MiB", MAX_BYTES >> 20));
-        self.room = self.room.checked_sub(value.to_string().len()).ok_or_else(past)?;
+        let past = || {
+            (
+                index,
+                format!(
+                    "the source renders past the limit of {} MiB",
+                    MAX_BYTES >> 20
+                ),
+            )
+        };
+        self.room = self
+            .room
+            .checked_sub(value.to_string().len())
+            .ok_or_else(past)?;
         Ok((index, value))
     }
 }
@@ -214,16 +278,32 @@ mod tests {
         for (written, expected) in [
             ("${cluster.spec.size}", json!(3)),
             ("${ cluster.spec.size > 2 }", json!(true)),
-            ("n=${cluster.spec.size} in ${cluster.metadata.name}", json!("n=3 in east")),
+            (
+                "n=${cluster.spec.size} in ${cluster.metadata.name}",
+                json!("n=3 in east"),
+            ),
             ("${cluster.metadata.labels.zone}", json!("no")),
             ("${cluster.metadata.labels['a/b']}", json!("x: [1]\n---")),
             ("${cluster.metadata.labels.again}", json!("${cluster}")),
-            ("${{'k': [cluster.metadata.name, '}\\'']}}", json!({"k": ["east", "}'"]})),
-            ("$${HOME} $HOME $(X) $$ {}", json!("${HOME} $HOME $(X) $$ {}")),
+            (
+                "${{'k': [cluster.metadata.name, '}\\'']}}",
+                json!({"k": ["east", "}'"]}),
+            ),
+            (
+                "$${HOME} $HOME $(X) $$ {}",
+                json!("${HOME} $HOME $(X) $$ {}"),
+            ),
         ] {
-            assert_eq!(render(json!({"v": [written]}), false), Ok(json!({"v": [expected]})), "{written}");
+            assert_eq!(
+                render(json!({"v": [written]}), false),
+                Ok(json!({"v": [expected]})),
+                "{written}"
+            );
         }
-        assert_eq!(render(json!({"${cluster.metadata.name}.conf": 1}), false), Ok(json!({"east.conf": 1})));
+        assert_eq!(
+            render(json!({"${cluster.metadata.name}.conf": 1}), false),
+            Ok(json!({"east.conf": 1}))
+        );
     }
 
     #[test]
@@ -241,14 +321,21 @@ mod tests {
             let error = render(json!({"v": written}), false).unwrap_err();
             assert!(error.contains(cause), "{written}: {error}");
         }
-        assert!(render(json!({"east": 1, "${cluster.metadata.name}": 2}), false).unwrap_err().contains("two keys"));
+        assert!(
+            render(json!({"east": 1, "${cluster.metadata.name}": 2}), false)
+                .unwrap_err()
+                .contains("two keys")
+        );
     }
 
     #[test]
     fn a_password_that_looks_like_an_expression_is_not_repeated() {
         for password in ["pa${HUSH}", "pa${HUSH !}"] {
             let in_secret_source = render(json!({"v": password}), true);
-            for error in [in_secret_source, render(json!({"kind": "Secret", "v": password}), false)] {
+            for error in [
+                in_secret_source,
+                render(json!({"kind": "Secret", "v": password}), false),
+            ] {
                 assert!(!error.unwrap_err().contains("HUSH"));
             }
         }
@@ -256,8 +343,16 @@ mod tests {
 
     #[test]
     fn a_small_template_cannot_render_without_end() {
-        let large = format!("${{['{}']{}[0]}}", "x".repeat(1000), ".map(x, x + x)".repeat(8));
-        assert!(render(json!({"v": vec![large; 100]}), false).unwrap_err().contains("renders past the limit"));
+        let large = format!(
+            "${{['{}']{}[0]}}",
+            "x".repeat(1000),
+            ".map(x, x + x)".repeat(8)
+        );
+        assert!(
+            render(json!({"v": vec![large; 100]}), false)
+                .unwrap_err()
+                .contains("renders past the limit")
+        );
     }
 
     proptest! {

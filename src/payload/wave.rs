@@ -16,24 +16,35 @@ pub enum Wave {
 }
 
 impl Wave {
-    pub const ALL: [Self; 4] = [Self::Definitions, Self::Foundations, Self::Workloads, Self::Interceptors];
+    pub const ALL: [Self; 4] = [
+        Self::Definitions,
+        Self::Foundations,
+        Self::Workloads,
+        Self::Interceptors,
+    ];
 
     pub fn of(group: &str, kind: &str, object: &Value) -> Self {
         match (group, kind) {
             ("", "Namespace") | ("apiextensions.k8s.io", _) => Self::Definitions,
             // The token controller deletes such a Secret if its account is not there yet.
-            ("", "Secret") if object["type"] == "kubernetes.io/service-account-token" => Self::Workloads,
+            ("", "Secret") if object["type"] == "kubernetes.io/service-account-token" => {
+                Self::Workloads
+            }
             (
                 "",
-                "ServiceAccount" | "Secret" | "ConfigMap" | "Service" | "LimitRange" | "ResourceQuota"
-                | "PersistentVolume",
+                "ServiceAccount" | "Secret" | "ConfigMap" | "Service" | "LimitRange"
+                | "ResourceQuota" | "PersistentVolume",
             )
             | ("networking.k8s.io", "IngressClass" | "NetworkPolicy")
             | ("policy", "PodSecurityPolicy")
             | ("resource.k8s.io", "DeviceClass")
-            | ("rbac.authorization.k8s.io" | "scheduling.k8s.io" | "storage.k8s.io" | "node.k8s.io", _) => {
-                Self::Foundations
-            }
+            | (
+                "rbac.authorization.k8s.io"
+                | "scheduling.k8s.io"
+                | "storage.k8s.io"
+                | "node.k8s.io",
+                _,
+            ) => Self::Foundations,
             ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => Self::Interceptors,
             _ => Self::Workloads,
         }

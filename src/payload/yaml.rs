@@ -13,7 +13,12 @@ use super::{TextError, scalar};
 pub fn read(text: &str, budget: &mut Budget) -> Result<Vec<(usize, Value)>, TextError> {
     let options = granit_parser::options! { emit_comments: false };
     let parser = Parser::new_from_str_with_options(text, options);
-    let mut reader = Reader { parser, line: 1, anchors: HashMap::new(), budget };
+    let mut reader = Reader {
+        parser,
+        line: 1,
+        anchors: HashMap::new(),
+        budget,
+    };
     let mut documents = Vec::new();
     loop {
         match reader.next()? {
@@ -35,7 +40,12 @@ struct Node {
 
 impl Node {
     fn leaf(value: Value) -> Self {
-        Self { nodes: 1, bytes: value.as_str().map_or(0, str::len), height: 0, value }
+        Self {
+            nodes: 1,
+            bytes: value.as_str().map_or(0, str::len),
+            height: 0,
+            value,
+        }
     }
 
     /// Counts `child` as part of this node and hands out its value.
@@ -56,7 +66,10 @@ struct Reader<'text, 'budget> {
 
 impl<'text> Reader<'text, '_> {
     fn next(&mut self) -> Result<Event<'text>, TextError> {
-        let next = self.parser.next().ok_or_else(|| self.error("the text ends too early"))?;
+        let next = self
+            .parser
+            .next()
+            .ok_or_else(|| self.error("the text ends too early"))?;
         let (event, span) = next.map_err(|error| syntax_error(&error))?;
         self.line = span.start.line();
         Ok(event)
@@ -72,27 +85,36 @@ impl<'text> Reader<'text, '_> {
         }
         let anchor = event.anchor_id();
         let node = match event {
-            Event::Scalar { value, style, tag, .. } => {
-                Node::leaf(typed(&value, style, tag.as_deref()).map_err(|problem| self.error(problem))?)
-            }
+            Event::Scalar {
+                value, style, tag, ..
+            } => Node::leaf(
+                typed(&value, style, tag.as_deref()).map_err(|problem| self.error(problem))?,
+            ),
             Event::SequenceStart { .. } => self.sequence(depth)?,
             Event::MappingStart { .. } => self.mapping(depth)?,
             Event::Alias { anchor_id, .. } => self.alias(anchor_id, depth)?,
             _ => return Err(self.error("a value is missing")),
         };
         if let Some(anchor) = anchor {
-            self.budget.copy(node.nodes, node.bytes).map_err(|problem| self.error(problem))?;
+            self.budget
+                .copy(node.nodes, node.bytes)
+                .map_err(|problem| self.error(problem))?;
             self.anchors.insert(anchor, node.clone());
         }
         Ok(node)
     }
 
     fn alias(&mut self, anchor: usize, depth: usize) -> Result<Node, TextError> {
-        let node = self.anchors.get(&anchor).ok_or_else(|| self.error("an alias stands inside its own anchor"))?;
+        let node = self
+            .anchors
+            .get(&anchor)
+            .ok_or_else(|| self.error("an alias stands inside its own anchor"))?;
         if depth + node.height > MAX_DEPTH {
             return Err(self.error(limits::too_deep()));
         }
-        self.budget.copy(node.nodes, node.bytes).map_err(|problem| self.error(problem))?;
+        self.budget
+            .copy(node.nodes, node.bytes)
+            .map_err(|problem| self.error(problem))?;
         Ok(node.clone())
     }
 
@@ -100,7 +122,12 @@ impl<'text> Reader<'text, '_> {
         let (mut node, mut items) = (Node::leaf(Value::Null), Vec::new());
         loop {
             match self.next()? {
-                Event::SequenceEnd { .. } => return Ok(Node { value: items.into(), ..node }),
+                Event::SequenceEnd { .. } => {
+                    return Ok(Node {
+                        value: items.into(),
+                        ..node
+                    });
+                }
                 event => items.push(node.adopt(self.node(event, depth + 1)?)),
             }
         }
@@ -111,7 +138,10 @@ impl<'text> Reader<'text, '_> {
         loop {
             let event = self.next()?;
             if matches!(event, Event::MappingEnd { .. }) {
-                return Ok(Node { value: fields.into(), ..node });
+                return Ok(Node {
+                    value: fields.into(),
+                    ..node
+                });
             }
             let merges = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
             let key = scalar::key(node.adopt(self.node(event, depth + 1)?)).ok_or_else(|| {
@@ -120,7 +150,8 @@ impl<'text> Reader<'text, '_> {
             let event = self.next()?;
             let value = node.adopt(self.node(event, depth + 1)?);
             if merges {
-                merge(&mut fields, value).ok_or_else(|| self.error("<< needs a mapping or a list of mappings"))?;
+                merge(&mut fields, value)
+                    .ok_or_else(|| self.error("<< needs a mapping or a list of mappings"))?;
             } else {
                 fields.insert(key, value);
             }
@@ -130,9 +161,15 @@ impl<'text> Reader<'text, '_> {
 
 /// A merge overrides the keys written before it. Within a list of mappings, the first one wins.
 fn merge(fields: &mut Map<String, Value>, value: Value) -> Option<()> {
-    let mappings = if let Value::Array(items) = value { items } else { vec![value] };
+    let mappings = if let Value::Array(items) = value {
+        items
+    } else {
+        vec![value]
+    };
     for mapping in mappings.into_iter().rev() {
-        let Value::Object(mapping) = mapping else { return None };
+        let Value::Object(mapping) = mapping else {
+            return None;
+        };
         fields.extend(mapping);
     }
     Some(())
@@ -140,7 +177,11 @@ fn merge(fields: &mut Map<String, Value>, value: Value) -> Option<()> {
 
 fn typed(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, &'static str> {
     let Some(tag) = tag else {
-        return if matches!(style, ScalarStyle::Plain { .. }) { scalar::resolve(text) } else { Ok(text.into()) };
+        return if matches!(style, ScalarStyle::Plain { .. }) {
+            scalar::resolve(text)
+        } else {
+            Ok(text.into())
+        };
     };
     let fits: fn(&Value) -> bool = match tag.suffix_in_namespace("tag:yaml.org,2002:").as_deref() {
         Some("null") => Value::is_null,
@@ -148,18 +189,24 @@ fn typed(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, &'s
         Some("int") => |value| value.is_number() && !value.is_f64(),
         Some("float") => Value::is_number,
         Some("binary") => {
-            let bytes = BASE64_STANDARD.decode(text.replace('\n', "")).map_err(|_| "!!binary needs base64")?;
+            let bytes = BASE64_STANDARD
+                .decode(text.replace('\n', ""))
+                .map_err(|_| "!!binary needs base64")?;
             return Ok(String::from_utf8_lossy(&bytes).into());
         }
         _ => return Ok(text.into()),
     };
-    Some(scalar::resolve(text)?).filter(fits).ok_or("a value does not fit its tag")
+    Some(scalar::resolve(text)?)
+        .filter(fits)
+        .ok_or("a value does not fit its tag")
 }
 
 fn syntax_error(error: &ScanError) -> TextError {
     let problem = match error.kind() {
         // The only message of the parser that quotes its input.
-        ErrorKind::UnexpectedCharacter { .. } => "a value starts with a reserved character; quote it".into(),
+        ErrorKind::UnexpectedCharacter { .. } => {
+            "a value starts with a reserved character; quote it".into()
+        }
         ErrorKind::RecursionLimitExceeded => limits::too_deep(),
         _ => error.info(),
     };

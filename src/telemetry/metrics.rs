@@ -4,29 +4,73 @@ use std::sync::{LazyLock, Weak};
 
 use parking_lot::Mutex;
 use prometheus::core::Collector;
-use prometheus::{HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, TextEncoder};
+use prometheus::{
+    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+    TextEncoder,
+};
 
-const SECONDS: [f64; 14] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 300.0, 1800.0];
+const SECONDS: [f64; 14] = [
+    0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 300.0, 1800.0,
+];
 
-pub static RECONCILES: LazyLock<IntCounterVec> =
-    LazyLock::new(|| counter("reconciles", "Finished passes, by whether they must be retried.", &["queue", "result"]));
+pub static RECONCILES: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    counter(
+        "reconciles",
+        "Finished passes, by whether they must be retried.",
+        &["queue", "result"],
+    )
+});
 pub static RECONCILE_DURATION: LazyLock<HistogramVec> =
     LazyLock::new(|| seconds("reconcile", "How long a pass took.", &["queue"]));
-pub static DELIVERY_DURATION: LazyLock<HistogramVec> =
-    LazyLock::new(|| seconds("delivery", "The time from a change until a cluster had it.", &["kind"]));
-pub static APPLIES: LazyLock<IntCounterVec> =
-    LazyLock::new(|| counter("applies", "Objects that were due on a workload cluster, by outcome.", &["outcome"]));
-pub static REMOTE_REQUESTS: LazyLock<IntCounterVec> =
-    LazyLock::new(|| counter("remote_requests", "Requests to workload clusters, watches aside.", &["method", "code"]));
-pub static REMOTE_DURATION: LazyLock<HistogramVec> =
-    LazyLock::new(|| seconds("remote_request", "How long workload clusters took to answer.", &["method"]));
-pub static HUB_REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
-    counter("hub_requests", "Requests to the management cluster, watches aside.", &["method", "code"])
+pub static DELIVERY_DURATION: LazyLock<HistogramVec> = LazyLock::new(|| {
+    seconds(
+        "delivery",
+        "The time from a change until a cluster had it.",
+        &["kind"],
+    )
 });
-pub static HUB_DURATION: LazyLock<HistogramVec> =
-    LazyLock::new(|| seconds("hub_request", "How long the management cluster took to answer.", &["method"]));
-static CACHE_LOOKUPS: LazyLock<IntCounterVec> =
-    LazyLock::new(|| counter("cache_lookups", "Hits and misses of the daemon's caches.", &["cache", "result"]));
+pub static APPLIES: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    counter(
+        "applies",
+        "Objects that were due on a workload cluster, by outcome.",
+        &["outcome"],
+    )
+});
+pub static REMOTE_REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    counter(
+        "remote_requests",
+        "Requests to workload clusters, watches aside.",
+        &["method", "code"],
+    )
+});
+pub static REMOTE_DURATION: LazyLock<HistogramVec> = LazyLock::new(|| {
+    seconds(
+        "remote_request",
+        "How long workload clusters took to answer.",
+        &["method"],
+    )
+});
+pub static HUB_REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    counter(
+        "hub_requests",
+        "Requests to the management cluster, watches aside.",
+        &["method", "code"],
+    )
+});
+pub static HUB_DURATION: LazyLock<HistogramVec> = LazyLock::new(|| {
+    seconds(
+        "hub_request",
+        "How long the management cluster took to answer.",
+        &["method"],
+    )
+});
+static CACHE_LOOKUPS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    counter(
+        "cache_lookups",
+        "Hits and misses of the daemon's caches.",
+        &["cache", "result"],
+    )
+});
 pub static DRIFT_REPAIRS: LazyLock<IntCounter> = LazyLock::new(|| {
     registered(IntCounter::new(
         "outfitter_drift_repairs_total",
@@ -34,16 +78,31 @@ pub static DRIFT_REPAIRS: LazyLock<IntCounter> = LazyLock::new(|| {
     ))
 });
 pub static SET_REPAIRS: LazyLock<IntCounterVec> = LazyLock::new(|| {
-    counter("set_drift_repairs", "Objects of each AddonSet that were put back.", &["set_namespace", "set"])
+    counter(
+        "set_drift_repairs",
+        "Objects of each AddonSet that were put back.",
+        &["set_namespace", "set"],
+    )
 });
 pub static LEADER: LazyLock<IntGauge> = LazyLock::new(|| {
-    registered(IntGauge::new("outfitter_leader", "1 if this process does the work, 0 if it stands by."))
+    registered(IntGauge::new(
+        "outfitter_leader",
+        "1 if this process does the work, 0 if it stands by.",
+    ))
 });
 static TASKS: LazyLock<IntGauge> = LazyLock::new(|| {
-    registered(IntGauge::new("outfitter_tasks", "Asynchronous tasks: passes, watches and connections."))
+    registered(IntGauge::new(
+        "outfitter_tasks",
+        "Asynchronous tasks: passes, watches and connections.",
+    ))
 });
-static BUILD: LazyLock<IntGaugeVec> =
-    LazyLock::new(|| gauge("build_info", "Always 1; the label gives the version.", &["version"]));
+static BUILD: LazyLock<IntGaugeVec> = LazyLock::new(|| {
+    gauge(
+        "build_info",
+        "Always 1; the label gives the version.",
+        &["version"],
+    )
+});
 
 /// Gauges that are counted anew for each scrape, so that what is gone leaves no series behind.
 pub struct Gauges {
@@ -63,7 +122,11 @@ pub trait Measured: Send + Sync {
 
 static GAUGES: LazyLock<Gauges> = LazyLock::new(|| Gauges {
     queue_depth: gauge("queue_depth", "Keys that wait for a pass.", &["queue"]),
-    clusters: gauge("clusters", "Clusters, by the worst state among the sets that select them.", &["state"]),
+    clusters: gauge(
+        "clusters",
+        "Clusters, by the worst state among the sets that select them.",
+        &["state"],
+    ),
     set_clusters: gauge(
         "set_clusters",
         "The clusters of each set, by state.",
@@ -79,13 +142,21 @@ static GAUGES: LazyLock<Gauges> = LazyLock::new(|| Gauges {
         "1 for the phase of each AddonSet's rollout.",
         &["set_namespace", "set", "phase"],
     ),
-    objects: gauge("objects", "Objects, by the status of each condition.", &["condition", "status"]),
+    objects: gauge(
+        "objects",
+        "Objects, by the status of each condition.",
+        &["condition", "status"],
+    ),
     compositions: gauge(
         "compositions",
         "Claims and composites, by whether each condition is true.",
         &["side", "condition", "status"],
     ),
-    configs: gauge("provider_configs", "Configs, by whether their cluster answers.", &["state"]),
+    configs: gauge(
+        "provider_configs",
+        "Configs, by whether their cluster answers.",
+        &["state"],
+    ),
 });
 static MEASURED: Mutex<Vec<Weak<dyn Measured>>> = Mutex::new(Vec::new());
 
@@ -104,41 +175,81 @@ pub fn follow(source: Weak<impl Measured + 'static>) {
 }
 
 pub fn set(gauge: &IntGaugeVec, labels: &[&str], count: usize) {
-    gauge.with_label_values(labels).set(count.try_into().unwrap_or(i64::MAX));
+    gauge
+        .with_label_values(labels)
+        .set(count.try_into().unwrap_or(i64::MAX));
 }
 
 pub fn cache_lookup(cache: &'static str, hit: bool) {
-    CACHE_LOOKUPS.with_label_values(&[cache, if hit { "hit" } else { "miss" }]).inc();
+    CACHE_LOOKUPS
+        .with_label_values(&[cache, if hit { "hit" } else { "miss" }])
+        .inc();
 }
 
 /// Every metric, in Prometheus' text format.
 pub fn render() -> prometheus::Result<String> {
     // Held to the end, so that one scrape does not empty the gauges of another.
     let measured = MEASURED.lock();
-    let Gauges { queue_depth, clusters, set_clusters, set_status, set_rollout, objects, configs, compositions } =
-        &*GAUGES;
-    for gauge in [queue_depth, clusters, set_clusters, set_status, set_rollout, objects, configs, compositions] {
+    let Gauges {
+        queue_depth,
+        clusters,
+        set_clusters,
+        set_status,
+        set_rollout,
+        objects,
+        configs,
+        compositions,
+    } = &*GAUGES;
+    for gauge in [
+        queue_depth,
+        clusters,
+        set_clusters,
+        set_status,
+        set_rollout,
+        objects,
+        configs,
+        compositions,
+    ] {
         gauge.reset();
     }
-    measured.iter().filter_map(Weak::upgrade).for_each(|source| source.measure(&GAUGES));
-    TASKS.set(tokio::runtime::Handle::current().metrics().num_alive_tasks().try_into().unwrap_or(i64::MAX));
+    measured
+        .iter()
+        .filter_map(Weak::upgrade)
+        .for_each(|source| source.measure(&GAUGES));
+    TASKS.set(
+        tokio::runtime::Handle::current()
+            .metrics()
+            .num_alive_tasks()
+            .try_into()
+            .unwrap_or(i64::MAX),
+    );
     TextEncoder::new().encode_to_string(&prometheus::gather())
 }
 
 fn counter(name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
-    registered(IntCounterVec::new(Opts::new(format!("outfitter_{name}_total"), help), labels))
+    registered(IntCounterVec::new(
+        Opts::new(format!("outfitter_{name}_total"), help),
+        labels,
+    ))
 }
 
 fn gauge(name: &str, help: &str, labels: &[&str]) -> IntGaugeVec {
-    registered(IntGaugeVec::new(Opts::new(format!("outfitter_{name}"), help), labels))
+    registered(IntGaugeVec::new(
+        Opts::new(format!("outfitter_{name}"), help),
+        labels,
+    ))
 }
 
 fn seconds(name: &str, help: &str, labels: &[&str]) -> HistogramVec {
-    let options = HistogramOpts::new(format!("outfitter_{name}_duration_seconds"), help).buckets(SECONDS.into());
+    let options = HistogramOpts::new(format!("outfitter_{name}_duration_seconds"), help)
+        .buckets(SECONDS.into());
     registered(HistogramVec::new(options, labels))
 }
 
-#[expect(clippy::expect_used, reason = "only a mistake in this file can fail, never an input")]
+#[expect(
+    clippy::expect_used,
+    reason = "only a mistake in this file can fail, never an input"
+)]
 fn registered<M: Collector + Clone + 'static>(metric: prometheus::Result<M>) -> M {
     let metric = metric.expect("a valid metric");
     prometheus::register(Box::new(metric.clone())).expect("a unique metric name");

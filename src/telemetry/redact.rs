@@ -21,7 +21,11 @@ pub const IMMUTABLE: &str = "(?:field )?is immutable|may not change once set|may
 
 /// What may be said about a refusal. The same refusal gives the same words, so retries change no status.
 pub fn refusal(status: &Status, confidential: bool) -> String {
-    let message = if confidential { without_values(status) } else { steady(&in_order(status)) };
+    let message = if confidential {
+        without_values(status)
+    } else {
+        steady(&in_order(status))
+    };
     bounded(message, MAX_MESSAGE_BYTES)
 }
 
@@ -34,31 +38,64 @@ impl Secrets {
     const SHORTEST: usize = 4;
 
     pub fn extend<'v>(&mut self, values: impl IntoIterator<Item = &'v [u8]>) {
-        for value in values.into_iter().filter(|value| value.len() >= Self::SHORTEST) {
+        for value in values
+            .into_iter()
+            .filter(|value| value.len() >= Self::SHORTEST)
+        {
             // A message may have its lines joined, or only one of them.
             let text = String::from_utf8_lossy(value);
             let words = text.split_whitespace().collect::<Vec<_>>();
-            let long = words.iter().filter(|word| word.len() >= 2 * Self::SHORTEST).map(|word| (*word).into());
-            let whole = [text.trim().into(), words.join(" "), BASE64_STANDARD.encode(value)];
-            self.0.extend(long.chain(whole).filter(|it: &String| it.len() >= Self::SHORTEST));
+            let long = words
+                .iter()
+                .filter(|word| word.len() >= 2 * Self::SHORTEST)
+                .map(|word| (*word).into());
+            let whole = [
+                text.trim().into(),
+                words.join(" "),
+                BASE64_STANDARD.encode(value),
+            ];
+            self.0.extend(
+                long.chain(whole)
+                    .filter(|it: &String| it.len() >= Self::SHORTEST),
+            );
         }
     }
 
     /// Notes the values of every Secret in `object`, which may be one or hold one.
     pub fn note_object(&mut self, object: &Value) {
-        let texts =
-            |field: &str| object[field].as_object().into_iter().flat_map(|it| it.values()).filter_map(Value::as_str);
+        let texts = |field: &str| {
+            object[field]
+                .as_object()
+                .into_iter()
+                .flat_map(|it| it.values())
+                .filter_map(Value::as_str)
+        };
         if object["kind"] == "Secret" {
-            let decoded: Vec<_> = texts("data").filter_map(|it| BASE64_STANDARD.decode(it).ok()).collect();
-            self.extend(decoded.iter().map(Vec::as_slice).chain(texts("stringData").map(str::as_bytes)));
+            let decoded: Vec<_> = texts("data")
+                .filter_map(|it| BASE64_STANDARD.decode(it).ok())
+                .collect();
+            self.extend(
+                decoded
+                    .iter()
+                    .map(Vec::as_slice)
+                    .chain(texts("stringData").map(str::as_bytes)),
+            );
         }
-        object.as_object().into_iter().flat_map(|it| it.values()).for_each(|field| self.note_object(field));
+        object
+            .as_object()
+            .into_iter()
+            .flat_map(|it| it.values())
+            .for_each(|field| self.note_object(field));
     }
 
     pub fn hide(&self, message: &str) -> String {
         let mut longest_first = Vec::from_iter(&self.0);
         longest_first.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        longest_first.into_iter().fold(message.into(), |message, value| message.replace(value, "(hidden)"))
+        longest_first
+            .into_iter()
+            .fold(message.into(), |message, value| {
+                message.replace(value, "(hidden)")
+            })
     }
 }
 
@@ -76,18 +113,30 @@ pub fn bounded(mut text: String, limit: usize) -> String {
 pub fn says_the_same(one: &str, other: &str) -> bool {
     let words = |text| -> HashSet<&str> { str::split(text, [' ', ',']).collect() };
     let (one, other) = (words(one), words(other));
-    one.difference(&other).count().max(other.difference(&one).count()) <= one.len() / 5
+    one.difference(&other)
+        .count()
+        .max(other.difference(&one).count())
+        <= one.len() / 5
 }
 
 /// The server lists what is invalid in the order of a Go map, which differs from one try to the next.
 fn in_order(status: &Status) -> String {
-    let causes = status.details.iter().flat_map(|details| &details.causes).filter(|cause| !cause.field.is_empty());
-    let causes: BTreeSet<_> = causes.map(|cause| format!("{}: {}", cause.field, cause.message)).collect();
+    let causes = status
+        .details
+        .iter()
+        .flat_map(|details| &details.causes)
+        .filter(|cause| !cause.field.is_empty());
+    let causes: BTreeSet<_> = causes
+        .map(|cause| format!("{}: {}", cause.field, cause.message))
+        .collect();
     if status.reason == "Invalid" && !causes.is_empty() {
         return Vec::from_iter(causes).join("; ");
     }
     let mut lines: Vec<_> = status.message.lines().collect();
-    if lines.first().is_some_and(|first| first.ends_with("errors:")) {
+    if lines
+        .first()
+        .is_some_and(|first| first.ends_with("errors:"))
+    {
         lines[1..].sort_unstable();
     }
     lines.join("\n")
@@ -123,13 +172,35 @@ fn without_values(status: &Status) -> String {
         r"cannot unmarshal (?:array|object|bool|number|string) into Go struct field [\w.]+ of type [\w.\[\]]+"
     );
 
-    let causes = status.details.iter().flat_map(|details| &details.causes).filter(|cause| !cause.field.is_empty());
-    let mut facts: Vec<String> = causes.map(|cause| format!("{}: {}", field(&cause.field), cause.reason)).collect();
+    let causes = status
+        .details
+        .iter()
+        .flat_map(|details| &details.causes)
+        .filter(|cause| !cause.field.is_empty());
+    let mut facts: Vec<String> = causes
+        .map(|cause| format!("{}: {}", field(&cause.field), cause.reason))
+        .collect();
     facts.sort();
-    facts.extend(APPLY_PATH.captures(&in_order(status)).map(|found| field(&found[1])));
-    facts.extend(DECODED_FIELD.find(&status.message).map(|found| found.as_str().into()));
-    facts.extend(HARMLESS.find_iter(&status.message).map(|found| found.as_str().into()));
-    facts.extend(UNCHANGEABLE.find(&status.message).map(|found| found.as_str().into()));
+    facts.extend(
+        APPLY_PATH
+            .captures(&in_order(status))
+            .map(|found| field(&found[1])),
+    );
+    facts.extend(
+        DECODED_FIELD
+            .find(&status.message)
+            .map(|found| found.as_str().into()),
+    );
+    facts.extend(
+        HARMLESS
+            .find_iter(&status.message)
+            .map(|found| found.as_str().into()),
+    );
+    facts.extend(
+        UNCHANGEABLE
+            .find(&status.message)
+            .map(|found| found.as_str().into()),
+    );
     facts.dedup();
 
     let code = http::StatusCode::from_u16(status.code).unwrap_or(http::StatusCode::BAD_GATEWAY);
@@ -169,7 +240,9 @@ mod tests {
             {"reason": "FieldValueInvalid", "field": "data[HUSH]x]", "message": "HUSH"},
         ]);
         assert_eq!(
-            confidential(json!({"code": 422, "message": "HUSH: field is immutable", "details": {"causes": causes}})),
+            confidential(
+                json!({"code": 422, "message": "HUSH: field is immutable", "details": {"causes": causes}})
+            ),
             "422 Unprocessable Entity: data[...]: FieldValueInvalid, spec.ports[0].name: FieldValueInvalid, \
              field is immutable (values withheld)"
         );
@@ -179,12 +252,16 @@ mod tests {
     fn a_value_is_hidden_also_with_its_lines_joined() {
         let mut secrets = Secrets::default();
         secrets.extend([b"user: bob\npass: hush\n".as_slice()]);
-        assert_eq!(secrets.hide("it is user: bob pass: hush."), "it is (hidden).");
+        assert_eq!(
+            secrets.hide("it is user: bob pass: hush."),
+            "it is (hidden)."
+        );
     }
 
     #[test]
     fn a_webhook_is_named_and_not_quoted() {
-        let message = r#"admission webhook "guard.example.org" denied the request: SFVTSA== is weak"#;
+        let message =
+            r#"admission webhook "guard.example.org" denied the request: SFVTSA== is weak"#;
         assert_eq!(
             confidential(json!({"code": 400, "message": message})),
             r#"400 Bad Request: admission webhook "guard.example.org", denied the request (values withheld)"#
@@ -193,11 +270,20 @@ mod tests {
 
     #[test]
     fn a_changed_detail_is_no_new_message() {
-        let denied =
-            |id: &str| format!("admission webhook \"a.example.org\" denied the request: too big (request {id})");
+        let denied = |id: &str| {
+            format!(
+                "admission webhook \"a.example.org\" denied the request: too big (request {id})"
+            )
+        };
         assert!(says_the_same(&denied("x1"), &denied("y2")));
-        assert!(!says_the_same(&denied("x1"), "failed calling webhook \"a.example.org\": connection refused"));
-        assert!(!says_the_same("namespaces \"a\" not found", "namespaces \"b\" not found"));
+        assert!(!says_the_same(
+            &denied("x1"),
+            "failed calling webhook \"a.example.org\": connection refused"
+        ));
+        assert!(!says_the_same(
+            "namespaces \"a\" not found",
+            "namespaces \"b\" not found"
+        ));
     }
 
     #[test]

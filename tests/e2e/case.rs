@@ -35,7 +35,12 @@ impl Case {
             plane.create(&namespace(ns));
         }
         let [hub, east, west] = &*FLEET;
-        Self { hub, east, west, ns }
+        Self {
+            hub,
+            east,
+            west,
+            ns,
+        }
     }
 
     /// A case whose hub has just these CRDs and no other test.
@@ -44,7 +49,10 @@ impl Case {
         let [hub] = shared.hub.lab.planes([&format!("hub-{}", shared.ns)]);
         hub.install(crds);
         hub.create(&namespace(shared.ns));
-        Self { hub: Box::leak(Box::new(hub)), ..shared }
+        Self {
+            hub: Box::leak(Box::new(hub)),
+            ..shared
+        }
     }
 
     /// A case with a running daemon and the Cluster `east`.
@@ -56,11 +64,16 @@ impl Case {
     }
 
     pub fn start(&self, flags: &[&str]) -> Daemon {
-        Daemon::start(self.hub, self.ns, &[&["--namespace", self.ns], flags].concat())
+        Daemon::start(
+            self.hub,
+            self.ns,
+            &[&["--namespace", self.ns], flags].concat(),
+        )
     }
 
     pub fn register(&self, plane: &Plane) -> Value {
-        self.hub.register(self.ns, &plane.name, &plane.kubeconfig(self.ns))
+        self.hub
+            .register(self.ns, &plane.name, &plane.kubeconfig(self.ns))
     }
 
     pub fn set_kubeconfig(&self, cluster: &str, kubeconfig: &Value) {
@@ -83,9 +96,16 @@ impl Case {
         self.publish_with(name, strategy, objects, json!({}))
     }
 
-    pub fn publish_with(&self, name: &str, strategy: &str, objects: &[&Value], change: Value) -> Value {
+    pub fn publish_with(
+        &self,
+        name: &str,
+        strategy: &str,
+        objects: &[&Value],
+        change: Value,
+    ) -> Value {
         let source = self.hub.create(&source(self.ns, name, objects));
-        self.hub.create(&resource_set(self.ns, name, strategy, &[&source]).with(change))
+        self.hub
+            .create(&resource_set(self.ns, name, strategy, &[&source]).with(change))
     }
 
     pub fn rewrite(&self, name: &str, objects: &[&Value]) {
@@ -97,7 +117,10 @@ impl Case {
     #[track_caller]
     pub fn redeliver(&self, name: &str, objects: &[&Value]) {
         self.rewrite(name, objects);
-        let state = || self.record("east", name, name).with(json!({"lastAppliedTime": null}));
+        let state = || {
+            self.record("east", name, name)
+                .with(json!({"lastAppliedTime": null}))
+        };
         eventually_eq(
             state,
             json!({"kind": "ConfigMap", "name": name, "applied": true, "hash": hash(&stream(objects))}),
@@ -110,7 +133,11 @@ impl Case {
         let mut condition = Value::Null;
         let read = || {
             condition = self.hub.condition(set, APPLIED);
-            if condition["reason"] == reason { Value::Null } else { json!([condition]) }
+            if condition["reason"] == reason {
+                Value::Null
+            } else {
+                json!([condition])
+            }
         };
         eventually_eq(read, Value::Null);
         condition["message"].as_str().unwrap().into()
@@ -119,8 +146,10 @@ impl Case {
     /// Waits for the message of `ResourcesApplied` to contain `words`.
     #[track_caller]
     pub fn message(&self, set: &Value, words: &str) {
-        let read =
-            || Some(self.hub.condition(set, APPLIED).to_string()).filter(|it| !it.replace('\\', "").contains(words));
+        let read = || {
+            Some(self.hub.condition(set, APPLIED).to_string())
+                .filter(|it| !it.replace('\\', "").contains(words))
+        };
         eventually_eq(read, None::<String>);
     }
 
@@ -130,12 +159,19 @@ impl Case {
 
     /// The names of the sets that a cluster's binding has entries for.
     pub fn entries(&self, cluster: &str) -> Vec<String> {
-        pluck(&self.binding(cluster)["spec"]["bindings"], "clusterResourceSetName")
+        pluck(
+            &self.binding(cluster)["spec"]["bindings"],
+            "clusterResourceSetName",
+        )
     }
 
     pub fn record(&self, cluster: &str, set: &str, source: &str) -> Value {
         find(
-            &find(&self.binding(cluster)["spec"]["bindings"], "clusterResourceSetName", set)["resources"],
+            &find(
+                &self.binding(cluster)["spec"]["bindings"],
+                "clusterResourceSetName",
+                set,
+            )["resources"],
             "name",
             source,
         )
@@ -161,7 +197,10 @@ impl Case {
 
     /// How many writes the daemon has sent to the hub and to `east`.
     pub fn writes(&self) -> (usize, usize) {
-        (self.hub.writes(self.ns).len(), self.east.writes(self.ns).len())
+        (
+            self.hub.writes(self.ns).len(),
+            self.east.writes(self.ns).len(),
+        )
     }
 
     /// Stores what Cluster API's controller records for a source that it has applied to `east`.
@@ -170,21 +209,30 @@ impl Case {
             "kind": "ConfigMap", "name": name, "applied": true,
             "hash": hash(&stream(objects)), "lastAppliedTime": "2026-01-02T03:04:05Z",
         });
-        let spec =
-            json!({"clusterName": "east", "bindings": [{"clusterResourceSetName": name, "resources": [record]}]});
-        self.hub.create(&binding(self.ns, "east").with(json!({"spec": spec})));
+        let spec = json!({"clusterName": "east", "bindings": [{"clusterResourceSetName": name, "resources": [record]}]});
+        self.hub
+            .create(&binding(self.ns, "east").with(json!({"spec": spec})));
     }
 }
 
 /// The item of a list whose `field` has this value, or null.
 pub fn find(list: &Value, field: &str, value: &str) -> Value {
-    list.as_array().into_iter().flatten().find(|item| item[field] == value).cloned().unwrap_or_default()
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .find(|item| item[field] == value)
+        .cloned()
+        .unwrap_or_default()
 }
 
 /// One field of each item of a list, sorted.
 pub fn pluck(list: &Value, field: &str) -> Vec<String> {
-    let mut values: Vec<String> =
-        list.as_array().into_iter().flatten().map(|it| it[field].as_str().unwrap().into()).collect();
+    let mut values: Vec<String> = list
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|it| it[field].as_str().unwrap().into())
+        .collect();
     values.sort();
     values
 }

@@ -38,13 +38,19 @@ fn payloads(bytes: &[u8]) {
     drop(payload::read(bytes));
     for (_, object) in payload::read_with(bytes, Ok).into_iter().flatten() {
         let printed = payload::to_yaml(&object).unwrap();
-        let again: Vec<_> = payload::read_with(printed.as_bytes(), Ok).unwrap().into_iter().map(|it| it.1).collect();
+        let again: Vec<_> = payload::read_with(printed.as_bytes(), Ok)
+            .unwrap()
+            .into_iter()
+            .map(|it| it.1)
+            .collect();
         assert_eq!(again, [object], "{printed}");
     }
 }
 
 fn field_paths(text: &str) {
-    let (Ok(path), mut object) = (text.parse::<api::field_path::FieldPath>(), cluster()) else { return };
+    let (Ok(path), mut object) = (text.parse::<api::field_path::FieldPath>(), cluster()) else {
+        return;
+    };
     if path.set(&mut object, "new".into()).is_ok() {
         assert_eq!(path.get(&object).unwrap(), "new");
     }

@@ -34,44 +34,95 @@ impl Api {
     /// Shows `user`'s certificate, which a server prefers to the token.
     pub(super) fn certified(host: &str, port: u16, authority: &Authority, user: &str) -> Self {
         let (certificate, key) = authority.issue(user, &[]);
-        let (certificate, key) = (Certificate::from_pem(certificate.as_bytes()), PrivateKey::from_pem(key.as_bytes()));
+        let (certificate, key) = (
+            Certificate::from_pem(certificate.as_bytes()),
+            PrivateKey::from_pem(key.as_bytes()),
+        );
         let identity = ClientCert::new_with_certs(&[certificate.unwrap()], key.unwrap());
-        Self::named(host, port, Self::tls(&authority.pem()).client_cert(Some(identity)).build())
+        Self::named(
+            host,
+            port,
+            Self::tls(&authority.pem())
+                .client_cert(Some(identity))
+                .build(),
+        )
     }
 
     fn tls(ca: &str) -> TlsConfigBuilder {
         let roots = RootCerts::new_with_certs(&[Certificate::from_pem(ca.as_bytes()).unwrap()]);
-        TlsConfig::builder().unversioned_rustls_crypto_provider(super::pki::provider()).root_certs(roots)
+        TlsConfig::builder()
+            .unversioned_rustls_crypto_provider(super::pki::provider())
+            .root_certs(roots)
     }
 
     /// Whatever the `host`, it connects to loopback.
     fn named(host: &str, port: u16, tls: TlsConfig) -> Self {
-        let config = Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false);
-        let config = config.timeout_global(Some(Duration::from_mins(1))).max_idle_connections(64);
+        let config = Agent::config_builder()
+            .tls_config(tls)
+            .proxy(None)
+            .http_status_as_error(false);
+        let config = config
+            .timeout_global(Some(Duration::from_mins(1)))
+            .max_idle_connections(64);
         let config = config.max_idle_connections_per_host(64).build();
         let agent = Agent::with_parts(config, DefaultConnector::new(), Loopback);
-        Self { host: host.into(), port, agent, kinds: Mutex::default() }
+        Self {
+            host: host.into(),
+            port,
+            agent,
+            kinds: Mutex::default(),
+        }
     }
 
-    pub fn request(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Result<Value, Refusal> {
-        self.exchange(method, path, content_type, body).map(|text| serde_json::from_str(&text).unwrap_or_default())
+    pub fn request(
+        &self,
+        method: &str,
+        path: &str,
+        content_type: &str,
+        body: &Value,
+    ) -> Result<Value, Refusal> {
+        self.exchange(method, path, content_type, body)
+            .map(|text| serde_json::from_str(&text).unwrap_or_default())
     }
 
     /// The events of a watch that ends by itself.
     pub fn watch(&self, path: &str) -> Vec<Value> {
-        self.exchange("GET", path, "", &Value::Null).unwrap().lines().map(|line| line.parse().unwrap()).collect()
+        self.exchange("GET", path, "", &Value::Null)
+            .unwrap()
+            .lines()
+            .map(|line| line.parse().unwrap())
+            .collect()
     }
 
-    fn exchange(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Result<String, Refusal> {
-        let request = http::Request::builder().method(method).uri(format!("https://{}:{}{path}", self.host, self.port));
-        let request = request.header("Authorization", format!("Bearer {TOKEN}")).header("Content-Type", content_type);
+    fn exchange(
+        &self,
+        method: &str,
+        path: &str,
+        content_type: &str,
+        body: &Value,
+    ) -> Result<String, Refusal> {
+        let request = http::Request::builder()
+            .method(method)
+            .uri(format!("https://{}:{}{path}", self.host, self.port));
+        let request = request
+            .header("Authorization", format!("Bearer {TOKEN}"))
+            .header("Content-Type", content_type);
         let reply = match body {
             Value::Null => self.agent.run(request.body(()).unwrap()),
             body => self.agent.run(request.body(body.to_string()).unwrap()),
         };
         let mut reply = reply.map_err(|error| Refusal(0, error.to_string()))?;
-        let text = reply.body_mut().with_config().limit(1 << 30).read_to_string().unwrap();
-        if reply.status().is_success() { Ok(text) } else { Err(Refusal(reply.status().as_u16(), text)) }
+        let text = reply
+            .body_mut()
+            .with_config()
+            .limit(1 << 30)
+            .read_to_string()
+            .unwrap();
+        if reply.status().is_success() {
+            Ok(text)
+        } else {
+            Err(Refusal(reply.status().as_u16(), text))
+        }
     }
 
     pub fn read(&self, path: &str) -> Result<Value, Refusal> {
@@ -106,12 +157,25 @@ impl Api {
 
     /// The objects of the same kind and namespace as `like`.
     pub fn list(&self, like: &Value) -> Vec<Value> {
-        self.read(&self.collection(like).unwrap()).unwrap()["items"].as_array().cloned().unwrap()
+        self.read(&self.collection(like).unwrap()).unwrap()["items"]
+            .as_array()
+            .cloned()
+            .unwrap()
     }
 
     /// A merge patch; `suffix` may add a subresource and a query.
-    pub fn try_patch(&self, object: &Value, suffix: &str, change: &Value) -> Result<Value, Refusal> {
-        self.request("PATCH", &(self.path(object)? + suffix), "application/merge-patch+json", change)
+    pub fn try_patch(
+        &self,
+        object: &Value,
+        suffix: &str,
+        change: &Value,
+    ) -> Result<Value, Refusal> {
+        self.request(
+            "PATCH",
+            &(self.path(object)? + suffix),
+            "application/merge-patch+json",
+            change,
+        )
     }
 
     #[track_caller]
@@ -121,7 +185,13 @@ impl Api {
 
     #[track_caller]
     pub fn delete(&self, object: &Value) {
-        self.request("DELETE", &self.path(object).unwrap(), "application/json", &Value::Null).unwrap();
+        self.request(
+            "DELETE",
+            &self.path(object).unwrap(),
+            "application/json",
+            &Value::Null,
+        )
+        .unwrap();
     }
 
     /// Writes what a Deployment's controller would once its Pods run, since the lab has none.
@@ -133,39 +203,79 @@ impl Api {
             {"type": "Available", "status": "True"},
             {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"},
         ]});
-        for count in ["replicas", "updatedReplicas", "readyReplicas", "availableReplicas"] {
+        for count in [
+            "replicas",
+            "updatedReplicas",
+            "readyReplicas",
+            "availableReplicas",
+        ] {
             status[count] = live["spec"]["replicas"].clone();
         }
-        self.try_patch(deployment, "/status", &json!({"status": status})).unwrap();
+        self.try_patch(deployment, "/status", &json!({"status": status}))
+            .unwrap();
     }
 
     /// The object's condition of this type, or null.
     pub fn condition(&self, object: &Value, type_: &str) -> Value {
-        let conditions = self.get(object)["status"]["conditions"].as_array().cloned().unwrap_or_default();
-        conditions.into_iter().find(|condition| condition["type"] == type_).unwrap_or_default()
+        let conditions = self.get(object)["status"]["conditions"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default();
+        conditions
+            .into_iter()
+            .find(|condition| condition["type"] == type_)
+            .unwrap_or_default()
     }
 
     pub fn path(&self, object: &Value) -> Result<String, Refusal> {
-        Ok(format!("{}/{}", self.collection(object)?, object["metadata"]["name"].as_str().unwrap()))
+        Ok(format!(
+            "{}/{}",
+            self.collection(object)?,
+            object["metadata"]["name"].as_str().unwrap()
+        ))
     }
 
     fn collection(&self, object: &Value) -> Result<String, Refusal> {
-        let (api_version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
-        let root = format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" });
+        let (api_version, kind) = (
+            object["apiVersion"].as_str().unwrap(),
+            object["kind"].as_str().unwrap(),
+        );
+        let root = format!(
+            "/{}/{api_version}",
+            if api_version.contains('/') {
+                "apis"
+            } else {
+                "api"
+            }
+        );
         let key = (api_version.to_owned(), kind.to_owned());
         let known = self.kinds.lock().unwrap().get(&key).cloned();
         let (plural, namespaced) = known.map_or_else(|| self.discover(&root, kind), Ok)?;
-        self.kinds.lock().unwrap().insert(key, (plural.clone(), namespaced));
-        let namespace = object["metadata"]["namespace"].as_str().unwrap_or("default");
-        Ok(if namespaced { format!("{root}/namespaces/{namespace}/{plural}") } else { format!("{root}/{plural}") })
+        self.kinds
+            .lock()
+            .unwrap()
+            .insert(key, (plural.clone(), namespaced));
+        let namespace = object["metadata"]["namespace"]
+            .as_str()
+            .unwrap_or("default");
+        Ok(if namespaced {
+            format!("{root}/namespaces/{namespace}/{plural}")
+        } else {
+            format!("{root}/{plural}")
+        })
     }
 
     fn discover(&self, root: &str, kind: &str) -> Result<(String, bool), Refusal> {
         let list = self.read(root)?;
         let name = |resource: &Value| resource["name"].as_str().unwrap().to_owned();
-        let found =
-            list["resources"].as_array().unwrap().iter().find(|it| it["kind"] == kind && !name(it).contains('/'));
-        found.map(|it| (name(it), it["namespaced"] == true)).ok_or_else(|| Refusal(404, format!("no {kind} in {root}")))
+        let found = list["resources"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["kind"] == kind && !name(it).contains('/'));
+        found
+            .map(|it| (name(it), it["namespaced"] == true))
+            .ok_or_else(|| Refusal(404, format!("no {kind} in {root}")))
     }
 }
 

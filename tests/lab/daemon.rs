@@ -10,7 +10,9 @@ use super::{Lab, Plane, Process, eventually, free_port};
 
 /// The binary that Cargo built for this test or benchmark, unless `OUTFITTER` names another.
 pub fn binary() -> std::ffi::OsString {
-    std::env::var_os("OUTFITTER").or(option_env!("CARGO_BIN_EXE_outfitter").map(Into::into)).unwrap()
+    std::env::var_os("OUTFITTER")
+        .or(option_env!("CARGO_BIN_EXE_outfitter").map(Into::into))
+        .unwrap()
 }
 
 pub fn cli(arguments: &[&str]) -> Output {
@@ -40,12 +42,22 @@ impl Daemon {
 
     /// The lab's directory comes first on its `PATH`, for credential plugins, and `LAB_KUBECONFIG` has its kubeconfig.
     pub fn spawn(lab: &Arc<Lab>, kubeconfig: &Value, flags: &[&str]) -> Self {
-        let path = lab.write(&format!("daemon-{:x}.kubeconfig", fastrand::u64(..)), &kubeconfig.to_string());
+        let path = lab.write(
+            &format!("daemon-{:x}.kubeconfig", fastrand::u64(..)),
+            &kubeconfig.to_string(),
+        );
         let mut command = Command::new(binary());
         command.arg("run").arg("--kubeconfig").arg(path).args(flags);
-        command.env("PATH", format!("{}:{}", lab.dir.display(), std::env::var("PATH").unwrap()));
+        command.env(
+            "PATH",
+            format!("{}:{}", lab.dir.display(), std::env::var("PATH").unwrap()),
+        );
         command.env("LAB_KUBECONFIG", kubeconfig.to_string());
-        command.env_remove("HTTPS_PROXY").env_remove("https_proxy").env_remove("NO_PROXY").env_remove("no_proxy");
+        command
+            .env_remove("HTTPS_PROXY")
+            .env_remove("https_proxy")
+            .env_remove("NO_PROXY")
+            .env_remove("no_proxy");
         Self::launch(lab, command)
     }
 
@@ -53,9 +65,19 @@ impl Daemon {
     pub fn launch(lab: &Arc<Lab>, mut command: Command) -> Self {
         let (metrics_port, health_port) = (free_port(), free_port());
         let name = format!("outfitter-{metrics_port}");
-        command.env("OUTFITTER_METRICS_BIND_ADDRESS", format!("127.0.0.1:{metrics_port}"));
-        command.env("OUTFITTER_HEALTH_PROBE_BIND_ADDRESS", format!("127.0.0.1:{health_port}"));
-        Self { metrics_port, health_port, process: Process::spawn(lab, name, &mut command) }
+        command.env(
+            "OUTFITTER_METRICS_BIND_ADDRESS",
+            format!("127.0.0.1:{metrics_port}"),
+        );
+        command.env(
+            "OUTFITTER_HEALTH_PROBE_BIND_ADDRESS",
+            format!("127.0.0.1:{health_port}"),
+        );
+        Self {
+            metrics_port,
+            health_port,
+            process: Process::spawn(lab, name, &mut command),
+        }
     }
 
     pub fn probe(&self, path: &str) -> Option<u16> {
@@ -69,7 +91,11 @@ impl Daemon {
     /// The sum of the series that start with `prefix`.
     pub fn metric(&self, prefix: &str) -> f64 {
         let value = |line: &str| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap();
-        self.metrics().lines().filter(|line| line.starts_with(prefix)).map(value).sum()
+        self.metrics()
+            .lines()
+            .filter(|line| line.starts_with(prefix))
+            .map(value)
+            .sum()
     }
 }
 
@@ -94,7 +120,17 @@ impl DerefMut for Daemon {
 }
 
 pub(super) fn fetch(port: u16, path: &str) -> Option<(u16, String)> {
-    let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().into();
-    let mut reply = agent.get(format!("http://127.0.0.1:{port}{path}")).call().ok()?;
-    Some((reply.status().as_u16(), reply.body_mut().read_to_string().ok()?))
+    let agent: ureq::Agent = ureq::Agent::config_builder()
+        .proxy(None)
+        .http_status_as_error(false)
+        .build()
+        .into();
+    let mut reply = agent
+        .get(format!("http://127.0.0.1:{port}{path}"))
+        .call()
+        .ok()?;
+    Some((
+        reply.status().as_u16(),
+        reply.body_mut().read_to_string().ok()?,
+    ))
 }

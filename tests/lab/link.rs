@@ -40,10 +40,17 @@ impl Link {
 
     pub fn speaking(plane: &Plane, round_trip: Duration, protocol: Protocol) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let link = Self { port: listener.local_addr().unwrap().port(), state: Arc::default() };
+        let link = Self {
+            port: listener.local_addr().unwrap().port(),
+            state: Arc::default(),
+        };
         let (state, target) = (Arc::clone(&link.state), plane.port);
         spawn(move || {
-            for client in listener.incoming().flatten().take_while(|_| !state.closed.load(Relaxed)) {
+            for client in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| !state.closed.load(Relaxed))
+            {
                 let state = Arc::clone(&state);
                 spawn(move || state.relay(client, target, round_trip, protocol));
             }
@@ -53,7 +60,8 @@ impl Link {
 
     /// The same kubeconfig, through this link.
     pub fn carry(&self, mut kubeconfig: Value) -> Value {
-        kubeconfig["clusters"][0]["cluster"]["server"] = format!("https://127.0.0.1:{}", self.port).into();
+        kubeconfig["clusters"][0]["cluster"]["server"] =
+            format!("https://127.0.0.1:{}", self.port).into();
         kubeconfig
     }
 
@@ -85,7 +93,13 @@ impl Drop for Link {
 }
 
 impl State {
-    fn relay(&self, client: TcpStream, target: u16, round_trip: Duration, protocol: Protocol) -> std::io::Result<()> {
+    fn relay(
+        &self,
+        client: TcpStream,
+        target: u16,
+        round_trip: Duration,
+        protocol: Protocol,
+    ) -> std::io::Result<()> {
         self.connections.fetch_add(1, Relaxed);
         *self.preamble.lock().unwrap() = greet(&client, protocol)?;
         // The TCP handshake.
@@ -104,7 +118,12 @@ impl State {
         Ok(())
     }
 
-    fn deliver(&self, mut to: &TcpStream, in_flight: mpsc::Receiver<(Instant, Vec<u8>)>, delay: Duration) {
+    fn deliver(
+        &self,
+        mut to: &TcpStream,
+        in_flight: mpsc::Receiver<(Instant, Vec<u8>)>,
+        delay: Duration,
+    ) {
         drop(to.set_nodelay(true));
         for (sent, chunk) in in_flight {
             sleep(delay.saturating_sub(sent.elapsed()));

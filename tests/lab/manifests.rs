@@ -15,7 +15,9 @@ pub trait With {
 
 impl With for Value {
     fn with(mut self, change: Value) -> Value {
-        let Value::Object(fields) = change else { return change };
+        let Value::Object(fields) = change else {
+            return change;
+        };
         let mut merged = self.as_object_mut().map(std::mem::take).unwrap_or_default();
         for (key, field) in fields {
             let old = merged.remove(&key).unwrap_or_default();
@@ -34,7 +36,11 @@ pub fn base64(text: impl AsRef<[u8]>) -> String {
 /// An empty `namespace` is left out.
 pub fn object(api_version: &str, kind: &str, namespace: &str, name: &str) -> Value {
     let object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
-    if namespace.is_empty() { object } else { object.with(json!({"metadata": {"namespace": namespace}})) }
+    if namespace.is_empty() {
+        object
+    } else {
+        object.with(json!({"metadata": {"namespace": namespace}}))
+    }
 }
 
 pub fn namespace(name: &str) -> Value {
@@ -53,8 +59,7 @@ pub fn secret(namespace: &str, name: &str, key: &str, value: &str) -> Value {
 
 /// A Deployment or DaemonSet.
 pub fn workload(kind: &str, namespace: &str, name: &str) -> Value {
-    let pod =
-        json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "app", "image": "app:1"}]}});
+    let pod = json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "app", "image": "app:1"}]}});
     let spec = json!({"selector": {"matchLabels": {"app": name}}, "template": pod});
     object("apps/v1", kind, namespace, name).with(json!({"spec": spec}))
 }
@@ -63,21 +68,30 @@ pub fn workload(kind: &str, namespace: &str, name: &str) -> Value {
 pub fn crd(group: &str, kind: &str) -> Value {
     let plural = format!("{}s", kind.to_lowercase());
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", &format!("{plural}.{group}")).with(
-        json!({"spec": {
-            "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-        }}),
+    object(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "",
+        &format!("{plural}.{group}"),
     )
+    .with(json!({"spec": {
+        "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+    }}))
 }
 
 /// The objects as a stream of documents.
 pub fn stream(objects: &[&Value]) -> String {
-    objects.iter().map(|object| format!("{object:#}\n")).collect::<Vec<_>>().join("---\n")
+    objects
+        .iter()
+        .map(|object| format!("{object:#}\n"))
+        .collect::<Vec<_>>()
+        .join("---\n")
 }
 
 pub fn documents(yaml: &[u8]) -> Vec<Value> {
-    let documents = serde_yaml::Deserializer::from_slice(yaml).map(|document| Value::deserialize(document).unwrap());
+    let documents = serde_yaml::Deserializer::from_slice(yaml)
+        .map(|document| Value::deserialize(document).unwrap());
     documents.filter(|document| !document.is_null()).collect()
 }
 
@@ -91,25 +105,31 @@ pub fn source(namespace: &str, name: &str, objects: &[&Value]) -> Value {
 }
 
 pub fn secret_source(namespace: &str, name: &str, payload: &str) -> Value {
-    secret(namespace, name, "manifests", payload).with(json!({"type": "addons.cluster.x-k8s.io/resource-set"}))
+    secret(namespace, name, "manifests", payload)
+        .with(json!({"type": "addons.cluster.x-k8s.io/resource-set"}))
 }
 
 /// The value of `spec.resources` that lists these sources.
 pub fn resources(sources: &[&Value]) -> Value {
-    sources.iter().map(|source| json!({"kind": source["kind"], "name": source["metadata"]["name"]})).collect()
+    sources
+        .iter()
+        .map(|source| json!({"kind": source["kind"], "name": source["metadata"]["name"]}))
+        .collect()
 }
 
 /// A set that selects what [`cluster`] builds.
 pub fn resource_set(namespace: &str, name: &str, strategy: &str, sources: &[&Value]) -> Value {
     let selector = json!({"matchLabels": {"addons": "yes"}});
-    let spec = json!({"clusterSelector": selector, "strategy": strategy, "resources": resources(sources)});
+    let spec =
+        json!({"clusterSelector": selector, "strategy": strategy, "resources": resources(sources)});
     object(ADDONS, "ClusterResourceSet", namespace, name).with(json!({"spec": spec}))
 }
 
 /// An AddonSet that selects what [`cluster`] builds, with `spec` merged into its own.
 pub fn addon_set(namespace: &str, name: &str, sources: &[&Value], spec: Value) -> Value {
     let base = json!({"clusterSelector": {"matchLabels": {"addons": "yes"}}, "resources": resources(sources)});
-    object("outfitter.dev/v1alpha1", "AddonSet", namespace, name).with(json!({"spec": base.with(spec)}))
+    object("outfitter.dev/v1alpha1", "AddonSet", namespace, name)
+        .with(json!({"spec": base.with(spec)}))
 }
 
 pub fn binding(namespace: &str, cluster: &str) -> Value {
@@ -117,7 +137,8 @@ pub fn binding(namespace: &str, cluster: &str) -> Value {
 }
 
 pub fn cluster(namespace: &str, name: &str) -> Value {
-    object("cluster.x-k8s.io/v1beta2", "Cluster", namespace, name).with(labels(json!({"addons": "yes"})))
+    object("cluster.x-k8s.io/v1beta2", "Cluster", namespace, name)
+        .with(labels(json!({"addons": "yes"})))
 }
 
 /// For the server on this port of loopback.
@@ -132,7 +153,12 @@ pub fn kubeconfig(port: u16, ca: &str, credentials: &Value) -> Value {
 }
 
 pub fn kubeconfig_secret(namespace: &str, cluster: &str, kubeconfig: &Value) -> Value {
-    secret(namespace, &format!("{cluster}-kubeconfig"), "value", &kubeconfig.to_string())
+    secret(
+        namespace,
+        &format!("{cluster}-kubeconfig"),
+        "value",
+        &kubeconfig.to_string(),
+    )
 }
 
 /// A change that sets labels, or removes those that are null.
@@ -150,14 +176,16 @@ pub const NAMESPACED: &str = "kubernetes.m.crossplane.io/v1alpha1";
 
 /// A cluster-scoped ProviderConfig whose kubeconfig is in the Secret that [`kubeconfig_secret`] builds.
 pub fn provider_config(name: &str, namespace: &str, cluster: &str) -> Value {
-    let secret = json!({"namespace": namespace, "name": format!("{cluster}-kubeconfig"), "key": "value"});
+    let secret =
+        json!({"namespace": namespace, "name": format!("{cluster}-kubeconfig"), "key": "value"});
     object(CLUSTER_SCOPED, "ProviderConfig", "", name)
         .with(json!({"spec": {"credentials": {"source": "Secret", "secretRef": secret}}}))
 }
 
 /// A cluster-scoped Object.
 pub fn managed(name: &str, config: &str, manifest: &Value) -> Value {
-    let spec = json!({"providerConfigRef": {"name": config}, "forProvider": {"manifest": manifest}});
+    let spec =
+        json!({"providerConfigRef": {"name": config}, "forProvider": {"manifest": manifest}});
     object("kubernetes.crossplane.io/v1alpha2", "Object", "", name).with(json!({"spec": spec}))
 }
 
@@ -177,13 +205,20 @@ pub fn xrd(group: &str) -> Value {
 pub fn functions(suffix: &str) -> [Value; 2] {
     ["function-kcl", "function-auto-ready"].map(|name| {
         let spec = json!({"package": format!("example.org/{name}:v1")});
-        object("pkg.crossplane.io/v1", "Function", "", &format!("{name}{suffix}")).with(json!({"spec": spec}))
+        object(
+            "pkg.crossplane.io/v1",
+            "Function",
+            "",
+            &format!("{name}{suffix}"),
+        )
+        .with(json!({"spec": spec}))
     })
 }
 
 /// Composes what [`xrd`] defines, with the Functions that [`functions`] builds.
 pub fn composition(group: &str, name: &str, program: &str, suffix: &str) -> Value {
-    let [kcl, ready] = functions(suffix).map(|function| json!({"name": function["metadata"]["name"]}));
+    let [kcl, ready] =
+        functions(suffix).map(|function| json!({"name": function["metadata"]["name"]}));
     let input = json!({"apiVersion": "krm.kcl.dev/v1alpha1", "kind": "KCLInput", "spec": {"source": program}});
     object("apiextensions.crossplane.io/v1", "Composition", "", name).with(json!({"spec": {
         "compositeTypeRef": {"apiVersion": format!("{group}/v1"), "kind": "XBundle"}, "mode": "Pipeline",

@@ -3,8 +3,17 @@
 //! The tests, the benchmarks and the demo all use this harness. One etcd serves any number of API servers,
 //! each a cluster of its own. There are no nodes and no controller manager.
 
-#![allow(clippy::unwrap_used, clippy::panic, reason = "a harness reports what goes wrong by panicking")]
-#![allow(clippy::missing_panics_doc, clippy::missing_errors_doc, clippy::must_use_candidate, reason = "not a library")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::panic,
+    reason = "a harness reports what goes wrong by panicking"
+)]
+#![allow(
+    clippy::missing_panics_doc,
+    clippy::missing_errors_doc,
+    clippy::must_use_candidate,
+    reason = "not a library"
+)]
 
 mod api;
 mod daemon;
@@ -51,15 +60,26 @@ pub fn kcl_python() -> PathBuf {
 }
 
 fn ask_script(name: &str, arguments: &[&str]) -> PathBuf {
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("hack").join(name);
-    let output = Command::new(script).args(arguments).stderr(Stdio::inherit()).output().unwrap();
+    let script = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("hack")
+        .join(name);
+    let output = Command::new(script)
+        .args(arguments)
+        .stderr(Stdio::inherit())
+        .output()
+        .unwrap();
     assert!(output.status.success(), "hack/{name} {arguments:?} failed");
     text(&output.stdout).trim().into()
 }
 
 /// Runs a command to its end, with `input` on its standard input.
 pub fn run(command: &mut Command, input: &str) -> Output {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut stdin = child.stdin.take().unwrap();
     std::thread::scope(|scope| {
         // A command that fails early does not read its input.
@@ -85,17 +105,41 @@ pub struct Lab {
 impl Lab {
     pub fn new() -> Arc<Self> {
         // In memory where that is possible, since etcd waits for the disk on every write.
-        let base = if Path::new("/dev/shm").is_dir() { "/dev/shm".into() } else { std::env::temp_dir() };
-        Self::at(tempfile::Builder::new().prefix("outfitter-lab-").tempdir_in(base).unwrap().keep())
+        let base = if Path::new("/dev/shm").is_dir() {
+            "/dev/shm".into()
+        } else {
+            std::env::temp_dir()
+        };
+        Self::at(
+            tempfile::Builder::new()
+                .prefix("outfitter-lab-")
+                .tempdir_in(base)
+                .unwrap()
+                .keep(),
+        )
     }
 
     pub fn at(dir: PathBuf) -> Arc<Self> {
         std::fs::create_dir_all(&dir).unwrap();
         let mut janitor = Command::new("sh");
-        janitor.args(["-c", include_str!("janitor.sh"), "janitor"]).arg(&dir).process_group(0);
-        let janitor = janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        janitor
+            .args(["-c", include_str!("janitor.sh"), "janitor"])
+            .arg(&dir)
+            .process_group(0);
+        let janitor = janitor
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         let etcd = format!("http://127.0.0.1:{}", free_port());
-        let lab = Self { pki: pki::Authority::new(), dir, etcd, janitor: janitor.into(), servers: Mutex::default() };
+        let lab = Self {
+            pki: pki::Authority::new(),
+            dir,
+            etcd,
+            janitor: janitor.into(),
+            servers: Mutex::default(),
+        };
         lab.pki.write_files(&lab.dir);
         let mut etcd = Command::new(program("etcd"));
         etcd.args([
@@ -103,19 +147,31 @@ impl Lab {
             "--quota-backend-bytes=8000000000",
             &format!("--listen-peer-urls=http://127.0.0.1:{}", free_port()),
         ]);
-        etcd.args([format!("--listen-client-urls={}", lab.etcd), format!("--advertise-client-urls={}", lab.etcd)]);
+        etcd.args([
+            format!("--listen-client-urls={}", lab.etcd),
+            format!("--advertise-client-urls={}", lab.etcd),
+        ]);
         // Without this, the watch of an idle kind times out.
-        lab.serve("etcd", etcd.arg("--experimental-watch-progress-notify-interval=1s"));
+        lab.serve(
+            "etcd",
+            etcd.arg("--experimental-watch-progress-notify-interval=1s"),
+        );
         Arc::new(lab)
     }
 
     /// Starts one cluster for each name, and waits until all are ready.
     pub fn planes<const N: usize>(self: &Arc<Self>, names: [&str; N]) -> [Plane; N] {
-        self.many_planes(names.map(String::from)).try_into().ok().unwrap()
+        self.many_planes(names.map(String::from))
+            .try_into()
+            .ok()
+            .unwrap()
     }
 
     pub fn many_planes(self: &Arc<Self>, names: impl IntoIterator<Item = String>) -> Vec<Plane> {
-        let planes: Vec<_> = names.into_iter().map(|name| Plane::start(self, &name)).collect();
+        let planes: Vec<_> = names
+            .into_iter()
+            .map(|name| Plane::start(self, &name))
+            .collect();
         planes.iter().for_each(Plane::await_ready);
         planes
     }
@@ -134,20 +190,32 @@ impl Lab {
     }
 
     fn log(&self, name: &str) -> String {
-        String::from_utf8_lossy(&std::fs::read(self.dir.join(format!("{name}.log"))).unwrap_or_default()).into()
+        String::from_utf8_lossy(
+            &std::fs::read(self.dir.join(format!("{name}.log"))).unwrap_or_default(),
+        )
+        .into()
     }
 
     fn spawn(&self, name: &str, command: &mut Command) -> Child {
         let log = File::create(self.dir.join(format!("{name}.log"))).unwrap();
         let group = self.janitor.lock().unwrap().id().try_into().unwrap();
-        let command = command.current_dir(&self.dir).process_group(group).stdin(Stdio::null());
-        command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap()
+        let command = command
+            .current_dir(&self.dir)
+            .process_group(group)
+            .stdin(Stdio::null());
+        command
+            .stdout(log.try_clone().unwrap())
+            .stderr(log)
+            .spawn()
+            .unwrap()
     }
 
     /// Kills the server that has the name, if there is one.
     fn serve(&self, name: &str, command: &mut Command) {
         let mut servers = self.servers.lock().unwrap();
-        servers.get_mut(name).map(|earlier| earlier.kill().and_then(|()| earlier.wait()));
+        servers
+            .get_mut(name)
+            .map(|earlier| earlier.kill().and_then(|()| earlier.wait()));
         servers.insert(name.into(), self.spawn(name, command));
     }
 }

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair,
+};
 use serde_json::{Value, json};
 
 use super::manifests::base64;
@@ -19,7 +21,11 @@ impl Authority {
     /// Writes `ca.crt`, and the `server.crt` and `server.key` that every API server uses.
     pub fn write_files(&self, dir: &Path) {
         let (certificate, key) = self.issue("kube-apiserver", &["127.0.0.1", "kubernetes.lab"]);
-        for (name, pem) in [("ca.crt", self.pem()), ("server.crt", certificate), ("server.key", key)] {
+        for (name, pem) in [
+            ("ca.crt", self.pem()),
+            ("server.crt", certificate),
+            ("server.key", key),
+        ] {
             std::fs::write(dir.join(name), pem).unwrap();
         }
     }
@@ -36,12 +42,19 @@ impl Authority {
 
     /// A certificate and its key. As a client's, it makes `name` an administrator.
     pub fn issue(&self, name: &str, hosts: &[&str]) -> (String, String) {
-        let mut params = CertificateParams::new(hosts.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap();
+        let mut params =
+            CertificateParams::new(hosts.iter().map(ToString::to_string).collect::<Vec<_>>())
+                .unwrap();
         params.distinguished_name = DistinguishedName::new();
         params.distinguished_name.push(DnType::CommonName, name);
-        params.distinguished_name.push(DnType::OrganizationName, "system:masters");
+        params
+            .distinguished_name
+            .push(DnType::OrganizationName, "system:masters");
         let key = KeyPair::generate().unwrap();
-        (params.signed_by(&key, &self.0).unwrap().pem(), key.serialize_pem())
+        (
+            params.signed_by(&key, &self.0).unwrap().pem(),
+            key.serialize_pem(),
+        )
     }
 }
 

@@ -42,11 +42,22 @@ impl Plane {
         let stages = ["RequestReceived", "ResponseStarted"];
         let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": stages, "rules": rules});
         lab.write(&format!("{name}.policy"), &policy.to_string());
-        lab.write(&format!("{name}.tokens"), &format!("{TOKEN},admin,admin,system:masters\n"));
+        lab.write(
+            &format!("{name}.tokens"),
+            &format!("{TOKEN},admin,admin,system:masters\n"),
+        );
         let admin_kubeconfig = lab.dir.join(format!("{name}.kubeconfig"));
-        let plane =
-            Self { name: name.into(), lab: Arc::clone(lab), admin_kubeconfig, api: Api::new(port, &lab.pki.pem()) };
-        std::fs::write(&plane.admin_kubeconfig, plane.kubeconfig_for(&json!({"token": TOKEN})).to_string()).unwrap();
+        let plane = Self {
+            name: name.into(),
+            lab: Arc::clone(lab),
+            admin_kubeconfig,
+            api: Api::new(port, &lab.pki.pem()),
+        };
+        std::fs::write(
+            &plane.admin_kubeconfig,
+            plane.kubeconfig_for(&json!({"token": TOKEN})).to_string(),
+        )
+        .unwrap();
         plane.serve();
         plane
     }
@@ -65,7 +76,12 @@ impl Plane {
         );
         let mut command = Command::new(program("kube-apiserver"));
         // Webhooks then resolve through Endpoints, of which there are none, so nothing dials a ClusterIP.
-        lab.serve(name, command.args(flags.split_whitespace()).arg("--enable-aggregator-routing"));
+        lab.serve(
+            name,
+            command
+                .args(flags.split_whitespace())
+                .arg("--enable-aggregator-routing"),
+        );
     }
 
     /// Kills the API server, and waits for a new one. That has no history, so every watch has expired.
@@ -76,8 +92,17 @@ impl Plane {
 
     pub(super) fn await_ready(&self) {
         let began = Instant::now();
-        while self.read("/readyz").and_then(|_| self.read("/api/v1/namespaces/default/services/kubernetes")).is_err() {
-            assert!(began.elapsed().as_secs() < 240, "{} did not start:\n{}", self.name, self.lab.log(&self.name));
+        while self
+            .read("/readyz")
+            .and_then(|_| self.read("/api/v1/namespaces/default/services/kubernetes"))
+            .is_err()
+        {
+            assert!(
+                began.elapsed().as_secs() < 240,
+                "{} did not start:\n{}",
+                self.name,
+                self.lab.log(&self.name)
+            );
             std::thread::sleep(Duration::from_millis(100));
         }
     }
@@ -105,13 +130,20 @@ impl Plane {
     #[track_caller]
     pub fn kubectl(&self, arguments: &[&str], input: &str) -> String {
         let output = run(&mut self.kubectl_command(arguments), input);
-        assert!(output.status.success(), "kubectl {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "kubectl {arguments:?}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap()
     }
 
     /// Runs kubectl for as long as the lab lasts.
     pub fn kubectl_in_background(&self, arguments: &[&str]) {
-        self.lab.serve(&format!("kubectl-{}", free_port()), &mut self.kubectl_command(arguments));
+        self.lab.serve(
+            &format!("kubectl-{}", free_port()),
+            &mut self.kubectl_command(arguments),
+        );
     }
 
     fn kubectl_command(&self, arguments: &[&str]) -> Command {
@@ -134,18 +166,30 @@ impl Plane {
             self.create(crd);
         }
         for spec in crds.iter().map(|crd| &crd["spec"]) {
-            let served = spec["versions"].as_array().unwrap().iter().find(|it| it["served"] == true).unwrap();
-            let version = format!("{}/{}", spec["group"].as_str().unwrap(), served["name"].as_str().unwrap());
+            let served = spec["versions"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|it| it["served"] == true)
+                .unwrap();
+            let version = format!(
+                "{}/{}",
+                spec["group"].as_str().unwrap(),
+                served["name"].as_str().unwrap()
+            );
             let any = json!({"apiVersion": version, "kind": spec["names"]["kind"], "metadata": {"name": "any"}});
             eventually(|| self.path(&any).is_ok());
         }
     }
 
     pub fn requests(&self, user: &str) -> Vec<Audited> {
-        let log = std::fs::read_to_string(self.lab.dir.join(format!("{}.audit", self.name))).unwrap_or_default();
+        let log = std::fs::read_to_string(self.lab.dir.join(format!("{}.audit", self.name)))
+            .unwrap_or_default();
         let needle = format!("\"user\":{{\"username\":\"{user}\"");
-        let events =
-            log.lines().filter(|line| line.contains(&needle)).filter_map(|line| serde_json::from_str(line).ok());
+        let events = log
+            .lines()
+            .filter(|line| line.contains(&needle))
+            .filter_map(|line| serde_json::from_str(line).ok());
         let audited = |event: Value| Audited {
             verb: event["verb"].as_str().unwrap().into(),
             uri: event["requestURI"].as_str().unwrap().into(),
@@ -156,8 +200,12 @@ impl Plane {
 
     /// The user's requests that may change something. Events and dry runs are left out.
     pub fn writes(&self, user: &str) -> Vec<Audited> {
-        let changes =
-            |it: &Audited| !["get", "list", "watch"].contains(&it.verb.as_str()) && !it.uri.contains("dryRun");
-        self.requests(user).into_iter().filter(|it| changes(it) && !it.uri.contains("/events")).collect()
+        let changes = |it: &Audited| {
+            !["get", "list", "watch"].contains(&it.verb.as_str()) && !it.uri.contains("dryRun")
+        };
+        self.requests(user)
+            .into_iter()
+            .filter(|it| changes(it) && !it.uri.contains("/events"))
+            .collect()
     }
 }

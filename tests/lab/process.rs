@@ -15,7 +15,11 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(lab: &Arc<Lab>, name: String, command: &mut Command) -> Self {
-        Self { child: lab.spawn(&name, command), name, lab: Arc::clone(lab) }
+        Self {
+            child: lab.spawn(&name, command),
+            name,
+            lab: Arc::clone(lab),
+        }
     }
 
     pub fn has_exited(&mut self) -> bool {
@@ -32,24 +36,44 @@ impl Process {
 
     /// The most MiB that it has had resident, plus those of each process that it has running.
     pub fn peak_memory(&self) -> f64 {
-        let field =
-            |status: &str, name: &str| status.split(name).nth(1)?.split_whitespace().next()?.parse::<u32>().ok();
+        let field = |status: &str, name: &str| {
+            status
+                .split(name)
+                .nth(1)?
+                .split_whitespace()
+                .next()?
+                .parse::<u32>()
+                .ok()
+        };
         let statuses = std::fs::read_dir("/proc").unwrap().flatten();
-        let statuses = statuses.filter_map(|entry| std::fs::read_to_string(entry.path().join("status")).ok());
-        let ours =
-            statuses.filter(|it| ["\nPid:", "\nPPid:"].iter().any(|name| field(it, name) == Some(self.child.id())));
+        let statuses =
+            statuses.filter_map(|entry| std::fs::read_to_string(entry.path().join("status")).ok());
+        let ours = statuses.filter(|it| {
+            ["\nPid:", "\nPPid:"]
+                .iter()
+                .any(|name| field(it, name) == Some(self.child.id()))
+        });
         f64::from(ours.filter_map(|it| field(&it, "VmHWM:")).sum::<u32>()) / 1024.0
     }
 
     /// In user and kernel mode together.
     pub fn cpu(&self) -> Duration {
         let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id())).unwrap();
-        let ticks = stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2);
+        let ticks = stat
+            .rsplit(") ")
+            .next()
+            .unwrap()
+            .split(' ')
+            .skip(11)
+            .take(2);
         Duration::from_millis(10) * ticks.map(|it| it.parse::<u32>().unwrap()).sum::<u32>()
     }
 
     pub fn signal(&self, name: &str) {
-        Command::new("sh").args(["-c", "kill -s $0 $1", name, &self.child.id().to_string()]).status().unwrap();
+        Command::new("sh")
+            .args(["-c", "kill -s $0 $1", name, &self.child.id().to_string()])
+            .status()
+            .unwrap();
     }
 
     /// Sends SIGTERM and waits.
@@ -70,7 +94,10 @@ impl Drop for Process {
         self.kill();
         if std::thread::panicking() {
             let log = self.log();
-            eprintln!("{}", &log[log.floor_char_boundary(log.len().saturating_sub(6000))..]);
+            eprintln!(
+                "{}",
+                &log[log.floor_char_boundary(log.len().saturating_sub(6000))..]
+            );
         }
     }
 }

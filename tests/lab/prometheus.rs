@@ -23,10 +23,15 @@ impl Prometheus {
             "scrape_configs": [{"job_name": "outfitter", "static_configs": targets}],
         });
         let mut command = Command::new(tool("prometheus"));
-        command.arg("--config.file").arg(lab.write(&format!("{name}.yaml"), &config.to_string()));
+        command
+            .arg("--config.file")
+            .arg(lab.write(&format!("{name}.yaml"), &config.to_string()));
         lab.serve(
             &name,
-            command.args([format!("--web.listen-address=127.0.0.1:{port}"), format!("--storage.tsdb.path={name}")]),
+            command.args([
+                format!("--web.listen-address=127.0.0.1:{port}"),
+                format!("--storage.tsdb.path={name}"),
+            ]),
         );
         eventually(|| fetch(port, "/-/ready").is_some_and(|(code, _)| code == 200));
         Self { port }
@@ -34,9 +39,13 @@ impl Prometheus {
 
     /// The series of an instant query. One that errs is a panic.
     pub fn query(&self, query: &str) -> Vec<Value> {
-        let encoded = percent_encoding::utf8_percent_encode(query, percent_encoding::NON_ALPHANUMERIC);
+        let encoded =
+            percent_encoding::utf8_percent_encode(query, percent_encoding::NON_ALPHANUMERIC);
         let (code, body) = fetch(self.port, &format!("/api/v1/query?query={encoded}")).unwrap();
         assert_eq!(code, 200, "{query}: {body}");
-        body.parse::<Value>().unwrap()["data"]["result"].as_array().unwrap().clone()
+        body.parse::<Value>().unwrap()["data"]["result"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 }

@@ -33,7 +33,10 @@ pub fn eventually_within<T: PartialEq<U> + Debug, U: Debug>(
         if found == expected {
             return;
         }
-        assert!(began.elapsed() < patience, "still {found:?}, not {expected:?}");
+        assert!(
+            began.elapsed() < patience,
+            "still {found:?}, not {expected:?}"
+        );
         // A long wait must not load the server that it waits for.
         sleep(POLL.max(began.elapsed() / 100));
     }
@@ -42,8 +45,10 @@ pub fn eventually_within<T: PartialEq<U> + Debug, U: Debug>(
 /// Does the work for each number below `count`, on 64 threads.
 pub fn in_parallel(count: usize, work: impl Fn(usize) + Sync) {
     let next = AtomicUsize::new(0);
-    let numbers =
-        || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|number| *number < count);
+    let numbers = || {
+        std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
+            .take_while(|number| *number < count)
+    };
     scope(|scope| (0..64).for_each(|_| drop(scope.spawn(|| numbers().for_each(&work)))));
 }
 
@@ -61,8 +66,11 @@ pub fn stays(mut check: impl FnMut() -> bool) {
 pub fn free_port() -> u16 {
     static TAKEN: std::sync::Mutex<Vec<u16>> = std::sync::Mutex::new(Vec::new());
     let mut taken = TAKEN.lock().unwrap();
-    let is_free = |port: &u16| !taken.contains(port) && TcpListener::bind(("127.0.0.1", *port)).is_ok();
-    let port = std::iter::repeat_with(|| fastrand::u16(12_000..32_000)).find(is_free).unwrap();
+    let is_free =
+        |port: &u16| !taken.contains(port) && TcpListener::bind(("127.0.0.1", *port)).is_ok();
+    let port = std::iter::repeat_with(|| fastrand::u16(12_000..32_000))
+        .find(is_free)
+        .unwrap();
     taken.push(port);
     port
 }

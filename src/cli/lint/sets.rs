@@ -23,11 +23,21 @@ pub struct Listed {
 }
 
 /// Returns the sources that the sets list, by their kind and place.
-pub fn check(items: &[Item<'_>], findings: &mut BTreeSet<Finding>) -> HashMap<(String, Key), Listed> {
+pub fn check(
+    items: &[Item<'_>],
+    findings: &mut BTreeSet<Finding>,
+) -> HashMap<(String, Key), Listed> {
     let mut listed = HashMap::<_, Listed>::new();
     for item in items {
-        let mut set = Check { item, items, findings };
-        let (resources, by_resource_set) = match (Kind::group_of(&item.manifest.api_version), item.place.0.as_str()) {
+        let mut set = Check {
+            item,
+            items,
+            findings,
+        };
+        let (resources, by_resource_set) = match (
+            Kind::group_of(&item.manifest.api_version),
+            item.place.0.as_str(),
+        ) {
             (resource_set::GROUP, resource_set::KIND) => (set.resource_set(), true),
             (addon_set::GROUP, addon_set::KIND) => (set.addon_set(), false),
             _ => continue,
@@ -37,8 +47,10 @@ pub fn check(items: &[Item<'_>], findings: &mut BTreeSet<Finding>) -> HashMap<(S
         }
         for resource in resources {
             if set.source(&resource).is_none() {
-                let message = format_args!("lists {}, which is not among these files", resource.source);
-                set.findings.insert(item.finding(Level::Warning, "resources", message));
+                let message =
+                    format_args!("lists {}, which is not among these files", resource.source);
+                set.findings
+                    .insert(item.finding(Level::Warning, "resources", message));
             }
             let how = listed.entry(set.place(&resource)).or_default();
             how.by_resource_set |= by_resource_set;
@@ -56,38 +68,75 @@ struct Check<'a, 'i> {
 
 impl<'a, 'i> Check<'a, 'i> {
     fn resource_set(&mut self) -> Vec<Resource> {
-        let Some(spec) = self.spec::<ClusterResourceSet, SetSpec>() else { return Vec::new() };
+        let Some(spec) = self.spec::<ClusterResourceSet, SetSpec>() else {
+            return Vec::new();
+        };
         if let Err(problem) = spec.cluster_selector.validate() {
-            self.error("clusterSelector", &format!("has an invalid clusterSelector: {problem}"));
+            self.error(
+                "clusterSelector",
+                &format!("has an invalid clusterSelector: {problem}"),
+            );
         }
-        spec.resources.into_iter().map(|source| Resource { source, template: false }).collect()
+        spec.resources
+            .into_iter()
+            .map(|source| Resource {
+                source,
+                template: false,
+            })
+            .collect()
     }
 
     fn addon_set(&mut self) -> Vec<Resource> {
-        let Some(spec) = self.spec::<AddonSet, AddonSetSpec>() else { return Vec::new() };
+        let Some(spec) = self.spec::<AddonSet, AddonSetSpec>() else {
+            return Vec::new();
+        };
         let (policy, key) = (Policy::new(spec), &self.item.place.1);
         let needs = |name: &str| {
-            let other = self.items.iter().find(|it| it.place == (addon_set::KIND.into(), key.sibling(name)))?;
+            let other = self
+                .items
+                .iter()
+                .find(|it| it.place == (addon_set::KIND.into(), key.sibling(name)))?;
             serde_json::from_value(other.object["spec"]["dependsOn"].clone()).ok()
         };
-        for problem in policy.problems.iter().chain(&dependencies::cycle(&key.name, needs)) {
-            self.error(problem.split(['.', ':', ' ']).nth(1).unwrap_or_default(), &format!("is invalid: {problem}"));
+        for problem in policy
+            .problems
+            .iter()
+            .chain(&dependencies::cycle(&key.name, needs))
+        {
+            self.error(
+                problem.split(['.', ':', ' ']).nth(1).unwrap_or_default(),
+                &format!("is invalid: {problem}"),
+            );
         }
         for resource in &policy.spec.resources {
-            let Some(item) = self.source(resource) else { continue };
+            let Some(item) = self.source(resource) else {
+                continue;
+            };
             // What is wrong with a plain source as such is reported where it stands, with its line.
-            let Ok(content) = Content::of_manifest(resource.source.kind, &item.object) else { continue };
+            let Ok(content) = Content::of_manifest(resource.source.kind, &item.object) else {
+                continue;
+            };
             let is_plain = !resource.template
                 && content.binary.is_empty()
                 && !content.values.keys().any(|it| it.ends_with(gzip::SUFFIX));
             if is_plain && content.parse().manifests.is_err() {
                 continue;
             }
-            if let Err(problem) =
-                Revision::parse(key, vec![Part { resource: resource.clone(), source: Shelved::new(content).into() }])
-            {
-                let problem = problem.split_once(": ").map_or(&*problem, |(_, cause)| cause);
-                self.findings.insert(item.finding(Level::Error, "", format_args!("has a bad payload: {problem}")));
+            if let Err(problem) = Revision::parse(
+                key,
+                vec![Part {
+                    resource: resource.clone(),
+                    source: Shelved::new(content).into(),
+                }],
+            ) {
+                let problem = problem
+                    .split_once(": ")
+                    .map_or(&*problem, |(_, cause)| cause);
+                self.findings.insert(item.finding(
+                    Level::Error,
+                    "",
+                    format_args!("has a bad payload: {problem}"),
+                ));
             }
         }
         policy.spec.resources
@@ -95,10 +144,16 @@ impl<'a, 'i> Check<'a, 'i> {
 
     fn spec<K: CustomResourceExt, Spec: DeserializeOwned>(&mut self) -> Option<Spec> {
         let (crd, written) = (json!(K::crd()), &self.item.object["spec"]);
-        self.find_unknown(written, &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]);
+        self.find_unknown(
+            written,
+            &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"],
+        );
         let spec = serde_path_to_error::deserialize(written).inspect_err(|problem| {
             let path = problem.path().to_string();
-            self.error(path.split(['.', '[']).next().unwrap_or_default(), &format!("has an invalid spec: {problem}"));
+            self.error(
+                path.split(['.', '[']).next().unwrap_or_default(),
+                &format!("has an invalid spec: {problem}"),
+            );
         });
         spec.ok()
     }
@@ -107,19 +162,31 @@ impl<'a, 'i> Check<'a, 'i> {
         for item in value.as_array().into_iter().flatten() {
             self.find_unknown(item, &schema["items"]);
         }
-        let Some((fields, known)) = value.as_object().zip(schema["properties"].as_object()) else { return };
+        let Some((fields, known)) = value.as_object().zip(schema["properties"].as_object()) else {
+            return;
+        };
         for (name, field) in fields {
             if let Some(schema) = known.get(name) {
                 self.find_unknown(field, schema);
             } else {
-                let expected = known.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
-                self.error(name, &format!("has the unknown field {name}; expected {expected}"));
+                let expected = known
+                    .keys()
+                    .map(String::as_str)
+                    .collect::<Vec<_>>()
+                    .join(", ");
+                self.error(
+                    name,
+                    &format!("has the unknown field {name}; expected {expected}"),
+                );
             }
         }
     }
 
     fn place(&self, Resource { source, .. }: &Resource) -> (String, Key) {
-        (source.kind.served().name.clone(), self.item.place.1.sibling(&source.name))
+        (
+            source.kind.served().name.clone(),
+            self.item.place.1.sibling(&source.name),
+        )
     }
 
     fn source(&self, resource: &Resource) -> Option<&'a Item<'i>> {
@@ -128,6 +195,7 @@ impl<'a, 'i> Check<'a, 'i> {
     }
 
     fn error(&mut self, key: &str, message: &str) {
-        self.findings.insert(self.item.finding(Level::Error, key, message));
+        self.findings
+            .insert(self.item.finding(Level::Error, key, message));
     }
 }

@@ -12,7 +12,13 @@ const MASK: &str = "(hidden)";
 const CONTEXT_LINES: usize = 2;
 
 /// Empty if nothing differs that a user has written. A line starts with `-`, `+` or a space, or names a field.
-pub fn lines(Preview { mut before, mut after, confidential }: Preview) -> Vec<String> {
+pub fn lines(
+    Preview {
+        mut before,
+        mut after,
+        confidential,
+    }: Preview,
+) -> Vec<String> {
     [&mut before, &mut after].into_iter().for_each(tidy);
     let mut lines = Vec::new();
     if before.is_null() {
@@ -26,14 +32,25 @@ pub fn lines(Preview { mut before, mut after, confidential }: Preview) -> Vec<St
 
 /// Leaves out what the server and the daemon keep for themselves.
 fn tidy(object: &mut Value) {
-    let servers =
-        ["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"].map(|it| ("/metadata", it));
-    let annotations =
-        [marks::OWNER, marks::ADOPTED, marks::VERSION, LAST_APPLIED].map(|it| ("/metadata/annotations", it));
-    for (parent, field) in
-        [("", "status"), ("/metadata/labels", marks::NAMESPACE)].into_iter().chain(servers).chain(annotations)
+    let servers = [
+        "managedFields",
+        "resourceVersion",
+        "generation",
+        "uid",
+        "creationTimestamp",
+    ]
+    .map(|it| ("/metadata", it));
+    let annotations = [marks::OWNER, marks::ADOPTED, marks::VERSION, LAST_APPLIED]
+        .map(|it| ("/metadata/annotations", it));
+    for (parent, field) in [("", "status"), ("/metadata/labels", marks::NAMESPACE)]
+        .into_iter()
+        .chain(servers)
+        .chain(annotations)
     {
-        object.pointer_mut(parent).and_then(Value::as_object_mut).map(|fields| fields.remove(field));
+        object
+            .pointer_mut(parent)
+            .and_then(Value::as_object_mut)
+            .map(|fields| fields.remove(field));
     }
     if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
         metadata.retain(|_, field| field.as_object().is_none_or(|inside| !inside.is_empty()));
@@ -44,9 +61,18 @@ fn compare(path: &str, before: &Value, after: &Value, confidential: bool, lines:
     match (before, after) {
         _ if before == after => {}
         (Value::Object(old), Value::Object(new)) => {
-            for key in old.keys().chain(new.keys().filter(|key| !old.contains_key(*key))) {
-                let is_plain = key.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
-                let below = if is_plain { format!("{path}.{key}") } else { format!("{path}[{key:?}]") };
+            for key in old
+                .keys()
+                .chain(new.keys().filter(|key| !old.contains_key(*key)))
+            {
+                let is_plain = key
+                    .chars()
+                    .all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
+                let below = if is_plain {
+                    format!("{path}.{key}")
+                } else {
+                    format!("{path}[{key:?}]")
+                };
                 compare(&below, &before[key], &after[key], confidential, lines);
             }
         }
@@ -58,7 +84,9 @@ fn compare(path: &str, before: &Value, after: &Value, confidential: bool, lines:
         _ => {
             lines.push(format!("{}:", path.trim_start_matches('.')));
             if confidential {
-                let sides = [("-", before), ("+", after)].into_iter().filter(|(_, value)| !value.is_null());
+                let sides = [("-", before), ("+", after)]
+                    .into_iter()
+                    .filter(|(_, value)| !value.is_null());
                 lines.extend(sides.map(|(sign, _)| format!("{sign} {MASK}")));
             } else {
                 compare_texts(&text(before), &text(after), lines);
@@ -68,21 +96,36 @@ fn compare(path: &str, before: &Value, after: &Value, confidential: bool, lines:
 }
 
 fn compare_texts(before: &str, after: &str, lines: &mut Vec<String>) {
-    let diff = TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(before, after);
+    let diff = TextDiff::configure()
+        .timeout(std::time::Duration::from_secs(1))
+        .diff_lines(before, after);
     for (index, hunk) in diff.grouped_ops(CONTEXT_LINES).iter().enumerate() {
         lines.extend((index > 0).then(|| "  ...".into()));
-        let changes = hunk.iter().flat_map(|operation| diff.iter_changes(operation));
-        lines.extend(changes.map(|change| format!("{} {}", change.tag(), change.value().trim_end_matches('\n'))));
+        let changes = hunk
+            .iter()
+            .flat_map(|operation| diff.iter_changes(operation));
+        lines.extend(
+            changes.map(|change| {
+                format!("{} {}", change.tag(), change.value().trim_end_matches('\n'))
+            }),
+        );
     }
 }
 
 fn text(value: &Value) -> String {
-    if value.is_null() { String::new() } else { to_yaml(value).unwrap_or_default() }
+    if value.is_null() {
+        String::new()
+    } else {
+        to_yaml(value).unwrap_or_default()
+    }
 }
 
 fn masked(value: &Value) -> Value {
     match value {
-        Value::Object(fields) => fields.iter().map(|(key, field)| (key, masked(field))).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, field)| (key, masked(field)))
+            .collect(),
         Value::Array(items) => items.iter().map(masked).collect(),
         _ => MASK.into(),
     }
@@ -95,15 +138,19 @@ mod tests {
     use super::*;
 
     fn between(before: Value, after: Value, confidential: bool) -> String {
-        lines(Preview { before, after, confidential }).join("\n")
+        lines(Preview {
+            before,
+            after,
+            confidential,
+        })
+        .join("\n")
     }
 
     #[test]
     fn only_what_a_user_has_written_differs() {
         let before = json!({"metadata": {"uid": "1"}, "spec": {"ip": "a", "list": [{"x": 1}], "gone": true, "n": "1"}, "status": 1});
         let marked = json!({"uid": "1", "generation": 2, "labels": {marks::NAMESPACE: "n"}});
-        let after =
-            json!({"metadata": marked, "spec": {"ip": "a", "list": [{"x": 2}], "a.b": "new", "n": 1}, "status": 2});
+        let after = json!({"metadata": marked, "spec": {"ip": "a", "list": [{"x": 2}], "a.b": "new", "n": 1}, "status": 2});
         let expected = "spec.gone:\n- true\nspec.list[0].x:\n- 1\n+ 2\nspec.n:\n- '1'\n+ 1\nspec[\"a.b\"]:\n+ new";
         assert_eq!(between(before, after, false), expected);
     }
@@ -111,8 +158,13 @@ mod tests {
     #[test]
     fn a_secret_shows_its_keys_and_no_value() {
         let secret = |value| json!({"data": {"key": value}, "list": [value]});
-        assert_eq!(between(Value::Null, secret("HUSH"), true), "+ data:\n+   key: (hidden)\n+ list:\n+ - (hidden)");
+        assert_eq!(
+            between(Value::Null, secret("HUSH"), true),
+            "+ data:\n+   key: (hidden)\n+ list:\n+ - (hidden)"
+        );
         let changed = between(secret("HUSH"), secret("HUSH2"), true);
-        assert!(changed.starts_with("data.key:\n- (hidden)\n+ (hidden)") && !changed.contains("HUSH"));
+        assert!(
+            changed.starts_with("data.key:\n- (hidden)\n+ (hidden)") && !changed.contains("HUSH")
+        );
     }
 }

@@ -32,10 +32,19 @@ pub enum Outcome<'a> {
     Unreachable(String),
 }
 
-pub async fn of<'a>(reader: &Reader, fleet: &Fleet, world: &'a World, place: &'a Place) -> Forecast<'a> {
+pub async fn of<'a>(
+    reader: &Reader,
+    fleet: &Fleet,
+    world: &'a World,
+    place: &'a Place,
+) -> Forecast<'a> {
     let tried = async {
         let (session, cluster_id) = connect(reader, fleet, place).await?;
-        let trial = Trial { world, place, cluster_id };
+        let trial = Trial {
+            world,
+            place,
+            cluster_id,
+        };
         let mut sets = Vec::new();
         for set in world.planned_for(place) {
             match trial.effects(&session, set).await {
@@ -49,11 +58,26 @@ pub async fn of<'a>(reader: &Reader, fleet: &Fleet, world: &'a World, place: &'a
         }
         Ok(sets)
     };
-    let outcome =
-        if place.1.paused { Outcome::Paused } else { tried.await.map_or_else(Outcome::Unreachable, Outcome::Tried) };
+    let outcome = if place.1.paused {
+        Outcome::Paused
+    } else {
+        tried
+            .await
+            .map_or_else(Outcome::Unreachable, Outcome::Tried)
+    };
     fleet.forget(&place.0);
-    let by_records = Trial { world, place, cluster_id: None };
-    Forecast { place, outcome, is_behind: world.planned_for(place).any(|set| by_records.is_behind(set)) }
+    let by_records = Trial {
+        world,
+        place,
+        cluster_id: None,
+    };
+    Forecast {
+        place,
+        outcome,
+        is_behind: world
+            .planned_for(place)
+            .any(|set| by_records.is_behind(set)),
+    }
 }
 
 async fn connect(
@@ -62,15 +86,28 @@ async fn connect(
     (target, cluster): &Place,
 ) -> Result<(Arc<Session>, Option<String>), String> {
     let (name, field) = cluster.kubeconfig.as_ref()?;
-    let (key, unusable) =
-        (target.key().sibling(name), |problem: String| format!("kubeconfig Secret {name}: {problem}"));
-    let secret: Option<Secret> =
-        reader.client.fetch(Request::get(&builtin::SECRET, &key)).await.map_err(|it| unusable(it.to_string()))?;
-    let data = secret.ok_or_else(|| unusable("it does not exist".into()))?.data;
-    let kubeconfig =
-        data.and_then(|mut data| data.remove(field)).ok_or_else(|| unusable(format!("it has no key `{field}`")))?;
-    let remote = fleet.admit(target, "", &key.namespace, &kubeconfig.0).map_err(unusable)?;
-    remote.contact().await.map(|contact| (contact.session, contact.cluster_id)).map_err(|error| error.to_string())
+    let (key, unusable) = (target.key().sibling(name), |problem: String| {
+        format!("kubeconfig Secret {name}: {problem}")
+    });
+    let secret: Option<Secret> = reader
+        .client
+        .fetch(Request::get(&builtin::SECRET, &key))
+        .await
+        .map_err(|it| unusable(it.to_string()))?;
+    let data = secret
+        .ok_or_else(|| unusable("it does not exist".into()))?
+        .data;
+    let kubeconfig = data
+        .and_then(|mut data| data.remove(field))
+        .ok_or_else(|| unusable(format!("it has no key `{field}`")))?;
+    let remote = fleet
+        .admit(target, "", &key.namespace, &kubeconfig.0)
+        .map_err(unusable)?;
+    remote
+        .contact()
+        .await
+        .map(|contact| (contact.session, contact.cluster_id))
+        .map_err(|error| error.to_string())
 }
 
 struct Trial<'a> {
@@ -80,13 +117,27 @@ struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    async fn effects(&self, session: &Session, set: &Set) -> Result<Vec<(Identity, Effect)>, Error> {
+    async fn effects(
+        &self,
+        session: &Session,
+        set: &Set,
+    ) -> Result<Vec<(Identity, Effect)>, Error> {
         match &set.draft {
-            Draft::Addons(draft) => draft.effects(session, &self.place.1, self.entry(set), &self.neighbours(set)).await,
+            Draft::Addons(draft) => {
+                draft
+                    .effects(
+                        session,
+                        &self.place.1,
+                        self.entry(set),
+                        &self.neighbours(set),
+                    )
+                    .await
+            }
             Draft::Resources(draft) => {
                 let writes = draft.writes(self.resource_binding());
-                let previews =
-                    writes.iter().map(|write| apply::preview(session, write, writes.iter().map(|it| it.manifest)));
+                let previews = writes.iter().map(|write| {
+                    apply::preview(session, write, writes.iter().map(|it| it.manifest))
+                });
                 let objects = writes.iter().map(|it| it.manifest.identity.clone());
                 let mut effects = Effect::collect(objects.zip(join_all(previews).await).collect())?;
                 if draft.replaces_secret(self.resource_binding()) {
@@ -101,34 +152,53 @@ impl Trial<'_> {
 
     fn is_behind(&self, set: &Set) -> bool {
         match &set.draft {
-            Draft::Addons(draft) if !set.selects(self.place) => draft.policy.spec.on_leave == OnLeave::Remove,
-            Draft::Addons(draft) => self.entry(set).and_then(|it| it.revision.as_deref()) != Some(draft.revision()),
+            Draft::Addons(draft) if !set.selects(self.place) => {
+                draft.policy.spec.on_leave == OnLeave::Remove
+            }
+            Draft::Addons(draft) => {
+                self.entry(set).and_then(|it| it.revision.as_deref()) != Some(draft.revision())
+            }
             Draft::Resources(draft) => !draft.writes(self.resource_binding()).is_empty(),
         }
     }
 
     /// Records of an earlier cluster of this name say nothing about this one.
     fn is_own(&self, recorded: Option<&String>) -> bool {
-        recorded.zip(self.cluster_id.as_ref()).is_none_or(|(recorded, live)| recorded == live)
+        recorded
+            .zip(self.cluster_id.as_ref())
+            .is_none_or(|(recorded, live)| recorded == live)
     }
 
     fn entry(&self, set: &Set) -> Option<&Entry> {
         let binding = self.world.addon_bindings.get(&binding_key(&self.place.0));
-        binding.filter(|it| self.is_own(it.spec.kube_system_uid.as_ref()))?.spec.entry(&set.key.name)
+        binding
+            .filter(|it| self.is_own(it.spec.kube_system_uid.as_ref()))?
+            .spec
+            .entry(&set.key.name)
     }
 
     fn resource_binding(&self) -> Option<&crate::controllers::resource_sets::Binding> {
-        self.world.resource_bindings.get(self.place.0.key()).filter(|it| self.is_own(it.state.kube_system_uid.as_ref()))
+        self.world
+            .resource_bindings
+            .get(self.place.0.key())
+            .filter(|it| self.is_own(it.state.kube_system_uid.as_ref()))
     }
 
     fn neighbours(&self, set: &Set) -> Vec<Neighbour> {
-        let others = self.world.sets.iter().filter(|other| !std::ptr::eq(*other, set) && other.selects(self.place));
+        let others = self
+            .world
+            .sets
+            .iter()
+            .filter(|other| !std::ptr::eq(*other, set) && other.selects(self.place));
         let neighbour = |other: &Set| match &other.draft {
             Draft::Addons(draft) => Neighbour {
                 owner: Some(other.key.to_string()),
                 listing: draft.listing(&self.place.1).unwrap_or_default(),
             },
-            Draft::Resources(draft) => Neighbour { owner: None, listing: draft.listing() },
+            Draft::Resources(draft) => Neighbour {
+                owner: None,
+                listing: draft.listing(),
+            },
         };
         others.map(neighbour).collect()
     }

@@ -51,17 +51,34 @@ pub struct Arguments {
 /// Says whether nothing would change.
 #[tokio::main]
 pub async fn run(arguments: Arguments) -> anyhow::Result<bool> {
-    let (files, reader) = (arguments.files.read()?, Reader::connect(&arguments.hub).await?);
+    let (files, reader) = (
+        arguments.files.read()?,
+        Reader::connect(&arguments.hub).await?,
+    );
     let namespace = reader.namespace(arguments.namespace.as_ref());
     let errors = super::lint::errors(&files, namespace);
-    ensure!(errors.is_empty(), "the files cannot be applied\n{}", errors.trim_end());
+    ensure!(
+        errors.is_empty(),
+        "the files cannot be applied\n{}",
+        errors.trim_end()
+    );
     let mut locals: BTreeMap<String, Local> = BTreeMap::new();
     for file in &files {
-        for (_, manifest) in payload::read(&file.bytes).map_err(|error| anyhow!("{}: {error}", file.name))? {
+        for (_, manifest) in
+            payload::read(&file.bytes).map_err(|error| anyhow!("{}: {error}", file.name))?
+        {
             let object = manifest.object();
-            let key =
-                Key::new(object["metadata"]["namespace"].as_str().unwrap_or(namespace), &manifest.identity.key.name);
-            if !locals.entry(key.namespace.clone()).or_default().take(&key, &manifest.identity, object)? {
+            let key = Key::new(
+                object["metadata"]["namespace"]
+                    .as_str()
+                    .unwrap_or(namespace),
+                &manifest.identity.key.name,
+            );
+            if !locals.entry(key.namespace.clone()).or_default().take(
+                &key,
+                &manifest.identity,
+                object,
+            )? {
                 eprintln!(
                     "warning: {} {} is neither a set nor a source, and is left out",
                     manifest.identity.kind, key.name
@@ -70,7 +87,10 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<bool> {
         }
     }
     locals.retain(|_, local| !local.is_empty());
-    ensure!(!locals.is_empty(), "the input has no set and no source; `outfitter pack` makes them from manifests");
+    ensure!(
+        !locals.is_empty(),
+        "the input has no set and no source; `outfitter pack` makes them from manifests"
+    );
 
     let mut worlds = Vec::new();
     for (namespace, local) in &locals {
@@ -78,9 +98,14 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<bool> {
     }
     // Dry runs are writes to a gate.
     let fleet = Fleet::new(arguments.exec_policy, Gate::default());
-    let visits: Vec<_> = worlds.iter().flat_map(|world| world.concerned().map(move |place| (world, place))).collect();
+    let visits: Vec<_> = worlds
+        .iter()
+        .flat_map(|world| world.concerned().map(move |place| (world, place)))
+        .collect();
     let (bar, mut report) = (super::progress_bar(visits.len())?, Report::new(&worlds));
-    let forecasts = visits.into_iter().map(|(world, place)| forecast::of(&reader, &fleet, world, place));
+    let forecasts = visits
+        .into_iter()
+        .map(|(world, place)| forecast::of(&reader, &fleet, world, place));
     let mut forecasts = futures::stream::iter(forecasts).buffer_unordered(AT_ONCE);
     while let Some(forecast) = forecasts.next().await {
         report.add(forecast);

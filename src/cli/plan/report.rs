@@ -65,14 +65,36 @@ pub struct Report {
 
 impl Report {
     pub fn new(worlds: &[World]) -> Self {
-        let planned =
-            worlds.iter().flat_map(|world| world.sets.iter().filter(|set| set.is_planned).map(move |set| (world, set)));
-        let sets = planned.map(|(world, set)| ((set.key.clone(), set.kind()), SetReport::new(world, set))).collect();
-        Self { sets, has_namespaces: worlds.len() > 1, ..Self::default() }
+        let planned = worlds.iter().flat_map(|world| {
+            world
+                .sets
+                .iter()
+                .filter(|set| set.is_planned)
+                .map(move |set| (world, set))
+        });
+        let sets = planned
+            .map(|(world, set)| ((set.key.clone(), set.kind()), SetReport::new(world, set)))
+            .collect();
+        Self {
+            sets,
+            has_namespaces: worlds.len() > 1,
+            ..Self::default()
+        }
     }
 
-    pub fn add(&mut self, Forecast { place: (target, _), outcome, is_behind }: Forecast<'_>) {
-        let prefix = if self.has_namespaces { format!("{}/", target.key().namespace) } else { String::new() };
+    pub fn add(
+        &mut self,
+        Forecast {
+            place: (target, _),
+            outcome,
+            is_behind,
+        }: Forecast<'_>,
+    ) {
+        let prefix = if self.has_namespaces {
+            format!("{}/", target.key().namespace)
+        } else {
+            String::new()
+        };
         let name = prefix + &short_name(target);
         match outcome {
             Outcome::Tried(sets) => {
@@ -92,7 +114,10 @@ impl Report {
 
     pub fn has_changes(&self) -> bool {
         self.has_untried_changes
-            || self.sets.values().any(|it| !(it.changes.is_empty() && it.gained.is_empty() && it.lost.is_empty()))
+            || self
+                .sets
+                .values()
+                .any(|it| !(it.changes.is_empty() && it.gained.is_empty() && it.lost.is_empty()))
     }
 
     /// Why the plan is no answer.
@@ -106,13 +131,28 @@ impl Report {
 
     fn count(&self, action: Action) -> usize {
         let changes = self.sets.values().flat_map(|set| &set.changes);
-        changes.filter(|(change, _)| change.action == action).map(|(_, clusters)| clusters.len()).sum()
+        changes
+            .filter(|(change, _)| change.action == action)
+            .map(|(_, clusters)| clusters.len())
+            .sum()
     }
 
     /// This is the output of `-o json`: fields may be added, and none may change.
     pub fn json(&self) -> Value {
-        let change = |(Change { action, kind, key, lines }, clusters): (&Change, &Clusters)| {
-            let detail = if *action == Action::Error { "message" } else { "diff" };
+        let change = |(
+            Change {
+                action,
+                kind,
+                key,
+                lines,
+            },
+            clusters,
+        ): (&Change, &Clusters)| {
+            let detail = if *action == Action::Error {
+                "message"
+            } else {
+                "diff"
+            };
             json!({"action": action, "kind": kind, "namespace": key.namespace, "name": key.name, detail: lines.join("\n"), "clusters": clusters})
         };
         let set = |((key, kind), it): (&(Key, &str), &SetReport)| {
@@ -121,10 +161,11 @@ impl Report {
                 "matched": it.selected, "gained": it.gained, "lost": it.lost, "changes": it.changes.iter().map(change).collect::<Vec<_>>(),
             })
         };
-        let unreachable = self
-            .unreachable
-            .iter()
-            .flat_map(|(cause, names)| names.iter().map(move |it| json!({"cluster": it, "message": cause})));
+        let unreachable = self.unreachable.iter().flat_map(|(cause, names)| {
+            names
+                .iter()
+                .map(move |it| json!({"cluster": it, "message": cause}))
+        });
         json!({
             "changed": self.has_changes(), "sets": self.sets.iter().map(set).collect::<Vec<_>>(),
             "unreachable": unreachable.collect::<Vec<_>>(), "paused": self.paused,
@@ -132,33 +173,69 @@ impl Report {
     }
 
     pub fn text(&self, is_wide: bool, colour: bool) -> String {
-        let names = |clusters: &Clusters| some_of(&Vec::from_iter(clusters), if is_wide { usize::MAX } else { NAMED });
+        let names = |clusters: &Clusters| {
+            some_of(
+                &Vec::from_iter(clusters),
+                if is_wide { usize::MAX } else { NAMED },
+            )
+        };
         let paint = |text: &str, style: Style| {
             let style = if colour { style } else { Style::new() };
             format!("{style}{}{style:#}", table::harmless(text))
         };
         let mut out = Vec::new();
         for ((key, kind), set) in &self.sets {
-            let revision = set.revision.as_ref().map(|id| format!(", revision {id}")).unwrap_or_default();
+            let revision = set
+                .revision
+                .as_ref()
+                .map(|id| format!(", revision {id}"))
+                .unwrap_or_default();
             out.push(paint(
-                &format!("{kind} {key}: {}{revision}", counted(set.selected, "cluster")),
+                &format!(
+                    "{kind} {key}: {}{revision}",
+                    counted(set.selected, "cluster")
+                ),
                 Style::new().bold(),
             ));
-            let moves = [("gains", &set.gained), ("loses", &set.lost)].into_iter().filter(|(_, it)| !it.is_empty());
+            let moves = [("gains", &set.gained), ("loses", &set.lost)]
+                .into_iter()
+                .filter(|(_, it)| !it.is_empty());
             out.extend(moves.map(|(verb, clusters)| format!("  {verb} {}", names(clusters))));
             out.extend(set.notes().iter().map(|note| format!("  note: {note}")));
-            for (Change { action, kind, key, lines }, clusters) in &set.changes {
+            for (
+                Change {
+                    action,
+                    kind,
+                    key,
+                    lines,
+                },
+                clusters,
+            ) in &set.changes
+            {
                 let heading = format!("{} {kind} {key}", format!("{action:?}").to_lowercase());
                 out.extend([
                     String::new(),
-                    paint(&format!("  {} on {}", heading.trim_end(), names(clusters)), Style::new().bold()),
+                    paint(
+                        &format!("  {} on {}", heading.trim_end(), names(clusters)),
+                        Style::new().bold(),
+                    ),
                 ]);
-                let shown = if is_wide { lines.len() } else { lines.len().min(DIFF_LINES) };
-                out.extend(lines[..shown].iter().map(|line| format!("    {}", paint(line, style_of(line)))));
+                let shown = if is_wide {
+                    lines.len()
+                } else {
+                    lines.len().min(DIFF_LINES)
+                };
                 out.extend(
-                    (shown < lines.len())
-                        .then(|| format!("    ... and {} more lines; -o wide shows all", lines.len() - shown)),
+                    lines[..shown]
+                        .iter()
+                        .map(|line| format!("    {}", paint(line, style_of(line)))),
                 );
+                out.extend((shown < lines.len()).then(|| {
+                    format!(
+                        "    ... and {} more lines; -o wide shows all",
+                        lines.len() - shown
+                    )
+                }));
             }
             out.push(String::new());
         }
@@ -168,20 +245,32 @@ impl Report {
                 AnsiColor::Yellow.on_default(),
             ));
         }
-        out.extend((!self.paused.is_empty()).then(|| format!("Paused, so not tried: {}", names(&self.paused))));
+        out.extend(
+            (!self.paused.is_empty())
+                .then(|| format!("Paused, so not tried: {}", names(&self.paused))),
+        );
         out.push(self.summary());
         out.join("\n") + "\n"
     }
 
     fn summary(&self) -> String {
-        let [create, change, recreate, delete, errors] =
-            [Action::Create, Action::Change, Action::Recreate, Action::Delete, Action::Error]
-                .map(|action| self.count(action));
+        let [create, change, recreate, delete, errors] = [
+            Action::Create,
+            Action::Change,
+            Action::Recreate,
+            Action::Delete,
+            Action::Error,
+        ]
+        .map(|action| self.count(action));
         let tried = counted(self.tried, "cluster");
         if !self.has_changes() {
             return format!("No changes on {tried}.");
         }
-        let errors = if errors > 0 { format!(", {}", counted(errors, "error")) } else { String::new() };
+        let errors = if errors > 0 {
+            format!(", {}", counted(errors, "error"))
+        } else {
+            String::new()
+        };
         format!(
             "On {tried}: {create} to create, {change} to change, {recreate} to recreate, {delete} to delete{errors}."
         )
@@ -199,26 +288,44 @@ fn style_of(line: &str) -> Style {
 impl SetReport {
     fn new(world: &World, set: &Set) -> Self {
         let only = |before: bool| {
-            let places =
-                world.places.iter().filter(|place| (set.selected(place), set.selects(place)) == (before, !before));
+            let places = world
+                .places
+                .iter()
+                .filter(|place| (set.selected(place), set.selects(place)) == (before, !before));
             places.map(|(target, _)| short_name(target)).collect()
         };
-        let selected = world.places.iter().filter(|place| set.selects(place)).count();
+        let selected = world
+            .places
+            .iter()
+            .filter(|place| set.selects(place))
+            .count();
         let (mut revision, mut notes, mut max_removals) = (None, Vec::new(), usize::MAX);
         if let Draft::Addons(draft) = &set.draft {
             let spec = &draft.policy.spec;
             revision = Some(draft.revision().into());
             let needs = |name: &str| {
-                world.sets.iter().filter(|it| it.key.name == name).find_map(|it| match &it.draft {
-                    Draft::Addons(other) => Some(other.policy.spec.depends_on.clone()),
-                    Draft::Resources(_) => None,
-                })
+                world
+                    .sets
+                    .iter()
+                    .filter(|it| it.key.name == name)
+                    .find_map(|it| match &it.draft {
+                        Draft::Addons(other) => Some(other.policy.spec.depends_on.clone()),
+                        Draft::Resources(_) => None,
+                    })
             };
             notes.extend(
-                dependencies::cycle(&set.key.name, needs).or_else(|| dependencies::missing(&set.key.name, needs)),
+                dependencies::cycle(&set.key.name, needs)
+                    .or_else(|| dependencies::missing(&set.key.name, needs)),
             );
-            max_removals = if selected == 0 { 0 } else { spec.max_removals as usize };
-            notes.extend(spec.suspend.then(|| "the set is suspended, so nothing happens until it is resumed".into()));
+            max_removals = if selected == 0 {
+                0
+            } else {
+                spec.max_removals as usize
+            };
+            notes
+                .extend(spec.suspend.then(|| {
+                    "the set is suspended, so nothing happens until it is resumed".into()
+                }));
         }
         Self {
             revision,
@@ -233,30 +340,58 @@ impl SetReport {
     }
 
     fn notes(&self) -> Vec<String> {
-        let approval =
-            format!("the withdrawal from {} would wait for `outfitter approve`", counted(self.withdrawals, "cluster"));
-        self.notes.iter().cloned().chain((self.withdrawals > self.max_removals).then_some(approval)).collect()
+        let approval = format!(
+            "the withdrawal from {} would wait for `outfitter approve`",
+            counted(self.withdrawals, "cluster")
+        );
+        self.notes
+            .iter()
+            .cloned()
+            .chain((self.withdrawals > self.max_removals).then_some(approval))
+            .collect()
     }
 
     fn add(&mut self, target: &Target, had: usize, effects: Effects) {
-        let deleted = effects.iter().flatten().filter(|(_, effect)| matches!(effect, Effect::Deleted)).count();
-        self.withdrawals +=
-            usize::from(is_over_half(deleted, had) || (deleted > 0 && self.lost.contains(&short_name(target))));
-        let mut note = |change| self.changes.entry(change).or_default().insert(short_name(target));
+        let deleted = effects
+            .iter()
+            .flatten()
+            .filter(|(_, effect)| matches!(effect, Effect::Deleted))
+            .count();
+        self.withdrawals += usize::from(
+            is_over_half(deleted, had) || (deleted > 0 && self.lost.contains(&short_name(target))),
+        );
+        let mut note = |change| {
+            self.changes
+                .entry(change)
+                .or_default()
+                .insert(short_name(target))
+        };
         let effects = effects.unwrap_or_else(|cause| {
-            note(Change { action: Action::Error, kind: String::new(), key: Key::default(), lines: vec![cause] });
+            note(Change {
+                action: Action::Error,
+                kind: String::new(),
+                key: Key::default(),
+                lines: vec![cause],
+            });
             Vec::new()
         });
         for (object, effect) in effects {
             let (action, lines) = match effect {
-                Effect::Written(preview) if preview.before.is_null() => (Action::Create, diff::lines(preview)),
+                Effect::Written(preview) if preview.before.is_null() => {
+                    (Action::Create, diff::lines(preview))
+                }
                 Effect::Written(preview) => (Action::Change, diff::lines(preview)),
                 Effect::Recreated(preview) => (Action::Recreate, diff::lines(preview)),
                 Effect::Deleted => (Action::Delete, Vec::new()),
                 Effect::Refused(cause) => (Action::Error, vec![cause]),
             };
             if action != Action::Change || !lines.is_empty() {
-                note(Change { action, kind: object.kind, key: object.key, lines });
+                note(Change {
+                    action,
+                    kind: object.kind,
+                    key: object.key,
+                    lines,
+                });
             }
         }
     }

@@ -25,14 +25,30 @@ pub struct Local {
 
 impl Local {
     /// Says whether the object is a set or may be a source.
-    pub fn take(&mut self, key: &Key, identity: &Identity, mut object: Value) -> anyhow::Result<bool> {
+    pub fn take(
+        &mut self,
+        key: &Key,
+        identity: &Identity,
+        mut object: Value,
+    ) -> anyhow::Result<bool> {
         object["metadata"]["namespace"] = key.namespace.clone().into();
-        if let Some(kind) = SourceKind::ALL.into_iter().find(|kind| identity.is("", &kind.served().name)) {
-            self.sources.insert(SourceRef { kind, name: key.name.clone() }, Content::of_manifest(kind, &object));
+        if let Some(kind) = SourceKind::ALL
+            .into_iter()
+            .find(|kind| identity.is("", &kind.served().name))
+        {
+            self.sources.insert(
+                SourceRef {
+                    kind,
+                    name: key.name.clone(),
+                },
+                Content::of_manifest(kind, &object),
+            );
         } else if identity.is(addon_set::GROUP, addon_set::KIND) {
-            self.addon_sets.insert(key.clone(), serde_json::from_value(object)?);
+            self.addon_sets
+                .insert(key.clone(), serde_json::from_value(object)?);
         } else if identity.is(resource_set::GROUP, resource_set::KIND) {
-            self.resource_sets.insert(key.clone(), serde_json::from_value(object)?);
+            self.resource_sets
+                .insert(key.clone(), serde_json::from_value(object)?);
         } else {
             return Ok(false);
         }
@@ -43,7 +59,12 @@ impl Local {
         self.sources.is_empty() && self.addon_sets.is_empty() && self.resource_sets.is_empty()
     }
 
-    async fn content(&self, reader: &Reader, set: &Key, source: &SourceRef) -> Result<Content, Unavailable> {
+    async fn content(
+        &self,
+        reader: &Reader,
+        set: &Key,
+        source: &SourceRef,
+    ) -> Result<Content, Unavailable> {
         match self.sources.get(source) {
             Some(content) => content.clone(),
             None => Content::fetch(&reader.client, source.kind, &set.sibling(&source.name)).await,
@@ -70,7 +91,11 @@ pub type Place = (Target, Arc<Cluster>);
 
 impl Set {
     pub fn kind(&self) -> &'static str {
-        if matches!(self.draft, Draft::Addons(_)) { addon_set::KIND } else { resource_set::KIND }
+        if matches!(self.draft, Draft::Addons(_)) {
+            addon_set::KIND
+        } else {
+            resource_set::KIND
+        }
     }
 
     pub fn selects(&self, place: &Place) -> bool {
@@ -78,11 +103,14 @@ impl Set {
     }
 
     pub fn selected(&self, place: &Place) -> bool {
-        self.former.as_ref().is_some_and(|selector| self.matches(selector, place))
+        self.former
+            .as_ref()
+            .is_some_and(|selector| self.matches(selector, place))
     }
 
     fn matches(&self, selector: &Selector, (target, cluster): &Place) -> bool {
-        let is_eligible = matches!(self.draft, Draft::Addons(_)) || matches!(target, Target::Cluster(_));
+        let is_eligible =
+            matches!(self.draft, Draft::Addons(_)) || matches!(target, Target::Cluster(_));
         is_eligible && !cluster.deleting && selector.matches(&cluster.labels)
     }
 }
@@ -96,34 +124,59 @@ pub struct World {
 
 impl World {
     pub async fn read(reader: &Reader, namespace: &str, local: &Local) -> anyhow::Result<Self> {
-        let mut drafter = Drafter { reader, local, sets: Vec::new(), listed: Vec::new() };
-        let stored: BTreeMap<Key, addon_sets::Set> = reader.mirror(reader::ADDON_SETS, namespace).await?;
-        for (key, set) in stored.iter().chain(&local.addon_sets).collect::<BTreeMap<_, _>>() {
+        let mut drafter = Drafter {
+            reader,
+            local,
+            sets: Vec::new(),
+            listed: Vec::new(),
+        };
+        let stored: BTreeMap<Key, addon_sets::Set> =
+            reader.mirror(reader::ADDON_SETS, namespace).await?;
+        for (key, set) in stored
+            .iter()
+            .chain(&local.addon_sets)
+            .collect::<BTreeMap<_, _>>()
+        {
             drafter.addon_set(key, set, stored.get(key)).await?;
         }
         let has_addon_sets = !drafter.sets.is_empty();
-        let stored: BTreeMap<Key, resource_sets::Set> = reader.mirror(reader::RESOURCE_SETS, namespace).await?;
-        for (key, set) in stored.iter().chain(&local.resource_sets).collect::<BTreeMap<_, _>>() {
+        let stored: BTreeMap<Key, resource_sets::Set> =
+            reader.mirror(reader::RESOURCE_SETS, namespace).await?;
+        for (key, set) in stored
+            .iter()
+            .chain(&local.resource_sets)
+            .collect::<BTreeMap<_, _>>()
+        {
             drafter.resource_set(key, set, stored.get(key)).await?;
         }
-        for source in local.sources.keys().filter(|source| !drafter.listed.contains(source)) {
+        for source in local
+            .sources
+            .keys()
+            .filter(|source| !drafter.listed.contains(source))
+        {
             eprintln!("warning: no set in the namespace {namespace} lists {source}");
         }
         Ok(Self {
             sets: drafter.sets,
             places: reader.targets(namespace, has_addon_sets).await?,
             addon_bindings: reader.mirror(reader::ADDON_BINDINGS, namespace).await?,
-            resource_bindings: reader.mirror(reader::RESOURCE_SET_BINDINGS, namespace).await?,
+            resource_bindings: reader
+                .mirror(reader::RESOURCE_SET_BINDINGS, namespace)
+                .await?,
         })
     }
 
     /// The planned sets that select the cluster, now or afterwards.
     pub fn planned_for<'a>(&'a self, place: &'a Place) -> impl Iterator<Item = &'a Set> {
-        self.sets.iter().filter(move |set| set.is_planned && (set.selects(place) || set.selected(place)))
+        self.sets
+            .iter()
+            .filter(move |set| set.is_planned && (set.selects(place) || set.selected(place)))
     }
 
     pub fn concerned(&self) -> impl Iterator<Item = &Place> {
-        self.places.iter().filter(|place| self.planned_for(place).next().is_some())
+        self.places
+            .iter()
+            .filter(|place| self.planned_for(place).next().is_some())
     }
 }
 
@@ -144,18 +197,35 @@ impl Drafter<'_> {
         let mut parts = Vec::new();
         for resource in &set.spec.resources {
             let content = self.local.content(self.reader, key, &resource.source).await;
-            let part = content
-                .map(|it| addon_sets::Part { resource: resource.clone(), source: addon_sets::Shelved::new(it).into() });
+            let part = content.map(|it| addon_sets::Part {
+                resource: resource.clone(),
+                source: addon_sets::Shelved::new(it).into(),
+            });
             parts.push(part.map_err(|unavailable| format!("{}: {unavailable}", resource.source)));
         }
         // Its past is the hub's.
         let metadata = stored.unwrap_or(set).metadata.clone();
-        let whole = addon_sets::Set { metadata, spec: set.spec.clone(), status: set.status.clone() };
-        let draft = parts.into_iter().collect::<Result<_, _>>().and_then(|parts| addon_sets::Draft::new(&whole, parts));
+        let whole = addon_sets::Set {
+            metadata,
+            spec: set.spec.clone(),
+            status: set.status.clone(),
+        };
+        let draft = parts
+            .into_iter()
+            .collect::<Result<_, _>>()
+            .and_then(|parts| addon_sets::Draft::new(&whole, parts));
         let sources = set.spec.resources.iter().map(|resource| &resource.source);
         let is_planned = self.note(sources) || self.local.addon_sets.contains_key(key);
-        let selectors = (&set.spec.cluster_selector, stored.map(|it| &it.spec.cluster_selector));
-        self.add(key, draft.map(|it| Draft::Addons(it.into())), selectors, is_planned)
+        let selectors = (
+            &set.spec.cluster_selector,
+            stored.map(|it| &it.spec.cluster_selector),
+        );
+        self.add(
+            key,
+            draft.map(|it| Draft::Addons(it.into())),
+            selectors,
+            is_planned,
+        )
     }
 
     async fn resource_set(
@@ -164,17 +234,28 @@ impl Drafter<'_> {
         set: &resource_sets::Set,
         stored: Option<&resource_sets::Set>,
     ) -> anyhow::Result<()> {
-        let fixed = |set: &resource_sets::Set| (set.spec.cluster_selector.clone(), set.spec.strategy);
+        let fixed =
+            |set: &resource_sets::Set| (set.spec.cluster_selector.clone(), set.spec.strategy);
         ensure!(
             stored.is_none_or(|it| fixed(it) == fixed(set)),
             "the selector and the strategy of the ClusterResourceSet {key} cannot change"
         );
         let mut sources = Vec::new();
         for source in &set.spec.resources {
-            sources.push((source.clone(), self.local.content(self.reader, key, source).await.map(|it| it.parse())));
+            sources.push((
+                source.clone(),
+                self.local
+                    .content(self.reader, key, source)
+                    .await
+                    .map(|it| it.parse()),
+            ));
         }
-        let is_planned = self.note(set.spec.resources.iter()) || self.local.resource_sets.contains_key(key);
-        let selectors = (&set.spec.cluster_selector, stored.map(|it| &it.spec.cluster_selector));
+        let is_planned =
+            self.note(set.spec.resources.iter()) || self.local.resource_sets.contains_key(key);
+        let selectors = (
+            &set.spec.cluster_selector,
+            stored.map(|it| &it.spec.cluster_selector),
+        );
         self.add(
             key,
             resource_sets::Draft::new(set, sources).map(|it| Draft::Resources(it.into())),
@@ -186,7 +267,11 @@ impl Drafter<'_> {
     /// Says whether any of the sources is among the files.
     fn note<'s>(&mut self, sources: impl Iterator<Item = &'s SourceRef>) -> bool {
         let before = self.listed.len();
-        self.listed.extend(sources.filter(|source| self.local.sources.contains_key(source)).cloned());
+        self.listed.extend(
+            sources
+                .filter(|source| self.local.sources.contains_key(source))
+                .cloned(),
+        );
         self.listed.len() > before
     }
 
@@ -199,7 +284,13 @@ impl Drafter<'_> {
     ) -> anyhow::Result<()> {
         let (selector, former) = (selectors.0.clone(), selectors.1.cloned());
         match draft {
-            Ok(draft) => self.sets.push(Set { key: key.clone(), draft, selector, former, is_planned }),
+            Ok(draft) => self.sets.push(Set {
+                key: key.clone(),
+                draft,
+                selector,
+                former,
+                is_planned,
+            }),
             Err(problem) if is_planned => return Err(anyhow!("the set {key}: {problem}")),
             Err(problem) => eprintln!(
                 "warning: the set {key} is left out, and may protect objects that are shown as deleted: {problem}"

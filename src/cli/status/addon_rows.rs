@@ -6,23 +6,44 @@ use crate::api::addon_ledger::Ledger;
 use crate::api::addon_set::KIND;
 use crate::api::addon_status::READY;
 use crate::api::condition;
-use crate::controllers::addon_sets::{Bucket, Member, Policy, Set, binding_key, short_name, standing};
+use crate::controllers::addon_sets::{
+    Bucket, Member, Policy, Set, binding_key, short_name, standing,
+};
 
 pub fn rows(snapshot: &Snapshot, set: &Set, only: Option<&str>) -> Vec<Row> {
     let (key, ledger, policy) = (set.key(), set.ledger(), Policy::new(set.spec.clone()));
     let row = |cluster: String, (state, message): Verdict| {
         let (namespace, set) = (key.namespace.clone(), key.name.clone());
-        Row { state, namespace, set, object: String::new(), cluster, message, kind: KIND }
+        Row {
+            state,
+            namespace,
+            set,
+            object: String::new(),
+            cluster,
+            message,
+            kind: KIND,
+        }
     };
     let mut rows = Vec::new();
-    for (target, cluster) in snapshot.targets.iter().filter(|(target, _)| target.key().namespace == key.namespace) {
-        let member = Member::new(&key.name, &policy, cluster, snapshot.addon_bindings.get(&binding_key(target)));
-        let verdict = passed_over(&set.spec.cluster_selector, cluster).unwrap_or_else(|| match member {
-            Some(member) if !set.spec.suspend => on(&ledger, &policy, &member),
-            _ => (State::Paused, "the set is suspended".into()),
-        });
-        if only.map_or(verdict.0 != State::NotSelected, |name| name == target.key().name || name == short_name(target))
-        {
+    for (target, cluster) in snapshot
+        .targets
+        .iter()
+        .filter(|(target, _)| target.key().namespace == key.namespace)
+    {
+        let member = Member::new(
+            &key.name,
+            &policy,
+            cluster,
+            snapshot.addon_bindings.get(&binding_key(target)),
+        );
+        let verdict =
+            passed_over(&set.spec.cluster_selector, cluster).unwrap_or_else(|| match member {
+                Some(member) if !set.spec.suspend => on(&ledger, &policy, &member),
+                _ => (State::Paused, "the set is suspended".into()),
+            });
+        if only.map_or(verdict.0 != State::NotSelected, |name| {
+            name == target.key().name || name == short_name(target)
+        }) {
             rows.push(row(short_name(target), verdict));
         }
     }
@@ -45,18 +66,33 @@ fn on(ledger: &Ledger, policy: &Policy, member: &Member) -> Verdict {
         (Bucket::Failed, _) => (State::Failed, String::new()),
         (Bucket::Unreachable, _) => (State::Unreachable, String::new()),
         (Bucket::Paused, _) => (State::Paused, String::new()),
-        (_, Some(held)) if held != goal => (State::Outdated, format!("it has revision {held}, and waits for {goal}")),
+        (_, Some(held)) if held != goal => (
+            State::Outdated,
+            format!("it has revision {held}, and waits for {goal}"),
+        ),
         (_, Some(_)) => (State::Pending, format!("it is getting revision {goal}")),
         (_, None) => (State::Pending, "it has no revision yet".into()),
     };
-    (state, if found.cause.is_empty() { otherwise } else { found.cause.into() })
+    (
+        state,
+        if found.cause.is_empty() {
+            otherwise
+        } else {
+            found.cause.into()
+        },
+    )
 }
 
 /// What the clusters do not show: that the set needs a person, or is not done although each of them is.
 fn as_a_whole(set: &Set, clusters_are_final: bool) -> Option<Verdict> {
     let ready = condition::find(&set.status.conditions, READY)
         .filter(|_| set.status.observed_generation == set.metadata.generation);
-    let Some(ready) = ready else { return Some((State::Pending, "its last edit has not been served yet".into())) };
+    let Some(ready) = ready else {
+        return Some((
+            State::Pending,
+            "its last edit has not been served yet".into(),
+        ));
+    };
     let state = match ready.reason.as_deref().unwrap_or_default() {
         "Suspended" => State::Paused,
         "RemovalNeedsApproval" | "SourceInvalid" | "RolledBack" | "Halted" => State::Failed,

@@ -56,21 +56,41 @@ pub struct Arguments {
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(arguments: &Arguments) -> anyhow::Result<bool> {
     let reader = Reader::connect(&arguments.hub).await?;
-    let namespace = if arguments.all_namespaces { "" } else { reader.namespace(arguments.namespace.as_ref()) };
+    let namespace = if arguments.all_namespaces {
+        ""
+    } else {
+        reader.namespace(arguments.namespace.as_ref())
+    };
     let look = async || {
         let snapshot = read::snapshot(&reader, namespace).await?;
         let mut rows = rows::rows(&snapshot, arguments.cluster.as_deref());
         if let Some(name) = &arguments.cluster {
-            let exists = !rows.is_empty() || snapshot.targets.iter().any(|(target, _)| target.key().name == *name);
-            ensure!(exists, "there is no Cluster or config {name} in {}", scope(namespace));
+            let exists = !rows.is_empty()
+                || snapshot
+                    .targets
+                    .iter()
+                    .any(|(target, _)| target.key().name == *name);
+            ensure!(
+                exists,
+                "there is no Cluster or config {name} in {}",
+                scope(namespace)
+            );
         }
         if let Some(name) = &arguments.set {
             rows.retain(|row| row.set == *name);
-            ensure!(!rows.is_empty(), "there is no set {name} in {}", scope(namespace));
+            ensure!(
+                !rows.is_empty(),
+                "there is no set {name} in {}",
+                scope(namespace)
+            );
         }
         Ok((rows, snapshot.hidden))
     };
-    let (rows, hidden) = if arguments.wait { wait(arguments, look).await? } else { look().await? };
+    let (rows, hidden) = if arguments.wait {
+        wait(arguments, look).await?
+    } else {
+        look().await?
+    };
 
     for what in hidden {
         eprintln!("warning: you may not list {what}, so they are left out");
@@ -80,14 +100,24 @@ pub async fn run(arguments: &Arguments) -> anyhow::Result<bool> {
         Some(Output::Yaml) => super::print_yaml(&[json!({"items": rows})])?,
         _ if rows.is_empty() => eprintln!("No sets or Objects found in {}.", scope(namespace)),
         output => {
-            let style = table::Style { colour: super::wants_colour(), namespaces: arguments.all_namespaces };
+            let style = table::Style {
+                colour: super::wants_colour(),
+                namespaces: arguments.all_namespaces,
+            };
             let every_row = output.is_some() || arguments.cluster.is_some();
-            super::print(&if every_row { style.list(&rows) } else { style.summary(&rows) })?;
+            super::print(&if every_row {
+                style.list(&rows)
+            } else {
+                style.summary(&rows)
+            })?;
         }
     }
     let timed_out = arguments.wait && !is_done(arguments, &rows);
     if timed_out {
-        eprintln!("error: not everything was applied within {:#}", arguments.timeout);
+        eprintln!(
+            "error: not everything was applied within {:#}",
+            arguments.timeout
+        );
     }
     Ok(!timed_out)
 }
@@ -103,13 +133,18 @@ async fn wait(arguments: &Arguments, look: impl AsyncFn() -> Look) -> Look {
         let seen = look().await;
         let rows = seen.as_ref().map_or(&[][..], |(rows, _)| rows);
         // Right after an edit the daemon may not have noticed it, so two looks must agree.
-        if (was_done && is_done(arguments, rows)) || began.elapsed() >= arguments.timeout.unsigned_abs() {
+        if (was_done && is_done(arguments, rows))
+            || began.elapsed() >= arguments.timeout.unsigned_abs()
+        {
             return seen;
         }
         was_done = is_done(arguments, rows);
         bar.set_length(rows.len() as u64);
         bar.set_position(rows.iter().filter(|row| row.state.is_final()).count() as u64);
-        bar.set_message(seen.as_ref().map_or_else(|error| format!("{error:#}"), |_| table::counts(rows)));
+        bar.set_message(
+            seen.as_ref()
+                .map_or_else(|error| format!("{error:#}"), |_| table::counts(rows)),
+        );
         tokio::time::sleep(WAIT_POLL).await;
     }
 }
@@ -118,10 +153,17 @@ async fn wait(arguments: &Arguments, look: impl AsyncFn() -> Look) -> Look {
 /// namespace does not count the cluster-scoped Objects that are shown beside it.
 fn is_done(arguments: &Arguments, rows: &[Row]) -> bool {
     let is_named = arguments.namespace.is_some() && !arguments.all_namespaces;
-    let mut awaited = rows.iter().filter(|row| !is_named || !row.namespace.is_empty()).peekable();
+    let mut awaited = rows
+        .iter()
+        .filter(|row| !is_named || !row.namespace.is_empty())
+        .peekable();
     awaited.peek().is_some() && awaited.all(|row| row.state.is_final())
 }
 
 fn scope(namespace: &str) -> String {
-    if namespace.is_empty() { "any namespace".into() } else { format!("the namespace {namespace}") }
+    if namespace.is_empty() {
+        "any namespace".into()
+    } else {
+        format!("the namespace {namespace}")
+    }
 }

@@ -25,11 +25,18 @@ pub struct Stored<Spec, Status = serde::de::IgnoredAny> {
 
 impl<Spec, Status> Stored<Spec, Status> {
     pub fn key(&self) -> Key {
-        Key::new(self.metadata.namespace.clone().unwrap_or_default(), self.metadata.name.clone().unwrap_or_default())
+        Key::new(
+            self.metadata.namespace.clone().unwrap_or_default(),
+            self.metadata.name.clone().unwrap_or_default(),
+        )
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+        self.metadata
+            .annotations
+            .as_ref()?
+            .get(key)
+            .map(String::as_str)
     }
 }
 
@@ -50,7 +57,9 @@ pub struct Snapshot {
 pub async fn snapshot(reader: &Reader, namespace: &str) -> anyhow::Result<Snapshot> {
     let mut snapshot = Snapshot {
         sets: reader.list(reader::RESOURCE_SETS, namespace).await?,
-        bindings: reader.list(reader::RESOURCE_SET_BINDINGS, namespace).await?,
+        bindings: reader
+            .list(reader::RESOURCE_SET_BINDINGS, namespace)
+            .await?,
         ..Snapshot::default()
     };
     let hidden = &mut snapshot.hidden;
@@ -61,24 +70,40 @@ pub async fn snapshot(reader: &Reader, namespace: &str) -> anyhow::Result<Snapsh
             hidden,
         )?);
     }
-    snapshot.addon_sets =
-        if_allowed(reader.list(reader::ADDON_SETS, namespace).await, "addonsets.outfitter.dev", hidden)?;
+    snapshot.addon_sets = if_allowed(
+        reader.list(reader::ADDON_SETS, namespace).await,
+        "addonsets.outfitter.dev",
+        hidden,
+    )?;
     if !snapshot.addon_sets.is_empty() {
         snapshot.addon_bindings = reader.mirror(reader::ADDON_BINDINGS, namespace).await?;
     }
-    snapshot.targets = reader.targets(namespace, !snapshot.addon_sets.is_empty()).await?;
+    snapshot.targets = reader
+        .targets(namespace, !snapshot.addon_sets.is_empty())
+        .await?;
     for set in &snapshot.sets {
-        for source in set.spec.iter().flat_map(|spec| &spec.resources).filter(|it| it.kind == SourceKind::ConfigMap) {
+        for source in set
+            .spec
+            .iter()
+            .flat_map(|spec| &spec.resources)
+            .filter(|it| it.kind == SourceKind::ConfigMap)
+        {
             let key = set.key().sibling(&source.name);
             if let Ok(content) = Content::fetch(&reader.client, source.kind, &key).await {
-                snapshot.hashes.insert(key, digest::source_hash(&content.values));
+                snapshot
+                    .hashes
+                    .insert(key, digest::source_hash(&content.values));
             }
         }
     }
     Ok(snapshot)
 }
 
-fn if_allowed<T>(listed: anyhow::Result<Vec<T>>, what: &str, hidden: &mut Vec<String>) -> anyhow::Result<Vec<T>> {
+fn if_allowed<T>(
+    listed: anyhow::Result<Vec<T>>,
+    what: &str,
+    hidden: &mut Vec<String>,
+) -> anyhow::Result<Vec<T>> {
     match listed {
         Err(error) if error.downcast_ref().and_then(crate::fleet::Error::code) == Some(403) => {
             hidden.push(what.into());

@@ -35,10 +35,21 @@ struct Heading {
 fn encode(parts: &[Part]) -> Vec<u8> {
     let heading = |part: &Part| Heading {
         resource: part.resource.clone(),
-        lengths: part.source.values.iter().map(|(key, value)| (key.clone(), value.len())).collect(),
+        lengths: part
+            .source
+            .values
+            .iter()
+            .map(|(key, value)| (key.clone(), value.len()))
+            .collect(),
     };
-    let mut stream = format!("{}\n", json!(parts.iter().map(heading).collect::<Vec<_>>())).into_bytes();
-    stream.extend(parts.iter().flat_map(|part| part.source.values.values()).flatten());
+    let mut stream =
+        format!("{}\n", json!(parts.iter().map(heading).collect::<Vec<_>>())).into_bytes();
+    stream.extend(
+        parts
+            .iter()
+            .flat_map(|part| part.source.values.values())
+            .flatten(),
+    );
     gzip::pack(&stream)
 }
 
@@ -46,11 +57,23 @@ fn decode(packed: &[u8]) -> Option<Vec<Part>> {
     let stream = gzip::unpack(packed, MAX_STREAM_BYTES).ok()?;
     let (line, mut rest) = stream.split_at(stream.iter().position(|byte| *byte == b'\n')? + 1);
     let part = |Heading { resource, lengths }| {
-        let values = lengths.into_iter().map(|(key, length)| Some((key, rest.split_off(..length)?.to_vec())));
-        let content = Content { values: values.collect::<Option<_>>()?, ..Content::default() };
-        Some(Part { resource, source: Shelved::new(content).into() })
+        let values = lengths
+            .into_iter()
+            .map(|(key, length)| Some((key, rest.split_off(..length)?.to_vec())));
+        let content = Content {
+            values: values.collect::<Option<_>>()?,
+            ..Content::default()
+        };
+        Some(Part {
+            resource,
+            source: Shelved::new(content).into(),
+        })
     };
-    serde_json::from_slice::<Vec<Heading>>(line).ok()?.into_iter().map(part).collect()
+    serde_json::from_slice::<Vec<Heading>>(line)
+        .ok()?
+        .into_iter()
+        .map(part)
+        .collect()
 }
 
 fn prefix(set: &Key, id: &str) -> String {
@@ -63,7 +86,11 @@ fn piece(set: &Key, id: &str, index: usize) -> Key {
 
 /// The names of the sets that own a Secret.
 pub fn owners(stamp: &Stamp) -> impl Iterator<Item = &str> {
-    stamp.owners.iter().filter(|owner| addon_set::is_owner(owner)).map(|owner| owner.name.as_str())
+    stamp
+        .owners
+        .iter()
+        .filter(|owner| addon_set::is_owner(owner))
+        .map(|owner| owner.name.as_str())
 }
 
 /// Stores the revision, unless all its pieces are there.
@@ -71,10 +98,15 @@ pub async fn store(hub: &Hub, set: &Set, revision: &Revision) -> Result<(), Erro
     let (parts, stamps) = (revision.parts.clone(), hub.stamps(SourceKind::Secret));
     let packed = tokio::task::spawn_blocking(move || encode(&parts)).await;
     let packed = packed.map_err(|error| Error::Unusable(error.to_string()))?;
-    let keys: Vec<_> =
-        (0..packed.len().div_ceil(PIECE_BYTES)).map(|index| piece(&set.key(), &revision.id, index)).collect();
+    let keys: Vec<_> = (0..packed.len().div_ceil(PIECE_BYTES))
+        .map(|index| piece(&set.key(), &revision.id, index))
+        .collect();
     // The garbage collector is about to take what an earlier set of this name owns.
-    let is_there = |key: &Key| stamps.get(key).is_some_and(|it| it.owners.iter().any(|owner| owner.uid == set.uid()));
+    let is_there = |key: &Key| {
+        stamps
+            .get(key)
+            .is_some_and(|it| it.owners.iter().any(|owner| owner.uid == set.uid()))
+    };
     if keys.iter().all(is_there) {
         return Ok(());
     }
@@ -93,7 +125,12 @@ pub async fn store(hub: &Hub, set: &Set, revision: &Revision) -> Result<(), Erro
 
 /// The outer `Err` is the hub's, and the inner says what is wrong with the Secrets.
 pub async fn load(hub: &Hub, set: &Key, id: &str) -> Result<Result<Revision, String>, Error> {
-    let lost = |index: usize| format!("revision {id}: its Secret {} is gone or damaged", piece(set, id, index).name);
+    let lost = |index: usize| {
+        format!(
+            "revision {id}: its Secret {} is gone or damaged",
+            piece(set, id, index).name
+        )
+    };
     let mut packed = Vec::new();
     for index in 0..=MAX_STREAM_BYTES / PIECE_BYTES {
         let request = Request::get(&builtin::SECRET, &piece(set, id, index));
@@ -108,18 +145,35 @@ pub async fn load(hub: &Hub, set: &Key, id: &str) -> Result<Result<Revision, Str
         }
     }
     let (set, id, damaged) = (set.clone(), id.to_owned(), lost(0));
-    let parse =
-        move || Revision::parse(&set, decode(&packed).filter(|parts| Revision::id(parts) == id).ok_or(damaged)?);
-    tokio::task::spawn_blocking(parse).await.map_err(|error| Error::Unusable(error.to_string()))
+    let parse = move || {
+        Revision::parse(
+            &set,
+            decode(&packed)
+                .filter(|parts| Revision::id(parts) == id)
+                .ok_or(damaged)?,
+        )
+    };
+    tokio::task::spawn_blocking(parse)
+        .await
+        .map_err(|error| Error::Unusable(error.to_string()))
 }
 
 /// Deletes the Secrets of every revision but these.
 pub async fn keep_only(hub: &Hub, set: &Key, ids: &[String]) -> Result<(), Error> {
     let (stamps, any) = (hub.stamps(SourceKind::Secret), prefix(set, ""));
-    for (key, stamp) in stamps.select(&set.namespace, |stamp| owners(stamp).any(|name| name == set.name)) {
+    for (key, stamp) in stamps.select(&set.namespace, |stamp| {
+        owners(stamp).any(|name| name == set.name)
+    }) {
         let is_revision = key.name.starts_with(any.trim_end_matches('-'));
         if is_revision && !ids.iter().any(|id| key.name.starts_with(&prefix(set, id))) {
-            stamps.delete(hub.client(Priority::Normal), &key, &stamp.uid, &stamp.version).await?;
+            stamps
+                .delete(
+                    hub.client(Priority::Normal),
+                    &key,
+                    &stamp.uid,
+                    &stamp.version,
+                )
+                .await?;
         }
     }
     Ok(())
@@ -139,8 +193,14 @@ mod tests {
     #[test]
     fn a_stored_revision_opens_whole_and_keeps_its_id() {
         let parts = [part("a", true, "k", b"x\ny"), part("b", false, "l", b"zz")];
-        assert_eq!(gzip::unpack(&encode(&parts), 1000).unwrap(), STREAM.as_bytes());
-        assert_eq!(Revision::id(&decode(&gzip::pack(STREAM.as_bytes())).unwrap()), "17f33e96f314");
+        assert_eq!(
+            gzip::unpack(&encode(&parts), 1000).unwrap(),
+            STREAM.as_bytes()
+        );
+        assert_eq!(
+            Revision::id(&decode(&gzip::pack(STREAM.as_bytes())).unwrap()),
+            "17f33e96f314"
+        );
         assert_eq!(Revision::id(&parts), "17f33e96f314");
         assert!(decode(&gzip::pack(&STREAM.as_bytes()[..STREAM.len() - 1])).is_none());
     }

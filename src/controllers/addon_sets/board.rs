@@ -50,20 +50,27 @@ impl Board {
 
     /// The orders of the sets in a target's namespace.
     pub fn orders(&self, target: &Target) -> Vec<Arc<Order>> {
-        beside(&mut self.0.lock(), target).filter_map(|(_, row)| row.order()).collect()
+        beside(&mut self.0.lock(), target)
+            .filter_map(|(_, row)| row.order())
+            .collect()
     }
 
     /// Like [`Self::orders`], to act on. Until [`Controller::end_pass`] the cluster keeps any slot that it has,
     /// and none of these sets is released.
     pub fn begin_pass(&self, target: &Target) -> Vec<Arc<Order>> {
-        let claim = |(_, row): (_, &mut Row)| row.order().inspect(|_| _ = row.busy.insert(target.clone()));
-        beside(&mut self.0.lock(), target).filter_map(claim).collect()
+        let claim =
+            |(_, row): (_, &mut Row)| row.order().inspect(|_| _ = row.busy.insert(target.clone()));
+        beside(&mut self.0.lock(), target)
+            .filter_map(claim)
+            .collect()
     }
 }
 
 impl Row {
     pub fn order(&self) -> Option<Arc<Order>> {
-        self.published.as_ref().map(|published| Arc::clone(&published.order))
+        self.published
+            .as_ref()
+            .map(|published| Arc::clone(&published.order))
     }
 
     /// Says whether that is news.
@@ -72,14 +79,22 @@ impl Row {
             self.waiting.remove(target);
             return self.members.remove(target).is_some();
         };
-        member.checked = self.members.get(target).and_then(|old| old.checked).filter(|_| !member.paused);
-        let is_done =
-            || member.state() == Some(State::Ready) && self.order().is_some_and(|it| it.offer(&member).is_none());
+        member.checked = self
+            .members
+            .get(target)
+            .and_then(|old| old.checked)
+            .filter(|_| !member.paused);
+        let is_done = || {
+            member.state() == Some(State::Ready)
+                && self.order().is_some_and(|it| it.offer(&member).is_none())
+        };
         if self.waiting.contains_key(target)
             && is_done()
             && let Some(since) = self.waiting.remove(target)
         {
-            metrics::DELIVERY_DURATION.with_label_values(&[KIND]).observe(since.elapsed().as_secs_f64());
+            metrics::DELIVERY_DURATION
+                .with_label_values(&[KIND])
+                .observe(since.elapsed().as_secs_f64());
         }
         let is_news = self.members.get(target) != Some(&member);
         self.members.insert(target.clone(), member);
@@ -88,7 +103,8 @@ impl Row {
 
     /// A set's pass looks at every member, so it waits longer in a larger fleet. Its share of the time stays the same.
     fn delay(&self) -> Duration {
-        Duration::from_millis(20) + Duration::from_micros(100) * self.members.len().try_into().unwrap_or(u32::MAX)
+        Duration::from_millis(20)
+            + Duration::from_micros(100) * self.members.len().try_into().unwrap_or(u32::MAX)
     }
 }
 
@@ -101,13 +117,26 @@ impl Controller {
     /// Counts the set's members by this policy, unless they are already.
     pub(super) fn enrol(&self, set: &Key, policy: &Arc<Policy>) {
         let mut rows = self.board.0.lock();
-        if rows.get(set).is_some_and(|row| Arc::ptr_eq(&row.policy, policy)) {
+        if rows
+            .get(set)
+            .is_some_and(|row| Arc::ptr_eq(&row.policy, policy))
+        {
             return;
         }
         // A series that starts with its first repair would hide that one from `increase`.
-        metrics::SET_REPAIRS.with_label_values(&[&set.namespace, &set.name]).inc_by(0);
+        metrics::SET_REPAIRS
+            .with_label_values(&[&set.namespace, &set.name])
+            .inc_by(0);
         let (members, published, busy, unrecorded, waiting, status_written) = Default::default();
-        let new = Row { policy: Arc::clone(policy), members, published, busy, unrecorded, waiting, status_written };
+        let new = Row {
+            policy: Arc::clone(policy),
+            members,
+            published,
+            busy,
+            unrecorded,
+            waiting,
+            status_written,
+        };
         let row = rows.entry(set.clone()).or_insert(new);
         row.policy = Arc::clone(policy);
         for target in self.targets.in_namespace(&set.namespace) {
@@ -121,32 +150,67 @@ impl Controller {
         let key = order.key.clone();
         self.board.with(&key, |row| {
             let old = row.order();
-            let underway = old.iter().flat_map(|old| old.admitted.intersection(&row.busy)).cloned().collect();
-            order.admitted = rollout::admit(&order.ledger, order.policy.rules.as_ref(), &row.members, underway);
+            let underway = old
+                .iter()
+                .flat_map(|old| old.admitted.intersection(&row.busy))
+                .cloned()
+                .collect();
+            order.admitted = rollout::admit(
+                &order.ledger,
+                order.policy.rules.as_ref(),
+                &row.members,
+                underway,
+            );
             let old = old.filter(|old| !order.differs_for_all(old));
             for (target, member) in &row.members {
                 let is_free = order.duty(member) == Duty::Deliver
-                    && order.offer(member).is_some_and(|it| order.may_take(target, it));
+                    && order
+                        .offer(member)
+                        .is_some_and(|it| order.may_take(target, it));
                 if is_free && !row.waiting.contains_key(target) {
                     row.waiting.insert(target.clone(), Instant::now());
                 }
-                if old.as_ref().is_none_or(|old| old.for_one(target, member) != order.for_one(target, member)) {
-                    let is_first = member.selected && self.bindings.get(&binding_key(target)).is_none();
-                    self.targets.queue.wake(target.clone(), if is_first { Priority::Urgent } else { Priority::Normal });
+                if old
+                    .as_ref()
+                    .is_none_or(|old| old.for_one(target, member) != order.for_one(target, member))
+                {
+                    let is_first =
+                        member.selected && self.bindings.get(&binding_key(target)).is_none();
+                    self.targets.queue.wake(
+                        target.clone(),
+                        if is_first {
+                            Priority::Urgent
+                        } else {
+                            Priority::Normal
+                        },
+                    );
                 }
             }
             if old.is_none() {
                 // They are no members yet, but their pass may be about to make them so under the old order.
-                row.busy.iter().for_each(|target| self.targets.queue.wake(target.clone(), Priority::Normal));
+                row.busy
+                    .iter()
+                    .for_each(|target| self.targets.queue.wake(target.clone(), Priority::Normal));
             }
-            row.published = Some(Published { order: order.into(), hold, approval });
+            row.published = Some(Published {
+                order: order.into(),
+                hold,
+                approval,
+            });
             self.status_queue.wake_within(key.clone(), row.delay());
         });
     }
 
     /// Takes a set off the board that is gone or no longer ours.
     pub(super) fn strike(&self, set: &Key) {
-        for target in self.board.0.lock().remove(set).into_iter().flat_map(|row| row.members.into_keys()) {
+        for target in self
+            .board
+            .0
+            .lock()
+            .remove(set)
+            .into_iter()
+            .flat_map(|row| row.members.into_keys())
+        {
             self.targets.queue.wake(target, Priority::Normal);
         }
         drop(metrics::SET_REPAIRS.remove_label_values(&[&set.namespace, &set.name]));
@@ -159,12 +223,20 @@ impl Controller {
 
     /// Ends what [`Board::begin_pass`] began. `checked` has the generation of each set whose state the pass has seen
     /// for itself, or `None` if it has lost sight of it, and `unrecorded` the hub's error if it failed the pass.
-    pub(super) fn end_pass(&self, target: &Target, checked: &[(String, Option<i64>)], unrecorded: Option<&String>) {
+    pub(super) fn end_pass(
+        &self,
+        target: &Target,
+        checked: &[(String, Option<i64>)],
+        unrecorded: Option<&String>,
+    ) {
         self.recount_with(target, |set, row| {
-            let had_slot =
-                row.order().is_some_and(|order| order.admitted.contains(target) || order.role != Role::Active);
+            let had_slot = row
+                .order()
+                .is_some_and(|order| order.admitted.contains(target) || order.role != Role::Active);
             let mut is_news = row.busy.remove(target) && had_slot;
-            let Some(member) = row.members.get_mut(target) else { return is_news };
+            let Some(member) = row.members.get_mut(target) else {
+                return is_news;
+            };
             if let Some((_, generation)) = checked.iter().find(|(name, _)| *name == set.name) {
                 is_news |= std::mem::replace(&mut member.checked, *generation) != *generation;
             }
@@ -193,11 +265,20 @@ impl Controller {
 
     fn member(&self, set: &Key, policy: &Policy, target: &Target) -> Option<Member> {
         let cluster = self.targets.served(target).filter(|_| self.has_bindings)?;
-        Member::new(&set.name, policy, &cluster, self.bindings.get(&binding_key(target)).as_deref())
+        Member::new(
+            &set.name,
+            policy,
+            &cluster,
+            self.bindings.get(&binding_key(target)).as_deref(),
+        )
     }
 }
 
 /// The rows of the sets in a target's namespace.
-fn beside<'a>(rows: &'a mut BTreeMap<Key, Row>, target: &'a Target) -> impl Iterator<Item = (&'a Key, &'a mut Row)> {
-    rows.range_mut(target.key().sibling("")..).take_while(|(set, _)| set.namespace == target.key().namespace)
+fn beside<'a>(
+    rows: &'a mut BTreeMap<Key, Row>,
+    target: &'a Target,
+) -> impl Iterator<Item = (&'a Key, &'a mut Row)> {
+    rows.range_mut(target.key().sibling("")..)
+        .take_while(|(set, _)| set.namespace == target.key().namespace)
 }

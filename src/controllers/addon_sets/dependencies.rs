@@ -9,7 +9,10 @@ pub fn cycle(set: &str, needs: impl Fn(&str) -> Option<Vec<String>>) -> Option<S
         for next in needs(path.last()?).unwrap_or_default() {
             let longer = [&path[..], std::slice::from_ref(&next)].concat();
             if next == set {
-                return Some(format!("spec.dependsOn has a cycle: {}", longer.join(" -> ")));
+                return Some(format!(
+                    "spec.dependsOn has a cycle: {}",
+                    longer.join(" -> ")
+                ));
             } else if seen.insert(next) {
                 paths.push_back(longer);
             }
@@ -19,6 +22,10 @@ pub fn cycle(set: &str, needs: impl Fn(&str) -> Option<Vec<String>>) -> Option<S
 }
 
 pub fn missing(set: &str, needs: impl Fn(&str) -> Option<Vec<String>>) -> Option<String> {
-    let missing = needs(set)?.into_iter().find(|other| needs(other).is_none())?;
-    Some(format!("spec.dependsOn names {missing}, and this namespace has no such AddonSet"))
+    let missing = needs(set)?
+        .into_iter()
+        .find(|other| needs(other).is_none())?;
+    Some(format!(
+        "spec.dependsOn names {missing}, and this namespace has no such AddonSet"
+    ))
 }

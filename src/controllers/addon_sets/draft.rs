@@ -37,13 +37,21 @@ pub struct Neighbour {
 
 impl Draft {
     pub fn new(set: &Set, parts: Vec<Part>) -> Result<Self, String> {
-        let (policy, revision) = (Policy::new(set.spec.clone()), Revision::parse(&set.key(), parts)?);
+        let (policy, revision) = (
+            Policy::new(set.spec.clone()),
+            Revision::parse(&set.key(), parts)?,
+        );
         if !policy.problems.is_empty() {
             return Err(policy.problems.join("; "));
         }
         let mut ledger = set.ledger();
         super::rollout::adopt(&mut ledger, &revision.id, Timestamp::now());
-        Ok(Self { key: set.key(), policy, revision, ledger })
+        Ok(Self {
+            key: set.key(),
+            policy,
+            revision,
+            ledger,
+        })
     }
 
     pub fn revision(&self) -> &str {
@@ -51,11 +59,17 @@ impl Draft {
     }
 
     pub fn listing(&self, cluster: &Cluster) -> Result<Listing, String> {
-        Ok(self.desired(cluster)?.wishes.iter().map(|wish| wish.manifest.identity.clone()).collect())
+        Ok(self
+            .desired(cluster)?
+            .wishes
+            .iter()
+            .map(|wish| wish.manifest.identity.clone())
+            .collect())
     }
 
     fn desired(&self, cluster: &Cluster) -> Result<Arc<Desired>, String> {
-        self.revision.desired(self.policy.spec.strategy, &cluster.document)
+        self.revision
+            .desired(self.policy.spec.strategy, &cluster.document)
     }
 
     /// What becomes of each object once the cluster has the set as it is drafted. An `Err` is about the cluster as a
@@ -74,20 +88,47 @@ impl Draft {
         if is_selected {
             desired = self.desired(cluster).map_err(Error::Unusable)?;
 
-            if let Some(record) = self.ledger.newest().filter(|it| sheet.held() != Some(&it.id)) {
-                sheet.begin(record, &desired, &self.policy, &self.ledger, Timestamp::now());
+            if let Some(record) = self
+                .ledger
+                .newest()
+                .filter(|it| sheet.held() != Some(&it.id))
+            {
+                sheet.begin(
+                    record,
+                    &desired,
+                    &self.policy,
+                    &self.ledger,
+                    Timestamp::now(),
+                );
             }
             sheet.track(&desired, &self.policy);
             let tried = join_all(
-                desired.wishes.iter().map(|it| self.try_one(session, &judge, &sheet, &desired, it, neighbours)),
+                desired
+                    .wishes
+                    .iter()
+                    .map(|it| self.try_one(session, &judge, &sheet, &desired, it, neighbours)),
             )
             .await;
-            effects.extend(desired.wishes.iter().map(|wish| wish.manifest.identity.clone()).zip(tried));
+            effects.extend(
+                desired
+                    .wishes
+                    .iter()
+                    .map(|wish| wish.manifest.identity.clone())
+                    .zip(tried),
+            );
         }
-        if if is_selected { spec.prune } else { spec.on_leave == OnLeave::Remove && sheet.entry.state != State::Left } {
+        if if is_selected {
+            spec.prune
+        } else {
+            spec.on_leave == OnLeave::Remove && sheet.entry.state != State::Left
+        } {
             let stale = sheet.stale(&desired);
-            let tried =
-                join_all(stale.iter().map(|it| try_delete(session, &judge, &sheet, &desired, it, neighbours))).await;
+            let tried = join_all(
+                stale
+                    .iter()
+                    .map(|it| try_delete(session, &judge, &sheet, &desired, it, neighbours)),
+            )
+            .await;
             effects.extend(stale.into_iter().zip(tried));
         }
         let mut effects = Effect::collect(effects)?;
@@ -109,33 +150,59 @@ impl Draft {
         neighbours: &[Neighbour],
     ) -> Result<Option<Effect>, Error> {
         let (manifest, object) = (&wish.manifest, &wish.manifest.identity);
-        let Some(item) = sheet.items.get(object) else { return Ok(None) };
+        let Some(item) = sheet.items.get(object) else {
+            return Ok(None);
+        };
         let kind = session.kind(&manifest.api_version, &object.kind).await?;
         let live = match kind.as_ref().filter(|_| !manifest.generates_name) {
             Some(kind) => Seen::fetch(&session.client, kind, &manifest.key()).await?,
             None => None,
         };
-        if judge.need(wish, item, &live.clone().map_or(Sight::Missing, Sight::Present)).is_none() {
+        if judge
+            .need(
+                wish,
+                item,
+                &live.clone().map_or(Sight::Missing, Sight::Present),
+            )
+            .is_none()
+        {
             return Ok(None);
         }
         let namespaced = kind.is_none_or(|kind| kind.namespaced);
         let owner = live.as_ref().and_then(|seen| seen.owner.clone());
         let rival = owner.filter(|owner| {
-            neighbours.iter().any(|it| it.owner.as_ref() == Some(owner) && it.listing.has(object, namespaced))
+            neighbours
+                .iter()
+                .any(|it| it.owner.as_ref() == Some(owner) && it.listing.has(object, namespaced))
         });
         let (claim, snag) = judge.claim(
             sheet,
             wish,
             item,
-            &Facts { live: live.as_deref(), rival, from_cluster_api: sheet.entry.inherited },
+            &Facts {
+                live: live.as_deref(),
+                rival,
+                from_cluster_api: sheet.entry.inherited,
+            },
         );
-        let write = Write { manifest, manager: &judge.manager, method: Method::Claim(&claim) };
+        let write = Write {
+            manifest,
+            manager: &judge.manager,
+            method: Method::Claim(&claim),
+        };
         let siblings = desired.wishes.iter().map(|wish| &*wish.manifest);
         let error = match apply::preview(session, &write, siblings).await {
-            Err(error) if snag == Some(Snag::Outdated) || (error.is_immutable() && self.policy.spec.recreate) => error,
+            Err(error)
+                if snag == Some(Snag::Outdated)
+                    || (error.is_immutable() && self.policy.spec.recreate) =>
+            {
+                error
+            }
             effect => return effect,
         };
-        let is_listed = neighbours.iter().any(|it| it.listing.has(object, namespaced));
+        let is_listed = neighbours
+            .iter()
+            .any(|it| it.listing.has(object, namespaced));
         if let Some(why) = live.and_then(|live| judge.protection(object, item, &live, is_listed)) {
             return Err(Error::Unusable(format!("{error}{NOT_RECREATED}{why}")));
         }
@@ -151,10 +218,22 @@ async fn try_delete(
     object: &Identity,
     neighbours: &[Neighbour],
 ) -> Result<Option<Effect>, Error> {
-    let Some(item) = sheet.items.get(object) else { return Ok(None) };
-    let Some(kind) = session.kind_in_any_version(&item.api_version, &item.kind).await? else { return Ok(None) };
-    let is_listed =
-        neighbours.iter().map(|it| &it.listing).chain([&desired.listing]).any(|it| it.has(object, kind.namespaced));
+    let Some(item) = sheet.items.get(object) else {
+        return Ok(None);
+    };
+    let Some(kind) = session
+        .kind_in_any_version(&item.api_version, &item.kind)
+        .await?
+    else {
+        return Ok(None);
+    };
+    let is_listed = neighbours
+        .iter()
+        .map(|it| &it.listing)
+        .chain([&desired.listing])
+        .any(|it| it.has(object, kind.namespaced));
     let live = Seen::fetch(&session.client, &kind, &object.place()).await?;
-    Ok(live.filter(|live| judge.protection(object, item, live, is_listed).is_none()).map(|_| Effect::Deleted))
+    Ok(live
+        .filter(|live| judge.protection(object, item, live, is_listed).is_none())
+        .map(|_| Effect::Deleted))
 }

@@ -24,12 +24,21 @@ impl Controller {
     pub(in crate::controllers) fn measure(&self, gauges: &Gauges, worst: &mut Worst) {
         for key in self.sets.keys() {
             self.board.with(&key, |row| {
-                let Some(published) = &row.published else { return };
-                let (order, labels) = (&published.order, |last| [KIND, &key.namespace, &key.name, last]);
-                set(&gauges.set_status, &labels(Verdict::new(row, published).reason.word()), 1);
+                let Some(published) = &row.published else {
+                    return;
+                };
+                let (order, labels) = (&published.order, |last| {
+                    [KIND, &key.namespace, &key.name, last]
+                });
+                set(
+                    &gauges.set_status,
+                    &labels(Verdict::new(row, published).reason.word()),
+                    1,
+                );
                 let selected = row.members.iter().filter(|(_, member)| member.selected);
-                let buckets: Vec<_> =
-                    selected.map(|(target, it)| (target, row.standing(order, target, it).bucket)).collect();
+                let buckets: Vec<_> = selected
+                    .map(|(target, it)| (target, row.standing(order, target, it).bucket))
+                    .collect();
                 for (bucket, word, state) in BUCKETS {
                     let inside = buckets.iter().filter(|(_, other)| *other == bucket);
                     set(&gauges.set_clusters, &labels(word), inside.clone().count());

@@ -26,7 +26,12 @@ pub struct Member {
 
 impl Member {
     /// `None` if the cluster is nothing to the set.
-    pub fn new(set: &str, policy: &Policy, cluster: &Cluster, binding: Option<&Binding>) -> Option<Self> {
+    pub fn new(
+        set: &str,
+        policy: &Policy,
+        cluster: &Cluster,
+        binding: Option<&Binding>,
+    ) -> Option<Self> {
         let mut entry = binding.and_then(|binding| binding.spec.entry(set)).cloned();
         // The records may be those of an earlier cluster of this name.
         if let Some(entry) = entry.as_mut().filter(|it| it.state == State::Ready)
@@ -37,12 +42,21 @@ impl Member {
         let selected = policy.selects(&cluster.labels);
         let unreachable = binding.and_then(|binding| binding.spec.unreachable.clone());
         let (stage, paused) = (policy.stage(&cluster.labels), cluster.paused);
-        (selected || entry.is_some()).then_some(Self { selected, stage, paused, unreachable, entry, checked: None })
+        (selected || entry.is_some()).then_some(Self {
+            selected,
+            stage,
+            paused,
+            unreachable,
+            entry,
+            checked: None,
+        })
     }
 
     /// Its entry, if the set has a revision there and has not let go of it.
     pub fn held(&self) -> Option<&Entry> {
-        self.entry.as_ref().filter(|entry| entry.revision.is_some() && entry.state != State::Left)
+        self.entry
+            .as_ref()
+            .filter(|entry| entry.revision.is_some() && entry.state != State::Left)
     }
 
     pub fn revision(&self) -> Option<&str> {
@@ -56,11 +70,18 @@ impl Member {
     /// Whether it has this revision or is getting it. A failure from before a retry does not count.
     pub fn is_on(&self, record: &Record) -> bool {
         self.revision() == Some(&record.id)
-            && self.held().is_some_and(|entry| entry.attempt == record.number || !entry.state.is_failure())
+            && self
+                .held()
+                .is_some_and(|entry| entry.attempt == record.number || !entry.state.is_failure())
     }
 
     pub fn hindrance(&self, revision: &str) -> Option<Hindrance> {
-        self.entry.as_ref()?.obstacle.as_ref().filter(|it| it.revision == revision).map(|obstacle| obstacle.reason)
+        self.entry
+            .as_ref()?
+            .obstacle
+            .as_ref()
+            .filter(|it| it.revision == revision)
+            .map(|obstacle| obstacle.reason)
     }
 
     /// How it stands towards the next revision that it gets. What an unproven revision did to it does not excuse
@@ -69,7 +90,9 @@ impl Member {
         match self.held().zip(self.revision()) {
             None => Before::Absent,
             Some((entry, _)) if entry.state == State::Ready => Before::Healthy,
-            Some((entry, revision)) if entry.state.is_open() || ledger.is_unproven(revision) => entry.before,
+            Some((entry, revision)) if entry.state.is_open() || ledger.is_unproven(revision) => {
+                entry.before
+            }
             Some(_) => Before::Unhealthy,
         }
     }

@@ -60,12 +60,17 @@ pub struct Serving {
 impl Serving {
     pub fn decide(sets: Option<Definition>, bindings: Option<Definition>) -> Option<Self> {
         let Some(sets) = sets else {
-            tracing::info!("serving no AddonSets: the CRDs that `outfitter crds addon-sets` prints are not installed");
+            tracing::info!(
+                "serving no AddonSets: the CRDs that `outfitter crds addon-sets` prints are not installed"
+            );
             return None;
         };
         tracing::info!("serving AddonSets");
         let bindings = bindings.filter(|crd| crd.metadata.deletion_timestamp.is_none());
-        Some(Self { sets: sets.kind, bindings: bindings.map(|crd| crd.kind) })
+        Some(Self {
+            sets: sets.kind,
+            bindings: bindings.map(|crd| crd.kind),
+        })
     }
 }
 
@@ -122,13 +127,17 @@ impl Controller {
                 self.set_queue.wake(key, Priority::Normal);
             }
         };
-        futures::stream::iter(self.sets.keys()).for_each_concurrent(16, first_pass).await;
+        futures::stream::iter(self.sets.keys())
+            .for_each_concurrent(16, first_pass)
+            .await;
         async move {
             let stop = &self.targets.lifecycle.stop;
             tokio::join!(
                 stop.run_until_cancelled(routes::follow(self, changes)),
-                self.set_queue.run(stop, |key, _| set_pass::run(Arc::clone(self), key)),
-                self.status_queue.run(stop, |key, _| status_pass::run(Arc::clone(self), key)),
+                self.set_queue
+                    .run(stop, |key, _| set_pass::run(Arc::clone(self), key)),
+                self.status_queue
+                    .run(stop, |key, _| status_pass::run(Arc::clone(self), key)),
             );
         }
     }
@@ -136,7 +145,12 @@ impl Controller {
     /// Records what the last passes did.
     pub async fn finish(self: &Arc<Self>) {
         self.memories.clear();
-        futures::future::join_all(self.sets.keys().into_iter().map(|key| status_pass::run(Arc::clone(self), key)))
-            .await;
+        futures::future::join_all(
+            self.sets
+                .keys()
+                .into_iter()
+                .map(|key| status_pass::run(Arc::clone(self), key)),
+        )
+        .await;
     }
 }

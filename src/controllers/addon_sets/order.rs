@@ -75,7 +75,10 @@ pub fn manager(set: &Key) -> String {
 
 impl Order {
     pub fn duty(&self, member: &Member) -> Duty {
-        let has_objects = member.entry.as_ref().is_some_and(|entry| entry.state != State::Left);
+        let has_objects = member
+            .entry
+            .as_ref()
+            .is_some_and(|entry| entry.state != State::Left);
         let removes = has_objects && self.policy.spec.on_leave == OnLeave::Remove;
         match self.role {
             Role::Active if member.selected => Duty::Deliver,
@@ -104,24 +107,52 @@ impl Order {
 
     /// Whether the set may be withdrawn from the cluster: by leaving it, or else by pruning.
     pub fn permits(&self, target: &Target, leaving: bool) -> bool {
-        let pruned_to = self.ledger.goal().map(|goal| goal.id.as_str()).filter(|_| !leaving);
-        !self.ledger.permits.is_empty() && self.ledger.permits.contains(&withdrawal::permit(target, pruned_to))
+        let pruned_to = self
+            .ledger
+            .goal()
+            .map(|goal| goal.id.as_str())
+            .filter(|_| !leaving);
+        !self.ledger.permits.is_empty()
+            && self
+                .ledger
+                .permits
+                .contains(&withdrawal::permit(target, pruned_to))
     }
 
     /// Whether every cluster has to look again, and not only those that are told something else.
     pub fn differs_for_all(&self, other: &Self) -> bool {
-        let gist =
-            |it: &Self| (it.uid.clone(), it.generation, it.role, it.is_suspect, it.problem.clone(), it.knot.clone());
-        let is_newly_read = |(id, loaded): (&String, &Result<_, _>)| loaded.is_ok() && other.revision(id).is_err();
+        let gist = |it: &Self| {
+            (
+                it.uid.clone(),
+                it.generation,
+                it.role,
+                it.is_suspect,
+                it.problem.clone(),
+                it.knot.clone(),
+            )
+        };
+        let is_newly_read =
+            |(id, loaded): (&String, &Result<_, _>)| loaded.is_ok() && other.revision(id).is_err();
         gist(self) != gist(other)
-            || (self.revisions.iter().any(is_newly_read) && self.ledger.current == other.ledger.current)
+            || (self.revisions.iter().any(is_newly_read)
+                && self.ledger.current == other.ledger.current)
     }
 
     /// The part of the order that is about one cluster.
     pub fn for_one(&self, target: &Target, member: &Member) -> impl PartialEq + use<> {
-        let offer = self.offer(member).map(|offer| (offer.record.number, self.may_take(target, offer)));
+        let offer = self
+            .offer(member)
+            .map(|offer| (offer.record.number, self.may_take(target, offer)));
         // What the newest revision lists is not pruned, so a change of it can free something.
-        let goal = self.ledger.goal().map(|goal| goal.number).filter(|_| self.policy.spec.prune);
-        (offer, goal, self.permits(target, !member.selected || self.role == Role::Deleting))
+        let goal = self
+            .ledger
+            .goal()
+            .map(|goal| goal.number)
+            .filter(|_| self.policy.spec.prune);
+        (
+            offer,
+            goal,
+            self.permits(target, !member.selected || self.role == Role::Deleting),
+        )
     }
 }

@@ -34,16 +34,33 @@ impl Policy {
     /// It blocks.
     pub fn new(spec: AddonSetSpec) -> Self {
         let mut problems = Problems::default();
-        let has_valid_selector = problems.take("clusterSelector", spec.cluster_selector.validate()).is_some();
-        let timeout = spec.health.as_ref().map_or_else(addon_set::default_timeout, |health| health.timeout.clone());
-        let timeout = problems.take("health.timeout", timeout.duration()).unwrap_or(Duration::from_mins(5));
+        let has_valid_selector = problems
+            .take("clusterSelector", spec.cluster_selector.validate())
+            .is_some();
+        let timeout = spec
+            .health
+            .as_ref()
+            .map_or_else(addon_set::default_timeout, |health| health.timeout.clone());
+        let timeout = problems
+            .take("health.timeout", timeout.duration())
+            .unwrap_or(Duration::from_mins(5));
         let written = spec.health.iter().flat_map(|health| &health.checks);
-        let checks = written.enumerate().map(|(index, check)| problems.compile(index, check)).collect();
+        let checks = written
+            .enumerate()
+            .map(|(index, check)| problems.compile(index, check))
+            .collect();
         let rules = spec.rollout.as_ref().map(|rollout| problems.rules(rollout));
         for path in spec.ignore.iter().flat_map(|rule| &rule.paths) {
             problems.take("ignore", validate_pointer(path));
         }
-        Self { spec, timeout, checks, rules, problems: problems.0, has_valid_selector }
+        Self {
+            spec,
+            timeout,
+            checks,
+            rules,
+            problems: problems.0,
+            has_valid_selector,
+        }
     }
 
     pub fn selects(&self, labels: &Labels) -> bool {
@@ -51,26 +68,47 @@ impl Policy {
     }
 
     pub fn stage(&self, labels: &Labels) -> usize {
-        self.rules.as_ref().map_or(0, |rules| rules.stage_of(labels))
+        self.rules
+            .as_ref()
+            .map_or(0, |rules| rules.stage_of(labels))
     }
 
     pub fn check(&self, api_version: &str, kind: &str) -> Option<&KindCheck> {
-        self.checks.iter().find(|it| it.kind == kind && Kind::group_of(&it.api_version) == Kind::group_of(api_version))
+        self.checks.iter().find(|it| {
+            it.kind == kind && Kind::group_of(&it.api_version) == Kind::group_of(api_version)
+        })
     }
 
     /// The fields of this object that are set on creation only.
     pub fn ignored(&self, manifest: &Manifest) -> Vec<String> {
         let identity = &manifest.identity;
-        let rules = self.spec.ignore.iter().filter(|rule| rule.kind == identity.kind);
-        let rules = rules.filter(|rule| rule.name.as_ref().is_none_or(|name| *name == identity.key.name));
+        let rules = self
+            .spec
+            .ignore
+            .iter()
+            .filter(|rule| rule.kind == identity.kind);
+        let rules = rules.filter(|rule| {
+            rule.name
+                .as_ref()
+                .is_none_or(|name| *name == identity.key.name)
+        });
         let mut pointers = Vec::new();
-        for path in rules.flat_map(|rule| &rule.paths).filter(|path| validate_pointer(path).is_ok()) {
+        for path in rules
+            .flat_map(|rule| &rule.paths)
+            .filter(|path| validate_pointer(path).is_ok())
+        {
             // The set's own marks are among the labels and annotations, and must stay its own.
             if matches!(path.as_str(), "/metadata/labels" | "/metadata/annotations") {
                 let object = manifest.object();
-                let keys = object.pointer(path).and_then(|map| map.as_object()).into_iter().flat_map(|map| map.keys());
+                let keys = object
+                    .pointer(path)
+                    .and_then(|map| map.as_object())
+                    .into_iter()
+                    .flat_map(|map| map.keys());
                 let keys = keys.filter(|key| !key.starts_with("outfitter.dev/"));
-                pointers.extend(keys.map(|key| format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"))));
+                pointers.extend(
+                    keys.map(|key| format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"))),
+                );
             } else {
                 pointers.push(path.clone());
             }
@@ -83,11 +121,18 @@ impl Policy {
 
 fn validate_pointer(path: &str) -> Result<(), String> {
     static VALID: LazyLock<Regex> = crate::pattern!(POINTER);
-    let is_needed = matches!(path, "/apiVersion" | "/kind" | "/metadata" | "/metadata/name" | "/metadata/namespace");
+    let is_needed = matches!(
+        path,
+        "/apiVersion" | "/kind" | "/metadata" | "/metadata/name" | "/metadata/namespace"
+    );
     if !VALID.is_match(path) {
-        Err(format!("{path:?} is no JSON pointer such as /spec/replicas"))
+        Err(format!(
+            "{path:?} is no JSON pointer such as /spec/replicas"
+        ))
     } else if is_needed || (path.starts_with("/metadata/") && path.contains("/outfitter.dev~1")) {
-        Err(format!("{path} says which object it is, or whose, and cannot be ignored"))
+        Err(format!(
+            "{path} says which object it is, or whose, and cannot be ignored"
+        ))
     } else {
         Ok(())
     }
@@ -98,15 +143,26 @@ struct Problems(Vec<String>);
 
 impl Problems {
     fn take<T>(&mut self, field: &str, result: Result<T, String>) -> Option<T> {
-        result.map_err(|problem| self.0.push(format!("spec.{field}: {problem}"))).ok()
+        result
+            .map_err(|problem| self.0.push(format!("spec.{field}: {problem}")))
+            .ok()
     }
 
     fn compile(&mut self, index: usize, written: &addon_set::Check) -> KindCheck {
         let field = |name: &str| format!("health.checks[{index}].{name}");
         let ready = self.take(&field("ready"), Query::compile(&written.ready));
-        let failed = self.take(&field("failed"), written.failed.as_deref().map(Query::compile).transpose());
-        let check = ready.zip(failed).map(|(ready, failed)| Arc::new(Check { ready, failed }));
-        KindCheck { api_version: written.api_version.clone(), kind: written.kind.clone(), check }
+        let failed = self.take(
+            &field("failed"),
+            written.failed.as_deref().map(Query::compile).transpose(),
+        );
+        let check = ready
+            .zip(failed)
+            .map(|(ready, failed)| Arc::new(Check { ready, failed }));
+        KindCheck {
+            api_version: written.api_version.clone(),
+            kind: written.kind.clone(),
+            check,
+        }
     }
 
     fn rules(&mut self, rollout: &Rollout) -> Rules {
@@ -115,13 +171,30 @@ impl Problems {
         for (index, stage) in rollout.stages.iter().enumerate() {
             let field = |name: &str| format!("rollout.stages[{index}].{name}");
             if stages.iter().any(|earlier| earlier.name == stage.name) {
-                self.0.push(format!("spec.{}: every stage needs a name of its own", field("name")));
+                self.0.push(format!(
+                    "spec.{}: every stage needs a name of its own",
+                    field("name")
+                ));
             }
             self.take(&field("selector"), stage.selector.validate());
-            let soak = self.take(&field("soak"), stage.soak.duration()).unwrap_or(Duration::MAX);
-            stages.push(Stage { name: stage.name.clone(), selector: stage.selector.clone(), soak });
+            let soak = self
+                .take(&field("soak"), stage.soak.duration())
+                .unwrap_or(Duration::MAX);
+            stages.push(Stage {
+                name: stage.name.clone(),
+                selector: stage.selector.clone(),
+                soak,
+            });
         }
-        let (max_concurrent, max_failures) = (rollout.max_concurrent.clone(), rollout.max_failures as usize);
-        Rules { stages, max_concurrent, max_failures, on_failure: rollout.on_failure }
+        let (max_concurrent, max_failures) = (
+            rollout.max_concurrent.clone(),
+            rollout.max_failures as usize,
+        );
+        Rules {
+            stages,
+            max_concurrent,
+            max_failures,
+            on_failure: rollout.on_failure,
+        }
     }
 }

@@ -10,7 +10,9 @@ use crate::api::addon_set::{Resource, Strategy};
 use crate::api::resource_set::SourceKind;
 use crate::apply::marks;
 use crate::controllers::sources::{Content, Reading};
-use crate::payload::{self, Expressions, Identity, Keep, Listing, Manifest, Template, Values, digest, gzip};
+use crate::payload::{
+    self, Expressions, Identity, Keep, Listing, Manifest, Template, Values, digest, gzip,
+};
 
 /// For all sources of a set together, unpacked.
 pub const MAX_BYTES: usize = 32 << 20;
@@ -27,8 +29,18 @@ pub struct Shelved {
 impl Shelved {
     pub fn new(mut content: Content) -> Self {
         content.values.append(&mut content.binary);
-        let fingerprint = digest::of::<32>(content.values.iter().flat_map(|(key, value)| [key.as_bytes(), value]));
-        Self { uid: content.uid, movable: content.movable, values: content.values.into(), fingerprint }
+        let fingerprint = digest::of::<32>(
+            content
+                .values
+                .iter()
+                .flat_map(|(key, value)| [key.as_bytes(), value]),
+        );
+        Self {
+            uid: content.uid,
+            movable: content.movable,
+            values: content.values.into(),
+            fingerprint,
+        }
     }
 }
 
@@ -86,7 +98,11 @@ impl Revision {
     /// The id covers the sources' names, keys, bytes and template flags.
     pub fn id(parts: &[Part]) -> String {
         let fields = |Part { resource, source }: &Part| {
-            [resource.source.to_string(), resource.template.to_string(), source.fingerprint.clone()]
+            [
+                resource.source.to_string(),
+                resource.template.to_string(),
+                source.fingerprint.clone(),
+            ]
         };
         digest::of::<12>(parts.iter().flat_map(fields))
     }
@@ -95,25 +111,41 @@ impl Revision {
     pub fn parse(set: &Key, parts: Vec<Part>) -> Result<Self, String> {
         let mut room = MAX_BYTES;
         let parse = |part: &Part| {
-            Parsed::new(set, part, &mut room).map_err(|problem| format!("{}: {problem}", part.resource.source))
+            Parsed::new(set, part, &mut room)
+                .map_err(|problem| format!("{}: {problem}", part.resource.source))
         };
         let parsed = parts.iter().map(parse).collect::<Result<_, _>>()?;
-        Ok(Self { id: Self::id(&parts), parts, set: set.clone(), parsed, common: Default::default() })
+        Ok(Self {
+            id: Self::id(&parts),
+            parts,
+            set: set.clone(),
+            parsed,
+            common: Default::default(),
+        })
     }
 
     pub fn is_templated(&self) -> bool {
-        self.parsed.iter().flat_map(|source| &source.objects).any(Result::is_ok)
+        self.parsed
+            .iter()
+            .flat_map(|source| &source.objects)
+            .any(Result::is_ok)
     }
 
     /// Its objects, with any template in a name as it was written.
     pub fn identities(&self) -> impl Iterator<Item = &Identity> {
         let objects = self.parsed.iter().flat_map(|source| &source.objects);
-        objects.map(|object| object.as_ref().map_or_else(|plain| &plain.identity, |template| &template.identity))
+        objects.map(|object| {
+            object
+                .as_ref()
+                .map_or_else(|plain| &plain.identity, |template| &template.identity)
+        })
     }
 
     /// What every cluster is meant to have, if that is the same for all and has been worked out.
     pub fn common(&self, strategy: Strategy) -> Option<Arc<Desired>> {
-        self.common[usize::from(strategy == Strategy::ApplyOnce)].get().cloned()
+        self.common[usize::from(strategy == Strategy::ApplyOnce)]
+            .get()
+            .cloned()
     }
 
     /// What the cluster with this `document` is meant to have. With templates, it blocks.
@@ -124,36 +156,74 @@ impl Revision {
         let is_once = strategy == Strategy::ApplyOnce;
         let common = &self.common[usize::from(is_once)];
         let cluster: Value = serde_json::from_str(document).unwrap_or_default();
-        let render =
-            |source: &Parsed| source.render(&self.set, &cluster).map_err(|it| format!("{}: {it}", source.name));
+        let render = |source: &Parsed| {
+            source
+                .render(&self.set, &cluster)
+                .map_err(|it| format!("{}: {it}", source.name))
+        };
         let sources: Vec<_> = self.parsed.iter().map(render).collect::<Result<_, _>>()?;
         let keep = if is_once { Keep::First } else { Keep::Last };
         let shares = payload::bundle(&sources.iter().map(Vec::as_slice).collect::<Vec<_>>(), keep);
 
         let (mut desired, mut taken) = (Desired::default(), HashSet::new());
         for (source, share) in self.parsed.iter().zip(shares) {
-            for manifest in share.objects.into_iter().filter(|manifest| taken.insert(Arc::as_ptr(manifest))) {
-                let annotation =
-                    || manifest.object()["metadata"]["annotations"][marks::VERSION].as_str().map(Into::into);
+            for manifest in share
+                .objects
+                .into_iter()
+                .filter(|manifest| taken.insert(Arc::as_ptr(manifest)))
+            {
+                let annotation = || {
+                    manifest.object()["metadata"]["annotations"][marks::VERSION]
+                        .as_str()
+                        .map(Into::into)
+                };
                 let version = runs_once(&manifest.identity).then(annotation).flatten();
-                let (digest, source) = (digest::of::<12>([&manifest.body]), Arc::clone(&source.name));
-                desired.wishes.push(Wish { manifest, digest, version, source });
+                let (digest, source) =
+                    (digest::of::<12>([&manifest.body]), Arc::clone(&source.name));
+                desired.wishes.push(Wish {
+                    manifest,
+                    digest,
+                    version,
+                    source,
+                });
             }
             desired.sources.push(Arc::clone(&source.name));
         }
-        desired.listing = desired.wishes.iter().map(|wish| wish.manifest.identity.clone()).collect();
-        Ok(if self.is_templated() { desired.into() } else { Arc::clone(common.get_or_init(|| desired.into())) })
+        desired.listing = desired
+            .wishes
+            .iter()
+            .map(|wish| wish.manifest.identity.clone())
+            .collect();
+        Ok(if self.is_templated() {
+            desired.into()
+        } else {
+            Arc::clone(common.get_or_init(|| desired.into()))
+        })
     }
 }
 
 impl Parsed {
     fn new(set: &Key, Part { resource, source }: &Part, room: &mut usize) -> Result<Self, String> {
         let values = gzip::unpack_values(&source.values)?;
-        let past = || format!("the set's sources together are past the limit of {} MiB", MAX_BYTES >> 20);
-        *room = room.checked_sub(values.values().map(Vec::len).sum()).ok_or_else(past)?;
-        let (confidential, mut expressions) = (resource.source.kind == SourceKind::Secret, Expressions::default());
+        let past = || {
+            format!(
+                "the set's sources together are past the limit of {} MiB",
+                MAX_BYTES >> 20
+            )
+        };
+        *room = room
+            .checked_sub(values.values().map(Vec::len).sum())
+            .ok_or_else(past)?;
+        let (confidential, mut expressions) = (
+            resource.source.kind == SourceKind::Secret,
+            Expressions::default(),
+        );
         let objects = payload::parse_with(&values, |object| {
-            match if resource.template { expressions.adopt(object, confidential)? } else { Err(object) } {
+            match if resource.template {
+                expressions.adopt(object, confidential)?
+            } else {
+                Err(object)
+            } {
                 Ok(template) => Ok(Ok(template)),
                 Err(plain) => marked(set, plain, confidential).map(Err),
             }
@@ -161,12 +231,21 @@ impl Parsed {
         if objects.is_empty() {
             return Err("it has no objects".into());
         }
-        Ok(Self { name: resource.source.to_string().into(), confidential, expressions, objects })
+        Ok(Self {
+            name: resource.source.to_string().into(),
+            confidential,
+            expressions,
+            objects,
+        })
     }
 
     fn render(&self, set: &Key, cluster: &Value) -> Result<Vec<Arc<Manifest>>, String> {
         let templates: Vec<_> = self.objects.iter().flatten().collect();
-        let rendered = if templates.is_empty() { Vec::new() } else { self.expressions.render(templates, cluster)? };
+        let rendered = if templates.is_empty() {
+            Vec::new()
+        } else {
+            self.expressions.render(templates, cluster)?
+        };
         let mut rendered = rendered.into_iter();
         let manifest = |object: &Result<Template, Arc<Manifest>>| match object {
             Ok(template) => marked(set, rendered.next().unwrap_or_default(), self.confidential)
@@ -179,9 +258,16 @@ impl Parsed {
 
 fn marked(set: &Key, object: Value, confidential: bool) -> Result<Arc<Manifest>, String> {
     let plain = Manifest::new(object, confidential)?;
-    let (mut object, version) = (plain.object(), runs_once(&plain.identity).then(|| digest::of::<12>([&plain.body])));
+    let (mut object, version) = (
+        plain.object(),
+        runs_once(&plain.identity).then(|| digest::of::<12>([&plain.body])),
+    );
     marks::stamp(&mut object, set, version.as_deref())?;
-    Ok(Manifest { body: object.to_string().into(), ..plain }.into())
+    Ok(Manifest {
+        body: object.to_string().into(),
+        ..plain
+    }
+    .into())
 }
 
 #[cfg(test)]
@@ -191,13 +277,22 @@ pub(super) mod tests {
     use super::*;
 
     pub fn part(name: &str, template: bool, key: &str, bytes: &[u8]) -> Part {
-        let resource =
-            serde_json::from_value(json!({"kind": "ConfigMap", "name": name, "template": template})).unwrap();
-        let content = Content { values: [(key.into(), bytes.into())].into(), ..Content::default() };
-        Part { resource, source: Shelved::new(content).into() }
+        let resource = serde_json::from_value(
+            json!({"kind": "ConfigMap", "name": name, "template": template}),
+        )
+        .unwrap();
+        let content = Content {
+            values: [(key.into(), bytes.into())].into(),
+            ..Content::default()
+        };
+        Part {
+            resource,
+            source: Shelved::new(content).into(),
+        }
     }
 
-    const SECRET: &str = "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {a: '${cluster.name}'}}";
+    const SECRET: &str =
+        "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {a: '${cluster.name}'}}";
 
     #[test]
     fn the_id_covers_names_keys_bytes_and_flags() {
@@ -208,7 +303,9 @@ pub(super) mod tests {
             ("a", false, "kx", ""),
             ("a", false, "k", "y"),
         ];
-        let ids = parts.map(|(name, template, key, text)| Revision::id(&[part(name, template, key, text.as_bytes())]));
+        let ids = parts.map(|(name, template, key, text)| {
+            Revision::id(&[part(name, template, key, text.as_bytes())])
+        });
         assert_eq!(HashSet::from(ids).len(), parts.len());
     }
 
@@ -216,21 +313,32 @@ pub(super) mod tests {
     fn a_template_is_filled_before_a_secret_is_encoded_and_only_if_asked_for() {
         let value = |template| {
             let parts = vec![part("a", template, "k.gz", &gzip::pack(SECRET.as_bytes()))];
-            let desired =
-                Revision::parse(&Key::new("n", "s"), parts).unwrap().desired(Strategy::Enforce, r#"{"name": "east"}"#);
+            let desired = Revision::parse(&Key::new("n", "s"), parts)
+                .unwrap()
+                .desired(Strategy::Enforce, r#"{"name": "east"}"#);
             desired.unwrap().wishes[0].manifest.object()["data"]["a"].clone()
         };
-        assert_eq!([true, false].map(value), ["ZWFzdA==", "JHtjbHVzdGVyLm5hbWV9"]);
+        assert_eq!(
+            [true, false].map(value),
+            ["ZWFzdA==", "JHtjbHVzdGVyLm5hbWV9"]
+        );
     }
 
     #[test]
     fn a_source_that_cannot_be_used_is_named() {
         for (text, cause) in [
             ("# nothing", "ConfigMap a: it has no objects"),
-            ("{apiVersion: v1, kind: Pod, metadata: {name: p, labels: []}}", "line 1: metadata.labels must be a map"),
+            (
+                "{apiVersion: v1, kind: Pod, metadata: {name: p, labels: []}}",
+                "line 1: metadata.labels must be a map",
+            ),
         ] {
-            let error =
-                Revision::parse(&Key::new("n", "s"), vec![part("a", false, "k", text.as_bytes())]).err().unwrap();
+            let error = Revision::parse(
+                &Key::new("n", "s"),
+                vec![part("a", false, "k", text.as_bytes())],
+            )
+            .err()
+            .unwrap();
             assert!(error.contains(cause), "{error}");
         }
     }

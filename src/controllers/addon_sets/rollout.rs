@@ -36,16 +36,24 @@ pub struct Stage {
 
 impl Rules {
     pub fn stage_of(&self, labels: &Labels) -> usize {
-        self.stages.iter().position(|stage| stage.selector.matches(labels)).unwrap_or(self.stages.len())
+        self.stages
+            .iter()
+            .position(|stage| stage.selector.matches(labels))
+            .unwrap_or(self.stages.len())
     }
 
     /// The first stage that has not passed. Stages go by name, since they can be edited under a rollout.
     pub fn open(&self, ledger: &Ledger) -> usize {
-        self.stages.iter().take_while(|stage| ledger.passed.contains(&stage.name)).count()
+        self.stages
+            .iter()
+            .take_while(|stage| ledger.passed.contains(&stage.name))
+            .count()
     }
 
     pub fn name(&self, stage: usize) -> &str {
-        self.stages.get(stage).map_or(LAST_STAGE, |stage| &stage.name)
+        self.stages
+            .get(stage)
+            .map_or(LAST_STAGE, |stage| &stage.name)
     }
 }
 
@@ -82,22 +90,46 @@ pub fn retry(ledger: &mut Ledger, annotation: Option<&str>, now: Timestamp) {
         return;
     }
     ledger.retried = token;
-    let Some(Record { id, phase, .. }) = ledger.newest().cloned() else { return };
+    let Some(Record { id, phase, .. }) = ledger.newest().cloned() else {
+        return;
+    };
     if phase == Phase::RolledBack {
         ledger.passed.clear();
     }
-    begin(ledger, &id, if phase == Phase::Completed { phase } else { Phase::Rolling }, now);
+    begin(
+        ledger,
+        &id,
+        if phase == Phase::Completed {
+            phase
+        } else {
+            Phase::Rolling
+        },
+        now,
+    );
 }
 
 fn begin(ledger: &mut Ledger, id: &str, phase: Phase, began: Timestamp) {
-    let number = ledger.history.last().map_or(1, |last| last.number.saturating_add(1));
+    let number = ledger
+        .history
+        .last()
+        .map_or(1, |last| last.number.saturating_add(1));
     ledger.history.retain(|record| record.id != id);
-    ledger.history.push(Record { id: id.into(), number, began, phase, cause: String::new() });
+    ledger.history.push(Record {
+        id: id.into(),
+        number,
+        began,
+        phase,
+        cause: String::new(),
+    });
     ledger.soaking = None;
 }
 
 fn set_phase(ledger: &mut Ledger, phase: Phase, cause: &str) {
-    if let Some(record) = ledger.history.iter_mut().find(|record| Some(&record.id) == ledger.current.as_ref()) {
+    if let Some(record) = ledger
+        .history
+        .iter_mut()
+        .find(|record| Some(&record.id) == ledger.current.as_ref())
+    {
         (record.phase, record.cause) = (phase, cause.into());
     }
     ledger.soaking = None;
@@ -107,7 +139,12 @@ fn set_phase(ledger: &mut Ledger, phase: Phase, cause: &str) {
 }
 
 /// Passes every stage that has proved the newest revision, or stops its rollout.
-pub fn advance(ledger: &mut Ledger, rules: Option<&Rules>, members: &Members, now: Timestamp) -> Hold {
+pub fn advance(
+    ledger: &mut Ledger,
+    rules: Option<&Rules>,
+    members: &Members,
+    now: Timestamp,
+) -> Hold {
     while let Some(newest) = ledger.newest().cloned() {
         match (newest.phase, rules) {
             (Phase::Rolling, None) => set_phase(ledger, Phase::Completed, ""),
@@ -118,7 +155,9 @@ pub fn advance(ledger: &mut Ledger, rules: Option<&Rules>, members: &Members, no
                     return hold;
                 }
             }
-            (Phase::Halted, Some(rules)) if rules.on_failure == OnFailure::Rollback && ledger.completed.is_some() => {
+            (Phase::Halted, Some(rules))
+                if rules.on_failure == OnFailure::Rollback && ledger.completed.is_some() =>
+            {
                 set_phase(ledger, Phase::RolledBack, &newest.cause);
             }
             _ => break,
@@ -129,24 +168,54 @@ pub fn advance(ledger: &mut Ledger, rules: Option<&Rules>, members: &Members, no
 
 /// What went wrong on the first of the clusters that count against the newest revision, if they are too many.
 fn cause_to_stop(ledger: &Ledger, rules: &Rules, members: &Members) -> Option<String> {
-    let newest = ledger.newest().filter(|record| record.phase == Phase::Rolling)?;
-    let counts =
-        |(_, member): &(_, &Member)| has_failed(member, newest) && before(member, newest, ledger) == Before::Healthy;
+    let newest = ledger
+        .newest()
+        .filter(|record| record.phase == Phase::Rolling)?;
+    let counts = |(_, member): &(_, &Member)| {
+        has_failed(member, newest) && before(member, newest, ledger) == Before::Healthy
+    };
     let failed: Vec<_> = active(members).filter(counts).collect();
-    let (target, first) = failed.first().filter(|_| failed.len() > rules.max_failures)?;
+    let (target, first) = failed
+        .first()
+        .filter(|_| failed.len() > rules.max_failures)?;
     let entry = first.entry.as_ref()?;
-    let cause = entry.obstacle.as_ref().filter(|_| !first.is_on(newest)).map_or(&entry.message, |it| &it.message);
-    let others = if failed.len() > 1 { format!(" and {} more", failed.len() - 1) } else { String::new() };
+    let cause = entry
+        .obstacle
+        .as_ref()
+        .filter(|_| !first.is_on(newest))
+        .map_or(&entry.message, |it| &it.message);
+    let others = if failed.len() > 1 {
+        format!(" and {} more", failed.len() - 1)
+    } else {
+        String::new()
+    };
     let stage = rules.name(first.stage);
-    Some(redact::bounded(format!("it failed in stage {stage} on {}{others}: {cause}", short_name(target)), 512))
+    Some(redact::bounded(
+        format!(
+            "it failed in stage {stage} on {}{others}: {cause}",
+            short_name(target)
+        ),
+        512,
+    ))
 }
 
 /// `None` if the open stage has passed.
-fn try_stage(ledger: &mut Ledger, rules: &Rules, newest: &Record, members: &Members, now: Timestamp) -> Option<Hold> {
+fn try_stage(
+    ledger: &mut Ledger,
+    rules: &Rules,
+    newest: &Record,
+    members: &Members,
+    now: Timestamp,
+) -> Option<Hold> {
     let open = rules.open(ledger);
-    let reached = || active(members).map(|(_, member)| member).filter(|member| member.stage <= open);
-    let is_ready =
-        |member: &Member| member.is_on(newest) && member.state() == Some(State::Ready) && member.unreachable.is_none();
+    let reached = || {
+        active(members)
+            .map(|(_, member)| member)
+            .filter(|member| member.stage <= open)
+    };
+    let is_ready = |member: &Member| {
+        member.is_on(newest) && member.state() == Some(State::Ready) && member.unreachable.is_none()
+    };
     if reached().any(|member| is_ready(member) && member.checked.is_none()) {
         return Some(Hold::Working);
     }
@@ -173,7 +242,11 @@ fn soak(ledger: &mut Ledger, stage: Option<&Stage>, now: Timestamp) -> Option<Ho
         set_phase(ledger, Phase::Completed, "");
         return None;
     };
-    let since = ledger.soaking.take().filter(|(name, _)| *name == stage.name).map_or(now, |(_, since)| since);
+    let since = ledger
+        .soaking
+        .take()
+        .filter(|(name, _)| *name == stage.name)
+        .map_or(now, |(_, since)| since);
     let until = since.checked_add(stage.soak).unwrap_or(Timestamp::MAX);
     if now < until {
         ledger.soaking = Some((stage.name.clone(), since));
@@ -184,11 +257,16 @@ fn soak(ledger: &mut Ledger, stage: Option<&Stage>, now: Timestamp) -> Option<Ho
 }
 
 fn active(members: &Members) -> impl Iterator<Item = (&Target, &Member)> {
-    members.iter().filter(|(_, member)| member.selected && !member.paused)
+    members
+        .iter()
+        .filter(|(_, member)| member.selected && !member.paused)
 }
 
 fn before(member: &Member, newest: &Record, ledger: &Ledger) -> Before {
-    member.held().filter(|_| member.is_on(newest)).map_or_else(|| member.before_next(ledger), |entry| entry.before)
+    member
+        .held()
+        .filter(|_| member.is_on(newest))
+        .map_or_else(|| member.before_next(ledger), |entry| entry.before)
 }
 
 fn has_failed(member: &Member, newest: &Record) -> bool {
@@ -204,7 +282,10 @@ fn is_on_its_way(member: &Member, newest: &Record) -> bool {
     if member.is_on(newest) {
         member.state().is_some_and(State::is_open)
     } else {
-        member.unreachable.is_none() && member.hindrance(&newest.id).is_none_or(|it| it == Hindrance::Dependency)
+        member.unreachable.is_none()
+            && member
+                .hindrance(&newest.id)
+                .is_none_or(|it| it == Hindrance::Dependency)
     }
 }
 
@@ -234,7 +315,10 @@ pub fn offer<'a>(ledger: &'a Ledger, rules: Option<&Rules>, member: &Member) -> 
     let (record, needs_slot) = match newest.phase {
         Phase::Rolling if member.stage <= open => (newest, member.stage == open || held.is_some()),
         Phase::Rolling | Phase::Halted
-            if is_unproven && held.and_then(|id| ledger.record(id)).is_some_and(|it| it.phase != Phase::RolledBack) =>
+            if is_unproven
+                && held
+                    .and_then(|id| ledger.record(id))
+                    .is_some_and(|it| it.phase != Phase::RolledBack) =>
         {
             return None;
         }
@@ -253,31 +337,46 @@ pub fn admit(
     underway: BTreeSet<Target>,
 ) -> BTreeSet<Target> {
     let mut admitted = underway;
-    let Some(rules) = rules.filter(|rules| !rules.max_concurrent.is_all()) else { return admitted };
+    let Some(rules) = rules.filter(|rules| !rules.max_concurrent.is_all()) else {
+        return admitted;
+    };
     if cause_to_stop(ledger, rules, members).is_some() {
         return admitted;
     }
     for stage in 0..=rules.stages.len() {
         let (mut size, mut taken, mut candidates) = (0, 0, Vec::new());
-        for (target, member) in members.iter().filter(|(_, member)| member.selected && member.stage == stage) {
+        for (target, member) in members
+            .iter()
+            .filter(|(_, member)| member.selected && member.stage == stage)
+        {
             let is_open = member.state().is_some_and(State::is_open);
             size += 1;
             match offer(ledger, Some(rules), member) {
                 _ if admitted.contains(target) => taken += 1,
                 _ if member.paused => {}
                 None => taken += usize::from(is_open),
-                Some(Offer { record, needs_slot: true })
-                    if member.unreachable.is_none() && member.hindrance(&record.id).is_none() =>
-                {
+                Some(Offer {
+                    record,
+                    needs_slot: true,
+                }) if member.unreachable.is_none() && member.hindrance(&record.id).is_none() => {
                     // First those that an earlier revision has disturbed already, and last those that prove nothing.
-                    candidates.push((!is_open, member.before_next(ledger) == Before::Unhealthy, target));
+                    candidates.push((
+                        !is_open,
+                        member.before_next(ledger) == Before::Unhealthy,
+                        target,
+                    ));
                 }
                 Some(_) => {}
             }
         }
         candidates.sort_unstable();
         let room = rules.max_concurrent.of(size).saturating_sub(taken);
-        admitted.extend(candidates.into_iter().take(room).map(|(.., target)| target.clone()));
+        admitted.extend(
+            candidates
+                .into_iter()
+                .take(room)
+                .map(|(.., target)| target.clone()),
+        );
     }
     admitted
 }
@@ -285,10 +384,22 @@ pub fn admit(
 /// Forgets the revisions that nothing needs.
 pub fn trim(ledger: &mut Ledger, members: &Members) {
     let old = ledger.history.len().saturating_sub(KEPT);
-    let runs =
-        |id: &String| members.values().any(|it| it.entry.as_ref().is_some_and(|it| it.revision.as_ref() == Some(id)));
-    let is_named = |id: &String| [&ledger.current, &ledger.completed].iter().any(|it| it.as_ref() == Some(id));
-    ledger.history.extract_if(..old, |record| !is_named(&record.id) && !runs(&record.id)).for_each(drop);
+    let runs = |id: &String| {
+        members.values().any(|it| {
+            it.entry
+                .as_ref()
+                .is_some_and(|it| it.revision.as_ref() == Some(id))
+        })
+    };
+    let is_named = |id: &String| {
+        [&ledger.current, &ledger.completed]
+            .iter()
+            .any(|it| it.as_ref() == Some(id))
+    };
+    ledger
+        .history
+        .extract_if(..old, |record| !is_named(&record.id) && !runs(&record.id))
+        .for_each(drop);
 }
 
 #[cfg(test)]

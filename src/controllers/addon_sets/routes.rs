@@ -23,10 +23,21 @@ pub struct Changes {
 
 impl Changes {
     pub fn subscribe(controller: &Controller) -> Self {
-        let [secrets, config_maps] = SourceKind::ALL.map(|kind| controller.shared.hub.stamps(kind).subscribe());
-        let (clusters, configs) = (controller.targets.clusters.subscribe(), controller.targets.configs.subscribe());
+        let [secrets, config_maps] =
+            SourceKind::ALL.map(|kind| controller.shared.hub.stamps(kind).subscribe());
+        let (clusters, configs) = (
+            controller.targets.clusters.subscribe(),
+            controller.targets.configs.subscribe(),
+        );
         let (sets, bindings) = (controller.sets.subscribe(), controller.bindings.subscribe());
-        Self { sets, clusters, configs, bindings, secrets, config_maps }
+        Self {
+            sets,
+            clusters,
+            configs,
+            bindings,
+            secrets,
+            config_maps,
+        }
     }
 }
 
@@ -44,14 +55,29 @@ pub async fn follow(controller: &Controller, mut changes: Changes) {
     }
 }
 
-fn set_changed(controller: &Controller, Change { key, old, new, ours, .. }: Change<Set>) {
+fn set_changed(
+    controller: &Controller,
+    Change {
+        key,
+        old,
+        new,
+        ours,
+        ..
+    }: Change<Set>,
+) {
     let dependencies = |set: &Option<Arc<Set>>| set.as_ref().map(|set| set.spec.depends_on.clone());
     if dependencies(&old) != dependencies(&new) {
-        for (other, _) in controller.sets.select(&key.namespace, |set| !set.spec.depends_on.is_empty()) {
+        for (other, _) in controller
+            .sets
+            .select(&key.namespace, |set| !set.spec.depends_on.is_empty())
+        {
             controller.set_queue.wake(other, Priority::Normal);
         }
     }
-    if old.zip(new).is_none_or(|(old, new)| new.asks_other_than(&old)) {
+    if old
+        .zip(new)
+        .is_none_or(|(old, new)| new.asks_other_than(&old))
+    {
         controller.set_queue.wake(key, Priority::Normal);
     } else if !ours {
         controller.status_queue.wake(key, Priority::Normal);
@@ -60,12 +86,20 @@ fn set_changed(controller: &Controller, Change { key, old, new, ours, .. }: Chan
 
 fn target_changed(controller: &Controller, target: Target, change: &Change<Cluster>) {
     if change.is_material() {
-        if controller.recount(&target) || controller.memories.contains_key(&target) || change.old.is_some() {
+        if controller.recount(&target)
+            || controller.memories.contains_key(&target)
+            || change.old.is_some()
+        {
             controller.targets.queue.wake(target, Priority::Urgent);
         }
     } else if let Some(cluster) = &change.new {
         let renders = |order: &Arc<Order>| {
-            order.policy.selects(&cluster.labels) && order.revisions.values().flatten().any(|it| it.is_templated())
+            order.policy.selects(&cluster.labels)
+                && order
+                    .revisions
+                    .values()
+                    .flatten()
+                    .any(|it| it.is_templated())
         };
         if controller.board.orders(&target).iter().any(renders) {
             controller.targets.queue.wake(target, Priority::Normal);
@@ -73,22 +107,55 @@ fn target_changed(controller: &Controller, target: Target, change: &Change<Clust
     }
 }
 
-fn binding_changed(controller: &Controller, Change { key, old, new, ours, .. }: Change<Binding>) {
-    let Some(target) = new.or(old).map(|binding| binding.spec.target.beside(&key)) else { return };
+fn binding_changed(
+    controller: &Controller,
+    Change {
+        key,
+        old,
+        new,
+        ours,
+        ..
+    }: Change<Binding>,
+) {
+    let Some(target) = new.or(old).map(|binding| binding.spec.target.beside(&key)) else {
+        return;
+    };
     controller.recount(&target);
     if !ours {
         controller.targets.queue.wake(target, Priority::Normal);
     }
 }
 
-fn source_changed(controller: &Controller, kind: SourceKind, Change { key, old, new, ours, .. }: Change<Stamp>) {
-    let lists = |set: &Set| set.spec.resources.iter().any(|it| it.source.kind == kind && it.source.name == key.name);
+fn source_changed(
+    controller: &Controller,
+    kind: SourceKind,
+    Change {
+        key,
+        old,
+        new,
+        ours,
+        ..
+    }: Change<Stamp>,
+) {
+    let lists = |set: &Set| {
+        set.spec
+            .resources
+            .iter()
+            .any(|it| it.source.kind == kind && it.source.name == key.name)
+    };
     for (set, _) in controller.sets.select(&key.namespace, lists) {
         controller.set_queue.wake(set, Priority::Normal);
     }
-    for set in old.iter().chain(&new).flat_map(|stamp| archive::owners(stamp)).filter(|_| !ours) {
+    for set in old
+        .iter()
+        .chain(&new)
+        .flat_map(|stamp| archive::owners(stamp))
+        .filter(|_| !ours)
+    {
         controller.disturbed_archives.insert(key.sibling(set));
-        controller.set_queue.wake(key.sibling(set), Priority::Normal);
+        controller
+            .set_queue
+            .wake(key.sibling(set), Priority::Normal);
     }
     if new.is_none() {
         controller.sources.forget(kind, key);

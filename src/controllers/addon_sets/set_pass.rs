@@ -49,18 +49,37 @@ pub struct Notes {
 }
 
 pub async fn run(controller: Arc<Controller>, key: Key) -> Next {
-    let mut notes = controller.notes.remove(&key).map(|(_, notes)| notes).unwrap_or_default();
+    let mut notes = controller
+        .notes
+        .remove(&key)
+        .map(|(_, notes)| notes)
+        .unwrap_or_default();
     let is_disturbed = controller.disturbed_archives.remove(&key).is_some();
-    let Some(set) = controller.sets.get(&key).filter(|it| controller.shared.passes_filter(it.metadata.labels.as_ref()))
+    let Some(set) = controller
+        .sets
+        .get(&key)
+        .filter(|it| controller.shared.passes_filter(it.metadata.labels.as_ref()))
     else {
         controller.strike(&key);
         return Next::Done;
     };
-    let last = controller.board.with(&key, |row| row.order()).flatten().filter(|order| order.uid == set.uid());
+    let last = controller
+        .board
+        .with(&key, |row| row.order())
+        .flatten()
+        .filter(|order| order.uid == set.uid());
     if is_disturbed || last.is_none() {
         (notes.archived, notes.kept) = Default::default();
     }
-    let mut pass = Pass { controller: &controller, key: &key, set, last, notes, is_disturbed, must_retry: false };
+    let mut pass = Pass {
+        controller: &controller,
+        key: &key,
+        set,
+        last,
+        notes,
+        is_disturbed,
+        must_retry: false,
+    };
     let next = match Box::pin(pass.run()).await {
         Ok(()) if !pass.must_retry => Next::Done,
         Ok(()) => Next::Retry(Backoff::Unreachable),
@@ -92,15 +111,28 @@ impl Pass<'_> {
         }
         self.controller.enrol(self.key, &order.policy);
         self.load_revisions(&mut order).await;
-        let decided = self.controller.board.with(self.key, |row| self.decide(&mut order, &row.members));
-        let Some((hold, approval)) = decided else { return Ok(()) };
+        let decided = self
+            .controller
+            .board
+            .with(self.key, |row| self.decide(&mut order, &row.members));
+        let Some((hold, approval)) = decided else {
+            return Ok(());
+        };
 
         if order.role != Role::Abandoned && order.ledger != self.set.ledger() {
             let annotations = json!({ANNOTATION: json!(order.ledger).to_string()});
             let metadata = json!({"resourceVersion": self.set.metadata.resource_version, "annotations": annotations});
             self.patch(&json!({"metadata": metadata})).await?;
         }
-        let (role, history) = (order.role, order.ledger.history.iter().map(|it| it.id.clone()).collect::<Vec<_>>());
+        let (role, history) = (
+            order.role,
+            order
+                .ledger
+                .history
+                .iter()
+                .map(|it| it.id.clone())
+                .collect::<Vec<_>>(),
+        );
         self.controller.publish(order, hold, approval);
 
         if role == Role::Active {
@@ -123,7 +155,10 @@ impl Pass<'_> {
         let spec = set.spec.clone();
         let policy = match last.filter(|last| last.policy.spec == spec) {
             Some(last) => Arc::clone(&last.policy),
-            None => spawn_blocking(|| Policy::new(spec)).await.map_err(|it| Error::Unusable(it.to_string()))?.into(),
+            None => spawn_blocking(|| Policy::new(spec))
+                .await
+                .map_err(|it| Error::Unusable(it.to_string()))?
+                .into(),
         };
         let role = match (set.metadata.deletion_timestamp.is_some(), set.spec.suspend) {
             (false, false) => Role::Active,
@@ -131,7 +166,12 @@ impl Pass<'_> {
             (true, false) if !self.controller.is_unasked(set).await? => Role::Deleting,
             (true, _) => Role::Abandoned,
         };
-        let needs = |name: &str| self.controller.sets.get(&self.key.sibling(name)).map(|it| it.spec.depends_on.clone());
+        let needs = |name: &str| {
+            self.controller
+                .sets
+                .get(&self.key.sibling(name))
+                .map(|it| it.spec.depends_on.clone())
+        };
         Ok(Order {
             key: self.key.clone(),
             uid: set.uid().into(),
@@ -139,7 +179,8 @@ impl Pass<'_> {
             role,
             policy,
             problem: None,
-            knot: dependencies::cycle(&self.key.name, needs).or_else(|| dependencies::missing(&self.key.name, needs)),
+            knot: dependencies::cycle(&self.key.name, needs)
+                .or_else(|| dependencies::missing(&self.key.name, needs)),
             is_suspect: false,
             // What we last stored outranks the annotation, which a `kubectl replace` drops.
             ledger: last.map_or_else(|| set.ledger(), |last| last.ledger.clone()),
@@ -173,21 +214,40 @@ impl Pass<'_> {
             }
             Err(problem) => order.problem = Some(problem),
         }
-        if self.last.as_ref().is_none_or(|last| last.problem.is_some() || last.ledger.current != order.ledger.current) {
+        if self.last.as_ref().is_none_or(|last| {
+            last.problem.is_some() || last.ledger.current != order.ledger.current
+        }) {
             order.quiet_from = Instant::now() + PRUNE_QUIET;
         }
-        rollout::retry(&mut order.ledger, self.set.annotation(RETRY_ANNOTATION), Timestamp::now());
+        rollout::retry(
+            &mut order.ledger,
+            self.set.annotation(RETRY_ANNOTATION),
+            Timestamp::now(),
+        );
     }
 
     async fn read_sources(&mut self) -> Result<Arc<Revision>, String> {
-        let (Controller { sources, shared, .. }, listed) = (self.controller, &self.set.spec.resources);
-        let loads =
-            listed.iter().map(|it| sources.load(&shared.hub, it.source.kind, self.key.sibling(&it.source.name)));
+        let (
+            Controller {
+                sources, shared, ..
+            },
+            listed,
+        ) = (self.controller, &self.set.spec.resources);
+        let loads = listed.iter().map(|it| {
+            sources.load(
+                &shared.hub,
+                it.source.kind,
+                self.key.sibling(&it.source.name),
+            )
+        });
         let (mut parts, mut problems) = (Vec::new(), Vec::new());
         for (resource, loaded) in listed.iter().zip(join_all(loads).await) {
             self.must_retry |= matches!(loaded, Err(Unavailable::Unreadable(_)));
             match loaded {
-                Ok(source) => parts.push(Part { resource: resource.clone(), source }),
+                Ok(source) => parts.push(Part {
+                    resource: resource.clone(),
+                    source,
+                }),
                 Err(unavailable) => problems.push(format!("{}: {unavailable}", resource.source)),
             }
         }
@@ -199,9 +259,9 @@ impl Pass<'_> {
         let (id, key) = (Revision::id(&parts), self.key.clone());
         let parsed = match self.notes.parsed.take().filter(|(known, _)| *known == id) {
             Some((_, parsed)) => parsed,
-            None => {
-                spawn_blocking(move || Revision::parse(&key, parts).map(Arc::new)).await.map_err(|it| it.to_string())?
-            }
+            None => spawn_blocking(move || Revision::parse(&key, parts).map(Arc::new))
+                .await
+                .map_err(|it| it.to_string())?,
         };
         self.notes.parsed.insert((id, parsed)).1.clone()
     }
@@ -210,7 +270,12 @@ impl Pass<'_> {
         if !self.notes.archived.contains(&revision.id) {
             let stored = archive::store(&self.controller.shared.hub, &self.set, revision).await;
             self.must_retry |= stored.is_err();
-            stored.map_err(|error| format!("Revision {} cannot be stored in a Secret: {error}", revision.id))?;
+            stored.map_err(|error| {
+                format!(
+                    "Revision {} cannot be stored in a Secret: {error}",
+                    revision.id
+                )
+            })?;
             self.notes.archived.insert(revision.id.clone());
         }
         Ok(())
@@ -219,13 +284,31 @@ impl Pass<'_> {
     /// Reads every revision that a cluster has or may be offered, and stores again any whose Secrets have gone.
     async fn load_revisions(&mut self, order: &mut Order) {
         let held = |row: &mut Row| {
-            let ids: BTreeSet<_> = row.members.values().filter_map(|member| member.revision()).collect();
+            let ids: BTreeSet<_> = row
+                .members
+                .values()
+                .filter_map(|member| member.revision())
+                .collect();
             ids.into_iter().map(str::to_owned).collect::<Vec<_>>()
         };
-        let held = self.controller.board.with(self.key, held).unwrap_or_default();
-        for id in held.into_iter().chain(order.ledger.current.clone()).chain(order.ledger.completed.clone()) {
-            let known = order.revisions.get(&id).or_else(|| self.last.as_ref()?.revisions.get(&id));
-            let loaded = match known.filter(|known| known.is_ok() || !self.is_disturbed).cloned() {
+        let held = self
+            .controller
+            .board
+            .with(self.key, held)
+            .unwrap_or_default();
+        for id in held
+            .into_iter()
+            .chain(order.ledger.current.clone())
+            .chain(order.ledger.completed.clone())
+        {
+            let known = order
+                .revisions
+                .get(&id)
+                .or_else(|| self.last.as_ref()?.revisions.get(&id));
+            let loaded = match known
+                .filter(|known| known.is_ok() || !self.is_disturbed)
+                .cloned()
+            {
                 Some(known) => known,
                 None => match archive::load(&self.controller.shared.hub, self.key, &id).await {
                     Ok(loaded) => loaded.map(Arc::new),
@@ -249,15 +332,25 @@ impl Pass<'_> {
     /// Moves the order's ledger on, and asks for a pass when time alone will move it further.
     fn decide(&mut self, order: &mut Order, members: &Members) -> (Hold, Option<Approval>) {
         let (now, mut hold) = (Timestamp::now(), Hold::Working);
-        let until =
-            |at: Timestamp| Duration::try_from(at.duration_since(now)).unwrap_or_default().min(Duration::from_hours(1));
-        let wake_within = |delay| self.controller.set_queue.wake_within(self.key.clone(), delay);
+        let until = |at: Timestamp| {
+            Duration::try_from(at.duration_since(now))
+                .unwrap_or_default()
+                .min(Duration::from_hours(1))
+        };
+        let wake_within = |delay| {
+            self.controller
+                .set_queue
+                .wake_within(self.key.clone(), delay)
+        };
         if order.role == Role::Active {
-            let selector = Some(digest::of::<8>([json!(order.policy.spec.cluster_selector).to_string()]));
+            let selector = Some(digest::of::<8>([
+                json!(order.policy.spec.cluster_selector).to_string()
+            ]));
             if members.values().any(|member| member.selected) {
                 order.ledger.selector = selector;
             } else {
-                order.is_suspect = order.ledger.selector.is_some() && order.ledger.selector != selector;
+                order.is_suspect =
+                    order.ledger.selector.is_some() && order.ledger.selector != selector;
             }
             hold = rollout::advance(&mut order.ledger, order.policy.rules.as_ref(), members, now);
             rollout::trim(&mut order.ledger, members);
@@ -269,14 +362,35 @@ impl Pass<'_> {
         }
 
         let wanted = withdrawal::wanted(order, members);
-        let is_new = |(last, _): &(withdrawal::Wanted, _)| wanted.keys().any(|permit| !last.contains_key(permit));
-        let since = self.notes.wanted.take().filter(|last| !is_new(last)).map_or_else(Instant::now, |(_, since)| since);
-        let unsettled_for = WITHDRAWAL_QUIET.checked_sub(since.elapsed()).filter(|_| !wanted.is_empty());
-        let limit = if order.is_suspect { 0 } else { order.policy.spec.max_removals as usize };
-        let (limit, approved) = (unsettled_for.is_none().then_some(limit), self.set.annotation(APPROVE_ANNOTATION));
+        let is_new = |(last, _): &(withdrawal::Wanted, _)| {
+            wanted.keys().any(|permit| !last.contains_key(permit))
+        };
+        let since = self
+            .notes
+            .wanted
+            .take()
+            .filter(|last| !is_new(last))
+            .map_or_else(Instant::now, |(_, since)| since);
+        let unsettled_for = WITHDRAWAL_QUIET
+            .checked_sub(since.elapsed())
+            .filter(|_| !wanted.is_empty());
+        let limit = if order.is_suspect {
+            0
+        } else {
+            order.policy.spec.max_removals as usize
+        };
+        let (limit, approved) = (
+            unsettled_for.is_none().then_some(limit),
+            self.set.annotation(APPROVE_ANNOTATION),
+        );
         let approval = withdrawal::settle(&mut order.ledger, &wanted, limit, approved, now);
-        let relief = withdrawal::next_relief(&order.ledger).filter(|_| approval.is_some()).map(until);
-        unsettled_for.into_iter().chain(relief).for_each(wake_within);
+        let relief = withdrawal::next_relief(&order.ledger)
+            .filter(|_| approval.is_some())
+            .map(until);
+        unsettled_for
+            .into_iter()
+            .chain(relief)
+            .for_each(wake_within);
         self.notes.wanted = Some((wanted, since));
         (hold, approval)
     }
@@ -288,18 +402,33 @@ impl Pass<'_> {
                 Duty::Forget => member.paused,
                 duty => duty == Duty::Nothing,
             };
-            row.busy.is_empty() && row.order().is_some_and(|order| row.members.values().all(|it| is_done(&order, it)))
+            row.busy.is_empty()
+                && row
+                    .order()
+                    .is_some_and(|order| row.members.values().all(|it| is_done(&order, it)))
         };
-        self.controller.board.with(self.key, is_cleared).unwrap_or(true)
+        self.controller
+            .board
+            .with(self.key, is_cleared)
+            .unwrap_or(true)
     }
 
     async fn label_sources(&self) -> Result<(), Error> {
         let hub = &self.controller.shared.hub;
-        for Part { resource, source } in self.notes.parts.iter().filter(|part| !part.source.movable) {
-            let (kind, patch) =
-                (resource.source.kind, json!({"metadata": {"uid": source.uid, "labels": {MOVE_LABEL: ""}}}));
-            let request = Request::merge(kind.served(), &self.key.sibling(&resource.source.name), &patch);
-            hub.stamps(kind).write(hub.client(Priority::Normal), request).await?;
+        for Part { resource, source } in self.notes.parts.iter().filter(|part| !part.source.movable)
+        {
+            let (kind, patch) = (
+                resource.source.kind,
+                json!({"metadata": {"uid": source.uid, "labels": {MOVE_LABEL: ""}}}),
+            );
+            let request = Request::merge(
+                kind.served(),
+                &self.key.sibling(&resource.source.name),
+                &patch,
+            );
+            hub.stamps(kind)
+                .write(hub.client(Priority::Normal), request)
+                .await?;
         }
         Ok(())
     }
@@ -313,8 +442,13 @@ impl Pass<'_> {
 
     async fn patch(&mut self, patch: &serde_json::Value) -> Result<(), Error> {
         let Controller { sets, shared, .. } = self.controller;
-        self.set =
-            sets.write(shared.hub.client(Priority::Urgent), Request::merge(&sets.kind, self.key, patch)).await?.object;
+        self.set = sets
+            .write(
+                shared.hub.client(Priority::Urgent),
+                Request::merge(&sets.kind, self.key, patch),
+            )
+            .await?
+            .object;
         Ok(())
     }
 
@@ -322,10 +456,20 @@ impl Pass<'_> {
         let Controller { sets, shared, .. } = self.controller;
         if !error.is_stale() {
             tracing::warn!(%error, "cannot update the set, its sources or its revisions");
-            let subject = Subject { kind: &sets.kind, key: self.key, uid: self.set.uid() };
-            let message = format!("Cannot update the set, label a source or delete an old revision: {error}");
-            shared.hub.emit(subject, Severity::Warning, "UpdateFailed", &message).await;
-        } else if let Ok(Some(live)) = sets.read_live(shared.hub.client(Priority::Urgent), self.key).await
+            let subject = Subject {
+                kind: &sets.kind,
+                key: self.key,
+                uid: self.set.uid(),
+            };
+            let message =
+                format!("Cannot update the set, label a source or delete an old revision: {error}");
+            shared
+                .hub
+                .emit(subject, Severity::Warning, "UpdateFailed", &message)
+                .await;
+        } else if let Ok(Some(live)) = sets
+            .read_live(shared.hub.client(Priority::Urgent), self.key)
+            .await
             && live.object != self.set
         {
             // Often it is our own status that came between, and a rollout should not wait a second for that.
@@ -338,6 +482,7 @@ impl Pass<'_> {
 impl Controller {
     /// Whether the set goes because of a move or with its CRD.
     pub(super) async fn is_unasked(&self, set: &Set) -> Result<bool, Error> {
-        Ok(set.annotation(DELETE_FOR_MOVE).is_some() || self.shared.hub.is_going(&self.sets.kind).await?)
+        Ok(set.annotation(DELETE_FOR_MOVE).is_some()
+            || self.shared.hub.is_going(&self.sets.kind).await?)
     }
 }

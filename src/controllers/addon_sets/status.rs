@@ -81,48 +81,90 @@ pub struct Standing<'a> {
 }
 
 /// Where a selected cluster stands. `has_slot` is whether the rollout has admitted it.
-pub fn standing<'a>(ledger: &Ledger, rules: Option<&Rules>, member: &'a Member, has_slot: bool) -> Standing<'a> {
-    let is = |bucket, reason, cause| Standing { bucket, reason, cause };
+pub fn standing<'a>(
+    ledger: &Ledger,
+    rules: Option<&Rules>,
+    member: &'a Member,
+    has_slot: bool,
+) -> Standing<'a> {
+    let is = |bucket, reason, cause| Standing {
+        bucket,
+        reason,
+        cause,
+    };
     if member.paused {
         return is(Bucket::Paused, Reason::Paused, "it is paused");
     }
     if let Some(cause) = &member.unreachable {
         return is(Bucket::Unreachable, Reason::Unreachable, cause);
     }
-    if let Some(obstacle) = member.entry.as_ref().and_then(|entry| entry.obstacle.as_ref()) {
+    if let Some(obstacle) = member
+        .entry
+        .as_ref()
+        .and_then(|entry| entry.obstacle.as_ref())
+    {
         return match obstacle.reason {
-            Hindrance::Template | Hindrance::LostRevision => is(Bucket::Failed, Reason::ApplyFailed, &obstacle.message),
-            _ => is(Bucket::Waiting, Reason::DependencyNotReady, &obstacle.message),
+            Hindrance::Template | Hindrance::LostRevision => {
+                is(Bucket::Failed, Reason::ApplyFailed, &obstacle.message)
+            }
+            _ => is(
+                Bucket::Waiting,
+                Reason::DependencyNotReady,
+                &obstacle.message,
+            ),
         };
     }
     if rollout::offer(ledger, rules, member).is_some_and(|offer| !offer.needs_slot || has_slot) {
         return is(Bucket::Progressing, Reason::Progressing, "");
     }
-    let Some(entry) = member.held() else { return is(Bucket::Waiting, Reason::Progressing, "") };
+    let Some(entry) = member.held() else {
+        return is(Bucket::Waiting, Reason::Progressing, "");
+    };
     match (entry.state, &entry.fight, &entry.undeleted) {
         (State::Conflict, ..) => is(Bucket::Failed, Reason::Conflict, &entry.message),
-        (State::ApplyFailed | State::Retrying, ..) => is(Bucket::Failed, Reason::ApplyFailed, &entry.message),
+        (State::ApplyFailed | State::Retrying, ..) => {
+            is(Bucket::Failed, Reason::ApplyFailed, &entry.message)
+        }
         (_, Some(fight), _) => is(Bucket::Failed, Reason::Conflict, fight),
         (State::Unhealthy, ..) => is(Bucket::Failed, Reason::Unhealthy, &entry.message),
-        _ if !ledger.goal().is_some_and(|goal| member.is_on(goal)) => is(Bucket::Waiting, Reason::Progressing, ""),
+        _ if !ledger.goal().is_some_and(|goal| member.is_on(goal)) => {
+            is(Bucket::Waiting, Reason::Progressing, "")
+        }
         (State::Ready, _, None) => is(Bucket::Ready, Reason::Ready, ""),
-        (State::Ready, _, Some(undeleted)) => is(Bucket::Progressing, Reason::Progressing, undeleted),
+        (State::Ready, _, Some(undeleted)) => {
+            is(Bucket::Progressing, Reason::Progressing, undeleted)
+        }
         _ => is(Bucket::Progressing, Reason::Progressing, &entry.message),
     }
 }
 
 impl Row {
     /// Like [`standing`], with what only this process knows.
-    pub fn standing<'a>(&'a self, order: &Order, target: &Target, member: &'a Member) -> Standing<'a> {
-        let stored = standing(&order.ledger, order.policy.rules.as_ref(), member, order.admitted.contains(target));
-        let is_behind = order.role == Role::Active && member.checked.is_some_and(|it| it != order.generation);
+    pub fn standing<'a>(
+        &'a self,
+        order: &Order,
+        target: &Target,
+        member: &'a Member,
+    ) -> Standing<'a> {
+        let stored = standing(
+            &order.ledger,
+            order.policy.rules.as_ref(),
+            member,
+            order.admitted.contains(target),
+        );
+        let is_behind =
+            order.role == Role::Active && member.checked.is_some_and(|it| it != order.generation);
         match self.unrecorded.get(target) {
-            Some(cause) if !matches!(stored.bucket, Bucket::Ready | Bucket::Paused) => {
-                Standing { bucket: Bucket::Failed, reason: Reason::ApplyFailed, cause }
-            }
-            _ if stored.bucket == Bucket::Ready && is_behind => {
-                Standing { bucket: Bucket::Progressing, reason: Reason::Progressing, cause: "" }
-            }
+            Some(cause) if !matches!(stored.bucket, Bucket::Ready | Bucket::Paused) => Standing {
+                bucket: Bucket::Failed,
+                reason: Reason::ApplyFailed,
+                cause,
+            },
+            _ if stored.bucket == Bucket::Ready && is_behind => Standing {
+                bucket: Bucket::Progressing,
+                reason: Reason::Progressing,
+                cause: "",
+            },
             _ => stored,
         }
     }
@@ -140,25 +182,40 @@ impl Verdict {
     pub fn new(row: &Row, published: &Published) -> Self {
         let order = &*published.order;
         let ledger = &order.ledger;
-        let is_staged = ledger.phase().is_some_and(|phase| phase != Phase::Completed);
+        let is_staged = ledger
+            .phase()
+            .is_some_and(|phase| phase != Phase::Completed);
         let mut status = AddonSetStatus {
             observed_generation: Some(order.generation),
             revision: ledger.current.clone(),
             completed_revision: ledger.completed.clone(),
-            stage: order.policy.rules.as_ref().filter(|_| is_staged).map(|rules| rules.name(rules.open(ledger)).into()),
+            stage: order
+                .policy
+                .rules
+                .as_ref()
+                .filter(|_| is_staged)
+                .map(|rules| rules.name(rules.open(ledger)).into()),
             approval: published.approval.clone(),
             ..AddonSetStatus::default()
         };
         let (mut findings, mut leaving) = (Vec::new(), 0);
         for (target, member) in &row.members {
-            let Standing { bucket, reason, cause } = row.standing(order, target, member);
+            let Standing {
+                bucket,
+                reason,
+                cause,
+            } = row.standing(order, target, member);
             if member.selected && order.role != Role::Deleting {
                 status.matched += 1;
                 *count(&mut status, bucket) += 1;
                 findings.push((reason, cause.is_empty(), target, cause));
             } else if matches!(order.duty(member), Duty::Withdraw | Duty::Linger) {
                 leaving += 1;
-                let undeleted = member.entry.as_ref().and_then(|entry| entry.undeleted.as_deref()).unwrap_or_default();
+                let undeleted = member
+                    .entry
+                    .as_ref()
+                    .and_then(|entry| entry.undeleted.as_deref())
+                    .unwrap_or_default();
                 findings.push(match bucket {
                     Bucket::Unreachable => (reason, false, target, cause),
                     Bucket::Paused => (Reason::Progressing, false, target, cause),
@@ -167,10 +224,19 @@ impl Verdict {
             }
         }
         let mut statements = statements(published, &status, leaving);
-        let worst = findings.iter().map(|(reason, ..)| *reason).filter(|reason| *reason != Reason::Paused).min();
+        let worst = findings
+            .iter()
+            .map(|(reason, ..)| *reason)
+            .filter(|reason| *reason != Reason::Paused)
+            .min();
         // A knot needs a person, and so outranks a cluster that is merely down.
         let worst = worst.filter(|reason| order.knot.is_none() || reason.needs_a_person());
-        let reason = statements.iter().map(|(reason, _)| *reason).chain(worst).min().unwrap_or(Reason::Ready);
+        let reason = statements
+            .iter()
+            .map(|(reason, _)| *reason)
+            .chain(worst)
+            .min()
+            .unwrap_or(Reason::Ready);
 
         findings.retain(|(_, is_silent, ..)| !is_silent);
         findings.sort_unstable();
@@ -179,33 +245,68 @@ impl Verdict {
             reason: reason.word().into(),
             message: cause.into(),
         };
-        status.problems = findings.into_iter().take(MAX_PROBLEMS).map(problem).collect();
+        status.problems = findings
+            .into_iter()
+            .take(MAX_PROBLEMS)
+            .map(problem)
+            .collect();
         statements.sort();
-        let mut sentences: Vec<_> = statements.into_iter().map(|(_, sentence)| sentence).collect();
+        let mut sentences: Vec<_> = statements
+            .into_iter()
+            .map(|(_, sentence)| sentence)
+            .collect();
         sentences.extend((status.matched > 0).then(|| summary(&status)));
-        let named = status.problems.iter().filter(|it| Some(&it.message) != order.knot.as_ref()).take(NAMED);
+        let named = status
+            .problems
+            .iter()
+            .filter(|it| Some(&it.message) != order.knot.as_ref())
+            .take(NAMED);
         sentences.extend(named.map(|it| format!("Cluster {}: {}", it.cluster, it.message)));
         let message = redact::bounded(sentences.join(". "), MAX_MESSAGE_BYTES);
-        Self { status, reason, message, is_stalled: reason.needs_a_person() || order.knot.is_some() }
+        Self {
+            status,
+            reason,
+            message,
+            is_stalled: reason.needs_a_person() || order.knot.is_some(),
+        }
     }
 
     /// The whole status. Conditions keep their times from `old`.
     pub fn into_status(self, old: &AddonSetStatus, now: &Time) -> AddonSetStatus {
-        let Self { mut status, reason, message, is_stalled } = self;
+        let Self {
+            mut status,
+            reason,
+            message,
+            is_stalled,
+        } = self;
         let generation = status.observed_generation.unwrap_or_default();
-        let is_reconciling = !is_stalled && !matches!(reason, Reason::Ready | Reason::Suspended | Reason::NoClusters);
+        let is_reconciling = !is_stalled
+            && !matches!(
+                reason,
+                Reason::Ready | Reason::Suspended | Reason::NoClusters
+            );
         status.conditions.clone_from(&old.conditions);
-        let wanted = [(READY, reason == Reason::Ready), ("Reconciling", is_reconciling), ("Stalled", is_stalled)];
+        let wanted = [
+            (READY, reason == Reason::Ready),
+            ("Reconciling", is_reconciling),
+            ("Stalled", is_stalled),
+        ];
         for (type_, holds) in wanted {
             if holds || type_ == READY {
-                let message = if type_ == READY { &message } else { message.split(". ").next().unwrap_or_default() };
+                let message = if type_ == READY {
+                    &message
+                } else {
+                    message.split(". ").next().unwrap_or_default()
+                };
                 condition::set(
                     &mut status.conditions,
                     Condition::new(type_, Some(holds), reason.word(), message, generation),
                     now,
                 );
             } else {
-                status.conditions.retain(|condition| condition.type_ != type_);
+                status
+                    .conditions
+                    .retain(|condition| condition.type_ != type_);
             }
         }
         status
@@ -224,11 +325,31 @@ fn count(status: &mut AddonSetStatus, bucket: Bucket) -> &mut u32 {
 
 /// For example `1 of 4 clusters ready (2 waiting, 1 failed)`.
 fn summary(status: &AddonSetStatus) -> String {
-    let AddonSetStatus { matched, ready, progressing, waiting, failed, unreachable, .. } = *status;
-    let rest = [(failed, "failed"), (unreachable, "unreachable"), (progressing, "progressing"), (waiting, "waiting")];
-    let rest: Vec<_> =
-        rest.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}")).collect();
-    let rest = if rest.is_empty() { String::new() } else { format!(" ({})", rest.join(", ")) };
+    let AddonSetStatus {
+        matched,
+        ready,
+        progressing,
+        waiting,
+        failed,
+        unreachable,
+        ..
+    } = *status;
+    let rest = [
+        (failed, "failed"),
+        (unreachable, "unreachable"),
+        (progressing, "progressing"),
+        (waiting, "waiting"),
+    ];
+    let rest: Vec<_> = rest
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, word)| format!("{count} {word}"))
+        .collect();
+    let rest = if rest.is_empty() {
+        String::new()
+    } else {
+        format!(" ({})", rest.join(", "))
+    };
     format!("{ready} of {} ready{rest}", clusters(matched))
 }
 
@@ -237,44 +358,94 @@ fn clusters(count: u32) -> String {
 }
 
 /// What is to be said of the set as a whole.
-fn statements(published: &Published, status: &AddonSetStatus, leaving: u32) -> Vec<(Reason, String)> {
+fn statements(
+    published: &Published,
+    status: &AddonSetStatus,
+    leaving: u32,
+) -> Vec<(Reason, String)> {
     let order = &*published.order;
-    let command = |verb: &str| format!("`outfitter {verb} {} -n {}`", order.key.name, order.key.namespace);
-    let mut said = Vec::from_iter(order.problem.clone().map(|problem| (Reason::SourceInvalid, problem)));
+    let command = |verb: &str| {
+        format!(
+            "`outfitter {verb} {} -n {}`",
+            order.key.name, order.key.namespace
+        )
+    };
+    let mut said = Vec::from_iter(
+        order
+            .problem
+            .clone()
+            .map(|problem| (Reason::SourceInvalid, problem)),
+    );
     if let Some(approval) = &published.approval {
         let first = approval.clusters[..approval.clusters.len().min(NAMED)].join(", ");
-        let more = if approval.count as usize > NAMED { " and more" } else { "" };
+        let more = if approval.count as usize > NAMED {
+            " and more"
+        } else {
+            ""
+        };
         let why = if order.is_suspect {
             "the edited selector matches no cluster".into()
         } else {
-            format!("that would pass maxRemovals ({} in an hour)", order.policy.spec.max_removals)
+            format!(
+                "that would pass maxRemovals ({} in an hour)",
+                order.policy.spec.max_removals
+            )
         };
         let (count, approve) = (clusters(approval.count), command("approve"));
-        let sentence =
-            format!("The set is not withdrawn from {count} ({first}{more}), since {why}; {approve} lets it go ahead");
+        let sentence = format!(
+            "The set is not withdrawn from {count} ({first}{more}), since {why}; {approve} lets it go ahead"
+        );
         said.push((Reason::RemovalNeedsApproval, sentence));
     } else if leaving > 0 && order.is_suspect && order.ledger.permits.is_empty() {
         said.push((
             Reason::NoClusters,
-            format!("The edited selector may be mistyped, so the set stays on {}", clusters(leaving)),
+            format!(
+                "The edited selector may be mistyped, so the set stays on {}",
+                clusters(leaving)
+            ),
         ));
     } else if leaving > 0 || order.role == Role::Deleting {
-        said.push((Reason::Progressing, format!("The set is being withdrawn from {}", clusters(leaving))));
+        said.push((
+            Reason::Progressing,
+            format!("The set is being withdrawn from {}", clusters(leaving)),
+        ));
     }
     match order.role {
-        Role::Suspended => said.push((Reason::Suspended, "spec.suspend is set, so nothing is changed".into())),
+        Role::Suspended => said.push((
+            Reason::Suspended,
+            "spec.suspend is set, so nothing is changed".into(),
+        )),
         Role::Deleting | Role::Abandoned => return said,
         Role::Active => {}
     }
-    said.extend(order.knot.clone().map(|knot| (Reason::DependencyNotReady, knot)));
+    said.extend(
+        order
+            .knot
+            .clone()
+            .map(|knot| (Reason::DependencyNotReady, knot)),
+    );
     if status.matched == 0 {
-        let selector = order.policy.spec.cluster_selector.query().unwrap_or_default();
-        said.push((Reason::NoClusters, format!("No Cluster or ProviderConfig of this namespace matches {selector}")));
+        let selector = order
+            .policy
+            .spec
+            .cluster_selector
+            .query()
+            .unwrap_or_default();
+        said.push((
+            Reason::NoClusters,
+            format!("No Cluster or ProviderConfig of this namespace matches {selector}"),
+        ));
     } else if status.ready == 0 && status.waiting == status.matched {
         said.push((Reason::Progressing, "Every cluster waits".into()));
     }
-    let Some(newest) = order.ledger.newest() else { return said };
-    let (id, cause, stage) = (&newest.id, &newest.cause, status.stage.as_deref().unwrap_or_default());
+    let Some(newest) = order.ledger.newest() else {
+        return said;
+    };
+    let (id, cause, stage) = (
+        &newest.id,
+        &newest.cause,
+        status.stage.as_deref().unwrap_or_default(),
+    );
     let again = format!("Change the sources, or run {}", command("retry"));
     said.extend(match (newest.phase, published.hold) {
         (Phase::Halted, _) => Some((Reason::Halted, format!("Revision {id} is halted, since {cause}. {again}"))),

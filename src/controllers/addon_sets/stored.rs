@@ -31,14 +31,20 @@ impl Mirrored for Set {
 
     fn shrink(mut set: Self) -> Self {
         set.metadata.managed_fields = None;
-        set.metadata.annotations.as_mut().map(|annotations| annotations.remove(LAST_APPLIED));
+        set.metadata
+            .annotations
+            .as_mut()
+            .map(|annotations| annotations.remove(LAST_APPLIED));
         set
     }
 }
 
 impl Set {
     pub fn key(&self) -> Key {
-        Key::new(self.metadata.namespace.clone().unwrap_or_default(), self.metadata.name.clone().unwrap_or_default())
+        Key::new(
+            self.metadata.namespace.clone().unwrap_or_default(),
+            self.metadata.name.clone().unwrap_or_default(),
+        )
     }
 
     pub fn uid(&self) -> &str {
@@ -50,7 +56,11 @@ impl Set {
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+        self.metadata
+            .annotations
+            .as_ref()?
+            .get(key)
+            .map(String::as_str)
     }
 
     pub fn ledger(&self) -> Ledger {
@@ -59,7 +69,10 @@ impl Set {
 
     /// Whether more than the status differs.
     pub fn asks_other_than(&self, other: &Self) -> bool {
-        let unversioned = |set: &Self| ObjectMeta { resource_version: None, ..set.metadata.clone() };
+        let unversioned = |set: &Self| ObjectMeta {
+            resource_version: None,
+            ..set.metadata.clone()
+        };
         self.spec != other.spec || unversioned(self) != unversioned(other)
     }
 }
@@ -89,8 +102,16 @@ impl Mirrored for Binding {
         }
         Self {
             uid: metadata.uid.unwrap_or_default(),
-            created: metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
-            owner: metadata.owner_references.into_iter().flatten().next().map(|owner| owner.uid),
+            created: metadata
+                .creation_timestamp
+                .map(|time| time.0)
+                .unwrap_or_default(),
+            owner: metadata
+                .owner_references
+                .into_iter()
+                .flatten()
+                .next()
+                .map(|owner| owner.uid),
             spec,
         }
     }
@@ -99,7 +120,10 @@ impl Mirrored for Binding {
 /// A Cluster and a ProviderConfig may share a name, so a binding's has the kind in front.
 pub fn binding_key(target: &Target) -> Key {
     let kind = format!("{:?}", TargetRef::of(target).kind).to_lowercase();
-    target.key().sibling(digest::shortened(&format!("{kind}-{}", target.key().name), 253))
+    target.key().sibling(digest::shortened(
+        &format!("{kind}-{}", target.key().name),
+        253,
+    ))
 }
 
 impl Binding {
@@ -114,9 +138,9 @@ impl Binding {
     ) -> Request {
         let (key, name) = (binding_key(target), &target.key().name);
         let owner = json!({"apiVersion": owner.0.api_version, "kind": owner.0.name, "name": name, "uid": owner.1});
-        let metadata = json!({"name": key.name, "resourceVersion": version, "ownerReferences": [owner]});
-        let mut object =
-            json!({"apiVersion": API_VERSION, "kind": addon_binding::KIND, "metadata": metadata, "spec": spec});
+        let metadata =
+            json!({"name": key.name, "resourceVersion": version, "ownerReferences": [owner]});
+        let mut object = json!({"apiVersion": API_VERSION, "kind": addon_binding::KIND, "metadata": metadata, "spec": spec});
         if version.is_none() {
             return Request::create(kind, &key.namespace, object.to_string());
         }

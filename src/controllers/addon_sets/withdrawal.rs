@@ -34,10 +34,15 @@ pub fn wanted(order: &Order, members: &Members) -> Wanted {
     let goal = order.ledger.goal().map(|record| record.id.as_str());
     let mut shrinks = HashMap::new();
     let mut prunes = |member: &'_ Member| {
-        let held = member.revision().filter(|held| Some(*held) != goal).zip(goal);
+        let held = member
+            .revision()
+            .filter(|held| Some(*held) != goal)
+            .zip(goal);
         let will = held.is_some_and(|(held, goal)| {
             let both = order.revision(held).ok().zip(order.revision(goal).ok());
-            *shrinks.entry(held.to_owned()).or_insert_with(|| both.is_some_and(|(old, new)| loses_over_half(old, new)))
+            *shrinks
+                .entry(held.to_owned())
+                .or_insert_with(|| both.is_some_and(|(old, new)| loses_over_half(old, new)))
         });
         order.policy.spec.prune && (will || member.held().is_some_and(|entry| entry.withdrawing))
     };
@@ -51,7 +56,12 @@ pub fn wanted(order: &Order, members: &Members) -> Wanted {
 
 fn loses_over_half(old: &Revision, new: &Revision) -> bool {
     let kept: Listing = new.identities().cloned().collect();
-    is_over_half(old.identities().filter(|object| !kept.has(object, true)).count(), old.identities().count())
+    is_over_half(
+        old.identities()
+            .filter(|object| !kept.has(object, true))
+            .count(),
+        old.identities().count(),
+    )
 }
 
 /// Issues the permits that `limit` or the approval allows, all or none. Returns what then waits for a person.
@@ -64,37 +74,67 @@ pub fn settle(
     approval: Option<&str>,
     now: Timestamp,
 ) -> Option<Approval> {
-    let ended = ledger.permits.extract_if(.., |permit| !wanted.contains_key(permit)).count();
+    let ended = ledger
+        .permits
+        .extract_if(.., |permit| !wanted.contains_key(permit))
+        .count();
     match ledger.withdrawn.last_mut() {
         _ if ended == 0 => {}
         // One line for each minute bounds the list. Its time moves on, so nothing leaves the window early.
-        Some((at, count)) if at.as_second() / 60 == now.as_second() / 60 => (*at, *count) = (now, *count + ended),
+        Some((at, count)) if at.as_second() / 60 == now.as_second() / 60 => {
+            (*at, *count) = (now, *count + ended)
+        }
         _ => ledger.withdrawn.push((now, ended)),
     }
-    let waiting: Vec<_> = wanted.iter().filter(|(permit, _)| !ledger.permits.contains(*permit)).collect();
+    let waiting: Vec<_> = wanted
+        .iter()
+        .filter(|(permit, _)| !ledger.permits.contains(*permit))
+        .collect();
     if waiting.is_empty() {
         return None;
     }
-    ledger.withdrawn.retain(|(at, _)| now.duration_since(*at) < WINDOW);
-    let used = ledger.permits.len() + ledger.withdrawn.iter().map(|(_, count)| count).sum::<usize>();
+    ledger
+        .withdrawn
+        .retain(|(at, _)| now.duration_since(*at) < WINDOW);
+    let used = ledger.permits.len()
+        + ledger
+            .withdrawn
+            .iter()
+            .map(|(_, count)| count)
+            .sum::<usize>();
     let serial = ledger.approvals.to_string();
     let digest = digest::of::<16>(waiting.iter().map(|(permit, _)| *permit).chain([&serial]));
     let is_approved = approval.is_some_and(|it| it.trim() == digest);
     if is_approved || used + waiting.len() <= limit? {
         ledger.approvals += u32::from(is_approved);
         let room = MAX_PERMITS.saturating_sub(ledger.permits.len());
-        ledger.permits.extend(waiting.iter().take(room).map(|(permit, _)| (*permit).clone()));
+        ledger.permits.extend(
+            waiting
+                .iter()
+                .take(room)
+                .map(|(permit, _)| (*permit).clone()),
+        );
         return None;
     }
-    let mut clusters: Vec<_> = waiting.iter().map(|(_, target)| short_name(target)).collect();
+    let mut clusters: Vec<_> = waiting
+        .iter()
+        .map(|(_, target)| short_name(target))
+        .collect();
     clusters.sort();
     clusters.truncate(MAX_PROBLEMS);
-    Some(Approval { digest, count: waiting.len().try_into().unwrap_or(u32::MAX), clusters })
+    Some(Approval {
+        digest,
+        count: waiting.len().try_into().unwrap_or(u32::MAX),
+        clusters,
+    })
 }
 
 /// When a withdrawal next leaves the hour.
 pub fn next_relief(ledger: &Ledger) -> Option<Timestamp> {
-    ledger.withdrawn.first().and_then(|(at, _)| at.checked_add(WINDOW).ok())
+    ledger
+        .withdrawn
+        .first()
+        .and_then(|(at, _)| at.checked_add(WINDOW).ok())
 }
 
 #[cfg(test)]
@@ -107,8 +147,12 @@ mod tests {
     use crate::api::Key;
 
     fn leaving(clusters: impl IntoIterator<Item = u8>) -> Wanted {
-        let targets = clusters.into_iter().map(|number| Target::Cluster(Key::new("n", number.to_string())));
-        targets.map(|target| (permit(&target, None), target)).collect()
+        let targets = clusters
+            .into_iter()
+            .map(|number| Target::Cluster(Key::new("n", number.to_string())));
+        targets
+            .map(|target| (permit(&target, None), target))
+            .collect()
     }
 
     fn at(minute: i64) -> Timestamp {
@@ -120,11 +164,44 @@ mod tests {
         let mut ledger = Ledger::default();
         let asked = settle(&mut ledger, &leaving(0..3), Some(2), None, at(0)).unwrap();
         assert_eq!((asked.count, ledger.permits.len()), (3, 0));
-        assert!(settle(&mut ledger, &leaving(0..4), Some(2), Some(&asked.digest), at(0)).is_some());
-        assert!(settle(&mut ledger, &leaving(0..3), Some(2), Some(&asked.digest), at(0)).is_none());
+        assert!(
+            settle(
+                &mut ledger,
+                &leaving(0..4),
+                Some(2),
+                Some(&asked.digest),
+                at(0)
+            )
+            .is_some()
+        );
+        assert!(
+            settle(
+                &mut ledger,
+                &leaving(0..3),
+                Some(2),
+                Some(&asked.digest),
+                at(0)
+            )
+            .is_none()
+        );
         assert_eq!(ledger.permits.len(), 3);
-        settle(&mut ledger, &leaving([]), Some(2), Some(&asked.digest), at(1));
-        assert!(settle(&mut ledger, &leaving(0..3), Some(2), Some(&asked.digest), at(999)).is_some());
+        settle(
+            &mut ledger,
+            &leaving([]),
+            Some(2),
+            Some(&asked.digest),
+            at(1),
+        );
+        assert!(
+            settle(
+                &mut ledger,
+                &leaving(0..3),
+                Some(2),
+                Some(&asked.digest),
+                at(999)
+            )
+            .is_some()
+        );
     }
 
     #[test]
@@ -133,7 +210,10 @@ mod tests {
         settle(&mut ledger, &leaving(0..2), Some(2), None, at(0));
         assert!(settle(&mut ledger, &leaving([2]), Some(2), None, at(5)).is_some());
         assert_eq!(next_relief(&ledger), Some(at(65)));
-        assert!(settle(&mut ledger, &leaving([2]), Some(2), None, at(65)).is_none() && ledger.permits.len() == 1);
+        assert!(
+            settle(&mut ledger, &leaving([2]), Some(2), None, at(65)).is_none()
+                && ledger.permits.len() == 1
+        );
     }
 
     proptest! {

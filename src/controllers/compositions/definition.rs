@@ -24,20 +24,35 @@ use crate::payload::Manifest;
 /// A side's finalizer, its condition, and how the reasons of that end.
 fn words(side: Side) -> [&'static str; 3] {
     match side {
-        Side::Composite => ["defined.apiextensions.crossplane.io", "Established", "CompositeResource"],
-        Side::Claim => ["offered.apiextensions.crossplane.io", "Offered", "CompositeResourceClaim"],
+        Side::Composite => [
+            "defined.apiextensions.crossplane.io",
+            "Established",
+            "CompositeResource",
+        ],
+        Side::Claim => [
+            "offered.apiextensions.crossplane.io",
+            "Offered",
+            "CompositeResourceClaim",
+        ],
     }
 }
 
 pub async fn run(controller: Arc<Controller>, key: Key) -> Next {
-    let Some(xrd) = controller.xrds.get(&key).filter(|it| controller.shared.passes_filter(it.metadata.labels.as_ref()))
+    let Some(xrd) = controller
+        .xrds
+        .get(&key)
+        .filter(|it| controller.shared.passes_filter(it.metadata.labels.as_ref()))
     else {
         controller.offers.remove(&key.name);
         controller.crd_memos.remove(&key.name);
         return Next::Done;
     };
-    let mut pass =
-        Pass { controller: &controller, hub: controller.shared.hub.client(Priority::Urgent), key: &key, xrd };
+    let mut pass = Pass {
+        controller: &controller,
+        hub: controller.shared.hub.client(Priority::Urgent),
+        key: &key,
+        xrd,
+    };
     let result = if pass.xrd.metadata.deletion_timestamp.is_some() {
         pass.retire().await
     } else {
@@ -64,7 +79,12 @@ type Lack = (&'static str, String);
 impl Pass<'_> {
     async fn establish(&mut self) -> Result<Next, Error> {
         let (xrd, mut lacks) = (Arc::clone(&self.xrd), Vec::new());
-        let mut memos = self.controller.crd_memos.remove(&self.key.name).map(|(_, memos)| memos).unwrap_or_default();
+        let mut memos = self
+            .controller
+            .crd_memos
+            .remove(&self.key.name)
+            .map(|(_, memos)| memos)
+            .unwrap_or_default();
         for (side, memo) in Side::BOTH.into_iter().zip(&mut memos) {
             lacks.push(match (xrd.spec.validate(&self.key.name), lacks.first()) {
                 (Err(problem), _) => Some(("InvalidDefinition", problem)),
@@ -72,29 +92,57 @@ impl Pass<'_> {
                 _ => self.define(side, memo).await.err(),
             });
         }
-        self.controller.crd_memos.insert(self.key.name.clone(), memos);
+        self.controller
+            .crd_memos
+            .insert(self.key.name.clone(), memos);
         // A kind that is served goes on being served while an edit of its XRD cannot be applied.
         let offer = match lacks[..] {
-            [None, ref claim] => self.offer(Side::BOTH.map(|side| xrd.spec.kind(side)), claim.is_none()),
-            _ => self.controller.offers.get(&self.key.name).map(|offer| Arc::clone(&offer)),
+            [None, ref claim] => {
+                self.offer(Side::BOTH.map(|side| xrd.spec.kind(side)), claim.is_none())
+            }
+            _ => self
+                .controller
+                .offers
+                .get(&self.key.name)
+                .map(|offer| Arc::clone(&offer)),
         };
         let offer = offer.or_else(|| self.offer_as_before());
 
-        let (mut status, must_retry) =
-            (xrd.status.clone(), lacks.iter().flatten().any(|(reason, _)| *reason == "CannotApplyCRD"));
-        for (side, lack) in Side::BOTH.into_iter().zip(lacks).filter(|(side, _)| xrd.spec.names_of(*side).is_some()) {
-            let ([name, type_, noun], feed) = (words(side), offer.as_ref().and_then(|offer| offer.feed(side)));
-            let working = feed.filter(|feed| feed.is_working()).map(|feed| &feed.mirror.kind);
+        let (mut status, must_retry) = (
+            xrd.status.clone(),
+            lacks
+                .iter()
+                .flatten()
+                .any(|(reason, _)| *reason == "CannotApplyCRD"),
+        );
+        for (side, lack) in Side::BOTH
+            .into_iter()
+            .zip(lacks)
+            .filter(|(side, _)| xrd.spec.names_of(*side).is_some())
+        {
+            let ([name, type_, noun], feed) = (
+                words(side),
+                offer.as_ref().and_then(|offer| offer.feed(side)),
+            );
+            let working = feed
+                .filter(|feed| feed.is_working())
+                .map(|feed| &feed.mirror.kind);
             // Only a daemon that can see the kind's objects can delete them, so only then does it promise to.
             if working.is_some() {
                 self.set_finalizer(name, true).await?;
             }
             let condition = match lack {
                 Some((reason, message)) => Condition::terse(type_, false, reason, &message, None),
-                None if feed.is_some_and(Feed::is_refused) => {
-                    Condition::terse(type_, false, "WatchForbidden", &missing_role(&xrd.spec), None)
+                None if feed.is_some_and(Feed::is_refused) => Condition::terse(
+                    type_,
+                    false,
+                    "WatchForbidden",
+                    &missing_role(&xrd.spec),
+                    None,
+                ),
+                None if working.is_some() => {
+                    Condition::terse(type_, true, &format!("Watching{noun}"), "", None)
                 }
-                None if working.is_some() => Condition::terse(type_, true, &format!("Watching{noun}"), "", None),
                 None => continue,
             };
             condition::set(&mut status.conditions, condition, &condition::now());
@@ -104,25 +152,40 @@ impl Pass<'_> {
             } else {
                 &mut controllers.composite_resource_type
             };
-            *watched = working.map(|kind| TypeRef { api_version: kind.api_version.clone(), kind: kind.name.clone() });
+            *watched = working.map(|kind| TypeRef {
+                api_version: kind.api_version.clone(),
+                kind: kind.name.clone(),
+            });
         }
         self.write_status(&json!(status)).await?;
-        Ok(if must_retry { Next::Retry(Backoff::Refused) } else { Next::Done })
+        Ok(if must_retry {
+            Next::Retry(Backoff::Refused)
+        } else {
+            Next::Done
+        })
     }
 
     /// Keeps one of the CRDs as the XRD has it. `Ok` once that is served, or if the XRD has no such kind.
     async fn define(&self, side: Side, memo: &mut Memo) -> Result<(), Lack> {
         let (xrd, failed) = (&self.xrd, |cause: &dyn std::fmt::Display| {
-            ("CannotApplyCRD", format!("The {}'s CRD: {cause}", side.category()))
+            (
+                "CannotApplyCRD",
+                format!("The {}'s CRD: {cause}", side.category()),
+            )
         });
-        let (labels, owner) =
-            (xrd.metadata.labels.clone().unwrap_or_default(), xrd.as_controller(&self.controller.xrds.kind));
-        let Some(written) = xrd.spec.crd(side, &labels, &owner) else { return Ok(()) };
+        let (labels, owner) = (
+            xrd.metadata.labels.clone().unwrap_or_default(),
+            xrd.as_controller(&self.controller.xrds.kind),
+        );
+        let Some(written) = xrd.spec.crd(side, &labels, &owner) else {
+            return Ok(());
+        };
         let manifest = Manifest::new(written.clone(), false).map_err(|problem| failed(&problem))?;
         let mut live = self.crd(side).await.map_err(|error| failed(&error))?;
         if let Some(live) = &live {
-            let was_generated =
-                live["spec"]["names"]["categories"].as_array().is_some_and(|it| it.contains(&side.category().into()));
+            let was_generated = live["spec"]["names"]["categories"]
+                .as_array()
+                .is_some_and(|it| it.contains(&side.category().into()));
             if controller_of(live).map_or(!was_generated, |owner| owner["uid"] != xrd.uid()) {
                 return Err(failed(&format_args!(
                     "{} exists and is not this XRD's, so it is left alone",
@@ -148,32 +211,62 @@ impl Pass<'_> {
         applied.await.map_err(|error: Error| failed(&error))?;
         match health::of(kind, live.unwrap_or_default(), None) {
             Health::Healthy => Ok(()),
-            Health::Waiting(cause) | Health::Failed(cause) => {
-                Err(("WaitingForCRD", format!("The {}'s CRD: {cause}", side.category())))
-            }
+            Health::Waiting(cause) | Health::Failed(cause) => Err((
+                "WaitingForCRD",
+                format!("The {}'s CRD: {cause}", side.category()),
+            )),
         }
     }
 
     async fn crd(&self, side: Side) -> Result<Option<Value>, Error> {
-        let Some(names) = self.xrd.spec.names_of(side) else { return Ok(None) };
-        self.hub.fetch(Request::get(&builtin::CRD, &Key::cluster_scoped(self.xrd.spec.crd_name(names)))).await
+        let Some(names) = self.xrd.spec.names_of(side) else {
+            return Ok(None);
+        };
+        self.hub
+            .fetch(Request::get(
+                &builtin::CRD,
+                &Key::cluster_scoped(self.xrd.spec.crd_name(names)),
+            ))
+            .await
     }
 
     /// The kind as its CRD has it, which differs from the XRD's after an edit that could not be applied.
     async fn served(&self, side: Side) -> Result<Option<Kind>, Error> {
-        let Some(names) = self.xrd.spec.names_of(side) else { return Ok(None) };
-        let definition = self.controller.shared.hub.definition(&self.xrd.spec.crd_name(names)).await?;
-        Ok(definition.map(|it| it.kind).or_else(|| self.xrd.spec.kind(side)))
+        let Some(names) = self.xrd.spec.names_of(side) else {
+            return Ok(None);
+        };
+        let definition = self
+            .controller
+            .shared
+            .hub
+            .definition(&self.xrd.spec.crd_name(names))
+            .await?;
+        Ok(definition
+            .map(|it| it.kind)
+            .or_else(|| self.xrd.spec.kind(side)))
     }
 
     /// Starts the controllers, unless they run for these very versions.
-    fn offer(&self, [composite, claim]: [Option<Kind>; 2], with_claims: bool) -> Option<Arc<Offer>> {
+    fn offer(
+        &self,
+        [composite, claim]: [Option<Kind>; 2],
+        with_claims: bool,
+    ) -> Option<Arc<Offer>> {
         let composite = composite?;
         let start = || {
-            Arc::new(Offer::start(self.controller, &self.key.name, &composite, claim.as_ref().filter(|_| with_claims)))
+            Arc::new(Offer::start(
+                self.controller,
+                &self.key.name,
+                &composite,
+                claim.as_ref().filter(|_| with_claims),
+            ))
         };
         // The entry stays locked until the offer is in it, so no pass that the mirrors wake can miss it.
-        let mut offer = self.controller.offers.entry(self.key.name.clone()).or_insert_with(start);
+        let mut offer = self
+            .controller
+            .offers
+            .entry(self.key.name.clone())
+            .or_insert_with(start);
         let claims = offer.claims.as_ref().map(|feed| &feed.mirror.kind);
         if offer.composites.mirror.kind != composite || (with_claims && claims != claim.as_ref()) {
             *offer = start();
@@ -185,27 +278,67 @@ impl Pass<'_> {
     fn offer_as_before(&self) -> Option<Arc<Offer>> {
         let served = self.xrd.status.controllers.as_ref()?;
         let kind = |side, served: &Option<TypeRef>| {
-            let (TypeRef { api_version, kind: name }, names) = (served.clone()?, self.xrd.spec.names_of(side)?);
-            Some(Kind { api_version, name, plural: names.plural.clone(), namespaced: side == Side::Claim })
+            let (
+                TypeRef {
+                    api_version,
+                    kind: name,
+                },
+                names,
+            ) = (served.clone()?, self.xrd.spec.names_of(side)?);
+            Some(Kind {
+                api_version,
+                name,
+                plural: names.plural.clone(),
+                namespaced: side == Side::Claim,
+            })
         };
         let composite = kind(Side::Composite, &served.composite_resource_type)?;
         let claim = kind(Side::Claim, &served.composite_resource_claim_type);
-        let start = || Arc::new(Offer::start(self.controller, &self.key.name, &composite, claim.as_ref()));
-        Some(Arc::clone(&self.controller.offers.entry(self.key.name.clone()).or_insert_with(start)))
+        let start = || {
+            Arc::new(Offer::start(
+                self.controller,
+                &self.key.name,
+                &composite,
+                claim.as_ref(),
+            ))
+        };
+        Some(Arc::clone(
+            &self
+                .controller
+                .offers
+                .entry(self.key.name.clone())
+                .or_insert_with(start),
+        ))
     }
 
     /// Deletes the claims, then the composites, and each CRD once its objects are gone.
     async fn retire(&mut self) -> Result<Next, Error> {
-        let is_orphaning = self.xrd.metadata.finalizers.iter().flatten().any(|name| name == "orphan");
-        let is_unasked = is_orphaning || self.controller.shared.hub.is_going(&self.controller.xrds.kind).await?;
-        let is_ours = |crd: &Value, xrd: &Xrd| controller_of(crd).is_some_and(|owner| owner["uid"] == xrd.uid());
+        let is_orphaning = self
+            .xrd
+            .metadata
+            .finalizers
+            .iter()
+            .flatten()
+            .any(|name| name == "orphan");
+        let is_unasked = is_orphaning
+            || self
+                .controller
+                .shared
+                .hub
+                .is_going(&self.controller.xrds.kind)
+                .await?;
+        let is_ours = |crd: &Value, xrd: &Xrd| {
+            controller_of(crd).is_some_and(|owner| owner["uid"] == xrd.uid())
+        };
         for side in [Side::Claim, Side::Composite] {
             if let Some(crd) = self.crd(side).await?.filter(|crd| is_ours(crd, &self.xrd)) {
                 let key = Key::cluster_scoped(text(&crd["metadata"]["name"]));
                 if is_unasked {
                     // Otherwise the garbage collector would take the CRD, and with it every addon that was claimed.
                     let patch = json!({"metadata": {"ownerReferences": [{"$patch": "delete", "uid": self.xrd.uid()}]}});
-                    self.hub.find(Request::strategic_merge(&builtin::CRD, &key, &patch).metadata_only()).await?;
+                    self.hub
+                        .find(Request::strategic_merge(&builtin::CRD, &key, &patch).metadata_only())
+                        .await?;
                 } else if self.clear(side).await? {
                     apply::delete_exactly(
                         self.hub,
@@ -226,10 +359,15 @@ impl Pass<'_> {
 
     /// Says whether no object of the kind is left.
     async fn clear(&mut self, side: Side) -> Result<bool, Error> {
-        let kinds = [self.served(Side::Composite).await?, self.served(Side::Claim).await?];
+        let kinds = [
+            self.served(Side::Composite).await?,
+            self.served(Side::Claim).await?,
+        ];
         let ([name, type_, noun], offer) = (words(side), self.offer(kinds, side == Side::Claim));
         let feed = offer.as_ref().and_then(|offer| offer.feed(side));
-        let Some(feed) = feed.filter(|_| finalizer::patch(&self.xrd.metadata, name, false).is_some()) else {
+        let Some(feed) =
+            feed.filter(|_| finalizer::patch(&self.xrd.metadata, name, false).is_some())
+        else {
             return Ok(true);
         };
         let (keys, mut status) = (feed.mirror.keys(), self.xrd.status.clone());
@@ -244,7 +382,10 @@ impl Pass<'_> {
             &condition::now(),
         );
         self.write_status(&json!(status)).await?;
-        for (key, object) in keys.iter().filter_map(|key| Some((key, feed.mirror.get(key)?.object()))) {
+        for (key, object) in keys
+            .iter()
+            .filter_map(|key| Some((key, feed.mirror.get(key)?.object())))
+        {
             if object["metadata"]["deletionTimestamp"].is_null() {
                 apply::delete_exactly(
                     self.hub,
@@ -260,9 +401,14 @@ impl Pass<'_> {
     }
 
     async fn set_finalizer(&mut self, name: &str, wanted: bool) -> Result<(), Error> {
-        let Some(patch) = finalizer::patch(&self.xrd.metadata, name, wanted) else { return Ok(()) };
+        let Some(patch) = finalizer::patch(&self.xrd.metadata, name, wanted) else {
+            return Ok(());
+        };
         let xrds = &self.controller.xrds;
-        self.xrd = xrds.write(self.hub, Request::merge(&xrds.kind, self.key, &patch)).await?.object;
+        self.xrd = xrds
+            .write(self.hub, Request::merge(&xrds.kind, self.key, &patch))
+            .await?
+            .object;
         Ok(())
     }
 
@@ -270,7 +416,10 @@ impl Pass<'_> {
         if *status != json!(self.xrd.status) {
             let xrds = &self.controller.xrds;
             self.xrd = xrds
-                .write(self.hub, Request::replace_status(&xrds.kind, self.key, self.xrd.uid(), status))
+                .write(
+                    self.hub,
+                    Request::replace_status(&xrds.kind, self.key, self.xrd.uid(), status),
+                )
                 .await?
                 .object;
         }
@@ -280,15 +429,17 @@ impl Pass<'_> {
 
 /// The daemon may not widen its own rights, so it says what an administrator has to apply.
 fn missing_role(spec: &XrdSpec) -> String {
-    let plurals: Vec<_> = Side::BOTH.iter().filter_map(|side| Some(&spec.names_of(*side)?.plural)).collect();
+    let plurals: Vec<_> = Side::BOTH
+        .iter()
+        .filter_map(|side| Some(&spec.names_of(*side)?.plural))
+        .collect();
     let rule = |below: &str, verbs: &[&str]| json!({"apiGroups": [spec.group], "resources": plurals.iter().map(|it| format!("{it}{below}")).collect::<Vec<_>>(), "verbs": verbs});
     let rules = [
         rule("", &["get", "list", "watch", "create", "patch", "delete"]),
         rule("/status", &["patch"]),
         rule("/finalizers", &["update"]),
     ];
-    let metadata =
-        json!({"name": format!("outfitter:{}", spec.crd_name(&spec.names)), "labels": {AGGREGATION_LABEL: "true"}});
+    let metadata = json!({"name": format!("outfitter:{}", spec.crd_name(&spec.names)), "labels": {AGGREGATION_LABEL: "true"}});
     let manifest = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": metadata, "rules": rules});
     format!("The daemon may not watch this kind. Apply this ClusterRole: {manifest}")
 }

@@ -66,7 +66,11 @@ pub enum Halt {
 /// Says what was being done when a request failed.
 pub fn failed(reason: &'static str, doing: impl fmt::Display) -> impl FnOnce(Error) -> Halt {
     move |error| {
-        if error.code() == Some(409) { Halt::Stale } else { Halt::Failed(reason, format!("cannot {doing}: {error}")) }
+        if error.code() == Some(409) {
+            Halt::Stale
+        } else {
+            Halt::Failed(reason, format!("cannot {doing}: {error}"))
+        }
     }
 }
 
@@ -89,14 +93,32 @@ pub struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     /// `None` if the object is gone, or its kind no longer served.
-    pub async fn begin(controller: &'a Controller, instance: &'a Instance, side: Side) -> Option<Self> {
+    pub async fn begin(
+        controller: &'a Controller,
+        instance: &'a Instance,
+        side: Side,
+    ) -> Option<Self> {
         let find = || {
-            let offer = controller.offers.get(&instance.xrd).map(|offer| Arc::clone(&offer))?;
+            let offer = controller
+                .offers
+                .get(&instance.xrd)
+                .map(|offer| Arc::clone(&offer))?;
             let doc = offer.feed(side)?.mirror.get(&instance.key)?;
-            Some((controller.xrds.get(&Key::cluster_scoped(&instance.xrd))?, offer, doc))
+            Some((
+                controller.xrds.get(&Key::cluster_scoped(&instance.xrd))?,
+                offer,
+                doc,
+            ))
         };
-        let mut memory = controller.memories.remove(instance).map(|(_, memory)| memory);
-        if let Some(wait) = memory.as_mut().map(|it| it.pace.reserve()).filter(|wait| !wait.is_zero()) {
+        let mut memory = controller
+            .memories
+            .remove(instance)
+            .map(|(_, memory)| memory);
+        if let Some(wait) = memory
+            .as_mut()
+            .map(|it| it.pace.reserve())
+            .filter(|wait| !wait.is_zero())
+        {
             tokio::time::sleep(wait).await;
         }
         let Some((xrd, offer, doc)) = find() else {
@@ -106,8 +128,12 @@ impl<'a> Pass<'a> {
         let (object, hub) = (doc.object(), controller.shared.hub.client(Priority::Normal));
         let uid = text(&object["metadata"]["uid"]).to_owned();
         let memory = memory.filter(|it| it.uid == uid);
-        let memory =
-            memory.unwrap_or_else(|| Memory { uid, pace: Pace::new(1, 50), memos: HashMap::new(), told: Vec::new() });
+        let memory = memory.unwrap_or_else(|| Memory {
+            uid,
+            pace: Pace::new(1, 50),
+            memos: HashMap::new(),
+            told: Vec::new(),
+        });
         let (status, interests) = (Status::read(&object), Mutex::default());
         Some(Self {
             controller,
@@ -125,11 +151,19 @@ impl<'a> Pass<'a> {
     }
 
     pub fn mirror(&self) -> &Mirror<Doc> {
-        &self.offer.feed(self.side).unwrap_or(&self.offer.composites).mirror
+        &self
+            .offer
+            .feed(self.side)
+            .unwrap_or(&self.offer.composites)
+            .mirror
     }
 
     pub fn check_pause(&self) -> Result<(), Halt> {
-        if self.object["metadata"]["annotations"][PAUSED_ANNOTATION] == "true" { Err(Halt::Paused) } else { Ok(()) }
+        if self.object["metadata"]["annotations"][PAUSED_ANNOTATION] == "true" {
+            Err(Halt::Paused)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn is_deleting(&self) -> bool {
@@ -138,8 +172,7 @@ impl<'a> Pass<'a> {
 
     /// All else has been done by now, so that an existing manifest still gets its addon.
     pub fn check_stores(&self) -> Result<(), Halt> {
-        let message =
-            "spec.publishConnectionDetailsTo (external secret stores) is not supported; use writeConnectionSecretToRef";
+        let message = "spec.publishConnectionDetailsTo (external secret stores) is not supported; use writeConnectionSecretToRef";
         if self.object["spec"]["publishConnectionDetailsTo"].is_null() {
             Ok(())
         } else {
@@ -148,7 +181,11 @@ impl<'a> Pass<'a> {
     }
 
     /// Stores a change of the object's own metadata and spec, unless it has changed meanwhile.
-    pub async fn update(&mut self, mut change: Value, (name, is_held): (&str, bool)) -> Result<(), Error> {
+    pub async fn update(
+        &mut self,
+        mut change: Value,
+        (name, is_held): (&str, bool),
+    ) -> Result<(), Error> {
         let finalizers = finalizer::patch(&apply::metadata(&self.object), name, is_held);
         if finalizers.is_none() && apply::shape::first_difference(&self.object, &change).is_none() {
             return Ok(());
@@ -157,7 +194,12 @@ impl<'a> Pass<'a> {
         if let Some(mut patch) = finalizers {
             change["metadata"]["finalizers"] = patch["metadata"]["finalizers"].take();
         }
-        self.write(Request::merge(&self.mirror().kind, &self.instance.key, &change)).await
+        self.write(Request::merge(
+            &self.mirror().kind,
+            &self.instance.key,
+            &change,
+        ))
+        .await
     }
 
     pub async fn release(&mut self, finalizer: &str) -> Result<Next, Error> {
@@ -169,7 +211,12 @@ impl<'a> Pass<'a> {
     }
 
     pub async fn write(&mut self, request: Request) -> Result<(), Error> {
-        self.object = self.mirror().write(self.hub, request).await?.object.object();
+        self.object = self
+            .mirror()
+            .write(self.hub, request)
+            .await?
+            .object
+            .object();
         Ok(())
     }
 
@@ -177,49 +224,100 @@ impl<'a> Pass<'a> {
     pub fn watch(&self, kind: &Kind, which: Which) {
         let is_mirrored = kind.is_secret() && matches!(which, Which::Named(_));
         let session = (!is_mirrored).then(|| Arc::clone(&self.controller.shared.hub.session));
-        self.interests.lock().push(Interest { channel: Channel { config: None, kind: kind.clone() }, which, session });
+        self.interests.lock().push(Interest {
+            channel: Channel {
+                config: None,
+                kind: kind.clone(),
+            },
+            which,
+            session,
+        });
     }
 
     pub async fn secret(&self, key: &Key) -> Result<Option<Secret>, Error> {
         self.watch(&builtin::SECRET, Which::Named(key.clone()));
-        if self.controller.shared.hub.stamps(SourceKind::Secret).get(key).is_none() {
+        if self
+            .controller
+            .shared
+            .hub
+            .stamps(SourceKind::Secret)
+            .get(key)
+            .is_none()
+        {
             return Ok(None);
         }
         self.hub.fetch(Request::get(&builtin::SECRET, key)).await
     }
 
     /// Says whether the Secret had to be written.
-    pub async fn publish(&mut self, key: &Key, details: &Details, others: Others) -> Result<bool, Error> {
+    pub async fn publish(
+        &mut self,
+        key: &Key,
+        details: &Details,
+        others: Others,
+    ) -> Result<bool, Error> {
         let owner = serde_json::from_value(controller_reference(&self.object)).unwrap_or_default();
-        let request = connection_secret::publish(key, self.secret(key).await?, owner, details, others)
-            .map_err(Error::Unusable)?;
-        let Some(request) = request else { return Ok(false) };
-        self.controller.shared.hub.stamps(SourceKind::Secret).write(self.hub, request).await?;
+        let request =
+            connection_secret::publish(key, self.secret(key).await?, owner, details, others)
+                .map_err(Error::Unusable)?;
+        let Some(request) = request else {
+            return Ok(false);
+        };
+        self.controller
+            .shared
+            .hub
+            .stamps(SourceKind::Secret)
+            .write(self.hub, request)
+            .await?;
         self.status.published = Some(json!({"lastPublishedTime": condition::now()}));
         Ok(true)
     }
 
     pub async fn tell(&self, severity: Severity, reason: &str, message: &str) {
-        let subject = Subject { kind: &self.mirror().kind, key: &self.instance.key, uid: &self.memory.uid };
-        self.controller.shared.hub.emit_distinct(subject, severity, reason, message).await;
+        let subject = Subject {
+            kind: &self.mirror().kind,
+            key: &self.instance.key,
+            uid: &self.memory.uid,
+        };
+        self.controller
+            .shared
+            .hub
+            .emit_distinct(subject, severity, reason, message)
+            .await;
     }
 
     /// Puts the outcome in `Synced`, and says what follows from it.
     pub async fn note(&mut self, outcome: Result<Next, Halt>) -> Option<Next> {
-        let paused = format!("Reconciliation (including deletion) is paused via the annotation {PAUSED_ANNOTATION}");
+        let paused = format!(
+            "Reconciliation (including deletion) is paused via the annotation {PAUSED_ANNOTATION}"
+        );
         let (reason, event, message, next) = match outcome {
             Ok(next) => {
                 self.status.set(SYNCED, true, "ReconcileSuccess", "");
                 return Some(next);
             }
             Err(Halt::Stale) => return None,
-            Err(Halt::Paused) => ("ReconcilePaused", (Severity::Normal, "ReconciliationPaused"), paused, Next::Done),
-            Err(Halt::Failed(event, message)) => {
-                ("ReconcileError", (Severity::Warning, event), message, Next::Retry(Backoff::Object))
-            }
-            Err(Halt::Refused(event, message)) => ("ReconcileError", (Severity::Warning, event), message, Next::Done),
+            Err(Halt::Paused) => (
+                "ReconcilePaused",
+                (Severity::Normal, "ReconciliationPaused"),
+                paused,
+                Next::Done,
+            ),
+            Err(Halt::Failed(event, message)) => (
+                "ReconcileError",
+                (Severity::Warning, event),
+                message,
+                Next::Retry(Backoff::Object),
+            ),
+            Err(Halt::Refused(event, message)) => (
+                "ReconcileError",
+                (Severity::Warning, event),
+                message,
+                Next::Done,
+            ),
         };
-        let earlier = condition::find(&self.status.conditions, SYNCED).and_then(|it| it.message.as_ref());
+        let earlier =
+            condition::find(&self.status.conditions, SYNCED).and_then(|it| it.message.as_ref());
         if earlier != Some(&redact::bounded(message.clone(), MAX_MESSAGE_BYTES)) {
             tracing::info!(reason, "{message}");
             self.tell(event.0, event.1, &message).await;
@@ -230,20 +328,28 @@ impl<'a> Pass<'a> {
 
     /// `next` is `None` if the pass has to be repeated.
     pub async fn end(self, next: Option<Next>) -> Next {
-        let may_have_missed = watches(self.controller, self.side).set(self.instance, self.interests.into_inner());
+        let may_have_missed =
+            watches(self.controller, self.side).set(self.instance, self.interests.into_inner());
         let offer = self.offer.feed(self.side).filter(|_| next.is_none());
         if let Some(feed) = offer {
             drop(feed.mirror.read_live(self.hub, &self.instance.key).await);
         }
         if !self.is_released {
-            self.controller.memories.insert(self.instance.clone(), self.memory);
+            self.controller
+                .memories
+                .insert(self.instance.clone(), self.memory);
         }
-        next.filter(|_| !may_have_missed).unwrap_or(Next::After(Duration::ZERO))
+        next.filter(|_| !may_have_missed)
+            .unwrap_or(Next::After(Duration::ZERO))
     }
 }
 
 fn watches(controller: &Controller, side: Side) -> &Watches<Instance> {
-    if side == Side::Claim { &controller.claim_watches } else { &controller.composite_watches }
+    if side == Side::Claim {
+        &controller.claim_watches
+    } else {
+        &controller.composite_watches
+    }
 }
 
 /// The status of a claim or a composite.
@@ -262,7 +368,8 @@ impl Status {
             user: Self::users_part(status),
             conditions: serde_json::from_value(status["conditions"].clone()).unwrap_or_default(),
             published: status.get("connectionDetails").cloned(),
-            claim_condition_types: serde_json::from_value(status["claimConditionTypes"].clone()).unwrap_or_default(),
+            claim_condition_types: serde_json::from_value(status["claimConditionTypes"].clone())
+                .unwrap_or_default(),
         }
     }
 
@@ -273,7 +380,13 @@ impl Status {
     }
 
     pub fn set(&mut self, type_: &str, status: bool, reason: &str, message: &str) {
-        self.put(Condition::terse(type_, status, reason, &redact::bounded(message.into(), MAX_MESSAGE_BYTES), None));
+        self.put(Condition::terse(
+            type_,
+            status,
+            reason,
+            &redact::bounded(message.into(), MAX_MESSAGE_BYTES),
+            None,
+        ));
     }
 
     pub fn put(&mut self, condition: Condition) {
@@ -287,8 +400,16 @@ impl Status {
     pub fn to_json(&self) -> Value {
         let mut status = self.user.clone();
         let types = Some(&self.claim_condition_types).filter(|types| !types.is_empty());
-        let machinery = STATUS_MACHINERY.into_iter().zip([json!(self.conditions), json!(self.published), json!(types)]);
-        status.extend(machinery.filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.into(), value)));
+        let machinery = STATUS_MACHINERY.into_iter().zip([
+            json!(self.conditions),
+            json!(self.published),
+            json!(types),
+        ]);
+        status.extend(
+            machinery
+                .filter(|(_, value)| !value.is_null())
+                .map(|(name, value)| (name.into(), value)),
+        );
         status.into()
     }
 }

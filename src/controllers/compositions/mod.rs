@@ -113,11 +113,16 @@ pub async fn run(
     Serving([xrds, compositions, revisions, packages]): Serving,
     lifecycle: Lifecycle,
 ) {
-    let (hub, claim_queue, composite_queue) =
-        (&shared.hub, Queue::new("claims", SLOTS), Queue::new("composites", SLOTS));
+    let (hub, claim_queue, composite_queue) = (
+        &shared.hub,
+        Queue::new("claims", SLOTS),
+        Queue::new("composites", SLOTS),
+    );
     let controller = Arc::new(Controller {
         functions: Functions::new(options.functions.clone()),
-        syncer: Syncer::ServerSide { legacy_managers: vec![PATCH_MANAGER.into(), UNKNOWN_MANAGER.into()] },
+        syncer: Syncer::ServerSide {
+            legacy_managers: vec![PATCH_MANAGER.into(), UNKNOWN_MANAGER.into()],
+        },
         xrds: hub.mirror(&xrds),
         compositions: hub.mirror(&compositions),
         revisions: hub.mirror(&revisions),
@@ -156,10 +161,15 @@ pub async fn run(
     lifecycle.ready.cancel();
     tokio::join!(
         stop.run_until_cancelled(routes),
-        it.xrd_queue.run(stop, |key, _| definition::run(Arc::clone(it), key)),
-        it.composition_queue.run(stop, |key, _| revisions::run(Arc::clone(it), key)),
-        it.package_queue.run(stop, |key, _| packages::run(Arc::clone(it), key)),
-        it.claim_queue.run(stop, |instance, _| claim::run(Arc::clone(it), instance)),
-        it.composite_queue.run(stop, |instance, _| composite::run(Arc::clone(it), instance)),
+        it.xrd_queue
+            .run(stop, |key, _| definition::run(Arc::clone(it), key)),
+        it.composition_queue
+            .run(stop, |key, _| revisions::run(Arc::clone(it), key)),
+        it.package_queue
+            .run(stop, |key, _| packages::run(Arc::clone(it), key)),
+        it.claim_queue
+            .run(stop, |instance, _| claim::run(Arc::clone(it), instance)),
+        it.composite_queue
+            .run(stop, |instance, _| composite::run(Arc::clone(it), instance)),
     );
 }

@@ -34,8 +34,13 @@ impl Doc {
     fn read(item: &Item) -> Result<Self, Error> {
         let object: Value = item.decode()?;
         let conditions = Status::read(&object).conditions;
-        let holds = [READY, SYNCED].map(|type_| condition::find(&conditions, type_).is_some_and(Condition::is_true));
-        Ok(Self { item: item.clone(), claim: object["spec"].get("claimRef").map(stored::key), holds })
+        let holds = [READY, SYNCED]
+            .map(|type_| condition::find(&conditions, type_).is_some_and(Condition::is_true));
+        Ok(Self {
+            item: item.clone(),
+            claim: object["spec"].get("claimRef").map(stored::key),
+            holds,
+        })
     }
 
     pub fn object(&self) -> Value {
@@ -55,7 +60,12 @@ pub struct Feed {
 }
 
 impl Offer {
-    pub fn start(controller: &Controller, xrd: &str, composite: &Kind, claim: Option<&Kind>) -> Self {
+    pub fn start(
+        controller: &Controller,
+        xrd: &str,
+        composite: &Kind,
+        claim: Option<&Kind>,
+    ) -> Self {
         Self {
             composites: Feed::start(controller, xrd, composite),
             claims: claim.map(|kind| Feed::start(controller, xrd, kind)),
@@ -63,7 +73,11 @@ impl Offer {
     }
 
     pub fn feed(&self, side: Side) -> Option<&Feed> {
-        if side == Side::Claim { self.claims.as_ref() } else { Some(&self.composites) }
+        if side == Side::Claim {
+            self.claims.as_ref()
+        } else {
+            Some(&self.composites)
+        }
     }
 }
 
@@ -71,17 +85,34 @@ impl Feed {
     fn start(controller: &Controller, xrd: &str, kind: &Kind) -> Self {
         let (refusal, xrd) = (Arc::new(Mutex::new(None)), xrd.to_owned());
         let (noted, xrds) = (Arc::clone(&refusal), Arc::clone(&controller.xrd_queue));
-        let (claims, composites) = (Arc::clone(&controller.claim_queue), Arc::clone(&controller.composite_queue));
+        let (claims, composites) = (
+            Arc::clone(&controller.claim_queue),
+            Arc::clone(&controller.composite_queue),
+        );
         let listen = move |news: News<'_, Doc>| {
-            let instance = |key: &Key| Instance { xrd: xrd.clone(), key: key.clone() };
+            let instance = |key: &Key| Instance {
+                xrd: xrd.clone(),
+                key: key.clone(),
+            };
             let refusal = match news {
                 News::Changed(change) => {
                     if !change.ours {
-                        let queue = if change.key.namespace.is_empty() { &composites } else { &claims };
+                        let queue = if change.key.namespace.is_empty() {
+                            &composites
+                        } else {
+                            &claims
+                        };
                         queue.wake(instance(&change.key), Priority::Normal);
                     }
-                    let docs = change.old.iter().chain(&change.new).filter(|_| change.key.namespace.is_empty());
-                    for claim in docs.filter_map(|doc| doc.claim.as_ref()).filter(|claim| !claim.namespace.is_empty()) {
+                    let docs = change
+                        .old
+                        .iter()
+                        .chain(&change.new)
+                        .filter(|_| change.key.namespace.is_empty());
+                    for claim in docs
+                        .filter_map(|doc| doc.claim.as_ref())
+                        .filter(|claim| !claim.namespace.is_empty())
+                    {
                         claims.wake(instance(claim), Priority::Normal);
                     }
                     return;
@@ -93,7 +124,11 @@ impl Feed {
             *noted.lock() = refusal;
             xrds.wake(Key::cluster_scoped(&xrd), Priority::Normal);
         };
-        let scope = Scope { namespace: "", labels: "", detail: Detail::Whole };
+        let scope = Scope {
+            namespace: "",
+            labels: "",
+            detail: Detail::Whole,
+        };
         Self {
             mirror: Mirror::start(
                 controller.shared.hub.client(Priority::Normal),
@@ -108,10 +143,21 @@ impl Feed {
 
     /// The name of the composite that is bound to this claim, unless it is on its way out. That is usually the `named`.
     pub fn bound_to(&self, claim: &Key, named: Option<&str>) -> Option<String> {
-        let is_bound =
-            |doc: &Doc| doc.claim.as_ref() == Some(claim) && doc.object()["metadata"]["deletionTimestamp"].is_null();
-        let named = named.filter(|name| self.mirror.get(&Key::cluster_scoped(*name)).is_some_and(|doc| is_bound(&doc)));
-        named.map(str::to_owned).or_else(|| self.mirror.select("", is_bound).pop().map(|(key, _)| key.name))
+        let is_bound = |doc: &Doc| {
+            doc.claim.as_ref() == Some(claim)
+                && doc.object()["metadata"]["deletionTimestamp"].is_null()
+        };
+        let named = named.filter(|name| {
+            self.mirror
+                .get(&Key::cluster_scoped(*name))
+                .is_some_and(|doc| is_bound(&doc))
+        });
+        named.map(str::to_owned).or_else(|| {
+            self.mirror
+                .select("", is_bound)
+                .pop()
+                .map(|(key, _)| key.name)
+        })
     }
 
     pub fn is_refused(&self) -> bool {

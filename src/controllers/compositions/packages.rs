@@ -12,8 +12,16 @@ use crate::functions::Function;
 use crate::hub::{Backoff, Next, Priority};
 
 pub async fn run(controller: Arc<Controller>, key: Key) -> Next {
-    let Controller { packages, functions, shared, .. } = &*controller;
-    let Some(stored) = packages.get(&key).filter(|it| shared.passes_filter(it.metadata.labels.as_ref())) else {
+    let Controller {
+        packages,
+        functions,
+        shared,
+        ..
+    } = &*controller;
+    let Some(stored) = packages
+        .get(&key)
+        .filter(|it| shared.passes_filter(it.metadata.labels.as_ref()))
+    else {
         return Next::Done;
     };
     let function = Function::of_package(&stored.spec.package);
@@ -23,8 +31,16 @@ pub async fn run(controller: Arc<Controller>, key: Key) -> Next {
     };
     let mut status = stored.status.clone();
     for (type_, reasons, problem) in [
-        ("Installed", ["ActivePackageRevision", "UnsupportedPackage"], function.as_ref().err()),
-        ("Healthy", ["HealthyPackageRevision", "UnhealthyPackageRevision"], health.as_ref().err()),
+        (
+            "Installed",
+            ["ActivePackageRevision", "UnsupportedPackage"],
+            function.as_ref().err(),
+        ),
+        (
+            "Healthy",
+            ["HealthyPackageRevision", "UnhealthyPackageRevision"],
+            health.as_ref().err(),
+        ),
     ] {
         let (reason, message) = problem.map_or((reasons[0], ""), |problem| (reasons[1], problem));
         condition::set(
@@ -35,10 +51,17 @@ pub async fn run(controller: Arc<Controller>, key: Key) -> Next {
     }
     if status != stored.status {
         let request = Request::replace_status(&packages.kind, &key, stored.uid(), &json!(status));
-        if let Err(error) = packages.write(shared.hub.client(Priority::Normal), request).await {
+        if let Err(error) = packages
+            .write(shared.hub.client(Priority::Normal), request)
+            .await
+        {
             tracing::warn!(%error, "cannot write the Function's status");
             return Next::Retry(Backoff::Refused);
         }
     }
-    if function.is_ok() && health.is_err() { Next::Retry(Backoff::Object) } else { Next::Done }
+    if function.is_ok() && health.is_err() {
+        Next::Retry(Backoff::Object)
+    } else {
+        Next::Done
+    }
 }

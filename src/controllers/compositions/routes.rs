@@ -35,15 +35,28 @@ pub fn start(it: &Controller) -> JoinAll<BoxFuture<'_, ()>> {
         }),
         it.compositions.route(move |change| {
             if let Some(composition) = change.new.as_ref().or(change.old.as_ref()) {
-                it.wake_instances(|xrd| xrd.spec.names.kind == composition.spec.composite_type_ref.kind);
+                it.wake_instances(|xrd| {
+                    xrd.spec.names.kind == composition.spec.composite_type_ref.kind
+                });
             }
             it.composition_queue.wake(change.key, Priority::Normal);
         }),
         it.revisions.route(move |change| {
-            let Some(revision) = change.new.as_ref().or(change.old.as_ref()) else { return };
-            it.wake_instances(|xrd| xrd.spec.names.kind == revision.spec.composition.composite_type_ref.kind);
-            for owner in revision.metadata.owner_references.iter().flatten().filter(|_| !change.ours) {
-                it.composition_queue.wake(Key::cluster_scoped(&owner.name), Priority::Normal);
+            let Some(revision) = change.new.as_ref().or(change.old.as_ref()) else {
+                return;
+            };
+            it.wake_instances(|xrd| {
+                xrd.spec.names.kind == revision.spec.composition.composite_type_ref.kind
+            });
+            for owner in revision
+                .metadata
+                .owner_references
+                .iter()
+                .flatten()
+                .filter(|_| !change.ours)
+            {
+                it.composition_queue
+                    .wake(Key::cluster_scoped(&owner.name), Priority::Normal);
             }
         }),
         it.packages.route(move |change| {
@@ -53,10 +66,13 @@ pub fn start(it: &Controller) -> JoinAll<BoxFuture<'_, ()>> {
                 it.package_queue.wake(change.key, Priority::Normal);
             }
         }),
-        it.shared.hub.stamps(SourceKind::Secret).route(move |change| {
-            it.claim_watches.notify(&builtin::SECRET, &change.key);
-            it.composite_watches.notify(&builtin::SECRET, &change.key);
-        }),
+        it.shared
+            .hub
+            .stamps(SourceKind::Secret)
+            .route(move |change| {
+                it.claim_watches.notify(&builtin::SECRET, &change.key);
+                it.composite_watches.notify(&builtin::SECRET, &change.key);
+            }),
     ])
 }
 
@@ -68,10 +84,29 @@ impl Controller {
     /// Wakes the composites of these XRDs, and their claims.
     fn wake_instances(&self, concerned: impl Fn(&Xrd) -> bool) {
         for (Key { name, .. }, _) in self.xrds.select("", concerned) {
-            let Some(offer) = self.offers.get(&name).map(|offer| std::sync::Arc::clone(&offer)) else { continue };
-            for (side, queue) in Side::BOTH.into_iter().zip([&self.composite_queue, &self.claim_queue]) {
-                for key in offer.feed(side).into_iter().flat_map(|feed| feed.mirror.keys()) {
-                    queue.wake(Instance { xrd: name.clone(), key }, Priority::Normal);
+            let Some(offer) = self
+                .offers
+                .get(&name)
+                .map(|offer| std::sync::Arc::clone(&offer))
+            else {
+                continue;
+            };
+            for (side, queue) in Side::BOTH
+                .into_iter()
+                .zip([&self.composite_queue, &self.claim_queue])
+            {
+                for key in offer
+                    .feed(side)
+                    .into_iter()
+                    .flat_map(|feed| feed.mirror.keys())
+                {
+                    queue.wake(
+                        Instance {
+                            xrd: name.clone(),
+                            key,
+                        },
+                        Priority::Normal,
+                    );
                 }
             }
         }

@@ -72,7 +72,10 @@ pub fn controller_reference(owner: &Value) -> Value {
 }
 
 pub fn controller_of(object: &Value) -> Option<&Value> {
-    object["metadata"]["ownerReferences"].as_array()?.iter().find(|owner| owner["controller"] == true)
+    object["metadata"]["ownerReferences"]
+        .as_array()?
+        .iter()
+        .find(|owner| owner["controller"] == true)
 }
 
 /// Whether both are of one kind, in whatever version.

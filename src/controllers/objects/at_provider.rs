@@ -20,8 +20,14 @@ pub fn sanitize(target: &mut Value, patched: &[Value]) {
         // As provider-kubernetes shows it.
         target["data"] = json!({"redacted": null});
     }
-    let annotations = target.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut).into_iter().flatten();
-    for (_, value) in annotations.filter(|(key, _)| is_secret || (*key == LAST_APPLIED && !patched.is_empty())) {
+    let annotations = target
+        .pointer_mut("/metadata/annotations")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flatten();
+    for (_, value) in
+        annotations.filter(|(key, _)| is_secret || (*key == LAST_APPLIED && !patched.is_empty()))
+    {
         *value = REDACTED.into();
     }
     let mut hidden = Vec::new();
@@ -33,7 +39,10 @@ pub fn sanitize(target: &mut Value, patched: &[Value]) {
             "apiVersion" | "kind" => {}
             // The rest of the metadata says which object this is.
             "metadata" => ["/labels", "/annotations"].into_iter().for_each(|part| {
-                value.pointer_mut(part).into_iter().for_each(|part| hide(part, &hidden));
+                value
+                    .pointer_mut(part)
+                    .into_iter()
+                    .for_each(|part| hide(part, &hidden));
             }),
             _ => hide(value, &hidden),
         }
@@ -45,9 +54,12 @@ pub fn is_redacted(object: &Value, path: &FieldPath) -> bool {
     let target = ROOT.iter().fold(object, |value, key| &value[key]);
     let hides_data = is_secret(target) && target["data"] == json!({"redacted": null});
     let mut found = Vec::new();
-    path.get(object).into_iter().for_each(|value| texts(value, &mut found));
+    path.get(object)
+        .into_iter()
+        .for_each(|value| texts(value, &mut found));
     path.overlaps(&ROOT)
-        && (found.contains(&REDACTED) || (hides_data && path.overlaps(&[&ROOT[..], &["data"]].concat())))
+        && (found.contains(&REDACTED)
+            || (hides_data && path.overlaps(&[&ROOT[..], &["data"]].concat())))
 }
 
 pub fn is_secret(object: &Value) -> bool {
@@ -81,22 +93,43 @@ mod tests {
         sanitize(&mut target, patched);
         assert!(!target.to_string().contains("HUSH"), "{target}");
         let object = json!({"status": {"atProvider": {"manifest": target}}});
-        paths.map(|path| is_redacted(&object, &format!("status.atProvider.{path}").parse().unwrap()))
+        paths.map(|path| {
+            is_redacted(
+                &object,
+                &format!("status.atProvider.{path}").parse().unwrap(),
+            )
+        })
     }
 
     #[test]
     fn a_secret_shows_neither_data_nor_annotations() {
         let metadata = json!({"name": "a", "annotations": {"copy": "HUSH"}});
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {"a": "HUSH"}});
-        let paths = ["manifest.data.a", "manifest.metadata.annotations.copy", "manifest", "manifest.metadata.name"];
-        assert_eq!(redacted_paths(secret, &[], paths), [true, true, true, false]);
+        let paths = [
+            "manifest.data.a",
+            "manifest.metadata.annotations.copy",
+            "manifest",
+            "manifest.metadata.name",
+        ];
+        assert_eq!(
+            redacted_paths(secret, &[], paths),
+            [true, true, true, false]
+        );
     }
 
     #[test]
     fn a_value_from_a_secret_is_hidden_wherever_it_lands() {
         let metadata = json!({"annotations": {LAST_APPLIED: "{HUSH}"}, "labels": {"a": "HUSH"}});
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"env": ["open", "HUSH"]}});
-        let paths = ["manifest.spec.env[1]", "manifest.metadata.labels", "manifest.spec.env[0]", "manifest.data.a"];
-        assert_eq!(redacted_paths(pod, &[json!({"key": "HUSH"})], paths), [true, true, false, false]);
+        let paths = [
+            "manifest.spec.env[1]",
+            "manifest.metadata.labels",
+            "manifest.spec.env[0]",
+            "manifest.data.a",
+        ];
+        assert_eq!(
+            redacted_paths(pod, &[json!({"key": "HUSH"})], paths),
+            [true, true, false, false]
+        );
     }
 }

@@ -8,15 +8,33 @@ use crate::api::field_path::FieldPath;
 use crate::api::object::{ConnectionDetail, Referent};
 
 pub fn source(detail: &ConnectionDetail) -> Referent {
-    let ConnectionDetail { api_version, kind, namespace, name, .. } = detail.clone();
-    Referent { api_version, kind, namespace, name }
+    let ConnectionDetail {
+        api_version,
+        kind,
+        namespace,
+        name,
+        ..
+    } = detail.clone();
+    Referent {
+        api_version,
+        kind,
+        namespace,
+        name,
+    }
 }
 
 pub fn value(detail: &ConnectionDetail, resource: &Value) -> Result<ByteString, String> {
     let path = &detail.field_path;
-    let text = go_format(path.parse::<FieldPath>()?.get(resource).ok_or_else(|| format!("it has no {path}"))?);
+    let text = go_format(
+        path.parse::<FieldPath>()?
+            .get(resource)
+            .ok_or_else(|| format!("it has no {path}"))?,
+    );
     if detail.api_version == "v1" && detail.kind == "Secret" && path.starts_with("data") {
-        return BASE64_STANDARD.decode(text).map(ByteString).map_err(|_| format!("{path} is not one base64 value"));
+        return BASE64_STANDARD
+            .decode(text)
+            .map(ByteString)
+            .map_err(|_| format!("{path} is not one base64 value"));
     }
     Ok(ByteString(text.into()))
 }
@@ -26,9 +44,15 @@ fn go_format(value: &Value) -> String {
     match value {
         Value::Null => "<nil>".into(),
         Value::String(text) => text.clone(),
-        Value::Array(items) => format!("[{}]", items.iter().map(go_format).collect::<Vec<_>>().join(" ")),
+        Value::Array(items) => format!(
+            "[{}]",
+            items.iter().map(go_format).collect::<Vec<_>>().join(" ")
+        ),
         Value::Object(fields) => {
-            let pairs: Vec<_> = fields.iter().map(|(key, field)| format!("{key}:{}", go_format(field))).collect();
+            let pairs: Vec<_> = fields
+                .iter()
+                .map(|(key, field)| format!("{key}:{}", go_format(field)))
+                .collect();
             format!("map[{}]", pairs.join(" "))
         }
         other => other.to_string(),

@@ -39,8 +39,15 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn of(key: &Key, object: &Object) -> Self {
-        let blank = Self { version: VERSION, object: key.to_string(), ..Self::default() };
-        match object.annotation(ANNOTATION).and_then(|text| serde_json::from_str::<Self>(text).ok()) {
+        let blank = Self {
+            version: VERSION,
+            object: key.to_string(),
+            ..Self::default()
+        };
+        match object
+            .annotation(ANNOTATION)
+            .and_then(|text| serde_json::from_str::<Self>(text).ok())
+        {
             Some(stored) if stored.object == blank.object => stored,
             None if object.has_finalizer() => Self::inherited(object, blank),
             _ => blank,
@@ -49,26 +56,45 @@ impl Ledger {
 
     /// provider-kubernetes keeps no such record, but its last observation names the target, as does its manifest.
     fn inherited(object: &Object, blank: Self) -> Self {
-        let target = object.at_provider.as_ref().map(|(target, _)| target.clone()).or_else(|| written_target(object));
+        let target = object
+            .at_provider
+            .as_ref()
+            .map(|(target, _)| target.clone())
+            .or_else(|| written_target(object));
         // `kubectl replace` wipes the annotation too, and only the status then remembers the earlier references.
         let earlier = object.references.iter().map(|status| &status.referent);
-        let referents = super::references::listed(&object.spec).into_iter().chain(earlier).cloned().collect();
-        Self { target, referents, ..blank }
+        let referents = super::references::listed(&object.spec)
+            .into_iter()
+            .chain(earlier)
+            .cloned()
+            .collect();
+        Self {
+            target,
+            referents,
+            ..blank
+        }
     }
 
     /// The target to delete through `config`. An edit that was never carried out must not turn a permission or a
     /// config that was meant for one target against another.
     pub fn doomed(&self, object: &Object, config: &str) -> Option<&Referent> {
-        let is_as_recorded = !self.kept && self.config.as_ref().is_none_or(|recorded| recorded == config);
-        self.target
-            .as_ref()
-            .filter(|target| is_as_recorded || written_target(object).is_some_and(|it| is_same(&it, target)))
+        let is_as_recorded = !self.kept
+            && self
+                .config
+                .as_ref()
+                .is_none_or(|recorded| recorded == config);
+        self.target.as_ref().filter(|target| {
+            is_as_recorded || written_target(object).is_some_and(|it| is_same(&it, target))
+        })
     }
 
     /// Records the present target. Says so if that leaves another behind.
     pub fn aim(&mut self, target: Referent, config: String, generation: i64) -> bool {
         let old_config = self.config.clone().unwrap_or_else(|| config.clone());
-        let left = self.target.as_ref().filter(|old| !is_same(old, &target) || old_config != config);
+        let left = self
+            .target
+            .as_ref()
+            .filter(|old| !is_same(old, &target) || old_config != config);
         let left = left.map(|old| (format!("{old}, reached through {old_config},"), generation));
         let is_news = left.is_some();
         self.abandoned = left.or(self.abandoned.take().filter(|(_, at)| *at == generation));
@@ -78,20 +104,22 @@ impl Ledger {
 
     /// What to tell the user until the next edit.
     pub fn leftover(&self) -> Option<String> {
-        self.abandoned
-            .as_ref()
-            .map(|(target, _)| format!("the earlier target {target} is no longer managed and was not deleted"))
+        self.abandoned.as_ref().map(|(target, _)| {
+            format!("the earlier target {target} is no longer managed and was not deleted")
+        })
     }
 
     /// The guarded patch that stores this, the finalizer and the external name; `None` if all are in place.
     pub fn patch(&self, object: &Object) -> Option<Value> {
         let text = serde_json::to_string(self).unwrap_or_default();
-        let external_name = object.annotation(EXTERNAL_NAME_ANNOTATION).filter(|name| !name.is_empty());
+        let external_name = object
+            .annotation(EXTERNAL_NAME_ANNOTATION)
+            .filter(|name| !name.is_empty());
         let is_stored = external_name.is_some() && object.annotation(ANNOTATION) == Some(&text);
         let guard = || json!({"metadata": {"resourceVersion": object.metadata.resource_version}});
-        let mut patch = finalizer::patch(&object.metadata, FINALIZER, true).or_else(|| (!is_stored).then(guard))?;
-        patch["metadata"]["annotations"] =
-            json!({ANNOTATION: text, EXTERNAL_NAME_ANNOTATION: external_name.unwrap_or(object.name())});
+        let mut patch = finalizer::patch(&object.metadata, FINALIZER, true)
+            .or_else(|| (!is_stored).then(guard))?;
+        patch["metadata"]["annotations"] = json!({ANNOTATION: text, EXTERNAL_NAME_ANNOTATION: external_name.unwrap_or(object.name())});
         Some(patch)
     }
 }
@@ -99,7 +127,14 @@ impl Ledger {
 /// The target that the stored manifest names, before any patch.
 fn written_target(object: &Object) -> Option<Referent> {
     let target = identity(&object.manifest().ok()?);
-    Some(if target.name.is_empty() { Referent { name: object.name().into(), ..target } } else { target })
+    Some(if target.name.is_empty() {
+        Referent {
+            name: object.name().into(),
+            ..target
+        }
+    } else {
+        target
+    })
 }
 
 /// In any version. A stray namespace counts for nothing where the `located` one has none.
@@ -123,13 +158,20 @@ mod tests {
         let annotations = annotation.map(|text| json!({ANNOTATION: text}));
         let metadata = json!({"name": name, "finalizers": [FINALIZER], "annotations": annotations});
         let manifest = json!({"apiVersion": "v1", "kind": "Namespace"});
-        let object = json!({"metadata": metadata, "spec": {"forProvider": {"manifest": manifest}}}).to_string();
-        Ledger::of(&Key::cluster_scoped(name), &Object::shrink(serde_json::from_str(&object).unwrap()))
+        let object = json!({"metadata": metadata, "spec": {"forProvider": {"manifest": manifest}}})
+            .to_string();
+        Ledger::of(
+            &Key::cluster_scoped(name),
+            &Object::shrink(serde_json::from_str(&object).unwrap()),
+        )
     }
 
     #[test]
     fn version_one_opens_whole() {
-        assert_eq!(serde_json::to_string(&ledger("a", Some(VERSION_1))).unwrap(), VERSION_1);
+        assert_eq!(
+            serde_json::to_string(&ledger("a", Some(VERSION_1))).unwrap(),
+            VERSION_1
+        );
     }
 
     #[test]

@@ -53,7 +53,11 @@ struct Scoped<T> {
 
 impl<T> Scoped<T> {
     fn of(&self, key: &Key) -> &T {
-        if key.namespace.is_empty() { &self.cluster } else { &self.namespaced }
+        if key.namespace.is_empty() {
+            &self.cluster
+        } else {
+            &self.namespaced
+        }
     }
 
     fn both(&self) -> [&T; 2] {
@@ -61,7 +65,10 @@ impl<T> Scoped<T> {
     }
 
     fn map<U>(&self, convert: impl Fn(&T) -> U) -> Scoped<U> {
-        Scoped { cluster: convert(&self.cluster), namespaced: convert(&self.namespaced) }
+        Scoped {
+            cluster: convert(&self.cluster),
+            namespaced: convert(&self.namespaced),
+        }
     }
 }
 
@@ -95,9 +102,15 @@ pub async fn run(shared: Arc<Shared>, options: Options, serving: Serving, lifecy
     let rate = options.max_reconcile_rate;
     let object_queue = Queue::new("objects", rate as usize);
     let controller = Arc::new(Controller {
-        objects: serving.objects.map(|kind| shared.hub.mirror_if(kind.as_ref())),
-        collections: serving.collections.map(|kind| shared.hub.mirror_if(kind.as_ref())),
-        provider_configs: serving.provider_configs.map(|kind| shared.hub.mirror_if(kind.as_ref())),
+        objects: serving
+            .objects
+            .map(|kind| shared.hub.mirror_if(kind.as_ref())),
+        collections: serving
+            .collections
+            .map(|kind| shared.hub.mirror_if(kind.as_ref())),
+        provider_configs: serving
+            .provider_configs
+            .map(|kind| shared.hub.mirror_if(kind.as_ref())),
         cluster_configs: shared.hub.mirror_if(serving.cluster_configs.as_ref()),
         syncer: options.syncer(),
         users: Users::default(),
@@ -116,7 +129,11 @@ pub async fn run(shared: Arc<Shared>, options: Options, serving: Serving, lifecy
         serving,
     });
     let stop = &lifecycle.stop;
-    if stop.run_until_cancelled(controller.synced()).await.is_none() {
+    if stop
+        .run_until_cancelled(controller.synced())
+        .await
+        .is_none()
+    {
         return;
     }
     let routes = routes::start(&controller);
@@ -124,10 +141,27 @@ pub async fn run(shared: Arc<Shared>, options: Options, serving: Serving, lifecy
     lifecycle.ready.cancel();
     tokio::join!(
         stop.run_until_cancelled(routes),
-        controller.object_queue.run(stop, |key, turn| pass::run(Arc::clone(&controller), key, turn)),
-        controller.collection_queue.run(stop, |key, _| collection::run(Arc::clone(&controller), key)),
-        controller.probe_queue.run(stop, |target, turn| config::probe(Arc::clone(&controller), target, turn)),
-        controller.config_queue.run(stop, |target, _| config::write_status(Arc::clone(&controller), target)),
+        controller.object_queue.run(stop, |key, turn| pass::run(
+            Arc::clone(&controller),
+            key,
+            turn
+        )),
+        controller
+            .collection_queue
+            .run(stop, |key, _| collection::run(Arc::clone(&controller), key)),
+        controller
+            .probe_queue
+            .run(stop, |target, turn| config::probe(
+                Arc::clone(&controller),
+                target,
+                turn
+            )),
+        controller
+            .config_queue
+            .run(stop, |target, _| config::write_status(
+                Arc::clone(&controller),
+                target
+            )),
     );
 }
 
@@ -153,7 +187,8 @@ impl Controller {
 
     /// Whether `--namespace` and `--watch-filter` leave this object to us.
     fn serves(&self, key: &Key, metadata: &kube::core::ObjectMeta) -> bool {
-        self.shared.hub.watches(&key.namespace) && self.shared.passes_filter(metadata.labels.as_ref())
+        self.shared.hub.watches(&key.namespace)
+            && self.shared.passes_filter(metadata.labels.as_ref())
     }
 
     /// Whether this Object or config must stay within its own namespace on the hub.

@@ -7,7 +7,9 @@ use serde_json::Value;
 use super::at_provider;
 use crate::api::binding_state::ANNOTATION;
 use crate::api::condition::Condition;
-use crate::api::object::{EXTERNAL_NAME_ANNOTATION, FINALIZER, ObjectSpec, ObjectStatus, ReferenceStatus, Referent};
+use crate::api::object::{
+    EXTERNAL_NAME_ANNOTATION, FINALIZER, ObjectSpec, ObjectStatus, ReferenceStatus, Referent,
+};
 use crate::apply::LAST_APPLIED;
 use crate::hub::Mirrored;
 
@@ -32,12 +34,31 @@ pub struct Stored {
 impl Mirrored for Object {
     type Stored = Stored;
 
-    fn shrink(Stored { metadata, spec, status }: Stored) -> Self {
+    fn shrink(
+        Stored {
+            metadata,
+            spec,
+            status,
+        }: Stored,
+    ) -> Self {
         let has_status = status.is_some();
-        let ObjectStatus { at_provider, conditions, references, .. } = status.unwrap_or_default();
+        let ObjectStatus {
+            at_provider,
+            conditions,
+            references,
+            ..
+        } = status.unwrap_or_default();
         let observed = at_provider.and_then(|it| it.manifest?.text().parse::<Value>().ok());
-        let at_provider = observed.map(|manifest| (identity(&manifest), at_provider::digest(&manifest)));
-        Self { metadata: slim(metadata), spec, has_status, conditions, references, at_provider }
+        let at_provider =
+            observed.map(|manifest| (identity(&manifest), at_provider::digest(&manifest)));
+        Self {
+            metadata: slim(metadata),
+            spec,
+            has_status,
+            conditions,
+            references,
+            at_provider,
+        }
     }
 }
 
@@ -55,12 +76,21 @@ impl Object {
     }
 
     pub fn has_finalizer(&self) -> bool {
-        self.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER)
+        self.metadata
+            .finalizers
+            .iter()
+            .flatten()
+            .any(|finalizer| finalizer == FINALIZER)
     }
 
     /// The manifest as it is stored, before any patch.
     pub fn manifest(&self) -> Result<Value, String> {
-        self.spec.for_provider.manifest.text().parse().map_err(|_| "the manifest is nested too deeply".into())
+        self.spec
+            .for_provider
+            .manifest
+            .text()
+            .parse()
+            .map_err(|_| "the manifest is nested too deeply".into())
     }
 }
 
@@ -81,15 +111,24 @@ pub fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
 
 pub fn slim(mut metadata: ObjectMeta) -> ObjectMeta {
     metadata.managed_fields = None;
-    metadata.annotations.as_mut().and_then(|annotations| annotations.remove(LAST_APPLIED));
+    metadata
+        .annotations
+        .as_mut()
+        .and_then(|annotations| annotations.remove(LAST_APPLIED));
     metadata
 }
 
 /// Whether the metadata differs in more than what our own writes add. An edit of the spec shows in the generation.
 pub fn is_edited(old: &ObjectMeta, new: &ObjectMeta) -> bool {
     let others = |metadata: &ObjectMeta| {
-        let mut metadata = ObjectMeta { resource_version: None, ..metadata.clone() };
-        metadata.finalizers.get_or_insert_default().retain(|finalizer| finalizer != FINALIZER);
+        let mut metadata = ObjectMeta {
+            resource_version: None,
+            ..metadata.clone()
+        };
+        metadata
+            .finalizers
+            .get_or_insert_default()
+            .retain(|finalizer| finalizer != FINALIZER);
         metadata
             .annotations
             .get_or_insert_default()
@@ -97,7 +136,14 @@ pub fn is_edited(old: &ObjectMeta, new: &ObjectMeta) -> bool {
         metadata
     };
     let ours = |it: &ObjectMeta| {
-        [annotation(it, ANNOTATION).is_some(), it.finalizers.iter().flatten().any(|it| it == FINALIZER)]
+        [
+            annotation(it, ANNOTATION).is_some(),
+            it.finalizers.iter().flatten().any(|it| it == FINALIZER),
+        ]
     };
-    others(old) != others(new) || ours(old).into_iter().zip(ours(new)).any(|(had, has)| had && !has)
+    others(old) != others(new)
+        || ours(old)
+            .into_iter()
+            .zip(ours(new))
+            .any(|(had, has)| had && !has)
 }

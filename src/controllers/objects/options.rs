@@ -64,9 +64,14 @@ pub struct Options {
 impl Options {
     pub(super) fn syncer(&self) -> Syncer {
         if !self.enable_server_side_apply || self.no_enable_server_side_apply {
-            return Syncer::Patching { manager: PATCHING_MANAGER.into() };
+            return Syncer::Patching {
+                manager: PATCHING_MANAGER.into(),
+            };
         }
-        Syncer::ServerSide { legacy_managers: [&[PATCHING_MANAGER.into()], &*self.legacy_csa_field_managers].concat() }
+        Syncer::ServerSide {
+            legacy_managers: [&[PATCHING_MANAGER.into()], &*self.legacy_csa_field_managers]
+                .concat(),
+        }
     }
 
     pub(super) fn sanitizes(&self) -> bool {
@@ -75,15 +80,26 @@ impl Options {
 
     /// The pause before the next poll. An annotation that is no positive duration is ignored.
     pub(super) fn next_poll(&self, annotation: Option<&str>, ready: bool) -> Duration {
-        let interval = annotation.and_then(|text| duration(text).ok()).unwrap_or(self.poll);
-        let interval = if ready { interval } else { interval.min(UNREADY_POLL) };
-        interval.mul_f64(1.0 + f64::from(self.poll_jitter_percentage) / 100.0 * (2.0 * fastrand::f64() - 1.0))
+        let interval = annotation
+            .and_then(|text| duration(text).ok())
+            .unwrap_or(self.poll);
+        let interval = if ready {
+            interval
+        } else {
+            interval.min(UNREADY_POLL)
+        };
+        interval.mul_f64(
+            1.0 + f64::from(self.poll_jitter_percentage) / 100.0 * (2.0 * fastrand::f64() - 1.0),
+        )
     }
 }
 
 /// Past a year, a pause is for good, and adding it to the present could overflow.
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = text.parse::<SignedDuration>().ok().filter(SignedDuration::is_positive);
+    let parsed = text
+        .parse::<SignedDuration>()
+        .ok()
+        .filter(SignedDuration::is_positive);
     let parsed = parsed.ok_or("expected a positive duration such as 30s, 10m or 1h30m")?;
     Ok(parsed.unsigned_abs().min(Duration::from_hours(365 * 24)))
 }
@@ -95,7 +111,8 @@ mod tests {
     use super::*;
 
     fn options(flags: &[&str]) -> Options {
-        let matches = Options::augment_args(Command::new("run").no_binary_name(true)).get_matches_from(flags);
+        let matches =
+            Options::augment_args(Command::new("run").no_binary_name(true)).get_matches_from(flags);
         Options::from_arg_matches(&matches).unwrap()
     }
 
@@ -112,16 +129,32 @@ mod tests {
             (Some("-5s"), true, 600),
             (Some("soon"), true, 600),
         ] {
-            assert_eq!(exact.next_poll(annotation, ready).as_secs(), seconds, "{annotation:?}");
+            assert_eq!(
+                exact.next_poll(annotation, ready).as_secs(),
+                seconds,
+                "{annotation:?}"
+            );
         }
-        let jittered: Vec<_> = (0..200).map(|_| options(&[]).next_poll(None, true).as_secs()).collect();
-        assert!(jittered.iter().all(|it| (540..=660).contains(it)) && jittered.iter().any(|it| *it != jittered[0]));
+        let jittered: Vec<_> = (0..200)
+            .map(|_| options(&[]).next_poll(None, true).as_secs())
+            .collect();
+        assert!(
+            jittered.iter().all(|it| (540..=660).contains(it))
+                && jittered.iter().any(|it| *it != jittered[0])
+        );
     }
 
     #[test]
     fn a_default_is_switched_off_in_either_spelling() {
-        let flags: [&[&str]; 4] =
-            [&[], &["--sanitize-secrets"], &["--sanitize-secrets=false"], &["--no-sanitize-secrets"]];
-        assert_eq!(flags.map(|flags| options(flags).sanitizes()), [true, true, false, false]);
+        let flags: [&[&str]; 4] = [
+            &[],
+            &["--sanitize-secrets"],
+            &["--sanitize-secrets=false"],
+            &["--no-sanitize-secrets"],
+        ];
+        assert_eq!(
+            flags.map(|flags| options(flags).sanitizes()),
+            [true, true, false, false]
+        );
     }
 }

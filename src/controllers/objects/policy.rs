@@ -25,7 +25,8 @@ impl Policy {
         let supported = if all {
             actions.iter().all(|action| *action == Action::All)
         } else {
-            let needs_create = has(Action::Delete) && (has(Action::Update) || has(Action::LateInitialize));
+            let needs_create =
+                has(Action::Delete) && (has(Action::Update) || has(Action::LateInitialize));
             has(Action::Observe) && (has(Action::Create) || !needs_create)
         };
         if !supported {
@@ -37,12 +38,22 @@ impl Policy {
         }
         let old = spec.management_policy.unwrap_or(OldPolicy::Default);
         let writes = matches!(old, OldPolicy::Default | OldPolicy::ObserveCreateUpdate);
-        let (create, update) = (writes && (all || has(Action::Create)), writes && (all || has(Action::Update)));
-        let may_delete = matches!(old, OldPolicy::Default | OldPolicy::ObserveDelete) && (all || has(Action::Delete));
+        let (create, update) = (
+            writes && (all || has(Action::Create)),
+            writes && (all || has(Action::Update)),
+        );
+        let may_delete = matches!(old, OldPolicy::Default | OldPolicy::ObserveDelete)
+            && (all || has(Action::Delete));
         // A policy that names Delete outranks `deletionPolicy`.
-        let orphans = all && old == OldPolicy::Default && spec.deletion_policy == DeletionPolicy::Orphan;
+        let orphans =
+            all && old == OldPolicy::Default && spec.deletion_policy == DeletionPolicy::Orphan;
         let tolerates_absence = !update && (may_delete || has(Action::LateInitialize));
-        Ok(Some(Self { create, update, delete: may_delete && !orphans, tolerates_absence }))
+        Ok(Some(Self {
+            create,
+            update,
+            delete: may_delete && !orphans,
+            tolerates_absence,
+        }))
     }
 }
 
@@ -54,22 +65,55 @@ mod tests {
 
     /// What the actions with these initials allow, as initials; `T` is for a tolerated absence.
     fn allowed(initials: &str, mut spec: Value) -> Option<String> {
-        let names = ["*", "Observe", "Create", "Update", "Delete", "LateInitialize"];
-        spec["managementPolicies"] = names.into_iter().filter(|name| initials.contains(&name[..1])).collect();
+        let names = [
+            "*",
+            "Observe",
+            "Create",
+            "Update",
+            "Delete",
+            "LateInitialize",
+        ];
+        spec["managementPolicies"] = names
+            .into_iter()
+            .filter(|name| initials.contains(&name[..1]))
+            .collect();
         spec["forProvider"] = json!({"manifest": {}});
         let policy = Policy::of(&serde_json::from_str(&spec.to_string()).unwrap()).ok()?;
-        let flags = policy.iter().flat_map(|it| [it.create, it.update, it.delete, it.tolerates_absence && !it.create]);
-        Some(flags.zip("CUDT".chars()).filter_map(|(set, initial)| set.then_some(initial)).collect())
+        let flags = policy.iter().flat_map(|it| {
+            [
+                it.create,
+                it.update,
+                it.delete,
+                it.tolerates_absence && !it.create,
+            ]
+        });
+        Some(
+            flags
+                .zip("CUDT".chars())
+                .filter_map(|(set, initial)| set.then_some(initial))
+                .collect(),
+        )
     }
 
     #[test]
     fn exactly_fifteen_sets_are_valid() {
-        let subset =
-            |bits: u8| "*OCUDL".chars().enumerate().filter(|(at, _)| bits >> at & 1 == 1).map(|it| it.1).collect();
-        let mut valid: Vec<String> =
-            (0..64).map(subset).filter(|it: &String| allowed(it, json!({})).is_some()).collect();
+        let subset = |bits: u8| {
+            "*OCUDL"
+                .chars()
+                .enumerate()
+                .filter(|(at, _)| bits >> at & 1 == 1)
+                .map(|it| it.1)
+                .collect()
+        };
+        let mut valid: Vec<String> = (0..64)
+            .map(subset)
+            .filter(|it: &String| allowed(it, json!({})).is_some())
+            .collect();
         valid.sort();
-        assert_eq!(valid.join(" "), " * O OC OCD OCDL OCL OCU OCUD OCUDL OCUL OD OL OU OUL");
+        assert_eq!(
+            valid.join(" "),
+            " * O OC OCD OCDL OCL OCU OCUD OCUDL OCUL OD OL OU OUL"
+        );
     }
 
     #[test]
@@ -84,7 +128,10 @@ mod tests {
             ("O", "", ""),
         ] {
             assert_eq!(allowed(initials, json!({})).unwrap(), by_default);
-            assert_eq!(allowed(initials, json!({"deletionPolicy": "Orphan"})).unwrap(), orphaning);
+            assert_eq!(
+                allowed(initials, json!({"deletionPolicy": "Orphan"})).unwrap(),
+                orphaning
+            );
         }
     }
 
@@ -97,7 +144,11 @@ mod tests {
             ("Default", "O", ""),
             ("ObserveDelete", "OCU", ""),
         ] {
-            assert_eq!(allowed(initials, json!({"managementPolicy": old})).unwrap(), expected, "{old} {initials}");
+            assert_eq!(
+                allowed(initials, json!({"managementPolicy": old})).unwrap(),
+                expected,
+                "{old} {initials}"
+            );
         }
     }
 }

@@ -27,7 +27,9 @@ pub fn start(controller: &Controller) -> JoinAll<BoxFuture<'_, ()>> {
         routes.push(mirror.route(|change| collection_changed(controller, change)));
     }
     for mirror in controller.provider_configs.both() {
-        routes.push(mirror.route(|change| config_changed(controller, Target::ProviderConfig, change)));
+        routes.push(
+            mirror.route(|change| config_changed(controller, Target::ProviderConfig, change)),
+        );
     }
     routes.push(controller.cluster_configs.route(|change| {
         config_changed(controller, Target::ClusterProviderConfig, change);
@@ -47,7 +49,10 @@ fn asks_for_a_pass<T>(change: &Change<T>, metadata: impl Fn(&T) -> &ObjectMeta) 
 }
 
 fn object_changed(controller: &Controller, kind: &Kind, change: Change<Object>) {
-    let config = change.new.as_ref().and_then(|object| object.spec.provider_config_ref.target(&change.key).ok());
+    let config = change
+        .new
+        .as_ref()
+        .and_then(|object| object.spec.provider_config_ref.target(&change.key).ok());
     for config in controller.users.objects.put(&change.key, config) {
         controller.config_queue.wake_within(config, COUNT_DELAY);
     }
@@ -55,40 +60,82 @@ fn object_changed(controller: &Controller, kind: &Kind, change: Change<Object>) 
     let generation = |object: &Object| object.metadata.generation;
     match change.new.as_deref() {
         Some(new)
-            if change.old.as_deref().map_or(new.conditions.is_empty(), |old| generation(old) != generation(new)) =>
+            if change
+                .old
+                .as_deref()
+                .map_or(new.conditions.is_empty(), |old| {
+                    generation(old) != generation(new)
+                }) =>
         {
-            controller.edits.insert(change.key.clone(), std::time::Instant::now());
+            controller
+                .edits
+                .insert(change.key.clone(), std::time::Instant::now());
         }
         Some(_) => {}
         None => drop(controller.edits.remove(&change.key)),
     }
-    let labels = change.old.as_ref().filter(|_| change.new.is_none()).and_then(|gone| gone.metadata.labels.as_ref());
+    let labels = change
+        .old
+        .as_ref()
+        .filter(|_| change.new.is_none())
+        .and_then(|gone| gone.metadata.labels.as_ref());
     if let Some(collection) = labels.and_then(|labels| labels.get(MEMBER_LABEL)) {
-        controller.collection_queue.wake_within(change.key.sibling(collection), COUNT_DELAY);
+        controller
+            .collection_queue
+            .wake_within(change.key.sibling(collection), COUNT_DELAY);
     }
     if asks_for_a_pass(&change, |object| &object.metadata) {
-        let is_first = change.new.is_some_and(|object| object.conditions.is_empty());
-        controller.object_queue.wake(change.key, if is_first { Priority::Urgent } else { Priority::Normal });
+        let is_first = change
+            .new
+            .is_some_and(|object| object.conditions.is_empty());
+        controller.object_queue.wake(
+            change.key,
+            if is_first {
+                Priority::Urgent
+            } else {
+                Priority::Normal
+            },
+        );
     }
 }
 
 fn collection_changed(controller: &Controller, change: Change<Collection>) {
-    let config = change.new.as_ref().and_then(|it| it.spec.provider_config_ref.target(&change.key).ok());
+    let config = change
+        .new
+        .as_ref()
+        .and_then(|it| it.spec.provider_config_ref.target(&change.key).ok());
     controller.users.collections.put(&change.key, config);
     if asks_for_a_pass(&change, |collection| &collection.metadata) {
-        controller.collection_queue.wake(change.key, Priority::Normal);
+        controller
+            .collection_queue
+            .wake(change.key, Priority::Normal);
     }
 }
 
 fn config_changed(controller: &Controller, target: fn(Key) -> Target, change: Change<Config>) {
-    let Change { key, old, new, ours, .. } = change;
+    let Change {
+        key,
+        old,
+        new,
+        ours,
+        ..
+    } = change;
     let target = target(key);
-    controller.users.configs.put(&target, new.as_ref().and_then(|config| config.secret()));
+    controller
+        .users
+        .configs
+        .put(&target, new.as_ref().and_then(|config| config.secret()));
     let identity = |config: &Config| {
-        (config.metadata.uid.clone(), config.metadata.generation, controller.serves(target.key(), &config.metadata))
+        (
+            config.metadata.uid.clone(),
+            config.metadata.generation,
+            controller.serves(target.key(), &config.metadata),
+        )
     };
     if old.as_deref().map(identity) != new.as_deref().map(identity) {
-        controller.probe_queue.wake(target.clone(), Priority::Urgent);
+        controller
+            .probe_queue
+            .wake(target.clone(), Priority::Urgent);
     }
     if !ours {
         controller.config_queue.wake(target, Priority::Normal);
@@ -97,7 +144,13 @@ fn config_changed(controller: &Controller, target: fn(Key) -> Target, change: Ch
 
 fn source_changed(controller: &Controller, kind: SourceKind, key: &Key) {
     controller.watches.notify(kind.served(), key);
-    for config in controller.users.configs.of(key).into_iter().filter(|_| kind == SourceKind::Secret) {
+    for config in controller
+        .users
+        .configs
+        .of(key)
+        .into_iter()
+        .filter(|_| kind == SourceKind::Secret)
+    {
         controller.probe_queue.wake(config, Priority::Urgent);
     }
 }

@@ -29,8 +29,14 @@ pub struct Serving {
 impl Serving {
     /// `None`, with a line in the log, if nothing is served.
     pub fn decide(mode: Mode, definitions: [Option<Definition>; 7]) -> Option<Self> {
-        let owners = definitions.iter().flatten().flat_map(|crd| crd.metadata.owner_references.iter().flatten());
-        let provider = owners.filter(|owner| owner.kind == "ProviderRevision").map(|owner| &owner.name).next();
+        let owners = definitions
+            .iter()
+            .flatten()
+            .flat_map(|crd| crd.metadata.owner_references.iter().flatten());
+        let provider = owners
+            .filter(|owner| owner.kind == "ProviderRevision")
+            .map(|owner| &owner.name)
+            .next();
         match (mode, provider) {
             (Mode::Off, _) => return None,
             (Mode::Auto, Some(revision)) => {
@@ -41,28 +47,51 @@ impl Serving {
                 return None;
             }
             _ if definitions.iter().all(Option::is_none) => {
-                tracing::info!("serving no Objects: the CRDs that `outfitter crds objects` prints are not installed");
+                tracing::info!(
+                    "serving no Objects: the CRDs that `outfitter crds objects` prints are not installed"
+                );
                 return None;
             }
             _ => tracing::info!("serving Objects"),
         }
         let [cluster, namespaced, ..] = &definitions;
-        if cluster.as_ref().is_some_and(|crd| crd.serves_unconverted && !crd.has_field(&["spec", "managementPolicy"])) {
+        if cluster.as_ref().is_some_and(|crd| {
+            crd.serves_unconverted && !crd.has_field(&["spec", "managementPolicy"])
+        }) {
             tracing::warn!(
                 "the Object CRD serves v1alpha1 with no conversion, so the server drops spec.managementPolicy and such \
                  an Object gets full control; apply the output of `outfitter crds objects`"
             );
         }
-        let stores_references = Scoped { cluster, namespaced };
-        let stores_references =
-            stores_references.map(|crd| crd.iter().any(|it| it.has_field(&["status", "references"])));
-        let [object, m_object, config, m_config, cluster_configs, collection, m_collection] =
-            definitions.map(|crd| crd.map(|crd| crd.kind));
-        Some(Self {
-            objects: Scoped { cluster: object, namespaced: m_object },
-            provider_configs: Scoped { cluster: config, namespaced: m_config },
+        let stores_references = Scoped {
+            cluster,
+            namespaced,
+        };
+        let stores_references = stores_references
+            .map(|crd| crd.iter().any(|it| it.has_field(&["status", "references"])));
+        let [
+            object,
+            m_object,
+            config,
+            m_config,
             cluster_configs,
-            collections: Scoped { cluster: collection, namespaced: m_collection },
+            collection,
+            m_collection,
+        ] = definitions.map(|crd| crd.map(|crd| crd.kind));
+        Some(Self {
+            objects: Scoped {
+                cluster: object,
+                namespaced: m_object,
+            },
+            provider_configs: Scoped {
+                cluster: config,
+                namespaced: m_config,
+            },
+            cluster_configs,
+            collections: Scoped {
+                cluster: collection,
+                namespaced: m_collection,
+            },
             stores_references,
         })
     }

@@ -24,7 +24,10 @@ struct Links<Used, User> {
 
 impl<Used, User> Default for Index<Used, User> {
     fn default() -> Self {
-        Self(Mutex::new(Links { users: HashMap::new(), uses: HashMap::new() }))
+        Self(Mutex::new(Links {
+            users: HashMap::new(),
+            uses: HashMap::new(),
+        }))
     }
 }
 
@@ -37,19 +40,33 @@ impl<Used: Clone + Eq + Hash, User: Clone + Eq + Hash> Index<Used, User> {
         }
         let old = links.uses.remove(user);
         if let Some(old) = &old
-            && links.users.get_mut(old).is_some_and(|users| users.remove(user) && users.is_empty())
+            && links
+                .users
+                .get_mut(old)
+                .is_some_and(|users| users.remove(user) && users.is_empty())
         {
             links.users.remove(old);
         }
         if let Some(now) = &now {
-            links.users.entry(now.clone()).or_default().insert(user.clone());
+            links
+                .users
+                .entry(now.clone())
+                .or_default()
+                .insert(user.clone());
             links.uses.insert(user.clone(), now.clone());
         }
         old.into_iter().chain(now).collect()
     }
 
     pub fn of(&self, used: &Used) -> Vec<User> {
-        self.0.lock().users.get(used).into_iter().flatten().cloned().collect()
+        self.0
+            .lock()
+            .users
+            .get(used)
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect()
     }
 
     pub fn count(&self, used: &Used) -> usize {

@@ -35,9 +35,18 @@ impl Mirrored for Binding {
 
     fn shrink(Stored { metadata, spec }: Stored) -> Self {
         Self {
-            state: BindingState::read(metadata.annotations.unwrap_or_default().get(ANNOTATION).map(String::as_str)),
+            state: BindingState::read(
+                metadata
+                    .annotations
+                    .unwrap_or_default()
+                    .get(ANNOTATION)
+                    .map(String::as_str),
+            ),
             uid: metadata.uid.unwrap_or_default(),
-            created: metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
+            created: metadata
+                .creation_timestamp
+                .map(|time| time.0)
+                .unwrap_or_default(),
             owners: metadata.owner_references.unwrap_or_default(),
             spec,
         }
@@ -50,7 +59,10 @@ impl Binding {
     }
 
     pub fn record(&self, set: &str, source: &SourceRef) -> Option<&Record> {
-        self.entry(set)?.resources.iter().find(|record| record.source == *source)
+        self.entry(set)?
+            .resources
+            .iter()
+            .find(|record| record.source == *source)
     }
 
     /// What we noted when we wrote this record; `None` if we did not write it.
@@ -60,7 +72,9 @@ impl Binding {
 
     /// Whether anything here refers to the set.
     pub fn names(&self, set: &str) -> bool {
-        self.entry(set).is_some() || self.state.sets.contains_key(set) || self.owners.iter().any(|it| is_set(it, set))
+        self.entry(set).is_some()
+            || self.state.sets.contains_key(set)
+            || self.owners.iter().any(|it| is_set(it, set))
     }
 
     /// Creates the binding or, given the version that it was made from, replaces our part of it.
@@ -89,7 +103,16 @@ pub fn is_set(owner: &OwnerReference, name: &str) -> bool {
 
 /// Changes whenever any controller writes the record anew.
 pub fn fingerprint(record: &Record) -> String {
-    let time = record.last_applied_time.as_ref().map(|time| time.0.as_second().to_string()).unwrap_or_default();
+    let time = record
+        .last_applied_time
+        .as_ref()
+        .map(|time| time.0.as_second().to_string())
+        .unwrap_or_default();
     let hash = record.hash.as_deref().unwrap_or_default();
-    digest::of::<8>([&record.source.kind.served().name, &record.source.name, hash, &time])
+    digest::of::<8>([
+        &record.source.kind.served().name,
+        &record.source.name,
+        hash,
+        &time,
+    ])
 }

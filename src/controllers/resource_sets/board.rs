@@ -46,11 +46,19 @@ impl Row {
     fn put(&mut self, cluster: &str, standing: Option<(State, String)>) -> bool {
         match standing.as_ref().map(|(state, _)| *state) {
             Some(State::Pending | State::Failed | State::Unreachable) => {
-                self.waiting.entry(cluster.into()).or_insert_with(Instant::now);
+                self.waiting
+                    .entry(cluster.into())
+                    .or_insert_with(Instant::now);
             }
             state => {
-                if let Some(since) = self.waiting.remove(cluster).filter(|_| state == Some(State::Applied)) {
-                    metrics::DELIVERY_DURATION.with_label_values(&[KIND]).observe(since.elapsed().as_secs_f64());
+                if let Some(since) = self
+                    .waiting
+                    .remove(cluster)
+                    .filter(|_| state == Some(State::Applied))
+                {
+                    metrics::DELIVERY_DURATION
+                        .with_label_values(&[KIND])
+                        .observe(since.elapsed().as_secs_f64());
                 }
             }
         }
@@ -87,21 +95,51 @@ impl Controller {
         if rows.sets.get(set).is_some_and(|row| *row.intent == intent) {
             return;
         }
-        let (busy, status_written) =
-            rows.sets.remove(set).map(|row| (row.busy, row.status_written)).unwrap_or_default();
-        let mut row =
-            Row { intent: Arc::new(intent), tally: Tally::default(), status_written, busy, waiting: HashMap::new() };
-        let selected = |cluster: &Cluster| self.serves(cluster) && row.intent.selects(&cluster.labels);
+        let (busy, status_written) = rows
+            .sets
+            .remove(set)
+            .map(|row| (row.busy, row.status_written))
+            .unwrap_or_default();
+        let mut row = Row {
+            intent: Arc::new(intent),
+            tally: Tally::default(),
+            status_written,
+            busy,
+            waiting: HashMap::new(),
+        };
+        let selected =
+            |cluster: &Cluster| self.serves(cluster) && row.intent.selects(&cluster.labels);
         for (key, cluster) in self.targets.clusters.select(&set.namespace, selected) {
             let binding = self.bindings.get(&key);
             let standing = status::standing(&row.intent, &cluster, binding.as_deref());
-            row.put(&key.name, Some(overruled(standing, rows.unrecorded.get(&key))));
+            row.put(
+                &key.name,
+                Some(overruled(standing, rows.unrecorded.get(&key))),
+            );
             // A new set is an update to a cluster that has others, and must not hold up one that has nothing.
-            let first = binding.is_none_or(|it| it.spec.bindings.iter().all(|entry| entry.resources.is_empty()));
-            self.wake_cluster(key, if first { Priority::Urgent } else { Priority::Normal });
+            let first = binding.is_none_or(|it| {
+                it.spec
+                    .bindings
+                    .iter()
+                    .all(|entry| entry.resources.is_empty())
+            });
+            self.wake_cluster(
+                key,
+                if first {
+                    Priority::Urgent
+                } else {
+                    Priority::Normal
+                },
+            );
         }
-        let named = self.bindings.select(&set.namespace, |binding| binding.names(&set.name));
-        for cluster in named.into_iter().map(|(key, _)| key).chain(row.busy.iter().map(|name| set.sibling(name))) {
+        let named = self
+            .bindings
+            .select(&set.namespace, |binding| binding.names(&set.name));
+        for cluster in named
+            .into_iter()
+            .map(|(key, _)| key)
+            .chain(row.busy.iter().map(|name| set.sibling(name)))
+        {
             self.wake_cluster(cluster, Priority::Normal);
         }
         rows.sets.insert(set.clone(), row);
@@ -114,13 +152,19 @@ impl Controller {
         let Rows { sets, unrecorded } = &mut *rows;
         let (cluster, binding) = (self.served_cluster(key), self.bindings.get(key));
         for (set, row) in beside(sets, key) {
-            let selected = cluster.as_ref().filter(|cluster| row.intent.selects(&cluster.labels));
-            let standing = selected.map(|cluster| status::standing(&row.intent, cluster, binding.as_deref()));
+            let selected = cluster
+                .as_ref()
+                .filter(|cluster| row.intent.selects(&cluster.labels));
+            let standing =
+                selected.map(|cluster| status::standing(&row.intent, cluster, binding.as_deref()));
             // A set comes to own its sources with its first cluster, and is released with its last binding.
             if (standing.is_some() && row.tally.total() == 0) || row.intent.role == Role::Retired {
                 self.set_queue.wake_within(set.clone(), STATUS_DELAY / 3);
             }
-            if row.put(&key.name, standing.map(|standing| overruled(standing, unrecorded.get(key)))) {
+            if row.put(
+                &key.name,
+                standing.map(|standing| overruled(standing, unrecorded.get(key))),
+            ) {
                 self.status_queue.wake_within(set.clone(), STATUS_DELAY);
             }
         }
@@ -143,19 +187,30 @@ impl Controller {
 
     /// Whether no binding names a retired set, and no running pass can make one do so.
     pub(super) fn is_cleared(&self, set: &Key) -> bool {
-        self.board.with(set, |row| row.busy.is_empty()).unwrap_or(true)
-            && self.bindings.select(&set.namespace, |binding| binding.names(&set.name)).is_empty()
+        self.board
+            .with(set, |row| row.busy.is_empty())
+            .unwrap_or(true)
+            && self
+                .bindings
+                .select(&set.namespace, |binding| binding.names(&set.name))
+                .is_empty()
     }
 }
 
 fn overruled((state, cause): (State, String), unrecorded: Option<&String>) -> (State, String) {
     match unrecorded {
-        Some(cause) if !matches!(state, State::Applied | State::Paused) => (State::Failed, cause.clone()),
+        Some(cause) if !matches!(state, State::Applied | State::Paused) => {
+            (State::Failed, cause.clone())
+        }
         _ => (state, cause),
     }
 }
 
 /// The rows of the sets in a cluster's namespace.
-fn beside<'a>(sets: &'a mut BTreeMap<Key, Row>, cluster: &'a Key) -> impl Iterator<Item = (&'a Key, &'a mut Row)> {
-    sets.range_mut(cluster.sibling("")..).take_while(|(set, _)| set.namespace == cluster.namespace)
+fn beside<'a>(
+    sets: &'a mut BTreeMap<Key, Row>,
+    cluster: &'a Key,
+) -> impl Iterator<Item = (&'a Key, &'a mut Row)> {
+    sets.range_mut(cluster.sibling("")..)
+        .take_while(|(set, _)| set.namespace == cluster.namespace)
 }

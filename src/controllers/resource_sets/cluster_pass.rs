@@ -34,15 +34,28 @@ impl Controller {
     pub(in crate::controllers) async fn visit(&self, visit: &Visit<'_>) -> Next {
         let key = visit.target.key();
         let intents = self.board.begin_pass(key);
-        let memory = self.memories.remove(key).map(|(_, memory)| memory).unwrap_or_default();
-        let mut pass = Pass { controller: self, visit, hub: visit.hub, key, memory };
+        let memory = self
+            .memories
+            .remove(key)
+            .map(|(_, memory)| memory)
+            .unwrap_or_default();
+        let mut pass = Pass {
+            controller: self,
+            visit,
+            hub: visit.hub,
+            key,
+            memory,
+        };
         let result = pass.run(&intents).await;
         if !pass.memory.progress.is_empty() {
             self.memories.insert(key.clone(), pass.memory);
         }
         self.end_pass(
             key,
-            result.as_ref().err().map(|error| format!("the management cluster failed a request: {error}")),
+            result
+                .as_ref()
+                .err()
+                .map(|error| format!("the management cluster failed a request: {error}")),
         );
         result.unwrap_or_else(|error| visit::after_hub_error(&error))
     }
@@ -59,17 +72,34 @@ struct Pass<'a> {
 impl Pass<'_> {
     /// An `Err` is the hub's; what goes wrong on the workload cluster is recorded.
     async fn run(&mut self, intents: &[Arc<Intent>]) -> Result<Next, Error> {
-        let Controller { serving, bindings, .. } = self.controller;
+        let Controller {
+            serving, bindings, ..
+        } = self.controller;
         if self.is_uninstalling().await? {
             return Ok(Next::Retry(Backoff::Refused));
         }
-        let cluster = self.controller.served_cluster(self.key).filter(|cluster| !cluster.paused);
+        let cluster = self
+            .controller
+            .served_cluster(self.key)
+            .filter(|cluster| !cluster.paused);
         let (name, cluster, now) = (&self.key.name, cluster.as_deref(), condition::now());
-        let mut scene = Scene { serving, name, cluster, intents, server: None, reach: Reach::NotTried, now };
+        let mut scene = Scene {
+            serving,
+            name,
+            cluster,
+            intents,
+            server: None,
+            reach: Reach::NotTried,
+            now,
+        };
         let mut stored = bindings.versioned(self.key);
         let wanted = scene.wanted();
         let Some(cluster) = cluster.filter(|_| !wanted.is_empty()) else {
-            if self.controller.served_cluster(self.key).is_none_or(|cluster| !cluster.paused) {
+            if self
+                .controller
+                .served_cluster(self.key)
+                .is_none_or(|cluster| !cluster.paused)
+            {
                 self.memory = Memory::default();
             }
             self.record(&scene, stored, &[], None).await?;
@@ -78,10 +108,15 @@ impl Pass<'_> {
         self.controller.departed.remove(self.key);
 
         let access = self.visit.access(cluster).await?;
-        scene.server = access.as_ref().ok().map(|remote| remote.server().to_owned());
+        scene.server = access
+            .as_ref()
+            .ok()
+            .map(|remote| remote.server().to_owned());
         let binding = scene.prepare(content(stored.as_ref()));
         let (mut attempts, mut changes) = (Vec::new(), ChangeSet::default());
-        if scene.is_unidentified(&binding) || !Plan::new(&wanted, &binding, &self.memory.progress).is_empty() {
+        if scene.is_unidentified(&binding)
+            || !Plan::new(&wanted, &binding, &self.memory.progress).is_empty()
+        {
             match self.visit.contact(access).await {
                 None => return Ok(Next::After(Duration::ZERO)),
                 Some(Err(error)) => scene.reach = Reach::Failed(error.to_string()),
@@ -105,18 +140,29 @@ impl Pass<'_> {
         }
 
         scene.now = condition::now();
-        let binding = self.record(&scene, stored, &attempts, changes.lost.as_deref()).await?;
+        let binding = self
+            .record(&scene, stored, &attempts, changes.lost.as_deref())
+            .await?;
         self.memory.progress.recorded(&wanted, &binding);
         self.memory.progress_for.0.clone_from(&binding.uid);
-        let is_applied =
-            |intent: &&Intent| binding.state.sets.get(intent.name()).is_some_and(|it| it.state == State::Applied);
-        Ok(if scene.obstacle(&binding).is_some() || changes.lost.is_some() {
-            Next::Retry(Backoff::Unreachable)
-        } else if attempts.iter().all(|attempt| attempt.applied == Some(true)) || wanted.iter().all(is_applied) {
-            Next::Done
-        } else {
-            Next::Retry(Backoff::Refused)
-        })
+        let is_applied = |intent: &&Intent| {
+            binding
+                .state
+                .sets
+                .get(intent.name())
+                .is_some_and(|it| it.state == State::Applied)
+        };
+        Ok(
+            if scene.obstacle(&binding).is_some() || changes.lost.is_some() {
+                Next::Retry(Backoff::Unreachable)
+            } else if attempts.iter().all(|attempt| attempt.applied == Some(true))
+                || wanted.iter().all(is_applied)
+            {
+                Next::Done
+            } else {
+                Next::Retry(Backoff::Refused)
+            },
+        )
     }
 
     /// A binding that went with its CRD is no request to apply everything again.
@@ -124,24 +170,52 @@ impl Pass<'_> {
         if !self.controller.unbound.contains(self.key) {
             return Ok(false);
         }
-        if self.controller.shared.hub.is_going(&self.controller.bindings.kind).await? {
+        if self
+            .controller
+            .shared
+            .hub
+            .is_going(&self.controller.bindings.kind)
+            .await?
+        {
             return Ok(true);
         }
         self.controller.unbound.remove(self.key);
         Ok(false)
     }
 
-    fn plan<'i>(&mut self, contact: &Contact, wanted: &[&'i Intent], binding: &Binding) -> Plan<'i> {
+    fn plan<'i>(
+        &mut self,
+        contact: &Contact,
+        wanted: &[&'i Intent],
+        binding: &Binding,
+    ) -> Plan<'i> {
         let progress_for = (binding.uid.clone(), contact.cluster_id.clone());
         if self.memory.progress_for != progress_for {
-            self.memory = Memory { progress_for, ..Memory::default() };
+            self.memory = Memory {
+                progress_for,
+                ..Memory::default()
+            };
         }
         Plan::new(wanted, binding, &self.memory.progress)
     }
 
-    async fn deliver<'i>(&mut self, contact: &Contact, plan: Plan<'i>) -> (Vec<Attempt<'i>>, ChangeSet) {
-        let (client, abort) = (self.visit.bulk_client(contact), &self.controller.targets.lifecycle.abort);
-        let changes = apply::deliver(&contact.session, &client, &plan.writes, OnRejection::GoOn, abort).await;
+    async fn deliver<'i>(
+        &mut self,
+        contact: &Contact,
+        plan: Plan<'i>,
+    ) -> (Vec<Attempt<'i>>, ChangeSet) {
+        let (client, abort) = (
+            self.visit.bulk_client(contact),
+            &self.controller.targets.lifecycle.abort,
+        );
+        let changes = apply::deliver(
+            &contact.session,
+            &client,
+            &plan.writes,
+            OnRejection::GoOn,
+            abort,
+        )
+        .await;
         let (attempts, progress) = plan.conclude(&changes.outcomes);
         self.memory.progress = progress;
         (attempts, changes)
@@ -163,11 +237,14 @@ impl Pass<'_> {
             let version = stored.as_ref().map(|stored| stored.version.as_str());
             let written = match version {
                 _ if new == old => return Ok(new),
-                Some(version) if new.spec.bindings.is_empty() => {
-                    bindings.delete(self.hub, self.key, &old.uid, version).await.map(|()| Binding::default())
-                }
+                Some(version) if new.spec.bindings.is_empty() => bindings
+                    .delete(self.hub, self.key, &old.uid, version)
+                    .await
+                    .map(|()| Binding::default()),
                 _ => {
-                    let written = bindings.write(self.hub, new.request(&bindings.kind, self.key, version)).await;
+                    let written = bindings
+                        .write(self.hub, new.request(&bindings.kind, self.key, version))
+                        .await;
                     written.map(|written| content(Some(&written)))
                 }
             };
@@ -181,20 +258,44 @@ impl Pass<'_> {
 
     /// Deletes the binding of a Cluster that is gone. One that is filtered out or not listed yet is not gone.
     async fn collect_orphan(&self) -> Result<Next, Error> {
-        let Controller { targets, bindings, departed, serving, .. } = self.controller;
+        let Controller {
+            targets,
+            bindings,
+            departed,
+            serving,
+            ..
+        } = self.controller;
         let clusters = &targets.clusters;
         let is_ours = |binding: &Versioned<Binding>| {
             !serving.beside_cluster_api
-                && binding.object.spec.cluster_name.as_ref().is_none_or(|it| *it == self.key.name)
+                && binding
+                    .object
+                    .spec
+                    .cluster_name
+                    .as_ref()
+                    .is_none_or(|it| *it == self.key.name)
         };
         let is_missing = serving.clusters.is_some() && clusters.get(self.key).is_none();
-        if let Some(binding) = bindings.versioned(self.key).filter(|binding| is_missing && is_ours(binding)) {
-            let age = Duration::try_from(Timestamp::now().duration_since(binding.object.created)).unwrap_or_default();
+        if let Some(binding) = bindings
+            .versioned(self.key)
+            .filter(|binding| is_missing && is_ours(binding))
+        {
+            let age = Duration::try_from(Timestamp::now().duration_since(binding.object.created))
+                .unwrap_or_default();
             if !departed.contains(self.key) && age <= ORPHAN_GRACE {
-                return Ok(Next::After(ORPHAN_GRACE.saturating_sub(age) + Duration::from_secs(1)));
+                return Ok(Next::After(
+                    ORPHAN_GRACE.saturating_sub(age) + Duration::from_secs(1),
+                ));
             }
-            if self.hub.find(Request::get(&clusters.kind, self.key).metadata_only()).await?.is_none() {
-                bindings.delete(self.hub, self.key, &binding.object.uid, &binding.version).await?;
+            if self
+                .hub
+                .find(Request::get(&clusters.kind, self.key).metadata_only())
+                .await?
+                .is_none()
+            {
+                bindings
+                    .delete(self.hub, self.key, &binding.object.uid, &binding.version)
+                    .await?;
                 tracing::info!("deleted the binding of a Cluster that is gone");
             }
         }
@@ -204,13 +305,22 @@ impl Pass<'_> {
 }
 
 fn content(stored: Option<&Versioned<Binding>>) -> Binding {
-    stored.map(|stored| Binding::clone(&stored.object)).unwrap_or_default()
+    stored
+        .map(|stored| Binding::clone(&stored.object))
+        .unwrap_or_default()
 }
 
 fn log_changes(old: &Binding, new: &Binding) {
-    for (set, now) in new.state.sets.iter().filter(|(set, now)| old.state.sets.get(*set) != Some(now)) {
+    for (set, now) in new
+        .state
+        .sets
+        .iter()
+        .filter(|(set, now)| old.state.sets.get(*set) != Some(now))
+    {
         match now.state {
-            State::Failed | State::Unreachable => tracing::warn!(set, state = ?now.state, "{}", now.cause),
+            State::Failed | State::Unreachable => {
+                tracing::warn!(set, state = ?now.state, "{}", now.cause)
+            }
             state => tracing::info!(set, ?state, "recorded"),
         }
     }

@@ -30,14 +30,23 @@ pub fn serving() -> Serving {
 /// `name=value` words, each a ConfigMap; any other word does not parse.
 pub fn intent(strategy: Strategy, sources: &[(&str, Option<&str>)]) -> Intent {
     let selector = json!({"matchExpressions": [{"key": "never", "operator": "DoesNotExist"}]});
-    let set =
-        json!({"metadata": {"name": "base", "uid": "1"}, "spec": {"clusterSelector": selector, "strategy": strategy}});
+    let set = json!({"metadata": {"name": "base", "uid": "1"}, "spec": {"clusterSelector": selector, "strategy": strategy}});
     let set: Set = serde_json::from_value(set).unwrap();
     let sources = sources.iter().map(|(name, words)| {
-        let source =
-            words.map(|words| Content { values: [("key".into(), payload(words))].into(), ..Content::default() });
-        let reference = SourceRef { kind: SourceKind::ConfigMap, name: (*name).into() };
-        (reference, source.map(|content| content.parse()).ok_or(Unavailable::Missing))
+        let source = words.map(|words| Content {
+            values: [("key".into(), payload(words))].into(),
+            ..Content::default()
+        });
+        let reference = SourceRef {
+            kind: SourceKind::ConfigMap,
+            name: (*name).into(),
+        };
+        (
+            reference,
+            source
+                .map(|content| content.parse())
+                .ok_or(Unavailable::Missing),
+        )
     });
     Intent::new(&serving().sets, &set, Role::Active, sources.collect())
 }
@@ -49,5 +58,7 @@ fn payload(words: &str) -> Vec<u8> {
         }
         None => json!({}),
     };
-    json!(words.split(' ').map(document).collect::<Vec<_>>()).to_string().into()
+    json!(words.split(' ').map(document).collect::<Vec<_>>())
+        .to_string()
+        .into()
 }

@@ -14,7 +14,9 @@ impl Controller {
             self.board.with(&key, |row| {
                 let labels = |last| [KIND, &key.namespace, &key.name, last];
                 let reason = match row.intent.role {
-                    Role::Active => Verdict::new(&self.serving, &row.intent, &row.tally).reason.word(),
+                    Role::Active => Verdict::new(&self.serving, &row.intent, &row.tally)
+                        .reason
+                        .word(),
                     Role::Paused(_) => "Paused",
                     Role::Retired => "Deleting",
                 };

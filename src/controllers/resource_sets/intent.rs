@@ -44,13 +44,24 @@ impl Intent {
             .map(|(_, source)| source.as_ref().ok()?.manifests.as_deref().ok())
             .map(Option::unwrap_or_default)
             .collect();
-        let keep = if set.spec.strategy == Strategy::ApplyOnce { Keep::First } else { Keep::Last };
+        let keep = if set.spec.strategy == Strategy::ApplyOnce {
+            Keep::First
+        } else {
+            Keep::Last
+        };
         let shares = payload::bundle(&manifests, keep);
         let mut parts: Vec<Part> = Vec::new();
         for ((reference, source), share) in sources.into_iter().zip(shares) {
             // A source may be listed twice. The place that counts is the one whose objects do.
-            match (parts.iter().position(|part| part.reference == reference), keep) {
-                (None, _) => parts.push(Part { reference, source, share }),
+            match (
+                parts.iter().position(|part| part.reference == reference),
+                keep,
+            ) {
+                (None, _) => parts.push(Part {
+                    reference,
+                    source,
+                    share,
+                }),
                 (Some(earlier), Keep::Last) => parts[earlier].share = share,
                 (Some(_), Keep::First) => {}
             }
@@ -77,8 +88,19 @@ impl Intent {
 
     /// The same set, once it is gone.
     pub fn retired(&self) -> Self {
-        let (owner, selector, manager) = (self.owner.clone(), self.selector.clone(), self.manager.clone());
-        Self { owner, selector, manager, role: Role::Retired, parts: Vec::new(), ..*self }
+        let (owner, selector, manager) = (
+            self.owner.clone(),
+            self.selector.clone(),
+            self.manager.clone(),
+        );
+        Self {
+            owner,
+            selector,
+            manager,
+            role: Role::Retired,
+            parts: Vec::new(),
+            ..*self
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -87,7 +109,11 @@ impl Intent {
 
     /// Whether the set is to be delivered to a cluster with these labels.
     pub fn selects(&self, labels: &Labels) -> bool {
-        self.role == Role::Active && self.selector.as_ref().is_ok_and(|selector| selector.matches(labels))
+        self.role == Role::Active
+            && self
+                .selector
+                .as_ref()
+                .is_ok_and(|selector| selector.matches(labels))
     }
 
     /// Whether every source could be read and parsed.
@@ -98,7 +124,9 @@ impl Intent {
 
 impl Part {
     pub fn is_sound(&self) -> bool {
-        self.source.as_ref().is_ok_and(|source| source.manifests.is_ok())
+        self.source
+            .as_ref()
+            .is_ok_and(|source| source.manifests.is_ok())
     }
 
     /// The hash of the source, whether or not it parses.

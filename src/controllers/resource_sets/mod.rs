@@ -92,27 +92,42 @@ impl Controller {
                 self.set_queue.wake(key, Priority::Normal);
             }
         };
-        futures::stream::iter(self.sets.keys()).for_each_concurrent(16, first_pass).await;
-        self.bindings.keys().into_iter().for_each(|key| self.wake_cluster(key, Priority::Normal));
+        futures::stream::iter(self.sets.keys())
+            .for_each_concurrent(16, first_pass)
+            .await;
+        self.bindings
+            .keys()
+            .into_iter()
+            .for_each(|key| self.wake_cluster(key, Priority::Normal));
         async move {
             let stop = &self.targets.lifecycle.stop;
             tokio::join!(
                 stop.run_until_cancelled(routes::follow(self, changes)),
-                self.set_queue.run(stop, |key, _| set_pass::run(Arc::clone(self), key)),
-                self.status_queue.run(stop, |key, _| status_pass::run(Arc::clone(self), key)),
+                self.set_queue
+                    .run(stop, |key, _| set_pass::run(Arc::clone(self), key)),
+                self.status_queue
+                    .run(stop, |key, _| status_pass::run(Arc::clone(self), key)),
             );
         }
     }
 
     /// Records what the last passes did.
     pub async fn finish(self: &Arc<Self>) {
-        futures::future::join_all(self.sets.keys().into_iter().map(|key| status_pass::run(Arc::clone(self), key)))
-            .await;
+        futures::future::join_all(
+            self.sets
+                .keys()
+                .into_iter()
+                .map(|key| status_pass::run(Arc::clone(self), key)),
+        )
+        .await;
     }
 
     /// The Cluster, unless it is filtered out or being deleted.
     fn served_cluster(&self, key: &Key) -> Option<Arc<Cluster>> {
-        self.targets.clusters.get(key).filter(|cluster| self.serves(cluster))
+        self.targets
+            .clusters
+            .get(key)
+            .filter(|cluster| self.serves(cluster))
     }
 
     fn serves(&self, cluster: &Cluster) -> bool {

@@ -11,10 +11,15 @@ use crate::payload::{Identity, digest};
 
 /// Whether the binding says that the cluster has the source as the set wants it.
 pub fn is_settled(intent: &Intent, part: &Part, binding: &Binding) -> bool {
-    let Some(record) = binding.record(intent.name(), &part.reference).filter(|record| record.applied) else {
+    let Some(record) = binding
+        .record(intent.name(), &part.reference)
+        .filter(|record| record.applied)
+    else {
         return false;
     };
-    let same_hash = part.hash().is_none_or(|hash| record.hash.as_deref() == Some(hash));
+    let same_hash = part
+        .hash()
+        .is_none_or(|hash| record.hash.as_deref() == Some(hash));
     // An edit of another source can make this source's copy of an object the one that counts.
     let same_share = binding
         .mark(intent.name(), record)
@@ -30,9 +35,15 @@ fn is_held(intent: &Intent, part: &Part, mark: &Mark) -> bool {
 /// A digest of what the cluster is meant to have. An edit that asks nothing of it leaves this as it is.
 pub fn wanted_digest(intent: &Intent, binding: &Binding) -> String {
     let wanted = intent.parts.iter().flat_map(|part| {
-        let settled = binding.record(intent.name(), &part.reference).filter(|_| is_settled(intent, part, binding));
+        let settled = binding
+            .record(intent.name(), &part.reference)
+            .filter(|_| is_settled(intent, part, binding));
         let hash = settled.map_or(part.hash(), |record| record.hash.as_deref());
-        [&part.reference.kind.served().name, &part.reference.name, hash.unwrap_or_default()]
+        [
+            &part.reference.kind.served().name,
+            &part.reference.name,
+            hash.unwrap_or_default(),
+        ]
     });
     digest::of::<16>(wanted)
 }
@@ -55,8 +66,12 @@ impl Progress {
     /// Forgets the sources that are no longer wanted, or that the stored binding has as applied.
     pub fn recorded(&mut self, wanted: &[&Intent], binding: &Binding) {
         self.0.retain(|(uid, source), _| {
-            let is_open = |intent, part: &Part| part.reference == *source && !is_settled(intent, part, binding);
-            wanted.iter().any(|it| it.owner.uid == *uid && it.parts.iter().any(|part| is_open(it, part)))
+            let is_open = |intent, part: &Part| {
+                part.reference == *source && !is_settled(intent, part, binding)
+            };
+            wanted
+                .iter()
+                .any(|it| it.owner.uid == *uid && it.parts.iter().any(|part| is_open(it, part)))
         });
     }
 }
@@ -91,10 +106,17 @@ impl<'a> Due<'a> {
                     return None;
                 }
                 let inherited = record.is_some() && mark.is_none_or(|mark| mark.taking_over);
-                Method::Apply(inherited.then_some(TakeOver { from: BUILT_IN_MANAGER, resumed: mark.is_some() }))
+                Method::Apply(inherited.then_some(TakeOver {
+                    from: BUILT_IN_MANAGER,
+                    resumed: mark.is_some(),
+                }))
             }
         };
-        part.is_sound().then_some(Self { intent, part, method })
+        part.is_sound().then_some(Self {
+            intent,
+            part,
+            method,
+        })
     }
 
     fn key(&self) -> (String, SourceRef) {
@@ -104,9 +126,10 @@ impl<'a> Due<'a> {
     fn hash(&self) -> String {
         match self.intent.strategy {
             Strategy::ApplyOnce => String::new(),
-            Strategy::Reconcile => {
-                [self.part.hash(), self.part.share.overridden.as_deref()].into_iter().flatten().collect()
-            }
+            Strategy::Reconcile => [self.part.hash(), self.part.share.overridden.as_deref()]
+                .into_iter()
+                .flatten()
+                .collect(),
         }
     }
 }
@@ -122,19 +145,38 @@ type Slot<'a> = (&'a Identity, Option<usize>);
 
 impl<'a> Plan<'a> {
     pub fn new(intents: &[&'a Intent], binding: &Binding, progress: &Progress) -> Self {
-        let mut plan = Self { writes: Vec::new(), sources: Vec::new() };
-        for intent in intents.iter().filter(|intent| binding.entry(intent.name()).is_some()) {
+        let mut plan = Self {
+            writes: Vec::new(),
+            sources: Vec::new(),
+        };
+        for intent in intents
+            .iter()
+            .filter(|intent| binding.entry(intent.name()).is_some())
+        {
             let mut sent = HashMap::new();
-            for due in intent.parts.iter().filter_map(|part| Due::new(intent, part, binding)) {
-                let landed = progress.0.get(&due.key()).filter(|landed| landed.hash == due.hash());
+            for due in intent
+                .parts
+                .iter()
+                .filter_map(|part| Due::new(intent, part, binding))
+            {
+                let landed = progress
+                    .0
+                    .get(&due.key())
+                    .filter(|landed| landed.hash == due.hash());
                 let objects = due.part.share.objects.iter().map(|manifest| {
                     let identity = &manifest.identity;
-                    let index = landed.is_none_or(|landed| !landed.objects.contains(identity)).then(|| {
-                        *sent.entry(identity).or_insert_with(|| {
-                            plan.writes.push(Write { manifest, manager: &intent.manager, method: due.method });
-                            plan.writes.len() - 1
-                        })
-                    });
+                    let index = landed
+                        .is_none_or(|landed| !landed.objects.contains(identity))
+                        .then(|| {
+                            *sent.entry(identity).or_insert_with(|| {
+                                plan.writes.push(Write {
+                                    manifest,
+                                    manager: &intent.manager,
+                                    method: due.method,
+                                });
+                                plan.writes.len() - 1
+                            })
+                        });
                     (identity, index)
                 });
                 let objects = objects.collect();
@@ -150,10 +192,18 @@ impl<'a> Plan<'a> {
 
     /// The sources that are about to overwrite what the binding has as applied.
     pub fn overwrites(&self, binding: &Binding) -> Vec<Attempt<'a>> {
-        let is_applied =
-            |due: &&Due<'_>| binding.record(due.intent.name(), &due.part.reference).is_some_and(|it| it.applied);
+        let is_applied = |due: &&Due<'_>| {
+            binding
+                .record(due.intent.name(), &due.part.reference)
+                .is_some_and(|it| it.applied)
+        };
         let dues = self.sources.iter().map(|(due, _)| due).filter(is_applied);
-        dues.map(|due| Attempt { due: *due, applied: None, rejections: Vec::new() }).collect()
+        dues.map(|due| Attempt {
+            due: *due,
+            applied: None,
+            rejections: Vec::new(),
+        })
+        .collect()
     }
 
     /// Takes one outcome for each write.
@@ -163,13 +213,25 @@ impl<'a> Plan<'a> {
             let (mut landed, mut rejections) = (HashSet::new(), Vec::new());
             for (identity, index) in &objects {
                 match index.map(|index| &outcomes[index]) {
-                    Some(Outcome::Rejected(cause)) => rejections.push((*identity, cause.to_string())),
+                    Some(Outcome::Rejected(cause)) => {
+                        rejections.push((*identity, cause.to_string()))
+                    }
                     Some(Outcome::Unfinished) => {}
                     _ => drop(landed.insert((*identity).clone())),
                 }
             }
-            attempts.push(Attempt { due, applied: Some(landed.len() == objects.len()), rejections });
-            progress.0.insert(due.key(), Landed { hash: due.hash(), objects: landed });
+            attempts.push(Attempt {
+                due,
+                applied: Some(landed.len() == objects.len()),
+                rejections,
+            });
+            progress.0.insert(
+                due.key(),
+                Landed {
+                    hash: due.hash(),
+                    objects: landed,
+                },
+            );
         }
         (attempts, progress)
     }

@@ -42,8 +42,15 @@ pub enum Reach {
 impl<'a> Scene<'a> {
     /// The sets that are to be delivered to the cluster.
     pub fn wanted(&self) -> Vec<&'a Intent> {
-        let selected = |intent: &&Intent| self.cluster.is_some_and(|cluster| intent.selects(&cluster.labels));
-        self.intents.iter().map(Arc::as_ref).filter(selected).collect()
+        let selected = |intent: &&Intent| {
+            self.cluster
+                .is_some_and(|cluster| intent.selects(&cluster.labels))
+        };
+        self.intents
+            .iter()
+            .map(Arc::as_ref)
+            .filter(selected)
+            .collect()
     }
 
     /// Whether `kube-system` has yet to be read for this Cluster and this server.
@@ -73,19 +80,35 @@ impl<'a> Scene<'a> {
 
     /// The binding before anything is sent: the one to plan from.
     pub fn prepare(&self, mut binding: Binding) -> Binding {
-        for intent in self.intents.iter().filter(|intent| intent.role == Role::Retired) {
-            binding.spec.bindings.retain(|entry| entry.set != intent.name());
+        for intent in self
+            .intents
+            .iter()
+            .filter(|intent| intent.role == Role::Retired)
+        {
+            binding
+                .spec
+                .bindings
+                .retain(|entry| entry.set != intent.name());
             binding.owners.retain(|owner| !is_set(owner, intent.name()));
             binding.state.sets.remove(intent.name());
         }
-        let Some(cluster) = self.cluster else { return binding };
+        let Some(cluster) = self.cluster else {
+            return binding;
+        };
         let wanted = self.wanted();
         for intent in &wanted {
             if binding.entry(intent.name()).is_none() && binding.spec.bindings.len() < MAX_ITEMS {
-                binding.spec.bindings.push(Entry { set: intent.name().into(), resources: Vec::new() });
+                binding.spec.bindings.push(Entry {
+                    set: intent.name().into(),
+                    resources: Vec::new(),
+                });
             }
         }
-        for intent in self.intents.iter().filter(|intent| intent.role == Role::Active) {
+        for intent in self
+            .intents
+            .iter()
+            .filter(|intent| intent.role == Role::Active)
+        {
             if binding.entry(intent.name()).is_some() {
                 set_owner(&mut binding.owners, &intent.owner);
             }
@@ -98,25 +121,42 @@ impl<'a> Scene<'a> {
     }
 
     /// The binding to store, after `attempts` and with `lost` as the reason if the cluster stopped answering.
-    pub fn conclude(&self, stored: Binding, attempts: &[Attempt<'_>], lost: Option<&str>) -> Binding {
+    pub fn conclude(
+        &self,
+        stored: Binding,
+        attempts: &[Attempt<'_>],
+        lost: Option<&str>,
+    ) -> Binding {
         let mut binding = self.prepare(stored);
         let obstacle = self.obstacle(&binding).or(lost);
         for intent in self.wanted() {
-            let attempts: Vec<_> = attempts.iter().filter(|it| it.due.intent.name() == intent.name()).collect();
+            let attempts: Vec<_> = attempts
+                .iter()
+                .filter(|it| it.due.intent.name() == intent.name())
+                .collect();
             for Attempt { due, applied, .. } in &attempts {
-                let taking_over = *applied != Some(true) && matches!(due.method, Method::Apply(Some(_)));
-                let mark = Mark { overridden: due.part.share.overridden.clone(), taking_over };
+                let taking_over =
+                    *applied != Some(true) && matches!(due.method, Method::Apply(Some(_)));
+                let mark = Mark {
+                    overridden: due.part.share.overridden.clone(),
+                    taking_over,
+                };
                 self.put(&mut binding, intent, due.part, *applied, mark);
             }
             self.record_unparsable(&mut binding, intent);
             drop_stale_records(&mut binding, intent);
             let (state, cause) = self.judge(&binding, intent, &attempts, obstacle);
             let digest = plan::wanted_digest(intent, &binding);
-            let records = binding.entry(intent.name()).into_iter().flat_map(|entry| &entry.resources);
+            let records = binding
+                .entry(intent.name())
+                .into_iter()
+                .flat_map(|entry| &entry.resources);
             let present: Vec<_> = records.map(fingerprint).collect();
             let stored = binding.state.sets.entry(intent.name().into()).or_default();
             let cause = redact::bounded(cause, MAX_CAUSE_BYTES);
-            if (stored.state, &stored.digest) != (state, &digest) || !is_same_cause(&stored.cause, &cause) {
+            if (stored.state, &stored.digest) != (state, &digest)
+                || !is_same_cause(&stored.cause, &cause)
+            {
                 (stored.state, stored.digest, stored.cause) = (state, digest, cause);
             }
             stored.written.retain(|record, _| present.contains(record));
@@ -125,7 +165,9 @@ impl<'a> Scene<'a> {
     }
 
     fn name_cluster(&self, binding: &mut Binding, cluster: &Cluster) {
-        let Some(kind) = &self.serving.clusters else { return };
+        let Some(kind) = &self.serving.clusters else {
+            return;
+        };
         let (api_version, kind) = (kind.api_version.clone(), kind.name.clone());
         let owner = OwnerReference {
             api_version,
@@ -150,10 +192,20 @@ impl<'a> Scene<'a> {
             _ if self.is_in_doubt(binding) || binding.state.cluster_uid == cluster_uid => return,
             _ => return (binding.state.cluster_uid, binding.state.server) = (cluster_uid, None),
         };
-        if answer.as_ref().zip(binding.state.kube_system_uid.as_ref()).is_some_and(|(now, before)| now != before) {
-            let is_ours =
-                |set: &str| !self.serving.beside_cluster_api || self.intents.iter().any(|it| it.name() == set);
-            binding.spec.bindings.iter_mut().filter(|entry| is_ours(&entry.set)).for_each(|it| it.resources.clear());
+        if answer
+            .as_ref()
+            .zip(binding.state.kube_system_uid.as_ref())
+            .is_some_and(|(now, before)| now != before)
+        {
+            let is_ours = |set: &str| {
+                !self.serving.beside_cluster_api || self.intents.iter().any(|it| it.name() == set)
+            };
+            binding
+                .spec
+                .bindings
+                .iter_mut()
+                .filter(|entry| is_ours(&entry.set))
+                .for_each(|it| it.resources.clear());
             binding.state.sets.clear();
         }
         let state = &mut binding.state;
@@ -162,28 +214,73 @@ impl<'a> Scene<'a> {
     }
 
     fn record_unparsable(&self, binding: &mut Binding, intent: &Intent) {
-        for part in intent.parts.iter().filter(|part| part.source.is_ok() && !part.is_sound()) {
+        for part in intent
+            .parts
+            .iter()
+            .filter(|part| part.source.is_ok() && !part.is_sound())
+        {
             if !plan::is_settled(intent, part, binding) {
                 let record = binding.record(intent.name(), &part.reference);
-                let inherited = Mark { taking_over: record.is_some(), overridden: None };
-                let mark = record.and_then(|record| binding.mark(intent.name(), record)).cloned().unwrap_or(inherited);
+                let inherited = Mark {
+                    taking_over: record.is_some(),
+                    overridden: None,
+                };
+                let mark = record
+                    .and_then(|record| binding.mark(intent.name(), record))
+                    .cloned()
+                    .unwrap_or(inherited);
                 self.put(binding, intent, part, Some(false), mark);
             }
         }
     }
 
-    fn put(&self, binding: &mut Binding, intent: &Intent, part: &Part, outcome: Option<bool>, mark: Mark) {
-        let Some(entry) = binding.spec.bindings.iter_mut().find(|entry| entry.set == intent.name()) else { return };
-        let (applied, hash) = (outcome == Some(true), part.hash().filter(|_| part.is_sound()).map(str::to_owned));
-        let mut record =
-            Record { source: part.reference.clone(), applied, hash, last_applied_time: Some(self.now.clone()) };
-        let index = entry.resources.iter().position(|old| old.source == record.source);
+    fn put(
+        &self,
+        binding: &mut Binding,
+        intent: &Intent,
+        part: &Part,
+        outcome: Option<bool>,
+        mark: Mark,
+    ) {
+        let Some(entry) = binding
+            .spec
+            .bindings
+            .iter_mut()
+            .find(|entry| entry.set == intent.name())
+        else {
+            return;
+        };
+        let (applied, hash) = (
+            outcome == Some(true),
+            part.hash().filter(|_| part.is_sound()).map(str::to_owned),
+        );
+        let mut record = Record {
+            source: part.reference.clone(),
+            applied,
+            hash,
+            last_applied_time: Some(self.now.clone()),
+        };
+        let index = entry
+            .resources
+            .iter()
+            .position(|old| old.source == record.source);
         // A hash shows only once it was tried. The same failure keeps its time, so that a retry writes nothing.
-        let stays = |old: &&Record| outcome.is_none() || (!applied && !old.applied && old.hash == record.hash);
+        let stays = |old: &&Record| {
+            outcome.is_none() || (!applied && !old.applied && old.hash == record.hash)
+        };
         if let Some(old) = index.map(|index| &entry.resources[index]).filter(stays) {
-            record = Record { applied, ..old.clone() };
+            record = Record {
+                applied,
+                ..old.clone()
+            };
         }
-        binding.state.sets.entry(intent.name().into()).or_default().written.insert(fingerprint(&record), mark);
+        binding
+            .state
+            .sets
+            .entry(intent.name().into())
+            .or_default()
+            .written
+            .insert(fingerprint(&record), mark);
         match index {
             Some(index) => entry.resources[index] = record,
             None => entry.resources.push(record),
@@ -198,22 +295,35 @@ impl<'a> Scene<'a> {
         obstacle: Option<&str>,
     ) -> (State, String) {
         if binding.entry(intent.name()).is_none() {
-            return (State::Failed, format!("its binding is full: a cluster takes at most {MAX_ITEMS} sets"));
+            return (
+                State::Failed,
+                format!("its binding is full: a cluster takes at most {MAX_ITEMS} sets"),
+            );
         }
-        let unsettled: Vec<_> = intent.parts.iter().filter(|part| !plan::is_settled(intent, part, binding)).collect();
-        if let Some(cause) = obstacle.filter(|_| self.is_in_doubt(binding) || unsettled.iter().any(|it| it.is_sound()))
+        let unsettled: Vec<_> = intent
+            .parts
+            .iter()
+            .filter(|part| !plan::is_settled(intent, part, binding))
+            .collect();
+        if let Some(cause) = obstacle
+            .filter(|_| self.is_in_doubt(binding) || unsettled.iter().any(|it| it.is_sound()))
         {
             return (State::Unreachable, cause.into());
         }
-        let mut rejections = attempts
-            .iter()
-            .flat_map(|it| it.rejections.iter().map(|(object, cause)| (&it.due.part.reference, object, cause)));
+        let mut rejections = attempts.iter().flat_map(|it| {
+            it.rejections
+                .iter()
+                .map(|(object, cause)| (&it.due.part.reference, object, cause))
+        });
         if let Some((source, object, cause)) = rejections.next() {
             let others = match rejections.count() {
                 0 => String::new(),
                 others => format!(" and {others} more"),
             };
-            return (State::Failed, format!("{object}{others} (from {source}): {cause}"));
+            return (
+                State::Failed,
+                format!("{object}{others} (from {source}): {cause}"),
+            );
         }
         match intent.parts.iter().find_map(Part::problem) {
             _ if unsettled.is_empty() => (State::Applied, String::new()),
@@ -226,7 +336,9 @@ impl<'a> Scene<'a> {
 /// A server that words the same rejection differently each time must not cause a write each time.
 fn is_same_cause(stored: &str, new: &str) -> bool {
     match (stored.split_once("): "), new.split_once("): ")) {
-        (Some((objects, stored)), Some((same, new))) if objects == same => redact::says_the_same(stored, new),
+        (Some((objects, stored)), Some((same, new))) if objects == same => {
+            redact::says_the_same(stored, new)
+        }
         _ => stored == new,
     }
 }
@@ -234,11 +346,26 @@ fn is_same_cause(stored: &str, new: &str) -> bool {
 /// Under ApplyOnce a dropped source keeps its record while there is room, so listing it again replays nothing.
 /// Under Reconcile it must be applied when it returns, since others may have changed its objects.
 fn drop_stale_records(binding: &mut Binding, intent: &Intent) {
-    let Some(entry) = binding.spec.bindings.iter_mut().find(|entry| entry.set == intent.name()) else { return };
-    let room = if intent.strategy == Strategy::ApplyOnce { MAX_ITEMS } else { 0 };
+    let Some(entry) = binding
+        .spec
+        .bindings
+        .iter_mut()
+        .find(|entry| entry.set == intent.name())
+    else {
+        return;
+    };
+    let room = if intent.strategy == Strategy::ApplyOnce {
+        MAX_ITEMS
+    } else {
+        0
+    };
     let mut excess = entry.resources.len().saturating_sub(room);
     entry.resources.retain(|record| {
-        let goes = excess > 0 && !intent.parts.iter().any(|part| part.reference == record.source);
+        let goes = excess > 0
+            && !intent
+                .parts
+                .iter()
+                .any(|part| part.reference == record.source);
         excess -= usize::from(goes);
         !goes
     });

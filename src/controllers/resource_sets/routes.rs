@@ -25,7 +25,11 @@ impl Changes {
             clusters: controller.targets.clusters.subscribe(),
             bindings: controller.bindings.subscribe(),
             secrets: controller.shared.hub.stamps(SourceKind::Secret).subscribe(),
-            config_maps: controller.shared.hub.stamps(SourceKind::ConfigMap).subscribe(),
+            config_maps: controller
+                .shared
+                .hub
+                .stamps(SourceKind::ConfigMap)
+                .subscribe(),
         }
     }
 }
@@ -43,8 +47,20 @@ pub async fn follow(controller: &Controller, mut changes: Changes) {
     }
 }
 
-fn set_changed(controller: &Controller, Change { key, old, new, ours, .. }: Change<Set>) {
-    if old.zip(new).is_none_or(|(old, new)| new.asks_other_than(&old)) {
+fn set_changed(
+    controller: &Controller,
+    Change {
+        key,
+        old,
+        new,
+        ours,
+        ..
+    }: Change<Set>,
+) {
+    if old
+        .zip(new)
+        .is_none_or(|(old, new)| new.asks_other_than(&old))
+    {
         controller.set_queue.wake(key, Priority::Normal);
     } else if !ours {
         controller.status_queue.wake(key, Priority::Normal);
@@ -69,14 +85,37 @@ fn binding_changed(controller: &Controller, Change { key, new, ours, .. }: Chang
             controller.unbound.insert(key.clone());
         }
         controller.recount(&key);
-        controller.wake_cluster(key, if new.is_none() { Priority::Urgent } else { Priority::Normal });
+        controller.wake_cluster(
+            key,
+            if new.is_none() {
+                Priority::Urgent
+            } else {
+                Priority::Normal
+            },
+        );
     }
 }
 
-fn source_changed(controller: &Controller, kind: SourceKind, Change { key, new, .. }: Change<Stamp>) {
-    let lists = |set: &Set| set.spec.resources.iter().any(|source| source.kind == kind && source.name == key.name);
-    let owns = |set: &Set| new.iter().flat_map(|stamp| &stamp.owners).any(|owner| owner.uid == set.uid());
-    for (set, _) in controller.sets.select(&key.namespace, |set| lists(set) || owns(set)) {
+fn source_changed(
+    controller: &Controller,
+    kind: SourceKind,
+    Change { key, new, .. }: Change<Stamp>,
+) {
+    let lists = |set: &Set| {
+        set.spec
+            .resources
+            .iter()
+            .any(|source| source.kind == kind && source.name == key.name)
+    };
+    let owns = |set: &Set| {
+        new.iter()
+            .flat_map(|stamp| &stamp.owners)
+            .any(|owner| owner.uid == set.uid())
+    };
+    for (set, _) in controller
+        .sets
+        .select(&key.namespace, |set| lists(set) || owns(set))
+    {
         controller.set_queue.wake(set, Priority::Normal);
     }
     if new.is_none() {

@@ -42,7 +42,10 @@ pub struct Serving {
 
 impl Serving {
     /// `Err` says why nothing is served.
-    pub fn decide(scope: Scope, [sets, bindings, clusters]: [Option<Definition>; 3]) -> Result<Self, &'static str> {
+    pub fn decide(
+        scope: Scope,
+        [sets, bindings, clusters]: [Option<Definition>; 3],
+    ) -> Result<Self, &'static str> {
         let bindings = bindings.filter(|crd| crd.metadata.deletion_timestamp.is_none());
         let sets = sets.ok_or(
             "their CRDs are not installed; on a hub without Cluster API, apply the output of `outfitter crds --all`",
@@ -54,7 +57,11 @@ impl Serving {
         } else {
             Layout::OldOnly
         };
-        let provider = sets.metadata.labels.as_ref().and_then(|labels| labels.get(PROVIDER_LABEL));
+        let provider = sets
+            .metadata
+            .labels
+            .as_ref()
+            .and_then(|labels| labels.get(PROVIDER_LABEL));
         let beside_cluster_api = match scope {
             Scope::Auto => provider.is_some_and(|provider| provider == "cluster-api"),
             Scope::HandedOver => true,
@@ -62,11 +69,15 @@ impl Serving {
         };
         // The release that learnt to skip a paused set is also the first with standard conditions.
         if scope == Scope::Auto && beside_cluster_api && layout == Layout::OldOnly {
-            return Err("this Cluster API is older than 1.9 and cannot hand a set over; switch its feature gate \
-                        ClusterResourceSet off, then pass --resource-sets=all");
+            return Err(
+                "this Cluster API is older than 1.9 and cannot hand a set over; switch its feature gate \
+                        ClusterResourceSet off, then pass --resource-sets=all",
+            );
         }
         Ok(Self {
-            has_cluster_name: bindings.as_ref().is_some_and(|crd| crd.has_field(&["spec", "clusterName"])),
+            has_cluster_name: bindings
+                .as_ref()
+                .is_some_and(|crd| crd.has_field(&["spec", "clusterName"])),
             sets: sets.kind,
             clusters: clusters.filter(|_| bindings.is_some()).map(|crd| crd.kind),
             bindings: bindings.map(|crd| crd.kind),
@@ -76,7 +87,15 @@ impl Serving {
     }
 
     pub fn announce(&self) {
-        let mode = if self.beside_cluster_api { "handed-over" } else { "all" };
-        tracing::info!(mode, version = self.sets.api_version, "serving ClusterResourceSets");
+        let mode = if self.beside_cluster_api {
+            "handed-over"
+        } else {
+            "all"
+        };
+        tracing::info!(
+            mode,
+            version = self.sets.api_version,
+            "serving ClusterResourceSets"
+        );
     }
 }

@@ -21,7 +21,8 @@ impl Mirrored for Set {
     fn shrink(mut set: Self) -> Self {
         set.metadata.managed_fields = None;
         if let Some(annotations) = &mut set.metadata.annotations {
-            annotations.retain(|key, _| key == cluster::PAUSED_ANNOTATION || key == PAUSED_ANNOTATION);
+            annotations
+                .retain(|key, _| key == cluster::PAUSED_ANNOTATION || key == PAUSED_ANNOTATION);
         }
         set
     }
@@ -58,11 +59,18 @@ impl Set {
 
     /// Whether more than the status differs.
     pub fn asks_other_than(&self, other: &Self) -> bool {
-        let unversioned = |set: &Self| ObjectMeta { resource_version: None, ..set.metadata.clone() };
+        let unversioned = |set: &Self| ObjectMeta {
+            resource_version: None,
+            ..set.metadata.clone()
+        };
         self.spec != other.spec || unversioned(self) != unversioned(other)
     }
 
     fn annotation(&self, key: &str) -> Option<&str> {
-        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+        self.metadata
+            .annotations
+            .as_ref()?
+            .get(key)
+            .map(String::as_str)
     }
 }

@@ -30,10 +30,15 @@ pub fn standing(intent: &Intent, cluster: &Cluster, binding: Option<&Binding>) -
         let stored = binding.state.sets.get(intent.name())?;
         let holds = stored.state != State::Applied
             || (binding.state.cluster_uid.as_ref() == Some(&cluster.uid)
-                && intent.parts.iter().all(|part| plan::is_settled(intent, part, binding)));
+                && intent
+                    .parts
+                    .iter()
+                    .all(|part| plan::is_settled(intent, part, binding)));
         (holds && stored.digest == plan::wanted_digest(intent, binding)).then_some(stored)
     });
-    current.map_or((State::Pending, String::new()), |stored| (stored.state, stored.cause.clone()))
+    current.map_or((State::Pending, String::new()), |stored| {
+        (stored.state, stored.cause.clone())
+    })
 }
 
 /// A set's clusters by state. Updating and reading it cost the same in a fleet of any size.
@@ -43,10 +48,16 @@ pub struct Tally(BTreeMap<State, BTreeMap<String, String>>);
 impl Tally {
     /// `None` if the set does not select the cluster. Says whether that is news.
     pub fn put(&mut self, cluster: &str, standing: Option<(State, String)>) -> bool {
-        let old = self.0.iter_mut().find_map(|(state, clusters)| Some((*state, clusters.remove(cluster)?)));
+        let old = self
+            .0
+            .iter_mut()
+            .find_map(|(state, clusters)| Some((*state, clusters.remove(cluster)?)));
         let changed = old != standing;
         if let Some((state, cause)) = standing {
-            self.0.entry(state).or_default().insert(cluster.into(), cause);
+            self.0
+                .entry(state)
+                .or_default()
+                .insert(cluster.into(), cause);
         }
         changed
     }
@@ -71,11 +82,27 @@ impl Tally {
             (State::Pending, "pending"),
             (State::Paused, "paused"),
         ];
-        let present = labels.into_iter().filter(|(state, _)| self.count(*state) > 0);
-        let rest: Vec<_> = present.map(|(state, label)| format!("{} {label}", self.count(state))).collect();
-        let rest = if rest.is_empty() { String::new() } else { format!(" ({})", rest.join(", ")) };
-        let noun = if self.total() == 1 { "cluster" } else { "clusters" };
-        format!("Applied to {} of {} {noun}{rest}", self.count(State::Applied), self.total())
+        let present = labels
+            .into_iter()
+            .filter(|(state, _)| self.count(*state) > 0);
+        let rest: Vec<_> = present
+            .map(|(state, label)| format!("{} {label}", self.count(state)))
+            .collect();
+        let rest = if rest.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", rest.join(", "))
+        };
+        let noun = if self.total() == 1 {
+            "cluster"
+        } else {
+            "clusters"
+        };
+        format!(
+            "Applied to {} of {} {noun}{rest}",
+            self.count(State::Applied),
+            self.total()
+        )
     }
 }
 
@@ -114,7 +141,9 @@ impl Reason {
         match &part.source {
             Ok(_) => (!part.is_sound()).then_some(Self::ApplyFailed),
             Err(Unavailable::WrongType) => Some(Self::WrongSecretType),
-            Err(Unavailable::Missing | Unavailable::Unreadable(_)) => Some(Self::RetrievingResourceFailed),
+            Err(Unavailable::Missing | Unavailable::Unreadable(_)) => {
+                Some(Self::RetrievingResourceFailed)
+            }
         }
     }
 }
@@ -129,47 +158,98 @@ pub struct Verdict {
 impl Verdict {
     /// When several reasons hold, the first in [`Reason`]'s order is given, and the message has them all.
     pub fn new(serving: &Serving, intent: &Intent, tally: &Tally) -> Self {
-        let unmatchable = |message: String| Self { reason: Reason::ClusterMatchFailed, message };
+        let unmatchable = |message: String| Self {
+            reason: Reason::ClusterMatchFailed,
+            message,
+        };
         if let Err(problem) = &intent.selector {
             return unmatchable(format!("spec.clusterSelector: {problem}"));
         }
         if serving.bindings.is_none() {
-            return unmatchable("The binding CRD is not installed; `outfitter crds resource-sets` prints one".into());
+            return unmatchable(
+                "The binding CRD is not installed; `outfitter crds resource-sets` prints one"
+                    .into(),
+            );
         }
         if serving.clusters.is_none() {
-            return unmatchable("The Cluster CRD is not installed; `outfitter crds clusters` prints one".into());
+            return unmatchable(
+                "The Cluster CRD is not installed; `outfitter crds clusters` prints one".into(),
+            );
         }
         let from_clusters = [
             (tally.total() == 0, Reason::NoClusters),
             (tally.count(State::Failed) > 0, Reason::ApplyFailed),
-            (tally.count(State::Unreachable) > 0, Reason::RemoteClusterClientFailed),
+            (
+                tally.count(State::Unreachable) > 0,
+                Reason::RemoteClusterClientFailed,
+            ),
             (tally.count(State::Pending) > 0, Reason::Progressing),
         ];
-        let from_clusters = from_clusters.into_iter().filter_map(|(holds, reason)| holds.then_some(reason));
-        let reason = intent.parts.iter().filter_map(Reason::of).chain(from_clusters).min().unwrap_or(Reason::Applied);
+        let from_clusters = from_clusters
+            .into_iter()
+            .filter_map(|(holds, reason)| holds.then_some(reason));
+        let reason = intent
+            .parts
+            .iter()
+            .filter_map(Reason::of)
+            .chain(from_clusters)
+            .min()
+            .unwrap_or(Reason::Applied);
 
         let mut sentences = match reason {
             Reason::NoClusters => {
-                vec!["0 clusters matched: a set selects only among the Clusters of its namespace".into()]
+                vec![
+                    "0 clusters matched: a set selects only among the Clusters of its namespace"
+                        .into(),
+                ]
             }
             Reason::Applied if tally.count(State::Paused) == 0 => Vec::new(),
             _ => vec![tally.summary()],
         };
-        let problems: Vec<_> = intent.parts.iter().filter_map(Part::problem).take(NAMED).collect();
+        let problems: Vec<_> = intent
+            .parts
+            .iter()
+            .filter_map(Part::problem)
+            .take(NAMED)
+            .collect();
         // A source's problem is said once, not again for each cluster that it fails.
-        let troubled = tally.clusters(State::Failed).take(NAMED).filter(|(_, cause)| !problems.contains(cause));
-        let troubled = troubled.chain(tally.clusters(State::Unreachable)).take(NAMED);
-        let troubled: Vec<_> = troubled.map(|(name, cause)| format!("Cluster {name}: {cause}")).collect();
-        let binary = intent.parts.iter().filter(|part| part.source.as_ref().is_ok_and(|source| source.has_binary_data));
-        let binary =
-            binary.take(NAMED).map(|it| format!("{}: binaryData is ignored; put UTF-8 text in data", it.reference));
+        let troubled = tally
+            .clusters(State::Failed)
+            .take(NAMED)
+            .filter(|(_, cause)| !problems.contains(cause));
+        let troubled = troubled
+            .chain(tally.clusters(State::Unreachable))
+            .take(NAMED);
+        let troubled: Vec<_> = troubled
+            .map(|(name, cause)| format!("Cluster {name}: {cause}"))
+            .collect();
+        let binary = intent.parts.iter().filter(|part| {
+            part.source
+                .as_ref()
+                .is_ok_and(|source| source.has_binary_data)
+        });
+        let binary = binary.take(NAMED).map(|it| {
+            format!(
+                "{}: binaryData is ignored; put UTF-8 text in data",
+                it.reference
+            )
+        });
         sentences.extend(problems.into_iter().chain(troubled).chain(binary));
-        Self { reason, message: redact::bounded(sentences.join(". "), MAX_MESSAGE_BYTES) }
+        Self {
+            reason,
+            message: redact::bounded(sentences.join(". "), MAX_MESSAGE_BYTES),
+        }
     }
 
     fn standard(&self, generation: i64) -> Condition {
         let status = (self.reason != Reason::NoClusters).then_some(self.reason == Reason::Applied);
-        Condition::new(RESOURCES_APPLIED, status, self.reason.word(), &self.message, generation)
+        Condition::new(
+            RESOURCES_APPLIED,
+            status,
+            self.reason.word(),
+            &self.message,
+            generation,
+        )
     }
 
     fn old_style(&self) -> Condition {
@@ -190,7 +270,13 @@ impl Verdict {
 }
 
 /// The set's status with our conditions in it. A paused set has no verdict, and keeps the one that it had.
-pub fn next(layout: Layout, set: &Set, intent: &Intent, verdict: Option<&Verdict>, now: &Time) -> SetStatus {
+pub fn next(
+    layout: Layout,
+    set: &Set,
+    intent: &Intent,
+    verdict: Option<&Verdict>,
+    now: &Time,
+) -> SetStatus {
     let mut status = set.status.clone();
     let mut standard = Vec::from_iter(verdict.map(|verdict| verdict.standard(intent.generation)));
     // On a handed-over set, Cluster API enforces its own `Paused`.
@@ -200,21 +286,34 @@ pub fn next(layout: Layout, set: &Set, intent: &Intent, verdict: Option<&Verdict
                 let message = format!("ClusterResourceSet has the {annotation} annotation");
                 Condition::new(PAUSED, Some(true), "Paused", &message, intent.generation)
             }
-            Role::Active | Role::Retired => Condition::new(PAUSED, Some(false), "NotPaused", "", intent.generation),
+            Role::Active | Role::Retired => {
+                Condition::new(PAUSED, Some(false), "NotPaused", "", intent.generation)
+            }
         });
     }
     for new in standard {
         match layout {
             Layout::OldOnly => {}
-            Layout::OldFirst => condition::set(&mut status.v1beta2.get_or_insert_default().conditions, new, now),
+            Layout::OldFirst => condition::set(
+                &mut status.v1beta2.get_or_insert_default().conditions,
+                new,
+                now,
+            ),
             Layout::StandardFirst => condition::set(&mut status.conditions, new, now),
         }
     }
-    let Some(verdict) = verdict else { return status };
+    let Some(verdict) = verdict else {
+        return status;
+    };
     let old_style = match layout {
         Layout::OldOnly | Layout::OldFirst => &mut status.conditions,
         Layout::StandardFirst => {
-            &mut status.deprecated.get_or_insert_default().v1beta1.get_or_insert_default().conditions
+            &mut status
+                .deprecated
+                .get_or_insert_default()
+                .v1beta1
+                .get_or_insert_default()
+                .conditions
         }
     };
     condition::set(old_style, verdict.old_style(), now);
@@ -234,7 +333,10 @@ mod tests {
         let mut tally = Tally::default();
         for (state, count) in clusters {
             for number in 0..*count {
-                tally.put(&format!("{state:?}-{number:04}"), Some((*state, "why".into())));
+                tally.put(
+                    &format!("{state:?}-{number:04}"),
+                    Some((*state, "why".into())),
+                );
             }
         }
         Verdict::new(&serving(), intent, &tally)
@@ -249,7 +351,10 @@ mod tests {
             (State::Pending, Reason::Progressing),
             (State::Paused, Reason::Applied),
         ] {
-            assert_eq!(verdict(&intent, &[(other, 1), (State::Applied, 9)]).reason, reason);
+            assert_eq!(
+                verdict(&intent, &[(other, 1), (State::Applied, 9)]).reason,
+                reason
+            );
         }
         assert_eq!(verdict(&intent, &[]).reason, Reason::NoClusters);
         assert_eq!(verdict(&intent, &[(State::Applied, 2)]).message, "");
@@ -258,8 +363,14 @@ mod tests {
     #[test]
     fn the_message_does_not_grow_with_the_fleet() {
         let intent = intent(Strategy::ApplyOnce, &[("a", Some("x=1")), ("b", None)]);
-        let Verdict { reason, message } =
-            verdict(&intent, &[(State::Failed, 1), (State::Unreachable, 5000), (State::Paused, 2)]);
+        let Verdict { reason, message } = verdict(
+            &intent,
+            &[
+                (State::Failed, 1),
+                (State::Unreachable, 5000),
+                (State::Paused, 2),
+            ],
+        );
         assert_eq!(reason, Reason::RetrievingResourceFailed);
         assert_eq!(
             message,

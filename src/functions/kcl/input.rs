@@ -78,8 +78,8 @@ impl Input {
         if let Some(spec) = input.get_mut("spec").and_then(Value::as_object_mut) {
             spec.retain(|_, field| !field.is_null());
         }
-        let document: Document =
-            serde_path_to_error::deserialize(&input).map_err(|error| format!("invalid KCLInput: {error}"))?;
+        let document: Document = serde_path_to_error::deserialize(&input)
+            .map_err(|error| format!("invalid KCLInput: {error}"))?;
         let input = document.spec;
         if input.source.trim().is_empty() {
             return Err("invalid KCLInput: spec.source is empty".into());

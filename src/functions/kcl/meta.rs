@@ -64,10 +64,18 @@ pub fn follow(items: &[Value], response: &mut Response) -> Result<(), String> {
             "CompositeConnectionDetails" if item["data"].is_null() => {}
             "CompositeConnectionDetails" => add_details(payload(item, "data")?, response)?,
             "ExtraResources" => {
-                require(payload(item, "requirements")?, "extra", &mut response.requirements.extra_resources)?;
+                require(
+                    payload(item, "requirements")?,
+                    "extra",
+                    &mut response.requirements.extra_resources,
+                )?;
             }
             "RequiredResources" => {
-                require(payload(item, "requirements")?, "required", &mut response.requirements.resources)?;
+                require(
+                    payload(item, "requirements")?,
+                    "required",
+                    &mut response.requirements.resources,
+                )?;
             }
             "Conditions" => add_conditions(payload(item, "conditions")?, response)?,
             "Events" => add_events(payload(item, "events")?, response)?,
@@ -85,19 +93,40 @@ pub fn follow(items: &[Value], response: &mut Response) -> Result<(), String> {
 fn payload<T: DeserializeOwned>(item: &Value, field: &str) -> Result<T, String> {
     let kind = item["kind"].as_str().unwrap_or_default();
     serde_path_to_error::deserialize(&item[field]).map_err(|error| {
-        let (cause, below) = (error.inner().to_string(), Some(error.path().to_string()).filter(|path| path != "."));
-        let cause = if cause.starts_with("missing field") { &cause } else { "it is missing or of the wrong type" };
-        format!("invalid {kind}: {field} {}: {cause}", below.unwrap_or_default()).replace(" :", ":")
+        let (cause, below) = (
+            error.inner().to_string(),
+            Some(error.path().to_string()).filter(|path| path != "."),
+        );
+        let cause = if cause.starts_with("missing field") {
+            &cause
+        } else {
+            "it is missing or of the wrong type"
+        };
+        format!(
+            "invalid {kind}: {field} {}: {cause}",
+            below.unwrap_or_default()
+        )
+        .replace(" :", ":")
     })
 }
 
-fn add_details(data: BTreeMap<String, Option<String>>, response: &mut Response) -> Result<(), String> {
+fn add_details(
+    data: BTreeMap<String, Option<String>>,
+    response: &mut Response,
+) -> Result<(), String> {
     // A detail that is None has not been observed yet.
-    for (key, encoded) in data.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+    for (key, encoded) in data
+        .into_iter()
+        .filter_map(|(key, value)| Some((key, value?)))
+    {
         let value = BASE64_STANDARD
             .decode(encoded.trim())
             .map_err(|_| format!("invalid CompositeConnectionDetails: data {key} is not base64"))?;
-        response.desired.composite.details.insert(key, ByteString(value));
+        response
+            .desired
+            .composite
+            .details
+            .insert(key, ByteString(value));
     }
     Ok(())
 }
@@ -107,9 +136,28 @@ fn require(
     word: &str,
     wanted: &mut BTreeMap<String, Selector>,
 ) -> Result<(), String> {
-    for (key, Requirement { api_version, kind, name, match_labels, namespace }) in requirements {
-        let (name, namespace) = (name.filter(|it| !it.is_empty()), namespace.filter(|it| !it.is_empty()));
-        let selector = Selector { api_version, kind, name, labels: match_labels.unwrap_or_default(), namespace };
+    for (
+        key,
+        Requirement {
+            api_version,
+            kind,
+            name,
+            match_labels,
+            namespace,
+        },
+    ) in requirements
+    {
+        let (name, namespace) = (
+            name.filter(|it| !it.is_empty()),
+            namespace.filter(|it| !it.is_empty()),
+        );
+        let selector = Selector {
+            api_version,
+            kind,
+            name,
+            labels: match_labels.unwrap_or_default(),
+            namespace,
+        };
         if wanted.insert(key.clone(), selector).is_some() {
             return Err(format!("duplicate {word} resource key {key:?}"));
         }
@@ -117,31 +165,69 @@ fn require(
     Ok(())
 }
 
-fn add_conditions(conditions: Vec<TargetedCondition>, response: &mut Response) -> Result<(), String> {
+fn add_conditions(
+    conditions: Vec<TargetedCondition>,
+    response: &mut Response,
+) -> Result<(), String> {
     let mut own: Vec<Finding> = Vec::new();
-    for TargetedCondition { target, force, condition: Condition { type_, status, reason, message } } in conditions {
+    for TargetedCondition {
+        target,
+        force,
+        condition:
+            Condition {
+                type_,
+                status,
+                reason,
+                message,
+            },
+    } in conditions
+    {
         if RESERVED_CONDITIONS.contains(&type_.as_str()) {
-            return Err(format!("cannot set ClaimCondition type: {type_} is a reserved Crossplane Condition"));
+            return Err(format!(
+                "cannot set ClaimCondition type: {type_} is a reserved Crossplane Condition"
+            ));
         }
         if force == Some(true) || own.iter().all(|earlier| earlier.type_ != type_) {
-            let status =
-                [("True", true), ("False", false)].into_iter().find(|(word, _)| status == *word).map(|(_, it)| it);
+            let status = [("True", true), ("False", false)]
+                .into_iter()
+                .find(|(word, _)| status == *word)
+                .map(|(_, it)| it);
             let (reason, message) = (reason.unwrap_or_default(), message.unwrap_or_default());
             own.retain(|earlier| earlier.type_ != type_);
-            own.push(Finding { type_, status, reason, message, for_claim: target.as_deref() == Some(BOTH) });
+            own.push(Finding {
+                type_,
+                status,
+                reason,
+                message,
+                for_claim: target.as_deref() == Some(BOTH),
+            });
         }
     }
-    response.conditions.retain(|earlier| own.iter().all(|it| it.type_ != earlier.type_));
+    response
+        .conditions
+        .retain(|earlier| own.iter().all(|it| it.type_ != earlier.type_));
     response.conditions.append(&mut own);
     Ok(())
 }
 
 fn add_events(events: Vec<TargetedEvent>, response: &mut Response) -> Result<(), String> {
-    for TargetedEvent { target, event: Event { type_, reason, message } } in events {
+    for TargetedEvent {
+        target,
+        event: Event {
+            type_,
+            reason,
+            message,
+        },
+    } in events
+    {
         let severity = match type_.as_deref() {
             None | Some("Normal") => Severity::Normal,
             Some("Warning") => Severity::Warning,
-            Some(other) => return Err(format!("invalid type {other}, must be one of [Normal, Warning]")),
+            Some(other) => {
+                return Err(format!(
+                    "invalid type {other}, must be one of [Normal, Warning]"
+                ));
+            }
         };
         response.results.push(Remark {
             severity,
@@ -168,7 +254,11 @@ mod tests {
             merge(&mut item, payload.clone());
             item
         };
-        step(json!({}), &State::default(), &items.iter().map(item).collect())
+        step(
+            json!({}),
+            &State::default(),
+            &items.iter().map(item).collect(),
+        )
     }
 
     #[test]
@@ -179,10 +269,16 @@ mod tests {
             details(json!({"b": "Mg=="})),
             details(json!(null)),
         ]);
-        assert_eq!(json!(response.unwrap().desired.composite.details), json!({"a": "MQ==", "b": "Mg=="}));
+        assert_eq!(
+            json!(response.unwrap().desired.composite.details),
+            json!({"a": "MQ==", "b": "Mg=="})
+        );
         for bad in [json!({"a": "HUSH!"}), json!({"a": ["HUSH"]})] {
             let error = told(&[details(bad)]).unwrap_err();
-            assert!(error.contains("data a") && !error.contains("HUSH"), "{error}");
+            assert!(
+                error.contains("data a") && !error.contains("HUSH"),
+                "{error}"
+            );
         }
     }
 
@@ -196,39 +292,77 @@ mod tests {
             "RequiredResources",
             json!({"requirements": {"a": {"apiVersion": "v1", "kind": "Pod", "name": "", "matchLabels": {"k": "v"}}}}),
         );
-        let asked = told(&[extra.clone(), required.clone()]).unwrap().requirements;
-        let (by_name, by_labels, labels) =
-            (&asked.extra_resources["a"], &asked.resources["a"], Labels::from([("k".into(), "v".into())]));
+        let asked = told(&[extra.clone(), required.clone()])
+            .unwrap()
+            .requirements;
+        let (by_name, by_labels, labels) = (
+            &asked.extra_resources["a"],
+            &asked.resources["a"],
+            Labels::from([("k".into(), "v".into())]),
+        );
         assert!(by_name.matches("n", "x", &Labels::new()) && !by_name.matches("m", "x", &labels));
-        assert!(by_labels.matches("m", "y", &labels) && !by_labels.matches("m", "y", &Labels::new()));
-        assert_eq!(told(&[extra.clone(), extra]).unwrap_err(), r#"duplicate extra resource key "a""#);
-        assert_eq!(told(&[required.clone(), required]).unwrap_err(), r#"duplicate required resource key "a""#);
+        assert!(
+            by_labels.matches("m", "y", &labels) && !by_labels.matches("m", "y", &Labels::new())
+        );
+        assert_eq!(
+            told(&[extra.clone(), extra]).unwrap_err(),
+            r#"duplicate extra resource key "a""#
+        );
+        assert_eq!(
+            told(&[required.clone(), required]).unwrap_err(),
+            r#"duplicate required resource key "a""#
+        );
     }
 
     #[test]
     fn the_first_condition_of_a_type_wins_unless_a_later_one_is_forced() {
         let one = |type_: &str, status: &str, force: bool| json!({"force": force, "target": BOTH, "condition": {"type": type_, "status": status}});
-        let conditions =
-            [one("A", "True", false), one("A", "False", false), one("B", "True", false), one("B", "Maybe", true)];
-        let found = told(&[("Conditions", json!({"conditions": conditions}))]).unwrap().conditions;
+        let conditions = [
+            one("A", "True", false),
+            one("A", "False", false),
+            one("B", "True", false),
+            one("B", "Maybe", true),
+        ];
+        let found = told(&[("Conditions", json!({"conditions": conditions}))])
+            .unwrap()
+            .conditions;
         assert_eq!(
-            found.iter().map(|it| (&*it.type_, it.status, it.for_claim)).collect::<Vec<_>>(),
+            found
+                .iter()
+                .map(|it| (&*it.type_, it.status, it.for_claim))
+                .collect::<Vec<_>>(),
             [("A", Some(true), true), ("B", None, true)]
         );
         assert!(
-            told(&[("Conditions", json!({"conditions": [one("Ready", "True", false)]}))])
-                .unwrap_err()
-                .contains("reserved")
+            told(&[(
+                "Conditions",
+                json!({"conditions": [one("Ready", "True", false)]})
+            )])
+            .unwrap_err()
+            .contains("reserved")
         );
     }
 
     #[test]
     fn events_become_results() {
-        let events = |type_: Value| ("Events", json!({"events": [{"event": {"type": type_, "message": "{{ m }}"}}]}));
-        let results = told(&[events(json!(null)), events(json!("Warning"))]).unwrap().results;
+        let events = |type_: Value| {
+            (
+                "Events",
+                json!({"events": [{"event": {"type": type_, "message": "{{ m }}"}}]}),
+            )
+        };
+        let results = told(&[events(json!(null)), events(json!("Warning"))])
+            .unwrap()
+            .results;
         assert_eq!(
-            results.iter().map(|it| (it.severity, &*it.message)).collect::<Vec<_>>(),
-            [(Severity::Normal, "{{ m }}"), (Severity::Warning, "{{ m }}")]
+            results
+                .iter()
+                .map(|it| (it.severity, &*it.message))
+                .collect::<Vec<_>>(),
+            [
+                (Severity::Normal, "{{ m }}"),
+                (Severity::Warning, "{{ m }}")
+            ]
         );
         assert_eq!(
             told(&[events(json!("Fatal"))]).unwrap_err(),
@@ -239,16 +373,36 @@ mod tests {
     #[test]
     fn context_is_merged_over_what_came_in() {
         let context = |data| ("Context", json!({"data": data}));
-        let response =
-            told(&[context(json!({"in": {"lost": 1}})), context(json!({"in": {"new": 2}, "b": 3}))]).unwrap();
-        assert_eq!(json!(response.context), json!({"in": {"old": 1, "new": 2}, "b": 3}));
+        let response = told(&[
+            context(json!({"in": {"lost": 1}})),
+            context(json!({"in": {"new": 2}, "b": 3})),
+        ])
+        .unwrap();
+        assert_eq!(
+            json!(response.context),
+            json!({"in": {"old": 1, "new": 2}, "b": 3})
+        );
     }
 
     #[test]
     fn another_kind_or_a_missing_payload_is_fatal() {
-        assert!(told(&[("Other", json!({}))]).unwrap_err().contains(r#"no kind "Other""#));
-        for kind in ["ExtraResources", "RequiredResources", "Conditions", "Events", "Context"] {
-            assert!(told(&[(kind, json!({}))]).unwrap_err().starts_with(&format!("invalid {kind}: ")));
+        assert!(
+            told(&[("Other", json!({}))])
+                .unwrap_err()
+                .contains(r#"no kind "Other""#)
+        );
+        for kind in [
+            "ExtraResources",
+            "RequiredResources",
+            "Conditions",
+            "Events",
+            "Context",
+        ] {
+            assert!(
+                told(&[(kind, json!({}))])
+                    .unwrap_err()
+                    .starts_with(&format!("invalid {kind}: "))
+            );
         }
     }
 }

@@ -41,7 +41,9 @@ fn directory(path: &str) -> Result<PathBuf, String> {
     let path = std::fs::canonicalize(path).map_err(|error| error.to_string())?;
     // A rule for the root would let programs read everything, /proc and the daemon's token too.
     let is_narrow = path.is_dir() && path.parent().is_some() && !path.starts_with("/proc");
-    is_narrow.then_some(path).ok_or_else(|| "it must be a directory of its own".into())
+    is_narrow
+        .then_some(path)
+        .ok_or_else(|| "it must be a directory of its own".into())
 }
 
 pub struct Kcl {
@@ -50,15 +52,30 @@ pub struct Kcl {
 }
 
 impl Kcl {
-    pub fn new(Options { kcl_python, kcl_modules }: Options) -> Self {
-        let cache = std::env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
-        let cache = cache.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
+    pub fn new(
+        Options {
+            kcl_python,
+            kcl_modules,
+        }: Options,
+    ) -> Self {
+        let cache = std::env::var_os("XDG_CACHE_HOME")
+            .filter(|it| !it.is_empty())
+            .map(PathBuf::from);
+        let cache =
+            cache.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
         let python = kcl_python.unwrap_or_else(|| cache.join("outfitter/kcl/bin/python"));
         // The worker starts in another directory, and with no PATH to search.
-        let path = std::env::var_os("PATH").filter(|_| python.components().count() == 1).unwrap_or_default();
-        let on_path = std::env::split_paths(&path).map(|it| it.join(&python)).find(|it| it.is_file());
+        let path = std::env::var_os("PATH")
+            .filter(|_| python.components().count() == 1)
+            .unwrap_or_default();
+        let on_path = std::env::split_paths(&path)
+            .map(|it| it.join(&python))
+            .find(|it| it.is_file());
         let python = std::path::absolute(on_path.as_ref().unwrap_or(&python)).unwrap_or(python);
-        Self { workers: Workers::new(python, kcl_modules.clone()), modules: kcl_modules }
+        Self {
+            workers: Workers::new(python, kcl_modules.clone()),
+            modules: kcl_modules,
+        }
     }
 
     pub async fn warm_up(&self) -> Result<(), String> {
@@ -68,18 +85,28 @@ impl Kcl {
     /// An `Err` is a fatal result.
     pub async fn run(&self, request: &Request<'_>) -> Result<Response, String> {
         let input = Input::read(request.input)?;
-        let reply = self.workers.evaluate(digest::of::<16>([&input.source]), &self.call(&input, request)?).await;
+        let reply = self
+            .workers
+            .evaluate(
+                digest::of::<16>([&input.source]),
+                &self.call(&input, request)?,
+            )
+            .await;
         let reply = reply.map_err(|cause| format!("{FAILED}: {cause}"))?;
         let response = match reply.error.as_str() {
             // A missing key is Undefined, which the output leaves out. That must not read as "delete everything".
             "" if reply.output.trim() == "{}" && SETS_ITEMS.is_match(&input.source) => {
                 Err("the program's `items` is Undefined, and must be a list".into())
             }
-            "" => targets::items(&reply.output).and_then(|items| targets::respond(&input, request, items)),
+            "" => targets::items(&reply.output)
+                .and_then(|items| targets::respond(&input, request, items)),
             error => Err(format!("{FAILED}: {}", one_line(error))),
         };
         let printed = Some(reply.printed).filter(|it| !it.is_empty());
-        Ok(Response { printed, ..response.unwrap_or_else(Response::fatal) })
+        Ok(Response {
+            printed,
+            ..response.unwrap_or_else(Response::fatal)
+        })
     }
 
     /// The worker's request. Its `program` is the engine's `ExecProgramArgs`.
@@ -87,9 +114,17 @@ impl Kcl {
         let (modules, config) = (Modules(self.modules.as_deref()), &input.config);
         let program = modules.program(&input.source, &input.dependencies)?;
         let text = |path: &PathBuf| path.to_string_lossy().into_owned();
-        let settings = config.settings.iter().map(|file| modules.find(file.as_ref()).map(|it| text(&it)));
-        let packages = program.packages.iter().map(|(name, path)| json!({"pkg_name": name, "pkg_path": text(path)}));
-        let arguments = options(input, request)?.into_iter().map(|(name, value)| json!({"name": name, "value": value}));
+        let settings = config
+            .settings
+            .iter()
+            .map(|file| modules.find(file.as_ref()).map(|it| text(&it)));
+        let packages = program
+            .packages
+            .iter()
+            .map(|(name, path)| json!({"pkg_name": name, "pkg_path": text(path)}));
+        let arguments = options(input, request)?
+            .into_iter()
+            .map(|(name, value)| json!({"name": name, "value": value}));
         let program = json!({
             "k_filename_list": program.files.iter().map(text).collect::<Vec<_>>(), "k_code_list": Vec::from_iter(&program.code),
             "external_pkgs": packages.collect::<Vec<_>>(), "args": arguments.collect::<Vec<_>>(),
@@ -104,39 +139,68 @@ impl Kcl {
 /// What a program reads with `option(…)`.
 fn options(input: &Input, request: &Request<'_>) -> Result<BTreeMap<String, String>, String> {
     let params = params(input, request);
-    let mut config =
-        json!({"apiVersion": "krm.kcl.dev/v1alpha1", "kind": "KCLRun", "metadata": request.input["metadata"]});
+    let mut config = json!({"apiVersion": "krm.kcl.dev/v1alpha1", "kind": "KCLRun", "metadata": request.input["metadata"]});
     config["spec"] = json!({"source": input.source, "params": params});
-    let list =
-        json!({"apiVersion": "config.kubernetes.io/v1", "kind": "ResourceList", "items": [], "functionConfig": config});
+    let list = json!({"apiVersion": "config.kubernetes.io/v1", "kind": "ResourceList", "items": [], "functionConfig": config});
     let mut options = BTreeMap::new();
     for argument in &input.config.arguments {
-        let (name, value) = argument.split_once('=').ok_or("each of spec.config.arguments must be NAME=VALUE")?;
+        let (name, value) = argument
+            .split_once('=')
+            .ok_or("each of spec.config.arguments must be NAME=VALUE")?;
         options.insert(name.to_owned(), value.to_owned());
     }
-    let ours =
-        [("params", params), ("resource_list", list), ("items", json!([])), ("env", json!({})), ("PATH", json!(""))];
+    let ours = [
+        ("params", params),
+        ("resource_list", list),
+        ("items", json!([])),
+        ("env", json!({})),
+        ("PATH", json!("")),
+    ];
     options.extend(ours.map(|(name, value)| (name.to_owned(), value.to_string())));
     Ok(options)
 }
 
 fn params(input: &Input, request: &Request<'_>) -> Value {
     let oxr = &request.observed.composite.object;
-    let each = |resources: &BTreeMap<String, Resource>, field: &str, value: fn(&Resource) -> Value| -> Value {
-        resources.iter().map(|(name, it)| (name, json!({"Resource": it.object, field: value(it)}))).collect()
+    let each = |resources: &BTreeMap<String, Resource>,
+                field: &str,
+                value: fn(&Resource) -> Value|
+     -> Value {
+        resources
+            .iter()
+            .map(|(name, it)| (name, json!({"Resource": it.object, field: value(it)})))
+            .collect()
     };
     let found = |found: &BTreeMap<String, Vec<Value>>| -> Value {
         found
             .iter()
-            .map(|(key, objects)| (key, objects.iter().map(|it| json!({"Resource": it})).collect::<Value>()))
+            .map(|(key, objects)| {
+                (
+                    key,
+                    objects
+                        .iter()
+                        .map(|it| json!({"Resource": it}))
+                        .collect::<Value>(),
+                )
+            })
             .collect()
     };
     let ours = [
         ("oxr", oxr.clone()),
         ("dxr", targets::desired_composite(request)),
         ("ctx", request.context.clone().into()),
-        ("ocds", each(&request.observed.resources, "ConnectionDetails", |it| json!(it.details))),
-        ("dcds", each(&request.desired.resources, "Ready", |it| targets::readiness(it.ready).into())),
+        (
+            "ocds",
+            each(&request.observed.resources, "ConnectionDetails", |it| {
+                json!(it.details)
+            }),
+        ),
+        (
+            "dcds",
+            each(&request.desired.resources, "Ready", |it| {
+                targets::readiness(it.ready).into()
+            }),
+        ),
         ("extraResources", found(&request.found.extra_resources)),
         ("requiredResources", found(&request.found.resources)),
     ];
@@ -153,11 +217,18 @@ fn params(input: &Input, request: &Request<'_>) -> Value {
 
 /// The engine's report, which is made for a terminal, as the message of a condition.
 fn one_line(report: &str) -> String {
-    static DECORATION: LazyLock<Regex> =
-        crate::pattern!(r"\x1b\[[0-9;]*m|(?m)^suggestion: (?:try 'kcl mod|browse more).*$|-+> (?:File )?");
+    static DECORATION: LazyLock<Regex> = crate::pattern!(
+        r"\x1b\[[0-9;]*m|(?m)^suggestion: (?:try 'kcl mod|browse more).*$|-+> (?:File )?"
+    );
     let report = DECORATION.replace_all(report, "");
-    let first =
-        report.trim().split("\n\n\n").next().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
+    let first = report
+        .trim()
+        .split("\n\n\n")
+        .next()
+        .unwrap_or_default()
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
     if first.contains("CannotFindModule") {
         format!("{first}; list it in spec.dependencies: {}", modules::ADVICE)
     } else {

@@ -7,12 +7,25 @@ pub type Instruction = (u16, u8, u8, u32);
 #[cfg(target_os = "linux")]
 pub fn filter() -> Result<Vec<Instruction>, String> {
     use seccompiler::{
-        BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+        BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+        SeccompRule,
     };
 
-    let memory =
-        [libc::SYS_brk, libc::SYS_mmap, libc::SYS_munmap, libc::SYS_mremap, libc::SYS_mprotect, libc::SYS_madvise];
-    let streams = [libc::SYS_read, libc::SYS_write, libc::SYS_writev, libc::SYS_lseek, libc::SYS_close];
+    let memory = [
+        libc::SYS_brk,
+        libc::SYS_mmap,
+        libc::SYS_munmap,
+        libc::SYS_mremap,
+        libc::SYS_mprotect,
+        libc::SYS_madvise,
+    ];
+    let streams = [
+        libc::SYS_read,
+        libc::SYS_write,
+        libc::SYS_writev,
+        libc::SYS_lseek,
+        libc::SYS_close,
+    ];
     let modules = [
         libc::SYS_statx,
         libc::SYS_fstat,
@@ -36,24 +49,58 @@ pub fn filter() -> Result<Vec<Instruction>, String> {
         libc::SYS_exit,
         libc::SYS_exit_group,
     ];
-    let world = [libc::SYS_getrandom, libc::SYS_clock_gettime, libc::SYS_sched_getaffinity];
+    let world = [
+        libc::SYS_getrandom,
+        libc::SYS_clock_gettime,
+        libc::SYS_sched_getaffinity,
+    ];
     #[cfg(target_arch = "x86_64")]
-    let older = [libc::SYS_readlink, libc::SYS_stat, libc::SYS_lstat, libc::SYS_alarm];
+    let older = [
+        libc::SYS_readlink,
+        libc::SYS_stat,
+        libc::SYS_lstat,
+        libc::SYS_alarm,
+    ];
     #[cfg(not(target_arch = "x86_64"))]
     let older = [];
 
     let compile = || -> Result<BpfProgram, seccompiler::BackendError> {
-        let calls = [&memory[..], &streams, &modules, &signals, &itself, &world, &older].concat();
-        let mut rules: std::collections::BTreeMap<_, _> = calls.into_iter().map(|call| (call, Vec::new())).collect();
+        let calls = [
+            &memory[..],
+            &streams,
+            &modules,
+            &signals,
+            &itself,
+            &world,
+            &older,
+        ]
+        .concat();
+        let mut rules: std::collections::BTreeMap<_, _> =
+            calls.into_iter().map(|call| (call, Vec::new())).collect();
         // Landlock says which files. Before its third version it did not stop O_TRUNC.
         let writes = (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC).unsigned_abs();
-        let reads_only = SeccompCondition::new(2, SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(writes.into()), 0)?;
+        let reads_only = SeccompCondition::new(
+            2,
+            SeccompCmpArgLen::Dword,
+            SeccompCmpOp::MaskedEq(writes.into()),
+            0,
+        )?;
         rules.insert(libc::SYS_openat, vec![SeccompRule::new(vec![reads_only])?]);
         let refusal = SeccompAction::Errno(libc::EPERM.unsigned_abs());
-        SeccompFilter::new(rules, refusal, SeccompAction::Allow, std::env::consts::ARCH.try_into()?)?.try_into()
+        SeccompFilter::new(
+            rules,
+            refusal,
+            SeccompAction::Allow,
+            std::env::consts::ARCH.try_into()?,
+        )?
+        .try_into()
     };
-    let program = compile().map_err(|error| format!("there is no seccomp filter for this machine ({error})"))?;
-    Ok(program.iter().map(|it| (it.code, it.jt, it.jf, it.k)).collect())
+    let program = compile()
+        .map_err(|error| format!("there is no seccomp filter for this machine ({error})"))?;
+    Ok(program
+        .iter()
+        .map(|it| (it.code, it.jt, it.jf, it.k))
+        .collect())
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -51,20 +51,28 @@ impl Case {
             let live = self.hub.get(set);
             let ready = find(&live["status"]["conditions"], "type", "Ready");
             let is_current = ready["observedGeneration"] == live["metadata"]["generation"];
-            let fits = is_current && ready["reason"] == reason && ready["message"].as_str().unwrap().contains(words);
+            let fits = is_current
+                && ready["reason"] == reason
+                && ready["message"].as_str().unwrap().contains(words);
             (!fits).then(|| ready.to_string())
         };
         eventually_eq(other, None::<String>);
     }
 
     pub fn addon_binding(&self, cluster: &str) -> Value {
-        self.hub.get(&object("outfitter.dev/v1alpha1", "AddonSetBinding", self.ns, &format!("cluster-{cluster}")))
+        self.hub.get(&object(
+            "outfitter.dev/v1alpha1",
+            "AddonSetBinding",
+            self.ns,
+            &format!("cluster-{cluster}"),
+        ))
     }
 
     /// A Deployment with this image.
     pub fn app(&self, image: &str) -> Value {
         let containers = json!([{"name": "app", "image": image}]);
-        workload("Deployment", self.ns, "app").with(json!({"spec": {"template": {"spec": {"containers": containers}}}}))
+        workload("Deployment", self.ns, "app")
+            .with(json!({"spec": {"template": {"spec": {"containers": containers}}}}))
     }
 
     pub fn image(&self, plane: &Plane) -> Value {
@@ -79,14 +87,19 @@ impl Case {
     #[track_caller]
     pub fn event(&self, reason: &str, words: &str) {
         eventually(|| {
-            self.events().iter().any(|it| it["reason"] == reason && it["message"].as_str().unwrap().contains(words))
+            self.events()
+                .iter()
+                .any(|it| it["reason"] == reason && it["message"].as_str().unwrap().contains(words))
         });
     }
 
     /// Runs a command against this case's namespace, with `input` on its standard input.
     pub fn outfitter(&self, arguments: &str, input: &str) -> Output {
         let mut command = Command::new(binary());
-        command.args(arguments.split(' ')).args(["-n", self.ns, "--kubeconfig"]).arg(&self.hub.admin_kubeconfig);
+        command
+            .args(arguments.split(' '))
+            .args(["-n", self.ns, "--kubeconfig"])
+            .arg(&self.hub.admin_kubeconfig);
         run(&mut command, input)
     }
 }
@@ -98,18 +111,31 @@ fn uid(plane: &Plane, object: &Value) -> Value {
 /// Deletes at once an object whose kind would wait for a garbage collector.
 fn delete_now(plane: &Plane, object: &Value) {
     let options = json!({"propagationPolicy": "Background"});
-    plane.request("DELETE", &plane.path(object).unwrap(), "application/json", &options).unwrap();
+    plane
+        .request(
+            "DELETE",
+            &plane.path(object).unwrap(),
+            "application/json",
+            &options,
+        )
+        .unwrap();
 }
 
 fn finish_job(plane: &Plane, job: &Value, succeeds: bool) {
     eventually(|| plane.has(job));
     let (now, types) = (
         "2026-01-01T00:00:00Z",
-        if succeeds { ["SuccessCriteriaMet", "Complete"] } else { ["FailureTarget", "Failed"] },
+        if succeeds {
+            ["SuccessCriteriaMet", "Complete"]
+        } else {
+            ["FailureTarget", "Failed"]
+        },
     );
     let conditions = types.map(|type_| json!({"type": type_, "status": "True"}));
     let status = json!({"startTime": now, "completionTime": succeeds.then_some(now), "conditions": conditions});
-    plane.try_patch(job, "/status", &json!({"status": status})).unwrap();
+    plane
+        .try_patch(job, "/status", &json!({"status": status}))
+        .unwrap();
 }
 
 fn selecting(key: &str, value: &str) -> Value {

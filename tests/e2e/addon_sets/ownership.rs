@@ -5,18 +5,38 @@ use super::*;
 #[test]
 fn a_second_set_waits_for_the_first_to_let_go() {
     let (case, _daemon) = Case::running();
-    let (item, removing) = (case.item("item", "1"), json!({"strategy": "Enforce", "onLeave": "Remove"}));
-    let first = case.ready_addons("z-first", removing.clone(), &[&item.clone().with(json!({"data": {"old": "x"}}))]);
-    let (before, second) = (uid(case.east, &item), case.addons("second", removing, &[&case.item("item", "2")]));
-    case.state_is(&second, "Conflict", &format!("it belongs to the AddonSet {}/z-first", case.ns));
+    let (item, removing) = (
+        case.item("item", "1"),
+        json!({"strategy": "Enforce", "onLeave": "Remove"}),
+    );
+    let first = case.ready_addons(
+        "z-first",
+        removing.clone(),
+        &[&item.clone().with(json!({"data": {"old": "x"}}))],
+    );
+    let (before, second) = (
+        uid(case.east, &item),
+        case.addons("second", removing, &[&case.item("item", "2")]),
+    );
+    case.state_is(
+        &second,
+        "Conflict",
+        &format!("it belongs to the AddonSet {}/z-first", case.ns),
+    );
     assert_eq!(case.value(case.east, "item"), "1");
 
     case.hub.delete(&first);
     case.state_is(&second, "Ready", "");
     eventually(|| !case.hub.has(&first));
     let live = case.east.get(&item);
-    assert_eq!((&live["data"], &live["metadata"]["uid"]), (&json!({"key": "2"}), &before));
-    assert_eq!(managers(&live), [format!("outfitter/AddonSet/{}/second", case.ns)]);
+    assert_eq!(
+        (&live["data"], &live["metadata"]["uid"]),
+        (&json!({"key": "2"}), &before)
+    );
+    assert_eq!(
+        managers(&live),
+        [format!("outfitter/AddonSet/{}/second", case.ns)]
+    );
     case.hub.delete(&second);
     eventually(|| !case.east.has(&item) && case.addon_binding("east").is_null());
 }
@@ -35,18 +55,37 @@ fn a_cluster_moves_over_from_a_resource_set() {
     case.label("east", json!({"addons": "new"}));
     case.state_is(&set, "Ready", "");
     let live = case.east.get(&item);
-    assert_eq!((&live["data"], &live["metadata"]["uid"], managers(&live).len()), (&json!({"key": "2"}), &before, 1));
+    assert_eq!(
+        (
+            &live["data"],
+            &live["metadata"]["uid"],
+            managers(&live).len()
+        ),
+        (&json!({"key": "2"}), &before, 1)
+    );
 
     case.label("east", json!({"addons": "yes"}));
     eventually(|| case.addon_binding("east").is_null());
-    assert_eq!(uid(case.east, &item), before, "the ClusterResourceSet lists it again");
+    assert_eq!(
+        uid(case.east, &item),
+        before,
+        "the ClusterResourceSet lists it again"
+    );
 }
 
 #[test]
 fn a_set_of_another_namespace_on_the_same_cluster_is_respected() {
     let ((case, _daemon), (other, _others)) = (Case::running(), Case::running());
-    case.ready_addons("base", json!({"strategy": "Enforce"}), &[&case.item("item", "1")]);
-    let second = other.addons("base", json!({"strategy": "Enforce"}), &[&case.item("item", "2")]);
+    case.ready_addons(
+        "base",
+        json!({"strategy": "Enforce"}),
+        &[&case.item("item", "1")],
+    );
+    let second = other.addons(
+        "base",
+        json!({"strategy": "Enforce"}),
+        &[&case.item("item", "2")],
+    );
     other.state_is(&second, "Conflict", &format!("{}/base", case.ns));
     assert_eq!(case.value(case.east, "item"), "1");
 }
@@ -60,7 +99,8 @@ fn a_provider_config_is_a_target_and_stays_in_its_namespace() {
     for (name, namespace) in [("own", ns), ("foreign", "default")] {
         let metadata = json!({"namespace": ns, "labels": {"addons": "yes"}});
         hub.create(
-            &provider_config(name, namespace, "west").with(json!({"apiVersion": NAMESPACED, "metadata": metadata})),
+            &provider_config(name, namespace, "west")
+                .with(json!({"apiVersion": NAMESPACED, "metadata": metadata})),
         );
     }
     let set = case.addons("base", json!({}), &[&case.item("item", "1")]);
@@ -70,5 +110,13 @@ fn a_provider_config_is_a_target_and_stays_in_its_namespace() {
         "1 of 2 clusters ready (1 unreachable). Cluster providerconfig/foreign: for an AddonSet",
     );
     assert_eq!(case.value(case.west, "item"), "1");
-    assert_eq!(case.owners(&object("outfitter.dev/v1alpha1", "AddonSetBinding", ns, "providerconfig-own")), ["own"]);
+    assert_eq!(
+        case.owners(&object(
+            "outfitter.dev/v1alpha1",
+            "AddonSetBinding",
+            ns,
+            "providerconfig-own"
+        )),
+        ["own"]
+    );
 }

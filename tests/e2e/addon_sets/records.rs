@@ -3,7 +3,10 @@
 use super::*;
 
 fn revisions(case: &Case) -> Vec<Value> {
-    let secrets = case.hub.list(&object("v1", "Secret", case.ns, "")).into_iter();
+    let secrets = case
+        .hub
+        .list(&object("v1", "Secret", case.ns, ""))
+        .into_iter();
     secrets
         .filter(|it| it["type"] == "outfitter.dev/revision")
         .map(|it| it.with(json!({"apiVersion": "v1", "kind": "Secret"})))
@@ -15,7 +18,10 @@ fn the_last_five_revisions_are_kept_and_any_that_a_cluster_runs() {
     let (case, _daemon) = Case::pair();
     let set = case.ready_addons("base", json!({}), &[&case.item("item", "0")]);
     let first = revisions(&case).remove(0);
-    case.hub.patch(&cluster(case.ns, "west"), &json!({"spec": {"paused": true}}));
+    case.hub.patch(
+        &cluster(case.ns, "west"),
+        &json!({"spec": {"paused": true}}),
+    );
     case.state_is(&set, "Ready", "Cluster west: it is paused");
     for value in 1..8 {
         case.rewrite("base", &[&case.item("item", &value.to_string())]);
@@ -24,19 +30,33 @@ fn the_last_five_revisions_are_kept_and_any_that_a_cluster_runs() {
     eventually_eq(|| revisions(&case).len(), 6);
     case.hub.delete(&first);
     eventually(|| case.hub.has(&first));
-    case.hub.patch(&cluster(case.ns, "west"), &json!({"spec": {"paused": false}}));
+    case.hub.patch(
+        &cluster(case.ns, "west"),
+        &json!({"spec": {"paused": false}}),
+    );
     eventually(|| revisions(&case).len() == 5 && !case.hub.has(&first));
 }
 
 #[test]
 fn a_large_revision_is_split_and_read_back() {
     let (case, daemon) = Case::running();
-    let noise =
-        |name| case.item(name, &std::iter::repeat_with(fastrand::alphanumeric).take(700_000).collect::<String>());
+    let noise = |name| {
+        case.item(
+            name,
+            &std::iter::repeat_with(fastrand::alphanumeric)
+                .take(700_000)
+                .collect::<String>(),
+        )
+    };
     let items = ["a", "b"].map(noise);
-    let sources =
-        [("a", &items[0]), ("b", &items[1])].map(|(name, item)| case.hub.create(&source(case.ns, name, &[item])));
-    let set = case.hub.create(&addon_set(case.ns, "base", &sources.each_ref(), json!({"strategy": "Enforce"})));
+    let sources = [("a", &items[0]), ("b", &items[1])]
+        .map(|(name, item)| case.hub.create(&source(case.ns, name, &[item])));
+    let set = case.hub.create(&addon_set(
+        case.ns,
+        "base",
+        &sources.each_ref(),
+        json!({"strategy": "Enforce"}),
+    ));
     case.state_is(&set, "Ready", "");
     assert_eq!(revisions(&case).len(), 2);
     drop(daemon);
@@ -51,11 +71,18 @@ fn a_lost_binding_is_rebuilt_and_nothing_is_deleted() {
     let (case, _daemon) = Case::running();
     let (found, made) = (case.item("found", "1"), case.item("made", "1"));
     case.east.create(&found);
-    let set = case.ready_addons("base", json!({"prune": true, "onLeave": "Remove"}), &[&found, &made]);
+    let set = case.ready_addons(
+        "base",
+        json!({"prune": true, "onLeave": "Remove"}),
+        &[&found, &made],
+    );
     let (binding, before) = (case.addon_binding("east"), uid(case.east, &made));
     assert_eq!(case.owners(&binding), ["east"]);
     case.hub.delete(&binding);
-    eventually_eq(|| case.addon_binding("east")["spec"].clone(), binding["spec"].clone());
+    eventually_eq(
+        || case.addon_binding("east")["spec"].clone(),
+        binding["spec"].clone(),
+    );
     assert_eq!(uid(case.east, &made), before);
     case.hub.delete(&set);
     eventually(|| !case.hub.has(&set));
@@ -67,14 +94,28 @@ fn a_move_keeps_a_refusal_and_a_recreated_cluster_starts_afresh() {
     let (case, daemon) = Case::running();
     let spec = json!({"strategy": "Enforce", "rollout": {"onFailure": "Rollback"}});
     let set = case.ready_addons("base", spec, &[&case.item("item", "1")]);
-    case.rewrite("base", &[&case.item("item", "2"), &config_map(case.ns, "invalid", json!({"bad key": ""}))]);
+    case.rewrite(
+        "base",
+        &[
+            &case.item("item", "2"),
+            &config_map(case.ns, "invalid", json!({"bad key": ""})),
+        ],
+    );
     case.state_is(&set, "RolledBack", "1 of 1 cluster ready");
     drop(daemon);
 
     let moved = Case::with_own_hub(&Plane::crds(&["clusters", "addon-sets"]));
-    let moved = Case { ns: case.ns, ..moved };
+    let moved = Case {
+        ns: case.ns,
+        ..moved
+    };
     moved.hub.create(&namespace(case.ns));
-    let named = [source(case.ns, "base", &[]), set.clone(), case.addon_binding("east")].map(|it| case.hub.get(&it));
+    let named = [
+        source(case.ns, "base", &[]),
+        set.clone(),
+        case.addon_binding("east"),
+    ]
+    .map(|it| case.hub.get(&it));
     for object in named.into_iter().chain(revisions(&case)) {
         moved.hub.create(
             &object.with(
@@ -95,10 +136,14 @@ fn a_move_keeps_a_refusal_and_a_recreated_cluster_starts_afresh() {
 fn watches_notice_a_silent_cluster_and_resume_when_it_returns() {
     let case = Case::new();
     let link = Link::new(case.east, std::time::Duration::ZERO);
-    case.hub.register(case.ns, "east", &link.carry(case.east.kubeconfig(case.ns)));
+    case.hub
+        .register(case.ns, "east", &link.carry(case.east.kubeconfig(case.ns)));
     let _daemon = case.start(&[]);
     let item = case.item("item", "1");
-    case.reason(&case.publish("beside", RECONCILE, &[&case.item("beside", "1")]), "Applied");
+    case.reason(
+        &case.publish("beside", RECONCILE, &[&case.item("beside", "1")]),
+        "Applied",
+    );
     let set = case.ready_addons("base", json!({"strategy": "Enforce"}), &[&item]);
     assert_eq!(link.connections(), 1);
     link.set_silent(true);

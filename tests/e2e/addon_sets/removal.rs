@@ -5,36 +5,78 @@ use super::*;
 const PRUNE: &str = "outfitter.dev/prune";
 
 fn deletes(case: &Case) -> Vec<String> {
-    let deletes = case.east.writes(case.ns).into_iter().filter(|it| it.verb == "delete");
-    deletes.map(|it| it.uri.split('?').next().unwrap().rsplit('/').next().unwrap().into()).collect()
+    let deletes = case
+        .east
+        .writes(case.ns)
+        .into_iter()
+        .filter(|it| it.verb == "delete");
+    deletes
+        .map(|it| {
+            it.uri
+                .split('?')
+                .next()
+                .unwrap()
+                .rsplit('/')
+                .next()
+                .unwrap()
+                .into()
+        })
+        .collect()
 }
 
 #[test]
 fn pruning_goes_in_reverse_order_and_spares_what_is_protected() {
     let (case, _daemon) = Case::running();
     let Case { east, ns, .. } = case;
-    let [kept, plain, found, given, pinned, taken, shared] =
-        ["kept", "plain", "found", "given", "pinned", "taken", "shared"].map(|it| case.item(it, "1"));
+    let [kept, plain, found, given, pinned, taken, shared] = [
+        "kept", "plain", "found", "given", "pinned", "taken", "shared",
+    ]
+    .map(|it| case.item(it, "1"));
     for earlier in [&found, &given] {
         east.create(earlier);
     }
-    let (given, space) = (given.with(annotation(PRUNE, Some("true"))), namespace(&format!("{ns}-data")));
-    let (definition, app) = (crd(&format!("{ns}.example.org"), "Thing"), case.app("app:1"));
+    let (given, space) = (
+        given.with(annotation(PRUNE, Some("true"))),
+        namespace(&format!("{ns}-data")),
+    );
+    let (definition, app) = (
+        crd(&format!("{ns}.example.org"), "Thing"),
+        case.app("app:1"),
+    );
     let set = case.addons(
         "base",
         json!({"prune": true}),
-        &[&kept, &plain, &found, &given, &pinned, &taken, &shared, &space, &definition, &app],
+        &[
+            &kept,
+            &plain,
+            &found,
+            &given,
+            &pinned,
+            &taken,
+            &shared,
+            &space,
+            &definition,
+            &app,
+        ],
     );
     east.report_healthy(&app);
     case.state_is(&set, "Ready", "");
     east.patch(&pinned, &annotation(PRUNE, Some("false")));
-    east.patch(&taken, &annotation("outfitter.dev/addon-set", Some("else/where")));
+    east.patch(
+        &taken,
+        &annotation("outfitter.dev/addon-set", Some("else/where")),
+    );
     let waiting = case.addons("waiting", json!({"dependsOn": ["absent"]}), &[&shared]);
     case.state_is(&waiting, "DependencyNotReady", "");
 
     case.rewrite("base", &[&kept]);
     eventually_eq(
-        || pluck(&find(&case.addon_binding("east")["spec"]["sets"], "name", "base")["objects"], "name"),
+        || {
+            pluck(
+                &find(&case.addon_binding("east")["spec"]["sets"], "name", "base")["objects"],
+                "name",
+            )
+        },
         ["kept"],
     );
     let mut deleted = deletes(&case);
@@ -47,11 +89,22 @@ fn an_object_that_moves_between_sources_or_is_respelled_stays() {
     let (case, _daemon) = Case::running();
     let (item, other) = (case.item("item", "1"), case.item("other", "1"));
     let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "", case.ns);
-    let sources = [source(case.ns, "a", &[&item, &role, &case.item("gone", "1")]), source(case.ns, "b", &[&other])]
-        .map(|it| case.hub.create(&it));
-    let set = case.hub.create(&addon_set(case.ns, "base", &sources.each_ref(), json!({"prune": true})));
+    let sources = [
+        source(case.ns, "a", &[&item, &role, &case.item("gone", "1")]),
+        source(case.ns, "b", &[&other]),
+    ]
+    .map(|it| case.hub.create(&it));
+    let set = case.hub.create(&addon_set(
+        case.ns,
+        "base",
+        &sources.each_ref(),
+        json!({"prune": true}),
+    ));
     case.state_is(&set, "Ready", "");
-    case.rewrite("a", &[&role.with(json!({"metadata": {"namespace": "stray"}}))]);
+    case.rewrite(
+        "a",
+        &[&role.with(json!({"metadata": {"namespace": "stray"}}))],
+    );
     case.rewrite("b", &[&other, &item]);
     eventually_eq(|| deletes(&case), ["gone"]);
     stays(|| deletes(&case).len() == 1);
@@ -61,16 +114,39 @@ fn an_object_that_moves_between_sources_or_is_respelled_stays() {
 fn pruning_most_of_a_set_is_a_withdrawal() {
     let (case, _daemon) = Case::pair();
     let items = ["a", "b", "c"].map(|name| case.item(name, "1"));
-    let set = case.ready_addons("base", json!({"prune": true, "maxRemovals": 1}), &items.each_ref());
+    let set = case.ready_addons(
+        "base",
+        json!({"prune": true, "maxRemovals": 1}),
+        &items.each_ref(),
+    );
     case.rewrite("base", &[&case.item("a", "2")]);
-    case.state_is(&set, "RemovalNeedsApproval", "from 2 clusters (east, west), since that would pass maxRemovals");
-    case.rewrite("base", &[&case.item("a", "3"), &case.item("p", "1"), &case.item("q", "1")]);
+    case.state_is(
+        &set,
+        "RemovalNeedsApproval",
+        "from 2 clusters (east, west), since that would pass maxRemovals",
+    );
+    case.rewrite(
+        "base",
+        &[
+            &case.item("a", "3"),
+            &case.item("p", "1"),
+            &case.item("q", "1"),
+        ],
+    );
     eventually_eq(|| case.value(case.west, "a"), "3");
-    case.rewrite("base", &[&case.item("a", "4"), &case.item("p", "1"), &case.item("q", "1")]);
+    case.rewrite(
+        "base",
+        &[
+            &case.item("a", "4"),
+            &case.item("p", "1"),
+            &case.item("q", "1"),
+        ],
+    );
     eventually_eq(|| case.value(case.west, "a"), "4");
     (0..4).for_each(|_| stays(|| case.east.has(&items[1]) && case.west.has(&items[1])));
     let digest = case.hub.get(&set)["status"]["approval"]["digest"].clone();
-    case.hub.patch(&set, &annotation("outfitter.dev/approve", digest.as_str()));
+    case.hub
+        .patch(&set, &annotation("outfitter.dev/approve", digest.as_str()));
     eventually(|| !case.east.has(&items[1]) && !case.west.has(&items[2]));
     case.state_is(&set, "Ready", "");
 }
@@ -79,8 +155,11 @@ fn pruning_most_of_a_set_is_a_withdrawal() {
 fn the_hourly_limit_counts_every_cause_and_outlasts_a_restart() {
     let (case, daemon) = Case::pair();
     let item = case.item("item", "1");
-    let set =
-        case.ready_addons("base", json!({"strategy": "Enforce", "onLeave": "Remove", "maxRemovals": 1}), &[&item]);
+    let set = case.ready_addons(
+        "base",
+        json!({"strategy": "Enforce", "onLeave": "Remove", "maxRemovals": 1}),
+        &[&item],
+    );
     assert_eq!(case.outfitter("approve base", "").status.code(), Some(1));
     case.label("east", json!({"addons": null}));
     eventually(|| !case.east.has(&item));
@@ -99,7 +178,11 @@ fn a_mistyped_selector_deletes_nothing_and_keeps_enforcing() {
     for (on_leave, reason) in [("Remove", "RemovalNeedsApproval"), ("Keep", "NoClusters")] {
         let (case, _daemon) = Case::running();
         let item = case.item("item", "1");
-        let set = case.ready_addons("base", json!({"strategy": "Enforce", "onLeave": on_leave}), &[&item]);
+        let set = case.ready_addons(
+            "base",
+            json!({"strategy": "Enforce", "onLeave": on_leave}),
+            &[&item],
+        );
         case.respec(&set, selecting("addons", "yse"));
         case.state_is(&set, reason, "matches addons=yse");
         case.east.delete(&item);
@@ -119,7 +202,10 @@ fn by_default_a_set_lets_go_and_deletes_nothing() {
     eventually_eq(|| case.value(case.east, "item"), "2");
     case.label("east", json!({"addons": null}));
     case.state_is(&set, "Ready", "1 of 1");
-    eventually_eq(|| case.addon_binding("east")["spec"]["sets"][0]["state"].clone(), "Left");
+    eventually_eq(
+        || case.addon_binding("east")["spec"]["sets"][0]["state"].clone(),
+        "Left",
+    );
     case.east.patch(&item, &case.item("item", "theirs"));
     stays(|| case.value(case.east, "item") == "theirs");
     case.hub.delete(&set);
@@ -132,10 +218,18 @@ fn a_deletion_waits_for_a_silent_cluster_but_not_for_one_that_is_going() {
     let (case, _daemon) = Case::pair();
     let item = case.item("item", "1");
     let set = case.ready_addons("base", json!({"onLeave": "Remove"}), &[&item]);
-    case.hub.delete(&kubeconfig_secret(case.ns, "west", &Value::Null));
+    case.hub
+        .delete(&kubeconfig_secret(case.ns, "west", &Value::Null));
     case.hub.delete(&set);
-    case.state_is(&set, "Unreachable", "withdrawn from 1 cluster. Cluster west: kubeconfig Secret");
-    case.hub.patch(&cluster(case.ns, "west"), &json!({"metadata": {"finalizers": ["example.org/hold"]}}));
+    case.state_is(
+        &set,
+        "Unreachable",
+        "withdrawn from 1 cluster. Cluster west: kubeconfig Secret",
+    );
+    case.hub.patch(
+        &cluster(case.ns, "west"),
+        &json!({"metadata": {"finalizers": ["example.org/hold"]}}),
+    );
     case.hub.delete(&cluster(case.ns, "west"));
     eventually(|| !case.hub.has(&set));
     assert!(!case.east.has(&item) && case.west.has(&item));
@@ -149,13 +243,19 @@ fn a_set_that_goes_with_a_move_a_suspension_or_its_crd_deletes_nothing() {
     let _daemon = case.start(&[]);
     let sets = ["moved", "suspended", "uninstalled"]
         .map(|it| case.ready_addons(it, json!({"onLeave": "Remove"}), &[&case.item(it, "1")]));
-    case.hub.patch(&sets[0], &annotation("clusterctl.cluster.x-k8s.io/delete-for-move", Some("")));
+    case.hub.patch(
+        &sets[0],
+        &annotation("clusterctl.cluster.x-k8s.io/delete-for-move", Some("")),
+    );
     case.respec(&sets[1], json!({"suspend": true}));
     for set in &sets[..2] {
         case.hub.delete(set);
         eventually(|| !case.hub.has(set));
     }
-    let definition = crds.iter().find(|crd| crd["spec"]["names"]["kind"] == "AddonSet").unwrap();
+    let definition = crds
+        .iter()
+        .find(|crd| crd["spec"]["names"]["kind"] == "AddonSet")
+        .unwrap();
     case.hub.delete(definition);
     eventually(|| !case.hub.has(definition));
     stays(|| deletes(&case).is_empty());
@@ -187,8 +287,13 @@ fn recreate_needs_an_immutable_field_a_valid_manifest_and_an_unprotected_object(
 fn what_a_suspended_set_or_a_twin_target_wants_stays() {
     let (case, _daemon) = Case::running();
     let [kept, moved, gone] = ["kept", "moved", "gone"].map(|name| case.item(name, "1"));
-    case.hub.register(case.ns, "twin", &case.east.kubeconfig(case.ns));
-    let set = case.ready_addons("base", json!({"prune": true, "onLeave": "Remove"}), &[&kept, &moved, &gone]);
+    case.hub
+        .register(case.ns, "twin", &case.east.kubeconfig(case.ns));
+    let set = case.ready_addons(
+        "base",
+        json!({"prune": true, "onLeave": "Remove"}),
+        &[&kept, &moved, &gone],
+    );
     let suspended = case.addons("suspended", json!({"suspend": true}), &[&moved]);
     case.state_is(&suspended, "Suspended", "");
     case.rewrite("base", &[&kept]);

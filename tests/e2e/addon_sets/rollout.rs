@@ -3,14 +3,18 @@
 use super::*;
 
 fn staged(soak: &str, on_failure: &str) -> Value {
-    let canary = json!({"name": "canary", "selector": {"matchLabels": {"ring": "canary"}}, "soak": soak});
+    let canary =
+        json!({"name": "canary", "selector": {"matchLabels": {"ring": "canary"}}, "soak": soak});
     json!({"strategy": "Enforce", "prune": true, "rollout": {"stages": [canary], "onFailure": on_failure}})
 }
 
 fn fail(plane: &Plane, app: &Value) {
-    let conditions = json!([{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}]);
+    let conditions =
+        json!([{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}]);
     let status = json!({"observedGeneration": plane.get(app)["metadata"]["generation"], "conditions": conditions});
-    plane.try_patch(app, "/status", &json!({"status": status})).unwrap();
+    plane
+        .try_patch(app, "/status", &json!({"status": status}))
+        .unwrap();
 }
 
 #[test]
@@ -22,7 +26,10 @@ fn a_waiting_cluster_is_enforced_at_its_old_revision_through_a_soak_and_a_restar
     case.rewrite("base", &[&case.item("item", "2")]);
     case.state_is(&set, "Progressing", "soaks in stage canary until");
     let status = case.hub.get(&set)["status"].clone();
-    assert_eq!(json!([status["stage"], status["ready"], status["waiting"]]), json!(["canary", 1, 1]));
+    assert_eq!(
+        json!([status["stage"], status["ready"], status["waiting"]]),
+        json!(["canary", 1, 1])
+    );
     drop(daemon);
     case.west.delete(&case.item("item", ""));
     let _daemon = case.start(&[]);
@@ -36,8 +43,9 @@ fn a_waiting_cluster_is_enforced_at_its_old_revision_through_a_soak_and_a_restar
 fn a_rollback_spares_crds_prunes_what_was_added_and_stays_until_a_retry() {
     let (case, _daemon) = Case::pair();
     let (Case { east, west, ns, .. }, app) = (case, case.app("app:1"));
-    let definition =
-        |version: &str| crd(&format!("{ns}.example.org"), "Thing").with(labels(json!({"version": version})));
+    let definition = |version: &str| {
+        crd(&format!("{ns}.example.org"), "Thing").with(labels(json!({"version": version})))
+    };
     let set = case.addons("base", staged("0", "Rollback"), &[&app, &definition("1")]);
     east.report_healthy(&app);
     west.report_healthy(&app);
@@ -46,15 +54,27 @@ fn a_rollback_spares_crds_prunes_what_was_added_and_stays_until_a_retry() {
     case.rewrite("base", &[&case.app("app:2"), &definition("2"), &added]);
     eventually_eq(|| case.image(east), "app:2");
     fail(east, &app);
-    case.state_is(&set, "RolledBack", "since it failed in stage canary on east: Deployment");
+    case.state_is(
+        &set,
+        "RolledBack",
+        "since it failed in stage canary on east: Deployment",
+    );
     eventually(|| case.image(east) == "app:1" && !east.has(&added));
     east.report_healthy(&app);
-    assert_eq!(east.get(&definition(""))["metadata"]["labels"]["version"], "2");
+    assert_eq!(
+        east.get(&definition(""))["metadata"]["labels"]["version"],
+        "2"
+    );
     let history = text(&case.outfitter("history base", "").stdout);
-    assert!(history.lines().nth(1).unwrap().contains("RolledBack") && history.contains("Completed    2"), "{history}");
+    assert!(
+        history.lines().nth(1).unwrap().contains("RolledBack")
+            && history.contains("Completed    2"),
+        "{history}"
+    );
 
     // As `kubectl replace` does it.
-    case.hub.patch(&set, &annotation("outfitter.dev/state", None));
+    case.hub
+        .patch(&set, &annotation("outfitter.dev/state", None));
     stays(|| case.image(east) == "app:1" && case.image(west) == "app:1");
     assert!(case.outfitter("retry base", "").status.success());
     for plane in [east, west] {
@@ -72,13 +92,22 @@ fn a_refused_object_halts_and_a_cluster_that_joins_gets_the_completed_revision()
     let (case, _daemon) = Case::running();
     case.label("east", json!({"ring": "canary"}));
     let set = case.ready_addons("base", staged("0", "Halt"), &[&case.item("item", "1")]);
-    case.rewrite("base", &[&case.item("item", "2"), &config_map(case.ns, "invalid", json!({"bad key": ""}))]);
+    case.rewrite(
+        "base",
+        &[
+            &case.item("item", "2"),
+            &config_map(case.ns, "invalid", json!({"bad key": ""})),
+        ],
+    );
     case.state_is(&set, "Halted", "bad key");
     case.register(case.west);
     eventually_eq(|| case.value(case.west, "item"), "1");
     assert_eq!(case.value(case.east, "item"), "2");
     case.label("east", json!({"addons": null}));
-    eventually_eq(|| case.addon_binding("east")["spec"]["sets"][0]["state"].clone(), "Left");
+    eventually_eq(
+        || case.addon_binding("east")["spec"]["sets"][0]["state"].clone(),
+        "Left",
+    );
     case.label("east", json!({"addons": "yes"}));
     eventually_eq(|| case.value(case.east, "item"), "1");
     case.rewrite("base", &[&case.item("item", "3")]);
@@ -89,7 +118,11 @@ fn a_refused_object_halts_and_a_cluster_that_joins_gets_the_completed_revision()
 fn one_at_a_time_passes_over_a_cluster_that_is_down_and_catches_it_up() {
     let (case, _daemon) = Case::pair();
     let (Case { east, west, .. }, app) = (case, case.app("app:1"));
-    let set = case.addons("base", json!({"rollout": {"maxConcurrent": "50%"}}), &[&app]);
+    let set = case.addons(
+        "base",
+        json!({"rollout": {"maxConcurrent": "50%"}}),
+        &[&app],
+    );
     eventually(|| east.has(&app));
     stays(|| !west.has(&app));
     east.report_healthy(&app);
@@ -101,7 +134,11 @@ fn one_at_a_time_passes_over_a_cluster_that_is_down_and_catches_it_up() {
     eventually_eq(|| case.image(west), "app:2");
     west.report_healthy(&app);
     eventually(|| case.hub.get(&set)["status"]["stage"].is_null());
-    case.state_is(&set, "Unreachable", "Cluster east: the server does not accept the credentials");
+    case.state_is(
+        &set,
+        "Unreachable",
+        "Cluster east: the server does not accept the credentials",
+    );
     case.set_kubeconfig("east", &east.kubeconfig(case.ns));
     eventually_eq(|| case.image(east), "app:2");
 }
@@ -111,8 +148,15 @@ fn an_empty_canary_a_pause_and_a_suspension_each_hold_a_cluster_back() {
     let (case, _daemon) = Case::running();
     let (item, east) = (case.item("item", "1"), cluster(case.ns, "east"));
     let set = case.addons("base", staged("0", "Halt"), &[&item]);
-    case.state_is(&set, "Progressing", "held in stage canary, which has no cluster");
-    case.hub.patch(&east, &json!({"spec": {"paused": true}, "metadata": {"labels": {"ring": "canary"}}}));
+    case.state_is(
+        &set,
+        "Progressing",
+        "held in stage canary, which has no cluster",
+    );
+    case.hub.patch(
+        &east,
+        &json!({"spec": {"paused": true}, "metadata": {"labels": {"ring": "canary"}}}),
+    );
     case.state_is(&set, "Progressing", "Cluster east: it is paused");
     assert!(!case.east.has(&item));
     case.hub.patch(&east, &json!({"spec": {"paused": false}}));
@@ -128,10 +172,18 @@ fn an_empty_canary_a_pause_and_a_suspension_each_hold_a_cluster_back() {
 #[test]
 fn a_rollback_does_not_wait_for_a_dependency_that_the_bad_revision_broke() {
     let (case, _daemon) = Case::running();
-    let (east, app, other) = (case.east, case.app("app:1"), workload("Deployment", case.ns, "other"));
+    let (east, app, other) = (
+        case.east,
+        case.app("app:1"),
+        workload("Deployment", case.ns, "other"),
+    );
     case.label("east", json!({"ring": "canary"}));
     let first = case.addons("first", json!({}), &[&other]);
-    let set = case.addons("base", staged("0", "Rollback").with(json!({"dependsOn": ["first"]})), &[&app]);
+    let set = case.addons(
+        "base",
+        staged("0", "Rollback").with(json!({"dependsOn": ["first"]})),
+        &[&app],
+    );
     east.report_healthy(&other);
     east.report_healthy(&app);
     case.state_is(&set, "Ready", "");

@@ -7,24 +7,42 @@ fn changes_and_removals_flow_both_ways_and_a_settled_claim_is_left_alone() {
     let (platform, daemon) = Platform::offering(PARTS);
     let (hub, claim) = (
         platform.hub,
-        platform.ready_claim("mine", json!({"note": "one", "writeConnectionSecretToRef": {"name": "out"}})),
+        platform.ready_claim(
+            "mine",
+            json!({"note": "one", "writeConnectionSecretToRef": {"name": "out"}}),
+        ),
     );
     hub.patch(&claim, &labels(json!({"team": "a"})));
-    eventually_eq(|| platform.composite(&claim)["metadata"]["labels"]["team"].clone(), "a");
+    eventually_eq(
+        || platform.composite(&claim)["metadata"]["labels"]["team"].clone(),
+        "a",
+    );
     let (live, composite) = (hub.get(&claim), platform.composite(&claim));
     assert_eq!(
-        (&live["status"]["note"], &live["spec"]["compositionRevisionRef"]),
+        (
+            &live["status"]["note"],
+            &live["spec"]["compositionRevisionRef"]
+        ),
         (&json!("one"), &composite["spec"]["compositionRevisionRef"])
     );
     assert!(managers(&composite).contains(&"apiextensions.crossplane.io/claim".into()));
 
-    hub.patch(&claim, &json!({"metadata": {"labels": null}, "spec": {"note": null}}));
-    eventually(|| hub.get(&claim)["status"]["note"].is_null() && platform.part(0)["data"]["note"] == "none");
+    hub.patch(
+        &claim,
+        &json!({"metadata": {"labels": null}, "spec": {"note": null}}),
+    );
+    eventually(|| {
+        hub.get(&claim)["status"]["note"].is_null() && platform.part(0)["data"]["note"] == "none"
+    });
     assert!(platform.composite(&claim)["metadata"]["labels"]["team"].is_null());
     stays(|| hub.condition(&claim, "Ready")["status"] == "True");
     drop(daemon);
     let (before, _daemon) = (platform.writes(), platform.start(&[]));
-    eventually(|| hub.requests(platform.ns).iter().any(|it| it.uri.contains("part-0") && it.uri.contains("dryRun")));
+    eventually(|| {
+        hub.requests(platform.ns)
+            .iter()
+            .any(|it| it.uri.contains("part-0") && it.uri.contains("dryRun"))
+    });
     stays(|| platform.writes() == before);
 }
 
@@ -35,7 +53,12 @@ fn the_client_side_syncer_keeps_removed_fields_until_its_composite_is_upgraded()
     assert!(managers(&platform.composite(&claim)).contains(&"crossplane".into()));
     platform.respec(&claim, json!({"note": null, "keys": ["a"]}));
     eventually_eq(
-        || json!([platform.hub.get(&claim)["spec"]["note"], platform.composite(&claim)["spec"]["keys"]]),
+        || {
+            json!([
+                platform.hub.get(&claim)["spec"]["note"],
+                platform.composite(&claim)["spec"]["keys"]
+            ])
+        },
         json!(["one", ["a"]]),
     );
     drop(daemon);
@@ -43,14 +66,19 @@ fn the_client_side_syncer_keeps_removed_fields_until_its_composite_is_upgraded()
     let _daemon = platform.start(&[]);
     let is_upgraded = |names: Vec<String>| {
         names.iter().any(|it| it.ends_with("/claim"))
-            && !names.iter().any(|it| it == "crossplane" || it == "before-first-apply")
+            && !names
+                .iter()
+                .any(|it| it == "crossplane" || it == "before-first-apply")
     };
     eventually(|| {
         let composite = platform.composite(&claim);
         composite["metadata"]["managedFields"].is_array() && is_upgraded(managers(&composite))
     });
     platform.respec(&claim, json!({"note": null}));
-    eventually(|| platform.part(0)["data"]["note"] == "none" && platform.hub.get(&claim)["status"]["note"].is_null());
+    eventually(|| {
+        platform.part(0)["data"]["note"] == "none"
+            && platform.hub.get(&claim)["status"]["note"].is_null()
+    });
 }
 
 #[test]
@@ -59,7 +87,8 @@ fn each_claim_binds_one_composite_through_kills() {
     let mut claims = Vec::new();
     for round in 0..4 {
         drop(daemon);
-        claims.extend((0..8).map(|number| platform.claim(&format!("c{round}-{number}"), json!({}))));
+        claims
+            .extend((0..8).map(|number| platform.claim(&format!("c{round}-{number}"), json!({}))));
         daemon = platform.start(&[]);
         eventually(|| platform.composites().len() > 8 * round);
     }
@@ -74,35 +103,66 @@ fn of_two_claims_that_name_one_composite_only_one_gets_it() {
     let (platform, daemon) = Platform::offering("items = []");
     drop(daemon);
     let reference = json!({"apiVersion": format!("{}/v1", platform.group), "kind": "XBundle", "name": "shared"});
-    let mut claims = ["a", "b"].map(|name| platform.claim(name, json!({"note": name, "resourceRef": reference})));
+    let mut claims = ["a", "b"]
+        .map(|name| platform.claim(name, json!({"note": name, "resourceRef": reference})));
     let _daemon = platform.start(&[]);
     let winner = platform.composite(&claims[0])["spec"]["claimRef"]["name"].clone();
     claims.sort_by_key(|claim| claim["metadata"]["name"] != winner);
     platform.is(&claims[0], "Ready", "Available", "");
-    platform.is(&claims[1], "Synced", "ReconcileError", &format!("not bound to this claim: bound to claim {winner}"));
+    platform.is(
+        &claims[1],
+        "Synced",
+        "ReconcileError",
+        &format!("not bound to this claim: bound to claim {winner}"),
+    );
     platform.hub.delete(&claims[1]);
     stays(|| platform.composite(&claims[0])["spec"]["note"] == winner);
 }
 
 #[test]
 fn the_secret_is_an_exact_copy_of_one_that_the_composite_controls_and_goes_with_the_claim() {
-    let (platform, _daemon) = Platform::offering_with(PARTS, json!({"connectionSecretKeys": ["a", "b"]}), &[]);
+    let (platform, _daemon) =
+        Platform::offering_with(PARTS, json!({"connectionSecretKeys": ["a", "b"]}), &[]);
     let (hub, ns) = (platform.hub, platform.ns);
     let occupied = hub.create(&secret(ns, "occupied", "own", "1"));
-    let claim = platform
-        .claim("mine", json!({"keys": ["a", "b", "unlisted"], "writeConnectionSecretToRef": {"name": "occupied"}}));
-    platform.is(&claim, "Synced", "ReconcileError", "is not of type connection.crossplane.io/v1alpha1");
-    platform.respec(&claim, json!({"writeConnectionSecretToRef": {"name": "out"}}));
-    let (out, expected) = (secret(ns, "out", "extra", "1"), json!({"a": base64("a"), "b": base64("b")}));
+    let claim = platform.claim(
+        "mine",
+        json!({"keys": ["a", "b", "unlisted"], "writeConnectionSecretToRef": {"name": "occupied"}}),
+    );
+    platform.is(
+        &claim,
+        "Synced",
+        "ReconcileError",
+        "is not of type connection.crossplane.io/v1alpha1",
+    );
+    platform.respec(
+        &claim,
+        json!({"writeConnectionSecretToRef": {"name": "out"}}),
+    );
+    let (out, expected) = (
+        secret(ns, "out", "extra", "1"),
+        json!({"a": base64("a"), "b": base64("b")}),
+    );
     eventually_eq(|| hub.get(&out)["data"].clone(), expected.clone());
     assert_eq!(controller(&hub.get(&out)), claim["metadata"]["uid"]);
     hub.patch(&out, &out);
     eventually_eq(|| hub.get(&out)["data"].clone(), expected.clone());
     assert!(hub.get(&claim)["status"]["connectionDetails"]["lastPublishedTime"].is_string());
 
-    platform.respec(&platform.composite(&claim), json!({"writeConnectionSecretToRef": {"name": "occupied"}}));
-    platform.is(&claim, "Synced", "ReconcileError", "cannot establish control of existing connection secret");
-    assert_eq!((&hub.get(&out)["data"], &hub.get(&occupied)["data"]), (&expected, &occupied["data"]));
+    platform.respec(
+        &platform.composite(&claim),
+        json!({"writeConnectionSecretToRef": {"name": "occupied"}}),
+    );
+    platform.is(
+        &claim,
+        "Synced",
+        "ReconcileError",
+        "cannot establish control of existing connection secret",
+    );
+    assert_eq!(
+        (&hub.get(&out)["data"], &hub.get(&occupied)["data"]),
+        (&expected, &occupied["data"])
+    );
     hub.delete(&claim);
     eventually(|| !hub.has(&claim) && !hub.has(&out) && platform.composites().is_empty());
     assert!(hub.has(&occupied));
@@ -111,14 +171,20 @@ fn the_secret_is_an_exact_copy_of_one_that_the_composite_controls_and_goes_with_
 #[test]
 fn a_foreground_deletion_waits_for_the_composite_and_a_pause_holds_it_up() {
     let (platform, _daemon) = Platform::offering(PARTS);
-    let (hub, claim) = (platform.hub, platform.ready_claim("mine", json!({"compositeDeletePolicy": "Foreground"})));
+    let (hub, claim) = (
+        platform.hub,
+        platform.ready_claim("mine", json!({"compositeDeletePolicy": "Foreground"})),
+    );
     let composite = platform.composite(&claim);
     hub.patch(&claim, &annotation("crossplane.io/paused", Some("true")));
     platform.is(&claim, "Synced", "ReconcilePaused", "");
     hub.delete(&claim);
     stays(|| hub.get(&composite)["metadata"]["deletionTimestamp"].is_null());
     hub.patch(&claim, &annotation("crossplane.io/paused", None));
-    eventually_eq(|| hub.get(&composite)["metadata"]["finalizers"].clone(), json!(["foregroundDeletion"]));
+    eventually_eq(
+        || hub.get(&composite)["metadata"]["finalizers"].clone(),
+        json!(["foregroundDeletion"]),
+    );
     platform.is(&claim, "Ready", "Deleting", "");
     hub.patch(&composite, &json!({"metadata": {"finalizers": null}}));
     eventually(|| !hub.has(&claim));
@@ -128,7 +194,12 @@ fn a_foreground_deletion_waits_for_the_composite_and_a_pause_holds_it_up() {
 fn a_claim_that_goes_with_its_crd_leaves_its_composite() {
     let (platform, _daemon) = Platform::offering(PARTS);
     let claim = platform.ready_claim("mine", json!({}));
-    let crd = object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", &format!("bundles.{}", platform.group));
+    let crd = object(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "",
+        &format!("bundles.{}", platform.group),
+    );
     let before = platform.hub.get(&crd)["metadata"]["uid"].clone();
     platform.hub.delete(&crd);
     eventually(|| ![&before, &Value::Null].contains(&&platform.hub.get(&crd)["metadata"]["uid"]));
@@ -138,8 +209,16 @@ fn a_claim_that_goes_with_its_crd_leaves_its_composite() {
 #[test]
 fn an_external_secret_store_is_named_and_all_else_is_done() {
     let (platform, _daemon) = Platform::offering(PARTS);
-    let claim = platform.ready_claim("mine", json!({"publishConnectionDetailsTo": {"name": "vault"}}));
-    platform.is(&claim, "Synced", "ReconcileError", "(external secret stores) is not supported");
+    let claim = platform.ready_claim(
+        "mine",
+        json!({"publishConnectionDetailsTo": {"name": "vault"}}),
+    );
+    platform.is(
+        &claim,
+        "Synced",
+        "ReconcileError",
+        "(external secret stores) is not supported",
+    );
 }
 
 #[test]
@@ -147,7 +226,11 @@ fn a_claim_whose_reference_is_lost_or_edited_finds_its_composite_again() {
     let (platform, mut daemon) = Platform::offering(PARTS);
     let claim = platform.ready_claim("mine", json!({}));
     let first = platform.composite(&claim)["metadata"]["name"].clone();
-    for (reference, is_down) in [(json!(null), false), (json!({"name": "other"}), false), (json!(null), true)] {
+    for (reference, is_down) in [
+        (json!(null), false),
+        (json!({"name": "other"}), false),
+        (json!(null), true),
+    ] {
         if is_down {
             daemon.kill();
         }
@@ -155,7 +238,10 @@ fn a_claim_whose_reference_is_lost_or_edited_finds_its_composite_again() {
         if is_down {
             daemon = platform.start(&[]);
         }
-        eventually_eq(|| platform.hub.get(&claim)["spec"]["resourceRef"]["name"].clone(), first.clone());
+        eventually_eq(
+            || platform.hub.get(&claim)["spec"]["resourceRef"]["name"].clone(),
+            first.clone(),
+        );
     }
     assert_eq!(platform.composites().len(), 1);
 }
@@ -165,11 +251,19 @@ fn a_claim_that_is_moved_leaves_its_composite_and_one_that_orphans_leaves_its_se
     let (platform, _daemon) = Platform::offering(&PARTS.replace("oxr.spec.size", "0"));
     let (hub, out) = (platform.hub, secret(platform.ns, "out", "a", ""));
     let moved = platform.ready_claim("moved", json!({}));
-    hub.patch(&moved, &annotation("clusterctl.cluster.x-k8s.io/delete-for-move", Some("")));
+    hub.patch(
+        &moved,
+        &annotation("clusterctl.cluster.x-k8s.io/delete-for-move", Some("")),
+    );
     hub.delete(&moved);
-    let orphaning = platform.ready_claim("orphaning", json!({"writeConnectionSecretToRef": {"name": "out"}}));
+    let orphaning = platform.ready_claim(
+        "orphaning",
+        json!({"writeConnectionSecretToRef": {"name": "out"}}),
+    );
     platform.orphan(&orphaning);
-    eventually(|| !hub.has(&moved) && hub.get(&orphaning)["metadata"]["finalizers"] == json!(["orphan"]));
+    eventually(|| {
+        !hub.has(&moved) && hub.get(&orphaning)["metadata"]["finalizers"] == json!(["orphan"])
+    });
     eventually_eq(|| platform.composites().len(), 1);
     assert!(hub.has(&out) && platform.composites()[0]["spec"]["claimRef"]["name"] == "moved");
 }

@@ -9,11 +9,20 @@ fn noting(note: &str) -> String {
 #[test]
 fn composed_resources_are_owned_repaired_and_collected_but_not_on_an_error() {
     let (platform, _daemon) = Platform::offering(PARTS);
-    let (hub, claim) = (platform.hub, platform.ready_claim("mine", json!({"size": 3})));
+    let (hub, claim) = (
+        platform.hub,
+        platform.ready_claim("mine", json!({"size": 3})),
+    );
     let (composite, part) = (platform.composite(&claim), platform.part(0));
-    assert_eq!(pluck(&composite["spec"]["resourceRefs"], "name"), ["part-0", "part-1", "part-2"]);
     assert_eq!(
-        (controller(&part), &part["metadata"]["labels"]["crossplane.io/claim-name"]),
+        pluck(&composite["spec"]["resourceRefs"], "name"),
+        ["part-0", "part-1", "part-2"]
+    );
+    assert_eq!(
+        (
+            controller(&part),
+            &part["metadata"]["labels"]["crossplane.io/claim-name"]
+        ),
         (composite["metadata"]["uid"].clone(), &json!("mine"))
     );
     hub.patch(&part, &json!({"data": {"note": "edited"}}));
@@ -31,8 +40,14 @@ fn composed_resources_are_owned_repaired_and_collected_but_not_on_an_error() {
     platform.respec(&claim, json!({"size": 1}));
     eventually_eq(|| platform.composite(&claim)["spec"]["size"].clone(), 1);
     platform.reprogram(PARTS);
-    eventually_eq(|| pluck(&platform.composite(&claim)["spec"]["resourceRefs"], "name"), ["part-0"]);
-    assert_eq!([1, 2].map(|it| platform.part(it)["metadata"]["deletionTimestamp"].is_string()), [false, true]);
+    eventually_eq(
+        || pluck(&platform.composite(&claim)["spec"]["resourceRefs"], "name"),
+        ["part-0"],
+    );
+    assert_eq!(
+        [1, 2].map(|it| platform.part(it)["metadata"]["deletionTimestamp"].is_string()),
+        [false, true]
+    );
 }
 
 #[test]
@@ -42,25 +57,52 @@ fn an_invalid_resource_is_unsynced_and_the_others_go_on() {
     platform.reprogram(&invalid.replace('@', platform.ns));
     let claim = platform.claim("mine", json!({}));
     let composite = platform.composite(&claim);
-    platform.is(&composite, "Synced", "ReconcileError", "Unsynced resources: Invalid; Invalid: metadata.name");
-    platform.is(&composite, "Ready", "Creating", "Unready resources: Invalid");
-    platform.is(&claim, "Ready", "Waiting", "Claim is waiting for composite resource to become Ready");
+    platform.is(
+        &composite,
+        "Synced",
+        "ReconcileError",
+        "Unsynced resources: Invalid; Invalid: metadata.name",
+    );
+    platform.is(
+        &composite,
+        "Ready",
+        "Creating",
+        "Unready resources: Invalid",
+    );
+    platform.is(
+        &claim,
+        "Ready",
+        "Waiting",
+        "Claim is waiting for composite resource to become Ready",
+    );
     for (program, cause) in [
-        (r#"items = [{apiVersion = "v1", kind = "ConfigMap"}]"#, "has no name"),
+        (
+            r#"items = [{apiVersion = "v1", kind = "ConfigMap"}]"#,
+            "has no name",
+        ),
         (
             r#"items = [{apiVersion = "v1", kind = "ConfigMap", metadata.name = "a"}]"#,
             "a ConfigMap needs metadata.namespace",
         ),
-        (r#"items = [{apiVersion = "a.io/v1", kind = "Absent", metadata.name = "a"}]"#, "serves no Absent"),
+        (
+            r#"items = [{apiVersion = "a.io/v1", kind = "Absent", metadata.name = "a"}]"#,
+            "serves no Absent",
+        ),
     ] {
         platform.reprogram(program);
         platform.is(&composite, "Synced", "ReconcileError", cause);
     }
     assert!(
-        platform.part(0)["metadata"]["uid"].is_string() && platform.part(0)["metadata"]["deletionTimestamp"].is_null()
+        platform.part(0)["metadata"]["uid"].is_string()
+            && platform.part(0)["metadata"]["deletionTimestamp"].is_null()
     );
     platform.reprogram("items = [{**option('params').dxr, status.undeclared = 1}]");
-    platform.is(&composite, "Synced", "ReconcileError", "cannot apply the desired status");
+    platform.is(
+        &composite,
+        "Synced",
+        "ReconcileError",
+        "cannot apply the desired status",
+    );
 }
 
 #[test]
@@ -78,28 +120,64 @@ fn a_composite_follows_the_newest_revision_unless_it_is_pinned_or_selects() {
         .zip(["auto", "manual", "stable"])
         .map(|(spec, name)| platform.ready_claim(name, spec))
         .collect();
-    let notes = || claims.iter().map(|claim| hub.get(claim)["status"]["note"].clone()).collect::<Vec<_>>();
-    hub.patch(&main, &platform.composition("main", &noting("two")).with(labels(json!({"channel": "next"}))));
+    let notes = || {
+        claims
+            .iter()
+            .map(|claim| hub.get(claim)["status"]["note"].clone())
+            .collect::<Vec<_>>()
+    };
+    hub.patch(
+        &main,
+        &platform
+            .composition("main", &noting("two"))
+            .with(labels(json!({"channel": "next"}))),
+    );
     eventually_eq(notes, ["two", "one", "one"]);
     let second = platform.composite(&claims[0])["spec"]["compositionRevisionRef"].clone();
     platform.respec(&claims[1], json!({"compositionRevisionRef": second}));
     eventually_eq(notes, ["two", "two", "one"]);
 
-    hub.patch(&main, &platform.composition("main", &noting("one")).with(labels(json!({"channel": "stable"}))));
+    hub.patch(
+        &main,
+        &platform
+            .composition("main", &noting("one"))
+            .with(labels(json!({"channel": "stable"}))),
+    );
     eventually_eq(notes, ["one", "two", "one"]);
     let [automatic, stable] =
         [0, 2].map(|it| platform.composite(&claims[it])["spec"]["compositionRevisionRef"].clone());
-    assert_eq!(automatic, stable, "a state that returns gets its old revision");
+    assert_eq!(
+        automatic, stable,
+        "a state that returns gets its old revision"
+    );
 }
 
 #[test]
 fn a_composition_is_named_selected_the_default_or_enforced() {
     let (platform, _daemon) = Platform::offering(&noting("main"));
-    let (hub, name) = (platform.hub, |name: &str| json!({"name": format!("{}-{name}", platform.ns)}));
-    platform.add(platform.composition("other", &noting("other")).with(labels(json!({"tier": "gold"}))));
-    platform.respec(&xrd(&platform.group), json!({"defaultCompositionRef": name("main")}));
-    let unmatched = platform.claim("none", json!({"compositionSelector": {"matchLabels": {"tier": "tin"}}}));
-    platform.is(&platform.composite(&unmatched), "Synced", "ReconcileError", "no compatible Compositions found");
+    let (hub, name) = (
+        platform.hub,
+        |name: &str| json!({"name": format!("{}-{name}", platform.ns)}),
+    );
+    platform.add(
+        platform
+            .composition("other", &noting("other"))
+            .with(labels(json!({"tier": "gold"}))),
+    );
+    platform.respec(
+        &xrd(&platform.group),
+        json!({"defaultCompositionRef": name("main")}),
+    );
+    let unmatched = platform.claim(
+        "none",
+        json!({"compositionSelector": {"matchLabels": {"tier": "tin"}}}),
+    );
+    platform.is(
+        &platform.composite(&unmatched),
+        "Synced",
+        "ReconcileError",
+        "no compatible Compositions found",
+    );
     let specs = [
         json!({}),
         json!({"compositionRef": name("other")}),
@@ -110,11 +188,22 @@ fn a_composition_is_named_selected_the_default_or_enforced() {
         .zip(["default", "named", "selected"])
         .map(|(spec, name)| platform.ready_claim(name, spec))
         .collect();
-    let notes = || claims.iter().map(|claim| hub.get(claim)["status"]["note"].clone()).collect::<Vec<_>>();
+    let notes = || {
+        claims
+            .iter()
+            .map(|claim| hub.get(claim)["status"]["note"].clone())
+            .collect::<Vec<_>>()
+    };
     assert_eq!(notes(), ["main", "other", "other"]);
-    platform.respec(&xrd(&platform.group), json!({"enforcedCompositionRef": name("main")}));
+    platform.respec(
+        &xrd(&platform.group),
+        json!({"enforcedCompositionRef": name("main")}),
+    );
     eventually_eq(notes, ["main"; 3]);
-    eventually_eq(|| hub.get(&claims[1])["spec"]["compositionRef"].clone(), name("main"));
+    eventually_eq(
+        || hub.get(&claims[1])["spec"]["compositionRef"].clone(),
+        name("main"),
+    );
 }
 
 #[test]
@@ -132,7 +221,9 @@ items = [
 ]"#;
     let (platform, _daemon) = Platform::offering(program);
     let (hub, claim) = (platform.hub, platform.ready_claim("mine", json!({})));
-    let map = |name: &str| config_map(platform.ns, name, json!({})).with(labels(json!({"wanted": "yes"})));
+    let map = |name: &str| {
+        config_map(platform.ns, name, json!({})).with(labels(json!({"wanted": "yes"})))
+    };
     for name in ["b", "a"] {
         hub.create(&map(name));
     }
@@ -165,33 +256,80 @@ items = [
     let (platform, _daemon) = Platform::offering(program);
     let add = |number: usize| {
         let map = config_map(platform.ns, &format!("m{number}"), json!({}));
-        platform.hub.create(&map.with(labels(json!({"wanted": "yes"}))));
+        platform
+            .hub
+            .create(&map.with(labels(json!({"wanted": "yes"}))));
     };
     crate::lab::in_parallel(1000, add);
     let claim = platform.ready_claim("mine", json!({}));
     assert_eq!(platform.hub.get(&claim)["status"]["note"], "1000");
     add(1000);
-    platform.is(&platform.composite(&claim), "Synced", "ReconcileError", "more than the limit of 1000");
+    platform.is(
+        &platform.composite(&claim),
+        "Synced",
+        "ReconcileError",
+        "more than the limit of 1000",
+    );
 }
 
 #[test]
 fn a_function_a_mode_or_an_engine_that_is_missing_is_named() {
-    let (platform, _daemon) = Platform::offering_with(PARTS, json!({}), &["--kcl-python=/no/such/python"]);
-    let (composite, [kcl, ready]) = (platform.composite(&platform.claim("mine", json!({}))), functions(platform.ns));
-    platform.is(&composite, "Synced", "ReconcileError", "the KCL engine is not installed (/no/such/python");
-    platform.is(&kcl, "Healthy", "UnhealthyPackageRevision", "run `make kcl`");
-    let (main, steps) =
-        (platform.composition("main", ""), |name: &Value| json!([{"step": "only", "functionRef": {"name": name}}]));
-    platform.respec(&main, json!({"pipeline": steps(&ready["metadata"]["name"])}));
+    let (platform, _daemon) =
+        Platform::offering_with(PARTS, json!({}), &["--kcl-python=/no/such/python"]);
+    let (composite, [kcl, ready]) = (
+        platform.composite(&platform.claim("mine", json!({}))),
+        functions(platform.ns),
+    );
+    platform.is(
+        &composite,
+        "Synced",
+        "ReconcileError",
+        "the KCL engine is not installed (/no/such/python",
+    );
+    platform.is(
+        &kcl,
+        "Healthy",
+        "UnhealthyPackageRevision",
+        "run `make kcl`",
+    );
+    let (main, steps) = (
+        platform.composition("main", ""),
+        |name: &Value| json!([{"step": "only", "functionRef": {"name": name}}]),
+    );
+    platform.respec(
+        &main,
+        json!({"pipeline": steps(&ready["metadata"]["name"])}),
+    );
     platform.is(&composite, "Ready", "Available", "");
 
-    platform.respec(&ready, json!({"package": "example.org/function-go-templating:v1"}));
+    platform.respec(
+        &ready,
+        json!({"package": "example.org/function-go-templating:v1"}),
+    );
     platform.is(&ready, "Installed", "UnsupportedPackage", "");
-    platform.is(&composite, "Synced", "ReconcileError", "function-go-templating:v1 is not supported");
+    platform.is(
+        &composite,
+        "Synced",
+        "ReconcileError",
+        "function-go-templating:v1 is not supported",
+    );
     platform.respec(&main, json!({"pipeline": steps(&json!("absent"))}));
-    platform.is(&composite, "Synced", "ReconcileError", "there is no Function absent");
-    platform.respec(&main, json!({"mode": null, "pipeline": null, "resources": [{"base": {"kind": "A"}}]}));
-    platform.is(&composite, "Synced", "ReconcileError", "patch-and-transform");
+    platform.is(
+        &composite,
+        "Synced",
+        "ReconcileError",
+        "there is no Function absent",
+    );
+    platform.respec(
+        &main,
+        json!({"mode": null, "pipeline": null, "resources": [{"base": {"kind": "A"}}]}),
+    );
+    platform.is(
+        &composite,
+        "Synced",
+        "ReconcileError",
+        "patch-and-transform",
+    );
 }
 
 #[test]
@@ -209,14 +347,29 @@ items = [{
     requirements.token = {apiVersion = "v1", kind = "Secret", name = "token", namespace = params.oxr.spec.claimRef.namespace}
 }]"#;
     let (platform, daemon) = Platform::offering(program);
-    platform.hub.create(&secret(platform.ns, "token", "key", "HUSH-7731"));
-    let [leak, crash] = ["leak", "crash"].map(|note| platform.composite(&platform.claim(note, json!({"note": note}))));
-    platform.is(&leak, "Synced", "ReconcileError", "it is (hidden) or (hidden)");
-    platform.is(&crash, "Synced", "ReconcileError", "the program crashed the KCL engine");
+    platform
+        .hub
+        .create(&secret(platform.ns, "token", "key", "HUSH-7731"));
+    let [leak, crash] = ["leak", "crash"]
+        .map(|note| platform.composite(&platform.claim(note, json!({"note": note}))));
+    platform.is(
+        &leak,
+        "Synced",
+        "ReconcileError",
+        "it is (hidden) or (hidden)",
+    );
+    platform.is(
+        &crash,
+        "Synced",
+        "ReconcileError",
+        "the program crashed the KCL engine",
+    );
     platform.ready_claim("fine", json!({"note": "fine"}));
     let log = daemon.log();
     assert!(
-        log.contains("the program printed: (hidden)") && !log.contains("HUSH") && !log.contains(&base64("HUSH-7731"))
+        log.contains("the program printed: (hidden)")
+            && !log.contains("HUSH")
+            && !log.contains(&base64("HUSH-7731"))
     );
 }
 
@@ -226,5 +379,7 @@ fn a_secret_that_a_program_yields_is_hidden_in_what_it_prints() {
 items = [{apiVersion = "v1", kind = "Secret", metadata = {name = "own", namespace = option("params").oxr.spec.claimRef.namespace}, stringData.k = "HUSH-4410"}]"#;
     let (platform, daemon) = Platform::offering(program);
     platform.ready_claim("mine", json!({}));
-    assert!(daemon.log().contains("the program printed: (hidden)") && !daemon.log().contains("HUSH"));
+    assert!(
+        daemon.log().contains("the program printed: (hidden)") && !daemon.log().contains("HUSH")
+    );
 }

@@ -18,28 +18,61 @@ fn an_xrd_gives_both_kinds_its_defaults_and_follows_edits() {
     let (hub, definition) = (platform.hub, platform.hub.get(&xrd(&platform.group)));
     let crd = generated(&platform, "bundles");
     assert_eq!(
-        json!([crd["spec"]["scope"], crd["spec"]["names"]["categories"], crd["metadata"]["labels"]["a"]]),
+        json!([
+            crd["spec"]["scope"],
+            crd["spec"]["names"]["categories"],
+            crd["metadata"]["labels"]["a"]
+        ]),
         json!(["Namespaced", ["claim"], "b"])
     );
     assert_eq!(
-        (controller(&crd), &definition["status"]["controllers"]["compositeResourceType"]["kind"]),
+        (
+            controller(&crd),
+            &definition["status"]["controllers"]["compositeResourceType"]["kind"]
+        ),
         (definition["metadata"]["uid"].clone(), &json!("XBundle"))
     );
     let claim = platform.ready_claim("mine", json!({}));
-    let policies =
-        [&claim["spec"]["compositeDeletePolicy"], &platform.composite(&claim)["spec"]["compositionUpdatePolicy"]];
+    let policies = [
+        &claim["spec"]["compositeDeletePolicy"],
+        &platform.composite(&claim)["spec"]["compositionUpdatePolicy"],
+    ];
     assert_eq!(policies, ["Foreground", "Manual"]);
     assert!(
-        hub.kubectl(&["get", &format!("bundles.{}", platform.group), "-n", platform.ns], "")
-            .contains("SYNCED   READY   CONNECTION-SECRET")
+        hub.kubectl(
+            &[
+                "get",
+                &format!("bundles.{}", platform.group),
+                "-n",
+                platform.ns
+            ],
+            ""
+        )
+        .contains("SYNCED   READY   CONNECTION-SECRET")
     );
-    assert!(hub.try_create("lab", &platform.named("Bundle", &"a".repeat(64)).with(json!({"spec": {}}))).is_err());
+    assert!(
+        hub.try_create(
+            "lab",
+            &platform
+                .named("Bundle", &"a".repeat(64))
+                .with(json!({"spec": {}}))
+        )
+        .is_err()
+    );
 
     let mut versions = [0, 0].map(|it| definition["spec"]["versions"][it].clone());
     (versions[0]["referenceable"], versions[1]["name"]) = (false.into(), "v2".into());
     platform.respec(&definition, json!({"versions": versions}));
-    eventually_eq(|| hub.get(&claim)["spec"]["resourceRef"]["apiVersion"].clone(), format!("{}/v2", platform.group));
-    platform.is(&platform.composite(&claim), "Synced", "ReconcileError", "and not for");
+    eventually_eq(
+        || hub.get(&claim)["spec"]["resourceRef"]["apiVersion"].clone(),
+        format!("{}/v2", platform.group),
+    );
+    platform.is(
+        &platform.composite(&claim),
+        "Synced",
+        "ReconcileError",
+        "and not for",
+    );
     assert!(platform.composites().len() == 1 && !platform.part(0).is_null());
 }
 
@@ -47,9 +80,16 @@ fn an_xrd_gives_both_kinds_its_defaults_and_follows_edits() {
 fn what_cannot_be_served_is_named() {
     let platform = Platform::new();
     let _daemon = platform.start(&[]);
-    let taken = platform.hub.create(&crd(&format!("d.{}", platform.group), "XBundle"));
+    let taken = platform
+        .hub
+        .create(&crd(&format!("d.{}", platform.group), "XBundle"));
     for (prefix, change, reason, cause) in [
-        ("a", json!({"apiVersion": "apiextensions.crossplane.io/v2"}), "InvalidDefinition", "XRDs of the v2 API"),
+        (
+            "a",
+            json!({"apiVersion": "apiextensions.crossplane.io/v2"}),
+            "InvalidDefinition",
+            "XRDs of the v2 API",
+        ),
         (
             "b",
             json!({"spec": {"claimNames": {"kind": "XBundle"}}}),
@@ -77,29 +117,49 @@ fn what_cannot_be_served_is_named() {
 #[test]
 fn deleting_an_xrd_takes_its_claims_then_its_composites_then_its_crds() {
     let (platform, _daemon) = Platform::offering(PARTS);
-    let (hub, definition, claim) = (platform.hub, xrd(&platform.group), platform.ready_claim("mine", json!({})));
+    let (hub, definition, claim) = (
+        platform.hub,
+        xrd(&platform.group),
+        platform.ready_claim("mine", json!({})),
+    );
     let held = json!({"metadata": {"finalizers": ["example.org/held"]}, "spec": {}});
     let lone = hub.create(&platform.named("XBundle", "lone").with(held));
     hub.delete(&definition);
-    platform.is(&definition, "Established", "TerminatingCompositeResource", "");
-    eventually(|| !hub.has(&claim) && generated(&platform, "bundles").is_null() && platform.composites().len() == 1);
+    platform.is(
+        &definition,
+        "Established",
+        "TerminatingCompositeResource",
+        "",
+    );
+    eventually(|| {
+        !hub.has(&claim)
+            && generated(&platform, "bundles").is_null()
+            && platform.composites().len() == 1
+    });
     hub.patch(&lone, &json!({"metadata": {"finalizers": null}}));
     eventually(|| !hub.has(&definition) && generated(&platform, "xbundles").is_null());
 }
 
 #[test]
 fn an_xrd_can_be_deleted_after_an_edit_that_could_not_be_applied() {
-    for (edit, reason) in
-        [(json!({"name": "v2"}), "CannotApplyCRD"), (json!({"referenceable": false}), "InvalidDefinition")]
-    {
+    for (edit, reason) in [
+        (json!({"name": "v2"}), "CannotApplyCRD"),
+        (json!({"referenceable": false}), "InvalidDefinition"),
+    ] {
         let (platform, _daemon) = Platform::offering(PARTS);
         let (hub, definition) = (platform.hub, xrd(&platform.group));
         platform.ready_claim("mine", json!({}));
-        platform.respec(&definition, json!({"versions": [definition["spec"]["versions"][0].clone().with(edit)]}));
+        platform.respec(
+            &definition,
+            json!({"versions": [definition["spec"]["versions"][0].clone().with(edit)]}),
+        );
         platform.is(&definition, "Established", reason, "");
         hub.delete(&definition);
         eventually(|| {
-            !hub.has(&definition) && ["bundles", "xbundles"].iter().all(|it| generated(&platform, it).is_null())
+            !hub.has(&definition)
+                && ["bundles", "xbundles"]
+                    .iter()
+                    .all(|it| generated(&platform, it).is_null())
         });
     }
 }
@@ -107,10 +167,21 @@ fn an_xrd_can_be_deleted_after_an_edit_that_could_not_be_applied() {
 #[test]
 fn an_xrd_that_orphans_leaves_its_crds_and_claims() {
     let (platform, _daemon) = Platform::offering(PARTS);
-    let (hub, definition, claim) = (platform.hub, xrd(&platform.group), platform.ready_claim("mine", json!({})));
+    let (hub, definition, claim) = (
+        platform.hub,
+        xrd(&platform.group),
+        platform.ready_claim("mine", json!({})),
+    );
     platform.orphan(&definition);
-    eventually_eq(|| hub.get(&definition)["metadata"]["finalizers"].clone(), json!(["orphan"]));
-    for object in [generated(&platform, "bundles"), generated(&platform, "xbundles"), hub.get(&claim)] {
+    eventually_eq(
+        || hub.get(&definition)["metadata"]["finalizers"].clone(),
+        json!(["orphan"]),
+    );
+    for object in [
+        generated(&platform, "bundles"),
+        generated(&platform, "xbundles"),
+        hub.get(&claim),
+    ] {
         let metadata = &object["metadata"];
         assert!(
             metadata["uid"].is_string()

@@ -43,7 +43,11 @@ impl Platform {
     /// With its Functions, and no daemon yet.
     fn new() -> Self {
         let ns = Case::new().ns;
-        let platform = Self { hub: &HUB, ns, group: format!("{ns}.example.org") };
+        let platform = Self {
+            hub: &HUB,
+            ns,
+            group: format!("{ns}.example.org"),
+        };
         platform.hub.create(&namespace(ns));
         for function in functions(ns) {
             platform.add(function);
@@ -60,23 +64,39 @@ impl Platform {
         let platform = Self::new();
         let daemon = platform.start(flags);
         platform.add(platform.composition("main", program));
-        let definition = platform.add(xrd(&platform.group).with(Value::from_iter([("spec", spec)])));
+        let definition =
+            platform.add(xrd(&platform.group).with(Value::from_iter([("spec", spec)])));
         platform.is(&definition, "Offered", "WatchingCompositeResourceClaim", "");
-        eventually(|| ["Bundle", "XBundle"].iter().all(|kind| platform.hub.path(&platform.named(kind, "any")).is_ok()));
+        eventually(|| {
+            ["Bundle", "XBundle"]
+                .iter()
+                .all(|kind| platform.hub.path(&platform.named(kind, "any")).is_ok())
+        });
         (platform, daemon)
     }
 
     fn start(&self, flags: &[&str]) -> Daemon {
-        Daemon::start(self.hub, self.ns, &[&["--enable-compositions", "--watch-filter", self.ns], flags].concat())
+        Daemon::start(
+            self.hub,
+            self.ns,
+            &[&["--enable-compositions", "--watch-filter", self.ns], flags].concat(),
+        )
     }
 
     fn add(&self, object: Value) -> Value {
-        self.hub.create(&object.with(labels(json!({FILTER: self.ns}))))
+        self.hub
+            .create(&object.with(labels(json!({FILTER: self.ns}))))
     }
 
     fn composition(&self, name: &str, program: &str) -> Value {
         let spec = json!({"writeConnectionSecretsToNamespace": self.ns});
-        composition(&self.group, &format!("{}-{name}", self.ns), program, self.ns).with(json!({"spec": spec}))
+        composition(
+            &self.group,
+            &format!("{}-{name}", self.ns),
+            program,
+            self.ns,
+        )
+        .with(json!({"spec": spec}))
     }
 
     fn reprogram(&self, program: &str) {
@@ -85,11 +105,20 @@ impl Platform {
     }
 
     fn named(&self, kind: &str, name: &str) -> Value {
-        object(&format!("{}/v1", self.group), kind, if kind == "Bundle" { self.ns } else { "" }, name)
+        object(
+            &format!("{}/v1", self.group),
+            kind,
+            if kind == "Bundle" { self.ns } else { "" },
+            name,
+        )
     }
 
     fn claim(&self, name: &str, spec: Value) -> Value {
-        self.hub.create(&self.named("Bundle", name).with(json!({"spec": json!({"size": 1}).with(spec)})))
+        self.hub.create(
+            &self
+                .named("Bundle", name)
+                .with(json!({"spec": json!({"size": 1}).with(spec)})),
+        )
     }
 
     #[track_caller]
@@ -104,8 +133,13 @@ impl Platform {
     }
 
     fn orphan(&self, object: &Value) {
-        let (path, options) = (self.hub.path(object).unwrap(), json!({"propagationPolicy": "Orphan"}));
-        self.hub.request("DELETE", &path, "application/json", &options).unwrap();
+        let (path, options) = (
+            self.hub.path(object).unwrap(),
+            json!({"propagationPolicy": "Orphan"}),
+        );
+        self.hub
+            .request("DELETE", &path, "application/json", &options)
+            .unwrap();
     }
 
     /// Waits for the claim's composite.
@@ -125,15 +159,23 @@ impl Platform {
     }
 
     fn part(&self, number: u8) -> Value {
-        self.hub.get(&object("v1", "ConfigMap", self.ns, &format!("part-{number}")))
+        self.hub.get(&object(
+            "v1",
+            "ConfigMap",
+            self.ns,
+            &format!("part-{number}"),
+        ))
     }
 
     #[track_caller]
     fn is(&self, object: &Value, type_: &str, reason: &str, words: &str) {
         let other = || {
             let condition = self.hub.condition(object, type_);
-            let fits =
-                condition["reason"] == reason && condition["message"].as_str().unwrap_or_default().contains(words);
+            let fits = condition["reason"] == reason
+                && condition["message"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .contains(words);
             (!fits).then(|| self.hub.get(object)["status"].to_string())
         };
         eventually_eq(other, None::<String>);
@@ -145,6 +187,11 @@ impl Platform {
 }
 
 fn controller(object: &Value) -> Value {
-    object["metadata"]["ownerReferences"].as_array().unwrap().iter().find(|it| it["controller"] == true).unwrap()["uid"]
+    object["metadata"]["ownerReferences"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["controller"] == true)
+        .unwrap()["uid"]
         .clone()
 }

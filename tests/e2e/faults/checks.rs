@@ -16,7 +16,10 @@ impl World {
     pub fn converge(&mut self) {
         let lack = || {
             self.collect_garbage();
-            self.sites.iter().find_map(|site| self.lack_on(site)).or_else(|| self.lack_on_hub())
+            self.sites
+                .iter()
+                .find_map(|site| self.lack_on(site))
+                .or_else(|| self.lack_on_hub())
         };
         eventually_eq(lack, None::<String>);
         self.check_records();
@@ -28,26 +31,57 @@ impl World {
     fn collect_garbage(&self) {
         for object in self.home.list(&managed("", "", &Value::Null)) {
             let owner = &object["metadata"]["ownerReferences"][0];
-            if owner["kind"] == "XBundle" && !self.home.has(&composite(owner["name"].as_str().unwrap())) {
-                drop(self.home.request("DELETE", &self.home.path(&object).unwrap(), "application/json", &Value::Null));
+            if owner["kind"] == "XBundle"
+                && !self.home.has(&composite(owner["name"].as_str().unwrap()))
+            {
+                drop(self.home.request(
+                    "DELETE",
+                    &self.home.path(&object).unwrap(),
+                    "application/json",
+                    &Value::Null,
+                ));
             }
         }
     }
 
     fn lack_on(&self, site: &Site) -> Option<String> {
         let name = &site.member.name;
-        let wrong = self.wishes.present(name).into_iter().find(|object| !site.has(object));
-        let wrong = wrong.or_else(|| self.wishes.absent().into_iter().find(|it| site.member.get(it).is_object()));
+        let wrong = self
+            .wishes
+            .present(name)
+            .into_iter()
+            .find(|object| !site.has(object));
+        let wrong = wrong.or_else(|| {
+            self.wishes
+                .absent()
+                .into_iter()
+                .find(|it| site.member.get(it).is_object())
+        });
         if let Some(object) = wrong {
-            return Some(format!("{name} has {} for {object}", site.member.get(&object)));
+            return Some(format!(
+                "{name} has {} for {object}",
+                site.member.get(&object)
+            ));
         }
         let (records, entries) = (self.records(site), self.entries(site));
         let mut sources = self.wishes.once.clone().map(wishes::once_source);
-        let is_recorded = |source: Value| records.iter().any(|record| record["name"] == source["metadata"]["name"]);
+        let is_recorded = |source: Value| {
+            records
+                .iter()
+                .any(|record| record["name"] == source["metadata"]["name"])
+        };
         let sets = 1 + usize::from(self.wishes.passing[Kind::AddonSet as usize]);
-        let is_ready = entries.len() == sets && entries.iter().all(|entry| entry["state"] == "Ready");
-        let is_whole = sources.all(is_recorded) && is_recorded(source(NS, "reconciled", &[])) && is_ready;
-        (!is_whole).then(|| format!("{name} has the records {} and {}", json!(records), json!(entries)))
+        let is_ready =
+            entries.len() == sets && entries.iter().all(|entry| entry["state"] == "Ready");
+        let is_whole =
+            sources.all(is_recorded) && is_recorded(source(NS, "reconciled", &[])) && is_ready;
+        (!is_whole).then(|| {
+            format!(
+                "{name} has the records {} and {}",
+                json!(records),
+                json!(entries)
+            )
+        })
     }
 
     fn lack_on_hub(&self) -> Option<String> {
@@ -61,24 +95,50 @@ impl World {
                 return Some(format!("a finalizer holds {passing}"));
             }
         }
-        let (objects, composites) = (self.home.list(&managed("", "", &Value::Null)), self.home.list(&composite("")));
-        let (objects, claims) =
-            (objects.into_iter().filter(|it| name_of(it) != "junk").collect::<Vec<_>>(), self.claims());
+        let (objects, composites) = (
+            self.home.list(&managed("", "", &Value::Null)),
+            self.home.list(&composite("")),
+        );
+        let (objects, claims) = (
+            objects
+                .into_iter()
+                .filter(|it| name_of(it) != "junk")
+                .collect::<Vec<_>>(),
+            self.claims(),
+        );
         // One for each cluster and for each claim, the collection's member, and maybe the passing one.
-        let expected = self.sites.len() + claims.len() + 1 + usize::from(self.wishes.passing[Kind::Object as usize]);
+        let expected = self.sites.len()
+            + claims.len()
+            + 1
+            + usize::from(self.wishes.passing[Kind::Object as usize]);
         if (composites.len(), objects.len()) != (claims.len(), expected) {
-            let [objects, composites] = [objects, composites].map(|all| all.iter().map(name_of).collect::<Vec<_>>());
-            return Some(format!("the Objects are {objects:?}, and the composites {composites:?}"));
+            let [objects, composites] =
+                [objects, composites].map(|all| all.iter().map(name_of).collect::<Vec<_>>());
+            return Some(format!(
+                "the Objects are {objects:?}, and the composites {composites:?}"
+            ));
         }
         let is_well = |object: &Value| {
-            let conditions = object["status"]["conditions"].as_array().cloned().unwrap_or_default();
+            let conditions = object["status"]["conditions"]
+                .as_array()
+                .cloned()
+                .unwrap_or_default();
             let mut verdicts = conditions
                 .iter()
-                .filter(|it| ["Ready", "Synced", APPLIED].iter().any(|type_| it["type"] == *type_))
+                .filter(|it| {
+                    ["Ready", "Synced", APPLIED]
+                        .iter()
+                        .any(|type_| it["type"] == *type_)
+                })
                 .peekable();
             verdicts.peek().is_some() && verdicts.all(|it| it["status"] == "True")
         };
-        wanted.into_iter().chain(objects).chain(claims).find(|it| !is_well(it)).map(|it| it.to_string())
+        wanted
+            .into_iter()
+            .chain(objects)
+            .chain(claims)
+            .find(|it| !is_well(it))
+            .map(|it| it.to_string())
     }
 
     fn claims(&self) -> Vec<Value> {
@@ -92,21 +152,39 @@ impl World {
             let site = &self.sites[index];
             let (records, entries) = (self.records(site), self.entries(site));
             for object in records.iter().flat_map(claimed) {
-                assert!(site.has(&object), "{} lacks {object} of {}", site.member.name, json!(records));
+                assert!(
+                    site.has(&object),
+                    "{} lacks {object} of {}",
+                    site.member.name,
+                    json!(records)
+                );
             }
-            let items: Vec<_> = entries.iter().filter_map(|entry| entry["objects"].as_array()).flatten().collect();
+            let items: Vec<_> = entries
+                .iter()
+                .filter_map(|entry| entry["objects"].as_array())
+                .flatten()
+                .collect();
             for item in items.iter().filter(|item| item["sent"].is_string()) {
                 let [api_version, kind, namespace, name] =
-                    ["apiVersion", "kind", "namespace", "name"].map(|field| item[field].as_str().unwrap_or_default());
-                let is_there = site.member.get(&object(api_version, kind, namespace, name)).is_object();
+                    ["apiVersion", "kind", "namespace", "name"]
+                        .map(|field| item[field].as_str().unwrap_or_default());
+                let is_there = site
+                    .member
+                    .get(&object(api_version, kind, namespace, name))
+                    .is_object();
                 assert!(
                     is_there || name == DRIFTING || self.released.contains(name),
                     "{} lacks {item}",
                     site.member.name
                 );
             }
-            for object in VALUES.iter().flat_map(|value| Kind::AddonSet.delivered(value, "")) {
-                let is_listed = items.iter().any(|item| item["name"] == object["metadata"]["name"]);
+            for object in VALUES
+                .iter()
+                .flat_map(|value| Kind::AddonSet.delivered(value, ""))
+            {
+                let is_listed = items
+                    .iter()
+                    .any(|item| item["name"] == object["metadata"]["name"]);
                 assert!(
                     is_listed || site.member.get(&object).is_null(),
                     "{} has no record of {object}",
@@ -115,7 +193,9 @@ impl World {
             }
             let (site, once) = (&mut self.sites[index], pluck(&json!(records), "name"));
             for source in once.into_iter().filter(|source| source.starts_with("once")) {
-                site.recorded.entry(source).or_insert(site.member.writes().len());
+                site.recorded
+                    .entry(source)
+                    .or_insert(site.member.writes().len());
             }
         }
         self.check_writes();
@@ -126,8 +206,14 @@ impl World {
         for site in &mut self.sites {
             for (position, write) in site.member.writes().iter().enumerate().skip(site.checked) {
                 let (cluster, name) = (&site.member.name, write.uri.rsplit('/').next().unwrap());
-                assert!(write.verb != "DELETE" || self.released.contains(name), "deleted on {cluster}: {write:?}");
-                assert!(site.recorded.get(name).is_none_or(|by| position < *by), "sent again to {cluster}: {write:?}");
+                assert!(
+                    write.verb != "DELETE" || self.released.contains(name),
+                    "deleted on {cluster}: {write:?}"
+                );
+                assert!(
+                    site.recorded.get(name).is_none_or(|by| position < *by),
+                    "sent again to {cluster}: {write:?}"
+                );
                 site.checked = position + 1;
             }
         }
@@ -136,17 +222,37 @@ impl World {
     /// The applied records. Those of an earlier cluster of the name say so, and claim nothing about this one.
     fn records(&self, site: &Site) -> Vec<Value> {
         let binding = self.hub.get(&binding(NS, &site.member.name));
-        let state = binding["metadata"]["annotations"]["outfitter.dev/state"].as_str().unwrap_or_default();
-        let entries =
-            binding["spec"]["bindings"].as_array().into_iter().flatten().filter(|_| state.contains(&site.id()));
-        let records = entries.filter_map(|entry| entry["resources"].as_array()).flatten();
-        records.filter(|record| record["applied"] == true).cloned().collect()
+        let state = binding["metadata"]["annotations"]["outfitter.dev/state"]
+            .as_str()
+            .unwrap_or_default();
+        let entries = binding["spec"]["bindings"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|_| state.contains(&site.id()));
+        let records = entries
+            .filter_map(|entry| entry["resources"].as_array())
+            .flatten();
+        records
+            .filter(|record| record["applied"] == true)
+            .cloned()
+            .collect()
     }
 
     fn entries(&self, site: &Site) -> Vec<Value> {
         let name = format!("cluster-{}", site.member.name);
-        let spec = self.hub.get(&object("outfitter.dev/v1alpha1", "AddonSetBinding", NS, &name))["spec"].take();
-        spec["sets"].as_array().filter(|_| spec["kubeSystemUID"] == site.id()).cloned().unwrap_or_default()
+        let spec = self.hub.get(&object(
+            "outfitter.dev/v1alpha1",
+            "AddonSetBinding",
+            NS,
+            &name,
+        ))["spec"]
+            .take();
+        spec["sets"]
+            .as_array()
+            .filter(|_| spec["kubeSystemUID"] == site.id())
+            .cloned()
+            .unwrap_or_default()
     }
 }
 
@@ -157,8 +263,12 @@ fn claimed(record: &Value) -> Vec<Value> {
         return wishes::once_objects(number.parse().unwrap()).into();
     }
     let editions = VALUES.map(|value| Kind::ResourceSet.delivered(value, ""));
-    let mut editions = editions.into_iter().chain([vec![Kind::ResourceSet.passing_item()]]);
-    editions.find(|objects| record["hash"] == hash(&stream(&Vec::from_iter(objects)))).unwrap()
+    let mut editions = editions
+        .into_iter()
+        .chain([vec![Kind::ResourceSet.passing_item()]]);
+    editions
+        .find(|objects| record["hash"] == hash(&stream(&Vec::from_iter(objects))))
+        .unwrap()
 }
 
 fn composite(name: &str) -> Value {
@@ -168,11 +278,16 @@ fn composite(name: &str) -> Value {
 impl Site {
     fn has(&self, object: &Value) -> bool {
         let live = self.member.get(object);
-        ["kind", "data", "spec"].iter().all(|field| live[field] == object[field])
+        ["kind", "data", "spec"]
+            .iter()
+            .all(|field| live[field] == object[field])
     }
 
     fn id(&self) -> String {
-        self.member.get(&namespace("kube-system"))["metadata"]["uid"].as_str().unwrap().into()
+        self.member.get(&namespace("kube-system"))["metadata"]["uid"]
+            .as_str()
+            .unwrap()
+            .into()
     }
 }
 
@@ -187,9 +302,17 @@ pub struct Footprint {
 
 impl Footprint {
     fn of(daemon: &Daemon) -> Self {
-        let [bytes, tasks, files] =
-            ["process_resident_memory_bytes", "outfitter_tasks", "process_open_fds"].map(|name| daemon.metric(name));
-        Self { mebibytes: (bytes / f64::from(1 << 20)).round(), tasks, files }
+        let [bytes, tasks, files] = [
+            "process_resident_memory_bytes",
+            "outfitter_tasks",
+            "process_open_fds",
+        ]
+        .map(|name| daemon.metric(name));
+        Self {
+            mebibytes: (bytes / f64::from(1 << 20)).round(),
+            tasks,
+            files,
+        }
     }
 
     pub fn at_rest(daemon: &Daemon) -> Self {
@@ -204,7 +327,10 @@ impl Footprint {
                 || now.tasks > self.tasks + TASK_ALLOWANCE
                 || now.files > self.files + FILE_ALLOWANCE
         };
-        eventually_eq(|| Some(Self::of(daemon)).filter(excess).map(|now| (self, now)), None);
+        eventually_eq(
+            || Some(Self::of(daemon)).filter(excess).map(|now| (self, now)),
+            None,
+        );
         Self::of(daemon)
     }
 }

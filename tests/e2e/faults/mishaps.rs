@@ -43,7 +43,10 @@ impl Mishap {
     ];
 
     pub fn ends_the_process(self) -> bool {
-        matches!(self, Self::Kills | Self::FrozenLeader | Self::RecreationWhileDown | Self::Restore)
+        matches!(
+            self,
+            Self::Kills | Self::FrozenLeader | Self::RecreationWhileDown | Self::Restore
+        )
     }
 }
 
@@ -57,7 +60,12 @@ impl World {
                 self.hub.restart();
             }
             Mishap::Outage => {
-                let faults = [Fault::Cut, Fault::Silent, Fault::Busy, Fault::Slow(Duration::from_secs(2))];
+                let faults = [
+                    Fault::Cut,
+                    Fault::Silent,
+                    Fault::Busy,
+                    Fault::Slow(Duration::from_secs(2)),
+                ];
                 self.disturb(&faults);
             }
             Mishap::EndlessReply => self.disturb(&[Fault::Endless, Fault::EndlessLists]),
@@ -110,9 +118,15 @@ impl World {
         }
         self.stir();
         // Mostly within every deadline, and sometimes past them all.
-        let longest = if self.random.u8(..4) > 0 { 3_000 } else { 30_000 };
+        let longest = if self.random.u8(..4) > 0 {
+            3_000
+        } else {
+            30_000
+        };
         self.pause(longest);
-        self.sites.iter().for_each(|site| site.member.set_fault(Fault::None));
+        self.sites
+            .iter()
+            .for_each(|site| site.member.set_fault(Fault::None));
     }
 
     fn recreate(&mut self, index: usize) {
@@ -156,7 +170,10 @@ impl World {
 
     /// One of each kind. They stay while the others converge.
     fn store_undecodable(&mut self) {
-        let junk: Vec<_> = Plane::crds(&["--all"]).iter().map(|crd| self.store_junk(crd)).collect();
+        let junk: Vec<_> = Plane::crds(&["--all"])
+            .iter()
+            .map(|crd| self.store_junk(crd))
+            .collect();
         self.stir();
         self.converge();
         for junk in &junk {
@@ -167,15 +184,44 @@ impl World {
     /// As a CRD of another release may have let it in.
     fn store_junk(&self, crd: &Value) -> Value {
         let versions = crd["spec"]["versions"].as_array().unwrap();
-        let stored = versions.iter().find(|version| version["storage"] == true).unwrap();
-        let api_version = format!("{}/{}", crd["spec"]["group"].as_str().unwrap(), stored["name"].as_str().unwrap());
-        let namespace = if crd["spec"]["scope"] == "Namespaced" { NS } else { "" };
-        let junk = object(&api_version, crd["spec"]["names"]["kind"].as_str().unwrap(), namespace, "junk");
+        let stored = versions
+            .iter()
+            .find(|version| version["storage"] == true)
+            .unwrap();
+        let api_version = format!(
+            "{}/{}",
+            crd["spec"]["group"].as_str().unwrap(),
+            stored["name"].as_str().unwrap()
+        );
+        let namespace = if crd["spec"]["scope"] == "Namespaced" {
+            NS
+        } else {
+            ""
+        };
+        let junk = object(
+            &api_version,
+            crd["spec"]["names"]["kind"].as_str().unwrap(),
+            namespace,
+            "junk",
+        );
         let anything = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let lax = |version: &Value| version.clone().with(json!({"schema": null})).with(json!({"schema": anything}));
-        self.hub.patch(crd, &json!({"spec": {"versions": versions.iter().map(lax).collect::<Value>()}}));
-        eventually(|| self.hub.try_create("lab", &junk.clone().with(json!({"spec": ["no", "spec"]}))).is_ok());
-        self.hub.patch(crd, &json!({"spec": {"versions": versions}}));
+        let lax = |version: &Value| {
+            version
+                .clone()
+                .with(json!({"schema": null}))
+                .with(json!({"schema": anything}))
+        };
+        self.hub.patch(
+            crd,
+            &json!({"spec": {"versions": versions.iter().map(lax).collect::<Value>()}}),
+        );
+        eventually(|| {
+            self.hub
+                .try_create("lab", &junk.clone().with(json!({"spec": ["no", "spec"]})))
+                .is_ok()
+        });
+        self.hub
+            .patch(crd, &json!({"spec": {"versions": versions}}));
         junk
     }
 }

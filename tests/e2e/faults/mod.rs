@@ -18,7 +18,10 @@ use self::world::World;
 
 /// `$SEED`, or else `usual`.
 fn seed(usual: u64) -> u64 {
-    std::env::var("SEED").ok().filter(|seed| !seed.is_empty()).map_or(usual, |seed| seed.parse().unwrap())
+    std::env::var("SEED")
+        .ok()
+        .filter(|seed| !seed.is_empty())
+        .map_or(usual, |seed| seed.parse().unwrap())
 }
 
 #[test]
@@ -36,7 +39,11 @@ fn soak_through_500_kills() {
     let mut world = World::new(seed(fastrand::u64(..)));
     while world.kills < 500 {
         let other = world.random.choice(Mishap::ALL).unwrap();
-        let mishap = if world.random.bool() { Mishap::Kills } else { other };
+        let mishap = if world.random.bool() {
+            Mishap::Kills
+        } else {
+            other
+        };
         world.endure(mishap);
     }
 }
@@ -46,7 +53,10 @@ fn soak_through_500_kills() {
 #[ignore = "make soak"]
 fn soak_one_process_for_20_minutes() {
     let (mut world, began) = (World::new(seed(fastrand::u64(..))), Instant::now());
-    let survivable: Vec<_> = Mishap::ALL.into_iter().filter(|mishap| !mishap.ends_the_process()).collect();
+    let survivable: Vec<_> = Mishap::ALL
+        .into_iter()
+        .filter(|mishap| !mishap.ends_the_process())
+        .collect();
     while began.elapsed() < Duration::from_mins(20) {
         let mishap = *world.random.choice(&survivable).unwrap();
         world.endure(mishap);

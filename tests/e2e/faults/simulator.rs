@@ -17,15 +17,29 @@ fn transcript(api: &Api, ns: &str) -> Vec<Value> {
         said.push(match &answer {
             Ok(object) => json!([method, path, gist(object)]),
             Err(Refusal(code, body)) => {
-                json!([method, path, code, body.parse::<Value>().unwrap_or_default()["reason"]])
+                json!([
+                    method,
+                    path,
+                    code,
+                    body.parse::<Value>().unwrap_or_default()["reason"]
+                ])
             }
         });
         answer.unwrap_or_default()
     };
-    let rules = |verb| json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": [verb]}]});
+    let rules =
+        |verb| json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": [verb]}]});
     let editions = [
-        [json!({"data": {"a": "1", "b": "1"}}), json!({"data": {"a": "2"}}), json!({"data": {"a": "3", "c": "1"}})],
-        [json!({"spec": {"a": 1, "b": [1]}}), json!({"spec": {"a": 2}}), json!({"spec": {"b": [2]}})],
+        [
+            json!({"data": {"a": "1", "b": "1"}}),
+            json!({"data": {"a": "2"}}),
+            json!({"data": {"a": "3", "c": "1"}}),
+        ],
+        [
+            json!({"spec": {"a": 1, "b": [1]}}),
+            json!({"spec": {"a": 2}}),
+            json!({"spec": {"b": [2]}}),
+        ],
         ["get", "list", "watch"].map(rules),
     ];
     let kinds = [
@@ -36,16 +50,27 @@ fn transcript(api: &Api, ns: &str) -> Vec<Value> {
     let mut watched = Vec::new();
     for (named, [first, edit, second]) in kinds.into_iter().zip(editions) {
         let (named, path) = (named.clone().with(ours.clone()), api.path(&named).unwrap());
-        let (collection, by) = (path.rsplit_once('/').unwrap().0, |manager| format!("{path}?fieldManager={manager}"));
-        let (apply, selected) = (by("a") + "&force=true", format!("{collection}?labelSelector=ours%3D{ns}"));
-        let before = api.read(&selected).unwrap()["metadata"]["resourceVersion"].as_str().unwrap().to_owned();
+        let (collection, by) = (path.rsplit_once('/').unwrap().0, |manager| {
+            format!("{path}?fieldManager={manager}")
+        });
+        let (apply, selected) = (
+            by("a") + "&force=true",
+            format!("{collection}?labelSelector=ours%3D{ns}"),
+        );
+        let before = api.read(&selected).unwrap()["metadata"]["resourceVersion"]
+            .as_str()
+            .unwrap()
+            .to_owned();
         let [first, second] = [first, second].map(|content| named.clone().with(content));
 
         send("GET", &path, "", Value::Null);
         send("PATCH", &by("b"), MERGE, edit.clone());
         let created = send("PATCH", &apply, APPLY, first.clone());
         let same = send("PATCH", &apply, APPLY, first.clone());
-        assert_eq!(same["metadata"]["resourceVersion"], created["metadata"]["resourceVersion"]);
+        assert_eq!(
+            same["metadata"]["resourceVersion"],
+            created["metadata"]["resourceVersion"]
+        );
         send("POST", collection, "application/json", first.clone());
         send("PATCH", &by("b"), MERGE, edit);
         send(
@@ -54,19 +79,51 @@ fn transcript(api: &Api, ns: &str) -> Vec<Value> {
             MERGE,
             json!({"metadata": {"resourceVersion": created["metadata"]["resourceVersion"]}}),
         );
-        send("PATCH", &(apply.clone() + "&dryRun=All"), APPLY, second.clone());
+        send(
+            "PATCH",
+            &(apply.clone() + "&dryRun=All"),
+            APPLY,
+            second.clone(),
+        );
         send("GET", &path, "", Value::Null);
         send("PATCH", &apply, APPLY, second);
         send("PATCH", &by("b"), MERGE, labels(json!({"ours": null})));
         send("GET", &selected, "", Value::Null);
-        send("DELETE", &path, "application/json", json!({"preconditions": {"uid": "another"}}));
-        send("DELETE", &path, "application/json", json!({"preconditions": {"uid": created["metadata"]["uid"]}}));
-        send("POST", &format!("{collection}?fieldManager=c"), "application/json", first);
+        send(
+            "DELETE",
+            &path,
+            "application/json",
+            json!({"preconditions": {"uid": "another"}}),
+        );
+        send(
+            "DELETE",
+            &path,
+            "application/json",
+            json!({"preconditions": {"uid": created["metadata"]["uid"]}}),
+        );
+        send(
+            "POST",
+            &format!("{collection}?fieldManager=c"),
+            "application/json",
+            first,
+        );
         send("GET", &selected, "", Value::Null);
-        let events = api.watch(&format!("{selected}&watch=true&timeoutSeconds=3&resourceVersion={before}"));
-        watched.push(events.iter().map(|event| json!([event["type"], gist(&event["object"])])).collect());
+        let events = api.watch(&format!(
+            "{selected}&watch=true&timeoutSeconds=3&resourceVersion={before}"
+        ));
+        watched.push(
+            events
+                .iter()
+                .map(|event| json!([event["type"], gist(&event["object"])]))
+                .collect(),
+        );
     }
-    send("POST", "/api/v1/namespaces/absent/configmaps", "application/json", config_map("absent", "a", json!({})));
+    send(
+        "POST",
+        "/api/v1/namespaces/absent/configmaps",
+        "application/json",
+        config_map("absent", "a", json!({})),
+    );
     send("GET", "/apis/absent.example.org/v1", "", Value::Null);
     said.into_iter().chain(watched).collect()
 }
@@ -77,15 +134,33 @@ fn gist(object: &Value) -> Value {
         return items.iter().map(gist).collect();
     }
     let mut owned = BTreeSet::new();
-    for entry in object["metadata"]["managedFields"].as_array().into_iter().flatten() {
-        let mut open = vec![(format!("{} {}", entry["manager"], entry["operation"]), &entry["fieldsV1"], object)];
+    for entry in object["metadata"]["managedFields"]
+        .as_array()
+        .into_iter()
+        .flatten()
+    {
+        let mut open = vec![(
+            format!("{} {}", entry["manager"], entry["operation"]),
+            &entry["fieldsV1"],
+            object,
+        )];
         while let Some((path, fields, value)) = open.pop() {
-            let fields = fields.as_object().unwrap().iter().filter_map(|(key, it)| Some((key.strip_prefix("f:")?, it)));
+            let fields = fields
+                .as_object()
+                .unwrap()
+                .iter()
+                .filter_map(|(key, it)| Some((key.strip_prefix("f:")?, it)));
             open.extend(fields.map(|(key, fields)| (format!("{path} {key}"), fields, &value[key])));
             owned.extend((!value.is_object()).then_some(path));
         }
     }
-    json!([object["metadata"]["labels"], object["data"], object["spec"], object["rules"], owned])
+    json!([
+        object["metadata"]["labels"],
+        object["data"],
+        object["spec"],
+        object["rules"],
+        owned
+    ])
 }
 
 #[test]

@@ -46,11 +46,19 @@ impl Kind {
 
     /// What says `value` on the hub: a source, the Objects, or the claim.
     pub fn edited(self, value: &str) -> Vec<Value> {
-        let source = |name| vec![source(NS, name, &Vec::from_iter(&self.delivered(value, "")))];
+        let source = |name| {
+            vec![source(
+                NS,
+                name,
+                &Vec::from_iter(&self.delivered(value, "")),
+            )]
+        };
         match self {
             Self::ResourceSet => source("reconciled"),
             Self::AddonSet => source("enforced"),
-            Self::Object => CLUSTERS.map(|cluster| watched(cluster, cluster, &item("object", value))).into(),
+            Self::Object => CLUSTERS
+                .map(|cluster| watched(cluster, cluster, &item("object", value)))
+                .into(),
             Self::Claim => vec![claim("lasting", value)],
         }
     }
@@ -58,14 +66,25 @@ impl Kind {
     /// What a cluster then has. A set's objects span three waves.
     pub fn delivered(self, value: &str, cluster: &str) -> Vec<Value> {
         let waves = |name| {
-            let widget = object(&format!("{GROUP}/v1"), "Widget", name, name).with(json!({"spec": {"key": value}}));
-            vec![namespace(name), config_map(name, name, json!({"key": value})), widget]
+            let widget = object(&format!("{GROUP}/v1"), "Widget", name, name)
+                .with(json!({"spec": {"key": value}}));
+            vec![
+                namespace(name),
+                config_map(name, name, json!({"key": value})),
+                widget,
+            ]
         };
         match self {
             Self::ResourceSet => waves("reconciled"),
-            Self::AddonSet => [waves("enforced"), vec![item(DRIFTING, "same"), pruned(value)]].concat(),
+            Self::AddonSet => [
+                waves("enforced"),
+                vec![item(DRIFTING, "same"), pruned(value)],
+            ]
+            .concat(),
             Self::Object => vec![item("object", value)],
-            Self::Claim => Vec::from_iter((cluster == "c1").then(|| item("claimed-lasting", value))),
+            Self::Claim => {
+                Vec::from_iter((cluster == "c1").then(|| item("claimed-lasting", value)))
+            }
         }
     }
 
@@ -74,18 +93,30 @@ impl Kind {
         let source = self.passing_source();
         match self {
             Self::ResourceSet => resource_set(NS, "passing", RECONCILE, &[&source]),
-            Self::AddonSet => addon_set(NS, "passing", &[&source], json!({"onLeave": "Remove", "maxRemovals": 1000})),
+            Self::AddonSet => addon_set(
+                NS,
+                "passing",
+                &[&source],
+                json!({"onLeave": "Remove", "maxRemovals": 1000}),
+            ),
             Self::Object => watched("passing", "c0", &self.passing_item()),
             Self::Claim => claim("passing", "same"),
         }
     }
 
     pub fn passing_source(self) -> Value {
-        source(NS, &format!("passing-{}", self as usize), &[&self.passing_item()])
+        source(
+            NS,
+            &format!("passing-{}", self as usize),
+            &[&self.passing_item()],
+        )
     }
 
     pub fn passing_item(self) -> Value {
-        item(["left-behind", "withdrawn", "managed", "claimed-passing"][self as usize], "same")
+        item(
+            ["left-behind", "withdrawn", "managed", "claimed-passing"][self as usize],
+            "same",
+        )
     }
 
     fn passes_through(self, cluster: &str) -> bool {
@@ -104,15 +135,27 @@ pub struct Wishes {
 
 impl Wishes {
     pub fn present(&self, cluster: &str) -> Vec<Value> {
-        let lasting = Kind::ALL.into_iter().flat_map(|kind| kind.delivered(self.values[kind as usize], cluster));
-        let passing = Kind::ALL.into_iter().filter(|it| self.passing[*it as usize] && it.passes_through(cluster));
-        lasting.chain(passing.map(Kind::passing_item)).chain(self.once.clone().flat_map(once_objects)).collect()
+        let lasting = Kind::ALL
+            .into_iter()
+            .flat_map(|kind| kind.delivered(self.values[kind as usize], cluster));
+        let passing = Kind::ALL
+            .into_iter()
+            .filter(|it| self.passing[*it as usize] && it.passes_through(cluster));
+        lasting
+            .chain(passing.map(Kind::passing_item))
+            .chain(self.once.clone().flat_map(once_objects))
+            .collect()
     }
 
     /// The only objects that may be deleted now.
     pub fn absent(&self) -> Vec<Value> {
-        let stale = VALUES.into_iter().filter(|value| *value != self.values[Kind::AddonSet as usize]).map(pruned);
-        let gone = Kind::ALL.into_iter().filter(|kind| *kind != Kind::ResourceSet && !self.passing[*kind as usize]);
+        let stale = VALUES
+            .into_iter()
+            .filter(|value| *value != self.values[Kind::AddonSet as usize])
+            .map(pruned);
+        let gone = Kind::ALL
+            .into_iter()
+            .filter(|kind| *kind != Kind::ResourceSet && !self.passing[*kind as usize]);
         stale.chain(gone.map(Kind::passing_item)).collect()
     }
 
@@ -123,7 +166,12 @@ impl Wishes {
         let spec = json!({"strategy": "Enforce", "prune": true, "rollout": {"stages": [canary], "maxConcurrent": 2}});
         [
             resource_set(NS, "once", ONCE, &Vec::from_iter(&once)),
-            resource_set(NS, "reconciled", RECONCILE, &[&source(NS, "reconciled", &[])]),
+            resource_set(
+                NS,
+                "reconciled",
+                RECONCILE,
+                &[&source(NS, "reconciled", &[])],
+            ),
             addon_set(NS, "enforced", &[&source(NS, "enforced", &[])], spec),
         ]
     }
@@ -131,15 +179,25 @@ impl Wishes {
 
 pub fn once_objects(number: usize) -> [Value; 2] {
     let name = format!("once{number}");
-    [namespace(&name), config_map(&name, &name, json!({"key": "same"}))]
+    [
+        namespace(&name),
+        config_map(&name, &name, json!({"key": "same"})),
+    ]
 }
 
 pub fn once_source(number: usize) -> Value {
-    source(NS, &format!("once{number}"), &once_objects(number).each_ref())
+    source(
+        NS,
+        &format!("once{number}"),
+        &once_objects(number).each_ref(),
+    )
 }
 
 pub fn platform() -> Vec<Value> {
-    [xrd(CLAIMS), composition(CLAIMS, "faults", PROGRAM, "")].into_iter().chain(functions("")).collect()
+    [xrd(CLAIMS), composition(CLAIMS, "faults", PROGRAM, "")]
+        .into_iter()
+        .chain(functions(""))
+        .collect()
 }
 
 /// It observes one Namespace.

@@ -38,7 +38,11 @@ pub struct Site {
 
 impl Site {
     pub fn new(simulator: &Simulator, name: &str) -> Self {
-        Self { member: simulator.cluster(name), checked: 0, recorded: HashMap::new() }
+        Self {
+            member: simulator.cluster(name),
+            checked: 0,
+            recorded: HashMap::new(),
+        }
     }
 
     pub fn cluster(&self) -> Value {
@@ -58,8 +62,15 @@ impl World {
         let mut world = Self {
             random: fastrand::Rng::with_seed(seed),
             daemon: Self::launch(&home, "daemon", &[]).ready(),
-            sites: CLUSTERS.iter().map(|name| Site::new(&simulator, name)).collect(),
-            wishes: Wishes { values: [VALUES[0]; 4], passing: [false; 4], once: 0..3 },
+            sites: CLUSTERS
+                .iter()
+                .map(|name| Site::new(&simulator, name))
+                .collect(),
+            wishes: Wishes {
+                values: [VALUES[0]; 4],
+                passing: [false; 4],
+                once: 0..3,
+            },
             hub: Arc::clone(&home),
             released: HashSet::new(),
             kills: 0,
@@ -75,18 +86,33 @@ impl World {
     }
 
     pub fn launch(hub: &Plane, user: &str, flags: &[&str]) -> Daemon {
-        Daemon::spawn(&hub.lab, &hub.kubeconfig(user), &[&["--enable-compositions"], flags].concat())
+        Daemon::spawn(
+            &hub.lab,
+            &hub.kubeconfig(user),
+            &[&["--enable-compositions"], flags].concat(),
+        )
     }
 
     fn populate(&self) {
         for site in &self.sites {
             self.store_kubeconfig(site);
             self.hub.create(&site.cluster());
-            self.hub.create(&provider_config(&site.member.name, "kube-public", &site.member.name));
+            self.hub.create(&provider_config(
+                &site.member.name,
+                "kube-public",
+                &site.member.name,
+            ));
         }
         let sources = self.wishes.once.clone().map(wishes::once_source);
-        let others = wishes::platform().into_iter().chain(self.wishes.sets()).chain([wishes::collection()]);
-        for object in sources.chain(others).chain(Kind::ALL.into_iter().flat_map(|kind| kind.edited(VALUES[0]))) {
+        let others = wishes::platform()
+            .into_iter()
+            .chain(self.wishes.sets())
+            .chain([wishes::collection()]);
+        for object in sources.chain(others).chain(
+            Kind::ALL
+                .into_iter()
+                .flat_map(|kind| kind.edited(VALUES[0])),
+        ) {
             eventually(|| self.hub.try_create("lab", &object).is_ok());
         }
     }
@@ -94,7 +120,10 @@ impl World {
     /// One copy for the Cluster, and one for the config.
     pub fn store_kubeconfig(&self, site: &Site) {
         for (hub, namespace) in [(&self.hub, NS), (&self.home, "kube-public")] {
-            put(hub, &kubeconfig_secret(namespace, &site.member.name, &site.member.kubeconfig()));
+            put(
+                hub,
+                &kubeconfig_secret(namespace, &site.member.name, &site.member.kubeconfig()),
+            );
         }
     }
 
@@ -103,7 +132,11 @@ impl World {
         self.suffer(mishap);
         self.converge();
         let footprint = self.usual.unwrap().await_return(&self.daemon);
-        println!("{mishap:?}: {:.0?}, {} kills so far, {footprint:?}", began.elapsed(), self.kills);
+        println!(
+            "{mishap:?}: {:.0?}, {} kills so far, {footprint:?}",
+            began.elapsed(),
+            self.kills
+        );
     }
 
     /// Makes a few edits, and then gives the daemon too little time to finish them.
@@ -116,7 +149,8 @@ impl World {
                 2..5 => self.toggle_passing(kind),
                 _ => self.edit(kind),
             }
-            self.released.extend(self.wishes.absent().iter().map(name_of));
+            self.released
+                .extend(self.wishes.absent().iter().map(name_of));
         }
         self.pause(400);
     }
@@ -136,7 +170,9 @@ impl World {
     fn edit(&mut self, kind: Kind) {
         let value = self.random.choice(VALUES).unwrap();
         self.wishes.values[kind as usize] = value;
-        kind.edited(value).iter().for_each(|object| put(self.hub_of(kind), object));
+        kind.edited(value)
+            .iter()
+            .for_each(|object| put(self.hub_of(kind), object));
     }
 
     fn list_another_source(&mut self) {
@@ -149,7 +185,11 @@ impl World {
 
     /// One that is still on its way out does not come back yet.
     fn toggle_passing(&mut self, kind: Kind) {
-        let (hub, object, is_wanted) = (self.hub_of(kind), kind.passing(), self.wishes.passing[kind as usize]);
+        let (hub, object, is_wanted) = (
+            self.hub_of(kind),
+            kind.passing(),
+            self.wishes.passing[kind as usize],
+        );
         if is_wanted {
             hub.delete(&object);
         } else if hub.has(&object)
@@ -169,5 +209,7 @@ pub fn name_of(object: &Value) -> String {
 }
 
 fn put(hub: &Plane, object: &Value) {
-    hub.try_patch(object, "", object).or_else(|_| hub.try_create("lab", object)).unwrap();
+    hub.try_patch(object, "", object)
+        .or_else(|_| hub.try_create("lab", object))
+        .unwrap();
 }

@@ -10,19 +10,32 @@ fn members_follow_the_selector_and_the_template_and_never_touch_their_targets() 
         let (home, mut reference) = (if scoped { ns } else { "" }, json!({"name": ns}));
         if scoped {
             reference["kind"] = "ClusterProviderConfig".into();
-            scene.add(scene.config().with(json!({"apiVersion": NAMESPACED, "kind": "ClusterProviderConfig"})));
+            scene.add(
+                scene
+                    .config()
+                    .with(json!({"apiVersion": NAMESPACED, "kind": "ClusterProviderConfig"})),
+            );
         }
-        let [leaving, _, _] = [("a", "in"), ("b", "in"), ("c", "out")]
-            .map(|(name, ring)| east.create(&scene.item(name, name).with(labels(json!({"ring": ring})))));
-        let selector = json!({"matchExpressions": [{"key": "ring", "operator": "NotIn", "values": ["out"]}]});
-        let observed = json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": ns, "selector": selector});
+        let [leaving, _, _] = [("a", "in"), ("b", "in"), ("c", "out")].map(|(name, ring)| {
+            east.create(&scene.item(name, name).with(labels(json!({"ring": ring}))))
+        });
+        let selector =
+            json!({"matchExpressions": [{"key": "ring", "operator": "NotIn", "values": ["out"]}]});
+        let observed =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": ns, "selector": selector});
         let spec = json!({"observeObjects": observed, "providerConfigRef": reference, "objectTemplate": {"metadata": {"annotations": {"a": "1"}}}});
-        let collection =
-            scene.add(object(api_version, "ObservedObjectCollection", home, ns).with(json!({"spec": spec})));
+        let collection = scene.add(
+            object(api_version, "ObservedObjectCollection", home, ns).with(json!({"spec": spec})),
+        );
         let label = json!({"kubernetes.crossplane.io/owned-by-collection": ns});
         let impostor = scene.add(
             scene
-                .object("impostor", &scene.item("impostor", "1").with(labels(json!({"ring": "out"}))))
+                .object(
+                    "impostor",
+                    &scene
+                        .item("impostor", "1")
+                        .with(labels(json!({"ring": "out"}))),
+                )
                 .with(labels(label.clone())),
         );
         scene.settles(&collection);
@@ -31,19 +44,38 @@ fn members_follow_the_selector_and_the_template_and_never_touch_their_targets() 
 
         let member = |name: &str| {
             let hash = hash(&format!("/v1, Kind=ConfigMap/{ns}/{name}"));
-            object(api_version, "Object", home, &format!("{ns}-{}", &hash["sha256:".len()..][..7]))
+            object(
+                api_version,
+                "Object",
+                home,
+                &format!("{ns}-{}", &hash["sha256:".len()..][..7]),
+            )
         };
-        eventually_eq(|| ["a", "b"].map(|name| scene.at_provider(&member(name))["data"]["key"].clone()), ["a", "b"]);
+        eventually_eq(
+            || ["a", "b"].map(|name| scene.at_provider(&member(name))["data"]["key"].clone()),
+            ["a", "b"],
+        );
         assert!(!hub.has(&member("c")) && scene.owners(&member("a")) == [ns]);
-        let applies = || hub.writes(ns).iter().filter(|write| write.uri.contains("collection%2Dcontroller")).count();
+        let applies = || {
+            hub.writes(ns)
+                .iter()
+                .filter(|write| write.uri.contains("collection%2Dcontroller"))
+                .count()
+        };
         stays(|| applies() == 2);
 
         east.patch(&leaving, &labels(json!({"ring": "out"})));
         hub.patch(&collection, &json!({"spec": {"objectTemplate": null}}));
-        eventually(|| !hub.has(&member("a")) && hub.get(&member("b"))["metadata"]["annotations"]["a"].is_null());
+        eventually(|| {
+            !hub.has(&member("a"))
+                && hub.get(&member("b"))["metadata"]["annotations"]["a"].is_null()
+        });
         assert!(east.has(&leaving) && hub.has(&impostor));
 
-        hub.patch(&collection, &json!({"spec": {"observeObjects": {"kind": "Nothing"}}}));
+        hub.patch(
+            &collection,
+            &json!({"spec": {"observeObjects": {"kind": "Nothing"}}}),
+        );
         scene.fails(&collection, "the cluster serves no Nothing");
         assert!(hub.has(&member("b")));
     }
@@ -55,8 +87,8 @@ fn the_sample_is_delivered() {
     let Case { hub, east, ns, .. } = *scene;
     hub.create(&kubeconfig_secret(ns, "cedar", &east.kubeconfig(ns)));
     let _daemon = scene.0.start(&[]);
-    let sample =
-        include_str!("../../../config/samples/object.yaml").replace("namespace: default", &format!("namespace: {ns}"));
+    let sample = include_str!("../../../config/samples/object.yaml")
+        .replace("namespace: default", &format!("namespace: {ns}"));
     hub.kubectl(&["apply", "-f", "-"], &sample);
     scene.settles(&object(NAMESPACED, "Object", ns, "motd"));
     assert!(east.has(&config_map("kube-public", "motd", json!({}))));

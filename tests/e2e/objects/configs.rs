@@ -9,7 +9,11 @@ fn namespaced(scene: &Scene, name: &str, config: (&str, &str), spec: Value) -> V
 }
 
 fn config(scene: &Scene, kind: &str, name: &str, credentials: Value) -> Value {
-    let namespace = if kind == "ProviderConfig" { scene.ns } else { "" };
+    let namespace = if kind == "ProviderConfig" {
+        scene.ns
+    } else {
+        ""
+    };
     scene.add(
         object(NAMESPACED, kind, namespace, name)
             .with(json!({"spec": Value::from_iter([("credentials", credentials)])})),
@@ -26,10 +30,19 @@ fn an_object_wakes_when_its_config_and_then_its_secret_arrive() {
     let Case { hub, east, ns, .. } = *scene;
     let _daemon = scene.start(&[]);
     let item = scene.manage("item", &scene.item("item", "1"), json!({}));
-    scene.fails(&item, &format!("connect failed: ProviderConfig {ns} does not exist"));
+    scene.fails(
+        &item,
+        &format!("connect failed: ProviderConfig {ns} does not exist"),
+    );
     let config = scene.add(scene.config());
-    scene.fails(&item, "kubeconfig Secret east-kubeconfig: it does not exist");
-    eventually_eq(|| hub.condition(&config, "Ready")["reason"].clone(), "Unavailable");
+    scene.fails(
+        &item,
+        "kubeconfig Secret east-kubeconfig: it does not exist",
+    );
+    eventually_eq(
+        || hub.condition(&config, "Ready")["reason"].clone(),
+        "Unavailable",
+    );
     hub.create(&kubeconfig_secret(ns, "east", &east.kubeconfig(ns)));
     scene.settles(&item);
     eventually_eq(|| hub.condition(&config, "Ready")["status"].clone(), "True");
@@ -42,18 +55,27 @@ fn many_objects_share_a_connection_and_a_silent_cluster_is_reported() {
     let link = Link::new(east, std::time::Duration::ZERO);
     scene.set_kubeconfig("east", &link.carry(east.kubeconfig(ns)));
     let _daemon = scene.start(&[]);
-    let items: Vec<_> =
-        (0..60).map(|n| scene.manage(&n.to_string(), &scene.item(&n.to_string(), "1"), json!({}))).collect();
+    let items: Vec<_> = (0..60)
+        .map(|n| scene.manage(&n.to_string(), &scene.item(&n.to_string(), "1"), json!({})))
+        .collect();
     for item in &items {
         scene.settles(item);
     }
     assert_eq!(link.connections(), 1);
-    assert!(east.requests(ns).iter().all(|request| request.uri.contains("/namespaces/")), "discovery was needed");
+    assert!(
+        east.requests(ns)
+            .iter()
+            .all(|request| request.uri.contains("/namespaces/")),
+        "discovery was needed"
+    );
 
     link.set_silent(true);
     scene.edit(&items[0], json!({"data": {"key": "2"}}));
     scene.fails(&items[59], "the API server does not answer");
-    eventually_eq(|| hub.condition(&scene.config(), "Ready")["status"].clone(), "False");
+    eventually_eq(
+        || hub.condition(&scene.config(), "Ready")["status"].clone(),
+        "False",
+    );
     link.set_silent(false);
     for item in &items {
         scene.settles(item);
@@ -67,9 +89,11 @@ fn a_config_is_protected_until_its_last_object_is_gone_in_a_terminating_namespac
     let config = config(&scene, "ProviderConfig", "own", in_secret(ns));
     let state = || hub.get(&config);
     eventually(|| {
-        state()["status"]["users"] == 0 && state()["metadata"]["finalizers"] == json!(["in-use.crossplane.io"])
+        state()["status"]["users"] == 0
+            && state()["metadata"]["finalizers"] == json!(["in-use.crossplane.io"])
     });
-    let items = ["a", "b"].map(|name| namespaced(&scene, name, ("ProviderConfig", "own"), json!({})));
+    let items =
+        ["a", "b"].map(|name| namespaced(&scene, name, ("ProviderConfig", "own"), json!({})));
     for item in &items {
         scene.settles(item);
     }
@@ -80,7 +104,10 @@ fn a_config_is_protected_until_its_last_object_is_gone_in_a_terminating_namespac
     hub.delete(&secret(ns, "east-kubeconfig", "", ""));
     scene.fails(&items[0], "it does not exist");
     hub.delete(&config);
-    eventually_eq(|| hub.condition(&config, "Terminating")["reason"].clone(), "InUse");
+    eventually_eq(
+        || hub.condition(&config, "Terminating")["reason"].clone(),
+        "InUse",
+    );
     scene.remove(&items[0]);
     eventually_eq(|| state()["status"]["users"].clone(), 1);
     scene.remove(&items[1]);
@@ -92,32 +119,64 @@ fn a_config_is_protected_until_its_last_object_is_gone_in_a_terminating_namespac
 fn a_namespace_reaches_nothing_outside_itself_unless_the_operator_allows_it() {
     let (scene, other) = (Scene::new(), Scene::new());
     let Case { hub, east, ns, .. } = *scene;
-    let file = hub.lab.write(&format!("{ns}.kubeconfig"), &east.kubeconfig(ns).to_string());
+    let file = hub.lab.write(
+        &format!("{ns}.kubeconfig"),
+        &east.kubeconfig(ns).to_string(),
+    );
     let sources = [
         ("secret", in_secret(other.ns)),
         ("identity", json!({"source": "InjectedIdentity"})),
-        ("file", json!({"source": "Filesystem", "fs": {"path": file}})),
-        ("variable", json!({"source": "Environment", "env": {"name": "LAB_KUBECONFIG"}})),
+        (
+            "file",
+            json!({"source": "Filesystem", "fs": {"path": file}}),
+        ),
+        (
+            "variable",
+            json!({"source": "Environment", "env": {"name": "LAB_KUBECONFIG"}}),
+        ),
     ];
     let mut items = Vec::new();
     for (name, credentials) in sources {
         config(&scene, "ProviderConfig", name, credentials.clone());
-        items.push(namespaced(&scene, name, ("ProviderConfig", name), json!({})));
+        items.push(namespaced(
+            &scene,
+            name,
+            ("ProviderConfig", name),
+            json!({}),
+        ));
         let shared = format!("{ns}-{name}");
         config(&scene, "ClusterProviderConfig", &shared, credentials);
         if name != "secret" {
-            items.push(namespaced(&scene, &shared, ("ClusterProviderConfig", &shared), json!({})));
+            items.push(namespaced(
+                &scene,
+                &shared,
+                ("ClusterProviderConfig", &shared),
+                json!({}),
+            ));
         }
     }
     let shared = ("ClusterProviderConfig", &*format!("{ns}-secret"));
     let foreign = hub.create(&other.item("foreign", "1"));
     for (name, referent) in [("foreign", &foreign), ("global", &namespace(other.ns))] {
-        items.push(namespaced(&scene, name, shared, json!({"references": [depends_on(referent)]})));
+        items.push(namespaced(
+            &scene,
+            name,
+            shared,
+            json!({"references": [depends_on(referent)]}),
+        ));
     }
     let confined = scene.start(&[]);
-    scene.settles(&namespaced(&scene, "allowed", shared, json!({"writeConnectionSecretToRef": {"name": "out"}})));
+    scene.settles(&namespaced(
+        &scene,
+        "allowed",
+        shared,
+        json!({"writeConnectionSecretToRef": {"name": "out"}}),
+    ));
     assert!(hub.has(&secret(ns, "out", "", "")));
-    scene.fails(&namespaced(&scene, "typo", ("Config", "a"), json!({})), "unknown provider config kind");
+    scene.fails(
+        &namespaced(&scene, "typo", ("Config", "a"), json!({})),
+        "unknown provider config kind",
+    );
     for item in &items {
         scene.fails(item, "--allow-cross-namespace");
     }
@@ -132,17 +191,33 @@ fn a_namespace_reaches_nothing_outside_itself_unless_the_operator_allows_it() {
     for item in &items {
         scene.settles(item);
     }
-    assert_eq!(["identity", "variable"].map(|name| scene.value(hub, name)), ["1"; 2]);
-    assert_eq!(["secret", "file"].map(|name| scene.value(east, name)), ["1"; 2]);
+    assert_eq!(
+        ["identity", "variable"].map(|name| scene.value(hub, name)),
+        ["1"; 2]
+    );
+    assert_eq!(
+        ["secret", "file"].map(|name| scene.value(east, name)),
+        ["1"; 2]
+    );
 }
 
 #[test]
 fn a_daemon_for_one_namespace_uses_a_cluster_config_and_leaves_it_alone() {
     let (scene, other) = (Scene::new(), Scene::new());
-    let shared = config(&scene, "ClusterProviderConfig", scene.ns, in_secret(other.ns));
+    let shared = config(
+        &scene,
+        "ClusterProviderConfig",
+        scene.ns,
+        in_secret(other.ns),
+    );
     let global = scene.manage("global", &scene.item("global", "1"), json!({}));
     let _daemon = scene.0.start(&[]);
-    scene.settles(&namespaced(&scene, "local", ("ClusterProviderConfig", scene.ns), json!({})));
+    scene.settles(&namespaced(
+        &scene,
+        "local",
+        ("ClusterProviderConfig", scene.ns),
+        json!({}),
+    ));
     stays(|| scene.hub.get(&shared) == shared && scene.hub.get(&global) == global);
 }
 
@@ -151,9 +226,18 @@ fn credentials_that_cannot_work_say_why() {
     let (scene, _daemon) = Scene::running(&[]);
     let item = scene.manage("item", &scene.item("item", "1"), json!({}));
     for (spec, cause) in [
-        (json!({"credentials": {"source": "None"}}), "gives no kubeconfig"),
-        (json!({"credentials": {"source": "Environment", "env": {"name": "A=B"}}}), "it is not set"),
-        (json!({"credentials": {"source": "Filesystem", "fs": {"path": scene.hub.lab.dir}}}), "not a regular file"),
+        (
+            json!({"credentials": {"source": "None"}}),
+            "gives no kubeconfig",
+        ),
+        (
+            json!({"credentials": {"source": "Environment", "env": {"name": "A=B"}}}),
+            "it is not set",
+        ),
+        (
+            json!({"credentials": {"source": "Filesystem", "fs": {"path": scene.hub.lab.dir}}}),
+            "not a regular file",
+        ),
         (
             json!({"identity": {"type": "AWSWebIdentityCredentials", "source": "InjectedIdentity"}}),
             "--allow-kubeconfig-exec",
@@ -162,7 +246,9 @@ fn credentials_that_cannot_work_say_why() {
         scene.hub.patch(&scene.config(), &json!({"spec": spec}));
         scene.fails(&item, cause);
         eventually(|| {
-            scene.hub.condition(&scene.config(), "Ready")["message"].as_str().is_some_and(|it| it.contains(cause))
+            scene.hub.condition(&scene.config(), "Ready")["message"]
+                .as_str()
+                .is_some_and(|it| it.contains(cause))
         });
     }
 }
@@ -171,11 +257,24 @@ fn credentials_that_cannot_work_say_why() {
 fn an_object_may_wrap_a_config_on_the_hub() {
     let (scene, _daemon) = Scene::running(&["--poll=200ms"]);
     let Case { hub, ns, .. } = *scene;
-    hub.patch(&scene.config(), &json!({"spec": {"credentials": {"source": "InjectedIdentity"}}}));
-    let inner =
-        provider_config(&format!("{ns}-inner"), ns, "east").with(labels(json!({"cluster.x-k8s.io/watch-filter": ns})));
-    let item = scene.manage("wrapper", &inner, json!({"readiness": {"policy": "DeriveFromObject"}}));
+    hub.patch(
+        &scene.config(),
+        &json!({"spec": {"credentials": {"source": "InjectedIdentity"}}}),
+    );
+    let inner = provider_config(&format!("{ns}-inner"), ns, "east")
+        .with(labels(json!({"cluster.x-k8s.io/watch-filter": ns})));
+    let item = scene.manage(
+        "wrapper",
+        &inner,
+        json!({"readiness": {"policy": "DeriveFromObject"}}),
+    );
     scene.settles(&item);
     assert!(hub.get(&inner)["metadata"]["finalizers"].is_array());
-    stays(|| hub.writes(ns).iter().filter(|write| write.uri.contains("provider%2Dkubernetes")).count() == 1);
+    stays(|| {
+        hub.writes(ns)
+            .iter()
+            .filter(|write| write.uri.contains("provider%2Dkubernetes"))
+            .count()
+            == 1
+    });
 }

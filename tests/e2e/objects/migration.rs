@@ -6,21 +6,37 @@ use super::*;
 fn inherit(scene: &Scene, name: &str, manifest: &Value, patching: bool) -> (Value, Value) {
     let Case { hub, east, ns, .. } = **scene;
     let target = if patching {
-        let last_applied = annotation("kubectl.kubernetes.io/last-applied-configuration", Some(&manifest.to_string()));
-        east.try_create("crossplane-kubernetes-provider", &manifest.clone().with(last_applied)).unwrap()
+        let last_applied = annotation(
+            "kubectl.kubernetes.io/last-applied-configuration",
+            Some(&manifest.to_string()),
+        );
+        east.try_create(
+            "crossplane-kubernetes-provider",
+            &manifest.clone().with(last_applied),
+        )
+        .unwrap()
     } else {
-        let path = format!("{}?fieldManager=provider-kubernetes/{ns}-{name}", east.path(manifest).unwrap());
-        east.request("PATCH", &path, "application/apply-patch+yaml", manifest).unwrap()
+        let path = format!(
+            "{}?fieldManager=provider-kubernetes/{ns}-{name}",
+            east.path(manifest).unwrap()
+        );
+        east.request("PATCH", &path, "application/apply-patch+yaml", manifest)
+            .unwrap()
     };
     let time = "2026-01-02T03:04:05Z";
-    let annotations =
-        json!({"crossplane.io/external-name": format!("{ns}-{name}"), "crossplane.io/external-create-pending": time});
+    let annotations = json!({"crossplane.io/external-name": format!("{ns}-{name}"), "crossplane.io/external-create-pending": time});
     let item = scene.add(
-        scene.object(name, manifest).with(json!({"metadata": {"finalizers": [FINALIZER], "annotations": annotations}})),
+        scene
+            .object(name, manifest)
+            .with(json!({"metadata": {"finalizers": [FINALIZER], "annotations": annotations}})),
     );
     let conditions = json!([{"type": "Ready", "status": "True", "reason": "Available", "lastTransitionTime": time}]);
-    hub.try_patch(&item, "/status", &json!({"status": {"conditions": conditions, "atProvider": {"manifest": target}}}))
-        .unwrap();
+    hub.try_patch(
+        &item,
+        "/status",
+        &json!({"status": {"conditions": conditions, "atProvider": {"manifest": target}}}),
+    )
+    .unwrap();
     (item, target)
 }
 
@@ -29,17 +45,30 @@ fn either_syncer_adopts_what_the_same_syncer_left_without_a_write() {
     for syncer in SYNCERS {
         let scene = Scene::new();
         let Case { hub, east, ns, .. } = *scene;
-        let service = object("v1", "Service", ns, "app").with(json!({"spec": {"ports": [{"port": 80}]}}));
-        let manifests =
-            [("map", scene.item("map", "1")), ("app", workload("Deployment", ns, "app")), ("service", service)];
-        let inherited = manifests.map(|(name, manifest)| inherit(&scene, name, &manifest, syncer == PATCHING));
-        let (doomed, doomed_target) = inherit(&scene, "doomed", &scene.item("doomed", "1"), syncer == PATCHING);
+        let service =
+            object("v1", "Service", ns, "app").with(json!({"spec": {"ports": [{"port": 80}]}}));
+        let manifests = [
+            ("map", scene.item("map", "1")),
+            ("app", workload("Deployment", ns, "app")),
+            ("service", service),
+        ];
+        let inherited =
+            manifests.map(|(name, manifest)| inherit(&scene, name, &manifest, syncer == PATCHING));
+        let (doomed, doomed_target) = inherit(
+            &scene,
+            "doomed",
+            &scene.item("doomed", "1"),
+            syncer == PATCHING,
+        );
         hub.delete(&doomed);
         let _daemon = scene.start(&[syncer]);
         for (item, target) in &inherited {
             scene.settles(item);
             assert_eq!(&east.get(target), target);
-            assert_eq!(hub.condition(item, "Ready")["lastTransitionTime"], "2026-01-02T03:04:05Z");
+            assert_eq!(
+                hub.condition(item, "Ready")["lastTransitionTime"],
+                "2026-01-02T03:04:05Z"
+            );
         }
         eventually(|| !hub.has(&doomed) && !east.has(&doomed_target));
         assert_eq!(scene.writes().1, 1);
@@ -51,19 +80,38 @@ fn server_side_apply_takes_over_patched_fields_and_prunes_what_lingered() {
     let scene = Scene::new();
     let east = scene.east;
     let (item, target) = inherit(&scene, "map", &scene.item("map", "1"), true);
-    for (manager, key) in
-        [("crossplane-kubernetes-provider", "lingering"), ("renamed-binary", "older"), ("lab", "theirs")]
-    {
-        east.try_patch(&target, &format!("?fieldManager={manager}"), &json!({"data": {key: "1"}})).unwrap();
+    for (manager, key) in [
+        ("crossplane-kubernetes-provider", "lingering"),
+        ("renamed-binary", "older"),
+        ("lab", "theirs"),
+    ] {
+        east.try_patch(
+            &target,
+            &format!("?fieldManager={manager}"),
+            &json!({"data": {key: "1"}}),
+        )
+        .unwrap();
     }
-    let _daemon = scene.start(&["--legacy-csa-field-managers=renamed-binary", "--remove-managed-fields"]);
+    let _daemon = scene.start(&[
+        "--legacy-csa-field-managers=renamed-binary",
+        "--remove-managed-fields",
+    ]);
     scene.settles(&item);
     let live = east.get(&target);
     assert_eq!(
         (&live["data"], &live["metadata"]["uid"]),
-        (&json!({"key": "1", "theirs": "1"}), &target["metadata"]["uid"])
+        (
+            &json!({"key": "1", "theirs": "1"}),
+            &target["metadata"]["uid"]
+        )
     );
-    assert_eq!(managers(&live), ["lab".into(), format!("provider-kubernetes/{}-map", scene.ns)]);
+    assert_eq!(
+        managers(&live),
+        [
+            "lab".into(),
+            format!("provider-kubernetes/{}-map", scene.ns)
+        ]
+    );
     assert!(live["metadata"]["annotations"].is_null());
 }
 
@@ -74,8 +122,11 @@ fn crds_that_a_provider_owns_are_left_to_it_until_the_owner_is_removed() {
     let owner = json!({"apiVersion": "pkg.crossplane.io/v1", "kind": "ProviderRevision", "name": "provider-kubernetes-1a2b", "uid": "1"});
     let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": {"service": {"namespace": "absent", "name": "absent"}}});
     crds[0] = crds[0].take().with(json!({"metadata": {"ownerReferences": [owner]}, "spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}}));
-    let status = &mut crds[0]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"];
-    *status = status.take().with(json!({"properties": {"references": null}}));
+    let status =
+        &mut crds[0]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"];
+    *status = status
+        .take()
+        .with(json!({"properties": {"references": null}}));
     let scene = Scene::on(Case::with_own_hub(&crds));
     let hub = scene.hub;
     let first = scene.manage("first", &scene.item("first", "1"), json!({}));
@@ -85,8 +136,14 @@ fn crds_that_a_provider_owns_are_left_to_it_until_the_owner_is_removed() {
         json!({"references": [{"dependsOn": {"name": first["metadata"]["name"]}}]}),
     );
 
-    let (off, auto) = (scene.start(&["--objects=off"]), scene.start(&["--poll=200ms"]));
-    assert!(auto.log().contains("ProviderRevision provider-kubernetes-1a2b owns their CRDs"));
+    let (off, auto) = (
+        scene.start(&["--objects=off"]),
+        scene.start(&["--poll=200ms"]),
+    );
+    assert!(
+        auto.log()
+            .contains("ProviderRevision provider-kubernetes-1a2b owns their CRDs")
+    );
     stays(|| scene.writes() == (0, 0));
     let forced = scene.start(&["--objects=on"]);
     scene.settles(&second);
@@ -95,7 +152,12 @@ fn crds_that_a_provider_owns_are_left_to_it_until_the_owner_is_removed() {
     hub.patch(&crds[0], &json!({"metadata": {"ownerReferences": null}}));
     scene.edit(&second, json!({"data": {"key": "2"}}));
     scene.settles(&second);
-    let statuses = || hub.writes(scene.ns).iter().filter(|write| write.uri.contains("second/status")).count();
+    let statuses = || {
+        hub.writes(scene.ns)
+            .iter()
+            .filter(|write| write.uri.contains("second/status"))
+            .count()
+    };
     let before = statuses();
     stays(|| statuses() <= before + 1);
     assert!(!off.log().contains("serving Objects"));

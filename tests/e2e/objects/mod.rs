@@ -35,7 +35,11 @@ impl Scene {
 
     fn on(case: Case) -> Self {
         let scene = Self(case);
-        scene.hub.create(&kubeconfig_secret(scene.ns, "east", &scene.east.kubeconfig(scene.ns)));
+        scene.hub.create(&kubeconfig_secret(
+            scene.ns,
+            "east",
+            &scene.east.kubeconfig(scene.ns),
+        ));
         scene.add(provider_config(scene.ns, scene.ns, "east"));
         scene
     }
@@ -47,12 +51,17 @@ impl Scene {
     }
 
     fn start(&self, flags: &[&str]) -> Daemon {
-        Daemon::start(self.hub, self.ns, &[&["--watch-filter", self.ns], flags].concat())
+        Daemon::start(
+            self.hub,
+            self.ns,
+            &[&["--watch-filter", self.ns], flags].concat(),
+        )
     }
 
     /// Creates something on the hub for this test's daemon to serve.
     fn add(&self, object: Value) -> Value {
-        self.hub.create(&object.with(labels(json!({"cluster.x-k8s.io/watch-filter": self.ns}))))
+        self.hub
+            .create(&object.with(labels(json!({"cluster.x-k8s.io/watch-filter": self.ns}))))
     }
 
     fn config(&self) -> Value {
@@ -65,11 +74,17 @@ impl Scene {
 
     /// Creates a cluster-scoped Object with `spec` merged in.
     fn manage(&self, name: &str, manifest: &Value, spec: Value) -> Value {
-        self.add(self.object(name, manifest).with(Value::from_iter([("spec", spec)])))
+        self.add(
+            self.object(name, manifest)
+                .with(Value::from_iter([("spec", spec)])),
+        )
     }
 
     fn edit(&self, object: &Value, manifest: Value) {
-        self.hub.patch(object, &json!({"spec": {"forProvider": Value::from_iter([("manifest", manifest)])}}));
+        self.hub.patch(
+            object,
+            &json!({"spec": {"forProvider": Value::from_iter([("manifest", manifest)])}}),
+        );
     }
 
     /// Waits until `Synced` has this status for the present generation, and returns its message.
@@ -80,8 +95,13 @@ impl Scene {
             let stored = self.hub.get(object);
             let synced = find(&stored["status"]["conditions"], "type", "Synced");
             message = synced["message"].as_str().unwrap_or_default().into();
-            let holds = synced["status"] == status && synced["observedGeneration"] == stored["metadata"]["generation"];
-            if holds && message.contains(words) { Value::Null } else { json!([synced]) }
+            let holds = synced["status"] == status
+                && synced["observedGeneration"] == stored["metadata"]["generation"];
+            if holds && message.contains(words) {
+                Value::Null
+            } else {
+                json!([synced])
+            }
         };
         eventually_eq(read, Value::Null);
         message
@@ -95,7 +115,10 @@ impl Scene {
     #[track_caller]
     fn settles(&self, object: &Value) {
         self.synced(object, "True", "");
-        eventually_eq(|| self.hub.condition(object, "Ready")["status"].clone(), "True");
+        eventually_eq(
+            || self.hub.condition(object, "Ready")["status"].clone(),
+            "True",
+        );
     }
 
     #[track_caller]
@@ -112,7 +135,10 @@ impl Scene {
     fn event_reasons(&self, about: &Value) -> Vec<String> {
         let events = self.hub.list(&object("v1", "Event", "default", ""));
         pluck(
-            &events.into_iter().filter(|it| it["involvedObject"]["uid"] == about["metadata"]["uid"]).collect(),
+            &events
+                .into_iter()
+                .filter(|it| it["involvedObject"]["uid"] == about["metadata"]["uid"])
+                .collect(),
             "reason",
         )
     }

@@ -4,7 +4,9 @@ use super::*;
 use crate::lab::simulator::{Fault, Simulator};
 
 fn policies(initials: &str) -> Value {
-    let names = ["*", "Observe", "Create", "Update", "Delete"].into_iter().filter(|name| initials.contains(&name[..1]));
+    let names = ["*", "Observe", "Create", "Update", "Delete"]
+        .into_iter()
+        .filter(|name| initials.contains(&name[..1]));
     json!({"managementPolicies": names.collect::<Value>()})
 }
 
@@ -23,12 +25,14 @@ fn each_policy_creates_updates_and_deletes_only_what_it_names() {
         ("OD", "Orphan", "D"),
         ("O", "Delete", ""),
     ] {
-        let name = format!("{initials}-{deletion_policy}").replace('*', "all").to_lowercase();
+        let name = format!("{initials}-{deletion_policy}")
+            .replace('*', "all")
+            .to_lowercase();
         let (absent, present) = (format!("{name}-absent"), format!("{name}-present"));
         east.create(&scene.item(&present, "theirs"));
         let spec = policies(initials).with(json!({"deletionPolicy": deletion_policy}));
-        let [missing, differing] =
-            [&absent, &present].map(|name| scene.manage(name, &scene.item(name, "ours"), spec.clone()));
+        let [missing, differing] = [&absent, &present]
+            .map(|name| scene.manage(name, &scene.item(name, "ours"), spec.clone()));
         match initials {
             "O" | "OU" => scene.fails(&missing, "observe failed: external resource does not exist"),
             _ => scene.synced(&missing, "True", ""),
@@ -36,12 +40,28 @@ fn each_policy_creates_updates_and_deletes_only_what_it_names() {
         scene.synced(
             &differing,
             "True",
-            if expected.contains('U') { "" } else { "the target differs from the manifest" },
+            if expected.contains('U') {
+                ""
+            } else {
+                "the target differs from the manifest"
+            },
         );
-        let (created, updated) = (scene.value(east, &absent) == "ours", scene.value(east, &present) == "ours");
+        let (created, updated) = (
+            scene.value(east, &absent) == "ours",
+            scene.value(east, &present) == "ours",
+        );
         scene.remove(&differing);
-        let done = [(created, "C"), (updated, "U"), (scene.value(east, &present).is_null(), "D")];
-        assert_eq!(done.map(|(did, initial)| if did { initial } else { "" }).concat(), expected, "{name}");
+        let done = [
+            (created, "C"),
+            (updated, "U"),
+            (scene.value(east, &present).is_null(), "D"),
+        ];
+        assert_eq!(
+            done.map(|(did, initial)| if did { initial } else { "" })
+                .concat(),
+            expected,
+            "{name}"
+        );
     }
 }
 
@@ -49,15 +69,51 @@ fn each_policy_creates_updates_and_deletes_only_what_it_names() {
 fn observing_needs_only_read_access_and_says_when_it_cannot_watch() {
     let scene = Scene::new();
     let Case { east, ns, .. } = *scene;
-    east.kubectl(&["create", "role", "maps", "--verb=get", "--resource=configmaps", "-n", ns], "");
-    east.kubectl(&["create", "rolebinding", "maps", "--role=maps", "--user=reader", "-n", ns], "");
-    scene.set_kubeconfig("east", &east.kubeconfig_for(&json!({"token": "lab-admin", "as": "reader"})));
+    east.kubectl(
+        &[
+            "create",
+            "role",
+            "maps",
+            "--verb=get",
+            "--resource=configmaps",
+            "-n",
+            ns,
+        ],
+        "",
+    );
+    east.kubectl(
+        &[
+            "create",
+            "rolebinding",
+            "maps",
+            "--role=maps",
+            "--user=reader",
+            "-n",
+            ns,
+        ],
+        "",
+    );
+    scene.set_kubeconfig(
+        "east",
+        &east.kubeconfig_for(&json!({"token": "lab-admin", "as": "reader"})),
+    );
     east.create(&scene.item("item", "theirs"));
     let _daemon = scene.start(&["--remove-managed-fields"]);
-    let item = scene.manage("item", &object("v1", "ConfigMap", ns, "item"), policies("O").with(json!({"watch": true})));
+    let item = scene.manage(
+        "item",
+        &object("v1", "ConfigMap", ns, "item"),
+        policies("O").with(json!({"watch": true})),
+    );
     scene.settles(&item);
-    assert!(scene.at_provider(&item)["data"]["key"] == "theirs" && managers(&scene.at_provider(&item)).is_empty());
-    scene.synced(&item, "True", "the target is polled, since it cannot be watched: configmaps is forbidden");
+    assert!(
+        scene.at_provider(&item)["data"]["key"] == "theirs"
+            && managers(&scene.at_provider(&item)).is_empty()
+    );
+    scene.synced(
+        &item,
+        "True",
+        "the target is polled, since it cannot be watched: configmaps is forbidden",
+    );
 }
 
 #[test]
@@ -67,11 +123,19 @@ fn a_list_with_no_last_page_is_given_up_and_the_target_is_polled() {
     member.set_fault(Fault::EndlessPages);
     scene.set_kubeconfig("east", &member.kubeconfig());
     let _daemon = scene.start(&[]);
-    let item = scene.manage("item", &config_map("default", "item", json!({})), json!({"watch": true}));
+    let item = scene.manage(
+        "item",
+        &config_map("default", "item", json!({})),
+        json!({"watch": true}),
+    );
     // Thousands of round trips in a row can outlast the usual deadline on a busy machine.
     let is_given_up = || scene.hub.condition(&item, "Synced")["message"].is_string();
     crate::lab::eventually_within(std::time::Duration::from_mins(8), is_given_up, true);
-    scene.synced(&item, "True", "cannot be watched: the server's reply is past the limit of 5000 pages");
+    scene.synced(
+        &item,
+        "True",
+        "cannot be watched: the server's reply is past the limit of 5000 pages",
+    );
 }
 
 #[test]
@@ -83,9 +147,16 @@ fn an_update_does_not_create_a_target_that_has_just_gone() {
     let target = east.create(&scene.item("item", "theirs"));
     let _daemon = scene.start(&[]);
     let item = scene.manage("item", &scene.item("item", "ours"), policies("OU"));
-    eventually(|| east.requests(ns).iter().any(|request| request.uri.contains("dryRun")));
+    eventually(|| {
+        east.requests(ns)
+            .iter()
+            .any(|request| request.uri.contains("dryRun"))
+    });
     east.delete(&target);
-    scene.hub.patch(&item, &annotation("crossplane.io/reconcile-requested-at", Some("now")));
+    scene.hub.patch(
+        &item,
+        &annotation("crossplane.io/reconcile-requested-at", Some("now")),
+    );
     scene.fails(&item, "external resource does not exist");
     assert!(!east.has(&target));
 }
@@ -97,7 +168,10 @@ fn an_old_policy_is_obeyed_through_either_version() {
     let old = json!({"apiVersion": CLUSTER_SCOPED, "spec": {"managementPolicy": "Observe"}});
     let item = scene.add(scene.object("item", &scene.item("item", "ours")).with(old));
     scene.settles(&item);
-    scene.hub.patch(&scene.object("item", &target), &json!({"spec": {"watch": true, "managementPolicies": ["*"]}}));
+    scene.hub.patch(
+        &scene.object("item", &target),
+        &json!({"spec": {"watch": true, "managementPolicies": ["*"]}}),
+    );
     scene.settles(&item);
     scene.remove(&item);
     assert_eq!((scene.east.get(&target), scene.writes().1), (target, 0));
@@ -107,11 +181,20 @@ fn an_old_policy_is_obeyed_through_either_version() {
 fn a_pause_or_an_unsupported_policy_halts_everything() {
     let (scene, _daemon) = Scene::running(&[]);
     let Case { hub, east, .. } = *scene;
-    let resume = annotation("crossplane.io/paused", Some("false")).with(json!({"spec": policies("*")}));
+    let resume =
+        annotation("crossplane.io/paused", Some("false")).with(json!({"spec": policies("*")}));
     for (name, halt, reason) in [
-        ("annotated", annotation("crossplane.io/paused", Some("true")), "ReconcilePaused"),
+        (
+            "annotated",
+            annotation("crossplane.io/paused", Some("true")),
+            "ReconcilePaused",
+        ),
         ("empty", json!({"spec": policies("")}), "ReconcilePaused"),
-        ("invalid", json!({"spec": policies("OUD")}), "ReconcileError"),
+        (
+            "invalid",
+            json!({"spec": policies("OUD")}),
+            "ReconcileError",
+        ),
     ] {
         let item = scene.manage(name, &scene.item(name, "1"), json!({}));
         scene.settles(&item);
@@ -120,7 +203,10 @@ fn a_pause_or_an_unsupported_policy_halts_everything() {
         hub.delete(&item);
         scene.fails(&item, "");
         assert_eq!(
-            (hub.condition(&item, "Synced")["reason"].clone(), scene.value(east, name)),
+            (
+                hub.condition(&item, "Synced")["reason"].clone(),
+                scene.value(east, name)
+            ),
             (json!(reason), json!("1"))
         );
         hub.patch(&item, &resume);
@@ -134,5 +220,12 @@ fn the_cel_policy_needs_a_query() {
     let item = scene
         .object("item", &scene.item("item", "1"))
         .with(json!({"spec": {"readiness": {"policy": "DeriveFromCelQuery"}}}));
-    assert!(scene.hub.try_create("lab", &item).unwrap_err().1.contains("celQuery must be set"));
+    assert!(
+        scene
+            .hub
+            .try_create("lab", &item)
+            .unwrap_err()
+            .1
+            .contains("celQuery must be set")
+    );
 }

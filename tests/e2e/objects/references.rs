@@ -3,26 +3,45 @@
 use super::*;
 
 fn held_by(scene: &Scene, resource: &Value) -> usize {
-    scene.hub.get(resource)["metadata"]["finalizers"].as_array().map_or(0, Vec::len)
+    scene.hub.get(resource)["metadata"]["finalizers"]
+        .as_array()
+        .map_or(0, Vec::len)
 }
 
 #[test]
 fn every_blocker_is_named_and_each_wakes_the_object_when_it_comes() {
     let (scene, _daemon) = Scene::running(&[]);
     let Case { hub, east, ns, .. } = *scene;
-    let (account, map) = (object("v1", "ServiceAccount", ns, "account"), hub.create(&config_map(ns, "map", json!({}))));
+    let (account, map) = (
+        object("v1", "ServiceAccount", ns, "account"),
+        hub.create(&config_map(ns, "map", json!({}))),
+    );
     let other = scene.object("other", &scene.item("other", "observed"));
     // The default version of a reference to an Object.
     let mut from_other = patches_from(&other, "status.atProvider.manifest.data.key", "data.b");
-    from_other["patchesFrom"] = from_other["patchesFrom"].take().with(json!({"apiVersion": null, "kind": null}));
-    let references = json!([depends_on(&account), patches_from(&map, "data[a.b]", "data.a"), from_other]);
-    let item = scene.manage("item", &scene.item("item", "1"), json!({"references": references}));
+    from_other["patchesFrom"] = from_other["patchesFrom"]
+        .take()
+        .with(json!({"apiVersion": null, "kind": null}));
+    let references = json!([
+        depends_on(&account),
+        patches_from(&map, "data[a.b]", "data.a"),
+        from_other
+    ]);
+    let item = scene.manage(
+        "item",
+        &scene.item("item", "1"),
+        json!({"references": references}),
+    );
     let states = || pluck(&hub.get(&item)["status"]["references"], "status");
     let message = scene.fails(&item, "cannot resolve resource references");
     assert!(
-        ["/account: it does not exist", "/map: it has no data[a.b]", "-other: it does not"]
-            .iter()
-            .all(|it| message.contains(it)),
+        [
+            "/account: it does not exist",
+            "/map: it has no data[a.b]",
+            "-other: it does not"
+        ]
+        .iter()
+        .all(|it| message.contains(it)),
         "{message}"
     );
     assert_eq!(states(), ["NotFound", "NotFound", "NotReady"]);
@@ -33,7 +52,10 @@ fn every_blocker_is_named_and_each_wakes_the_object_when_it_comes() {
     scene.settles(&item);
     assert_eq!(
         (states(), east.get(&scene.item("item", ""))["data"].clone()),
-        (vec!["Ready".into(); 3], json!({"key": "1", "a": "patched", "b": "observed"}))
+        (
+            vec!["Ready".into(); 3],
+            json!({"key": "1", "a": "patched", "b": "observed"})
+        )
     );
     assert_eq!(hub.get(&item)["spec"], item["spec"]);
 }
@@ -42,9 +64,17 @@ fn every_blocker_is_named_and_each_wakes_the_object_when_it_comes() {
 fn depends_on_waits_for_readiness_only_when_asked() {
     let (scene, _daemon) = Scene::running(&[]);
     let readiness = json!({"policy": "DeriveFromCelQuery", "celQuery": "object.data.key == 'go'"});
-    let first = scene.manage("first", &scene.item("first", "stop"), json!({"readiness": readiness}));
+    let first = scene.manage(
+        "first",
+        &scene.item("first", "stop"),
+        json!({"readiness": readiness}),
+    );
     let spec = json!({"spec": {"references": [depends_on(&first)]}});
-    let eager = scene.add(scene.object("eager", &scene.item("eager", "1")).with(spec.clone()));
+    let eager = scene.add(
+        scene
+            .object("eager", &scene.item("eager", "1"))
+            .with(spec.clone()),
+    );
     let patient = scene.add(
         scene
             .object("patient", &scene.item("patient", "1"))
@@ -70,7 +100,10 @@ fn depends_on_waits_for_readiness_only_when_asked() {
 fn reference_finalizers_converge_move_and_go() {
     let (scene, _daemon) = Scene::running(&[]);
     let hub = scene.hub;
-    let (first, second) = (hub.create(&scene.item("first", "1")), scene.item("second", "1"));
+    let (first, second) = (
+        hub.create(&scene.item("first", "1")),
+        scene.item("second", "1"),
+    );
     let manage = |n: u8| {
         scene.manage(
             &n.to_string(),
@@ -83,11 +116,20 @@ fn reference_finalizers_converge_move_and_go() {
     hub.patch(&first, &json!({"metadata": {"finalizers": null}}));
     eventually_eq(|| held_by(&scene, &first), 12);
 
-    hub.patch(&items[0], &json!({"spec": {"references": [depends_on(&second), depends_on(&items[0])]}}));
+    hub.patch(
+        &items[0],
+        &json!({"spec": {"references": [depends_on(&second), depends_on(&items[0])]}}),
+    );
     eventually_eq(|| held_by(&scene, &first), 11);
     hub.create(&second);
-    let name = format!("kubernetes.crossplane.io/referred-by-object-{}", items[0]["metadata"]["uid"].as_str().unwrap());
-    eventually_eq(|| hub.get(&second)["metadata"]["finalizers"].clone(), json!([name]));
+    let name = format!(
+        "kubernetes.crossplane.io/referred-by-object-{}",
+        items[0]["metadata"]["uid"].as_str().unwrap()
+    );
+    eventually_eq(
+        || hub.get(&second)["metadata"]["finalizers"].clone(),
+        json!([name]),
+    );
     for item in &items {
         scene.remove(item);
     }
@@ -97,11 +139,20 @@ fn reference_finalizers_converge_move_and_go() {
 #[test]
 fn a_secrets_earlier_value_stays_hidden_in_a_target_that_cannot_follow() {
     let (scene, _daemon) = Scene::running(&[]);
-    let origin = scene.hub.create(&secret(scene.ns, "origin", "key", "HUSH-7731"));
-    let spec = json!({"references": [patches_from(&origin, "data.key", "data.key")], "watch": true});
-    let item = scene.manage("item", &scene.item("item", "").with(json!({"immutable": true})), spec);
+    let origin = scene
+        .hub
+        .create(&secret(scene.ns, "origin", "key", "HUSH-7731"));
+    let spec =
+        json!({"references": [patches_from(&origin, "data.key", "data.key")], "watch": true});
+    let item = scene.manage(
+        "item",
+        &scene.item("item", "").with(json!({"immutable": true})),
+        spec,
+    );
     scene.settles(&item);
-    scene.hub.patch(&origin, &json!({"data": {"key": base64("next")}}));
+    scene
+        .hub
+        .patch(&origin, &json!({"data": {"key": base64("next")}}));
     scene.fails(&item, "immutable");
     assert_eq!(scene.at_provider(&item)["data"]["key"], "REDACTED");
 }
@@ -111,25 +162,47 @@ fn a_secrets_value_reaches_the_target_and_nothing_else() {
     for syncer in SYNCERS {
         let (scene, daemon) = Scene::running(&[syncer, "--log-level=trace"]);
         let Case { hub, east, ns, .. } = *scene;
-        let (origin, hush) = (hub.create(&secret(ns, "origin", "key", "HUSH-7731")), base64("HUSH-7731"));
+        let (origin, hush) = (
+            hub.create(&secret(ns, "origin", "key", "HUSH-7731")),
+            base64("HUSH-7731"),
+        );
         let patched = |to: &str| json!({"references": [patches_from(&origin, "data.key", to)], "watch": true});
-        let copy = scene.manage("copy", &object("v1", "Secret", ns, "copy"), patched("data.key"));
+        let copy = scene.manage(
+            "copy",
+            &object("v1", "Secret", ns, "copy"),
+            patched("data.key"),
+        );
         let map = scene.manage("map", &scene.item("map", ""), patched("data.key"));
-        let refused =
-            scene.manage("refused", &workload("Deployment", ns, "app"), patched("spec.template.spec.dnsPolicy"));
+        let refused = scene.manage(
+            "refused",
+            &workload("Deployment", ns, "app"),
+            patched("spec.template.spec.dnsPolicy"),
+        );
         let reference = patches_from(&copy, "status.atProvider.manifest.data.key", "data.key");
-        let reader = scene.manage("reader", &scene.item("reader", ""), json!({"references": [reference]}));
+        let reader = scene.manage(
+            "reader",
+            &scene.item("reader", ""),
+            json!({"references": [reference]}),
+        );
         scene.settles(&copy);
         scene.settles(&map);
         scene.fails(&refused, "spec.template.spec.dnsPolicy");
         scene.fails(&reader, "--sanitize-secrets");
         assert_eq!(
-            (east.get(&secret(ns, "copy", "", ""))["data"].clone(), scene.value(east, "map")),
+            (
+                east.get(&secret(ns, "copy", "", ""))["data"].clone(),
+                scene.value(east, "map")
+            ),
             (origin["data"].clone(), json!(hush))
         );
         assert_eq!(scene.at_provider(&copy)["data"], json!({"redacted": null}));
         let stored = [&copy, &map, &refused, &reader].map(|it| hub.get(it));
-        let shown = json!([stored, hub.list(&object("v1", "Event", "default", "")), daemon.log()]).to_string();
+        let shown = json!([
+            stored,
+            hub.list(&object("v1", "Event", "default", "")),
+            daemon.log()
+        ])
+        .to_string();
         assert!(!shown.contains(&hush) && !shown.contains("HUSH"), "{shown}");
 
         hub.patch(&origin, &json!({"data": {"key": base64("next")}}));

@@ -8,25 +8,38 @@ fn a_target_is_created_under_the_objects_name_and_loses_dropped_keys() {
         let (scene, _daemon) = Scene::running(&[syncer]);
         let Case { hub, east, ns, .. } = *scene;
         let target = config_map(ns, &format!("{ns}-item"), json!({"a": "1", "b": "1"}));
-        let item = scene.manage("item", &target.clone().with(json!({"metadata": {"name": null}})), json!({}));
+        let item = scene.manage(
+            "item",
+            &target.clone().with(json!({"metadata": {"name": null}})),
+            json!({}),
+        );
         scene.settles(&item);
         let (stored, live) = (hub.get(&item), east.get(&target));
         assert_eq!(stored["status"]["atProvider"]["manifest"], live);
         assert_eq!(stored["metadata"]["finalizers"], json!([FINALIZER]));
-        assert_eq!(stored["metadata"]["annotations"]["crossplane.io/external-name"], item["metadata"]["name"]);
+        assert_eq!(
+            stored["metadata"]["annotations"]["crossplane.io/external-name"],
+            item["metadata"]["name"]
+        );
         assert_eq!(stored["spec"], item["spec"]);
         let manager = if syncer == PATCHING {
             "crossplane-kubernetes-provider".into()
         } else {
             format!("provider-kubernetes/{ns}-item")
         };
-        assert_eq!((managers(&live), live["metadata"]["annotations"].is_object()), (vec![manager], syncer == PATCHING));
+        assert_eq!(
+            (managers(&live), live["metadata"]["annotations"].is_object()),
+            (vec![manager], syncer == PATCHING)
+        );
 
         east.patch(&target, &json!({"data": {"theirs": "1"}}));
         scene.edit(&item, json!({"data": {"a": "2", "b": null}}));
         scene.settles(&item);
         assert_eq!(east.get(&target)["data"], json!({"a": "2", "theirs": "1"}));
-        eventually_eq(|| scene.event_reasons(&item), ["CreatedExternalResource", "UpdatedExternalResource"]);
+        eventually_eq(
+            || scene.event_reasons(&item),
+            ["CreatedExternalResource", "UpdatedExternalResource"],
+        );
     }
 }
 
@@ -39,7 +52,10 @@ fn a_hand_edit_is_reverted_at_the_next_poll() {
         scene.settles(&item);
         scene.east.patch(&app, &json!({"spec": {"replicas": 3}}));
 
-        scene.hub.patch(&item, &annotation("crossplane.io/poll-interval", Some("200ms")));
+        scene.hub.patch(
+            &item,
+            &annotation("crossplane.io/poll-interval", Some("200ms")),
+        );
         for _ in 0..2 {
             eventually_eq(|| scene.east.get(&app)["spec"]["replicas"].clone(), 2);
             scene.east.patch(&app, &json!({"spec": {"replicas": 3}}));
@@ -54,25 +70,30 @@ fn settled_objects_cause_no_write_also_after_a_restart() {
         let (scene, mut daemon) = Scene::running(&flags);
         let Case { east, ns, .. } = *scene;
         let env = json!([{"name": "A", "value": ""}, {"name": "B", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}]);
-        let containers =
-            json!([{"name": "app", "image": "app:1", "env": env, "resources": {"limits": {"cpu": "0.5"}}}]);
-        let spec =
-            json!({"spec": {"strategy": {}, "template": {"spec": {"containers": containers, "hostNetwork": false}}}});
+        let containers = json!([{"name": "app", "image": "app:1", "env": env, "resources": {"limits": {"cpu": "0.5"}}}]);
+        let spec = json!({"spec": {"strategy": {}, "template": {"spec": {"containers": containers, "hostNetwork": false}}}});
         let targets = [
             workload("Deployment", ns, "app").with(spec),
             object("v1", "Service", ns, "app").with(json!({"spec": {"ports": [{"port": 80}]}})),
             object("v1", "Secret", ns, "text").with(json!({"stringData": {"a": "one"}})),
-            object("v1", "Secret", ns, "empty").with(json!({"data": {}, "metadata": {"labels": {}}})),
+            object("v1", "Secret", ns, "empty")
+                .with(json!({"data": {}, "metadata": {"labels": {}}})),
             namespace(&format!("{ns}-bare")),
         ];
-        let items: Vec<_> =
-            targets.iter().enumerate().map(|(n, target)| scene.manage(&n.to_string(), target, json!({}))).collect();
+        let items: Vec<_> = targets
+            .iter()
+            .enumerate()
+            .map(|(n, target)| scene.manage(&n.to_string(), target, json!({})))
+            .collect();
         for item in &items {
             scene.settles(item);
         }
         east.patch(&targets[3], &labels(json!({"theirs": "1"})));
         eventually(|| scene.at_provider(&items[3])["metadata"]["labels"]["theirs"] == "1");
-        eventually_eq(|| scene.hub.get(&scene.config())["status"]["users"].clone(), 5);
+        eventually_eq(
+            || scene.hub.get(&scene.config())["status"]["users"].clone(),
+            5,
+        );
         assert!(daemon.stop().success());
 
         let (before, reads) = (scene.writes(), east.requests(ns).len());
@@ -80,13 +101,19 @@ fn settled_objects_cause_no_write_also_after_a_restart() {
         eventually(|| east.requests(ns).len() > reads + 40);
         assert_eq!((scene.writes(), before.1), (before, 5));
         assert_eq!(
-            east.requests(ns).iter().filter(|it| it.uri.contains("dryRun")).count(),
+            east.requests(ns)
+                .iter()
+                .filter(|it| it.uri.contains("dryRun"))
+                .count(),
             5,
             "the dry run is not cached"
         );
 
         scene.edit(&items[2], json!({"stringData": {"a": "two"}}));
-        eventually_eq(|| east.get(&targets[2])["data"].clone(), json!({"a": base64("two")}));
+        eventually_eq(
+            || east.get(&targets[2])["data"].clone(),
+            json!({"a": base64("two")}),
+        );
     }
 }
 
@@ -95,14 +122,18 @@ fn a_watch_is_shared_repairs_at_once_follows_credentials_and_ends_when_unused() 
     let (scene, _daemon) = Scene::running(&[]);
     let Case { hub, east, ns, .. } = *scene;
     let targets = ["a", "b", "c"].map(|name| scene.item(name, "1"));
-    let items = [0, 1, 2].map(|n| scene.manage(&n.to_string(), &targets[n], json!({"watch": true})));
+    let items =
+        [0, 1, 2].map(|n| scene.manage(&n.to_string(), &targets[n], json!({"watch": true})));
     for item in &items {
         scene.settles(item);
     }
     // A watch is audited when it ends.
     let count = |user: &str, verb: &str| {
         let is_later_page = |uri: &str| uri.contains("continue=") && !uri.ends_with("continue=");
-        east.requests(user).iter().filter(|it| it.verb == verb && !is_later_page(&it.uri)).count()
+        east.requests(user)
+            .iter()
+            .filter(|it| it.verb == verb && !is_later_page(&it.uri))
+            .count()
     };
     east.patch(&targets[0], &json!({"data": {"key": "edited"}}));
     east.delete(&targets[1]);
@@ -126,12 +157,29 @@ fn many_watched_kinds_do_not_starve_writes() {
     let Case { east, ns, .. } = *scene;
     let link = Link::new(east, std::time::Duration::ZERO);
     scene.set_kubeconfig("east", &link.carry(east.kubeconfig(ns)));
-    let (group, kinds) = (format!("{ns}.example.org"), (0..34).map(|n| format!("Kind{n}")).collect::<Vec<_>>());
-    east.install(&kinds.iter().map(|kind| crd(&group, kind)).collect::<Vec<_>>());
+    let (group, kinds) = (
+        format!("{ns}.example.org"),
+        (0..34).map(|n| format!("Kind{n}")).collect::<Vec<_>>(),
+    );
+    east.install(
+        &kinds
+            .iter()
+            .map(|kind| crd(&group, kind))
+            .collect::<Vec<_>>(),
+    );
     let manage = |kind: &String| {
-        scene.manage(&kind.to_lowercase(), &object(&format!("{group}/v1"), kind, ns, "a"), json!({"watch": true}))
+        scene.manage(
+            &kind.to_lowercase(),
+            &object(&format!("{group}/v1"), kind, ns, "a"),
+            json!({"watch": true}),
+        )
     };
-    kinds.iter().map(manage).collect::<Vec<_>>().iter().for_each(|item| scene.settles(item));
+    kinds
+        .iter()
+        .map(manage)
+        .collect::<Vec<_>>()
+        .iter()
+        .for_each(|item| scene.settles(item));
     eventually_eq(|| link.open_connections(), 2);
 }
 
@@ -145,16 +193,28 @@ fn two_objects_share_a_target() {
         &target("labeler"),
         json!({"watch": true, "managementPolicies": ["Observe", "Update"]}),
     ));
-    stays(|| scene.east.get(&target(""))["metadata"]["labels"] == json!({"owner": "1", "labeler": "1"}));
+    stays(|| {
+        scene.east.get(&target(""))["metadata"]["labels"] == json!({"owner": "1", "labeler": "1"})
+    });
     assert_eq!(scene.writes().1, 2);
 }
 
 #[test]
 fn patching_removes_nothing_that_kubectl_applied() {
     let (scene, _daemon) = Scene::running(&[PATCHING]);
-    scene.east.kubectl(&["apply", "-f", "-"], &scene.item("item", "kubectl's").to_string());
-    scene.settles(&scene.manage("item", &config_map(scene.ns, "item", json!({"ours": "1"})), json!({})));
-    assert_eq!(scene.east.get(&scene.item("item", ""))["data"], json!({"key": "kubectl's", "ours": "1"}));
+    scene.east.kubectl(
+        &["apply", "-f", "-"],
+        &scene.item("item", "kubectl's").to_string(),
+    );
+    scene.settles(&scene.manage(
+        "item",
+        &config_map(scene.ns, "item", json!({"ours": "1"})),
+        json!({}),
+    ));
+    assert_eq!(
+        scene.east.get(&scene.item("item", ""))["data"],
+        json!({"key": "kubectl's", "ours": "1"})
+    );
 }
 
 #[test]
@@ -163,10 +223,24 @@ fn a_renamed_target_is_left_and_reported() {
     let item = scene.manage("item", &scene.item("one", "1"), json!({}));
     scene.settles(&item);
     scene.edit(&item, json!({"metadata": {"name": "two"}}));
-    scene.synced(&item, "True", &format!("the earlier target ConfigMap {}/one", scene.ns));
-    eventually(|| scene.event_reasons(&item).contains(&"AbandonedExternalResource".into()));
+    scene.synced(
+        &item,
+        "True",
+        &format!("the earlier target ConfigMap {}/one", scene.ns),
+    );
+    eventually(|| {
+        scene
+            .event_reasons(&item)
+            .contains(&"AbandonedExternalResource".into())
+    });
     scene.remove(&item);
-    assert_eq!((scene.value(scene.east, "one"), scene.value(scene.east, "two")), (json!("1"), Value::Null));
+    assert_eq!(
+        (
+            scene.value(scene.east, "one"),
+            scene.value(scene.east, "two")
+        ),
+        (json!("1"), Value::Null)
+    );
 }
 
 #[test]
@@ -181,12 +255,24 @@ fn readiness_follows_the_target_by_each_policy() {
     ];
     let spec = |n: usize| json!({"readiness": readiness[n], "watch": true, "managementPolicies": ["Observe"]});
     let items = [0, 1, 2].map(|n| scene.manage(&n.to_string(), &app, spec(n)));
-    let ready = || items.each_ref().map(|item| scene.hub.condition(item, "Ready")["reason"].clone());
+    let ready = || {
+        items
+            .each_ref()
+            .map(|item| scene.hub.condition(item, "Ready")["reason"].clone())
+    };
     eventually_eq(ready, ["Unavailable"; 3]);
-    assert_eq!(scene.hub.condition(&items[2], "Ready")["message"], "the CEL query fails: no such key: replicas");
+    assert_eq!(
+        scene.hub.condition(&items[2], "Ready")["message"],
+        "the CEL query fails: no such key: replicas"
+    );
     assert_eq!(scene.synced(&items[2], "True", ""), "");
 
-    let report = |status: Value| scene.east.try_patch(&app, "/status", &json!({"status": status})).unwrap();
+    let report = |status: Value| {
+        scene
+            .east
+            .try_patch(&app, "/status", &json!({"status": status}))
+            .unwrap()
+    };
     report(json!({"replicas": 2, "conditions": [{"type": "Available", "status": "True"}]}));
     eventually_eq(ready, ["Unavailable", "Available", "Available"]);
     report(
@@ -199,31 +285,65 @@ fn readiness_follows_the_target_by_each_policy() {
 fn bad_input_is_named_and_affects_only_its_object() {
     let (scene, _daemon) = Scene::running(&[]);
     let Case { hub, ns, .. } = *scene;
-    let (origin, item) = (hub.create(&scene.item("origin", "1")), scene.item("item", "1"));
+    let (origin, item) = (
+        hub.create(&scene.item("origin", "1")),
+        scene.item("item", "1"),
+    );
     let patched = |from, to| json!({"references": [patches_from(&origin, from, to)]});
     let bad = [
-        (item.clone(), patched("data..key", "data.a"), "has an empty field name"),
-        (item.clone(), patched("data.key", "list[1025]"), "past the limit of 1024"),
-        (item.clone(), patched("data.key", "metadata"), "the object has no metadata.name"),
+        (
+            item.clone(),
+            patched("data..key", "data.a"),
+            "has an empty field name",
+        ),
+        (
+            item.clone(),
+            patched("data.key", "list[1025]"),
+            "past the limit of 1024",
+        ),
+        (
+            item.clone(),
+            patched("data.key", "metadata"),
+            "the object has no metadata.name",
+        ),
         (
             object("example.org/v9", "Nothing", ns, "a"),
             json!({}),
             "observe failed: the cluster serves no Nothing in example.org/v9",
         ),
-        (config_map("", "nowhere", json!({})), json!({}), "a ConfigMap needs a namespace"),
-        (config_map("absent", "a", json!({})), json!({}), "create failed: namespaces \"absent\" not found"),
+        (
+            config_map("", "nowhere", json!({})),
+            json!({}),
+            "a ConfigMap needs a namespace",
+        ),
+        (
+            config_map("absent", "a", json!({})),
+            json!({}),
+            "create failed: namespaces \"absent\" not found",
+        ),
     ];
     for (number, (manifest, spec, cause)) in bad.into_iter().enumerate() {
         scene.fails(&scene.manage(&number.to_string(), &manifest, spec), cause);
     }
-    let costly = format!("{}true{}", "[0,1,2,3,4,5,6,7,8,9].all(n, ".repeat(12), ")".repeat(12));
-    for (name, query, cause) in [("invalid", "object.", "is not valid"), ("costly", &costly, "too costly")] {
+    let costly = format!(
+        "{}true{}",
+        "[0,1,2,3,4,5,6,7,8,9].all(n, ".repeat(12),
+        ")".repeat(12)
+    );
+    for (name, query, cause) in [
+        ("invalid", "object.", "is not valid"),
+        ("costly", &costly, "too costly"),
+    ] {
         let object = scene.manage(
             name,
             &scene.item(name, "1"),
             json!({"readiness": {"policy": "DeriveFromCelQuery", "celQuery": query}}),
         );
-        eventually(|| hub.condition(&object, "Ready")["message"].as_str().is_some_and(|it| it.contains(cause)));
+        eventually(|| {
+            hub.condition(&object, "Ready")["message"]
+                .as_str()
+                .is_some_and(|it| it.contains(cause))
+        });
     }
     scene.settles(&scene.manage(&"n".repeat(200), &item, json!({})));
 }
@@ -232,26 +352,50 @@ fn bad_input_is_named_and_affects_only_its_object() {
 fn connection_details_are_published_and_a_foreign_secret_is_refused() {
     let (scene, _daemon) = Scene::running(&[]);
     let Case { hub, east, ns, .. } = *scene;
-    let (token, service) = (secret(ns, "token", "token", "abc"), object("v1", "Service", ns, "app"));
-    let detail =
-        |of: &Value, path: &str, key: &str| referent(of).with(json!({"fieldPath": path, "toConnectionSecretKey": key}));
+    let (token, service) = (
+        secret(ns, "token", "token", "abc"),
+        object("v1", "Service", ns, "app"),
+    );
+    let detail = |of: &Value, path: &str, key: &str| {
+        referent(of).with(json!({"fieldPath": path, "toConnectionSecretKey": key}))
+    };
     let spec = |name: &str| {
         json!({
             "connectionDetails": [detail(&token, "data.token", "token"), detail(&service, "spec.ports[0].port", "port")],
             "writeConnectionSecretToRef": {"namespace": ns, "name": name},
         })
     };
-    let target = service.clone().with(json!({"spec": {"ports": [{"port": 80}]}}));
-    let (item, out) = (scene.manage("item", &target, spec("out")), object("v1", "Secret", ns, "out"));
-    scene.fails(&item, &format!("cannot get connection details from Secret {ns}/token: it does not exist"));
+    let target = service
+        .clone()
+        .with(json!({"spec": {"ports": [{"port": 80}]}}));
+    let (item, out) = (
+        scene.manage("item", &target, spec("out")),
+        object("v1", "Secret", ns, "out"),
+    );
+    scene.fails(
+        &item,
+        &format!("cannot get connection details from Secret {ns}/token: it does not exist"),
+    );
     assert_eq!(hub.get(&out)["type"], "connection.crossplane.io/v1alpha1");
     east.create(&token);
     scene.settles(&item);
-    assert_eq!(hub.get(&out)["data"], json!({"token": base64("abc"), "port": base64("80")}));
-    assert_eq!(hub.get(&out)["metadata"]["ownerReferences"][0]["controller"], true);
+    assert_eq!(
+        hub.get(&out)["data"],
+        json!({"token": base64("abc"), "port": base64("80")})
+    );
+    assert_eq!(
+        hub.get(&out)["metadata"]["ownerReferences"][0]["controller"],
+        true
+    );
 
-    scene.fails(&scene.manage("second", &target, spec("out")), "controlled by another owner");
-    scene.fails(&scene.manage("third", &target, spec("east-kubeconfig")), "is not of type");
+    scene.fails(
+        &scene.manage("second", &target, spec("out")),
+        "controlled by another owner",
+    );
+    scene.fails(
+        &scene.manage("third", &target, spec("east-kubeconfig")),
+        "is not of type",
+    );
     east.delete(&token);
     scene.remove(&item);
 }

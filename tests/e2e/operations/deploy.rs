@@ -12,19 +12,34 @@ fn helm(arguments: &[&str]) -> Vec<Value> {
         .args(arguments)
         .output()
         .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     documents(&output.stdout)
 }
 
 fn kustomize(directory: &str) -> Vec<Value> {
-    documents(&Command::new(program("kubectl")).args(["kustomize", directory]).output().unwrap().stdout)
+    documents(
+        &Command::new(program("kubectl"))
+            .args(["kustomize", directory])
+            .output()
+            .unwrap()
+            .stdout,
+    )
 }
 
 fn with_compositions() -> Vec<Value> {
     // kustomize takes only relative paths.
     let overlay = tempfile::tempdir().unwrap();
-    let [base, component] = ["standalone", "compositions"]
-        .map(|it| format!("{}{}/deploy/{it}", "../".repeat(16), env!("CARGO_MANIFEST_DIR")));
+    let [base, component] = ["standalone", "compositions"].map(|it| {
+        format!(
+            "{}{}/deploy/{it}",
+            "../".repeat(16),
+            env!("CARGO_MANIFEST_DIR")
+        )
+    });
     std::fs::write(
         overlay.path().join("kustomization.yaml"),
         json!({"resources": [base], "components": [component]}).to_string(),
@@ -39,8 +54,11 @@ fn of_kind(objects: &[Value], kind: &str) -> Value {
 
 /// The Namespace aside, which Helm leaves to `--create-namespace`.
 fn comparable(objects: Vec<Value>) -> Vec<String> {
-    let mut objects: Vec<_> =
-        objects.into_iter().filter(|it| it["kind"] != "Namespace").map(|it| it.to_string()).collect();
+    let mut objects: Vec<_> = objects
+        .into_iter()
+        .filter(|it| it["kind"] != "Namespace")
+        .map(|it| it.to_string())
+        .collect();
     objects.sort();
     objects
 }
@@ -51,55 +69,122 @@ fn the_chart_gives_what_each_kustomization_gives() {
     assert!(standalone.len() > 15 && standalone == comparable(helm(&["--include-crds"])));
     let beside = kustomize("deploy/cluster-api");
     assert_eq!(
-        pluck(&beside.iter().map(|it| it["spec"].clone()).filter(|it| it["names"].is_object()).collect(), "group"),
+        pluck(
+            &beside
+                .iter()
+                .map(|it| it["spec"].clone())
+                .filter(|it| it["names"].is_object())
+                .collect(),
+            "group"
+        ),
         ["outfitter.dev"; 2]
     );
     assert_eq!(
         comparable(beside),
-        comparable([helm(&["--set", "resourceSets=handed-over"]), Plane::crds(&["addon-sets"])].concat())
+        comparable(
+            [
+                helm(&["--set", "resourceSets=handed-over"]),
+                Plane::crds(&["addon-sets"])
+            ]
+            .concat()
+        )
     );
     assert!(
-        comparable(with_compositions()) == comparable(helm(&["--include-crds", "--set", "compositions.enabled=true"]))
+        comparable(with_compositions())
+            == comparable(helm(&[
+                "--include-crds",
+                "--set",
+                "compositions.enabled=true"
+            ]))
     );
 
     let tuned = helm(&[
         "--set",
         "serviceMonitor.enabled=true,serviceMonitor.labels.team=a,objects=false,extraArgs={--poll=1m}",
     ]);
-    assert_eq!(of_kind(&tuned, "ServiceMonitor")["metadata"]["labels"]["team"], "a");
-    let arguments = &of_kind(&tuned, "Deployment")["spec"]["template"]["spec"]["containers"][0]["args"];
-    assert_eq!((&arguments[2], &arguments[4]), (&json!("--objects=off"), &json!("--poll=1m")));
+    assert_eq!(
+        of_kind(&tuned, "ServiceMonitor")["metadata"]["labels"]["team"],
+        "a"
+    );
+    let arguments =
+        &of_kind(&tuned, "Deployment")["spec"]["template"]["spec"]["containers"][0]["args"];
+    assert_eq!(
+        (&arguments[2], &arguments[4]),
+        (&json!("--objects=off"), &json!("--poll=1m"))
+    );
 }
 
 #[test]
 fn roles_have_no_wildcard_and_only_the_sets_move() {
     let objects = with_compositions();
-    assert!(
-        objects
+    assert!(objects.iter().all(|it| {
+        !["*", "escalate", r#""bind""#]
             .iter()
-            .all(|it| !["*", "escalate", r#""bind""#].iter().any(|word| it["rules"].to_string().contains(word)))
-    );
-    let moved = objects.iter().filter(|it| it["metadata"]["labels"]["clusterctl.cluster.x-k8s.io"].is_string());
+            .any(|word| it["rules"].to_string().contains(word))
+    }));
+    let moved = objects
+        .iter()
+        .filter(|it| it["metadata"]["labels"]["clusterctl.cluster.x-k8s.io"].is_string());
     assert_eq!(
-        pluck(&moved.map(|crd| crd["spec"]["names"].clone()).collect(), "kind"),
-        ["AddonSet", "AddonSetBinding", "ClusterResourceSet", "ClusterResourceSetBinding"]
+        pluck(
+            &moved.map(|crd| crd["spec"]["names"].clone()).collect(),
+            "kind"
+        ),
+        [
+            "AddonSet",
+            "AddonSetBinding",
+            "ClusterResourceSet",
+            "ClusterResourceSetBinding"
+        ]
     );
 }
 
 /// Runs the Deployment's container as a kubelet would: its arguments, its user and its service account's files.
 #[cfg(target_os = "linux")]
 fn run_pod(hub: &Plane, pod: &Value) -> Daemon {
-    let token = hub.kubectl(&["create", "token", pod["serviceAccountName"].as_str().unwrap(), "-n", SYSTEM], "");
+    let token = hub.kubectl(
+        &[
+            "create",
+            "token",
+            pod["serviceAccountName"].as_str().unwrap(),
+            "-n",
+            SYSTEM,
+        ],
+        "",
+    );
     let script = r#"mount -t tmpfs none /var/run && files=/var/run/secrets/kubernetes.io/serviceaccount && mkdir -p $files &&
                     cp ca.crt $files && printf %s "$1" >$files/token && printf %s "$2" >$files/namespace &&
                     user=$3 && shift 3 && exec unshare --user --map-user="$user" --map-group="$user" "$@""#;
     let mut command = Command::new("unshare");
-    command.args(["--user", "--map-root-user", "--mount", "sh", "-c", script, "pod", token.trim(), SYSTEM]);
-    command.arg(pod["securityContext"]["runAsUser"].to_string()).arg(binary());
-    command.args(pod["containers"][0]["args"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()));
-    command.env_clear().env("PATH", std::env::var("PATH").unwrap()).env("HOME", "/nonexistent");
+    command.args([
+        "--user",
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        script,
+        "pod",
+        token.trim(),
+        SYSTEM,
+    ]);
+    command
+        .arg(pod["securityContext"]["runAsUser"].to_string())
+        .arg(binary());
+    command.args(
+        pod["containers"][0]["args"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it.as_str().unwrap()),
+    );
+    command
+        .env_clear()
+        .env("PATH", std::env::var("PATH").unwrap())
+        .env("HOME", "/nonexistent");
     command.env("OUTFITTER_KCL_PYTHON", kcl_python());
-    command.env("KUBERNETES_SERVICE_HOST", "127.0.0.1").env("KUBERNETES_SERVICE_PORT", hub.port.to_string());
+    command
+        .env("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+        .env("KUBERNETES_SERVICE_PORT", hub.port.to_string());
     Daemon::launch(&hub.lab, command).ready()
 }
 
@@ -108,46 +193,96 @@ fn run_pod(hub: &Plane, pod: &Value) -> Daemon {
 fn the_standalone_deployment_works_with_its_own_account_and_uninstalls_without_a_loss() {
     let case = Case::with_own_hub(&[]);
     let Case { hub, east, ns, .. } = case;
-    hub.kubectl(&["apply", "--server-side", "--warnings-as-errors", "-k", "deploy/standalone"], "");
-    hub.kubectl(&["wait", "--for=condition=Established", "crds", "--all"], "");
-    let template = hub.get(&workload("Deployment", SYSTEM, "outfitter"))["spec"]["template"].clone();
+    hub.kubectl(
+        &[
+            "apply",
+            "--server-side",
+            "--warnings-as-errors",
+            "-k",
+            "deploy/standalone",
+        ],
+        "",
+    );
+    hub.kubectl(
+        &["wait", "--for=condition=Established", "crds", "--all"],
+        "",
+    );
+    let template =
+        hub.get(&workload("Deployment", SYSTEM, "outfitter"))["spec"]["template"].clone();
     // The namespace enforces the restricted profile.
     hub.create(&object("v1", "Pod", SYSTEM, "admitted").with(template.clone()));
     let daemon = run_pod(hub, &template["spec"]);
 
     case.register(east);
     let set = case.publish("base", RECONCILE, &[&case.item("from-set", "1")]);
-    let (origin, account) =
-        (hub.create(&secret(ns, "origin", "key", "1")), hub.create(&object("v1", "ServiceAccount", ns, "a")));
+    let (origin, account) = (
+        hub.create(&secret(ns, "origin", "key", "1")),
+        hub.create(&object("v1", "ServiceAccount", ns, "a")),
+    );
     hub.create(&provider_config(ns, ns, "east"));
     let referring = |name: &str, to: &Value| {
         let referent = json!({"apiVersion": "v1", "kind": to["kind"], "namespace": ns, "name": to["metadata"]["name"]});
         let spec = json!({"references": [{"dependsOn": referent}], "writeConnectionSecretToRef": {"namespace": ns, "name": name}});
         hub.create(&managed(name, ns, &case.item(name, "1")).with(json!({"spec": spec})))
     };
-    let observed = json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": ns, "selector": {}});
+    let observed =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": ns, "selector": {}});
     let spec = json!({"spec": {"observeObjects": observed, "providerConfigRef": {"name": ns}}});
     referring("from-object", &origin);
-    hub.kubectl(&["wait", "--for=condition=ResourcesApplied", "--timeout=2m", "-n", ns, "clusterresourceset/base"], "");
+    hub.kubectl(
+        &[
+            "wait",
+            "--for=condition=ResourcesApplied",
+            "--timeout=2m",
+            "-n",
+            ns,
+            "clusterresourceset/base",
+        ],
+        "",
+    );
     hub.create(&object(CLUSTER_SCOPED, "ObservedObjectCollection", "", "all").with(spec));
-    let kinds =
-        ["objects", "providerconfigs", "observedobjectcollections"].map(|it| format!("{it}.kubernetes.crossplane.io"));
-    hub.kubectl(&["wait", "--for=condition=Ready", "--timeout=2m", "--all", &kinds.join(",")], "");
+    let kinds = ["objects", "providerconfigs", "observedobjectcollections"]
+        .map(|it| format!("{it}.kubernetes.crossplane.io"));
+    hub.kubectl(
+        &[
+            "wait",
+            "--for=condition=Ready",
+            "--timeout=2m",
+            "--all",
+            &kinds.join(","),
+        ],
+        "",
+    );
     eventually(|| {
-        hub.kubectl(&["describe", "-n", ns, "clusterresourceset/base"], "").contains("Applied to 1 of 1 cluster")
+        hub.kubectl(&["describe", "-n", ns, "clusterresourceset/base"], "")
+            .contains("Applied to 1 of 1 cluster")
     });
     eventually_eq(|| case.owners(&source(ns, "base", &[])), ["base"]);
     let user = format!("system:serviceaccount:{SYSTEM}:outfitter");
-    let denied: Vec<_> = hub.requests(&user).into_iter().filter(|request| request.code == 403).collect();
-    assert!(denied.is_empty() && !hub.writes(&user).is_empty(), "{denied:?}");
+    let denied: Vec<_> = hub
+        .requests(&user)
+        .into_iter()
+        .filter(|request| request.code == 403)
+        .collect();
+    assert!(
+        denied.is_empty() && !hub.writes(&user).is_empty(),
+        "{denied:?}"
+    );
 
     let forbidden = referring("forbidden", &account);
     let rule = r#"{apiGroups: [""], resources: [serviceaccounts], verbs: [get]} to a ClusterRole with the label outfitter.dev/"#;
-    eventually(|| hub.condition(&forbidden, "Synced")["message"].as_str().is_some_and(|it| it.contains(rule)));
+    eventually(|| {
+        hub.condition(&forbidden, "Synced")["message"]
+            .as_str()
+            .is_some_and(|it| it.contains(rule))
+    });
 
     hub.kubectl(&["delete", "-k", "config/crds", "--timeout=2m"], "");
     assert!(
-        !hub.has(&set) && ["from-set", "from-object"].iter().all(|name| case.value(east, name) == "1"),
+        !hub.has(&set)
+            && ["from-set", "from-object"]
+                .iter()
+                .all(|name| case.value(east, name) == "1"),
         "{}",
         daemon.log()
     );
@@ -158,44 +293,115 @@ fn the_standalone_deployment_works_with_its_own_account_and_uninstalls_without_a
 fn the_sample_claim_delivers_its_addon_under_the_shipped_roles_and_outlasts_an_uninstall() {
     let Case { hub, west, ns, .. } = Case::with_own_hub(&[]);
     let apply = |objects: &[Value]| {
-        hub.kubectl(&["apply", "--server-side", "-f", "-"], &format!("#\n{}", stream(&Vec::from_iter(objects))))
+        hub.kubectl(
+            &["apply", "--server-side", "-f", "-"],
+            &format!("#\n{}", stream(&Vec::from_iter(objects))),
+        )
     };
     apply(&with_compositions());
-    hub.kubectl(&["wait", "--for=condition=Established", "crds", "--all"], "");
-    let _daemon = run_pod(hub, &hub.get(&workload("Deployment", SYSTEM, "outfitter"))["spec"]["template"]["spec"]);
-    hub.patch(&hub.register("default", "west", &west.kubeconfig(ns)), &labels(json!({"team": ns})));
+    hub.kubectl(
+        &["wait", "--for=condition=Established", "crds", "--all"],
+        "",
+    );
+    let _daemon = run_pod(
+        hub,
+        &hub.get(&workload("Deployment", SYSTEM, "outfitter"))["spec"]["template"]["spec"],
+    );
+    hub.patch(
+        &hub.register("default", "west", &west.kubeconfig(ns)),
+        &labels(json!({"team": ns})),
+    );
     let sample = documents(include_bytes!("../../../config/samples/composition.yaml"));
-    let (definition, role) = (of_kind(&sample, "CompositeResourceDefinition"), of_kind(&sample, "ClusterRole"));
+    let (definition, role) = (
+        of_kind(&sample, "CompositeResourceDefinition"),
+        of_kind(&sample, "ClusterRole"),
+    );
     apply(&sample);
-    eventually_eq(|| hub.condition(&definition, "Offered")["reason"].clone(), "WatchForbidden");
+    eventually_eq(
+        || hub.condition(&definition, "Offered")["reason"].clone(),
+        "WatchForbidden",
+    );
     let advice = hub.condition(&definition, "Offered")["message"].clone();
-    assert_eq!(advice.as_str().unwrap().split_once("ClusterRole: ").unwrap().1.parse::<Value>().unwrap(), role);
+    assert_eq!(
+        advice
+            .as_str()
+            .unwrap()
+            .split_once("ClusterRole: ")
+            .unwrap()
+            .1
+            .parse::<Value>()
+            .unwrap(),
+        role
+    );
     // What the controller manager would do with the role's label.
     hub.patch(
-        &object("rbac.authorization.k8s.io/v1", "ClusterRole", "", "outfitter-objects"),
+        &object(
+            "rbac.authorization.k8s.io/v1",
+            "ClusterRole",
+            "",
+            "outfitter-objects",
+        ),
         &json!({"rules": role["rules"]}),
     );
-    eventually_eq(|| hub.condition(&definition, "Offered")["status"].clone(), "True");
+    eventually_eq(
+        || hub.condition(&definition, "Offered")["status"].clone(),
+        "True",
+    );
 
     hub.kubectl(&["apply", "-n", ns, "-f", "config/samples/claim.yaml"], "");
     let (claim, agent) = (
         object("platform.example.org/v1", "Monitoring", ns, "monitoring"),
         workload("Deployment", "kube-system", "metrics-agent"),
     );
-    eventually_eq(|| hub.condition(&claim, "Ready")["reason"].clone(), "Waiting");
+    eventually_eq(
+        || hub.condition(&claim, "Ready")["reason"].clone(),
+        "Waiting",
+    );
     west.report_healthy(&agent);
     eventually_eq(
-        || json!([hub.condition(&claim, "Ready")["status"], hub.get(&claim)["status"]["readyClusters"]]),
+        || {
+            json!([
+                hub.condition(&claim, "Ready")["status"],
+                hub.get(&claim)["status"]["readyClusters"]
+            ])
+        },
         json!(["True", 1]),
     );
-    assert_eq!(west.get(&agent)["spec"]["template"]["spec"]["containers"][0]["args"][0], "--retention=14d");
+    assert_eq!(
+        west.get(&agent)["spec"]["template"]["spec"]["containers"][0]["args"][0],
+        "--retention=14d"
+    );
     assert!(hub.get(&secret(ns, "monitoring", "", ""))["data"]["endpoint"].is_string());
-    let denied =
-        hub.requests(&format!("system:serviceaccount:{SYSTEM}:outfitter")).into_iter().filter(|it| it.code == 403);
-    assert_eq!(denied.filter(|it| it.verb != "list").map(|it| it.uri).collect::<Vec<_>>(), [""; 0]);
+    let denied = hub
+        .requests(&format!("system:serviceaccount:{SYSTEM}:outfitter"))
+        .into_iter()
+        .filter(|it| it.code == 403);
+    assert_eq!(
+        denied
+            .filter(|it| it.verb != "list")
+            .map(|it| it.uri)
+            .collect::<Vec<_>>(),
+        [""; 0]
+    );
 
-    hub.kubectl(&["delete", "crd", "compositeresourcedefinitions.apiextensions.crossplane.io", "--timeout=2m"], "");
-    let generated =
-        object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", "xmonitorings.platform.example.org");
-    assert!(hub.has(&claim) && west.has(&agent) && hub.get(&generated)["metadata"]["ownerReferences"].is_null());
+    hub.kubectl(
+        &[
+            "delete",
+            "crd",
+            "compositeresourcedefinitions.apiextensions.crossplane.io",
+            "--timeout=2m",
+        ],
+        "",
+    );
+    let generated = object(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "",
+        "xmonitorings.platform.example.org",
+    );
+    assert!(
+        hub.has(&claim)
+            && west.has(&agent)
+            && hub.get(&generated)["metadata"]["ownerReferences"].is_null()
+    );
 }

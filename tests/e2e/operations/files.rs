@@ -5,8 +5,14 @@ use std::process::Command;
 use crate::case::*;
 
 fn piped(arguments: &[&str], input: &str) -> (Option<i32>, String) {
-    let output = run(Command::new(binary()).args(arguments).args(["-f", "-"]), input);
-    (output.status.code(), text(&output.stdout) + &text(&output.stderr))
+    let output = run(
+        Command::new(binary()).args(arguments).args(["-f", "-"]),
+        input,
+    );
+    (
+        output.status.code(),
+        text(&output.stdout) + &text(&output.stderr),
+    )
 }
 
 #[test]
@@ -24,13 +30,32 @@ fn packed_manifests_are_split_keep_their_meaning_and_hide_their_secrets() {
     let (code, packed) = piped(&["pack", "net", "--selector=addons=yes", "-n", ns], &input);
     assert_eq!(code, Some(0), "{packed}");
     let objects = documents(packed.as_bytes());
-    assert_eq!(pluck(&json!(objects), "kind"), ["ClusterResourceSet", "ConfigMap", "ConfigMap", "ConfigMap", "Secret"]);
+    assert_eq!(
+        pluck(&json!(objects), "kind"),
+        [
+            "ClusterResourceSet",
+            "ConfigMap",
+            "ConfigMap",
+            "ConfigMap",
+            "Secret"
+        ]
+    );
     assert!(!packed.contains(&base64("HUSH-7731")));
-    assert_eq!(piped(&["lint", "--strict"], &packed), (Some(0), "5 objects in 1 file: 0 errors, 0 warnings\n".into()));
+    assert_eq!(
+        piped(&["lint", "--strict"], &packed),
+        (
+            Some(0),
+            "5 objects in 1 file: 0 errors, 0 warnings\n".into()
+        )
+    );
 
     hub.kubectl(&["apply", "--server-side", "-f", "-"], &packed);
     case.reason(&resource_set(ns, "net", "", &[]), "Applied");
-    assert!([&tricky, &hidden, &large[2]].iter().all(|object| east.get(object)["data"] == object["data"]));
+    assert!(
+        [&tricky, &hidden, &large[2]]
+            .iter()
+            .all(|object| east.get(object)["data"] == object["data"])
+    );
 }
 
 #[test]
@@ -38,11 +63,19 @@ fn pack_says_what_it_cannot_take() {
     let huge = config_map("a", "huge", json!({"a": "x".repeat(1 << 20)})).to_string();
     for (arguments, input, cause) in [
         (["net", "-l=a=b"], "# nothing", "no objects"),
-        (["net", "-l=a=b"], "kind: A\n---\na: [", "<stdin>:3: unclosed"),
+        (
+            ["net", "-l=a=b"],
+            "kind: A\n---\na: [",
+            "<stdin>:3: unclosed",
+        ),
         (["net", "-l=a=b"], &huge, "ConfigMap a/huge alone is past"),
         (["net", "-l=a!=b"], "", "KEY=VALUE"),
         (["net", "-l=a=b c"], "", "not a valid label value"),
-        (["net", "-l=a=b"], "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization", "kustomize build"),
+        (
+            ["net", "-l=a=b"],
+            "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization",
+            "kustomize build",
+        ),
         (["Net", "-l=a=b"], "", "lower-case"),
     ] {
         let (code, message) = piped(&[&["pack"], &arguments[..]].concat(), input);
@@ -87,10 +120,27 @@ spec:
     ] {
         assert!(report.contains(expected), "{expected}\n{report}");
     }
-    assert!(code == Some(1) && !report.contains("HUSH") && !report.contains("IN_A_COMMENT"), "{report}");
+    assert!(
+        code == Some(1) && !report.contains("HUSH") && !report.contains("IN_A_COMMENT"),
+        "{report}"
+    );
 
     let warned = config_map("a", "b", json!({"a": "${B}"})).to_string();
-    assert_eq!([piped(&["lint"], &warned).0, piped(&["lint", "--strict"], &warned).0], [Some(0), Some(1)]);
-    assert!(piped(&["pack", "net", "-l=a=b"], &warned).1.contains("<stdin>:1: warning: ${B} is not expanded"));
-    assert!(cli(&["lint", "--strict", "-f", "config/samples"]).status.success());
+    assert_eq!(
+        [
+            piped(&["lint"], &warned).0,
+            piped(&["lint", "--strict"], &warned).0
+        ],
+        [Some(0), Some(1)]
+    );
+    assert!(
+        piped(&["pack", "net", "-l=a=b"], &warned)
+            .1
+            .contains("<stdin>:1: warning: ${B} is not expanded")
+    );
+    assert!(
+        cli(&["lint", "--strict", "-f", "config/samples"])
+            .status
+            .success()
+    );
 }

@@ -7,7 +7,12 @@ use crate::case::*;
 #[track_caller]
 fn promtool(arguments: &[&str], input: &str) {
     let output = run(Command::new(tool("promtool")).args(arguments), input);
-    assert!(output.status.success(), "{}{}", text(&output.stdout), text(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}{}",
+        text(&output.stdout),
+        text(&output.stderr)
+    );
 }
 
 #[test]
@@ -15,10 +20,13 @@ fn every_alert_has_a_runbook_and_a_passing_test() {
     promtool(&["test", "rules", "dashboards/alerts_test.yaml"], "");
     let tests = include_str!("../../../dashboards/alerts_test.yaml");
     for rule in
-        documents(include_bytes!("../../../dashboards/alerts.yaml"))[0]["groups"][0]["rules"].as_array().unwrap()
+        documents(include_bytes!("../../../dashboards/alerts.yaml"))[0]["groups"][0]["rules"]
+            .as_array()
+            .unwrap()
     {
         assert!(
-            tests.contains(rule["alert"].as_str().unwrap()) && rule["annotations"]["runbook"].is_string(),
+            tests.contains(rule["alert"].as_str().unwrap())
+                && rule["annotations"]["runbook"].is_string(),
             "{rule}"
         );
     }
@@ -33,7 +41,8 @@ fn a_busy_daemon_answers_every_query_and_leaves_no_stale_series() {
     hub.create(&cluster(ns, "idle").with(labels(json!({"addons": null}))));
     let set = case.publish("base", RECONCILE, &[&case.item("item", "0")]);
     hub.create(
-        &provider_config("east", ns, "east").with(json!({"apiVersion": NAMESPACED, "metadata": {"namespace": ns}})),
+        &provider_config("east", ns, "east")
+            .with(json!({"apiVersion": NAMESPACED, "metadata": {"namespace": ns}})),
     );
     let spec = json!({"watch": true, "providerConfigRef": {"kind": "ProviderConfig"}});
     let target = case.item("target", "1");
@@ -43,7 +52,11 @@ fn a_busy_daemon_answers_every_query_and_leaves_no_stale_series() {
     );
     eventually(|| hub.condition(&item, "Ready")["status"] == "True");
     east.delete(&target);
-    let addons = case.addons("addons", json!({"strategy": "Enforce"}), &[&case.item("enforced", "1")]);
+    let addons = case.addons(
+        "addons",
+        json!({"strategy": "Enforce"}),
+        &[&case.item("enforced", "1")],
+    );
     case.state_is(&addons, "Unreachable", "1 of 2 clusters ready");
     east.delete(&case.item("enforced", "1"));
     for series in [
@@ -62,15 +75,30 @@ fn a_busy_daemon_answers_every_query_and_leaves_no_stale_series() {
         "outfitter_set_rollout{phase=\"completed\",set=\"addons\",set_namespace=\"@\"} 1",
         "{kind=\"AddonSet\",set=\"addons\",set_namespace=\"@\",state=\"unreachable\"} 1",
     ] {
-        eventually_eq(|| Some(series).filter(|it| !daemon.metrics().contains(&it.replace('@', ns))), None::<&str>);
+        eventually_eq(
+            || Some(series).filter(|it| !daemon.metrics().contains(&it.replace('@', ns))),
+            None::<&str>,
+        );
     }
     promtool(&["check", "metrics"], &daemon.metrics());
 
-    let boards = [include_str!("../../../dashboards/fleet.json"), include_str!("../../../dashboards/daemon.json")];
-    let panels = boards.iter().flat_map(|board| board.parse::<Value>().unwrap()["panels"].as_array().unwrap().clone());
+    let boards = [
+        include_str!("../../../dashboards/fleet.json"),
+        include_str!("../../../dashboards/daemon.json"),
+    ];
+    let panels = boards.iter().flat_map(|board| {
+        board.parse::<Value>().unwrap()["panels"]
+            .as_array()
+            .unwrap()
+            .clone()
+    });
     let queries = panels.flat_map(|panel| pluck(&panel["targets"], "expr"));
-    let mut unanswered: Vec<_> =
-        queries.map(|it| it.replace("$job", "outfitter").replace("$__rate_interval", "1m")).collect();
+    let mut unanswered: Vec<_> = queries
+        .map(|it| {
+            it.replace("$job", "outfitter")
+                .replace("$__rate_interval", "1m")
+        })
+        .collect();
     // Only Linux has the process series.
     unanswered.retain(|query| cfg!(target_os = "linux") || !query.contains("process_"));
     assert!(unanswered.len() > 20);
@@ -78,11 +106,17 @@ fn a_busy_daemon_answers_every_query_and_leaves_no_stale_series() {
     let ask = || {
         round += 1;
         case.redeliver("base", &[&case.item("item", &round.to_string())]);
-        unanswered.retain(|query| prometheus.query(query).iter().all(|series| series["value"][1] == "NaN"));
+        unanswered.retain(|query| {
+            prometheus
+                .query(query)
+                .iter()
+                .all(|series| series["value"][1] == "NaN")
+        });
         unanswered.join("\n")
     };
     eventually_eq(ask, "");
-    let alerts = include_str!("../../../dashboards/alerts.yaml").split(|c: char| !c.is_alphanumeric() && c != '_');
+    let alerts = include_str!("../../../dashboards/alerts.yaml")
+        .split(|c: char| !c.is_alphanumeric() && c != '_');
     for name in alerts.filter(|word| word.starts_with("outfitter_")) {
         assert!(!prometheus.query(name).is_empty(), "an alert uses {name}");
     }

@@ -26,11 +26,20 @@ fn a_restart_writes_nothing_whether_a_cluster_is_settled_or_unreachable() {
 #[test]
 fn a_clusters_status_causes_no_pass() {
     let (case, daemon) = Case::running();
-    case.reason(&case.publish("base", ONCE, &[&case.item("item", "1")]), "Applied");
+    case.reason(
+        &case.publish("base", ONCE, &[&case.item("item", "1")]),
+        "Applied",
+    );
     let passes = || daemon.metric("outfitter_reconciles_total{queue=\"clusters\"");
     let before = passes();
     for beat in 0..20 {
-        case.hub.try_patch(&cluster(case.ns, "east"), "/status", &json!({"status": {"beat": beat}})).unwrap();
+        case.hub
+            .try_patch(
+                &cluster(case.ns, "east"),
+                "/status",
+                &json!({"status": {"beat": beat}}),
+            )
+            .unwrap();
     }
     // The echo of the binding's write may still bring one.
     stays(|| passes() <= before + 1.0);
@@ -43,8 +52,15 @@ fn sigterm_in_the_middle_of_a_delivery_records_it_and_exits_zero() {
     let far = Link::new(east, Duration::from_millis(400));
     hub.register(ns, "east", &far.carry(east.kubeconfig(ns)));
     let mut daemon = case.start(&[]);
-    let set =
-        case.publish("base", ONCE, &[&namespace(ns), &case.item("item", "1"), &workload("Deployment", ns, "last")]);
+    let set = case.publish(
+        "base",
+        ONCE,
+        &[
+            &namespace(ns),
+            &case.item("item", "1"),
+            &workload("Deployment", ns, "last"),
+        ],
+    );
     eventually(|| !east.writes(ns).is_empty());
     assert_eq!(daemon.stop().code(), Some(0));
     assert_eq!(case.record("east", "base", "base")["applied"], true);
@@ -57,13 +73,23 @@ fn a_daemon_without_its_hub_is_alive_but_not_ready_and_says_why() {
     let link = Link::new(case.hub, Duration::ZERO);
     link.set_silent(true);
     let flags = ["--log-format=json", "--namespace", case.ns];
-    let mut daemon = Daemon::spawn(&case.hub.lab, &link.carry(case.hub.kubeconfig(case.ns)), &flags);
+    let mut daemon = Daemon::spawn(
+        &case.hub.lab,
+        &link.carry(case.hub.kubeconfig(case.ns)),
+        &flags,
+    );
     eventually(|| daemon.log().contains("the API server does not answer"));
-    assert_eq!((daemon.probe("/healthz"), daemon.probe("/readyz")), (Some(200), Some(503)));
+    assert_eq!(
+        (daemon.probe("/healthz"), daemon.probe("/readyz")),
+        (Some(200), Some(503))
+    );
     link.set_silent(false);
     eventually_eq(|| daemon.probe("/readyz"), Some(200));
     assert!(daemon.stop().success());
-    assert!(daemon.log().lines().all(|line| line.parse::<Value>().is_ok_and(|line| line["message"].is_string())));
+    assert!(daemon.log().lines().all(|line| {
+        line.parse::<Value>()
+            .is_ok_and(|line| line["message"].is_string())
+    }));
 }
 
 #[test]
@@ -75,7 +101,10 @@ fn crds_are_followed_as_they_come_and_go() {
 
     hub.install(&Plane::crds(&["resource-sets"]));
     let set = case.publish("base", ONCE, &[&case.item("item", "1")]);
-    assert!(case.reason(&set, "ClusterMatchFailed").contains("outfitter crds clusters"));
+    assert!(
+        case.reason(&set, "ClusterMatchFailed")
+            .contains("outfitter crds clusters")
+    );
     hub.install(&Plane::crds(&["clusters"]));
     case.reason(&set, "NoClusters");
 

@@ -15,10 +15,16 @@ fn every_version_defaults_its_strategy_and_keeps_it_and_its_selector() {
         let written = json!({"apiVersion": format!("addons.cluster.x-k8s.io/{version}"), "spec": {"strategy": null}});
         let listed = source(ns, "absent", &[]);
         let set = hub.create(&resource_set(ns, version, "", &[&listed]).with(written));
-        assert_eq!(hub.get(&resource_set(ns, version, "", &[]))["spec"]["strategy"], ONCE);
+        assert_eq!(
+            hub.get(&resource_set(ns, version, "", &[]))["spec"]["strategy"],
+            ONCE
+        );
         let change = |spec: Value| hub.try_patch(&set, "", &json!({"spec": spec}));
         refused(change(json!({"strategy": RECONCILE})), "field is immutable");
-        refused(change(json!({"clusterSelector": {"matchLabels": {"more": "1"}}})), "field is immutable");
+        refused(
+            change(json!({"clusterSelector": {"matchLabels": {"more": "1"}}})),
+            "field is immutable",
+        );
         change(json!({"strategy": "", "resources": resources(&[&listed, &listed])})).unwrap();
     }
 }
@@ -34,7 +40,10 @@ fn a_selector_that_is_empty_or_does_not_parse_is_refused() {
     };
     for (selector, cause) in [
         (json!({}), "selector must not be empty"),
-        (json!({"matchLabels": {}, "matchExpressions": []}), "selector must not be empty"),
+        (
+            json!({"matchLabels": {}, "matchExpressions": []}),
+            "selector must not be empty",
+        ),
         (json!({"matchLabels": {"a b": "c"}}), "valid label key"),
         (json!({"matchLabels": {"a": "b c"}}), "should match"),
         (expression("a", "Equals", &["b"]), "Unsupported value"),
@@ -51,7 +60,8 @@ fn a_selector_that_is_empty_or_does_not_parse_is_refused() {
 fn a_bindings_cluster_name_can_be_set_once() {
     let Case { hub, ns, .. } = Case::new();
     let binding = hub.create(&binding(ns, "east").with(json!({"spec": {}})));
-    let name = |name: Option<&str>| hub.try_patch(&binding, "", &json!({"spec": {"clusterName": name}}));
+    let name =
+        |name: Option<&str>| hub.try_patch(&binding, "", &json!({"spec": {"clusterName": name}}));
     name(Some("east")).unwrap();
     refused(name(Some("west")), "field is immutable");
     refused(name(None), "field is immutable");
@@ -62,8 +72,14 @@ fn the_minimal_cluster_keeps_what_it_does_not_know() {
     let Case { hub, ns, .. } = Case::new();
     let spec = json!({"topology": {"class": "small"}});
     assert_eq!(
-        hub.create(&cluster(ns, "east").with(json!({"apiVersion": "cluster.x-k8s.io/v1beta1", "spec": spec})))["spec"],
+        hub.create(
+            &cluster(ns, "east")
+                .with(json!({"apiVersion": "cluster.x-k8s.io/v1beta1", "spec": spec}))
+        )["spec"],
         spec
     );
-    refused(hub.try_create("lab", &cluster(ns, &"n".repeat(64))), "63 characters");
+    refused(
+        hub.try_create("lab", &cluster(ns, &"n".repeat(64))),
+        "63 characters",
+    );
 }

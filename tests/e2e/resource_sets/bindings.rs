@@ -9,8 +9,17 @@ fn ten_sets_reach_a_new_cluster_with_one_write_of_its_binding() {
     let _daemon = case.start(&[]);
     let shared = hub.create(&source(ns, "shared", &[&case.item("shared", "1")]));
     let sets = (0..10).map(|number| {
-        let own = hub.create(&source(ns, &format!("set{number}"), &[&case.item(&format!("item{number}"), "1")]));
-        hub.create(&resource_set(ns, &format!("set{number}"), RECONCILE, &[&shared, &own]))
+        let own = hub.create(&source(
+            ns,
+            &format!("set{number}"),
+            &[&case.item(&format!("item{number}"), "1")],
+        ));
+        hub.create(&resource_set(
+            ns,
+            &format!("set{number}"),
+            RECONCILE,
+            &[&shared, &own],
+        ))
     });
     let sets: Vec<_> = sets.collect();
     hub.create(&kubeconfig_secret(ns, "east", &east.kubeconfig(ns)));
@@ -22,21 +31,43 @@ fn ten_sets_reach_a_new_cluster_with_one_write_of_its_binding() {
         case.reason(set, "Applied");
     }
     eventually_eq(
-        || (case.entries("east").len(), case.owners(&binding(ns, "east")).len(), case.owners(&shared).len()),
+        || {
+            (
+                case.entries("east").len(),
+                case.owners(&binding(ns, "east")).len(),
+                case.owners(&shared).len(),
+            )
+        },
         (10, 10, 10),
     );
     let writes = hub.writes(ns);
-    assert_eq!(writes.iter().filter(|write| write.uri.contains("bindings")).count(), 1);
+    assert_eq!(
+        writes
+            .iter()
+            .filter(|write| write.uri.contains("bindings"))
+            .count(),
+        1
+    );
     assert_eq!(writes.iter().find(|write| write.code >= 400), None);
 }
 
 #[test]
 fn deleting_a_set_cleans_every_binding_that_names_it_and_no_cluster() {
     let (case, _daemon) = Case::running();
-    let Case { hub, east, west, ns } = case;
+    let Case {
+        hub,
+        east,
+        west,
+        ns,
+    } = case;
     let leaving = case.register(west);
-    let [first, second] = ["first", "second"].map(|name| case.publish(name, ONCE, &[&case.item(name, "1")]));
-    eventually(|| ["east", "west"].iter().all(|name| case.entries(name) == ["first", "second"]));
+    let [first, second] =
+        ["first", "second"].map(|name| case.publish(name, ONCE, &[&case.item(name, "1")]));
+    eventually(|| {
+        ["east", "west"]
+            .iter()
+            .all(|name| case.entries(name) == ["first", "second"])
+    });
     hub.patch(&leaving, &labels(json!({"addons": null})));
     stays(|| case.entries("west") == ["first", "second"]);
 
@@ -52,7 +83,11 @@ fn deleting_a_set_cleans_every_binding_that_names_it_and_no_cluster() {
     hub.delete(&second);
     eventually(|| !hub.has(&second));
     assert!(case.binding("east").is_null() && case.binding("west").is_null());
-    assert!([east, west].iter().all(|plane| case.value(plane, "first") == "1" && case.value(plane, "second") == "1"));
+    assert!(
+        [east, west]
+            .iter()
+            .all(|plane| case.value(plane, "first") == "1" && case.value(plane, "second") == "1")
+    );
 }
 
 #[test]
@@ -63,7 +98,11 @@ fn a_set_deleted_in_the_middle_of_a_delivery_leaves_no_entry() {
     hub.register(ns, "east", &far.carry(east.kubeconfig(ns)));
     let _daemon = case.start(&[]);
     let last = workload("Deployment", ns, "last");
-    let set = case.publish("base", ONCE, &[&namespace(ns), &case.item("item", "1"), &last]);
+    let set = case.publish(
+        "base",
+        ONCE,
+        &[&namespace(ns), &case.item("item", "1"), &last],
+    );
     eventually(|| !east.writes(ns).is_empty());
     hub.delete(&set);
     eventually(|| !hub.has(&set));
@@ -82,7 +121,12 @@ fn a_new_set_inherits_nothing_from_one_whose_finalizer_was_stripped() {
     case.rewrite("base", &[&case.item("new", "1")]);
     let successor = hub.create(&resource_set(ns, "base", ONCE, &[&source(ns, "base", &[])]));
     eventually_eq(|| case.value(east, "new"), "1");
-    let owners = || pluck(&hub.get(&source(ns, "base", &[]))["metadata"]["ownerReferences"], "uid");
+    let owners = || {
+        pluck(
+            &hub.get(&source(ns, "base", &[]))["metadata"]["ownerReferences"],
+            "uid",
+        )
+    };
     eventually_eq(owners, [successor["metadata"]["uid"].as_str().unwrap()]);
 }
 
@@ -91,10 +135,20 @@ fn a_binding_goes_with_its_cluster_but_not_ahead_of_it() {
     let (case, _daemon) = Case::running();
     let Case { hub, east, ns, .. } = case;
     let early = binding(ns, "restored-early");
-    hub.create(&early.clone().with(json!({"spec": {"clusterName": "restored-early"}})));
-    case.reason(&case.publish("base", ONCE, &[&case.item("item", "1")]), "Applied");
+    hub.create(
+        &early
+            .clone()
+            .with(json!({"spec": {"clusterName": "restored-early"}})),
+    );
+    case.reason(
+        &case.publish("base", ONCE, &[&case.item("item", "1")]),
+        "Applied",
+    );
     let member = cluster(ns, "east");
-    hub.patch(&member, &json!({"metadata": {"finalizers": ["example.org/hold"]}}));
+    hub.patch(
+        &member,
+        &json!({"metadata": {"finalizers": ["example.org/hold"]}}),
+    );
     hub.delete(&member);
     stays(|| !case.binding("east").is_null());
 
@@ -116,7 +170,12 @@ fn deleting_a_binding_makes_every_source_due_again() {
 #[test]
 fn a_recreated_cluster_gets_its_addons_again_and_a_moved_one_does_not() {
     let (case, mut daemon) = Case::running();
-    let Case { hub, east, west, ns } = case;
+    let Case {
+        hub,
+        east,
+        west,
+        ns,
+    } = case;
     let item = case.item("item", "1");
     case.reason(&case.publish("base", ONCE, &[&item]), "Applied");
     east.delete(&item);
@@ -126,9 +185,15 @@ fn a_recreated_cluster_gets_its_addons_again_and_a_moved_one_does_not() {
     hub.delete(&cluster(ns, "east"));
     let moved = hub.create(&cluster(ns, "east"));
     let _daemon = case.start(&[]);
-    eventually_eq(|| case.state("east")["clusterUID"].clone(), moved["metadata"]["uid"].clone());
+    eventually_eq(
+        || case.state("east")["clusterUID"].clone(),
+        moved["metadata"]["uid"].clone(),
+    );
 
-    let (server, elsewhere) = (case.state("east")["server"].clone(), Link::new(east, std::time::Duration::ZERO));
+    let (server, elsewhere) = (
+        case.state("east")["server"].clone(),
+        Link::new(east, std::time::Duration::ZERO),
+    );
     case.set_kubeconfig("east", &elsewhere.carry(east.kubeconfig(ns)));
     eventually(|| case.state("east")["server"] != server);
     assert!(!east.has(&item));
@@ -156,22 +221,38 @@ fn a_restored_binding_gets_its_owners_and_its_name_back_and_nothing_is_applied()
     let set = case.publish("base", RECONCILE, &[&item]);
     let _daemon = case.start(&[]);
     case.reason(&set, "Applied");
-    assert_eq!((case.owners(&binding(ns, "east")), case.record("east", "base", "base")), (vec!["base".into()], record));
-    assert_eq!((case.binding("east")["spec"]["clusterName"].as_str(), east.writes(ns)), (Some("east"), vec![]));
+    assert_eq!(
+        (
+            case.owners(&binding(ns, "east")),
+            case.record("east", "base", "base")
+        ),
+        (vec!["base".into()], record)
+    );
+    assert_eq!(
+        (
+            case.binding("east")["spec"]["clusterName"].as_str(),
+            east.writes(ns)
+        ),
+        (Some("east"), vec![])
+    );
 }
 
 #[test]
 fn a_dropped_source_is_released_also_if_that_happened_while_the_daemon_was_down() {
     let (case, mut daemon) = Case::running();
     let Case { hub, ns, .. } = case;
-    let sources = ["a", "b", "c"].map(|name| hub.create(&source(ns, name, &[&case.item(name, "1")])));
+    let sources =
+        ["a", "b", "c"].map(|name| hub.create(&source(ns, name, &[&case.item(name, "1")])));
     let [a, b, c] = &sources;
     hub.patch(
         a,
         &json!({"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": "other", "uid": "1"}]}}),
     );
     let set = hub.create(&resource_set(ns, "base", ONCE, &[a, b, c]));
-    eventually_eq(|| sources.each_ref().map(|source| case.owners(source).len()), [2, 1, 1]);
+    eventually_eq(
+        || sources.each_ref().map(|source| case.owners(source).len()),
+        [2, 1, 1],
+    );
 
     hub.patch(&set, &json!({"spec": {"resources": resources(&[b, c])}}));
     eventually_eq(|| case.owners(a), ["other"]);
@@ -190,8 +271,15 @@ fn a_write_that_meets_another_controllers_keeps_both() {
     let far = Link::new(east, std::time::Duration::from_millis(500));
     hub.register(ns, "east", &far.carry(east.kubeconfig(ns)));
     let _daemon = case.start(&[]);
-    let set =
-        case.publish("base", ONCE, &[&namespace(ns), &case.item("item", "1"), &workload("Deployment", ns, "last")]);
+    let set = case.publish(
+        "base",
+        ONCE,
+        &[
+            &namespace(ns),
+            &case.item("item", "1"),
+            &workload("Deployment", ns, "last"),
+        ],
+    );
     eventually(|| !east.writes(ns).is_empty());
     far.set_silent(true);
     case.applied_by_cluster_api("theirs", &[]);
@@ -200,7 +288,10 @@ fn a_write_that_meets_another_controllers_keeps_both() {
 
     case.reason(&set, "Applied");
     assert_eq!(
-        (case.entries("east"), case.record("east", "theirs", "theirs")),
+        (
+            case.entries("east"),
+            case.record("east", "theirs", "theirs")
+        ),
         (vec!["base".into(), "theirs".into()], theirs)
     );
     assert_eq!(east.writes(ns).len(), 3, "something was applied twice");

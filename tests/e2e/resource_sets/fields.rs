@@ -16,54 +16,106 @@ fn fields_that_left_the_manifest_go_and_those_of_others_stay() {
     let map = |data| config_map(ns, "item", data);
     let secret = |data: Value| object("v1", "Secret", ns, "item").with(json!({"stringData": data}));
     let both = json!({"keep": "1", "drop": "1"});
-    case.reason(&case.publish("base", RECONCILE, &[&map(both.clone()), &secret(both)]), "Applied");
-    case.reason(&case.publish("other", RECONCILE, &[&map(json!({"other": "1"}))]), "Applied");
+    case.reason(
+        &case.publish("base", RECONCILE, &[&map(both.clone()), &secret(both)]),
+        "Applied",
+    );
+    case.reason(
+        &case.publish("other", RECONCILE, &[&map(json!({"other": "1"}))]),
+        "Applied",
+    );
     // Many operators write as `manager`. The record is ours, so this is not the built-in controller.
-    east.try_patch(&map(json!({})), "?fieldManager=manager", &json!({"data": {"keep": "edited", "added": "1"}}))
-        .unwrap();
+    east.try_patch(
+        &map(json!({})),
+        "?fieldManager=manager",
+        &json!({"data": {"keep": "edited", "added": "1"}}),
+    )
+    .unwrap();
 
-    case.redeliver("base", &[&map(json!({"keep": "2"})), &secret(json!({"keep": "2"}))]);
-    assert_eq!(east.get(&map(json!({})))["data"], json!({"keep": "2", "other": "1", "added": "1"}));
-    assert_eq!(east.get(&secret(json!({})))["data"], json!({"keep": base64("2")}));
+    case.redeliver(
+        "base",
+        &[&map(json!({"keep": "2"})), &secret(json!({"keep": "2"}))],
+    );
+    assert_eq!(
+        east.get(&map(json!({})))["data"],
+        json!({"keep": "2", "other": "1", "added": "1"})
+    );
+    assert_eq!(
+        east.get(&secret(json!({})))["data"],
+        json!({"keep": base64("2")})
+    );
 }
 
 #[test]
 fn an_autoscaler_keeps_its_replicas() {
     let (case, _daemon) = Case::running();
     let Case { east, ns, .. } = case;
-    let app = |name, replicas: u8| workload("Deployment", ns, name).with(json!({"spec": {"replicas": replicas}}));
+    let app = |name, replicas: u8| {
+        workload("Deployment", ns, name).with(json!({"spec": {"replicas": replicas}}))
+    };
     let names = ["scaled", "idle", "by-hand", "edited"];
-    case.reason(&case.publish("base", RECONCILE, &names.map(|name| app(name, 2)).each_ref()), "Applied");
+    case.reason(
+        &case.publish(
+            "base",
+            RECONCILE,
+            &names.map(|name| app(name, 2)).each_ref(),
+        ),
+        "Applied",
+    );
     for (name, route, replicas) in [
         ("scaled", "/scale?fieldManager=kube-controller-manager", 7),
         ("idle", "/scale?fieldManager=keda", 0),
         ("by-hand", "/scale?fieldManager=kubectl", 7),
         ("edited", "?fieldManager=lab", 7),
     ] {
-        east.try_patch(&app(name, 0), route, &json!({"spec": {"replicas": replicas}})).unwrap();
+        east.try_patch(
+            &app(name, 0),
+            route,
+            &json!({"spec": {"replicas": replicas}}),
+        )
+        .unwrap();
     }
 
-    case.redeliver("base", &names.map(|name| app(name, 3).with(labels(json!({"new": "label"})))).each_ref());
+    case.redeliver(
+        "base",
+        &names
+            .map(|name| app(name, 3).with(labels(json!({"new": "label"}))))
+            .each_ref(),
+    );
     let live = names.map(|name| east.get(&app(name, 0)));
-    assert_eq!(live.each_ref().map(|app| app["spec"]["replicas"].clone()), [7, 0, 3, 3]);
-    assert!(live.iter().all(|app| app["metadata"]["labels"]["new"] == "label"));
+    assert_eq!(
+        live.each_ref().map(|app| app["spec"]["replicas"].clone()),
+        [7, 0, 3, 3]
+    );
+    assert!(
+        live.iter()
+            .all(|app| app["metadata"]["labels"]["new"] == "label")
+    );
 }
 
 #[test]
 fn an_injected_ca_bundle_and_aggregated_rules_survive() {
     let (case, _daemon) = Case::running();
     let Case { east, ns, .. } = case;
-    let aggregation =
-        json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {"part-of": ns}}]}, "rules": []});
+    let aggregation = json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {"part-of": ns}}]}, "rules": []});
     let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "", ns).with(aggregation);
-    case.reason(&case.publish("base", RECONCILE, &[&webhooks(ns, "Cg==", 5), &role]), "Applied");
-    let (bundle, rules) = (base64("injected"), json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]));
+    case.reason(
+        &case.publish("base", RECONCILE, &[&webhooks(ns, "Cg==", 5), &role]),
+        "Applied",
+    );
+    let (bundle, rules) = (
+        base64("injected"),
+        json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]),
+    );
     east.patch(&webhooks(ns, "", 0), &webhooks(ns, &bundle, 5));
     east.patch(&role, &json!({"rules": rules}));
 
     case.redeliver("base", &[&webhooks(ns, "Cg==", 6), &role]);
     let webhook = &east.get(&webhooks(ns, "", 0))["webhooks"][0];
-    assert!(webhook["clientConfig"]["caBundle"] == bundle && webhook["timeoutSeconds"] == 6, "{webhook}");
+    assert!(
+        webhook["clientConfig"]["caBundle"] == bundle && webhook["timeoutSeconds"] == 6,
+        "{webhook}"
+    );
     assert_eq!(east.get(&role)["rules"], rules);
 }
 
@@ -77,10 +129,15 @@ fn the_built_in_controllers_fields_are_taken_over_once_at_the_first_edit() {
     for object in &first {
         east.try_create("manager", object).unwrap();
     }
-    let as_operator = |object: &Value, change: Value| east.try_patch(object, "?fieldManager=manager", &change).unwrap();
+    let as_operator = |object: &Value, change: Value| {
+        east.try_patch(object, "?fieldManager=manager", &change)
+            .unwrap()
+    };
     let owners = json!([{"apiVersion": "v1", "kind": "Pod", "name": "operator", "uid": "1"}]);
-    let held =
-        as_operator(&first[0], json!({"metadata": {"finalizers": ["example.org/hold"], "ownerReferences": owners}}));
+    let held = as_operator(
+        &first[0],
+        json!({"metadata": {"finalizers": ["example.org/hold"], "ownerReferences": owners}}),
+    );
     as_operator(&first[1], webhooks(ns, &base64("injected"), 5));
     case.applied_by_cluster_api("base", &first.each_ref());
     let set = case.publish("base", RECONCILE, &first.each_ref());
@@ -97,11 +154,17 @@ fn the_built_in_controllers_fields_are_taken_over_once_at_the_first_edit() {
     for field in ["uid", "finalizers", "ownerReferences"] {
         assert_eq!(taken["metadata"][field], held["metadata"][field]);
     }
-    assert_eq!(east.get(&first[1])["webhooks"][0]["clientConfig"]["caBundle"], base64("injected"));
+    assert_eq!(
+        east.get(&first[1])["webhooks"][0]["clientConfig"]["caBundle"],
+        base64("injected")
+    );
 
     as_operator(&first[0], json!({"data": {"later": "1"}}));
     case.redeliver("base", &[&map(json!({"keep": "3"}))]);
-    assert_eq!(east.get(&first[0])["data"], json!({"keep": "3", "later": "1"}));
+    assert_eq!(
+        east.get(&first[0])["data"],
+        json!({"keep": "3", "later": "1"})
+    );
 }
 
 #[test]
@@ -115,7 +178,15 @@ fn a_set_that_is_recreated_as_reconcile_owns_what_it_once_created() {
     eventually(|| !hub.has(&set));
 
     case.rewrite("base", &[&map(json!({"keep": "2"}))]);
-    case.reason(&hub.create(&resource_set(ns, "base", RECONCILE, &[&source(ns, "base", &[])])), "Applied");
+    case.reason(
+        &hub.create(&resource_set(
+            ns,
+            "base",
+            RECONCILE,
+            &[&source(ns, "base", &[])],
+        )),
+        "Applied",
+    );
     assert_eq!(east.get(&map(json!({})))["data"], json!({"keep": "2"}));
 }
 
@@ -127,9 +198,17 @@ fn an_immutable_field_is_named_and_the_object_is_kept() {
     let set = case.publish("base", RECONCILE, &[&agent]);
     case.reason(&set, "Applied");
     let before = east.get(&agent);
-    case.rewrite("base", &[&workload("DaemonSet", ns, "relabelled").with(json!({"metadata": {"name": "agent"}}))]);
+    case.rewrite(
+        "base",
+        &[&workload("DaemonSet", ns, "relabelled").with(json!({"metadata": {"name": "agent"}}))],
+    );
     let message = case.reason(&set, "ApplyFailed");
-    for words in ["Cluster east", &format!("DaemonSet {ns}/agent"), "spec.selector", "field is immutable"] {
+    for words in [
+        "Cluster east",
+        &format!("DaemonSet {ns}/agent"),
+        "spec.selector",
+        "field is immutable",
+    ] {
         assert!(message.contains(words), "{message}");
     }
     assert_eq!(east.get(&agent), before);
@@ -139,6 +218,9 @@ fn an_immutable_field_is_named_and_the_object_is_kept() {
 fn a_set_with_the_longest_name_has_a_manager_that_fits() {
     let (case, _daemon) = Case::running();
     let item = case.item("item", "1");
-    case.reason(&case.publish(&"n".repeat(253), RECONCILE, &[&item]), "Applied");
+    case.reason(
+        &case.publish(&"n".repeat(253), RECONCILE, &[&item]),
+        "Applied",
+    );
     assert_eq!(managers(&case.east.get(&item))[0].len(), 128);
 }

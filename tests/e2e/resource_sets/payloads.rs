@@ -5,12 +5,20 @@ use crate::case::*;
 #[test]
 fn yaml_lands_as_kubectl_lands_it() {
     let (case, _daemon) = Case::running();
-    let Case { hub, east, west, ns } = case;
+    let Case {
+        hub,
+        east,
+        west,
+        ns,
+    } = case;
     let definition = crd(&format!("{ns}.example.org"), "Sample");
     west.install(std::slice::from_ref(&definition));
     let scalars = "0644 0o644 0x1F 0b11 -010 +7 089 1_000 1_000.5 1e3 1.0 .5 5. 1e21 123e456 yes on y no off n yEs tRue ~ \
                    12:30 2024-01-02 2001-12-14t21:59:43.10-05:00 = +inf 0x 1.2.3 _1 '0644' \"a\\tb\"";
-    let list: Vec<_> = scalars.split(' ').map(|scalar| format!("  - {scalar}\r\n")).collect();
+    let list: Vec<_> = scalars
+        .split(' ')
+        .map(|scalar| format!("  - {scalar}\r\n"))
+        .collect();
     let text = format!(
         "\u{feff}# comment\r\n--- # note\r\napiVersion: {ns}.example.org/v1\r\nkind: Sample\r\n\
          metadata: {{name: s, namespace: {ns}}}\r\nspec:\r\n  scalars:\r\n{}  \
@@ -21,8 +29,15 @@ fn yaml_lands_as_kubectl_lands_it() {
         list.concat()
     );
     west.kubectl(&["create", "--validate=false", "-f", "-"], &text);
-    let source = hub.create(&config_map(ns, "base", json!({"a": text, "b": stream(&[&definition])})));
-    case.reason(&hub.create(&resource_set(ns, "base", RECONCILE, &[&source])), "Applied");
+    let source = hub.create(&config_map(
+        ns,
+        "base",
+        json!({"a": text, "b": stream(&[&definition])}),
+    ));
+    case.reason(
+        &hub.create(&resource_set(ns, "base", RECONCILE, &[&source])),
+        "Applied",
+    );
     let sample = object(&format!("{ns}.example.org/v1"), "Sample", ns, "s");
     assert_eq!(east.get(&sample)["spec"], west.get(&sample)["spec"]);
     assert_eq!(east.get(&sample)["spec"]["scalars"][0], 420);
@@ -32,8 +47,16 @@ fn yaml_lands_as_kubectl_lands_it() {
 fn lists_arrays_exports_and_objects_without_a_namespace_land() {
     for strategy in [ONCE, RECONCILE] {
         let (case, _daemon) = Case::running();
-        let Case { hub, east, west, ns } = case;
-        let exported = [case.item("exported", "1"), workload("Deployment", ns, "exported")];
+        let Case {
+            hub,
+            east,
+            west,
+            ns,
+        } = case;
+        let exported = [
+            case.item("exported", "1"),
+            workload("Deployment", ns, "exported"),
+        ];
         west.kubectl(
             &["apply", "-f", "-"],
             &json!({"apiVersion": "v1", "kind": "List", "items": exported}).to_string(),
@@ -48,16 +71,34 @@ fn lists_arrays_exports_and_objects_without_a_namespace_land() {
             "short": "[]",
         });
         let source = hub.create(&config_map(ns, "base", data));
-        case.reason(&hub.create(&resource_set(ns, "base", strategy, &[&source])), "Applied");
-        assert!([&exported[0], &exported[1], &case.item("array", ""), &unplaced, &stray].iter().all(|it| east.has(it)));
-        assert_eq!(managers(&east.get(&exported[1])), ["outfitter/ClusterResourceSet/base"]);
+        case.reason(
+            &hub.create(&resource_set(ns, "base", strategy, &[&source])),
+            "Applied",
+        );
+        assert!(
+            [
+                &exported[0],
+                &exported[1],
+                &case.item("array", ""),
+                &unplaced,
+                &stray
+            ]
+            .iter()
+            .all(|it| east.has(it))
+        );
+        assert_eq!(
+            managers(&east.get(&exported[1])),
+            ["outfitter/ClusterResourceSet/base"]
+        );
     }
 }
 
 #[test]
 fn a_generated_name_is_created_once_and_cannot_be_applied() {
     let (case, _daemon) = Case::running();
-    let generated = case.item("", "1").with(json!({"metadata": {"name": null, "generateName": "run-"}}));
+    let generated = case
+        .item("", "1")
+        .with(json!({"metadata": {"name": null, "generateName": "run-"}}));
     case.reason(&case.publish("once", ONCE, &[&generated]), "Applied");
     case.message(
         &case.publish("again", RECONCILE, &[&generated]),
@@ -72,13 +113,21 @@ fn a_bad_payload_is_located_and_none_of_it_is_sent() {
     let Case { hub, east, ns, .. } = case;
     let good = stream(&[&case.item("good", "1")]);
     for (name, content, cause) in [
-        ("yaml", json!({"data": {"a": good, "b": "kind: Pod\n---\na: 1\n b: 2\n"}}), "ConfigMap yaml: key b, line 4: "),
+        (
+            "yaml",
+            json!({"data": {"a": good, "b": "kind: Pod\n---\na: 1\n b: 2\n"}}),
+            "ConfigMap yaml: key b, line 4: ",
+        ),
         (
             "json",
             json!({"data": {"a": format!("[{},\n", case.item("good", "1"))}}),
             "ConfigMap json: key a, line 2: invalid JSON",
         ),
-        ("bomb", json!({"data": {"a": "[".repeat(50_000)}}), "ConfigMap bomb: key a, line 1: "),
+        (
+            "bomb",
+            json!({"data": {"a": "[".repeat(50_000)}}),
+            "ConfigMap bomb: key a, line 1: ",
+        ),
         (
             "packed",
             json!({"binaryData": {"a.gz": "H4sIAAAAAAAAAwMAAAAAAAAAAAA="}}),
@@ -86,10 +135,19 @@ fn a_bad_payload_is_located_and_none_of_it_is_sent() {
         ),
     ] {
         let source = hub.create(&object("v1", "ConfigMap", ns, name).with(content));
-        let message = case.reason(&hub.create(&resource_set(ns, name, ONCE, &[&source])), "ApplyFailed");
+        let message = case.reason(
+            &hub.create(&resource_set(ns, name, ONCE, &[&source])),
+            "ApplyFailed",
+        );
         assert!(message.contains(cause), "{message}");
-        let record = || case.record("east", name, name).with(json!({"lastAppliedTime": null}));
-        eventually_eq(record, json!({"kind": "ConfigMap", "name": name, "applied": false}));
+        let record = || {
+            case.record("east", name, name)
+                .with(json!({"lastAppliedTime": null}))
+        };
+        eventually_eq(
+            record,
+            json!({"kind": "ConfigMap", "name": name, "applied": false}),
+        );
     }
     assert_eq!(east.writes(ns), []);
 }
@@ -118,8 +176,16 @@ fn a_source_is_read_for_its_changes_and_not_for_its_clusters() {
         hub.register(ns, &format!("c{number}"), &east.kubeconfig(ns));
     }
     let _daemon = case.start(&[]);
-    case.reason(&case.publish("base", RECONCILE, &[&case.item("item", "1")]), "Applied");
-    let reads = |name: &str| hub.requests(ns).iter().filter(|it| it.verb == "get" && it.uri.contains(name)).count();
+    case.reason(
+        &case.publish("base", RECONCILE, &[&case.item("item", "1")]),
+        "Applied",
+    );
+    let reads = |name: &str| {
+        hub.requests(ns)
+            .iter()
+            .filter(|it| it.verb == "get" && it.uri.contains(name))
+            .count()
+    };
     // Once, and once more after our owner reference changed its version.
     assert!(reads("configmaps/base") <= 2 && reads("configmaps/unrelated") == 0);
     assert_eq!(reads("-kubeconfig"), 12);
@@ -130,7 +196,10 @@ fn the_sample_is_delivered() {
     let (case, _daemon) = Case::running();
     let Case { hub, east, ns, .. } = case;
     hub.patch(&cluster(ns, "east"), &labels(json!({"greeter": "enabled"})));
-    hub.kubectl(&["apply", "-n", ns, "-f", "-"], include_str!("../../../config/samples/resource-set.yaml"));
+    hub.kubectl(
+        &["apply", "-n", ns, "-f", "-"],
+        include_str!("../../../config/samples/resource-set.yaml"),
+    );
     case.reason(&resource_set(ns, "node-greeter", "", &[]), "Applied");
     assert!(east.has(&workload("DaemonSet", "greeter-system", "node-greeter")));
 }

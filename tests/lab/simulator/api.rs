@@ -39,31 +39,67 @@ struct Call {
 pub fn answer(member: &Arc<Member>, head: &Parts, body: &[u8]) -> Answer {
     let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let path: Vec<_> = head.uri.path().split('/').skip(1).map(decoded).collect();
-    let Some((root, rest)) = path.split_at_checked(if path[0] == "api" { 2 } else { 3 }) else { return not_found() };
+    let Some((root, rest)) = path.split_at_checked(if path[0] == "api" { 2 } else { 3 }) else {
+        return not_found();
+    };
     let api_version = root[1..].join("/");
     let (namespace, plural, name) = match rest {
         [] => return discover(&api_version),
         [_, namespace, plural, name @ ..] => (namespace.clone(), plural, name.concat()),
         [plural, name @ ..] => (String::new(), plural, name.concat()),
     };
-    let Some(kind) = KINDS.iter().position(|it| it.api_version == api_version && it.plural == plural) else {
+    let Some(kind) = KINDS
+        .iter()
+        .position(|it| it.api_version == api_version && it.plural == plural)
+    else {
         return not_found();
     };
-    let pairs = head.uri.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
+    let pairs = head
+        .uri
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .filter_map(|pair| pair.split_once('='));
     let call = Call {
-        address: Address { kind, namespace, name },
-        query: pairs.map(|(key, value)| (key.into(), decoded(value))).collect(),
-        wants_metadata: head.headers.get(ACCEPT).is_some_and(|it| it.to_str().unwrap().contains("as=PartialObject")),
+        address: Address {
+            kind,
+            namespace,
+            name,
+        },
+        query: pairs
+            .map(|(key, value)| (key.into(), decoded(value)))
+            .collect(),
+        wants_metadata: head
+            .headers
+            .get(ACCEPT)
+            .is_some_and(|it| it.to_str().unwrap().contains("as=PartialObject")),
     };
     if head.method == "GET" {
         return call.read(member);
     }
     let is_apply = head.headers[CONTENT_TYPE] == "application/apply-patch+yaml";
-    let (verb, uri, is_dry) = (head.method.to_string(), head.uri.path().to_owned(), call.query.contains_key("dryRun"));
-    let (name, answer) = call.write(&mut member.store.lock(), &verb, is_apply, serde_json::from_slice(body).unwrap());
+    let (verb, uri, is_dry) = (
+        head.method.to_string(),
+        head.uri.path().to_owned(),
+        call.query.contains_key("dryRun"),
+    );
+    let (name, answer) = call.write(
+        &mut member.store.lock(),
+        &verb,
+        is_apply,
+        serde_json::from_slice(body).unwrap(),
+    );
     if let (Answer::Whole(code, _), false) = (&answer, is_dry) {
-        let uri = if verb == "POST" { format!("{uri}/{name}") } else { uri };
-        member.writes.lock().push(Audited { verb, uri, code: (*code).into() });
+        let uri = if verb == "POST" {
+            format!("{uri}/{name}")
+        } else {
+            uri
+        };
+        member.writes.lock().push(Audited {
+            verb,
+            uri,
+            code: (*code).into(),
+        });
     }
     answer
 }
@@ -74,7 +110,10 @@ fn discover(api_version: &str) -> Answer {
     });
     match kinds.collect::<Vec<_>>() {
         kinds if kinds.is_empty() => Answer::Whole(404, "404 page not found".into()),
-        kinds => Answer::Whole(200, json!({"groupVersion": api_version, "resources": kinds}).to_string()),
+        kinds => Answer::Whole(
+            200,
+            json!({"groupVersion": api_version, "resources": kinds}).to_string(),
+        ),
     }
 }
 
@@ -101,19 +140,32 @@ impl Call {
         }
         let store = member.store.lock();
         if !self.address.name.is_empty() {
-            return store.get(&self.address).map_or_else(not_found, |stored| Answer::Whole(200, self.show(stored)));
+            return store
+                .get(&self.address)
+                .map_or_else(not_found, |stored| Answer::Whole(200, self.show(stored)));
         }
-        let items = store.list(&self.address).filter(|it| it.matches(self.option("labelSelector")));
-        let (items, version) = (items.map(|it| self.show(it)).collect::<Vec<_>>().join(","), store.history.len());
-        Answer::Whole(200, format!(r#"{{"metadata":{{"resourceVersion":"{version}"}},"items":[{items}]}}"#))
+        let items = store
+            .list(&self.address)
+            .filter(|it| it.matches(self.option("labelSelector")));
+        let (items, version) = (
+            items.map(|it| self.show(it)).collect::<Vec<_>>().join(","),
+            store.history.len(),
+        );
+        Answer::Whole(
+            200,
+            format!(r#"{{"metadata":{{"resourceVersion":"{version}"}},"items":[{items}]}}"#),
+        )
     }
 
     fn watch(self, member: Arc<Member>) -> BoxStream<'static, Bytes> {
         let mut changed = member.store.lock().changed[self.address.kind].subscribe();
         changed.mark_changed();
-        let wakes = stream::unfold(changed, async |mut changed| changed.changed().await.ok().map(|()| ((), changed)));
+        let wakes = stream::unfold(changed, async |mut changed| {
+            changed.changed().await.ok().map(|()| ((), changed))
+        });
         let mut seen: usize = self.option("resourceVersion").parse().unwrap();
-        let lifetime = std::time::Duration::from_secs(self.option("timeoutSeconds").parse().unwrap());
+        let lifetime =
+            std::time::Duration::from_secs(self.option("timeoutSeconds").parse().unwrap());
         let lines = wakes.map(move |()| {
             let mut lines = String::new();
             for change in member.store.lock().history.iter().skip(seen) {
@@ -124,42 +176,81 @@ impl Call {
             }
             Bytes::from(lines)
         });
-        lines.filter(|lines| std::future::ready(!lines.is_empty())).take_until(tokio::time::sleep(lifetime)).boxed()
+        lines
+            .filter(|lines| std::future::ready(!lines.is_empty()))
+            .take_until(tokio::time::sleep(lifetime))
+            .boxed()
     }
 
     /// To a watch, an object that no longer matches is deleted.
-    fn event(&self, Change { address, old, new }: &Change, version: usize) -> Option<(&str, String)> {
-        let matches = |it: &&Arc<Stored>| self.address.holds(address) && it.matches(self.option("labelSelector"));
-        Some(match (old.as_ref().filter(matches), new.as_ref().filter(matches)) {
-            (old, Some(new)) => (if old.is_some() { "MODIFIED" } else { "ADDED" }, self.show(new)),
-            (old, None) => {
-                let last = old?.object().with(json!({"metadata": {"resourceVersion": version.to_string()}}));
-                ("DELETED", self.show(&Stored::new(&last)))
-            }
-        })
+    fn event(
+        &self,
+        Change { address, old, new }: &Change,
+        version: usize,
+    ) -> Option<(&str, String)> {
+        let matches = |it: &&Arc<Stored>| {
+            self.address.holds(address) && it.matches(self.option("labelSelector"))
+        };
+        Some(
+            match (old.as_ref().filter(matches), new.as_ref().filter(matches)) {
+                (old, Some(new)) => (
+                    if old.is_some() { "MODIFIED" } else { "ADDED" },
+                    self.show(new),
+                ),
+                (old, None) => {
+                    let last = old?
+                        .object()
+                        .with(json!({"metadata": {"resourceVersion": version.to_string()}}));
+                    ("DELETED", self.show(&Stored::new(&last)))
+                }
+            },
+        )
     }
 
     /// Returns the object's name too.
-    fn write(mut self, store: &mut Store, verb: &str, is_apply: bool, body: Value) -> (String, Answer) {
+    fn write(
+        mut self,
+        store: &mut Store,
+        verb: &str,
+        is_apply: bool,
+        body: Value,
+    ) -> (String, Answer) {
         if verb == "POST" {
             self.address.name = body["metadata"]["name"].as_str().unwrap().into();
         }
         let (address, manager) = (&self.address, self.option("fieldManager"));
-        let old = store.get(address).map(|stored| stored.object()).unwrap_or_default();
-        let guards = if verb == "DELETE" { &body["preconditions"] } else { &body["metadata"] };
-        let is_stale =
-            ["uid", "resourceVersion"].iter().any(|it| !guards[it].is_null() && guards[it] != old["metadata"][it]);
+        let old = store
+            .get(address)
+            .map(|stored| stored.object())
+            .unwrap_or_default();
+        let guards = if verb == "DELETE" {
+            &body["preconditions"]
+        } else {
+            &body["metadata"]
+        };
+        let is_stale = ["uid", "resourceVersion"]
+            .iter()
+            .any(|it| !guards[it].is_null() && guards[it] != old["metadata"][it]);
         let answer = match verb {
-            _ if KINDS[address.kind].namespaced && !store.has_namespace(&address.namespace) => not_found(),
+            _ if KINDS[address.kind].namespaced && !store.has_namespace(&address.namespace) => {
+                not_found()
+            }
             "POST" if !old.is_null() => failure(409, "AlreadyExists", "it already exists"),
             "PATCH" | "DELETE" if old.is_null() && !is_apply => not_found(),
             _ if is_stale => failure(409, "Conflict", "the object has been modified"),
             "DELETE" => {
                 store.put(address, None);
-                Answer::Whole(200, json!({"kind": "Status", "status": "Success"}).to_string())
+                Answer::Whole(
+                    200,
+                    json!({"kind": "Status", "status": "Success"}).to_string(),
+                )
             }
             _ if is_apply => self.keep(store, &old, fields::apply(&old, body, manager)),
-            _ => self.keep(store, &old, fields::update(&old, old.clone().with(body), manager)),
+            _ => self.keep(
+                store,
+                &old,
+                fields::update(&old, old.clone().with(body), manager),
+            ),
         };
         (self.address.name, answer)
     }

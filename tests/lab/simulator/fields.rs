@@ -20,18 +20,33 @@ struct Entry {
 pub fn apply(old: &Value, manifest: Value, manager: &str) -> Value {
     let (wanted, entries, mut new) = (fields(&manifest), entries(old), old.clone());
     let (ours, others): (Vec<_>, Vec<_>) = entries.iter().partition(|it| it.is(manager, "Apply"));
-    for dropped in ours.iter().flat_map(|entry| entry.fields.difference(&wanted)) {
+    for dropped in ours
+        .iter()
+        .flat_map(|entry| entry.fields.difference(&wanted))
+    {
         if !others.iter().any(|other| other.fields.contains(dropped)) {
-            new = new.with(dropped.iter().rfold(Value::Null, |inner, key| json!({key: inner})));
+            new = new.with(
+                dropped
+                    .iter()
+                    .rfold(Value::Null, |inner, key| json!({key: inner})),
+            );
         }
     }
-    book(old, new.with(manifest), entries, (manager, "Apply"), |fields, _| *fields = wanted)
+    book(
+        old,
+        new.with(manifest),
+        entries,
+        (manager, "Apply"),
+        |fields, _| *fields = wanted,
+    )
 }
 
 /// Books a create or a patch that has turned `old` into `new`.
 pub fn update(old: &Value, new: Value, manager: &str) -> Value {
     let (entries, present) = (entries(&new), fields(&new));
-    book(old, new, entries, (manager, "Update"), |fields, changed| fields.extend(changed & &present))
+    book(old, new, entries, (manager, "Update"), |fields, changed| {
+        fields.extend(changed & &present)
+    })
 }
 
 fn book(
@@ -41,21 +56,42 @@ fn book(
     (manager, operation): (&str, &str),
     claim: impl FnOnce(&mut BTreeSet<Path>, &BTreeSet<Path>),
 ) -> Value {
-    new["metadata"].as_object_mut().unwrap().retain(|_, field| *field != json!({}));
+    new["metadata"]
+        .as_object_mut()
+        .unwrap()
+        .retain(|_, field| *field != json!({}));
     let differs = |path: &Path| {
-        let [old, new] = [old, &new].map(|object| path.iter().fold(object, |value, key| &value[key]));
+        let [old, new] =
+            [old, &new].map(|object| path.iter().fold(object, |value, key| &value[key]));
         old != new
     };
-    let changed: BTreeSet<_> = fields(old).into_iter().chain(fields(&new)).filter(differs).collect();
+    let changed: BTreeSet<_> = fields(old)
+        .into_iter()
+        .chain(fields(&new))
+        .filter(differs)
+        .collect();
     for entry in &mut entries {
         entry.fields.retain(|path| !changed.contains(path));
     }
     if !entries.iter().any(|entry| entry.is(manager, operation)) {
-        entries.push(Entry { manager: manager.into(), operation: operation.into(), fields: BTreeSet::new() });
+        entries.push(Entry {
+            manager: manager.into(),
+            operation: operation.into(),
+            fields: BTreeSet::new(),
+        });
     }
-    claim(&mut entries.iter_mut().find(|entry| entry.is(manager, operation)).unwrap().fields, &changed);
+    claim(
+        &mut entries
+            .iter_mut()
+            .find(|entry| entry.is(manager, operation))
+            .unwrap()
+            .fields,
+        &changed,
+    );
     let entries = entries.iter().filter(|entry| !entry.fields.is_empty());
-    new["metadata"]["managedFields"] = entries.map(|entry| entry.to_json(&new["apiVersion"])).collect();
+    new["metadata"]["managedFields"] = entries
+        .map(|entry| entry.to_json(&new["apiVersion"]))
+        .collect();
     new
 }
 
@@ -70,7 +106,9 @@ impl Entry {
             "time": "2026-01-02T03:04:05Z", "fieldsType": "FieldsV1",
         });
         for path in &self.fields {
-            *path.iter().fold(&mut entry["fieldsV1"], |tree, key| &mut tree[format!("f:{key}")]) = json!({});
+            *path.iter().fold(&mut entry["fieldsV1"], |tree, key| {
+                &mut tree[format!("f:{key}")]
+            }) = json!({});
         }
         entry
     }
@@ -78,11 +116,25 @@ impl Entry {
 
 fn entries(object: &Value) -> Vec<Entry> {
     let entry = |entry: &Value| {
-        let [manager, operation] = ["manager", "operation"].map(|it| entry[it].as_str().unwrap().into());
-        let plain = |path: Path| path.iter().map(|key| key.trim_start_matches("f:").to_owned()).collect();
-        Entry { manager, operation, fields: leaves(&entry["fieldsV1"]).into_iter().map(plain).collect() }
+        let [manager, operation] =
+            ["manager", "operation"].map(|it| entry[it].as_str().unwrap().into());
+        let plain = |path: Path| {
+            path.iter()
+                .map(|key| key.trim_start_matches("f:").to_owned())
+                .collect()
+        };
+        Entry {
+            manager,
+            operation,
+            fields: leaves(&entry["fieldsV1"]).into_iter().map(plain).collect(),
+        }
     };
-    object["metadata"]["managedFields"].as_array().into_iter().flatten().map(entry).collect()
+    object["metadata"]["managedFields"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(entry)
+        .collect()
 }
 
 /// The fields that a manager can own.
@@ -96,10 +148,14 @@ fn fields(object: &Value) -> BTreeSet<Path> {
 }
 
 fn leaves(value: &Value) -> Vec<Path> {
-    let Some(map) = value.as_object().filter(|map| !map.is_empty()) else { return vec![Path::new()] };
+    let Some(map) = value.as_object().filter(|map| !map.is_empty()) else {
+        return vec![Path::new()];
+    };
     let below = |(key, inner): (&String, _)| {
         let key = key.clone();
-        leaves(inner).into_iter().map(move |path| [key.clone()].into_iter().chain(path).collect())
+        leaves(inner)
+            .into_iter()
+            .map(move |path| [key.clone()].into_iter().chain(path).collect())
     };
     map.iter().flat_map(below).collect()
 }

@@ -63,7 +63,13 @@ impl Simulator {
         let listener = runtime.block_on(async { server::listen() });
         let port = listener.local_addr().unwrap().port();
         runtime.spawn(server::accept(listener, Arc::clone(&members)));
-        Self { port, round_trip, identity: Identity::new(), members, _runtime: runtime }
+        Self {
+            port,
+            round_trip,
+            identity: Identity::new(),
+            members,
+            _runtime: runtime,
+        }
     }
 
     /// A new cluster. One that had the name is cut off for good.
@@ -82,7 +88,10 @@ impl Simulator {
             writing: Arc::default(),
             most_writing: AtomicUsize::default(),
         });
-        if let Some(earlier) = self.members.insert(format!("{name}.{DOMAIN}"), Arc::clone(&member)) {
+        if let Some(earlier) = self
+            .members
+            .insert(format!("{name}.{DOMAIN}"), Arc::clone(&member))
+        {
             earlier.set_fault(Fault::Cut);
         }
         member
@@ -98,7 +107,10 @@ struct Identity {
 impl Identity {
     fn new() -> Arc<Self> {
         let authority = Authority::new();
-        Arc::new(Self { tls: server::tls(&authority, &format!("*.{DOMAIN}")), authority })
+        Arc::new(Self {
+            tls: server::tls(&authority, &format!("*.{DOMAIN}")),
+            authority,
+        })
     }
 }
 
@@ -122,15 +134,24 @@ pub struct Member {
 impl Member {
     pub fn kubeconfig(&self) -> Value {
         let identity = Arc::clone(&self.identity.borrow());
-        let user = identity.authority.credentials(&self.name).with(json!({"token": *self.token.lock()}));
+        let user = identity
+            .authority
+            .credentials(&self.name)
+            .with(json!({"token": *self.token.lock()}));
         let mut kubeconfig = kubeconfig(self.port, &identity.authority.pem(), &user);
-        kubeconfig["clusters"][0]["cluster"]["tls-server-name"] = format!("{}.{DOMAIN}", self.name).into();
+        kubeconfig["clusters"][0]["cluster"]["tls-server-name"] =
+            format!("{}.{DOMAIN}", self.name).into();
         kubeconfig
     }
 
     /// A client that goes through the network, and speaks HTTP/1.1.
     pub fn api(&self) -> Api {
-        Api::certified(&format!("{}.{DOMAIN}", self.name), self.port, &self.identity.borrow().authority, "admin")
+        Api::certified(
+            &format!("{}.{DOMAIN}", self.name),
+            self.port,
+            &self.identity.borrow().authority,
+            "admin",
+        )
     }
 
     pub fn set_fault(&self, fault: Fault) {
@@ -149,7 +170,11 @@ impl Member {
 
     /// The stored state of the object that `object` names, or null. No fault affects this.
     pub fn get(&self, object: &Value) -> Value {
-        self.store.lock().get(&Address::of(object)).map(|stored| stored.object()).unwrap_or_default()
+        self.store
+            .lock()
+            .get(&Address::of(object))
+            .map(|stored| stored.object())
+            .unwrap_or_default()
     }
 
     /// Deletes an object as a user would.

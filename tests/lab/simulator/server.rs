@@ -36,12 +36,17 @@ pub fn tls(authority: &Authority, host: &str) -> Arc<ServerConfig> {
     let (own, key) = authority.issue("simulator", &[host]);
     let mut roots = RootCertStore::empty();
     roots.add(certificate(&authority.pem())).unwrap();
-    let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), pki::provider()).build().unwrap();
+    let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), pki::provider())
+        .build()
+        .unwrap();
     let mut tls = ServerConfig::builder_with_provider(pki::provider())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_client_cert_verifier(clients)
-        .with_single_cert(vec![certificate(&own)], PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap())
+        .with_single_cert(
+            vec![certificate(&own)],
+            PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap(),
+        )
         .unwrap();
     tls.alpn_protocols = vec![b"h2".into()];
     tls.into()
@@ -55,13 +60,18 @@ pub fn listen() -> TcpListener {
 
 pub async fn accept(listener: TcpListener, members: Arc<DashMap<String, Arc<Member>>>) {
     loop {
-        tokio::spawn(attend(listener.accept().await.unwrap().0, Arc::clone(&members)));
+        tokio::spawn(attend(
+            listener.accept().await.unwrap().0,
+            Arc::clone(&members),
+        ));
     }
 }
 
 async fn attend(socket: TcpStream, members: Arc<DashMap<String, Arc<Member>>>) -> Option<()> {
     socket.set_nodelay(true).ok()?;
-    let hello = LazyConfigAcceptor::new(Acceptor::default(), socket).await.ok()?;
+    let hello = LazyConfigAcceptor::new(Acceptor::default(), socket)
+        .await
+        .ok()?;
     let member = Arc::clone(&*members.get(hello.client_hello().server_name()?)?);
     let (mut fault, mut identity) = (member.fault.subscribe(), member.identity.subscribe());
     let tls = Arc::clone(&identity.borrow_and_update().tls);
@@ -71,9 +81,16 @@ async fn attend(socket: TcpStream, members: Arc<DashMap<String, Arc<Member>>>) -
         let service = hyper::service::service_fn(|request| respond(Arc::clone(&member), request));
         let io = TokioIo::new(hello.into_stream(tls).await.ok()?);
         let mut server = auto::Builder::new(TokioExecutor::new());
-        server.http2().max_concurrent_streams(MAX_STREAMS).serve_connection(io, service).await.ok()
+        server
+            .http2()
+            .max_concurrent_streams(MAX_STREAMS)
+            .serve_connection(io, service)
+            .await
+            .ok()
     });
-    member.most_open.fetch_max(member.open.fetch_add(1, Relaxed) + 1, Relaxed);
+    member
+        .most_open
+        .fetch_max(member.open.fetch_add(1, Relaxed) + 1, Relaxed);
     loop {
         let now = *fault.borrow_and_update();
         tokio::select! {
@@ -88,37 +105,73 @@ async fn attend(socket: TcpStream, members: Arc<DashMap<String, Arc<Member>>>) -
     None
 }
 
-async fn respond(member: Arc<Member>, request: Request<Incoming>) -> Result<Response<Body>, hyper::Error> {
+async fn respond(
+    member: Arc<Member>,
+    request: Request<Incoming>,
+) -> Result<Response<Body>, hyper::Error> {
     let (head, body) = request.into_parts();
     let (body, fault) = (body.collect().await?.to_bytes(), *member.fault.borrow());
-    let is_known = head.headers.get(AUTHORIZATION).is_some_and(|it| *it == format!("Bearer {}", member.token.lock()));
+    let is_known = head
+        .headers
+        .get(AUTHORIZATION)
+        .is_some_and(|it| *it == format!("Bearer {}", member.token.lock()));
     let query = head.uri.query().unwrap_or_default();
     let answer = match fault {
         _ if !is_known => api::failure(401, "Unauthorized", "Unauthorized"),
-        Fault::Busy => api::failure(429, "TooManyRequests", "Too many requests, please try again later."),
+        Fault::Busy => api::failure(
+            429,
+            "TooManyRequests",
+            "Too many requests, please try again later.",
+        ),
         Fault::Endless if query.contains("watch=true") => Answer::Stream(endless(" ")),
         Fault::Endless => Answer::Stream(endless("\n")),
         Fault::EndlessLists if query.contains("limit=") => Answer::Stream(endless("\n")),
-        Fault::EndlessPages if query.contains("limit=") => {
-            Answer::Whole(200, r#"{"metadata": {"continue": "more"}, "items": []}"#.into())
-        }
+        Fault::EndlessPages if query.contains("limit=") => Answer::Whole(
+            200,
+            r#"{"metadata": {"continue": "more"}, "items": []}"#.into(),
+        ),
         _ => api::answer(&member, &head, &body),
     };
     let _writing = (head.method != http::Method::GET).then(|| Arc::clone(&member.writing));
-    member.most_writing.fetch_max(Arc::strong_count(&member.writing) - 1, Relaxed);
+    member
+        .most_writing
+        .fetch_max(Arc::strong_count(&member.writing) - 1, Relaxed);
     // The write has landed by now, also if the client does not live to hear of it.
-    sleep(member.round_trip + if let Fault::Slow(delay) = fault { delay } else { std::time::Duration::ZERO }).await;
+    sleep(
+        member.round_trip
+            + if let Fault::Slow(delay) = fault {
+                delay
+            } else {
+                std::time::Duration::ZERO
+            },
+    )
+    .await;
     let response = Response::builder().header(CONTENT_TYPE, "application/json");
     let response = match answer {
-        Answer::Whole(429, body) => response.status(429).header(RETRY_AFTER, 1).body(Either::Left(body.into())),
+        Answer::Whole(429, body) => response
+            .status(429)
+            .header(RETRY_AFTER, 1)
+            .body(Either::Left(body.into())),
         Answer::Whole(code, body) => response.status(code).body(Either::Left(body.into())),
         Answer::Stream(lines) => {
             let mut later = member.fault.subscribe();
-            let turns_endless = async move { later.wait_for(|it| *it == Fault::Endless && fault != *it).await.is_ok() };
-            let rest = stream::once(async move { *member.fault.borrow() })
-                .flat_map(|fault| if fault == Fault::Endless { endless(" ") } else { stream::empty().boxed() });
+            let turns_endless = async move {
+                later
+                    .wait_for(|it| *it == Fault::Endless && fault != *it)
+                    .await
+                    .is_ok()
+            };
+            let rest = stream::once(async move { *member.fault.borrow() }).flat_map(|fault| {
+                if fault == Fault::Endless {
+                    endless(" ")
+                } else {
+                    stream::empty().boxed()
+                }
+            });
             let lines = lines.take_until(turns_endless);
-            response.body(Either::Right(StreamBody::new(lines.chain(rest).map(|it| Ok(Frame::data(it))).boxed())))
+            response.body(Either::Right(StreamBody::new(
+                lines.chain(rest).map(|it| Ok(Frame::data(it))).boxed(),
+            )))
         }
     };
     Ok(response.unwrap())
@@ -126,5 +179,7 @@ async fn respond(member: Arc<Member>, request: Request<Incoming>) -> Result<Resp
 
 /// The start of a JSON value, and then nothing but `space`.
 fn endless(space: &str) -> BoxStream<'static, Bytes> {
-    stream::iter(["{".into()]).chain(stream::repeat(space.repeat(1 << 14).into())).boxed()
+    stream::iter(["{".into()])
+        .chain(stream::repeat(space.repeat(1 << 14).into()))
+        .boxed()
 }

@@ -16,17 +16,42 @@ pub struct Kind {
 }
 
 pub const KINDS: [Kind; 6] = [
-    Kind { api_version: "v1", name: "Namespace", plural: "namespaces", namespaced: false },
-    Kind { api_version: "v1", name: "ConfigMap", plural: "configmaps", namespaced: true },
-    Kind { api_version: "v1", name: "Secret", plural: "secrets", namespaced: true },
-    Kind { api_version: "v1", name: "ServiceAccount", plural: "serviceaccounts", namespaced: true },
+    Kind {
+        api_version: "v1",
+        name: "Namespace",
+        plural: "namespaces",
+        namespaced: false,
+    },
+    Kind {
+        api_version: "v1",
+        name: "ConfigMap",
+        plural: "configmaps",
+        namespaced: true,
+    },
+    Kind {
+        api_version: "v1",
+        name: "Secret",
+        plural: "secrets",
+        namespaced: true,
+    },
+    Kind {
+        api_version: "v1",
+        name: "ServiceAccount",
+        plural: "serviceaccounts",
+        namespaced: true,
+    },
     Kind {
         api_version: "rbac.authorization.k8s.io/v1",
         name: "ClusterRole",
         plural: "clusterroles",
         namespaced: false,
     },
-    Kind { api_version: "simulated.example.org/v1", name: "Widget", plural: "widgets", namespaced: true },
+    Kind {
+        api_version: "simulated.example.org/v1",
+        name: "Widget",
+        plural: "widgets",
+        namespaced: true,
+    },
 ];
 
 /// An object, or with an empty name a collection.
@@ -40,8 +65,16 @@ pub struct Address {
 
 impl Address {
     pub fn of(object: &Value) -> Self {
-        let [namespace, name] = ["namespace", "name"].map(|it| object["metadata"][it].as_str().unwrap_or("").into());
-        Self { kind: KINDS.iter().position(|kind| object["kind"] == kind.name).unwrap(), namespace, name }
+        let [namespace, name] =
+            ["namespace", "name"].map(|it| object["metadata"][it].as_str().unwrap_or("").into());
+        Self {
+            kind: KINDS
+                .iter()
+                .position(|kind| object["kind"] == kind.name)
+                .unwrap(),
+            namespace,
+            name,
+        }
     }
 
     pub fn holds(&self, other: &Self) -> bool {
@@ -58,10 +91,20 @@ pub struct Stored {
 
 impl Stored {
     pub fn new(object: &Value) -> Arc<Self> {
-        let labels = object["metadata"]["labels"].as_object().into_iter().flatten();
-        let labels: Vec<_> = labels.map(|(key, value)| format!("{key}={}", value.as_str().unwrap())).collect();
-        let [json, metadata] = [object, &object["metadata"]].map(|it| serde_json::to_string(it).unwrap().into());
-        Arc::new(Self { json, metadata, labels: labels.join(",").into() })
+        let labels = object["metadata"]["labels"]
+            .as_object()
+            .into_iter()
+            .flatten();
+        let labels: Vec<_> = labels
+            .map(|(key, value)| format!("{key}={}", value.as_str().unwrap()))
+            .collect();
+        let [json, metadata] =
+            [object, &object["metadata"]].map(|it| serde_json::to_string(it).unwrap().into());
+        Arc::new(Self {
+            json,
+            metadata,
+            labels: labels.join(",").into(),
+        })
     }
 
     pub fn object(&self) -> Value {
@@ -70,7 +113,9 @@ impl Stored {
 
     /// A selector can only ask for equality.
     pub fn matches(&self, selector: &str) -> bool {
-        selector.split_terminator(',').all(|wanted| self.labels.split(',').any(|label| label == wanted))
+        selector
+            .split_terminator(',')
+            .all(|wanted| self.labels.split(',').any(|label| label == wanted))
     }
 }
 
@@ -93,9 +138,13 @@ const NAMESPACES: [&str; 2] = ["default", "kube-system"];
 
 impl Store {
     pub fn new() -> Self {
-        let mut store = Self { objects: BTreeMap::new(), history: Vec::new(), changed: Default::default() };
-        for namespace in
-            NAMESPACES.map(|name| namespace(name).with(labels(json!({"kubernetes.io/metadata.name": name}))))
+        let mut store = Self {
+            objects: BTreeMap::new(),
+            history: Vec::new(),
+            changed: Default::default(),
+        };
+        for namespace in NAMESPACES
+            .map(|name| namespace(name).with(labels(json!({"kubernetes.io/metadata.name": name}))))
         {
             store.put(&Address::of(&namespace), Some(namespace));
         }
@@ -107,11 +156,15 @@ impl Store {
     }
 
     pub fn has_namespace(&self, name: &str) -> bool {
-        self.objects.contains_key(&Address::of(&object("v1", "Namespace", "", name)))
+        self.objects
+            .contains_key(&Address::of(&object("v1", "Namespace", "", name)))
     }
 
     pub fn list<'a>(&'a self, collection: &'a Address) -> impl Iterator<Item = &'a Arc<Stored>> {
-        self.objects.range(collection..).take_while(|(it, _)| collection.holds(it)).map(|(_, stored)| stored)
+        self.objects
+            .range(collection..)
+            .take_while(|(it, _)| collection.holds(it))
+            .map(|(_, stored)| stored)
     }
 
     /// Stores the object under the next version, or deletes it.
@@ -129,7 +182,11 @@ impl Store {
             Some(new) => self.objects.insert(address.clone(), Arc::clone(new)),
             None => self.objects.remove(address),
         };
-        self.history.push(Change { address: address.clone(), old, new: new.clone() });
+        self.history.push(Change {
+            address: address.clone(),
+            old,
+            new: new.clone(),
+        });
         self.changed[address.kind].send_replace(());
         new
     }

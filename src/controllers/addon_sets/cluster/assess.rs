@@ -25,18 +25,31 @@ pub struct Topics {
 impl Topics {
     pub fn new(policy: &Policy, sheet: &Sheet) -> Self {
         let mut topics = Self::default();
-        for Item { api_version, kind, .. } in sheet.items.values() {
+        for Item {
+            api_version, kind, ..
+        } in sheet.items.values()
+        {
             let versions = topics.own.entry(kind.clone()).or_default();
             if !versions.contains_key(api_version) {
                 versions.insert(api_version.clone(), Topic::of(policy, api_version, kind));
             }
         }
-        let is_listed =
-            |it: &KindCheck| sheet.items.keys().any(|object| object.is(Kind::group_of(&it.api_version), &it.kind));
-        for KindCheck { api_version, kind, .. } in
-            policy.checks.iter().filter(|it| it.check.is_some() && !is_listed(it))
+        let is_listed = |it: &KindCheck| {
+            sheet
+                .items
+                .keys()
+                .any(|object| object.is(Kind::group_of(&it.api_version), &it.kind))
+        };
+        for KindCheck {
+            api_version, kind, ..
+        } in policy
+            .checks
+            .iter()
+            .filter(|it| it.check.is_some() && !is_listed(it))
         {
-            topics.others.extend(Topic::of(policy, api_version, kind).map(|topic| (kind.clone(), topic.everyones())));
+            topics.others.extend(
+                Topic::of(policy, api_version, kind).map(|topic| (kind.clone(), topic.everyones())),
+            );
         }
         topics
     }
@@ -49,7 +62,8 @@ impl Topics {
     pub async fn open(&self, sheet: &Sheet, watches: &Watches) {
         let mut last = None;
         for item in sheet.items.values().filter(|item| item.sent.is_some()) {
-            if last.replace((&item.api_version, &item.kind)) != Some((&item.api_version, &item.kind))
+            if last.replace((&item.api_version, &item.kind))
+                != Some((&item.api_version, &item.kind))
                 && let Some(topic) = self.of(item)
             {
                 watches.open(topic, None).await;
@@ -71,21 +85,39 @@ pub fn assess(
     fights: &Fights,
 ) -> Finding {
     let mut found = Vec::new();
-    let is_wanted = |object: &Identity| desired.is_none_or(|desired| desired.listing.has_exactly(object));
-    for (object, item) in sheet.items.iter_mut().filter(|(object, item)| item.sent.is_some() && is_wanted(object)) {
+    let is_wanted =
+        |object: &Identity| desired.is_none_or(|desired| desired.listing.has_exactly(object));
+    for (object, item) in sheet
+        .items
+        .iter_mut()
+        .filter(|(object, item)| item.sent.is_some() && is_wanted(object))
+    {
         let topic = topics.of(item);
         let sight = watches.sight(topic, object);
         if runs_once(object) {
             item.failed = match &sight {
-                Sight::Present(seen) if !seen.terminating => matches!(seen.health, Health::Failed(_)),
-                _ => item.failed || topic.is_some_and(|topic| watches.saw_fail(topic, object, item.sent.as_ref())),
+                Sight::Present(seen) if !seen.terminating => {
+                    matches!(seen.health, Health::Failed(_))
+                }
+                _ => {
+                    item.failed
+                        || topic.is_some_and(|topic| {
+                            watches.saw_fail(topic, object, item.sent.as_ref())
+                        })
+                }
             };
         }
         let may_go = runs_once(object) || policy.spec.strategy == Strategy::ApplyOnce;
-        let is_repaired =
-            policy.spec.strategy == Strategy::Enforce && desired.is_some() && fights.wait(object).is_zero();
+        let is_repaired = policy.spec.strategy == Strategy::Enforce
+            && desired.is_some()
+            && fights.wait(object).is_zero();
         let health = match sight {
-            _ if policy.check(&item.api_version, &item.kind).is_some_and(|it| it.check.is_none()) => None,
+            _ if policy
+                .check(&item.api_version, &item.kind)
+                .is_some_and(|it| it.check.is_none()) =>
+            {
+                None
+            }
             Sight::Present(seen) if !(seen.terminating && may_go) => Some(seen.health.clone()),
             _ if item.failed => Some(Health::Failed("it has failed".into())),
             // It went during this pass, and the next one puts it back.
@@ -102,7 +134,9 @@ pub fn assess(
         match watches.all(topic) {
             Ok(all) if all.is_empty() => found.push(waiting("the cluster has none")),
             Ok(all) => {
-                found.extend(all.iter().map(|(key, it)| Some(about(&format_args!("{kind} {key}"), it.health.clone()))));
+                found.extend(all.iter().map(|(key, it)| {
+                    Some(about(&format_args!("{kind} {key}"), it.health.clone()))
+                }));
             }
             Err(Sight::Unknown) => found.push(None),
             Err(Sight::Barred(cause)) => found.push(waiting(&cause)),
@@ -110,10 +144,17 @@ pub fn assess(
         }
     }
     let is_known = found.iter().all(Option::is_some);
-    let first = |wanted: fn(&Health) -> bool| found.iter().flatten().find(|health| wanted(health)).cloned();
+    let first = |wanted: fn(&Health) -> bool| {
+        found
+            .iter()
+            .flatten()
+            .find(|health| wanted(health))
+            .cloned()
+    };
     let failed = first(|it| matches!(it, Health::Failed(_)));
     // While a list is open, an earlier object may yet turn out to be the one that the stored message names.
-    let worst = failed.or_else(|| is_known.then(|| first(|it| *it != Health::Healthy).unwrap_or_default()));
+    let worst =
+        failed.or_else(|| is_known.then(|| first(|it| *it != Health::Healthy).unwrap_or_default()));
     worst.map_or(Finding::Unknown, Finding::Health)
 }
 

@@ -37,11 +37,22 @@ struct Step<'d> {
 }
 
 impl Work {
-    pub fn due<'d>(&self, desired: &'d Desired, topics: &Topics, scene: &Scene<'_>, need: Need) -> Vec<&'d Wish> {
+    pub fn due<'d>(
+        &self,
+        desired: &'d Desired,
+        topics: &Topics,
+        scene: &Scene<'_>,
+        need: Need,
+    ) -> Vec<&'d Wish> {
         let judge = Judge::new(&self.order.key, &self.order.policy);
         let is_due = |wish: &&Wish| {
-            let (object, item) = (&wish.manifest.identity, self.sheet.items.get(&wish.manifest.identity));
-            item.is_some_and(|item| judge.need(wish, item, &scene.watches.sight(topics.of(item), object)) == Some(need))
+            let (object, item) = (
+                &wish.manifest.identity,
+                self.sheet.items.get(&wish.manifest.identity),
+            );
+            item.is_some_and(|item| {
+                judge.need(wish, item, &scene.watches.sight(topics.of(item), object)) == Some(need)
+            })
         };
         desired.wishes.iter().filter(is_due).collect()
     }
@@ -54,15 +65,25 @@ impl Work {
         scene: &Scene<'_>,
     ) -> Result<Delivered, String> {
         let mut repairs = self.due(desired, topics, scene, Need::Repair);
-        for wish in
-            repairs.extract_if(.., |it| !self.memory.fights.wait(&it.manifest.identity).is_zero()).collect::<Vec<_>>()
+        for wish in repairs
+            .extract_if(.., |it| {
+                !self.memory.fights.wait(&it.manifest.identity).is_zero()
+            })
+            .collect::<Vec<_>>()
         {
             self.wake_within(self.memory.fights.wait(&wish.manifest.identity));
         }
         let repaired = self.send(repairs, Need::Repair, topics, scene).await?;
-        let news = if self.duty == Duty::Deliver { self.due(desired, topics, scene, Need::Send) } else { Vec::new() };
+        let news = if self.duty == Duty::Deliver {
+            self.due(desired, topics, scene, Need::Send)
+        } else {
+            Vec::new()
+        };
         let sent = self.send(news, Need::Send, topics, scene).await?;
-        Ok(Delivered { trouble: sent.trouble.or(repaired.trouble), has_news: sent.has_news })
+        Ok(Delivered {
+            trouble: sent.trouble.or(repaired.trouble),
+            has_news: sent.has_news,
+        })
     }
 
     /// Goes round again for as long as it has deleted something that stood in the way, which each wave may have.
@@ -76,17 +97,33 @@ impl Work {
         let (order, mut delivered) = (Arc::clone(&self.order), Delivered::default());
         let judge = Judge::new(&order.key, &order.policy);
         for round in 0..=Wave::ALL.len() {
-            let looks = wishes.iter().map(|wish| self.step(&judge, wish, topics, scene, round > 0));
-            let mut steps = join_all(looks).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+            let looks = wishes
+                .iter()
+                .map(|wish| self.step(&judge, wish, topics, scene, round > 0));
+            let mut steps = join_all(looks)
+                .await
+                .into_iter()
+                .collect::<Result<Vec<_>, _>>()?;
             // A set on its way out does not contend for what another has taken.
             steps.retain(|step| self.duty == Duty::Deliver || step.snag != Some(Snag::Conflict));
             if steps.is_empty() {
                 break;
             }
             let writes: Vec<_> = steps.iter().map(|step| step.write(&judge)).collect();
-            let on_rejection = if need == Need::Send { OnRejection::HoldBack } else { OnRejection::GoOn };
+            let on_rejection = if need == Need::Send {
+                OnRejection::HoldBack
+            } else {
+                OnRejection::GoOn
+            };
             let abort = &scene.controller.targets.lifecycle.abort;
-            let changes = apply::deliver(scene.session, &scene.session.client, &writes, on_rejection, abort).await;
+            let changes = apply::deliver(
+                scene.session,
+                &scene.session.client,
+                &writes,
+                on_rejection,
+                abort,
+            )
+            .await;
 
             let mut results: Vec<_> = steps.iter().map(|step| step.live.clone()).collect();
             for (index, kind, reply) in &changes.replies {
@@ -110,7 +147,8 @@ impl Work {
                 }
             }
             changes.lost.map_or(Ok(()), Err)?;
-            let has_cleared = round < Wave::ALL.len() && self.clear_the_way(&judge, &mut rejected, scene).await?;
+            let has_cleared =
+                round < Wave::ALL.len() && self.clear_the_way(&judge, &mut rejected, scene).await?;
             delivered.trouble = (!wishes.is_empty()).then(|| trouble(&rejected));
             if !has_cleared {
                 break;
@@ -131,7 +169,11 @@ impl Work {
         let (manifest, object) = (&wish.manifest, &wish.manifest.identity);
         let item = self.sheet.items.get(object).cloned().unwrap_or_default();
         let look = async {
-            let Some(kind) = scene.session.kind(&manifest.api_version, &object.kind).await? else {
+            let Some(kind) = scene
+                .session
+                .kind(&manifest.api_version, &object.kind)
+                .await?
+            else {
                 return Ok((true, None));
             };
             Ok((
@@ -149,36 +191,74 @@ impl Work {
             Ok(looked) => (looked, None),
         };
         let (namespaced, live) = looked;
-        let may_be_from_cluster_api =
-            |seen: &Arc<Seen>| seen.owner.is_none() && seen.managers.iter().any(|it| it.name == BUILT_IN_MANAGER);
+        let may_be_from_cluster_api = |seen: &Arc<Seen>| {
+            seen.owner.is_none() && seen.managers.iter().any(|it| it.name == BUILT_IN_MANAGER)
+        };
         let from_cluster_api = live.as_ref().is_some_and(may_be_from_cluster_api)
-            && (self.sheet.entry.inherited || scene.recorded_by_resource_sets().await.has(object, namespaced));
+            && (self.sheet.entry.inherited
+                || scene
+                    .recorded_by_resource_sets()
+                    .await
+                    .has(object, namespaced));
         let rival = scene.rival(&self.order.key, object, namespaced, live.as_deref());
-        let (mut claim, snag) =
-            judge.claim(&self.sheet, wish, &item, &Facts { live: live.as_deref(), rival, from_cluster_api });
+        let (mut claim, snag) = judge.claim(
+            &self.sheet,
+            wish,
+            &item,
+            &Facts {
+                live: live.as_deref(),
+                rival,
+                from_cluster_api,
+            },
+        );
         if let Some(error) = refusal {
             claim.act = Act::Refuse(error);
         }
-        Ok(Step { wish, live, claim, snag })
+        Ok(Step {
+            wish,
+            live,
+            claim,
+            snag,
+        })
     }
 
-    fn land(&mut self, judge: &Judge<'_>, step: &Step<'_>, result: Option<&Seen>, need: Need, scene: &Scene<'_>) {
+    fn land(
+        &mut self,
+        judge: &Judge<'_>,
+        step: &Step<'_>,
+        result: Option<&Seen>,
+        need: Need,
+        scene: &Scene<'_>,
+    ) {
         let object = &step.wish.manifest.identity;
-        let Some(item) = self.sheet.items.get_mut(object) else { return };
+        let Some(item) = self.sheet.items.get_mut(object) else {
+            return;
+        };
         item.sent = Some(steps::fingerprint(&self.order.policy, step.wish));
-        item.fields = result.and_then(|seen| seen.fields(&judge.manager)).map(Into::into);
-        (item.adopted, item.confidential, item.failed) = (step.claim.adopted, step.wish.manifest.confidential, false);
+        item.fields = result
+            .and_then(|seen| seen.fields(&judge.manager))
+            .map(Into::into);
+        (item.adopted, item.confidential, item.failed) =
+            (step.claim.adopted, step.wish.manifest.confidential, false);
         if need == Need::Send || step.claim.act == Act::Nothing {
             return;
         }
-        let overruled = step.live.iter().zip(result).flat_map(|(before, after)| before.overruled(after));
-        let opponent = overruled.filter(|name| *name != judge.manager).last().map(str::to_owned);
+        let overruled = step
+            .live
+            .iter()
+            .zip(result)
+            .flat_map(|(before, after)| before.overruled(after));
+        let opponent = overruled
+            .filter(|name| *name != judge.manager)
+            .last()
+            .map(str::to_owned);
         let cause = match (&step.live, &opponent) {
             (None, _) => "was deleted".into(),
             (_, Some(manager)) => format!("was changed by the field manager {manager}"),
             // An edit of an ignored field inside an atomic list takes the whole list from us, and we now share it.
             (Some(before), None)
-                if !step.claim.ignored.is_empty() && result.is_some_and(|it| it.generation == before.generation) =>
+                if !step.claim.ignored.is_empty()
+                    && result.is_some_and(|it| it.generation == before.generation) =>
             {
                 return;
             }
@@ -186,7 +266,9 @@ impl Work {
         };
         self.memory.fights.repaired(object, opponent);
         metrics::DRIFT_REPAIRS.inc();
-        metrics::SET_REPAIRS.with_label_values(&[&self.order.key.namespace, &self.order.key.name]).inc();
+        metrics::SET_REPAIRS
+            .with_label_values(&[&self.order.key.namespace, &self.order.key.name])
+            .inc();
         let cluster = short_name(scene.target);
         scene.tell(
             &self.order,
@@ -214,7 +296,8 @@ impl Work {
                     return Err(Error::Unusable("spec.recreate is not set".into()));
                 }
                 apply::check_creatable(scene.session, &step.write(judge)).await?;
-                self.make_way(judge, &step.wish.manifest.identity, scene).await
+                self.make_way(judge, &step.wish.manifest.identity, scene)
+                    .await
             };
             match cleared.await {
                 Ok(()) => has_cleared = true,
@@ -231,16 +314,31 @@ impl Work {
 
 impl Step<'_> {
     fn write<'a>(&'a self, judge: &'a Judge<'_>) -> Write<'a> {
-        Write { manifest: &self.wish.manifest, manager: &judge.manager, method: Method::Claim(&self.claim) }
+        Write {
+            manifest: &self.wish.manifest,
+            manager: &judge.manager,
+            method: Method::Claim(&self.claim),
+        }
     }
 }
 
 /// A conflict comes first, and then a refusal that no retry will cure.
 fn trouble(rejected: &[(&Step<'_>, Error)]) -> Finding {
-    let first = rejected.iter().min_by_key(|(step, error)| (step.snag != Some(Snag::Conflict), error.is_passing()));
-    let Some((step, error)) = first else { return Finding::Unknown };
-    let others = if rejected.len() > 1 { format!(" and {} more", rejected.len() - 1) } else { String::new() };
-    let objects = format!("{}{others} (from {})", step.wish.manifest.identity, step.wish.source);
+    let first = rejected
+        .iter()
+        .min_by_key(|(step, error)| (step.snag != Some(Snag::Conflict), error.is_passing()));
+    let Some((step, error)) = first else {
+        return Finding::Unknown;
+    };
+    let others = if rejected.len() > 1 {
+        format!(" and {} more", rejected.len() - 1)
+    } else {
+        String::new()
+    };
+    let objects = format!(
+        "{}{others} (from {})",
+        step.wish.manifest.identity, step.wish.source
+    );
     match step.snag {
         Some(Snag::Conflict) => Finding::Conflict(format!("{objects}: {error}")),
         _ => Finding::Refused(objects, error.to_string(), error.is_passing()),
@@ -259,10 +357,25 @@ impl Scene<'_> {
     /// An Event on the set. It is written beside the pass, which a slow hub must not keep from its next repair.
     pub fn tell(&self, order: &Order, severity: Severity, reason: &'static str, message: String) {
         tracing::info!(set = order.key.name, reason, "{message}");
-        let (shared, kind) = (Arc::clone(&self.controller.shared), self.controller.sets.kind.clone());
+        let (shared, kind) = (
+            Arc::clone(&self.controller.shared),
+            self.controller.sets.kind.clone(),
+        );
         let (key, uid) = (order.key.clone(), order.uid.clone());
         tokio::spawn(async move {
-            shared.hub.emit_distinct(Subject { kind: &kind, key: &key, uid: &uid }, severity, reason, &message).await;
+            shared
+                .hub
+                .emit_distinct(
+                    Subject {
+                        kind: &kind,
+                        key: &key,
+                        uid: &uid,
+                    },
+                    severity,
+                    reason,
+                    &message,
+                )
+                .await;
         });
     }
 }

@@ -34,11 +34,18 @@ pub struct Sheet {
 
 pub fn identity(item: &Item) -> Identity {
     let group = Kind::group_of(&item.api_version).into();
-    Identity { group, kind: item.kind.clone(), key: Key::new(&item.namespace, &item.name) }
+    Identity {
+        group,
+        kind: item.kind.clone(),
+        key: Key::new(&item.namespace, &item.name),
+    }
 }
 
 pub fn is_definition(object: &Identity) -> bool {
-    object.is(Kind::group_of(&builtin::CRD.api_version), &builtin::CRD.name)
+    object.is(
+        Kind::group_of(&builtin::CRD.api_version),
+        &builtin::CRD.name,
+    )
 }
 
 /// What a pass has found out about a set's objects.
@@ -54,32 +61,67 @@ pub enum Finding {
 
 impl Sheet {
     pub fn open(set: &str, entry: Option<&Entry>) -> Self {
-        let entry = entry.cloned().unwrap_or_else(|| Entry { name: set.into(), ..Entry::default() });
-        Self { items: entry.objects.iter().map(|item| (identity(item), item.clone())).collect(), entry }
+        let entry = entry.cloned().unwrap_or_else(|| Entry {
+            name: set.into(),
+            ..Entry::default()
+        });
+        Self {
+            items: entry
+                .objects
+                .iter()
+                .map(|item| (identity(item), item.clone()))
+                .collect(),
+            entry,
+        }
     }
 
     pub fn close(&self) -> Entry {
         let is_same = self.entry.objects.iter().eq(self.items.values());
-        let objects =
-            if is_same { Arc::clone(&self.entry.objects) } else { Arc::new(self.items.values().cloned().collect()) };
-        Entry { objects, ..self.entry.clone() }
+        let objects = if is_same {
+            Arc::clone(&self.entry.objects)
+        } else {
+            Arc::new(self.items.values().cloned().collect())
+        };
+        Entry {
+            objects,
+            ..self.entry.clone()
+        }
     }
 
     /// Its revision, unless the set has let go of the cluster. One that returns starts like one that joins.
     pub fn held(&self) -> Option<&str> {
-        self.entry.revision.as_deref().filter(|_| self.entry.state != State::Left)
+        self.entry
+            .revision
+            .as_deref()
+            .filter(|_| self.entry.state != State::Left)
     }
 
     /// Turns the entry to a revision.
-    pub fn begin(&mut self, record: &Record, desired: &Desired, policy: &Policy, ledger: &Ledger, now: Timestamp) {
-        let before = Member { entry: Some(self.entry.clone()), ..Member::default() }.before_next(ledger);
+    pub fn begin(
+        &mut self,
+        record: &Record,
+        desired: &Desired,
+        policy: &Policy,
+        ledger: &Ledger,
+        now: Timestamp,
+    ) {
+        let before = Member {
+            entry: Some(self.entry.clone()),
+            ..Member::default()
+        }
+        .before_next(ledger);
         let (strategy, has_left) = (policy.spec.strategy, self.entry.state == State::Left);
         let held = self.entry.revision.replace(record.id.clone());
         let is_retry = held.as_ref() == Some(&record.id) && !has_left;
-        let is_rollback =
-            held.is_some_and(|held| ledger.is_return(&held, &record.id)) && ledger.current != ledger.completed;
+        let is_rollback = held.is_some_and(|held| ledger.is_return(&held, &record.id))
+            && ledger.current != ledger.completed;
         for (object, item) in &mut self.items {
-            let wish = || desired.wishes.iter().find(|wish| wish.manifest.identity == *object);
+            let wish = || {
+                desired
+                    .wishes
+                    .iter()
+                    .find(|wish| wish.manifest.identity == *object)
+            };
             // An older CRD could drop fields from stored objects, or versions in which they are stored.
             let stays = is_rollback
                 && is_definition(object)
@@ -92,37 +134,57 @@ impl Sheet {
             }
         }
         // While the set was away, others may have changed its objects.
-        let resends = strategy == Strategy::Reconcile || (has_left && strategy == Strategy::Enforce);
+        let resends =
+            strategy == Strategy::Reconcile || (has_left && strategy == Strategy::Enforce);
         self.items
             .iter_mut()
             .filter(|(object, _)| resends && !runs_once(object))
             .for_each(|(_, item)| item.sent = None);
         let entry = &mut self.entry;
-        (entry.state, entry.message, entry.since) = (State::Progressing, String::new(), Some(second(now)));
+        (entry.state, entry.message, entry.since) =
+            (State::Progressing, String::new(), Some(second(now)));
         (entry.before, entry.attempt) = (before, record.number);
     }
 
     pub fn is_spent(&self, wish: &Wish) -> bool {
-        self.entry.spent_sources.iter().any(|source| **source == *wish.source)
+        self.entry
+            .spent_sources
+            .iter()
+            .any(|source| **source == *wish.source)
     }
 
     /// Lists what is about to be sent. As with a ClusterResourceSet, ApplyOnce takes nothing new from a source that
     /// it has applied, unless it prunes: an object that is renamed would then only go.
     pub fn track(&mut self, desired: &Desired, policy: &Policy) {
         let had = self.items.len();
-        let takes_all = policy.spec.strategy != Strategy::ApplyOnce || self.entry.inherited || policy.spec.prune;
+        let takes_all = policy.spec.strategy != Strategy::ApplyOnce
+            || self.entry.inherited
+            || policy.spec.prune;
         for wish in &desired.wishes {
-            let (Identity { kind, key, .. }, api_version) = (&wish.manifest.identity, &wish.manifest.api_version);
+            let (Identity { kind, key, .. }, api_version) =
+                (&wish.manifest.identity, &wish.manifest.api_version);
             if let Some(item) = self.items.get_mut(&wish.manifest.identity) {
                 item.api_version.clone_from(api_version);
                 // The write may land unrecorded. A return to the old manifest must then not take that for present.
-                let is_updated = policy.spec.strategy != Strategy::ApplyOnce && !runs_once(&wish.manifest.identity);
-                if let Some(sent) = item.sent.as_mut().filter(|it| is_updated && **it != fingerprint(policy, wish)) {
+                let is_updated = policy.spec.strategy != Strategy::ApplyOnce
+                    && !runs_once(&wish.manifest.identity);
+                if let Some(sent) = item
+                    .sent
+                    .as_mut()
+                    .filter(|it| is_updated && **it != fingerprint(policy, wish))
+                {
                     sent.clear();
                 }
             } else if takes_all || !self.is_spent(wish) {
-                let (api_version, namespace, name) = (api_version.clone(), key.namespace.clone(), key.name.clone());
-                let item = Item { api_version, kind: kind.clone(), namespace, name, ..Item::default() };
+                let (api_version, namespace, name) =
+                    (api_version.clone(), key.namespace.clone(), key.name.clone());
+                let item = Item {
+                    api_version,
+                    kind: kind.clone(),
+                    namespace,
+                    name,
+                    ..Item::default()
+                };
                 self.items.insert(wish.manifest.identity.clone(), item);
             }
         }
@@ -131,21 +193,37 @@ impl Sheet {
 
     /// The measure is what the set `had` before any of it went stale, so no series of edits adds up unnoticed.
     pub fn weigh_pruning(&mut self, desired: &Desired, policy: &Policy, had: usize) {
-        let stale = if policy.spec.prune { self.stale(desired).len() } else { 0 };
-        let from = self.entry.pruning_from.unwrap_or(had.try_into().unwrap_or(u32::MAX));
-        (self.entry.pruning_from, self.entry.withdrawing) =
-            ((stale > 0).then_some(from), is_over_half(stale, from as usize));
+        let stale = if policy.spec.prune {
+            self.stale(desired).len()
+        } else {
+            0
+        };
+        let from = self
+            .entry
+            .pruning_from
+            .unwrap_or(had.try_into().unwrap_or(u32::MAX));
+        (self.entry.pruning_from, self.entry.withdrawing) = (
+            (stale > 0).then_some(from),
+            is_over_half(stale, from as usize),
+        );
     }
 
     /// What is in the inventory and no longer in the sources.
     pub fn stale(&self, desired: &Desired) -> Vec<Identity> {
-        self.items.keys().filter(|object| !desired.listing.has_exactly(object)).cloned().collect()
+        self.items
+            .keys()
+            .filter(|object| !desired.listing.has_exactly(object))
+            .cloned()
+            .collect()
     }
 
     /// Every object of the revision has landed.
     pub fn complete(&mut self, desired: &Desired, policy: &Policy) {
         let is_listed = |source: &String| desired.sources.iter().any(|listed| **listed == **source);
-        let (spent, is_once) = (&mut self.entry.spent_sources, policy.spec.strategy == Strategy::ApplyOnce);
+        let (spent, is_once) = (
+            &mut self.entry.spent_sources,
+            policy.spec.strategy == Strategy::ApplyOnce,
+        );
         // A source whose objects were pruned has to be applied again when it returns.
         spent.retain(|source| is_once && (is_listed(source) || !policy.spec.prune));
         for source in desired.sources.iter().filter(|_| is_once) {
@@ -154,12 +232,23 @@ impl Sheet {
             }
         }
         let excess = spent.len().saturating_sub(MAX_SPENT_SOURCES);
-        spent.extract_if(.., |source| !is_listed(source)).take(excess).for_each(drop);
+        spent
+            .extract_if(.., |source| !is_listed(source))
+            .take(excess)
+            .for_each(drop);
         self.entry.inherited = false;
     }
 
     pub fn leave(&mut self) {
-        let Entry { name, revision, attempt, spent_sources, inherited, objects, .. } = std::mem::take(&mut self.entry);
+        let Entry {
+            name,
+            revision,
+            attempt,
+            spent_sources,
+            inherited,
+            objects,
+            ..
+        } = std::mem::take(&mut self.entry);
         self.entry = Entry {
             name,
             revision,
@@ -173,26 +262,51 @@ impl Sheet {
     }
 
     /// `has_news` is whether the pass has delivered anything but repairs. That starts the health timeout afresh.
-    pub fn conclude(&mut self, finding: Finding, has_news: bool, ledger: &Ledger, timeout: Duration, now: Timestamp) {
+    pub fn conclude(
+        &mut self,
+        finding: Finding,
+        has_news: bool,
+        ledger: &Ledger,
+        timeout: Duration,
+        now: Timestamp,
+    ) {
         let entry = &mut self.entry;
-        let since = entry.since.clone().filter(|_| !has_news).unwrap_or_else(|| second(now));
+        let since = entry
+            .since
+            .clone()
+            .filter(|_| !has_news)
+            .unwrap_or_else(|| second(now));
         let is_overdue = deadline(&since, timeout) <= now;
         let (state, message) = match finding {
             Finding::Conflict(message) => (State::Conflict, message),
             Finding::Refused(objects, cause, passing) => {
                 // A server that words the same refusal differently each time must not cause a write each time.
-                let earlier = entry.message.strip_prefix(&objects).and_then(|rest| rest.strip_prefix(": "));
-                let cause = earlier.filter(|earlier| is_same_cause(earlier, &cause)).unwrap_or(&cause);
+                let earlier = entry
+                    .message
+                    .strip_prefix(&objects)
+                    .and_then(|rest| rest.strip_prefix(": "));
+                let cause = earlier
+                    .filter(|earlier| is_same_cause(earlier, &cause))
+                    .unwrap_or(&cause);
                 (
-                    if passing && !is_overdue { State::Retrying } else { State::ApplyFailed },
+                    if passing && !is_overdue {
+                        State::Retrying
+                    } else {
+                        State::ApplyFailed
+                    },
                     format!("{objects}: {cause}"),
                 )
             }
             Finding::Health(Health::Healthy) => (State::Ready, String::new()),
             Finding::Health(Health::Failed(message)) => (State::Unhealthy, message),
-            Finding::Health(Health::Waiting(message)) => {
-                (if is_overdue { State::Unhealthy } else { State::Progressing }, message)
-            }
+            Finding::Health(Health::Waiting(message)) => (
+                if is_overdue {
+                    State::Unhealthy
+                } else {
+                    State::Progressing
+                },
+                message,
+            ),
             Finding::Unknown if has_news => (State::Progressing, String::new()),
             Finding::Unknown => return,
         };
@@ -201,7 +315,10 @@ impl Sheet {
             entry.before = Before::Unhealthy;
         }
         // A failure that comes after a retry is not one that the retry was about.
-        if let Some(record) = ledger.record(revision).filter(|_| state.is_failure() && !entry.state.is_failure()) {
+        if let Some(record) = ledger
+            .record(revision)
+            .filter(|_| state.is_failure() && !entry.state.is_failure())
+        {
             entry.attempt = record.number;
         }
         (entry.state, entry.message) = (state, bounded(message));
@@ -210,21 +327,31 @@ impl Sheet {
 
     /// The cluster does not answer. If it was getting a revision, that may be why.
     pub fn lose_touch(&mut self, ledger: &Ledger, timeout: Duration, now: Timestamp) {
-        if self.deadline(timeout).is_some_and(|deadline| deadline <= now) {
-            let finding = Finding::Health(Health::Failed("the cluster stopped answering before it was healthy".into()));
+        if self
+            .deadline(timeout)
+            .is_some_and(|deadline| deadline <= now)
+        {
+            let finding = Finding::Health(Health::Failed(
+                "the cluster stopped answering before it was healthy".into(),
+            ));
             self.conclude(finding, false, ledger, timeout, now);
         }
     }
 
     /// When an open outcome becomes a failure.
     pub fn deadline(&self, timeout: Duration) -> Option<Timestamp> {
-        self.entry.since.as_ref().filter(|_| self.entry.state.is_open()).map(|since| deadline(since, timeout))
+        self.entry
+            .since
+            .as_ref()
+            .filter(|_| self.entry.state.is_open())
+            .map(|since| deadline(since, timeout))
     }
 }
 
 /// Only the server's part of a cause may vary.
 fn is_same_cause(earlier: &str, new: &str) -> bool {
-    let [earlier, new] = [earlier, new].map(|cause| cause.split_once(NOT_RECREATED).unwrap_or((cause, "")));
+    let [earlier, new] =
+        [earlier, new].map(|cause| cause.split_once(NOT_RECREATED).unwrap_or((cause, "")));
     redact::says_the_same(earlier.0, new.0) && redact::says_the_same(earlier.1, new.1)
 }
 
@@ -238,5 +365,8 @@ fn deadline(since: &Time, timeout: Duration) -> Timestamp {
 
 /// The API stores whole seconds. Rounding up never cuts a timeout short.
 fn second(now: Timestamp) -> Time {
-    Time(Timestamp::from_second(now.as_second() + i64::from(now.subsec_nanosecond() > 0)).unwrap_or(now))
+    Time(
+        Timestamp::from_second(now.as_second() + i64::from(now.subsec_nanosecond() > 0))
+            .unwrap_or(now),
+    )
 }

@@ -26,7 +26,9 @@ impl Fight {
     fn pause(&self) -> Duration {
         self.repairs
             .checked_sub(PATIENCE)
-            .map_or(Duration::ZERO, |over| Duration::from_secs(1 << over.min(6)).min(MAX_PAUSE))
+            .map_or(Duration::ZERO, |over| {
+                Duration::from_secs(1 << over.min(6)).min(MAX_PAUSE)
+            })
     }
 
     fn lasts_for(&self) -> Duration {
@@ -37,23 +39,44 @@ impl Fight {
 impl Fights {
     /// How long the next repair of the object has to wait.
     pub fn wait(&self, object: &Identity) -> Duration {
-        self.0.get(object).map_or(Duration::ZERO, |fight| fight.pause().saturating_sub(fight.last.elapsed()))
+        self.0.get(object).map_or(Duration::ZERO, |fight| {
+            fight.pause().saturating_sub(fight.last.elapsed())
+        })
     }
 
     pub fn repaired(&mut self, object: &Identity, opponent: Option<String>) {
-        let earlier = self.0.remove(object).filter(|fight| !fight.lasts_for().is_zero());
-        let repairs = earlier.as_ref().map_or(0, |fight| fight.repairs).saturating_add(1);
+        let earlier = self
+            .0
+            .remove(object)
+            .filter(|fight| !fight.lasts_for().is_zero());
+        let repairs = earlier
+            .as_ref()
+            .map_or(0, |fight| fight.repairs)
+            .saturating_add(1);
         let opponent = opponent.or(earlier.and_then(|fight| fight.opponent));
-        self.0.insert(object.clone(), Fight { repairs, last: Instant::now(), opponent });
+        self.0.insert(
+            object.clone(),
+            Fight {
+                repairs,
+                last: Instant::now(),
+                opponent,
+            },
+        );
     }
 
     /// The first fight that is on, and when it is over unless the object drifts again.
     pub fn report(&mut self) -> Option<(String, Duration)> {
         self.0.retain(|_, fight| !fight.lasts_for().is_zero());
         let (object, fight) = self.0.iter().find(|(_, fight)| fight.repairs >= PATIENCE)?;
-        let opponent = fight.opponent.as_ref().map_or("someone".into(), |name| format!("the field manager {name}"));
+        let opponent = fight
+            .opponent
+            .as_ref()
+            .map_or("someone".into(), |name| format!("the field manager {name}"));
         let advice = "so repairs are slowed down; stop that, or list the field under spec.ignore";
-        Some((format!("{object} keeps being changed by {opponent}, {advice}"), fight.lasts_for()))
+        Some((
+            format!("{object} keeps being changed by {opponent}, {advice}"),
+            fight.lasts_for(),
+        ))
     }
 }
 
@@ -64,7 +87,11 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_fight_slows_down_to_a_repair_a_minute_and_ends_with_calm() {
-        let object = Identity { group: String::new(), kind: "ConfigMap".into(), key: Key::new("n", "a") };
+        let object = Identity {
+            group: String::new(),
+            kind: "ConfigMap".into(),
+            key: Key::new("n", "a"),
+        };
         let (mut fights, mut waits) = (Fights::default(), Vec::new());
         for _ in 0..18 {
             waits.push(fights.wait(&object).as_secs());

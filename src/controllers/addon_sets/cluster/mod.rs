@@ -64,15 +64,35 @@ struct Scene<'a> {
 
 impl Controller {
     pub(in crate::controllers) async fn visit(&self, visit: &Visit<'_>) -> Next {
-        let (target, memory) = (visit.target, self.memories.remove(visit.target).map(|(_, memory)| memory));
-        let Some(cluster) = self.targets.served(target).filter(|it| !it.paused && self.has_bindings) else {
+        let (target, memory) = (
+            visit.target,
+            self.memories.remove(visit.target).map(|(_, memory)| memory),
+        );
+        let Some(cluster) = self
+            .targets
+            .served(target)
+            .filter(|it| !it.paused && self.has_bindings)
+        else {
             return Next::Done;
         };
         let record = Record::new(self, visit.hub, target, &cluster);
-        if record.stored().is_none() && !self.board.orders(target).iter().any(|it| it.policy.selects(&cluster.labels)) {
+        if record.stored().is_none()
+            && !self
+                .board
+                .orders(target)
+                .iter()
+                .any(|it| it.policy.selects(&cluster.labels))
+        {
             return Next::Done;
         }
-        let mut pass = Pass { controller: self, visit, cluster: &cluster, record, memory, checked: Vec::new() };
+        let mut pass = Pass {
+            controller: self,
+            visit,
+            cluster: &cluster,
+            record,
+            memory,
+            checked: Vec::new(),
+        };
         let result = pass.run().await;
         if let Some(memory) = pass.memory {
             self.memories.insert(target.clone(), memory);
@@ -81,11 +101,17 @@ impl Controller {
         self.end_pass(
             target,
             &pass.checked,
-            error.map(|it| format!("the management cluster failed a request: {it}")).as_ref(),
+            error
+                .map(|it| format!("the management cluster failed a request: {it}"))
+                .as_ref(),
         );
         // A binding that someone else has changed is about to wake us, and otherwise the retry does.
         result.unwrap_or_else(|error| {
-            if error.is_stale() { Next::Retry(Backoff::Refused) } else { visit::after_hub_error(&error) }
+            if error.is_stale() {
+                Next::Retry(Backoff::Refused)
+            } else {
+                visit::after_hub_error(&error)
+            }
         })
     }
 }
@@ -104,17 +130,26 @@ impl Pass<'_> {
     async fn run(&mut self) -> Result<Next, Error> {
         let (board, target) = (&self.controller.board, self.visit.target);
         let orders = board.orders(target);
-        let duties: Vec<_> = orders.iter().filter_map(|order| Some((order, self.member(order)?))).collect();
-        if !duties.iter().any(|(order, member)| order.duty(member).needs_cluster()) {
+        let duties: Vec<_> = orders
+            .iter()
+            .filter_map(|order| Some((order, self.member(order)?)))
+            .collect();
+        if !duties
+            .iter()
+            .any(|(order, member)| order.duty(member).needs_cluster())
+        {
             self.memory = None;
             self.record.spec.unreachable = None;
             let works = self.works(orders);
             return self.record.store(&works, false).await.map(|()| Next::Done);
         }
         // Before a cluster gets a revision it has to answer, so that one which is down is passed over.
-        let has_offer = duties
-            .iter()
-            .any(|(it, member)| member.selected && it.offer(member).is_some_and(|offer| it.may_take(target, offer)));
+        let has_offer = duties.iter().any(|(it, member)| {
+            member.selected
+                && it
+                    .offer(member)
+                    .is_some_and(|offer| it.may_take(target, offer))
+        });
         let mut memory = match self.connect(has_offer).await? {
             None => return Ok(Next::After(Duration::ZERO)),
             Some(Ok(memory)) => memory,
@@ -136,22 +171,39 @@ impl Pass<'_> {
             Ok(Ok(())) => self.record.store(&works, true).await,
             Err(error) => Err(error),
         };
-        let checked = works.iter().filter(|work| work.memory.is_checked && result.is_ok());
-        self.checked = checked.map(|work| (work.order.key.name.clone(), Some(work.order.generation))).collect();
-        memory.sets = works.into_iter().map(|work| (work.order.key.name.clone(), work.memory)).collect();
+        let checked = works
+            .iter()
+            .filter(|work| work.memory.is_checked && result.is_ok());
+        self.checked = checked
+            .map(|work| (work.order.key.name.clone(), Some(work.order.generation)))
+            .collect();
+        memory.sets = works
+            .into_iter()
+            .map(|work| (work.order.key.name.clone(), work.memory))
+            .collect();
         self.memory = Some(memory);
         result.map(|()| next)
     }
 
     fn member(&self, order: &Order) -> Option<Member> {
         let entry = self.record.spec.entry(&order.key.name).cloned();
-        let (selected, stage) = (order.policy.selects(&self.cluster.labels), order.policy.stage(&self.cluster.labels));
-        (selected || entry.is_some()).then_some(Member { selected, stage, entry, ..Member::default() })
+        let (selected, stage) = (
+            order.policy.selects(&self.cluster.labels),
+            order.policy.stage(&self.cluster.labels),
+        );
+        (selected || entry.is_some()).then_some(Member {
+            selected,
+            stage,
+            entry,
+            ..Member::default()
+        })
     }
 
     fn works(&self, orders: Vec<Arc<Order>>) -> Vec<Work> {
-        let work =
-            |order: Arc<Order>| self.member(&order).map(|member| Work::new(order, &member, SetMemory::default()));
+        let work = |order: Arc<Order>| {
+            self.member(&order)
+                .map(|member| Work::new(order, &member, SetMemory::default()))
+        };
         orders.into_iter().filter_map(work).collect()
     }
 
@@ -159,50 +211,77 @@ impl Pass<'_> {
     async fn connect(&mut self, must_ask: bool) -> Result<Option<Result<Memory, String>>, Error> {
         let access = self.visit.access(self.cluster).await?;
         let stands = |memory: &mut Memory| {
-            access.as_ref().is_ok_and(|remote| Arc::ptr_eq(remote, &memory.remote))
+            access
+                .as_ref()
+                .is_ok_and(|remote| Arc::ptr_eq(remote, &memory.remote))
                 && memory.contact.session.lasts()
                 && !(must_ask || memory.watches.are_cut_off() || self.record.is_anothers())
         };
         if let Some(memory) = self.memory.take_if(stands) {
             return Ok(Some(Ok(memory)));
         }
-        let Some(contact) = self.visit.contact(access.clone()).await else { return Ok(None) };
+        let Some(contact) = self.visit.contact(access.clone()).await else {
+            return Ok(None);
+        };
         let earlier = self.memory.take();
-        Ok(Some(contact.map_err(|error| error.to_string()).and_then(|contact| {
-            let is_same = |it: &Memory| {
-                Arc::ptr_eq(&it.contact.session, &contact.session) && it.contact.cluster_id == contact.cluster_id
-            };
-            match earlier {
-                Some(memory) if is_same(&memory) => Ok(memory),
-                earlier => {
-                    let queue = Arc::clone(&self.controller.targets.queue);
-                    let watches = Watches::new(Arc::clone(&contact.session), queue, self.visit.target.clone());
-                    Ok(Memory {
-                        remote: access?,
-                        contact,
-                        watches,
-                        sets: earlier.map(|it| it.sets).unwrap_or_default(),
-                    })
+        Ok(Some(contact.map_err(|error| error.to_string()).and_then(
+            |contact| {
+                let is_same = |it: &Memory| {
+                    Arc::ptr_eq(&it.contact.session, &contact.session)
+                        && it.contact.cluster_id == contact.cluster_id
+                };
+                match earlier {
+                    Some(memory) if is_same(&memory) => Ok(memory),
+                    earlier => {
+                        let queue = Arc::clone(&self.controller.targets.queue);
+                        let watches = Watches::new(
+                            Arc::clone(&contact.session),
+                            queue,
+                            self.visit.target.clone(),
+                        );
+                        Ok(Memory {
+                            remote: access?,
+                            contact,
+                            watches,
+                            sets: earlier.map(|it| it.sets).unwrap_or_default(),
+                        })
+                    }
                 }
-            }
-        })))
+            },
+        )))
     }
 
     /// The outer `Err` is the hub's, and the inner the cluster's silence.
-    async fn work_on(&mut self, memory: &Memory, works: &mut [Work]) -> Result<Result<(), String>, Error> {
+    async fn work_on(
+        &mut self,
+        memory: &Memory,
+        works: &mut [Work],
+    ) -> Result<Result<(), String>, Error> {
         let (target, cluster) = (self.visit.target, self.cluster);
-        let dependencies: Vec<_> = works.iter().map(|work| work::dependency(&work.order, works, cluster)).collect();
-        for (work, dependency) in works.iter_mut().zip(dependencies).filter(|(work, _)| work.duty.needs_cluster()) {
+        let dependencies: Vec<_> = works
+            .iter()
+            .map(|work| work::dependency(&work.order, works, cluster))
+            .collect();
+        for (work, dependency) in works
+            .iter_mut()
+            .zip(dependencies)
+            .filter(|(work, _)| work.duty.needs_cluster())
+        {
             work.prepare(target, cluster, dependency).await;
         }
         self.record.spec.unreachable = None;
         // The inventory comes before the apply, so that no object is ever there without a trace.
-        if works.iter().any(|work| has_intent(self.record.spec.entry(&work.order.key.name), work)) {
+        if works
+            .iter()
+            .any(|work| has_intent(self.record.spec.entry(&work.order.key.name), work))
+        {
             self.record.store(works, false).await?;
         }
 
-        let selects =
-            |work: &&Work| matches!(work.order.role, Role::Active | Role::Suspended) && work.member(cluster).selected;
+        let selects = |work: &&Work| {
+            matches!(work.order.role, Role::Active | Role::Suspended)
+                && work.member(cluster).selected
+        };
         let scene = Scene {
             controller: self.controller,
             hub: self.visit.hub,
@@ -221,16 +300,31 @@ impl Pass<'_> {
             recorded: OnceCell::new(),
         };
         let active = works.iter_mut().filter(|work| work.duty.needs_cluster());
-        Ok(join_all(active.map(|work| work.carry_out(&scene))).await.into_iter().collect())
+        Ok(join_all(active.map(|work| work.carry_out(&scene)))
+            .await
+            .into_iter()
+            .collect())
     }
 
-    async fn lose_touch(&mut self, mut works: Vec<Work>, cause: String, has_sent: bool) -> Result<Next, Error> {
+    async fn lose_touch(
+        &mut self,
+        mut works: Vec<Work>,
+        cause: String,
+        has_sent: bool,
+    ) -> Result<Next, Error> {
         self.record.spec.unreachable = Some(entry::bounded(cause));
         for work in works.iter_mut().filter(|work| work.duty == Duty::Deliver) {
-            work.sheet.lose_touch(&work.order.ledger, work.order.policy.timeout, Timestamp::now());
+            work.sheet.lose_touch(
+                &work.order.ledger,
+                work.order.policy.timeout,
+                Timestamp::now(),
+            );
         }
         self.next(&works, false);
-        self.checked = works.iter().map(|work| (work.order.key.name.clone(), None)).collect();
+        self.checked = works
+            .iter()
+            .map(|work| (work.order.key.name.clone(), None))
+            .collect();
         self.record.store(&works, has_sent).await?;
         Ok(Next::Retry(Backoff::Unreachable))
     }
@@ -239,19 +333,31 @@ impl Pass<'_> {
     fn next(&self, works: &[Work], needs_watches: bool) -> Next {
         let (queue, now) = (&self.controller.targets.queue, Timestamp::now());
         for work in works.iter().filter(|work| work.duty.needs_cluster()) {
-            let deadline = work.sheet.deadline(work.order.policy.timeout).filter(|deadline| *deadline > now);
+            let deadline = work
+                .sheet
+                .deadline(work.order.policy.timeout)
+                .filter(|deadline| *deadline > now);
             let deadline = deadline.and_then(|at| Duration::try_from(at.duration_since(now)).ok());
             for delay in work.alarm.into_iter().chain(deadline) {
-                queue.wake_within(self.visit.target.clone(), delay.min(Duration::from_hours(1)));
+                queue.wake_within(
+                    self.visit.target.clone(),
+                    delay.min(Duration::from_hours(1)),
+                );
             }
         }
         let is_outdated = |work: &Work| {
-            let obstacle = work.sheet.entry.obstacle.as_ref().filter(|it| it.reason.is_dependency());
+            let obstacle = work
+                .sheet
+                .entry
+                .obstacle
+                .as_ref()
+                .filter(|it| it.reason.is_dependency());
             let now = || {
                 work::dependency(&work.order, works, self.cluster)
                     .map(|(reason, message)| (reason, entry::bounded(message)))
             };
-            work.duty == Duty::Deliver && obstacle.is_some_and(|it| now() != Some((it.reason, it.message.clone())))
+            work.duty == Duty::Deliver
+                && obstacle.is_some_and(|it| now() != Some((it.reason, it.message.clone())))
         };
         if works.iter().any(is_outdated) {
             Next::After(Duration::ZERO)
@@ -269,9 +375,14 @@ impl Pass<'_> {
 fn has_intent(stored: Option<&Entry>, work: &Work) -> bool {
     let entry = &work.sheet.entry;
     let is_told = |it: &Entry| {
-        (&it.revision, it.attempt, it.objects.len()) == (&entry.revision, entry.attempt, work.sheet.items.len())
+        (&it.revision, it.attempt, it.objects.len())
+            == (&entry.revision, entry.attempt, work.sheet.items.len())
             && it.state != State::Left
-            && it.objects.iter().zip(work.sheet.items.values()).all(|(stored, item)| stored.sent == item.sent)
+            && it
+                .objects
+                .iter()
+                .zip(work.sheet.items.values())
+                .all(|(stored, item)| stored.sent == item.sent)
     };
     work.duty == Duty::Deliver && work.sheet.held().is_some() && !stored.is_some_and(is_told)
 }
@@ -314,10 +425,20 @@ impl Work {
             &self.memory.fights,
         );
         // Without its manifests, what has not landed can be neither sent nor judged.
-        let is_partial = desired.is_none() && self.sheet.items.values().any(|item| item.sent.is_none());
-        let finding = delivered.trouble.unwrap_or(if is_partial { Finding::Unknown } else { health });
+        let is_partial =
+            desired.is_none() && self.sheet.items.values().any(|item| item.sent.is_none());
+        let finding =
+            delivered
+                .trouble
+                .unwrap_or(if is_partial { Finding::Unknown } else { health });
         self.memory.is_checked |= !matches!(finding, Finding::Unknown);
-        self.sheet.conclude(finding, delivered.has_news, &order.ledger, order.policy.timeout, Timestamp::now());
+        self.sheet.conclude(
+            finding,
+            delivered.has_news,
+            &order.ledger,
+            order.policy.timeout,
+            Timestamp::now(),
+        );
 
         let fight = self.memory.fights.report();
         if let Some((_, lasts)) = fight {

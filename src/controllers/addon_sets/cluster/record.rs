@@ -32,11 +32,30 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    pub fn new(controller: &'a Controller, hub: &'a Client, target: &'a Target, cluster: &'a Cluster) -> Self {
+    pub fn new(
+        controller: &'a Controller,
+        hub: &'a Client,
+        target: &'a Target,
+        cluster: &'a Cluster,
+    ) -> Self {
         let stored = controller.bindings.versioned(&binding_key(target));
-        let spec = stored.as_ref().map(|stored| stored.object.spec.clone()).unwrap_or_default();
-        let spec = AddonBindingSpec { target: TargetRef::of(target), ..spec };
-        Self { controller, hub, target, cluster, stored, spec, is_identified: false }
+        let spec = stored
+            .as_ref()
+            .map(|stored| stored.object.spec.clone())
+            .unwrap_or_default();
+        let spec = AddonBindingSpec {
+            target: TargetRef::of(target),
+            ..spec
+        };
+        Self {
+            controller,
+            hub,
+            target,
+            cluster,
+            stored,
+            spec,
+            is_identified: false,
+        }
     }
 
     pub fn stored(&self) -> Option<&Binding> {
@@ -45,7 +64,8 @@ impl<'a> Record<'a> {
 
     /// Whether the binding was made for an earlier target of this name: one that was recreated, moved or restored.
     pub fn is_anothers(&self) -> bool {
-        self.stored().is_some_and(|stored| stored.owner.as_ref() != Some(&self.cluster.uid))
+        self.stored()
+            .is_some_and(|stored| stored.owner.as_ref() != Some(&self.cluster.uid))
     }
 
     /// Another `kube-system` is another cluster, which has none of what the records claim. Where that cannot be
@@ -58,28 +78,44 @@ impl<'a> Record<'a> {
         if is_new {
             self.spec.sets.clear();
         }
-        self.spec.kube_system_uid = cluster_id.cloned().or(self.spec.kube_system_uid.take().filter(|_| !is_new));
+        self.spec.kube_system_uid =
+            cluster_id
+                .cloned()
+                .or(self.spec.kube_system_uid.take().filter(|_| !is_new));
         self.is_identified = true;
     }
 
     /// Stores the works' entries, if that changes anything. Once something `has_been_sent`, the result must not be
     /// lost, and overrules what others have written meanwhile.
     pub async fn store(&mut self, works: &[Work], has_been_sent: bool) -> Result<(), Error> {
-        let age = self.stored().and_then(|it| Duration::try_from(Timestamp::now().duration_since(it.created)).ok());
+        let age = self
+            .stored()
+            .and_then(|it| Duration::try_from(Timestamp::now().duration_since(it.created)).ok());
         let is_orphan = |entry: &Entry| {
             age.is_some_and(|age| age > ORPHAN_GRACE)
-                && self.controller.sets.get(&self.target.key().sibling(&entry.name)).is_none()
+                && self
+                    .controller
+                    .sets
+                    .get(&self.target.key().sibling(&entry.name))
+                    .is_none()
         };
         let mut spec = self.spec.clone();
         spec.sets.retain(|entry| !is_orphan(entry));
         for tries in 1.. {
             match self.write(with_entries(spec.clone(), works)).await {
                 Err(error) if error.is_stale() => {
-                    self.stored = self.controller.bindings.read_live(self.hub, &binding_key(self.target)).await?;
+                    self.stored = self
+                        .controller
+                        .bindings
+                        .read_live(self.hub, &binding_key(self.target))
+                        .await?;
                     if !has_been_sent || tries == WRITE_TRIES {
                         return Err(error);
                     }
-                    spec.sets = self.stored().map(|stored| stored.spec.sets.clone()).unwrap_or_default();
+                    spec.sets = self
+                        .stored()
+                        .map(|stored| stored.spec.sets.clone())
+                        .unwrap_or_default();
                 }
                 result => return result,
             }
@@ -91,21 +127,39 @@ impl<'a> Record<'a> {
         let (bindings, key) = (&self.controller.bindings, binding_key(self.target));
         let is_empty = spec.sets.is_empty() && spec.unreachable.is_none();
         // With no record of `kube-system`, the old owner is all that shows the records to be in doubt.
-        let takes_owner = self.is_identified || spec.kube_system_uid.is_some() || !self.is_anothers();
-        let owner =
-            self.stored().and_then(|it| it.owner.as_ref()).filter(|_| !takes_owner).unwrap_or(&self.cluster.uid);
+        let takes_owner =
+            self.is_identified || spec.kube_system_uid.is_some() || !self.is_anothers();
+        let owner = self
+            .stored()
+            .and_then(|it| it.owner.as_ref())
+            .filter(|_| !takes_owner)
+            .unwrap_or(&self.cluster.uid);
         match &self.stored {
             None if is_empty => {}
             Some(stored) if is_empty => {
-                bindings.delete(self.hub, &key, &stored.object.uid, &stored.version).await?;
+                bindings
+                    .delete(self.hub, &key, &stored.object.uid, &stored.version)
+                    .await?;
                 self.stored = None;
             }
-            Some(stored) if stored.object.spec == spec && stored.object.owner.as_ref() == Some(owner) => {}
+            Some(stored)
+                if stored.object.spec == spec && stored.object.owner.as_ref() == Some(owner) => {}
             stored => {
-                let (kind, version) =
-                    (&self.controller.targets.mirror(self.target).kind, stored.as_ref().map(|it| &*it.version));
+                let (kind, version) = (
+                    &self.controller.targets.mirror(self.target).kind,
+                    stored.as_ref().map(|it| &*it.version),
+                );
                 let written = bindings
-                    .write(self.hub, Binding::request(&bindings.kind, self.target, (kind, owner), &spec, version))
+                    .write(
+                        self.hub,
+                        Binding::request(
+                            &bindings.kind,
+                            self.target,
+                            (kind, owner),
+                            &spec,
+                            version,
+                        ),
+                    )
                     .await?;
                 log_changes(self.stored().map(|old| &old.spec), &spec);
                 self.stored = Some(written);
@@ -120,7 +174,13 @@ fn with_entries(mut spec: AddonBindingSpec, works: &[Work]) -> AddonBindingSpec 
     for work in works.iter().filter(|work| work.duty != Duty::Nothing) {
         let entry = work.sheet.close();
         spec.sets.retain(|other| other.name != entry.name);
-        if !work.is_over && entry != (Entry { name: entry.name.clone(), ..Entry::default() }) {
+        if !work.is_over
+            && entry
+                != (Entry {
+                    name: entry.name.clone(),
+                    ..Entry::default()
+                })
+        {
             spec.sets.push(entry);
         }
     }
@@ -129,10 +189,21 @@ fn with_entries(mut spec: AddonBindingSpec, works: &[Work]) -> AddonBindingSpec 
 }
 
 fn log_changes(old: Option<&AddonBindingSpec>, new: &AddonBindingSpec) {
-    if let Some(cause) = new.unreachable.as_ref().filter(|_| old.is_none_or(|old| old.unreachable != new.unreachable)) {
+    if let Some(cause) = new
+        .unreachable
+        .as_ref()
+        .filter(|_| old.is_none_or(|old| old.unreachable != new.unreachable))
+    {
         tracing::warn!("{cause}");
     }
-    for Entry { name: set, revision, state, message, .. } in new.sets.iter().filter(|entry| entry.revision.is_some()) {
+    for Entry {
+        name: set,
+        revision,
+        state,
+        message,
+        ..
+    } in new.sets.iter().filter(|entry| entry.revision.is_some())
+    {
         match old.and_then(|old| old.entry(set)) {
             Some(old) if (&old.revision, old.state) == (revision, *state) => {}
             _ if state.is_failure() => tracing::warn!(set, revision, ?state, "{message}"),

@@ -34,11 +34,18 @@ impl Work {
     pub async fn prune(&mut self, desired: &Desired, scene: &Scene<'_>) -> Result<(), String> {
         let (order, stale) = (Arc::clone(&self.order), self.sheet.stale(desired));
         if stale.is_empty() || !order.policy.spec.prune {
-            self.sheet.items.retain(|object, _| desired.listing.has_exactly(object));
+            self.sheet
+                .items
+                .retain(|object, _| desired.listing.has_exactly(object));
             self.sheet.entry.undeleted = None;
             return Ok(());
         }
-        let is_unrendered = self.sheet.entry.obstacle.as_ref().is_some_and(|it| !it.reason.is_dependency());
+        let is_unrendered = self
+            .sheet
+            .entry
+            .obstacle
+            .as_ref()
+            .is_some_and(|it| !it.reason.is_dependency());
         if order.problem.is_some() || order.knot.is_some() || is_unrendered {
             return Ok(());
         }
@@ -49,18 +56,33 @@ impl Work {
             return Ok(());
         }
         let result = async {
-            let mut listed = scene.listed_by_others(&order.key).await.map_err(Error::Unusable)?;
+            let mut listed = scene
+                .listed_by_others(&order.key)
+                .await
+                .map_err(Error::Unusable)?;
             // The same object under another spelling of its place is not stale.
-            listed.extend(desired.wishes.iter().map(|wish| wish.manifest.identity.clone()));
-            let returning: Listing =
-                scene.listed_by_newest(&order).await.map_err(Error::Unusable)?.into_iter().collect();
-            let doomed =
-                stale.into_iter().filter(|it| desired.listing.has(it, true) || !returning.has(it, true)).collect();
+            listed.extend(
+                desired
+                    .wishes
+                    .iter()
+                    .map(|wish| wish.manifest.identity.clone()),
+            );
+            let returning: Listing = scene
+                .listed_by_newest(&order)
+                .await
+                .map_err(Error::Unusable)?
+                .into_iter()
+                .collect();
+            let doomed = stale
+                .into_iter()
+                .filter(|it| desired.listing.has(it, true) || !returning.has(it, true))
+                .collect();
             let is_permitted = !self.sheet.entry.withdrawing || order.permits(scene.target, false);
             self.remove(doomed, &listed, is_permitted, scene).await
         };
         let result = result.await;
-        self.sheet.weigh_pruning(desired, &order.policy, self.sheet.items.len());
+        self.sheet
+            .weigh_pruning(desired, &order.policy, self.sheet.items.len());
         self.note(result)
     }
 
@@ -70,9 +92,14 @@ impl Work {
             if let Some(problem) = &self.order.problem {
                 return Err(Error::Unusable(format!("the set has an error ({problem})")));
             }
-            let listed = scene.listed_by_others(&self.order.key).await.map_err(Error::Unusable)?;
-            let (all, is_permitted) =
-                (self.sheet.items.keys().cloned().collect(), self.order.permits(scene.target, true));
+            let listed = scene
+                .listed_by_others(&self.order.key)
+                .await
+                .map_err(Error::Unusable)?;
+            let (all, is_permitted) = (
+                self.sheet.items.keys().cloned().collect(),
+                self.order.permits(scene.target, true),
+            );
             self.remove(all, &listed, is_permitted, scene).await
         };
         let result = result.await;
@@ -83,7 +110,9 @@ impl Work {
     fn note(&mut self, result: Result<(), Error>) -> Result<(), String> {
         self.sheet.entry.undeleted = match result {
             Err(Error::Unreachable(cause)) => return Err(cause),
-            result => result.err().map(|why| bounded(format!("objects that are to go are still there: {why}"))),
+            result => result
+                .err()
+                .map(|why| bounded(format!("objects that are to go are still there: {why}"))),
         };
         self.must_retry |= self.sheet.entry.undeleted.is_some();
         Ok(())
@@ -99,39 +128,60 @@ impl Work {
         scene: &Scene<'_>,
     ) -> Result<(), Error> {
         if doomed.iter().all(|object| listed.has(object, true)) {
-            self.sheet.items.retain(|object, _| !doomed.contains(object));
+            self.sheet
+                .items
+                .retain(|object, _| !doomed.contains(object));
             return Ok(());
         } else if !is_permitted {
             return Ok(());
         }
         self.confirm(scene).await?;
         let mut waves: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (object, item) in doomed.iter().filter_map(|object| self.sheet.items.get_key_value(object)) {
+        for (object, item) in doomed
+            .iter()
+            .filter_map(|object| self.sheet.items.get_key_value(object))
+        {
             // A custom resource goes while the operator that has to finalize it still runs.
             let is_custom = builtin::find(&item.api_version, &item.kind).is_none();
             let wave = Wave::of(&object.group, &object.kind, &serde_json::Value::Null);
-            waves.entry((wave, is_custom)).or_default().push((object.clone(), item.clone()));
+            waves
+                .entry((wave, is_custom))
+                .or_default()
+                .push((object.clone(), item.clone()));
         }
         let (order, mut deleted, mut result) = (Arc::clone(&self.order), Vec::new(), Ok(()));
         let judge = Judge::new(&order.key, &order.policy);
         while let Some((_, wave)) = waves.pop_last().filter(|_| result.is_ok()) {
-            let fates = join_all(wave.iter().map(|(object, item)| delete(&judge, object, item, listed, scene))).await;
+            let fates = join_all(
+                wave.iter()
+                    .map(|(object, item)| delete(&judge, object, item, listed, scene)),
+            )
+            .await;
             for ((object, _), fate) in wave.into_iter().zip(fates) {
                 match fate {
                     Err(error @ Error::Unreachable(_)) => result = Err(error),
-                    Err(error) => result = result.and(Err(Error::Unusable(format!("{object}: {error}")))),
+                    Err(error) => {
+                        result = result.and(Err(Error::Unusable(format!("{object}: {error}"))))
+                    }
                     Ok(Fate::Held) if !waves.is_empty() => {
-                        result = result.and(Err(Error::Unusable(format!("{object} is held by its finalizers"))));
+                        result = result.and(Err(Error::Unusable(format!(
+                            "{object} is held by its finalizers"
+                        ))));
                     }
                     Ok(fate) => {
                         self.sheet.items.remove(&object);
-                        deleted.extend(matches!(fate, Fate::Deleted | Fate::Held).then_some(object));
+                        deleted
+                            .extend(matches!(fate, Fate::Deleted | Fate::Held).then_some(object));
                     }
                 }
             }
         }
         if let Some(first) = deleted.first() {
-            let others = if deleted.len() > 1 { format!(" and {} more", deleted.len() - 1) } else { String::new() };
+            let others = if deleted.len() > 1 {
+                format!(" and {} more", deleted.len() - 1)
+            } else {
+                String::new()
+            };
             scene.tell(
                 &order,
                 Severity::Normal,
@@ -143,14 +193,25 @@ impl Work {
     }
 
     /// Deletes an object whose new manifest cannot be applied over it.
-    pub async fn make_way(&self, judge: &Judge<'_>, object: &Identity, scene: &Scene<'_>) -> Result<(), Error> {
-        let listed = scene.listed_by_others(&self.order.key).await.map_err(Error::Unusable)?;
+    pub async fn make_way(
+        &self,
+        judge: &Judge<'_>,
+        object: &Identity,
+        scene: &Scene<'_>,
+    ) -> Result<(), Error> {
+        let listed = scene
+            .listed_by_others(&self.order.key)
+            .await
+            .map_err(Error::Unusable)?;
         self.confirm(scene).await?;
         let item = self.sheet.items.get(object).cloned().unwrap_or_default();
         if let Fate::Spared(why) = delete(judge, object, &item, &listed, scene).await? {
             return Err(Error::Unusable(why.into()));
         }
-        let message = format!("Deleted {object} on {} to create it anew", short_name(scene.target));
+        let message = format!(
+            "Deleted {object} on {} to create it anew",
+            short_name(scene.target)
+        );
         scene.tell(&self.order, Severity::Normal, "Recreated", message);
         Ok(())
     }
@@ -159,13 +220,19 @@ impl Work {
     async fn confirm(&self, scene: &Scene<'_>) -> Result<(), Error> {
         let (controller, order) = (scene.controller, &self.order);
         let is_meant = async {
-            let Some(live) = controller.sets.read_live(scene.hub, &order.key).await? else { return Ok(false) };
-            let is_same = live.object.uid() == order.uid && live.object.generation() == order.generation;
+            let Some(live) = controller.sets.read_live(scene.hub, &order.key).await? else {
+                return Ok(false);
+            };
+            let is_same =
+                live.object.uid() == order.uid && live.object.generation() == order.generation;
             Ok(is_same && !controller.is_unasked(&live.object).await?)
         };
-        let is_meant =
-            is_meant.await.map_err(|error: Error| Error::Unusable(format!("the set cannot be read: {error}")))?;
-        is_meant.then_some(()).ok_or_else(|| Error::Unusable("the set has just changed, or is being moved".into()))
+        let is_meant = is_meant
+            .await
+            .map_err(|error: Error| Error::Unusable(format!("the set cannot be read: {error}")))?;
+        is_meant
+            .then_some(())
+            .ok_or_else(|| Error::Unusable("the set has just changed, or is being moved".into()))
     }
 }
 
@@ -176,17 +243,40 @@ async fn delete(
     listed: &Listing,
     scene: &Scene<'_>,
 ) -> Result<Fate, Error> {
-    let Some(kind) = scene.session.kind_in_any_version(&item.api_version, &item.kind).await? else {
+    let Some(kind) = scene
+        .session
+        .kind_in_any_version(&item.api_version, &item.kind)
+        .await?
+    else {
         return Ok(Fate::Absent);
     };
     let (client, key): (_, Key) = (&scene.session.client, object.place());
-    let Some(reply) = client.find(Request::get(&kind, &key).metadata_only()).await? else { return Ok(Fate::Absent) };
-    let (live, uid) = (Seen::read(&kind, &reply.decode()?, Detail::Metadata, None)?, reply.metadata()?.uid);
+    let Some(reply) = client
+        .find(Request::get(&kind, &key).metadata_only())
+        .await?
+    else {
+        return Ok(Fate::Absent);
+    };
+    let (live, uid) = (
+        Seen::read(&kind, &reply.decode()?, Detail::Metadata, None)?,
+        reply.metadata()?.uid,
+    );
     if let Some(why) = judge.protection(object, item, &live, listed.has(object, kind.namespaced)) {
         return Ok(Fate::Spared(why));
     }
     if !live.terminating {
-        apply::delete_exactly(client, &kind, &key, &uid.unwrap_or_default(), Propagation::Background).await?;
+        apply::delete_exactly(
+            client,
+            &kind,
+            &key,
+            &uid.unwrap_or_default(),
+            Propagation::Background,
+        )
+        .await?;
     }
-    Ok(if live.has_finalizers { Fate::Held } else { Fate::Deleted })
+    Ok(if live.has_finalizers {
+        Fate::Held
+    } else {
+        Fate::Deleted
+    })
 }

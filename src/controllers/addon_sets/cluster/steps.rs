@@ -41,14 +41,21 @@ pub fn fingerprint(policy: &Policy, wish: &Wish) -> String {
         Strategy::Enforce => "enforce",
     };
     let ignored = policy.ignored(&wish.manifest);
-    let parts = [&wish.digest, strategy].into_iter().chain(ignored.iter().map(String::as_str));
-    wish.version.clone().unwrap_or_else(|| digest::of::<12>(parts))
+    let parts = [&wish.digest, strategy]
+        .into_iter()
+        .chain(ignored.iter().map(String::as_str));
+    wish.version
+        .clone()
+        .unwrap_or_else(|| digest::of::<12>(parts))
 }
 
 /// How much of an object its watch, and so the reply to its write, has to carry. `None` if it needs no watch.
 pub fn detail(policy: &Policy, api_version: &str, kind: &str) -> Option<Detail> {
-    let has_health = health::has_rule(api_version, kind) || policy.check(api_version, kind).is_some();
-    has_health.then_some(Detail::Whole).or((policy.spec.strategy == Strategy::Enforce).then_some(Detail::Metadata))
+    let has_health =
+        health::has_rule(api_version, kind) || policy.check(api_version, kind).is_some();
+    has_health
+        .then_some(Detail::Whole)
+        .or((policy.spec.strategy == Strategy::Enforce).then_some(Detail::Metadata))
 }
 
 /// One set on one cluster.
@@ -77,38 +84,58 @@ pub enum Snag {
 
 impl<'a> Judge<'a> {
     pub fn new(set: &Key, policy: &'a Policy) -> Self {
-        Self { policy, owner: set.to_string(), manager: order::manager(set) }
+        Self {
+            policy,
+            owner: set.to_string(),
+            manager: order::manager(set),
+        }
     }
 
     pub fn need(&self, wish: &Wish, item: &Item, sight: &Sight) -> Option<Need> {
         let strategy = self.policy.spec.strategy;
-        if item.sent.is_none() || (strategy != Strategy::ApplyOnce && item.sent != Some(fingerprint(self.policy, wish)))
+        if item.sent.is_none()
+            || (strategy != Strategy::ApplyOnce
+                && item.sent != Some(fingerprint(self.policy, wish)))
         {
             return Some(Need::Send);
         }
         let has_drifted = match sight {
             Sight::Present(seen) => {
-                !seen.terminating && (!self.owns(seen) || seen.fields(&self.manager) != item.fields.as_deref())
+                !seen.terminating
+                    && (!self.owns(seen) || seen.fields(&self.manager) != item.fields.as_deref())
             }
             Sight::Missing => true,
             _ => false,
         };
-        (has_drifted && strategy == Strategy::Enforce && wish.version.is_none()).then_some(Need::Repair)
+        (has_drifted && strategy == Strategy::Enforce && wish.version.is_none())
+            .then_some(Need::Repair)
     }
 
     pub fn owns(&self, seen: &Seen) -> bool {
         seen.owner.as_ref() == Some(&self.owner)
     }
 
-    pub fn claim(&self, sheet: &Sheet, wish: &Wish, item: &Item, facts: &Facts<'_>) -> (Claim, Option<Snag>) {
+    pub fn claim(
+        &self,
+        sheet: &Sheet,
+        wish: &Wish,
+        item: &Item,
+        facts: &Facts<'_>,
+    ) -> (Claim, Option<Snag>) {
         let (strategy, manifest) = (self.policy.spec.strategy, &wish.manifest);
         let is_once = strategy == Strategy::ApplyOnce || runs_once(&manifest.identity);
-        let was_a_sets = |name: &str| apply::is_of_a_set(name) || (facts.from_cluster_api && name == BUILT_IN_MANAGER);
+        let was_a_sets = |name: &str| {
+            apply::is_of_a_set(name) || (facts.from_cluster_api && name == BUILT_IN_MANAGER)
+        };
         let managers = || facts.live.into_iter().flat_map(|seen| seen.managers.iter());
         // The server books what we once created or marked apart from what we apply.
-        let passes = |name: &str, applied: bool| was_a_sets(name) && (name != self.manager || !(applied || is_once));
-        let mut predecessors: Vec<_> =
-            managers().filter(|it| passes(&it.name, it.applied)).map(|it| it.name.clone()).collect();
+        let passes = |name: &str, applied: bool| {
+            was_a_sets(name) && (name != self.manager || !(applied || is_once))
+        };
+        let mut predecessors: Vec<_> = managers()
+            .filter(|it| passes(&it.name, it.applied))
+            .map(|it| it.name.clone())
+            .collect();
         predecessors.dedup();
         let is_strangers = |seen: &Seen| {
             let was_ours = managers().any(|it| it.name == self.manager);
@@ -116,24 +143,38 @@ impl<'a> Judge<'a> {
                 && !was_ours
                 && (seen.managers.is_empty() || !managers().all(|it| was_a_sets(&it.name)))
         };
-        let adopted = facts.live.is_some_and(|seen| seen.adopted || item.adopted || is_strangers(seen));
+        let adopted = facts
+            .live
+            .is_some_and(|seen| seen.adopted || item.adopted || is_strangers(seen));
 
-        let refuse = |message: &str, snag| (Act::Refuse(Error::Unusable(message.into())), Some(snag));
+        let refuse =
+            |message: &str, snag| (Act::Refuse(Error::Unusable(message.into())), Some(snag));
         let is_outdated = |seen: &Seen| {
-            let has_changed = seen.version.is_some() && seen.version != wish.version && strategy != Strategy::ApplyOnce;
+            let has_changed = seen.version.is_some()
+                && seen.version != wish.version
+                && strategy != Strategy::ApplyOnce;
             has_changed || (item.failed && item.sent.is_none())
         };
         let (act, snag) = match (facts.live, &facts.rival) {
-            (_, Some(rival)) => refuse(&format!("it belongs to the AddonSet {rival}"), Snag::Conflict),
-            (Some(seen), _) if seen.terminating => (Act::Refuse(Error::passing("it is being deleted")), None),
-            (None, _) if is_once && sheet.entry.inherited && sheet.is_spent(wish) && !item.failed => {
+            (_, Some(rival)) => refuse(
+                &format!("it belongs to the AddonSet {rival}"),
+                Snag::Conflict,
+            ),
+            (Some(seen), _) if seen.terminating => {
+                (Act::Refuse(Error::passing("it is being deleted")), None)
+            }
+            (None, _)
+                if is_once && sheet.entry.inherited && sheet.is_spent(wish) && !item.failed =>
+            {
                 (Act::Nothing, None)
             }
             (None, _) if is_once => (Act::Create, None),
             (Some(seen), _) if runs_once(&manifest.identity) && is_outdated(seen) => {
                 refuse("an earlier run is in the way", Snag::Outdated)
             }
-            (Some(seen), _) if is_once && self.owns(seen) && predecessors.is_empty() => (Act::Nothing, None),
+            (Some(seen), _) if is_once && self.owns(seen) && predecessors.is_empty() => {
+                (Act::Nothing, None)
+            }
             (Some(_), _) if is_once => (Act::Mark, None),
             (Some(seen), _) if item.ahead && self.owns(seen) => (Act::Nothing, None),
             _ if manifest.generates_name => (
@@ -151,21 +192,32 @@ impl<'a> Judge<'a> {
             predecessors,
             ignored: self.policy.ignored(manifest),
             yields_replicas: strategy == Strategy::Reconcile,
-            detail: detail(self.policy, &manifest.api_version, &manifest.identity.kind).unwrap_or(Detail::Metadata),
+            detail: detail(self.policy, &manifest.api_version, &manifest.identity.kind)
+                .unwrap_or(Detail::Metadata),
         };
         (claim, snag)
     }
 
     /// Why the object is never deleted, if it is not. `is_listed` is whether another set wants it.
-    pub fn protection(&self, object: &Identity, item: &Item, live: &Seen, is_listed: bool) -> Option<&'static str> {
+    pub fn protection(
+        &self,
+        object: &Identity,
+        item: &Item,
+        live: &Seen,
+        is_listed: bool,
+    ) -> Option<&'static str> {
         let holds_data = is_definition(object)
-            || ["Namespace", "PersistentVolume", "PersistentVolumeClaim"].iter().any(|kind| object.is("", kind));
+            || ["Namespace", "PersistentVolume", "PersistentVolumeClaim"]
+                .iter()
+                .any(|kind| object.is("", kind));
         match live.prunable {
             _ if !self.owns(live) => Some("it is not this set's"),
             _ if is_listed => Some("another set lists it"),
             _ if item.ahead => Some("a CRD is never rolled back"),
             Some(false) => Some("its annotation outfitter.dev/prune forbids that"),
-            None if holds_data => Some("its kind needs the annotation outfitter.dev/prune: \"true\""),
+            None if holds_data => {
+                Some("its kind needs the annotation outfitter.dev/prune: \"true\"")
+            }
             None if live.adopted || item.adopted => {
                 Some("it was there before any set, and lacks outfitter.dev/prune: \"true\"")
             }

@@ -39,12 +39,25 @@ impl Topic {
     /// `None` if the set's objects of this kind need no watch.
     pub fn of(policy: &Policy, api_version: &str, kind: &str) -> Option<Self> {
         let detail = steps::detail(policy, api_version, kind)?;
-        let check = policy.check(api_version, kind).and_then(|it| it.check.clone());
-        let text = check
-            .as_ref()
-            .map(|it| digest::of::<16>([&it.ready].into_iter().chain(&it.failed).map(|query| &query.text)));
+        let check = policy
+            .check(api_version, kind)
+            .and_then(|it| it.check.clone());
+        let text = check.as_ref().map(|it| {
+            digest::of::<16>(
+                [&it.ready]
+                    .into_iter()
+                    .chain(&it.failed)
+                    .map(|query| &query.text),
+            )
+        });
         Some(Self {
-            name: Name { api_version: api_version.into(), kind: kind.into(), detail, check: text, only_ours: true },
+            name: Name {
+                api_version: api_version.into(),
+                kind: kind.into(),
+                detail,
+                check: text,
+                only_ours: true,
+            },
             check,
         })
     }
@@ -94,44 +107,83 @@ impl Channel {
 
 impl Watches {
     pub fn new(session: Arc<Session>, queue: Arc<Queue<Target>>, target: Target) -> Self {
-        Self { session, queue, target, channels: Mutex::default(), used: Mutex::default() }
+        Self {
+            session,
+            queue,
+            target,
+            channels: Mutex::default(),
+            used: Mutex::default(),
+        }
     }
 
     /// Opens the watch unless it runs. `known` spares discovery, and shows that the kind is served now.
     pub async fn open(&self, topic: &Topic, known: Option<&Kind>) {
         let earlier = self.channel(topic);
-        if earlier.as_ref().is_some_and(|it| !it.is_due() && (it.mirror.is_some() || known.is_none())) {
+        if earlier
+            .as_ref()
+            .is_some_and(|it| !it.is_due() && (it.mirror.is_some() || known.is_none()))
+        {
             return;
         }
         let kind = match known {
             Some(kind) => Ok(Some(kind.clone())),
-            None => self.session.kind(&topic.name.api_version, &topic.name.kind).await,
+            None => {
+                self.session
+                    .kind(&topic.name.api_version, &topic.name.kind)
+                    .await
+            }
         };
-        let notes = Arc::new(Mutex::new(Notes { trouble: kind.as_ref().err().cloned(), ..Notes::default() }));
-        let mirror = kind.ok().flatten().map(|kind| self.start(topic, &kind, Arc::clone(&notes)));
-        let failures =
-            earlier.filter(|it| it.opened.elapsed() < Duration::from_mins(1)).map_or(0, |it| it.failures + 1);
-        self.channels
-            .lock()
-            .insert(topic.name.clone(), Channel { mirror, notes, opened: Instant::now(), failures }.into());
+        let notes = Arc::new(Mutex::new(Notes {
+            trouble: kind.as_ref().err().cloned(),
+            ..Notes::default()
+        }));
+        let mirror = kind
+            .ok()
+            .flatten()
+            .map(|kind| self.start(topic, &kind, Arc::clone(&notes)));
+        let failures = earlier
+            .filter(|it| it.opened.elapsed() < Duration::from_mins(1))
+            .map_or(0, |it| it.failures + 1);
+        self.channels.lock().insert(
+            topic.name.clone(),
+            Channel {
+                mirror,
+                notes,
+                opened: Instant::now(),
+                failures,
+            }
+            .into(),
+        );
     }
 
     fn start(&self, topic: &Topic, kind: &Kind, notes: Arc<Mutex<Notes>>) -> Mirror<Seen> {
         let labels = format!("{}={}", marks::NAMESPACE, self.target.key().namespace);
-        let scope =
-            Scope { namespace: "", labels: if topic.name.only_ours { &labels } else { "" }, detail: topic.name.detail };
+        let scope = Scope {
+            namespace: "",
+            labels: if topic.name.only_ours { &labels } else { "" },
+            detail: topic.name.detail,
+        };
         let (of, check, detail) = (kind.clone(), topic.check.clone(), topic.name.detail);
         let read = move |item: &Item| match &check {
-            Some(check) => tokio::task::block_in_place(|| Seen::read(&of, item, detail, Some(check))),
+            Some(check) => {
+                tokio::task::block_in_place(|| Seen::read(&of, item, detail, Some(check)))
+            }
             None => Seen::read(&of, item, detail, None),
         };
         let (queue, target) = (Arc::clone(&self.queue), self.target.clone());
         let listen = move |news: News<'_, Seen>| {
             let priority = match news {
                 News::Changed(change) => {
-                    if let Some(Seen { health: Health::Failed(_), version: Some(version), .. }) = change.new.as_deref()
+                    if let Some(Seen {
+                        health: Health::Failed(_),
+                        version: Some(version),
+                        ..
+                    }) = change.new.as_deref()
                     {
-                        notes.lock().failed.insert(change.key.clone(), version.clone());
+                        notes
+                            .lock()
+                            .failed
+                            .insert(change.key.clone(), version.clone());
                     } else if change.new.is_some() {
                         notes.lock().failed.remove(&change.key);
                     }
@@ -139,9 +191,12 @@ impl Watches {
                     (!change.ours && !change.listed).then_some(Priority::Urgent)
                 }
                 News::Listed => Some(Priority::Normal),
-                News::Failed(error) => {
-                    notes.lock().trouble.replace(error.clone()).is_none().then_some(Priority::Normal)
-                }
+                News::Failed(error) => notes
+                    .lock()
+                    .trouble
+                    .replace(error.clone())
+                    .is_none()
+                    .then_some(Priority::Normal),
             };
             if let Some(priority) = priority {
                 queue.wake(target.clone(), priority);
@@ -161,16 +216,31 @@ impl Watches {
     /// Takes the reply to a write, so that a watch that lags does not make it look like drift.
     pub async fn take_reply(&self, topic: &Topic, kind: &Kind, reply: &Item) {
         self.open(topic, Some(kind)).await;
-        drop(self.channel(topic).as_ref().and_then(|channel| channel.mirror.as_ref()).map(|it| it.take_reply(reply)));
+        drop(
+            self.channel(topic)
+                .as_ref()
+                .and_then(|channel| channel.mirror.as_ref())
+                .map(|it| it.take_reply(reply)),
+        );
     }
 
     pub fn sight(&self, topic: Option<&Topic>, object: &Identity) -> Sight {
-        let Some(topic) = topic else { return Sight::Unwatched };
+        let Some(topic) = topic else {
+            return Sight::Unwatched;
+        };
         match self.working(topic) {
             Ok(channel) => {
-                let Some(mirror) = &channel.mirror else { return Sight::Missing };
-                let absent = if mirror.is_synced() { Sight::Missing } else { Sight::Unknown };
-                mirror.get(&place(&mirror.kind, object)).map_or(absent, Sight::Present)
+                let Some(mirror) = &channel.mirror else {
+                    return Sight::Missing;
+                };
+                let absent = if mirror.is_synced() {
+                    Sight::Missing
+                } else {
+                    Sight::Unknown
+                };
+                mirror
+                    .get(&place(&mirror.kind, object))
+                    .map_or(absent, Sight::Present)
             }
             Err(sight) => sight,
         }
@@ -180,8 +250,15 @@ impl Watches {
     pub fn all(&self, topic: &Topic) -> Result<Vec<(Key, Arc<Seen>)>, Sight> {
         let channel = self.working(topic)?;
         let mirror = channel.mirror.as_ref().ok_or(Sight::Missing)?;
-        let found = mirror.keys().into_iter().filter_map(|key| mirror.get(&key).map(|seen| (key, seen)));
-        if mirror.is_synced() { Ok(found.collect()) } else { Err(Sight::Unknown) }
+        let found = mirror
+            .keys()
+            .into_iter()
+            .filter_map(|key| mirror.get(&key).map(|seen| (key, seen)));
+        if mirror.is_synced() {
+            Ok(found.collect())
+        } else {
+            Err(Sight::Unknown)
+        }
     }
 
     fn working(&self, topic: &Topic) -> Result<Arc<Channel>, Sight> {
@@ -197,13 +274,21 @@ impl Watches {
 
     /// Whether this version of a Job or Pod was seen to fail.
     pub fn saw_fail(&self, topic: &Topic, object: &Identity, version: Option<&String>) -> bool {
-        self.channel(topic)
-            .is_some_and(|it| it.notes.lock().failed.get(&object.place()).is_some_and(|it| Some(it) == version))
+        self.channel(topic).is_some_and(|it| {
+            it.notes
+                .lock()
+                .failed
+                .get(&object.place())
+                .is_some_and(|it| Some(it) == version)
+        })
     }
 
     /// Whether a watch has lost the cluster.
     pub fn are_cut_off(&self) -> bool {
-        self.channels.lock().values().any(|channel| matches!(channel.trouble(), Some(Error::Unreachable(_))))
+        self.channels
+            .lock()
+            .values()
+            .any(|channel| matches!(channel.trouble(), Some(Error::Unreachable(_))))
     }
 
     /// Closes what the pass did not ask about. Says whether any watch has to be opened again.
@@ -211,10 +296,16 @@ impl Watches {
         let used = std::mem::take(&mut *self.used.lock());
         let mut channels = self.channels.lock();
         channels.retain(|name, _| used.contains(name));
-        channels.values().any(|it| it.mirror.is_none() || it.trouble().is_some_and(|error| error.code() != Some(405)))
+        channels.values().any(|it| {
+            it.mirror.is_none() || it.trouble().is_some_and(|error| error.code() != Some(405))
+        })
     }
 }
 
 fn place(kind: &Kind, object: &Identity) -> Key {
-    if kind.namespaced { object.place() } else { Key::cluster_scoped(&object.key.name) }
+    if kind.namespaced {
+        object.place()
+    } else {
+        Key::cluster_scoped(&object.key.name)
+    }
 }

@@ -42,7 +42,10 @@ pub struct Work {
 
 impl Work {
     pub fn new(order: Arc<Order>, member: &Member, memory: SetMemory) -> Self {
-        let (duty, mut sheet) = (order.duty(member), Sheet::open(&order.key.name, member.entry.as_ref()));
+        let (duty, mut sheet) = (
+            order.duty(member),
+            Sheet::open(&order.key.name, member.entry.as_ref()),
+        );
         if duty == Duty::Leave {
             sheet.leave();
         }
@@ -64,12 +67,25 @@ impl Work {
 
     pub fn member(&self, cluster: &Cluster) -> Member {
         let policy = &self.order.policy;
-        let (selected, stage) = (policy.selects(&cluster.labels), policy.stage(&cluster.labels));
-        Member { selected, stage, entry: Some(self.sheet.entry.clone()), ..Member::default() }
+        let (selected, stage) = (
+            policy.selects(&cluster.labels),
+            policy.stage(&cluster.labels),
+        );
+        Member {
+            selected,
+            stage,
+            entry: Some(self.sheet.entry.clone()),
+            ..Member::default()
+        }
     }
 
     /// Takes the revision that is on offer if nothing hinders that, and works out what the cluster is to have.
-    pub async fn prepare(&mut self, target: &Target, cluster: &Cluster, dependency: Option<(Hindrance, String)>) {
+    pub async fn prepare(
+        &mut self,
+        target: &Target,
+        cluster: &Cluster,
+        dependency: Option<(Hindrance, String)>,
+    ) {
         let (order, now) = (Arc::clone(&self.order), Timestamp::now());
         let (mut obstacle, mut offered) = (None, None);
         if self.duty == Duty::Deliver {
@@ -77,12 +93,19 @@ impl Work {
             if let Some(offer) = order.offer(&member) {
                 offered = Some(&offer.record.id);
                 // The revision that is being undone may be what broke the dependency.
-                let is_return = member.revision().is_some_and(|held| order.ledger.is_return(held, &offer.record.id));
+                let is_return = member
+                    .revision()
+                    .is_some_and(|held| order.ledger.is_return(held, &offer.record.id));
                 let dependency = dependency.filter(|_| !is_return);
-                match self.render(&offer.record.id, cluster).await.and_then(|it| dependency.map_or(Ok(it), Err)) {
+                match self
+                    .render(&offer.record.id, cluster)
+                    .await
+                    .and_then(|it| dependency.map_or(Ok(it), Err))
+                {
                     Err(hindrance) => obstacle = Some((offer.record.id.clone(), hindrance)),
                     Ok(desired) if order.may_take(target, offer) => {
-                        self.sheet.begin(offer.record, &desired, &order.policy, &order.ledger, now);
+                        self.sheet
+                            .begin(offer.record, &desired, &order.policy, &order.ledger, now);
                     }
                     Ok(_) => {}
                 }
@@ -92,7 +115,11 @@ impl Work {
             self.desired = match self.render(&held, cluster).await {
                 Ok(desired) => Some(desired),
                 Err(hindrance) => {
-                    let last_good = self.memory.rendered.get(&held).map(|(.., desired)| Arc::clone(desired));
+                    let last_good = self
+                        .memory
+                        .rendered
+                        .get(&held)
+                        .map(|(.., desired)| Arc::clone(desired));
                     // A cluster that is about to get another revision does not need this one.
                     obstacle = obstacle.or(offered.is_none().then_some((held, hindrance)));
                     last_good
@@ -100,34 +127,64 @@ impl Work {
             };
         }
         let held = self.sheet.entry.revision.as_ref();
-        self.memory.rendered.retain(|id, _| Some(id) == held || Some(id) == offered);
-        self.sheet.entry.obstacle =
-            obstacle.map(|(revision, (reason, message))| Obstacle { revision, reason, message: bounded(message) });
+        self.memory
+            .rendered
+            .retain(|id, _| Some(id) == held || Some(id) == offered);
+        self.sheet.entry.obstacle = obstacle.map(|(revision, (reason, message))| Obstacle {
+            revision,
+            reason,
+            message: bounded(message),
+        });
         if let Some(desired) = self.desired.as_ref().filter(|_| self.duty == Duty::Deliver) {
             self.sheet.track(desired, &order.policy);
         }
     }
 
-    async fn render(&mut self, id: &str, cluster: &Cluster) -> Result<Arc<Desired>, (Hindrance, String)> {
+    async fn render(
+        &mut self,
+        id: &str,
+        cluster: &Cluster,
+    ) -> Result<Arc<Desired>, (Hindrance, String)> {
         let strategy = self.order.policy.spec.strategy;
-        if let Some((.., desired)) =
-            self.memory.rendered.get(id).filter(|it| it.0 == cluster.document && it.1 == strategy)
+        if let Some((.., desired)) = self
+            .memory
+            .rendered
+            .get(id)
+            .filter(|it| it.0 == cluster.document && it.1 == strategy)
         {
             return Ok(Arc::clone(desired));
         }
-        let revision = self.order.revision(id).map_err(|problem| (Hindrance::LostRevision, problem))?;
-        let desired = render(revision, strategy, cluster).await.map_err(|problem| (Hindrance::Template, problem))?;
-        self.memory.rendered.insert(id.into(), (Arc::clone(&cluster.document), strategy, Arc::clone(&desired)));
+        let revision = self
+            .order
+            .revision(id)
+            .map_err(|problem| (Hindrance::LostRevision, problem))?;
+        let desired = render(revision, strategy, cluster)
+            .await
+            .map_err(|problem| (Hindrance::Template, problem))?;
+        self.memory.rendered.insert(
+            id.into(),
+            (
+                Arc::clone(&cluster.document),
+                strategy,
+                Arc::clone(&desired),
+            ),
+        );
         Ok(desired)
     }
 }
 
-pub async fn render(revision: &Arc<Revision>, strategy: Strategy, cluster: &Cluster) -> Result<Arc<Desired>, String> {
+pub async fn render(
+    revision: &Arc<Revision>,
+    strategy: Strategy,
+    cluster: &Cluster,
+) -> Result<Arc<Desired>, String> {
     if let Some(desired) = revision.common(strategy) {
         return Ok(desired);
     }
     let (revision, document) = (Arc::clone(revision), Arc::clone(&cluster.document));
-    tokio::task::spawn_blocking(move || revision.desired(strategy, &document)).await.map_err(|it| it.to_string())?
+    tokio::task::spawn_blocking(move || revision.desired(strategy, &document))
+        .await
+        .map_err(|it| it.to_string())?
 }
 
 /// The first dependency of `order` that is not healthy on the cluster at the revision that it is meant to have.
@@ -136,13 +193,29 @@ pub fn dependency(order: &Order, works: &[Work], cluster: &Cluster) -> Option<(H
         return Some((Hindrance::Dependency, knot.clone()));
     }
     let unmet = |name: &String| {
-        let hindered = |reason, why: &str| Some((reason, format!("it waits for the AddonSet {name}, which {why}")));
-        let found = works.iter().find(|work| work.order.key.name == *name).map(|work| (work, work.member(cluster)));
-        let Some((work, member)) = found.filter(|(work, it)| it.selected && work.order.role != Role::Deleting) else {
+        let hindered = |reason, why: &str| {
+            Some((
+                reason,
+                format!("it waits for the AddonSet {name}, which {why}"),
+            ))
+        };
+        let found = works
+            .iter()
+            .find(|work| work.order.key.name == *name)
+            .map(|work| (work, work.member(cluster)));
+        let Some((work, member)) =
+            found.filter(|(work, it)| it.selected && work.order.role != Role::Deleting)
+        else {
             return hindered(Hindrance::FailedDependency, "does not select this cluster");
         };
-        let is_stuck = work.sheet.entry.obstacle.as_ref().is_some_and(|it| it.reason != Hindrance::Dependency);
-        let is_current = work.order.offer(&member).is_none() && (work.memory.is_checked || work.duty != Duty::Deliver);
+        let is_stuck = work
+            .sheet
+            .entry
+            .obstacle
+            .as_ref()
+            .is_some_and(|it| it.reason != Hindrance::Dependency);
+        let is_current = work.order.offer(&member).is_none()
+            && (work.memory.is_checked || work.duty != Duty::Deliver);
         match member.state() {
             Some(State::Ready) if is_current => None,
             state if is_stuck || state.is_some_and(State::is_failure) => {
@@ -151,5 +224,11 @@ pub fn dependency(order: &Order, works: &[Work], cluster: &Cluster) -> Option<(H
             _ => hindered(Hindrance::Dependency, "is not healthy here yet"),
         }
     };
-    order.policy.spec.depends_on.iter().filter_map(unmet).min_by_key(|(reason, _)| *reason)
+    order
+        .policy
+        .spec
+        .depends_on
+        .iter()
+        .filter_map(unmet)
+        .min_by_key(|(reason, _)| *reason)
 }

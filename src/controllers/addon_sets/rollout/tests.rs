@@ -57,10 +57,20 @@ impl Model {
         spec["rollout"]["stages"] = json!([stage("canary"), stage("early")]);
         let (ledger, members, admitted, now, proved, refused) = Default::default();
         let policy = Policy::new(serde_json::from_value(spec).unwrap());
-        let mut model = Self { policy, ledger, members, admitted, now, proved, refused };
+        let mut model = Self {
+            policy,
+            ledger,
+            members,
+            admitted,
+            now,
+            proved,
+            refused,
+        };
         model.ledger = Ledger::read("set", None);
         let stages = (0..3).flat_map(|stage| std::iter::repeat_n(stage, sizes[stage].into()));
-        stages.zip(0..).for_each(|(stage, number)| model.take(Step::Join(number, stage)));
+        stages
+            .zip(0..)
+            .for_each(|(stage, number)| model.take(Step::Join(number, stage)));
         model
     }
 
@@ -69,15 +79,25 @@ impl Model {
     }
 
     fn take(&mut self, step: Step) {
-        let mut change = |number, change: &dyn Fn(&mut Member)| _ = self.members.get_mut(&target(number)).map(change);
+        let mut change = |number, change: &dyn Fn(&mut Member)| {
+            _ = self.members.get_mut(&target(number)).map(change)
+        };
         match step {
             Step::Cut(number, down) => {
-                change(number, &|it| (it.unreachable, it.checked) = (down.then(String::new), None));
+                change(number, &|it| {
+                    (it.unreachable, it.checked) = (down.then(String::new), None)
+                });
             }
-            Step::Pause(number, paused) => change(number, &|it| (it.paused, it.checked) = (paused, None)),
+            Step::Pause(number, paused) => {
+                change(number, &|it| (it.paused, it.checked) = (paused, None))
+            }
             Step::Leave(number) => _ = self.members.remove(&target(number)),
             Step::Join(number, stage) => {
-                self.members.entry(target(number)).or_insert(Member { selected: true, stage, ..Member::default() });
+                self.members.entry(target(number)).or_insert(Member {
+                    selected: true,
+                    stage,
+                    ..Member::default()
+                });
             }
             Step::Wait(seconds) => self.now += jiff::SignedDuration::from_secs(seconds),
             Step::Visit(number, healthy) => self.visit(&target(number), healthy),
@@ -92,14 +112,17 @@ impl Model {
                 self.decide();
             }
             Step::Retry => {
-                self.refused.remove(&self.ledger.current.clone().unwrap_or_default());
+                self.refused
+                    .remove(&self.ledger.current.clone().unwrap_or_default());
                 let token = format!("after {:?}", self.ledger.retried);
                 retry(&mut self.ledger, Some(&token), self.now);
                 self.decide();
             }
             Step::Restart => {
                 self.ledger = Ledger::read("set", Some(&json!(self.ledger).to_string()));
-                self.members.values_mut().for_each(|member| member.checked = None);
+                self.members
+                    .values_mut()
+                    .for_each(|member| member.checked = None);
                 self.decide();
             }
         }
@@ -107,53 +130,123 @@ impl Model {
 
     fn decide(&mut self) {
         let (before, rules) = (self.ledger.clone(), self.policy.rules.as_ref());
-        for member in self.members.values().filter(|it| it.state() == Some(State::Ready) && it.checked.is_some()) {
-            self.proved.entry((member.revision().unwrap().into(), member.stage)).or_insert(self.now);
+        for member in self
+            .members
+            .values()
+            .filter(|it| it.state() == Some(State::Ready) && it.checked.is_some())
+        {
+            self.proved
+                .entry((member.revision().unwrap().into(), member.stage))
+                .or_insert(self.now);
         }
         advance(&mut self.ledger, rules, &self.members, self.now);
         trim(&mut self.ledger, &self.members);
         self.admitted = admit(&self.ledger, rules, &self.members, BTreeSet::new());
 
-        let Some(newest) = self.ledger.newest() else { return };
+        let Some(newest) = self.ledger.newest() else {
+            return;
+        };
         if matches!(newest.phase, Phase::Halted | Phase::RolledBack) {
-            assert_ne!(self.ledger.completed, self.ledger.current, "a completed revision is never rolled back");
+            assert_ne!(
+                self.ledger.completed, self.ledger.current,
+                "a completed revision is never rolled back"
+            );
             self.refused.insert(newest.id.clone());
         }
-        let was_open = if before.phase() == Some(Phase::Rolling) { self.rules().open(&before) } else { 3 };
-        let is_open = if newest.phase == Phase::Completed { 3 } else { self.rules().open(&self.ledger) };
-        for member in self.members.values().filter(|it| (was_open..is_open).contains(&it.stage) && !it.paused) {
-            let is_left_behind = member.state() == Some(State::Ready) && member.revision() != Some(&newest.id);
-            assert!(!is_left_behind || member.unreachable.is_some(), "a stage passed without a healthy cluster of it");
+        let was_open = if before.phase() == Some(Phase::Rolling) {
+            self.rules().open(&before)
+        } else {
+            3
+        };
+        let is_open = if newest.phase == Phase::Completed {
+            3
+        } else {
+            self.rules().open(&self.ledger)
+        };
+        for member in self
+            .members
+            .values()
+            .filter(|it| (was_open..is_open).contains(&it.stage) && !it.paused)
+        {
+            let is_left_behind =
+                member.state() == Some(State::Ready) && member.revision() != Some(&newest.id);
+            assert!(
+                !is_left_behind || member.unreachable.is_some(),
+                "a stage passed without a healthy cluster of it"
+            );
         }
-        assert!(self.members.values().filter_map(Member::revision).all(|id| self.ledger.record(id).is_some()));
+        assert!(
+            self.members
+                .values()
+                .filter_map(Member::revision)
+                .all(|id| self.ledger.record(id).is_some())
+        );
     }
 
     fn visit(&mut self, target: &Target, healthy: Option<bool>) {
-        let Some(member) = self.members.get(target).filter(|member| !member.paused).cloned() else { return };
-        let (mut sheet, timeout) = (Sheet::open("set", member.entry.as_ref()), self.policy.timeout);
+        let Some(member) = self
+            .members
+            .get(target)
+            .filter(|member| !member.paused)
+            .cloned()
+        else {
+            return;
+        };
+        let (mut sheet, timeout) = (
+            Sheet::open("set", member.entry.as_ref()),
+            self.policy.timeout,
+        );
         if member.unreachable.is_some() {
             sheet.lose_touch(&self.ledger, timeout, self.now);
         } else {
             let offered = offer(&self.ledger, Some(self.rules()), &member);
-            if let Some(offer) = offered.filter(|it| !it.needs_slot || self.admitted.contains(target)) {
+            if let Some(offer) =
+                offered.filter(|it| !it.needs_slot || self.admitted.contains(target))
+            {
                 self.check(&member, offer.record);
-                sheet.begin(offer.record, &Desired::default(), &self.policy, &self.ledger, self.now);
+                sheet.begin(
+                    offer.record,
+                    &Desired::default(),
+                    &self.policy,
+                    &self.ledger,
+                    self.now,
+                );
                 self.admitted.remove(target);
             }
             let health = healthy.map_or(Health::Waiting(String::new()), |it| {
-                if it { Health::Healthy } else { Health::Failed("no".into()) }
+                if it {
+                    Health::Healthy
+                } else {
+                    Health::Failed("no".into())
+                }
             });
             if sheet.entry.revision.is_some() {
-                sheet.conclude(Finding::Health(health), false, &self.ledger, timeout, self.now);
+                sheet.conclude(
+                    Finding::Health(health),
+                    false,
+                    &self.ledger,
+                    timeout,
+                    self.now,
+                );
             }
         }
         let checked = member.unreachable.is_none().then_some(1);
-        self.members.insert(target.clone(), Member { entry: Some(sheet.close()), checked, ..member });
+        self.members.insert(
+            target.clone(),
+            Member {
+                entry: Some(sheet.close()),
+                checked,
+                ..member
+            },
+        );
     }
 
     /// A cluster is about to get this revision.
     fn check(&self, member: &Member, record: &Record) {
-        assert!(!self.refused.contains(&record.id), "a refused revision stays refused");
+        assert!(
+            !self.refused.contains(&record.id),
+            "a refused revision stays refused"
+        );
         if self.ledger.completed.as_ref() == Some(&record.id) {
             return;
         }
@@ -175,13 +268,18 @@ impl Model {
                 let member = self.members[&target].clone();
                 let is_update = offer(&self.ledger, Some(self.rules()), &member).is_some()
                     && member.revision().is_some_and(|held| {
-                        !self.ledger.is_unproven(held) || self.ledger.phase() == Some(Phase::Rolling)
+                        !self.ledger.is_unproven(held)
+                            || self.ledger.phase() == Some(Phase::Rolling)
                     });
                 if is_update {
                     self.visit(&target, None);
-                    let began_now = offer(&self.ledger, Some(self.rules()), &self.members[&target]).is_none();
-                    let is_return = self.members[&target].revision() == self.ledger.completed.as_deref()
-                        && member.revision().is_some_and(|held| self.ledger.is_unproven(held));
+                    let began_now =
+                        offer(&self.ledger, Some(self.rules()), &self.members[&target]).is_none();
+                    let is_return = self.members[&target].revision()
+                        == self.ledger.completed.as_deref()
+                        && member
+                            .revision()
+                            .is_some_and(|held| self.ledger.is_unproven(held));
                     began[member.stage] += usize::from(began_now && !is_return);
                 }
             }
@@ -194,7 +292,11 @@ impl Model {
         for _ in 0..40 {
             for number in 0..12 {
                 self.take(Step::Visit(number, None));
-                let held = self.members.get(&target(number)).and_then(Member::revision).unwrap_or_default();
+                let held = self
+                    .members
+                    .get(&target(number))
+                    .and_then(Member::revision)
+                    .unwrap_or_default();
                 self.take(Step::Visit(number, Some(healthy(number, held))));
             }
             self.take(Step::Decide);
@@ -210,7 +312,13 @@ impl Model {
 
     /// Each cluster's revision, and the phase of the newest.
     fn outcome(&self) -> (String, Phase) {
-        (self.members.values().map(|member| member.revision().unwrap_or("-")).collect(), self.ledger.phase().unwrap())
+        (
+            self.members
+                .values()
+                .map(|member| member.revision().unwrap_or("-"))
+                .collect(),
+            self.ledger.phase().unwrap(),
+        )
     }
 }
 
@@ -259,15 +367,24 @@ proptest! {
 
 fn on_revision_one(rollout: serde_json::Value) -> Model {
     let mut model = Model::new([2, 1, 2], rollout);
-    assert_eq!(model.roll(1, |_, _| true), ("11111".into(), Phase::Completed));
+    assert_eq!(
+        model.roll(1, |_, _| true),
+        ("11111".into(), Phase::Completed)
+    );
     model
 }
 
 #[test]
 fn a_failure_halts_or_rolls_back_and_a_retry_goes_on() {
-    for (on_failure, stopped) in [("Halt", ("22211", Phase::Halted)), ("Rollback", ("11111", Phase::RolledBack))] {
+    for (on_failure, stopped) in [
+        ("Halt", ("22211", Phase::Halted)),
+        ("Rollback", ("11111", Phase::RolledBack)),
+    ] {
         let mut model = on_revision_one(json!({"onFailure": on_failure}));
-        assert_eq!(model.roll(2, |number, id| number != 2 || id != "2"), (stopped.0.into(), stopped.1));
+        assert_eq!(
+            model.roll(2, |number, id| number != 2 || id != "2"),
+            (stopped.0.into(), stopped.1)
+        );
         model.take(Step::Join(5, 0));
         model.settle(|_, _| true);
         assert_eq!(model.outcome(), (format!("{}1", stopped.0), stopped.1));
@@ -280,8 +397,14 @@ fn a_failure_halts_or_rolls_back_and_a_retry_goes_on() {
 #[test]
 fn a_second_bad_revision_counts_against_a_canary_that_the_first_broke() {
     let mut model = on_revision_one(json!({}));
-    assert_eq!(model.roll(2, |number, id| number > 0 || id == "1"), ("22111".into(), Phase::Halted));
-    assert_eq!(model.roll(3, |number, id| number > 0 || id == "1"), ("33111".into(), Phase::Halted));
+    assert_eq!(
+        model.roll(2, |number, id| number > 0 || id == "1"),
+        ("22111".into(), Phase::Halted)
+    );
+    assert_eq!(
+        model.roll(3, |number, id| number > 0 || id == "1"),
+        ("33111".into(), Phase::Halted)
+    );
 }
 
 #[test]
@@ -290,7 +413,10 @@ fn clusters_that_are_down_paused_or_unhealthy_are_passed_over_and_caught_up() {
     model.settle(|number, _| number != 4);
     model.take(Step::Cut(0, true));
     model.take(Step::Pause(3, true));
-    assert_eq!(model.roll(2, |number, _| number != 4), ("12212".into(), Phase::Completed));
+    assert_eq!(
+        model.roll(2, |number, _| number != 4),
+        ("12212".into(), Phase::Completed)
+    );
     model.take(Step::Cut(0, false));
     model.take(Step::Pause(3, false));
     model.settle(|_, _| false);
@@ -313,14 +439,28 @@ fn an_empty_stage_holds_and_a_first_revision_has_nowhere_to_go_back_to() {
     assert_eq!(model.roll(1, |_, _| true), ("--".into(), Phase::Rolling));
     model.take(Step::Join(2, 0));
     model.settle(|_, _| false);
-    assert_eq!(advance(&mut model.ledger, model.policy.rules.as_ref(), &model.members, model.now), Hold::Failing);
+    assert_eq!(
+        advance(
+            &mut model.ledger,
+            model.policy.rules.as_ref(),
+            &model.members,
+            model.now
+        ),
+        Hold::Failing
+    );
     assert_eq!(model.outcome(), ("--1".into(), Phase::Rolling));
 }
 
 #[test]
 fn a_rollback_spares_the_crds_of_a_revision_that_was_superseded() {
     let mut model = on_revision_one(json!({"onFailure": "Rollback"}));
-    for step in [Step::Edit(2), Step::Visit(0, Some(true)), Step::Edit(3), Step::Visit(1, Some(false)), Step::Decide] {
+    for step in [
+        Step::Edit(2),
+        Step::Visit(0, Some(true)),
+        Step::Edit(3),
+        Step::Visit(1, Some(false)),
+        Step::Decide,
+    ] {
         model.take(step);
     }
     let definition = json!([{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "name": "a", "sent": "of 2"}]);
@@ -329,5 +469,8 @@ fn a_rollback_spares_the_crds_of_a_revision_that_was_superseded() {
     model.members.get_mut(&target(0)).unwrap().entry = Some(entry);
     model.take(Step::Visit(0, None));
     let entry = model.members[&target(0)].entry.as_ref().unwrap();
-    assert_eq!((entry.revision.as_deref(), entry.objects[0].ahead), (Some("1"), true));
+    assert_eq!(
+        (entry.revision.as_deref(), entry.objects[0].ahead),
+        (Some("1"), true)
+    );
 }

@@ -29,14 +29,17 @@ const PROPAGATE: &str = "PropagateConnectionSecret";
 const NAME_TRIES: usize = 10;
 
 pub async fn run(controller: Arc<Controller>, instance: Instance) -> Next {
-    let Some(pass) = Pass::begin(&controller, &instance, Side::Claim).await else { return Next::Done };
+    let Some(pass) = Pass::begin(&controller, &instance, Side::Claim).await else {
+        return Next::Done;
+    };
     // Until the composites are listed, one that is bound to this claim could be overlooked.
     let can_go = pass.is_deleting() && pass.object["spec"]["resourceRef"].is_object();
     if !pass.offer.composites.mirror.is_synced() && !can_go {
         return pass.end(Some(Next::After(Duration::from_secs(1)))).await;
     }
     let rules = Rules {
-        is_manual_by_default: pass.xrd.spec.default_composition_update_policy == UpdatePolicy::Manual,
+        is_manual_by_default: pass.xrd.spec.default_composition_update_policy
+            == UpdatePolicy::Manual,
         is_enforced: pass.xrd.spec.enforced_composition_ref.is_some(),
         is_server_side: !controller.options.no_enable_ssa_claims,
     };
@@ -46,8 +49,12 @@ pub async fn run(controller: Arc<Controller>, instance: Instance) -> Next {
     let mut next = pass.note(outcome).await;
     let status = pass.status.to_json();
     if next.is_some() && !pass.is_released && status != pass.object["status"] {
-        let request =
-            Request::replace_status(&pass.mirror().kind, &instance.key, text(&pass.object["metadata"]["uid"]), &status);
+        let request = Request::replace_status(
+            &pass.mirror().kind,
+            &instance.key,
+            text(&pass.object["metadata"]["uid"]),
+            &status,
+        );
         if let Err(error) = pass.write(request).await {
             tracing::warn!(%error, "cannot write the claim's status");
             next = Some(Next::Retry(Backoff::Object));
@@ -64,9 +71,15 @@ struct Claim<'a> {
 impl Claim<'_> {
     async fn work(&mut self) -> Result<Next, Halt> {
         self.pass.check_pause()?;
-        let named = self.pass.object["spec"]["resourceRef"]["name"].as_str().filter(|name| !name.is_empty());
+        let named = self.pass.object["spec"]["resourceRef"]["name"]
+            .as_str()
+            .filter(|name| !name.is_empty());
         // `kubectl replace` drops the reference, and an edit of it must not leave a composite behind.
-        let bound = self.pass.offer.composites.bound_to(&self.pass.instance.key, named);
+        let bound = self
+            .pass
+            .offer
+            .composites
+            .bound_to(&self.pass.instance.key, named);
         let named = bound.or(named.map(str::to_owned));
         let is_new = named.is_none();
         let key = Key::cluster_scoped(match named {
@@ -74,8 +87,13 @@ impl Claim<'_> {
             None => self.free_name().await?,
             Some(name) => name,
         });
-        let (turns, composite) =
-            (&self.pass.controller.binding_turns, Instance { xrd: self.pass.instance.xrd.clone(), key: key.clone() });
+        let (turns, composite) = (
+            &self.pass.controller.binding_turns,
+            Instance {
+                xrd: self.pass.instance.xrd.clone(),
+                key: key.clone(),
+            },
+        );
         // Apart from the wait, through which the map's guard must not be held.
         let turn = Arc::clone(&turns.entry(composite.clone()).or_default());
         let turn = turn.lock_owned().await;
@@ -86,50 +104,94 @@ impl Claim<'_> {
     }
 
     async fn work_on(&mut self, key: &Key, is_new: bool) -> Result<Next, Halt> {
-        let live =
-            if is_new { Value::Null } else { self.read(key).await.map_err(failed(BIND, "read the composite"))? };
+        let live = if is_new {
+            Value::Null
+        } else {
+            self.read(key)
+                .await
+                .map_err(failed(BIND, "read the composite"))?
+        };
         let is_unbound = !live.is_null() && live["spec"]["claimRef"].is_null();
-        let refusal = match (sync::other_claim(&self.pass.object, &live), controller_of(&live)) {
+        let refusal = match (
+            sync::other_claim(&self.pass.object, &live),
+            controller_of(&live),
+        ) {
             (Some(other), _) => Some(format!("bound to claim {other:?}")),
-            (None, Some(owner)) if is_unbound => {
-                Some(format!("it is a part of {} {}", text(&owner["kind"]), owner["name"]))
-            }
+            (None, Some(owner)) if is_unbound => Some(format!(
+                "it is a part of {} {}",
+                text(&owner["kind"]),
+                owner["name"]
+            )),
             _ => None,
         };
         if self.pass.is_deleting() {
-            return if refusal.is_some() || is_unbound { self.release().await } else { self.delete(key, &live).await };
+            return if refusal.is_some() || is_unbound {
+                self.release().await
+            } else {
+                self.delete(key, &live).await
+            };
         }
         if let Some(why) = refusal {
             let message = format!(
                 "refusing to operate on composite resource {:?} that is not bound to this claim: {why}",
                 key.name
             );
-            self.pass.status.set(READY, false, "Waiting", "Claim is not bound to a composite resource");
+            self.pass.status.set(
+                READY,
+                false,
+                "Waiting",
+                "Claim is not bound to a composite resource",
+            );
             return Err(Halt::Refused(BIND, message));
         }
 
         // The claim names its composite before that exists, so neither a crash nor a stale read can yield two.
         let kind = self.pass.offer.composites.mirror.kind.clone();
         let change = sync::back_to_claim(&self.pass.object, &live, &kind, &key.name, self.rules);
-        self.pass.update(change, (FINALIZER, true)).await.map_err(failed(BIND, "update the claim"))?;
+        self.pass
+            .update(change, (FINALIZER, true))
+            .await
+            .map_err(failed(BIND, "update the claim"))?;
         let was_bound = !live.is_null() && !is_unbound;
-        let live = self.sync(key, live).await.map_err(failed(BIND, "apply the composite"))?;
+        let live = self
+            .sync(key, live)
+            .await
+            .map_err(failed(BIND, "apply the composite"))?;
         if !was_bound {
-            self.pass.tell(Severity::Normal, BIND, "Successfully bound composite resource").await;
+            self.pass
+                .tell(
+                    Severity::Normal,
+                    BIND,
+                    "Successfully bound composite resource",
+                )
+                .await;
         }
 
         let (theirs, status) = (Status::read(&live), &mut self.pass.status);
-        let mut user = if self.rules.is_server_side { json!({}) } else { status.user.clone().into() };
+        let mut user = if self.rules.is_server_side {
+            json!({})
+        } else {
+            status.user.clone().into()
+        };
         shape::merge(&mut user, theirs.user.clone().into());
         status.user = Status::users_part(&user);
-        for condition in theirs.conditions.iter().filter(|it| theirs.claim_condition_types.contains(&it.type_)) {
+        for condition in theirs
+            .conditions
+            .iter()
+            .filter(|it| theirs.claim_condition_types.contains(&it.type_))
+        {
             status.put(condition.clone());
         }
         if theirs.is_ready() {
             self.propagate(&live).await?;
             self.pass.status.set(READY, true, "Available", "");
         } else {
-            status.set(READY, false, "Waiting", "Claim is waiting for composite resource to become Ready");
+            status.set(
+                READY,
+                false,
+                "Waiting",
+                "Claim is waiting for composite resource to become Ready",
+            );
         }
         self.pass.check_stores().map(|()| Next::Done)
     }
@@ -138,19 +200,32 @@ impl Claim<'_> {
     async fn read(&self, key: &Key) -> Result<Value, Error> {
         let mirror = &self.pass.offer.composites.mirror;
         let doc = match mirror.get(key) {
-            None => mirror.read_live(self.pass.hub, key).await?.map(|it| it.object),
+            None => mirror
+                .read_live(self.pass.hub, key)
+                .await?
+                .map(|it| it.object),
             doc => doc,
         };
         Ok(doc.map(|doc| doc.object()).unwrap_or_default())
     }
 
     async fn free_name(&self) -> Result<String, Halt> {
-        for name in std::iter::repeat_with(|| sync::new_name(&self.pass.instance.key.name)).take(NAME_TRIES) {
-            if self.read(&Key::cluster_scoped(&name)).await.map_err(failed(BIND, "name the composite"))?.is_null() {
+        for name in
+            std::iter::repeat_with(|| sync::new_name(&self.pass.instance.key.name)).take(NAME_TRIES)
+        {
+            if self
+                .read(&Key::cluster_scoped(&name))
+                .await
+                .map_err(failed(BIND, "name the composite"))?
+                .is_null()
+            {
                 return Ok(name);
             }
         }
-        Err(Halt::Failed(BIND, "cannot find a free name for the composite".into()))
+        Err(Halt::Failed(
+            BIND,
+            "cannot find a free name for the composite".into(),
+        ))
     }
 
     /// Creates or updates the composite, and returns it.
@@ -171,7 +246,12 @@ impl Claim<'_> {
             if let Some(uid) = live["metadata"].get("uid") {
                 wanted["metadata"]["uid"] = uid.clone();
             }
-            live = self.write(key, Request::apply(kind, key, wanted.to_string().into()).manager(MANAGER)).await?;
+            live = self
+                .write(
+                    key,
+                    Request::apply(kind, key, wanted.to_string().into()).manager(MANAGER),
+                )
+                .await?;
         }
         match sync::upgrade(&live) {
             Some(patch) => self.write(key, Request::merge(kind, key, &patch)).await,
@@ -180,40 +260,72 @@ impl Claim<'_> {
     }
 
     async fn write(&self, key: &Key, request: Request) -> Result<Value, Error> {
-        let written = self.pass.offer.composites.mirror.write(self.pass.hub, request).await?;
-        let composite = Instance { xrd: self.pass.instance.xrd.clone(), key: key.clone() };
-        self.pass.controller.composite_queue.wake(composite, Priority::Normal);
+        let written = self
+            .pass
+            .offer
+            .composites
+            .mirror
+            .write(self.pass.hub, request)
+            .await?;
+        let composite = Instance {
+            xrd: self.pass.instance.xrd.clone(),
+            key: key.clone(),
+        };
+        self.pass
+            .controller
+            .composite_queue
+            .wake(composite, Priority::Normal);
         Ok(written.object.object())
     }
 
     async fn propagate(&mut self, live: &Value) -> Result<(), Halt> {
-        let Some((from, to)) = live["spec"].get("writeConnectionSecretToRef").map(stored::key).zip(self.secret_key())
+        let Some((from, to)) = live["spec"]
+            .get("writeConnectionSecretToRef")
+            .map(stored::key)
+            .zip(self.secret_key())
         else {
             return Ok(());
         };
         let copied = async {
-            let source = self
-                .pass
-                .secret(&from)
-                .await?
-                .ok_or_else(|| Error::Unusable("the composite's Secret does not exist".into()))?;
+            let source =
+                self.pass.secret(&from).await?.ok_or_else(|| {
+                    Error::Unusable("the composite's Secret does not exist".into())
+                })?;
             // Without this, a claim could be used to read any Secret.
             let mut owners = source.metadata.owner_references.iter().flatten();
-            if !owners.any(|owner| owner.controller == Some(true) && owner.uid == live["metadata"]["uid"]) {
-                return Err(Error::Unusable("cannot establish control of existing connection secret".into()));
+            if !owners
+                .any(|owner| owner.controller == Some(true) && owner.uid == live["metadata"]["uid"])
+            {
+                return Err(Error::Unusable(
+                    "cannot establish control of existing connection secret".into(),
+                ));
             }
-            self.pass.publish(&to, &source.data.unwrap_or_default(), Others::Go).await
-        };
-        if copied.await.map_err(failed(PROPAGATE, format!("propagate connection details to Secret {}", to.name)))? {
             self.pass
-                .tell(Severity::Normal, PROPAGATE, "Successfully propagated connection details from composite resource")
+                .publish(&to, &source.data.unwrap_or_default(), Others::Go)
+                .await
+        };
+        if copied.await.map_err(failed(
+            PROPAGATE,
+            format!("propagate connection details to Secret {}", to.name),
+        ))? {
+            self.pass
+                .tell(
+                    Severity::Normal,
+                    PROPAGATE,
+                    "Successfully propagated connection details from composite resource",
+                )
                 .await;
         }
         Ok(())
     }
 
     fn secret_key(&self) -> Option<Key> {
-        Some(self.pass.instance.key.sibling(self.pass.object["spec"]["writeConnectionSecretToRef"]["name"].as_str()?))
+        Some(
+            self.pass
+                .instance
+                .key
+                .sibling(self.pass.object["spec"]["writeConnectionSecretToRef"]["name"].as_str()?),
+        )
     }
 
     async fn delete(&mut self, key: &Key, live: &Value) -> Result<Next, Halt> {
@@ -234,7 +346,11 @@ impl Claim<'_> {
             if is_going || !pass.object["metadata"]["annotations"][DELETE_FOR_MOVE].is_null() {
                 return self.release().await;
             }
-            let propagation = if is_foreground { Propagation::Foreground } else { Propagation::Background };
+            let propagation = if is_foreground {
+                Propagation::Foreground
+            } else {
+                Propagation::Background
+            };
             let deleted = apply::delete_exactly(
                 pass.hub,
                 &pass.offer.composites.mirror.kind,
@@ -242,26 +358,37 @@ impl Claim<'_> {
                 text(&live["metadata"]["uid"]),
                 propagation,
             );
-            deleted.await.map_err(failed(DELETE, "delete the composite"))?;
-            pass.tell(Severity::Normal, DELETE, "Successfully deleted composite resource").await;
+            deleted
+                .await
+                .map_err(failed(DELETE, "delete the composite"))?;
+            pass.tell(
+                Severity::Normal,
+                DELETE,
+                "Successfully deleted composite resource",
+            )
+            .await;
         }
         // The composite's going wakes us.
-        if is_foreground { Ok(Next::Done) } else { self.release().await }
+        if is_foreground {
+            Ok(Next::Done)
+        } else {
+            self.release().await
+        }
     }
 
     /// Deletes the claim's Secret, which the garbage collector could take a while to notice, and lets the claim go.
     async fn release(&mut self) -> Result<Next, Halt> {
-        let is_orphaning =
-            self.pass.object["metadata"]["finalizers"].as_array().is_some_and(|it| it.contains(&"orphan".into()));
+        let is_orphaning = self.pass.object["metadata"]["finalizers"]
+            .as_array()
+            .is_some_and(|it| it.contains(&"orphan".into()));
         let unpublished = async {
-            let Some(key) = self.secret_key().filter(|_| !is_orphaning) else { return Ok(()) };
+            let Some(key) = self.secret_key().filter(|_| !is_orphaning) else {
+                return Ok(());
+            };
             let metadata = self.pass.secret(&key).await?.unwrap_or_default().metadata;
-            if !metadata
-                .owner_references
-                .iter()
-                .flatten()
-                .any(|it| it.controller == Some(true) && it.uid == self.pass.object["metadata"]["uid"])
-            {
+            if !metadata.owner_references.iter().flatten().any(|it| {
+                it.controller == Some(true) && it.uid == self.pass.object["metadata"]["uid"]
+            }) {
                 return Ok(());
             }
             apply::delete_exactly(
@@ -273,15 +400,22 @@ impl Claim<'_> {
             )
             .await
         };
-        unpublished.await.map_err(failed(DELETE, "delete the connection Secret"))?;
-        self.pass.release(FINALIZER).await.map_err(failed(DELETE, "remove the finalizer"))
+        unpublished
+            .await
+            .map_err(failed(DELETE, "delete the connection Secret"))?;
+        self.pass
+            .release(FINALIZER)
+            .await
+            .map_err(failed(DELETE, "remove the finalizer"))
     }
 }
 
 /// Whether `wanted`, as a merge patch, would change nothing.
 fn is_merged(live: &Value, wanted: &Value) -> bool {
     match wanted {
-        Value::Object(fields) => fields.iter().all(|(key, field)| is_merged(&live[key], field)),
+        Value::Object(fields) => fields
+            .iter()
+            .all(|(key, field)| is_merged(&live[key], field)),
         other => live == other,
     }
 }

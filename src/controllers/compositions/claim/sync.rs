@@ -41,7 +41,10 @@ pub fn new_name(claim: &str) -> String {
     let mut name = format!("{claim}-");
     name.truncate(name.floor_char_boundary(58));
     name.extend(
-        std::iter::repeat_with(|| fastrand::choice(LETTERS)).take(5).flatten().map(|letter| char::from(*letter)),
+        std::iter::repeat_with(|| fastrand::choice(LETTERS))
+            .take(5)
+            .flatten()
+            .map(|letter| char::from(*letter)),
     );
     name
 }
@@ -50,16 +53,23 @@ pub fn new_name(claim: &str) -> String {
 pub fn composite(claim: &Value, live: &Value, kind: &Kind, name: &str, rules: Rules) -> Value {
     let shared = |part: &str| {
         let is_reserved = |key: &str| {
-            ["kubernetes.io", "k8s.io"]
-                .iter()
-                .any(|it| key.split('/').next().is_some_and(|domain| domain.ends_with(it)))
+            ["kubernetes.io", "k8s.io"].iter().any(|it| {
+                key.split('/')
+                    .next()
+                    .is_some_and(|domain| domain.ends_with(it))
+            })
         };
-        let mut map = claim["metadata"][part].as_object().cloned().unwrap_or_default();
+        let mut map = claim["metadata"][part]
+            .as_object()
+            .cloned()
+            .unwrap_or_default();
         map.retain(|key, _| !is_reserved(key));
         Value::from(map)
     };
-    let (mut labels, mut annotations, own) = (shared("labels"), shared("annotations"), &claim["metadata"]);
-    (labels[CLAIM_NAME_LABEL], labels[CLAIM_NAMESPACE_LABEL]) = (own["name"].clone(), own["namespace"].clone());
+    let (mut labels, mut annotations, own) =
+        (shared("labels"), shared("annotations"), &claim["metadata"]);
+    (labels[CLAIM_NAME_LABEL], labels[CLAIM_NAMESPACE_LABEL]) =
+        (own["name"].clone(), own["namespace"].clone());
     if let Some(external) = live["metadata"]["annotations"].get(EXTERNAL_NAME) {
         annotations[EXTERNAL_NAME] = external.clone();
     }
@@ -80,7 +90,10 @@ pub fn composite(claim: &Value, live: &Value, kind: &Kind, name: &str, rules: Ru
 pub fn back_to_claim(claim: &Value, live: &Value, kind: &Kind, name: &str, rules: Rules) -> Value {
     let mut spec = shared_spec(live);
     spec.retain(|field, _| match field.as_str() {
-        REVISION => !is_manual(claim, live, rules) || (!rules.is_server_side && claim["spec"][field].is_null()),
+        REVISION => {
+            !is_manual(claim, live, rules)
+                || (!rules.is_server_side && claim["spec"][field].is_null())
+        }
         "compositionRef" => rules.is_enforced || claim["spec"][field].is_null(),
         // The claim's own selector is on the composite too, and must not come back once it has been removed.
         "compositionRevisionSelector" if rules.is_server_side => {
@@ -88,7 +101,10 @@ pub fn back_to_claim(claim: &Value, live: &Value, kind: &Kind, name: &str, rules
         }
         _ => !rules.is_server_side && claim["spec"][field].is_null(),
     });
-    spec.insert("resourceRef".into(), json!({"apiVersion": kind.api_version, "kind": kind.name, "name": name}));
+    spec.insert(
+        "resourceRef".into(),
+        json!({"apiVersion": kind.api_version, "kind": kind.name, "name": name}),
+    );
     let mut patch = json!({"spec": spec});
     if let Some(external) = live["metadata"]["annotations"].get(EXTERNAL_NAME) {
         patch["metadata"] = json!({"annotations": {EXTERNAL_NAME: external}});
@@ -110,16 +126,24 @@ fn is_manual(claim: &Value, live: &Value, rules: Rules) -> bool {
 }
 
 fn is_claims(live: &Value, field: &str) -> bool {
-    let mut entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
-    entries.any(|it| it["manager"] == super::MANAGER && !it["fieldsV1"]["f:spec"][format!("f:{field}")].is_null())
+    let mut entries = live["metadata"]["managedFields"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    entries.any(|it| {
+        it["manager"] == super::MANAGER && !it["fieldsV1"]["f:spec"][format!("f:{field}")].is_null()
+    })
 }
 
 /// The patch that frees an applied composite of the managers of the client-side syncer, whose fields could otherwise
 /// never be removed. Other managers stay, or the composite's own status would lose its owner.
 pub fn upgrade(live: &Value) -> Option<Value> {
     let entries = live["metadata"]["managedFields"].as_array()?;
-    let is_legacy =
-        |entry: &Value| [super::PATCH_MANAGER, super::UNKNOWN_MANAGER].iter().any(|it| entry["manager"] == *it);
+    let is_legacy = |entry: &Value| {
+        [super::PATCH_MANAGER, super::UNKNOWN_MANAGER]
+            .iter()
+            .any(|it| entry["manager"] == *it)
+    };
     let kept: Vec<_> = entries.iter().filter(|entry| !is_legacy(entry)).collect();
     (kept.len() < entries.len())
         .then(|| json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": kept}}))
@@ -129,7 +153,11 @@ pub fn upgrade(live: &Value) -> Option<Value> {
 mod tests {
     use super::*;
 
-    const RULES: Rules = Rules { is_enforced: false, is_manual_by_default: false, is_server_side: true };
+    const RULES: Rules = Rules {
+        is_enforced: false,
+        is_manual_by_default: false,
+        is_server_side: true,
+    };
 
     fn flows(claim: &Value, live: &Value, rules: Rules) -> [Value; 2] {
         [composite, back_to_claim].map(|flow| flow(claim, live, &Kind::default(), "x", rules))
@@ -143,15 +171,28 @@ mod tests {
             claim["spec"][field] = json!({"name": "forged"});
         }
         let [made, _] = flows(&claim, &Value::Null, RULES);
-        assert_eq!(made["metadata"]["labels"], json!({"team": "a", CLAIM_NAME_LABEL: "c", CLAIM_NAMESPACE_LABEL: "n"}));
-        assert_eq!(made["spec"].as_object().unwrap().keys().collect::<Vec<_>>(), ["claimRef", "size"]);
+        assert_eq!(
+            made["metadata"]["labels"],
+            json!({"team": "a", CLAIM_NAME_LABEL: "c", CLAIM_NAMESPACE_LABEL: "n"})
+        );
+        assert_eq!(
+            made["spec"].as_object().unwrap().keys().collect::<Vec<_>>(),
+            ["claimRef", "size"]
+        );
         assert_eq!(made["spec"]["claimRef"]["name"], "c");
     }
 
     #[test]
     fn a_new_composite_is_pinned_where_manual_is_only_the_default() {
         let claim = json!({"spec": {REVISION: {"name": "old"}}});
-        let [made, _] = flows(&claim, &Value::Null, Rules { is_manual_by_default: true, ..RULES });
+        let [made, _] = flows(
+            &claim,
+            &Value::Null,
+            Rules {
+                is_manual_by_default: true,
+                ..RULES
+            },
+        );
         assert_eq!(made["spec"][REVISION]["name"], "old");
     }
 
@@ -162,21 +203,43 @@ mod tests {
             json!({"metadata": {"annotations": {EXTERNAL_NAME: name}}, "spec": spec})
         };
         let names = |it: &Value| {
-            json!([it["spec"]["compositionRef"]["name"], it["spec"][REVISION]["name"], it["spec"]["live"]])
+            json!([
+                it["spec"]["compositionRef"]["name"],
+                it["spec"][REVISION]["name"],
+                it["spec"]["live"]
+            ])
         };
         for (policy, rules, down, back) in [
-            ("Automatic", RULES, json!(["claim", null, null]), json!([null, "live", null])),
-            ("Manual", RULES, json!(["claim", "claim", null]), json!([null, null, null])),
+            (
+                "Automatic",
+                RULES,
+                json!(["claim", null, null]),
+                json!([null, "live", null]),
+            ),
             (
                 "Manual",
-                Rules { is_enforced: true, is_server_side: false, ..RULES },
+                RULES,
+                json!(["claim", "claim", null]),
+                json!([null, null, null]),
+            ),
+            (
+                "Manual",
+                Rules {
+                    is_enforced: true,
+                    is_server_side: false,
+                    ..RULES
+                },
                 json!([null, "claim", null]),
                 json!(["live", null, 1]),
             ),
         ] {
             let flowed = flows(&side("claim", policy), &side("live", "Automatic"), rules);
             assert_eq!(flowed.each_ref().map(names), [down, back], "{policy}");
-            assert!(flowed.iter().all(|it| it["metadata"]["annotations"][EXTERNAL_NAME] == "live"));
+            assert!(
+                flowed
+                    .iter()
+                    .all(|it| it["metadata"]["annotations"][EXTERNAL_NAME] == "live")
+            );
         }
         assert_eq!(new_name(&"a".repeat(63)).len(), 63);
     }

@@ -38,7 +38,9 @@ const MANAGER: &str = "apiextensions.crossplane.io/composite";
 const FINALIZER: &str = "composite.apiextensions.crossplane.io";
 
 pub(super) async fn run(controller: Arc<Controller>, instance: Instance) -> Next {
-    let Some(pass) = Pass::begin(&controller, &instance, Side::Composite).await else { return Next::Done };
+    let Some(pass) = Pass::begin(&controller, &instance, Side::Composite).await else {
+        return Next::Done;
+    };
     let mut composite = Composite { pass };
     let outcome = Box::pin(composite.work()).await;
     let mut next = composite.pass.note(outcome).await;
@@ -52,7 +54,10 @@ pub(super) async fn run(controller: Arc<Controller>, instance: Instance) -> Next
         next = if is_gone {
             None
         } else {
-            composite.pass.note(Err(failed(COMPOSE, "apply the desired status")(error))).await
+            composite
+                .pass
+                .note(Err(failed(COMPOSE, "apply the desired status")(error)))
+                .await
         };
         if next.is_some()
             && let Err(error) = composite.store_status().await
@@ -87,21 +92,46 @@ impl Composite<'_> {
         self.pass.check_pause()?;
         if self.pass.is_deleting() {
             // The garbage collector takes what it has composed, which under Foreground keeps it for a while.
-            if self.pass.object["metadata"]["finalizers"].as_array().is_some_and(|names| names.len() > 1) {
+            if self.pass.object["metadata"]["finalizers"]
+                .as_array()
+                .is_some_and(|names| names.len() > 1)
+            {
                 self.pass.status.set(READY, false, "Deleting", "");
-                self.store_status().await.map_err(failed(COMPOSE, "write the status"))?;
+                self.store_status()
+                    .await
+                    .map_err(failed(COMPOSE, "write the status"))?;
             }
-            return self.pass.release(FINALIZER).await.map_err(failed(COMPOSE, "remove the finalizer"));
+            return self
+                .pass
+                .release(FINALIZER)
+                .await
+                .map_err(failed(COMPOSE, "remove the finalizer"));
         }
         let revision = self.select().await?;
-        let composed = self.pass.composed().await.map_err(failed(COMPOSE, "observe the composed resources"))?;
-        let observed = self.pass.observe(&composed).await.map_err(failed(COMPOSE, "read connection details"))?;
+        let composed = self
+            .pass
+            .composed()
+            .await
+            .map_err(failed(COMPOSE, "observe the composed resources"))?;
+        let observed = self
+            .pass
+            .observe(&composed)
+            .await
+            .map_err(failed(COMPOSE, "read connection details"))?;
         let functions = &self.pass.controller.functions;
-        let mut run = pipeline::run(functions, &self.pass, &revision.spec.composition, &observed, Map::new()).await;
+        let mut run = pipeline::run(
+            functions,
+            &self.pass,
+            &revision.spec.composition,
+            &observed,
+            Map::new(),
+        )
+        .await;
 
         let (mut refusals, mut has_written) = (BTreeMap::new(), false);
         if run.failure.is_none() {
-            let objects = compose::objects(&observed, &run.desired).map_err(|problem| Halt::Failed(COMPOSE, problem));
+            let objects = compose::objects(&observed, &run.desired)
+                .map_err(|problem| Halt::Failed(COMPOSE, problem));
             let made = async { self.make(objects?, &composed, &run).await };
             match made.await {
                 Ok(made) => (refusals, has_written) = made,
@@ -112,32 +142,52 @@ impl Composite<'_> {
         compose::report(&run, &mut self.pass.status);
         self.tell(&run.results).await;
         if let Some(failure) = run.failure {
-            return Err(Halt::Failed(COMPOSE, format!("cannot compose resources: {failure}")));
+            return Err(Halt::Failed(
+                COMPOSE,
+                format!("cannot compose resources: {failure}"),
+            ));
         }
         if let Some((name, cause)) = refusals.first_key_value() {
             let names = compose::listed(&refusals.keys().map(String::as_str).collect::<Vec<_>>());
             return Err(Halt::Failed(
                 COMPOSE,
-                format!("Unsynced resources: {names}; {name}: {}", run.secrets.hide(cause)),
+                format!(
+                    "Unsynced resources: {names}; {name}: {}",
+                    run.secrets.hide(cause)
+                ),
             ));
         }
         self.pass.check_stores()?;
         // What was just written is an input of the next run.
         let ttl = run.ttl.map(|ttl| ttl.mul_f64(0.9 + fastrand::f64() / 5.0));
-        Ok(has_written.then_some(Duration::ZERO).or(ttl).map_or(Next::Done, Next::After))
+        Ok(has_written
+            .then_some(Duration::ZERO)
+            .or(ttl)
+            .map_or(Next::Done, Next::After))
     }
 
     async fn select(&mut self) -> Result<Arc<Revision>, Halt> {
         let pass = &mut self.pass;
-        let all: Vec<_> = pass.controller.compositions.select("", |_| true).into_iter().map(|(_, it)| it).collect();
+        let all: Vec<_> = pass
+            .controller
+            .compositions
+            .select("", |_| true)
+            .into_iter()
+            .map(|(_, it)| it)
+            .collect();
         let chosen = select::composition(&pass.object, &pass.xrd.spec, &all).and_then(|name| {
-            select::revision(&pass.object, &name, pass.controller.revisions_of(&name)).map(|revision| (name, revision))
+            select::revision(&pass.object, &name, pass.controller.revisions_of(&name))
+                .map(|revision| (name, revision))
         });
-        let change = chosen.as_ref().map_or(json!({}), |(name, revision)| select::record(&pass.object, name, revision));
-        pass.update(change, (FINALIZER, true)).await.map_err(failed(SELECT, "update the composite"))?;
-        chosen
-            .map(|(_, revision)| revision)
-            .map_err(|problem| Halt::Failed(SELECT, format!("cannot select Composition: {problem}")))
+        let change = chosen.as_ref().map_or(json!({}), |(name, revision)| {
+            select::record(&pass.object, name, revision)
+        });
+        pass.update(change, (FINALIZER, true))
+            .await
+            .map_err(failed(SELECT, "update the composite"))?;
+        chosen.map(|(_, revision)| revision).map_err(|problem| {
+            Halt::Failed(SELECT, format!("cannot select Composition: {problem}"))
+        })
     }
 
     /// Returns the server's cause for each invalid object, and whether anything was written.
@@ -151,61 +201,101 @@ impl Composite<'_> {
         let (mut wanted, mut places) = (BTreeMap::new(), HashSet::new());
         for (name, object) in objects {
             compose::check(&name, &object).map_err(|problem| Halt::Failed(COMPOSE, problem))?;
-            let found =
-                self.place(object).await.map_err(failed(COMPOSE, format!("place composed resource {name:?}")))?;
+            let found = self
+                .place(object)
+                .await
+                .map_err(failed(COMPOSE, format!("place composed resource {name:?}")))?;
             if !places.insert(found.manifest.identity.clone()) {
                 return Err(Halt::Failed(
                     COMPOSE,
-                    format!("two composed resources are both {}", found.manifest.identity),
+                    format!(
+                        "two composed resources are both {}",
+                        found.manifest.identity
+                    ),
                 ));
             }
             wanted.insert(name, found);
         }
-        let unwanted = composed.iter().filter(|it| !wanted.values().any(|wanted| wanted.is(it)));
+        let unwanted = composed
+            .iter()
+            .filter(|it| !wanted.values().any(|wanted| wanted.is(it)));
         try_join_all(unwanted.map(|it| self.collect(it))).await?;
         // An object that the composite does not name would never be found again.
         self.store_references(compose::references(wanted.values().map(|it| &it.object)))
             .await
             .map_err(failed(COMPOSE, "store resourceRefs"))?;
 
-        let (manager, mut memos) = (compose::manager(&self.pass.object), std::mem::take(&mut self.pass.memory.memos));
-        let mut memos: Vec<_> = wanted.keys().map(|name| memos.remove(name).unwrap_or_default()).collect();
-        let applies = wanted
-            .values()
-            .zip(&mut memos)
-            .map(|(it, memo)| self.apply(it, composed.iter().find(|live| it.is(live)), &manager, memo));
+        let (manager, mut memos) = (
+            compose::manager(&self.pass.object),
+            std::mem::take(&mut self.pass.memory.memos),
+        );
+        let mut memos: Vec<_> = wanted
+            .keys()
+            .map(|name| memos.remove(name).unwrap_or_default())
+            .collect();
+        let applies = wanted.values().zip(&mut memos).map(|(it, memo)| {
+            self.apply(it, composed.iter().find(|live| it.is(live)), &manager, memo)
+        });
         let results = join_all(applies).await;
         self.pass.memory.memos = wanted.keys().cloned().zip(memos).collect();
         let (mut refusals, mut has_written) = (BTreeMap::new(), false);
         for (name, result) in wanted.into_keys().zip(results) {
             match result {
                 Ok(was_written) => has_written |= was_written,
-                Err(error) if error.code() == Some(422) => _ = refusals.insert(name, error.to_string()),
-                Err(error) => return Err(failed(COMPOSE, format!("apply composed resource {name:?}"))(error)),
+                Err(error) if error.code() == Some(422) => {
+                    _ = refusals.insert(name, error.to_string())
+                }
+                Err(error) => {
+                    return Err(failed(COMPOSE, format!("apply composed resource {name:?}"))(error));
+                }
             }
         }
-        if let Some(key) = self.pass.object["spec"].get("writeConnectionSecretToRef").map(stored::key) {
-            let (mut details, allowed) =
-                (run.desired.composite.details.clone(), &self.pass.xrd.spec.connection_secret_keys);
+        if let Some(key) = self.pass.object["spec"]
+            .get("writeConnectionSecretToRef")
+            .map(stored::key)
+        {
+            let (mut details, allowed) = (
+                run.desired.composite.details.clone(),
+                &self.pass.xrd.spec.connection_secret_keys,
+            );
             details.retain(|key, _| allowed.is_empty() || allowed.contains(key));
             let published = self.pass.publish(&key, &details, Others::Stay).await;
-            has_written |= published.map_err(failed(COMPOSE, format!("publish connection details in Secret {key}")))?;
+            has_written |= published.map_err(failed(
+                COMPOSE,
+                format!("publish connection details in Secret {key}"),
+            ))?;
         }
         Ok((refusals, has_written))
     }
 
     async fn place(&self, mut object: Value) -> Result<Wanted, Error> {
-        let kind =
-            self.pass.controller.shared.hub.session.served(text(&object["apiVersion"]), text(&object["kind"])).await?;
+        let kind = self
+            .pass
+            .controller
+            .shared
+            .hub
+            .session
+            .served(text(&object["apiVersion"]), text(&object["kind"]))
+            .await?;
         if !kind.namespaced {
-            object["metadata"].as_object_mut().map(|metadata| metadata.remove("namespace"));
+            object["metadata"]
+                .as_object_mut()
+                .map(|metadata| metadata.remove("namespace"));
         } else if text(&object["metadata"]["namespace"]).is_empty() {
-            return Err(Error::Unusable(format!("a {} needs metadata.namespace", kind.name)));
+            return Err(Error::Unusable(format!(
+                "a {} needs metadata.namespace",
+                kind.name
+            )));
         }
         // An Object may hold a Secret, which a server's complaint about the Object could quote.
         let holds_secret = object["spec"]["forProvider"]["manifest"]["kind"] == "Secret";
         let manifest = Manifest::new(object.clone(), holds_secret).map_err(Error::Unusable)?;
-        Ok(Wanted { key: stored::key(&object["metadata"]), kind, object, manifest })
+        Ok(Wanted {
+            key: stored::key(&object["metadata"]),
+            kind,
+            object,
+            manifest,
+        })
     }
 
     /// Says whether it had to write.
@@ -216,26 +306,63 @@ impl Composite<'_> {
         manager: &str,
         memo: &mut Memo,
     ) -> Result<bool, Error> {
-        let (Wanted { kind, key, object, manifest }, syncer, live) =
-            (wanted, &self.pass.controller.syncer, live.map(|it| &it.object));
+        let (
+            Wanted {
+                kind,
+                key,
+                object,
+                manifest,
+            },
+            syncer,
+            live,
+        ) = (
+            wanted,
+            &self.pass.controller.syncer,
+            live.map(|it| &it.object),
+        );
         self.pass.watch(kind, Which::Named(key.clone()));
-        let subject =
-            apply::Subject { client: self.pass.hub, kind, manifest, written: object, manager, may_create: true };
+        let subject = apply::Subject {
+            client: self.pass.hub,
+            kind,
+            manifest,
+            written: object,
+            manager,
+            may_create: true,
+        };
         if matches!(live, Some(live) if syncer.is_in_step(&subject, live, memo).await?) {
             return Ok(false);
         }
         syncer.sync(&subject, live, memo).await.map(|_| true)
     }
 
-    async fn collect(&self, Composed { name, kind, key, object }: &Composed) -> Result<(), Halt> {
+    async fn collect(
+        &self,
+        Composed {
+            name,
+            kind,
+            key,
+            object,
+        }: &Composed,
+    ) -> Result<(), Halt> {
         let (hub, uid) = (self.pass.hub, text(&object["metadata"]["uid"]));
         let collected = async {
-            let labels = json!({COMPOSITE_LABEL: null, CLAIM_NAME_LABEL: null, CLAIM_NAMESPACE_LABEL: null});
-            hub.find(Request::merge(kind, key, &json!({"metadata": {"uid": uid, "labels": labels}})).metadata_only())
-                .await?;
+            let labels =
+                json!({COMPOSITE_LABEL: null, CLAIM_NAME_LABEL: null, CLAIM_NAMESPACE_LABEL: null});
+            hub.find(
+                Request::merge(
+                    kind,
+                    key,
+                    &json!({"metadata": {"uid": uid, "labels": labels}}),
+                )
+                .metadata_only(),
+            )
+            .await?;
             apply::delete_exactly(hub, kind, key, uid, Propagation::Foreground).await
         };
-        collected.await.map_err(failed(COMPOSE, format!("delete composed resource {name:?}")))
+        collected.await.map_err(failed(
+            COMPOSE,
+            format!("delete composed resource {name:?}"),
+        ))
     }
 
     async fn store_references(&mut self, references: Vec<Value>) -> Result<(), Error> {
@@ -248,8 +375,12 @@ impl Composite<'_> {
         let body = self.own("spec", json!({"resourceRefs": references}));
         self.pass
             .write(
-                Request::apply(&self.pass.mirror().kind, &self.pass.instance.key, body.to_string().into())
-                    .manager(MANAGER),
+                Request::apply(
+                    &self.pass.mirror().kind,
+                    &self.pass.instance.key,
+                    body.to_string().into(),
+                )
+                .manager(MANAGER),
             )
             .await
     }
@@ -259,14 +390,19 @@ impl Composite<'_> {
         if apply::is_as_applied(&self.pass.object, &body, MANAGER, Some("status")) {
             return Ok(());
         }
-        let request = Request::apply(&self.pass.mirror().kind, &self.pass.instance.key, body.to_string().into());
+        let request = Request::apply(
+            &self.pass.mirror().kind,
+            &self.pass.instance.key,
+            body.to_string().into(),
+        );
         self.pass.write(request.status().manager(MANAGER)).await
     }
 
     /// An apply of one part of the composite. With its UID, that cannot bring back one that has gone.
     fn own(&self, part: &str, content: Value) -> Value {
         let object = &self.pass.object;
-        let metadata = json!({"name": object["metadata"]["name"], "uid": object["metadata"]["uid"]});
+        let metadata =
+            json!({"name": object["metadata"]["name"], "uid": object["metadata"]["uid"]});
         Value::from_iter([
             ("apiVersion", object["apiVersion"].clone()),
             ("kind", object["kind"].clone()),
@@ -277,18 +413,50 @@ impl Composite<'_> {
 
     /// A result that the last run had too is not told again.
     async fn tell(&mut self, results: &[Remark]) {
-        let messages = results.iter().map(|it| format!("Pipeline step {:?}: {}", it.step, it.message)).collect();
+        let messages = results
+            .iter()
+            .map(|it| format!("Pipeline step {:?}: {}", it.step, it.message))
+            .collect();
         let told = std::mem::replace(&mut self.pass.memory.told, messages);
-        let (pass, key) = (&self.pass, stored::key(&self.pass.object["spec"]["claimRef"]));
-        for (result, message) in results.iter().zip(&pass.memory.told).filter(|(_, message)| !told.contains(message)) {
-            let severity =
-                if result.severity == functions::Severity::Normal { Severity::Normal } else { Severity::Warning };
-            let reason = result.reason.as_deref().filter(|it| !it.is_empty()).unwrap_or(COMPOSE);
+        let (pass, key) = (
+            &self.pass,
+            stored::key(&self.pass.object["spec"]["claimRef"]),
+        );
+        for (result, message) in results
+            .iter()
+            .zip(&pass.memory.told)
+            .filter(|(_, message)| !told.contains(message))
+        {
+            let severity = if result.severity == functions::Severity::Normal {
+                Severity::Normal
+            } else {
+                Severity::Warning
+            };
+            let reason = result
+                .reason
+                .as_deref()
+                .filter(|it| !it.is_empty())
+                .unwrap_or(COMPOSE);
             pass.tell(severity, reason, message).await;
-            let claims = pass.offer.claims.as_ref().filter(|_| result.for_claim).map(|feed| &feed.mirror);
-            if let Some((kind, claim)) = claims.and_then(|mirror| Some((&mirror.kind, mirror.get(&key)?.object()))) {
-                let subject = Subject { kind, key: &key, uid: text(&claim["metadata"]["uid"]) };
-                pass.controller.shared.hub.emit_distinct(subject, severity, reason, &result.message).await;
+            let claims = pass
+                .offer
+                .claims
+                .as_ref()
+                .filter(|_| result.for_claim)
+                .map(|feed| &feed.mirror);
+            if let Some((kind, claim)) =
+                claims.and_then(|mirror| Some((&mirror.kind, mirror.get(&key)?.object())))
+            {
+                let subject = Subject {
+                    kind,
+                    key: &key,
+                    uid: text(&claim["metadata"]["uid"]),
+                };
+                pass.controller
+                    .shared
+                    .hub
+                    .emit_distinct(subject, severity, reason, &result.message)
+                    .await;
             }
         }
     }

@@ -28,9 +28,16 @@ pub struct Composed {
 impl Pass<'_> {
     /// The composed resources that exist and are nobody else's.
     pub(super) async fn composed(&self) -> Result<Vec<Composed>, Error> {
-        let references = self.object["spec"]["resourceRefs"].as_array().into_iter().flatten();
-        let found =
-            try_join_all(references.filter(|it| it["name"].is_string()).map(|it| self.find_composed(it))).await?;
+        let references = self.object["spec"]["resourceRefs"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        let found = try_join_all(
+            references
+                .filter(|it| it["name"].is_string())
+                .map(|it| self.find_composed(it)),
+        )
+        .await?;
         Ok(found.into_iter().flatten().collect())
     }
 
@@ -41,57 +48,113 @@ impl Pass<'_> {
             None => session.kind_in_any_version(api_version, kind).await?,
             served => served,
         };
-        let Some(kind) = kind.filter(|kind| kind.namespaced != key.namespace.is_empty()) else { return Ok(None) };
+        let Some(kind) = kind.filter(|kind| kind.namespaced != key.namespace.is_empty()) else {
+            return Ok(None);
+        };
         self.watch(&kind, Which::Named(key.clone()));
         let object: Option<Value> = self.hub.fetch(Request::get(&kind, &key)).await?;
-        let is_ours =
-            |object: &Value| controller_of(object).is_none_or(|owner| owner["uid"] == self.object["metadata"]["uid"]);
-        let Some(object) = object.filter(is_ours) else { return Ok(None) };
+        let is_ours = |object: &Value| {
+            controller_of(object).is_none_or(|owner| owner["uid"] == self.object["metadata"]["uid"])
+        };
+        let Some(object) = object.filter(is_ours) else {
+            return Ok(None);
+        };
         match text(&object["metadata"]["annotations"][NAME_ANNOTATION]) {
             // It was there before, and the apply that would have adopted it has failed or has yet to come.
             "" if controller_of(&object).is_none() => Ok(None),
-            "" => Err(Error::Unusable(format!("{} {key} lacks the annotation {NAME_ANNOTATION}", kind.name))),
-            name => Ok(Some(Composed { name: name.into(), kind, key, object })),
+            "" => Err(Error::Unusable(format!(
+                "{} {key} lacks the annotation {NAME_ANNOTATION}",
+                kind.name
+            ))),
+            name => Ok(Some(Composed {
+                name: name.into(),
+                kind,
+                key,
+                object,
+            })),
         }
     }
 
     pub(super) async fn observe(&self, composed: &[Composed]) -> Result<State, Error> {
-        let resources = try_join_all(composed.iter().map(|it| self.with_details(&it.object))).await?;
-        let resources = composed.iter().map(|it| it.name.clone()).zip(resources).collect();
-        Ok(State { composite: self.with_details(&self.object).await?, resources })
+        let resources =
+            try_join_all(composed.iter().map(|it| self.with_details(&it.object))).await?;
+        let resources = composed
+            .iter()
+            .map(|it| it.name.clone())
+            .zip(resources)
+            .collect();
+        Ok(State {
+            composite: self.with_details(&self.object).await?,
+            resources,
+        })
     }
 
     async fn with_details(&self, object: &Value) -> Result<Resource, Error> {
         let mut details = Details::new();
         if let Some(reference) = object["spec"].get("writeConnectionSecretToRef") {
             // A namespaced object's Secret is beside it.
-            let namespace = object["metadata"].get("namespace").unwrap_or(&reference["namespace"]);
-            let secret = self.secret(&Key::new(text(namespace), text(&reference["name"]))).await?;
+            let namespace = object["metadata"]
+                .get("namespace")
+                .unwrap_or(&reference["namespace"]);
+            let secret = self
+                .secret(&Key::new(text(namespace), text(&reference["name"])))
+                .await?;
             details = secret.and_then(|secret| secret.data).unwrap_or_default();
         }
-        Ok(Resource { object: slim(object.clone()), details, ready: None })
+        Ok(Resource {
+            object: slim(object.clone()),
+            details,
+            ready: None,
+        })
     }
 
     async fn required(&self, wanted: &Selector) -> Result<Vec<Value>, Error> {
-        let kind = self.controller.shared.hub.session.served(&wanted.api_version, &wanted.kind).await?;
-        let namespace = wanted.namespace.as_deref().filter(|_| kind.namespaced).unwrap_or_default();
+        let kind = self
+            .controller
+            .shared
+            .hub
+            .session
+            .served(&wanted.api_version, &wanted.kind)
+            .await?;
+        let namespace = wanted
+            .namespace
+            .as_deref()
+            .filter(|_| kind.namespaced)
+            .unwrap_or_default();
         if let Some(name) = &wanted.name {
             if kind.namespaced && namespace.is_empty() {
-                return Err(Error::Unusable(format!("a {} that is asked for by name needs a namespace", kind.name)));
+                return Err(Error::Unusable(format!(
+                    "a {} that is asked for by name needs a namespace",
+                    kind.name
+                )));
             }
             self.watch(&kind, Which::Named(Key::new(namespace, name)));
-            return Ok(Vec::from_iter(self.hub.fetch(Request::get(&kind, &Key::new(namespace, name))).await?));
+            return Ok(Vec::from_iter(
+                self.hub
+                    .fetch(Request::get(&kind, &Key::new(namespace, name)))
+                    .await?,
+            ));
         }
-        let query = selector::Selector { match_labels: wanted.labels.clone(), ..Default::default() }
-            .query()
-            .map_err(Error::Unusable)?;
-        self.watch(&kind, Which::Labelled(namespace.into(), wanted.labels.clone()));
-        let items = self.hub.list(&kind, namespace, &query, Detail::Whole, MAX_REQUIRED).await?;
+        let query = selector::Selector {
+            match_labels: wanted.labels.clone(),
+            ..Default::default()
+        }
+        .query()
+        .map_err(Error::Unusable)?;
+        self.watch(
+            &kind,
+            Which::Labelled(namespace.into(), wanted.labels.clone()),
+        );
+        let items = self
+            .hub
+            .list(&kind, namespace, &query, Detail::Whole, MAX_REQUIRED)
+            .await?;
         let object = |item: &crate::fleet::watch::Item| {
             // It matters also when it loses the label.
             self.watch(&kind, Which::Named(item.key()));
             let mut object: Value = item.decode()?;
-            (object["apiVersion"], object["kind"]) = (kind.api_version.as_str().into(), kind.name.as_str().into());
+            (object["apiVersion"], object["kind"]) =
+                (kind.api_version.as_str().into(), kind.name.as_str().into());
             Ok(object)
         };
         items.iter().map(object).collect()
@@ -100,13 +163,19 @@ impl Pass<'_> {
 
 /// No program needs the field managers, which are half of an object.
 fn slim(mut object: Value) -> Value {
-    object.get_mut("metadata").and_then(Value::as_object_mut).map(|metadata| metadata.remove("managedFields"));
+    object
+        .get_mut("metadata")
+        .and_then(Value::as_object_mut)
+        .map(|metadata| metadata.remove("managedFields"));
     object
 }
 
 impl Surroundings for Pass<'_> {
     fn package(&self, function: &str) -> Option<String> {
-        self.controller.packages.get(&Key::cluster_scoped(function)).map(|it| it.spec.package.clone())
+        self.controller
+            .packages
+            .get(&Key::cluster_scoped(function))
+            .map(|it| it.spec.package.clone())
     }
 
     async fn find(&self, selector: &Selector) -> Result<Vec<Value>, String> {
@@ -117,7 +186,12 @@ impl Surroundings for Pass<'_> {
     }
 
     async fn secret(&self, key: &Key) -> Result<Details, String> {
-        let secret = Pass::secret(self, key).await.map_err(|error| error.to_string())?;
-        Ok(secret.ok_or_else(|| format!("there is no Secret {key}"))?.data.unwrap_or_default())
+        let secret = Pass::secret(self, key)
+            .await
+            .map_err(|error| error.to_string())?;
+        Ok(secret
+            .ok_or_else(|| format!("there is no Secret {key}"))?
+            .data
+            .unwrap_or_default())
     }
 }

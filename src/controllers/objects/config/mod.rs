@@ -30,7 +30,10 @@ impl Mirrored for Config {
     type Stored = Self;
 
     fn shrink(config: Self) -> Self {
-        Self { metadata: slim(config.metadata), ..config }
+        Self {
+            metadata: slim(config.metadata),
+            ..config
+        }
     }
 }
 
@@ -38,7 +41,10 @@ impl Config {
     /// The Secret that holds its kubeconfig.
     pub fn secret(&self) -> Option<Key> {
         let credentials = &self.spec.credentials;
-        let secret = credentials.secret_ref.as_ref().filter(|_| credentials.source == CredentialSource::Secret)?;
+        let secret = credentials
+            .secret_ref
+            .as_ref()
+            .filter(|_| credentials.source == CredentialSource::Secret)?;
         Some(Key::new(&secret.namespace, &secret.name))
     }
 
@@ -102,9 +108,17 @@ impl Controller {
             if !self.serves(target.key(), &config.metadata) {
                 self.probe_queue.wake(target.clone(), Priority::Urgent);
             }
-            Connection { basis: Basis::default(), session: Err(String::new()), doubted: false, farewell: None }
+            Connection {
+                basis: Basis::default(),
+                session: Err(String::new()),
+                doubted: false,
+                farewell: None,
+            }
         });
-        let farewell = connection.farewell.as_ref().filter(|_| config.metadata.deletion_timestamp.is_some());
+        let farewell = connection
+            .farewell
+            .as_ref()
+            .filter(|_| config.metadata.deletion_timestamp.is_some());
         match farewell.map_or(connection.session.as_ref(), Ok) {
             _ if connection.basis != basis => Reach::Pending,
             Ok(session) => Reach::Open(target, Arc::clone(session)),
@@ -114,14 +128,19 @@ impl Controller {
 
     /// Asks for a probe, once, after a request has gone unanswered.
     pub(super) fn doubt(&self, target: &Target) {
-        if self.connections.get_mut(target).is_some_and(|mut it| !std::mem::replace(&mut it.doubted, true)) {
+        if self
+            .connections
+            .get_mut(target)
+            .is_some_and(|mut it| !std::mem::replace(&mut it.doubted, true))
+        {
             self.probe_queue.wake(target.clone(), Priority::Urgent);
         }
     }
 
     fn basis(&self, config: Option<&Config>) -> Basis {
-        let stamp =
-            config.and_then(Config::secret).and_then(|key| self.shared.hub.stamps(SourceKind::Secret).get(&key));
+        let stamp = config
+            .and_then(Config::secret)
+            .and_then(|key| self.shared.hub.stamps(SourceKind::Secret).get(&key));
         Basis {
             config: config.map(|config| (config.metadata.uid.clone(), config.metadata.generation)),
             secret: stamp.map(|stamp| stamp.version.clone()),

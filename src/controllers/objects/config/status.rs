@@ -17,7 +17,8 @@ const TERMINATING: &str = "Terminating";
 
 pub(in super::super) async fn write_status(controller: Arc<Controller>, target: Target) -> Next {
     let config = controller.configs(&target).get(target.key());
-    let Some(config) = config.filter(|config| controller.serves(target.key(), &config.metadata)) else {
+    let Some(config) = config.filter(|config| controller.serves(target.key(), &config.metadata))
+    else {
         return Next::Done;
     };
     match write(&controller, &target, config).await {
@@ -31,32 +32,64 @@ pub(in super::super) async fn write_status(controller: Arc<Controller>, target: 
     }
 }
 
-async fn write(controller: &Controller, target: &Target, mut config: Arc<Config>) -> Result<(), Error> {
-    let (mirror, key, hub) = (controller.configs(target), target.key(), &controller.shared.hub);
+async fn write(
+    controller: &Controller,
+    target: &Target,
+    mut config: Arc<Config>,
+) -> Result<(), Error> {
+    let (mirror, key, hub) = (
+        controller.configs(target),
+        target.key(),
+        &controller.shared.hub,
+    );
     let client = hub.client(Priority::Urgent);
     let users = controller.users.objects.count(target);
     let is_released = config.metadata.deletion_timestamp.is_some() && users == 0;
     if let Some(patch) = finalizer::patch(&config.metadata, FINALIZER, !is_released) {
-        config = mirror.write(client, Request::merge(&mirror.kind, key, &patch)).await?.object;
+        config = mirror
+            .write(client, Request::merge(&mirror.kind, key, &patch))
+            .await?
+            .object;
     }
     let basis = controller.basis(Some(&config));
-    let probed =
-        controller.connections.get(target).filter(|it| it.basis == basis).map(|it| it.session.clone().map(drop));
-    let (old, status) = (config.status.clone().unwrap_or_default(), next(&config, users, probed.as_ref()));
+    let probed = controller
+        .connections
+        .get(target)
+        .filter(|it| it.basis == basis)
+        .map(|it| it.session.clone().map(drop));
+    let (old, status) = (
+        config.status.clone().unwrap_or_default(),
+        next(&config, users, probed.as_ref()),
+    );
     if is_released || status == old {
         return Ok(());
     }
     let patch = json!({"metadata": {"resourceVersion": config.metadata.resource_version}, "status": status});
-    mirror.write(client, Request::merge(&mirror.kind, key, &patch).status()).await?;
+    mirror
+        .write(client, Request::merge(&mirror.kind, key, &patch).status())
+        .await?;
 
-    for new in status.conditions.iter().filter(|new| !old.conditions.contains(new)) {
-        let (reason, Some(message)) =
-            (if new.type_ == TERMINATING { "UsageAccounting" } else { "CannotConnect" }, &new.message)
-        else {
+    for new in status
+        .conditions
+        .iter()
+        .filter(|new| !old.conditions.contains(new))
+    {
+        let (reason, Some(message)) = (
+            if new.type_ == TERMINATING {
+                "UsageAccounting"
+            } else {
+                "CannotConnect"
+            },
+            &new.message,
+        ) else {
             continue;
         };
         tracing::warn!("{message}");
-        let subject = Subject { kind: &mirror.kind, key, uid: config.metadata.uid.as_deref().unwrap_or_default() };
+        let subject = Subject {
+            kind: &mirror.kind,
+            key,
+            uid: config.metadata.uid.as_deref().unwrap_or_default(),
+        };
         hub.emit(subject, Severity::Warning, reason, message).await;
     }
     Ok(())
@@ -67,14 +100,27 @@ fn next(config: &Config, users: usize, probed: Option<&Result<(), String>>) -> C
     let (mut status, now) = (config.status.clone().unwrap_or_default(), condition::now());
     status.users = users.try_into().ok();
     if let Some(probed) = probed {
-        let (reason, message) =
-            probed.as_ref().map_or_else(|cause| ("Unavailable", cause.as_str()), |()| ("Available", ""));
-        let ready = Condition::terse(READY, probed.is_ok(), reason, message, config.metadata.generation);
+        let (reason, message) = probed.as_ref().map_or_else(
+            |cause| ("Unavailable", cause.as_str()),
+            |()| ("Available", ""),
+        );
+        let ready = Condition::terse(
+            READY,
+            probed.is_ok(),
+            reason,
+            message,
+            config.metadata.generation,
+        );
         condition::set(&mut status.conditions, ready, &now);
     }
     if config.metadata.deletion_timestamp.is_some() {
-        let waiting =
-            Condition::terse(TERMINATING, true, "InUse", "deletion waits for the Objects that use this config", None);
+        let waiting = Condition::terse(
+            TERMINATING,
+            true,
+            "InUse",
+            "deletion waits for the Objects that use this config",
+            None,
+        );
         condition::set(&mut status.conditions, waiting, &now);
     }
     status

@@ -12,7 +12,8 @@ use crate::fleet::{Error, Request, Session};
 use crate::hub::Severity;
 
 /// An unreachable cluster may still have the target, so only the user can decide to give up.
-const WAY_OUT: &str = "to let the Object go and leave the target, set spec.managementPolicies to [Observe]";
+const WAY_OUT: &str =
+    "to let the Object go and leave the target, set spec.managementPolicies to [Observe]";
 
 impl Pass<'_> {
     pub(super) async fn delete(&mut self, policy: Policy) -> Result<(), Halt> {
@@ -21,13 +22,25 @@ impl Pass<'_> {
         }
         self.report.ready = Some(Ready::Deleting);
         let ledger = Ledger::of(self.key, &self.object);
-        let config = self.object.spec.provider_config_ref.target(self.key).map(|it| it.to_string()).unwrap_or_default();
-        if let Some(target) = ledger.doomed(&self.object, &config).filter(|_| policy.delete)
+        let config = self
+            .object
+            .spec
+            .provider_config_ref
+            .target(self.key)
+            .map(|it| it.to_string())
+            .unwrap_or_default();
+        if let Some(target) = ledger
+            .doomed(&self.object, &config)
+            .filter(|_| policy.delete)
             && self.is_meant().await?
             && !self.delete_target(target).await?
         {
             // On the hub, a referent can be the target itself, which our own finalizer would then hold for good.
-            for own in ledger.referents.iter().filter(|referent| is_same(referent, target)) {
+            for own in ledger
+                .referents
+                .iter()
+                .filter(|referent| is_same(referent, target))
+            {
                 self.hold(own, false).await?;
             }
             return Ok(());
@@ -36,7 +49,8 @@ impl Pass<'_> {
             self.hold(referent, false).await?;
         }
         if let Some(patch) = finalizer::patch(&self.object.metadata, FINALIZER, false) {
-            self.write(|kind, key| Request::merge(kind, key, &patch)).await?;
+            self.write(|kind, key| Request::merge(kind, key, &patch))
+                .await?;
         }
         self.announce().await;
         Err(Halt::Wait)
@@ -45,24 +59,44 @@ impl Pass<'_> {
     /// Whether someone chose to delete this Object. One that goes with its CRD, or moves, keeps its target.
     async fn is_meant(&self) -> Result<bool, Halt> {
         let mirror = self.controller.objects.of(self.key);
-        let failed = |error: Error| Step::Delete.failed(format_args!("cannot read the Object or its CRD: {error}"));
+        let failed = |error: Error| {
+            Step::Delete.failed(format_args!("cannot read the Object or its CRD: {error}"))
+        };
         // The policy that was acted on must be the present one.
-        let live = mirror.read_live(self.hub, self.key).await.map_err(failed)?.ok_or(Halt::Wait)?;
+        let live = mirror
+            .read_live(self.hub, self.key)
+            .await
+            .map_err(failed)?
+            .ok_or(Halt::Wait)?;
         if live.object.metadata != self.object.metadata {
             return Err(Halt::Stale);
         }
-        let is_going = self.controller.shared.hub.is_going(&mirror.kind).await.map_err(failed)?;
+        let is_going = self
+            .controller
+            .shared
+            .hub
+            .is_going(&mirror.kind)
+            .await
+            .map_err(failed)?;
         Ok(!is_going && self.object.annotation(DELETE_FOR_MOVE).is_none())
     }
 
     /// Says whether the target is gone.
     async fn delete_target(&mut self, target: &Referent) -> Result<bool, Halt> {
-        let others: Vec<_> = self.object.metadata.finalizers.iter().flatten().filter(|it| *it != FINALIZER).collect();
+        let others: Vec<_> = self
+            .object
+            .metadata
+            .finalizers
+            .iter()
+            .flatten()
+            .filter(|it| *it != FINALIZER)
+            .collect();
         // Objects that refer to this one go first.
         if let Some(first) = others.first() {
-            self.report
-                .notes
-                .push(format!("the target is deleted after {} other finalizers, such as {first}", others.len()));
+            self.report.notes.push(format!(
+                "the target is deleted after {} other finalizers, such as {first}",
+                others.len()
+            ));
             return Ok(false);
         }
         let way_out = |halt| match halt {
@@ -70,10 +104,20 @@ impl Pass<'_> {
             other => other,
         };
         let (config, session) = self.connect().map_err(way_out)?;
-        let mut deletion = self.request_deletion(&config, &session, target).await.map_err(way_out)?;
+        let mut deletion = self
+            .request_deletion(&config, &session, target)
+            .await
+            .map_err(way_out)?;
         if deletion == Deletion::Requested {
-            deletion = self.request_deletion(&config, &session, target).await.map_err(way_out)?;
-            self.report.events.push((Severity::Normal, "DeletedExternalResource", format!("Deleted {target}")));
+            deletion = self
+                .request_deletion(&config, &session, target)
+                .await
+                .map_err(way_out)?;
+            self.report.events.push((
+                Severity::Normal,
+                "DeletedExternalResource",
+                format!("Deleted {target}"),
+            ));
         }
         if deletion != Deletion::Absent {
             self.report.notes.push(format!("{target} is terminating"));
@@ -81,9 +125,17 @@ impl Pass<'_> {
         Ok(deletion == Deletion::Absent)
     }
 
-    async fn request_deletion(&self, config: &Target, session: &Session, target: &Referent) -> Result<Deletion, Halt> {
+    async fn request_deletion(
+        &self,
+        config: &Target,
+        session: &Session,
+        target: &Referent,
+    ) -> Result<Deletion, Halt> {
         let deletion = async {
-            let Some(kind) = session.kind_in_any_version(&target.api_version, &target.kind).await? else {
+            let Some(kind) = session
+                .kind_in_any_version(&target.api_version, &target.kind)
+                .await?
+            else {
                 return Ok(Deletion::Absent);
             };
             if kind.namespaced && target.namespace.is_empty() {
@@ -92,6 +144,8 @@ impl Pass<'_> {
             let propagation = self.object.spec.for_provider.deletion_propagation_policy;
             apply::delete(&session.client, &kind, &target.key(), propagation).await
         };
-        deletion.await.map_err(|error| self.remote_failure(Step::Delete, config, &error).into())
+        deletion
+            .await
+            .map_err(|error| self.remote_failure(Step::Delete, config, &error).into())
     }
 }

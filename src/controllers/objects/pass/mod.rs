@@ -60,7 +60,13 @@ struct Pass<'a> {
 }
 
 pub async fn run(controller: Arc<Controller>, key: Key, turn: Turn) -> Next {
-    let served = || controller.objects.of(&key).get(&key).filter(|object| controller.serves(&key, &object.metadata));
+    let served = || {
+        controller
+            .objects
+            .of(&key)
+            .get(&key)
+            .filter(|object| controller.serves(&key, &object.metadata))
+    };
     let wait = served().map_or(Duration::ZERO, |object| controller.take_turn(&key, &object));
     if !wait.is_zero() {
         // An edit does not wait, so the pause ends when one may have come.
@@ -75,7 +81,11 @@ pub async fn run(controller: Arc<Controller>, key: Key, turn: Turn) -> Next {
         controller.watches.set(&key, Vec::new());
         return Next::Done;
     };
-    let memo = controller.memories.get(&key).map(|memory| memory.memo.clone()).unwrap_or_default();
+    let memo = controller
+        .memories
+        .get(&key)
+        .map(|memory| memory.memo.clone())
+        .unwrap_or_default();
     let hub = controller.shared.hub.client(turn.priority);
     let mut pass = Pass {
         controller: &controller,
@@ -94,25 +104,44 @@ pub async fn run(controller: Arc<Controller>, key: Key, turn: Turn) -> Next {
     let may_have_missed = match outcome {
         Err(Halt::Wait) => return Next::Done,
         Err(Halt::Stale) => return Next::After(Duration::from_millis(50)),
-        _ => controller.watches.set(&key, std::mem::take(&mut pass.interests)),
+        _ => controller
+            .watches
+            .set(&key, std::mem::take(&mut pass.interests)),
     };
-    let failure = if let Err(Halt::Failed(failure)) = outcome { Some(failure) } else { None };
+    let failure = if let Err(Halt::Failed(failure)) = outcome {
+        Some(failure)
+    } else {
+        None
+    };
     if failure.is_none()
-        && let Some((_, edited)) = controller.edits.remove_if(&key, |_, edited| *edited < began)
+        && let Some((_, edited)) = controller
+            .edits
+            .remove_if(&key, |_, edited| *edited < began)
     {
-        metrics::DELIVERY_DURATION.with_label_values(&[KIND]).observe(edited.elapsed().as_secs_f64());
+        metrics::DELIVERY_DURATION
+            .with_label_values(&[KIND])
+            .observe(edited.elapsed().as_secs_f64());
     }
     let next = pass.conclude(failure).await;
-    if may_have_missed { Next::After(Duration::ZERO) } else { next }
+    if may_have_missed {
+        Next::After(Duration::ZERO)
+    } else {
+        next
+    }
 }
 
 impl Controller {
     /// How long this pass has to wait. One for a new generation never does.
     fn take_turn(&self, key: &Key, object: &Object) -> Duration {
         let seen = (object.uid().to_owned(), object.metadata.generation);
-        let fresh = || Memory { seen: Default::default(), memo: Memo::default(), pace: Pace::new(2, 100) };
+        let fresh = || Memory {
+            seen: Default::default(),
+            memo: Memo::default(),
+            pace: Pace::new(2, 100),
+        };
         let mut memory = self.memories.entry(key.clone()).or_insert_with(fresh);
-        if std::mem::replace(&mut memory.seen, seen.clone()) != seen || object.conditions.is_empty() {
+        if std::mem::replace(&mut memory.seen, seen.clone()) != seen || object.conditions.is_empty()
+        {
             return Duration::ZERO;
         }
         memory.pace.reserve().max(self.pace.lock().reserve())
@@ -122,21 +151,29 @@ impl Controller {
 impl Pass<'_> {
     async fn work(&mut self) -> Result<(), Halt> {
         match self.policy()? {
-            policy if self.object.metadata.deletion_timestamp.is_some() => self.delete(policy).await,
+            policy if self.object.metadata.deletion_timestamp.is_some() => {
+                self.delete(policy).await
+            }
             policy => self.sync(policy).await,
         }
     }
 
     fn policy(&self) -> Result<Policy, Failure> {
         if self.object.annotation(PAUSED_ANNOTATION) == Some("true") {
-            return Err(Step::Pause.failed(format_args!("the annotation {PAUSED_ANNOTATION} is \"true\"")));
+            return Err(Step::Pause.failed(format_args!(
+                "the annotation {PAUSED_ANNOTATION} is \"true\""
+            )));
         }
-        let policy = Policy::of(&self.object.spec).map_err(|problem| Step::Policy.failed(problem))?;
+        let policy =
+            Policy::of(&self.object.spec).map_err(|problem| Step::Policy.failed(problem))?;
         policy.ok_or_else(|| Step::Pause.failed("spec.managementPolicies is empty"))
     }
 
     fn connect(&self) -> Result<(Target, Arc<Session>), Halt> {
-        match self.controller.reach(self.key, &self.object.spec.provider_config_ref) {
+        match self
+            .controller
+            .reach(self.key, &self.object.spec.provider_config_ref)
+        {
             Reach::Open(config, session) => Ok((config, session)),
             Reach::Closed(cause) => Err(Step::Connect.failed(cause).into()),
             Reach::Pending => Err(Halt::Wait),
@@ -149,14 +186,20 @@ impl Pass<'_> {
             self.controller.doubt(config);
             return Step::Connect.failed(format_args!("{config}: {error}"));
         }
-        Failure { quotes_server: error.code().is_some(), ..step.failed(error) }
+        Failure {
+            quotes_server: error.code().is_some(),
+            ..step.failed(error)
+        }
     }
 
     /// Patches the Object itself.
     async fn write(&mut self, request: impl FnOnce(&Kind, &Key) -> Request) -> Result<(), Halt> {
         let mirror = self.controller.objects.of(self.key);
         // The server's complaint could quote the manifest or the target.
-        match mirror.write(self.hub, request(&mirror.kind, self.key).confidential(true)).await {
+        match mirror
+            .write(self.hub, request(&mirror.kind, self.key).confidential(true))
+            .await
+        {
             Ok(written) => self.object = written.object,
             Err(error) if error.is_stale() => return Err(Halt::Stale),
             Err(error) => return Err(Step::Store.failed(error).into()),
@@ -167,9 +210,14 @@ impl Pass<'_> {
 
 /// The kind of a resource that a user named, and its key there. No namespace is ever defaulted.
 async fn locate(session: &Session, resource: &Referent) -> Result<(Kind, Key), Error> {
-    let kind = session.served(&resource.api_version, &resource.kind).await?;
+    let kind = session
+        .served(&resource.api_version, &resource.kind)
+        .await?;
     match kind.namespaced {
-        true if resource.namespace.is_empty() => Err(Error::Unusable(format!("a {} needs a namespace", resource.kind))),
+        true if resource.namespace.is_empty() => Err(Error::Unusable(format!(
+            "a {} needs a namespace",
+            resource.kind
+        ))),
         true => Ok((kind, resource.key())),
         false => Ok((kind, Key::cluster_scoped(&resource.name))),
     }
@@ -179,7 +227,9 @@ async fn read(session: &Session, kind: &Kind, key: &Key) -> Result<Option<Value>
     match session.client.send(Request::get(kind, key)).await {
         Ok(reply) => reply.decode().map(Some),
         // A missing object is named in the reply. With no reason, it is the kind that has gone.
-        Err(Error::Refused { code: 404, reason, .. }) if reason == "NotFound" => Ok(None),
+        Err(Error::Refused {
+            code: 404, reason, ..
+        }) if reason == "NotFound" => Ok(None),
         Err(error) => {
             if error.is_not_found() {
                 session.forget_kinds(Kind::group_of(&kind.api_version));

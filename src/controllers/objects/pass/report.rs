@@ -35,24 +35,38 @@ pub enum Step {
 impl Step {
     fn words(self) -> (&'static str, &'static str) {
         match self {
-            Self::Pause => ("reconciliation, deletion included, is paused: ", "ReconciliationPaused"),
+            Self::Pause => (
+                "reconciliation, deletion included, is paused: ",
+                "ReconciliationPaused",
+            ),
             Self::Policy => ("", "CannotUseInvalidManagementPolicy"),
             Self::Connect => ("connect failed: ", "CannotConnectToProvider"),
             Self::Observe => ("observe failed: ", "CannotObserveExternalResource"),
-            Self::DryRun => {
-                ("observe failed: cannot get desired state: cannot dry run: ", "CannotObserveExternalResource")
-            }
+            Self::DryRun => (
+                "observe failed: cannot get desired state: cannot dry run: ",
+                "CannotObserveExternalResource",
+            ),
             Self::Create => ("create failed: ", "CannotCreateExternalResource"),
             Self::Update => ("update failed: ", "CannotUpdateExternalResource"),
             Self::Delete => ("delete failed: ", "CannotDeleteExternalResource"),
-            Self::Publish => ("cannot publish connection details: ", "CannotPublishConnectionDetails"),
-            Self::Store => ("cannot write to the management cluster: ", "CannotUpdateManagedResource"),
+            Self::Publish => (
+                "cannot publish connection details: ",
+                "CannotPublishConnectionDetails",
+            ),
+            Self::Store => (
+                "cannot write to the management cluster: ",
+                "CannotUpdateManagedResource",
+            ),
         }
     }
 
     pub fn failed(self, cause: impl Display) -> Failure {
         let message = redact::bounded(format!("{}{cause}", self.words().0), MAX_MESSAGE_BYTES);
-        Failure { step: self, message, quotes_server: false }
+        Failure {
+            step: self,
+            message,
+            quotes_server: false,
+        }
     }
 }
 
@@ -65,7 +79,10 @@ pub struct Failure {
 
 impl Failure {
     pub fn and(self, advice: &str) -> Self {
-        Self { message: format!("{}; {advice}", self.message), ..self }
+        Self {
+            message: format!("{}; {advice}", self.message),
+            ..self
+        }
     }
 }
 
@@ -92,12 +109,28 @@ impl Report {
     fn conditions(&self, object: &Object, failure: Option<&Failure>, now: &Time) -> Vec<Condition> {
         let (mut conditions, generation) = (object.conditions.clone(), object.metadata.generation);
         let synced = match failure {
-            None => Condition::terse(SYNCED, true, "ReconcileSuccess", &self.notes.join("; "), generation),
-            Some(Failure { step, message, quotes_server }) => {
-                let reason = if *step == Step::Pause { "ReconcilePaused" } else { "ReconcileError" };
+            None => Condition::terse(
+                SYNCED,
+                true,
+                "ReconcileSuccess",
+                &self.notes.join("; "),
+                generation,
+            ),
+            Some(Failure {
+                step,
+                message,
+                quotes_server,
+            }) => {
+                let reason = if *step == Step::Pause {
+                    "ReconcilePaused"
+                } else {
+                    "ReconcileError"
+                };
                 let old = condition::find(&conditions, SYNCED)
                     .filter(|old| *quotes_server && old.observed_generation == generation);
-                let old = old.and_then(|old| old.message.as_ref()).filter(|old| redact::says_the_same(old, message));
+                let old = old
+                    .and_then(|old| old.message.as_ref())
+                    .filter(|old| redact::says_the_same(old, message));
                 Condition::terse(SYNCED, false, reason, old.unwrap_or(message), generation)
             }
         };
@@ -114,43 +147,72 @@ impl Report {
     }
 
     /// The JSON patch that stores what differs, if anything does.
-    fn patch(&self, object: &Object, conditions: &[Condition], stores_references: bool) -> Option<Value> {
+    fn patch(
+        &self,
+        object: &Object,
+        conditions: &[Condition],
+        stores_references: bool,
+    ) -> Option<Value> {
         let add = |field: &str, value: Value| json!({"op": "add", "path": format!("/status{field}"), "value": value});
         let stored = object.at_provider.as_ref().map(|(_, digest)| digest);
-        let observed = self.at_provider.as_ref().filter(|it| stored != Some(&at_provider::digest(it)));
-        let references = self.references.as_ref().filter(|it| stores_references && **it != object.references);
+        let observed = self
+            .at_provider
+            .as_ref()
+            .filter(|it| stored != Some(&at_provider::digest(it)));
+        let references = self
+            .references
+            .as_ref()
+            .filter(|it| stores_references && **it != object.references);
         let changes = [
             (conditions != object.conditions).then(|| add("/conditions", json!(conditions))),
             observed.map(|manifest| add("/atProvider", json!({"manifest": manifest}))),
             references.map(|references| add("/references", json!(references))),
         ];
-        let guard =
-            json!({"op": "replace", "path": "/metadata/resourceVersion", "value": object.metadata.resource_version});
-        let first = [Some(guard), (!object.has_status).then(|| add("", json!({})))];
-        changes.iter().any(Option::is_some).then(|| first.into_iter().chain(changes).flatten().collect())
+        let guard = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": object.metadata.resource_version});
+        let first = [
+            Some(guard),
+            (!object.has_status).then(|| add("", json!({}))),
+        ];
+        changes
+            .iter()
+            .any(Option::is_some)
+            .then(|| first.into_iter().chain(changes).flatten().collect())
     }
 }
 
 impl Pass<'_> {
     /// Stores the report, and says when to come again.
     pub(super) async fn conclude(&mut self, mut failure: Option<Failure>) -> Next {
-        let before = condition::find(&self.object.conditions, SYNCED).and_then(|it| it.message.clone());
+        let before =
+            condition::find(&self.object.conditions, SYNCED).and_then(|it| it.message.clone());
         let mut stored = self.store(failure.as_ref()).await;
         // The hub can refuse a target that is too large to show. The Object must still say so.
         if self.report.at_provider.take().is_some()
             && let Err(Halt::Failed(refusal)) = stored
         {
-            stored = self.store(Some(failure.insert(refusal.and("status.atProvider is out of date")))).await;
+            stored = self
+                .store(Some(
+                    failure.insert(refusal.and("status.atProvider is out of date")),
+                ))
+                .await;
         }
         if let Some(Failure { step, message, .. }) = &failure
-            && condition::find(&self.object.conditions, SYNCED).and_then(|it| it.message.as_ref()) != before.as_ref()
+            && condition::find(&self.object.conditions, SYNCED).and_then(|it| it.message.as_ref())
+                != before.as_ref()
         {
-            let severity = if *step == Step::Pause { Severity::Normal } else { Severity::Warning };
-            self.report.events.push((severity, step.words().1, message.clone()));
+            let severity = if *step == Step::Pause {
+                Severity::Normal
+            } else {
+                Severity::Warning
+            };
+            self.report
+                .events
+                .push((severity, step.words().1, message.clone()));
         }
         self.announce().await;
 
-        let is_ready = condition::find(&self.object.conditions, READY).is_some_and(Condition::is_true);
+        let is_ready =
+            condition::find(&self.object.conditions, READY).is_some_and(Condition::is_true);
         match (stored, failure.map(|failure| failure.step)) {
             (Err(Halt::Failed(failure)), _) => {
                 tracing::warn!("{}", failure.message);
@@ -159,17 +221,27 @@ impl Pass<'_> {
             (Err(_), _) => Next::After(Duration::from_millis(50)),
             (Ok(()), Some(Step::Pause | Step::Policy)) => Next::Done,
             (Ok(()), None) if self.object.metadata.deletion_timestamp.is_none() => Next::After(
-                self.controller.options.next_poll(self.object.annotation(POLL_INTERVAL_ANNOTATION), is_ready),
+                self.controller
+                    .options
+                    .next_poll(self.object.annotation(POLL_INTERVAL_ANNOTATION), is_ready),
             ),
             (Ok(()), _) => Next::Retry(Backoff::Object),
         }
     }
 
     async fn store(&mut self, failure: Option<&Failure>) -> Result<(), Halt> {
-        let conditions = self.report.conditions(&self.object, failure, &condition::now());
+        let conditions = self
+            .report
+            .conditions(&self.object, failure, &condition::now());
         let stores_references = *self.controller.serving.stores_references.of(self.key);
-        let Some(patch) = self.report.patch(&self.object, &conditions, stores_references) else { return Ok(()) };
-        self.write(|kind, key| Request::json_patch(kind, key, &patch).status()).await
+        let Some(patch) = self
+            .report
+            .patch(&self.object, &conditions, stores_references)
+        else {
+            return Ok(());
+        };
+        self.write(|kind, key| Request::json_patch(kind, key, &patch).status())
+            .await
     }
 
     /// Logs and emits the report's Events.
@@ -183,7 +255,16 @@ impl Pass<'_> {
             self.controller
                 .shared
                 .hub
-                .emit(Subject { kind, key: self.key, uid: self.object.uid() }, severity, reason, &message)
+                .emit(
+                    Subject {
+                        kind,
+                        key: self.key,
+                        uid: self.object.uid(),
+                    },
+                    severity,
+                    reason,
+                    &message,
+                )
                 .await;
         }
     }

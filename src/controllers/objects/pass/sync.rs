@@ -37,10 +37,14 @@ impl Pass<'_> {
     pub(super) async fn sync(&mut self, policy: Policy) -> Result<(), Halt> {
         let (resolution, found) = self.resolve().await?;
         let observation = self.observe(policy, &resolution).await;
-        self.keep_books(policy, observation.as_ref().ok(), &found).await?;
+        self.keep_books(policy, observation.as_ref().ok(), &found)
+            .await?;
         let observation = observation?;
 
-        let (live, up_to_date) = match self.converge(policy, &observation, &resolution.manifest).await {
+        let (live, up_to_date) = match self
+            .converge(policy, &observation, &resolution.manifest)
+            .await
+        {
             Ok(Some(converged)) => converged,
             Ok(None) => return Ok(self.publish(&Details::new()).await?),
             Err(failure) => {
@@ -53,45 +57,75 @@ impl Pass<'_> {
             }
         };
         self.describe(live, up_to_date, &resolution).await;
-        let details = if up_to_date { self.collect(&observation).await } else { Ok(Details::new()) };
-        self.publish(details.as_ref().unwrap_or(&Details::new())).await?;
+        let details = if up_to_date {
+            self.collect(&observation).await
+        } else {
+            Ok(Details::new())
+        };
+        self.publish(details.as_ref().unwrap_or(&Details::new()))
+            .await?;
         Ok(details.map(drop)?)
     }
 
-    async fn observe(&mut self, policy: Policy, resolution: &Resolution) -> Result<Observation, Halt> {
+    async fn observe(
+        &mut self,
+        policy: Policy,
+        resolution: &Resolution,
+    ) -> Result<Observation, Halt> {
         let (config, session) = self.connect()?;
         if !resolution.blockers.is_empty() {
             let blockers = resolution.blockers.join("; ");
-            return Err(Step::Observe.failed(format_args!("cannot resolve resource references: {blockers}")).into());
+            return Err(Step::Observe
+                .failed(format_args!(
+                    "cannot resolve resource references: {blockers}"
+                ))
+                .into());
         }
-        let manifest = Manifest::named(resolution.manifest.clone(), self.object.name(), !resolution.secrets.is_empty());
-        let manifest =
-            manifest.map_err(|problem| Step::Observe.failed(format_args!("spec.forProvider.manifest: {problem}")))?;
+        let manifest = Manifest::named(
+            resolution.manifest.clone(),
+            self.object.name(),
+            !resolution.secrets.is_empty(),
+        );
+        let manifest = manifest.map_err(|problem| {
+            Step::Observe.failed(format_args!("spec.forProvider.manifest: {problem}"))
+        })?;
         let named = identity(&manifest.object());
         let located = locate(&session, &named).await;
-        let (kind, key) = located.map_err(|error| self.remote_failure(Step::Observe, &config, &error))?;
+        let (kind, key) =
+            located.map_err(|error| self.remote_failure(Step::Observe, &config, &error))?;
         if self.object.spec.watch {
-            let channel = Channel { config: Some(config.clone()), kind: kind.clone() };
+            let channel = Channel {
+                config: Some(config.clone()),
+                kind: kind.clone(),
+            };
             let trouble = self.controller.watches.trouble(&channel);
-            self.report
-                .notes
-                .extend(trouble.map(|cause| format!("the target is polled, since it cannot be watched: {cause}")));
+            self.report.notes.extend(
+                trouble.map(|cause| {
+                    format!("the target is polled, since it cannot be watched: {cause}")
+                }),
+            );
             self.interests.push(Interest {
                 channel,
                 which: Which::Named(key.clone()),
                 session: Some(Arc::clone(&session)),
             });
         }
-        let live =
-            read(&session, &kind, &key).await.map_err(|error| self.remote_failure(Step::Observe, &config, &error))?;
+        let live = read(&session, &kind, &key)
+            .await
+            .map_err(|error| self.remote_failure(Step::Observe, &config, &error))?;
         if live.is_none() && !policy.create && !policy.tolerates_absence {
-            return Err(Step::Observe.failed("external resource does not exist").into());
+            return Err(Step::Observe
+                .failed("external resource does not exist")
+                .into());
         }
         Ok(Observation {
             config,
             session,
             kind,
-            target: Referent { namespace: key.namespace, ..named },
+            target: Referent {
+                namespace: key.namespace,
+                ..named
+            },
             manifest,
             live,
         })
@@ -107,27 +141,42 @@ impl Pass<'_> {
         let object = Arc::clone(&self.object);
         let mut ledger = Ledger::of(self.key, &object);
         let generation = object.metadata.generation.unwrap_or_default();
-        let has_moved = observation.is_some_and(|it| ledger.aim(it.target.clone(), it.config.to_string(), generation));
+        let has_moved = observation
+            .is_some_and(|it| ledger.aim(it.target.clone(), it.config.to_string(), generation));
         ledger.kept = observation.map_or(ledger.kept, |_| !policy.delete);
         let listed = references::listed(&object.spec);
-        let dropped: Vec<_> = ledger.referents.iter().filter(|it| !listed.contains(it)).cloned().collect();
+        let dropped: Vec<_> = ledger
+            .referents
+            .iter()
+            .filter(|it| !listed.contains(it))
+            .cloned()
+            .collect();
         for referent in &dropped {
             self.hold(referent, false).await?;
             ledger.referents.remove(referent);
         }
         ledger.referents.extend(found.keys().cloned());
-        let has_anything = ledger.target.is_some() || !ledger.referents.is_empty() || !dropped.is_empty();
+        let has_anything =
+            ledger.target.is_some() || !ledger.referents.is_empty() || !dropped.is_empty();
         if let Some(patch) = ledger.patch(&object).filter(|_| has_anything) {
-            self.write(|kind, key| Request::merge(kind, key, &patch)).await?;
+            self.write(|kind, key| Request::merge(kind, key, &patch))
+                .await?;
         }
         // A dropped entry may have named, in another version, a resource that is still listed.
-        for (referent, _) in found.iter().filter(|(_, holds)| !**holds || !dropped.is_empty()) {
+        for (referent, _) in found
+            .iter()
+            .filter(|(_, holds)| !**holds || !dropped.is_empty())
+        {
             self.hold(referent, true).await?;
         }
         if let Some(leftover) = ledger.leftover() {
-            self.report
-                .events
-                .extend(has_moved.then(|| (Severity::Warning, "AbandonedExternalResource", leftover.clone())));
+            self.report.events.extend(has_moved.then(|| {
+                (
+                    Severity::Warning,
+                    "AbandonedExternalResource",
+                    leftover.clone(),
+                )
+            }));
             self.report.notes.push(leftover);
         }
         Ok(())
@@ -140,10 +189,23 @@ impl Pass<'_> {
         observation: &Observation,
         written: &Value,
     ) -> Result<Option<(Value, bool)>, Failure> {
-        let Observation { config, session, kind, target, manifest, live } = observation;
+        let Observation {
+            config,
+            session,
+            kind,
+            target,
+            manifest,
+            live,
+        } = observation;
         let manager = apply::manager("provider-kubernetes", self.object.name());
-        let subject =
-            Subject { client: &session.client, kind, manifest, written, manager: &manager, may_create: policy.create };
+        let subject = Subject {
+            client: &session.client,
+            kind,
+            manifest,
+            written,
+            manager: &manager,
+            may_create: policy.create,
+        };
         let syncer = &self.controller.syncer;
         let (step, reason, verb) = match live {
             None if policy.create => (Step::Create, "CreatedExternalResource", "Created"),
@@ -151,18 +213,20 @@ impl Pass<'_> {
             // Observing needs only read access, so there is no dry run.
             Some(live) if !policy.create && !policy.update => {
                 let difference = shape::first_difference(live, &manifest.object());
-                self.report
-                    .notes
-                    .extend(difference.map(|path| format!("the target differs from the manifest at {path}")));
+                self.report.notes.extend(
+                    difference
+                        .map(|path| format!("the target differs from the manifest at {path}")),
+                );
                 return Ok(Some((live.clone(), true)));
             }
             Some(live) => match syncer.is_in_step(&subject, live, &mut self.memo).await {
                 Ok(true) => return Ok(Some((live.clone(), true))),
                 Ok(false) if policy.update => (Step::Update, "UpdatedExternalResource", "Updated"),
                 Ok(false) => {
-                    self.report
-                        .notes
-                        .push("the target differs from the manifest, and the policy allows no update".into());
+                    self.report.notes.push(
+                        "the target differs from the manifest, and the policy allows no update"
+                            .into(),
+                    );
                     return Ok(Some((live.clone(), false)));
                 }
                 Err(error) => return Err(self.remote_failure(Step::DryRun, config, &error)),
@@ -170,7 +234,9 @@ impl Pass<'_> {
         };
         let result = syncer.sync(&subject, live.as_ref(), &mut self.memo).await;
         let result = result.map_err(|error| self.remote_failure(step, config, &error))?;
-        self.report.events.push((Severity::Normal, reason, format!("{verb} {target}")));
+        self.report
+            .events
+            .push((Severity::Normal, reason, format!("{verb} {target}")));
         Ok(Some((result, true)))
     }
 
@@ -190,8 +256,10 @@ impl Pass<'_> {
             other => Ready::Unavailable(other.err().unwrap_or_default()),
         });
         let options = &self.controller.options;
-        if let Some(metadata) =
-            live.get_mut("metadata").and_then(Value::as_object_mut).filter(|_| options.remove_managed_fields)
+        if let Some(metadata) = live
+            .get_mut("metadata")
+            .and_then(Value::as_object_mut)
+            .filter(|_| options.remove_managed_fields)
         {
             metadata.remove("managedFields");
         }
@@ -200,26 +268,37 @@ impl Pass<'_> {
             if !up_to_date && !resolution.secrets.is_empty() && self.object.at_provider.is_some() {
                 return;
             }
-            let values = resolution.secrets.iter().flat_map(|(path, value)| [Some(value), path.get(&live)]);
+            let values = resolution
+                .secrets
+                .iter()
+                .flat_map(|(path, value)| [Some(value), path.get(&live)]);
             let values: Vec<_> = values.flatten().cloned().collect();
             at_provider::sanitize(&mut live, &values);
         }
         self.report.at_provider = Some(live);
     }
 
-    async fn collect(&self, Observation { config, session, .. }: &Observation) -> Result<Details, Failure> {
+    async fn collect(
+        &self,
+        Observation {
+            config, session, ..
+        }: &Observation,
+    ) -> Result<Details, Failure> {
         let mut values = Details::new();
         for detail in &self.object.spec.connection_details {
             let source = details::source(detail);
             let value = async {
                 let (kind, key) = locate(session, &source).await?;
-                let resource =
-                    read(session, &kind, &key).await?.ok_or_else(|| Error::Unusable("it does not exist".into()))?;
+                let resource = read(session, &kind, &key)
+                    .await?
+                    .ok_or_else(|| Error::Unusable("it does not exist".into()))?;
                 details::value(detail, &resource).map_err(Error::Unusable)
             };
             let value = value.await.map_err(|error| match error {
                 Error::Unreachable(_) => self.remote_failure(Step::Observe, config, &error),
-                error => Step::Observe.failed(format_args!("cannot get connection details from {source}: {error}")),
+                error => Step::Observe.failed(format_args!(
+                    "cannot get connection details from {source}: {error}"
+                )),
             })?;
             values.insert(detail.to_connection_secret_key.clone(), value);
         }
@@ -228,7 +307,9 @@ impl Pass<'_> {
 
     /// The connection Secret exists from the first pass on, even while it has nothing to hold.
     async fn publish(&self, values: &Details) -> Result<(), Failure> {
-        let Some(secret) = &self.object.spec.write_connection_secret_to_ref else { return Ok(()) };
+        let Some(secret) = &self.object.spec.write_connection_secret_to_ref else {
+            return Ok(());
+        };
         let key = if self.key.namespace.is_empty() {
             Key::new(&secret.namespace, &secret.name)
         } else {
@@ -245,11 +326,15 @@ impl Pass<'_> {
         };
         let written = async {
             let stored = self.hub.fetch(Request::get(&builtin::SECRET, &key)).await?;
-            match connection_secret::publish(&key, stored, owner, values, Others::Stay).map_err(Error::Unusable)? {
+            match connection_secret::publish(&key, stored, owner, values, Others::Stay)
+                .map_err(Error::Unusable)?
+            {
                 Some(request) => self.hub.send(request.metadata_only()).await.map(drop),
                 None => Ok(()),
             }
         };
-        written.await.map_err(|error| Step::Publish.failed(format_args!("Secret {key}: {error}")))
+        written
+            .await
+            .map_err(|error| Step::Publish.failed(format_args!("Secret {key}: {error}")))
     }
 }

@@ -32,7 +32,11 @@ impl World {
             reach: Reach::Answered(self.kube_system.clone()),
             now: Time(jiff::Timestamp::from_second(self.seconds).unwrap()),
         };
-        let plan = Plan::new(&scene.wanted(), &scene.prepare(self.binding.clone()), &self.progress);
+        let plan = Plan::new(
+            &scene.wanted(),
+            &scene.prepare(self.binding.clone()),
+            &self.progress,
+        );
         let (mut sent, mut outcomes) = (Vec::new(), Vec::new());
         for write in &plan.writes {
             let object: serde_json::Value = serde_json::from_slice(&write.manifest.body).unwrap();
@@ -40,7 +44,11 @@ impl World {
                 Method::Apply(Some(take_over)) => ["!", "?"][usize::from(take_over.resumed)],
                 _ => "",
             };
-            sent.push(format!("{}={}{sign}", write.manifest.identity.key.name, object["value"].as_str().unwrap()));
+            sent.push(format!(
+                "{}={}{sign}",
+                write.manifest.identity.key.name,
+                object["value"].as_str().unwrap()
+            ));
             outcomes.push(if object["value"] == "bad" {
                 Outcome::Rejected(crate::fleet::Error::Unusable("no".into()))
             } else {
@@ -77,7 +85,10 @@ fn a_source_is_due_by_its_record_and_under_reconcile_by_its_hash() {
         assert_eq!(world.pass(strategy, &[("a", Some("x=1"))]), "");
         assert_eq!(world.binding, settled);
         assert_eq!(world.pass(strategy, &[("a", Some("x=2 y=1"))]), after_edit);
-        assert_eq!((world.binding == settled, world.records().len()), (strategy == ApplyOnce, 1));
+        assert_eq!(
+            (world.binding == settled, world.records().len()),
+            (strategy == ApplyOnce, 1)
+        );
     }
 }
 
@@ -85,9 +96,15 @@ fn a_source_is_due_by_its_record_and_under_reconcile_by_its_hash() {
 fn a_retry_sends_only_what_failed_and_changes_nothing() {
     for (strategy, after_fix) in [(ApplyOnce, "y=2"), (Reconcile, "x=1 y=2")] {
         let mut world = World::default();
-        assert_eq!(world.pass(strategy, &[("a", Some("x=1 y=bad"))]), "x=1 y=bad");
+        assert_eq!(
+            world.pass(strategy, &[("a", Some("x=1 y=bad"))]),
+            "x=1 y=bad"
+        );
         let failed = world.binding.clone();
-        assert_eq!(failed.state.sets["base"].cause, "ConfigMap default/y (from ConfigMap a): no");
+        assert_eq!(
+            failed.state.sets["base"].cause,
+            "ConfigMap default/y (from ConfigMap a): no"
+        );
         assert_eq!(world.pass(strategy, &[("a", Some("x=1 y=bad"))]), "y=bad");
         assert_eq!(world.binding, failed);
         assert_eq!(world.pass(strategy, &[("a", Some("x=1 y=2"))]), after_fix);
@@ -101,7 +118,13 @@ fn a_broken_payload_resets_only_a_reconcile_record() {
         let mut world = World::default();
         world.pass(strategy, &[("a", Some("x=1"))]);
         assert_eq!(world.pass(strategy, &[("a", Some("x=2 broken"))]), "");
-        assert_eq!((world.records()[0].applied, world.records()[0].hash.is_some()), (applied, applied));
+        assert_eq!(
+            (
+                world.records()[0].applied,
+                world.records()[0].hash.is_some()
+            ),
+            (applied, applied)
+        );
         assert_eq!(world.pass(strategy, &[("a", Some("x=1"))]), after_repair);
     }
 }
@@ -118,18 +141,42 @@ fn a_source_that_goes_missing_changes_no_binding() {
 #[test]
 fn an_override_holds_while_its_source_is_broken_and_ends_when_it_is_withdrawn() {
     let mut world = World::default();
-    assert_eq!(world.pass(Reconcile, &[("a", Some("x=base")), ("b", Some("x=mine y=1"))]), "x=mine y=1");
-    assert_eq!(world.pass(Reconcile, &[("a", Some("x=newer")), ("b", None)]), "");
+    assert_eq!(
+        world.pass(
+            Reconcile,
+            &[("a", Some("x=base")), ("b", Some("x=mine y=1"))]
+        ),
+        "x=mine y=1"
+    );
+    assert_eq!(
+        world.pass(Reconcile, &[("a", Some("x=newer")), ("b", None)]),
+        ""
+    );
     assert_eq!(world.state(), State::Failed);
-    assert_eq!(world.pass(Reconcile, &[("a", Some("x=newer")), ("b", Some("x=mine y=1"))]), "x=mine");
-    assert_eq!(world.pass(Reconcile, &[("a", Some("x=newer")), ("b", Some("y=1"))]), "x=newer y=1");
+    assert_eq!(
+        world.pass(
+            Reconcile,
+            &[("a", Some("x=newer")), ("b", Some("x=mine y=1"))]
+        ),
+        "x=mine"
+    );
+    assert_eq!(
+        world.pass(Reconcile, &[("a", Some("x=newer")), ("b", Some("y=1"))]),
+        "x=newer y=1"
+    );
 }
 
 #[test]
 fn a_source_listed_twice_has_one_record() {
     for (strategy, sent) in [(ApplyOnce, "x=a"), (Reconcile, "x=a")] {
         let mut world = World::default();
-        assert_eq!(world.pass(strategy, &[("a", Some("x=a")), ("b", Some("x=b")), ("a", Some("x=a"))]), sent);
+        assert_eq!(
+            world.pass(
+                strategy,
+                &[("a", Some("x=a")), ("b", Some("x=b")), ("a", Some("x=a"))]
+            ),
+            sent
+        );
         assert_eq!((world.records().len(), world.state()), (2, State::Applied));
     }
 }
@@ -150,17 +197,30 @@ fn old_records_make_room_in_a_full_entry() {
     for number in 0..=MAX_ITEMS {
         world.pass(ApplyOnce, &[(&format!("v{number}"), Some("x=1"))]);
     }
-    assert_eq!((world.records().len(), world.records()[0].source.name.as_str()), (MAX_ITEMS, "v1"));
+    assert_eq!(
+        (
+            world.records().len(),
+            world.records()[0].source.name.as_str()
+        ),
+        (MAX_ITEMS, "v1")
+    );
     assert_eq!(world.binding.state.sets["base"].written.len(), MAX_ITEMS);
 }
 
 #[test]
 fn a_set_that_does_not_fit_the_binding_fails_alone() {
     let mut world = World::default();
-    world.binding.spec.bindings =
-        (0..MAX_ITEMS).map(|n| Entry { set: format!("s{n}"), resources: Vec::new() }).collect();
+    world.binding.spec.bindings = (0..MAX_ITEMS)
+        .map(|n| Entry {
+            set: format!("s{n}"),
+            resources: Vec::new(),
+        })
+        .collect();
     assert_eq!(world.pass(ApplyOnce, &[("a", Some("x=1"))]), "");
-    assert_eq!((world.state(), world.binding.spec.bindings.len()), (State::Failed, MAX_ITEMS));
+    assert_eq!(
+        (world.state(), world.binding.spec.bindings.len()),
+        (State::Failed, MAX_ITEMS)
+    );
 }
 
 #[test]
@@ -169,8 +229,14 @@ fn only_a_record_of_the_built_in_controller_is_taken_over_and_only_once() {
     world.pass(Reconcile, &[("a", Some("x=1"))]);
     world.binding.state.sets.clear();
     assert_eq!(world.pass(Reconcile, &[("a", Some("x=1"))]), "");
-    assert_eq!(world.pass(Reconcile, &[("a", Some("x=2 y=bad")), ("b", Some("z=1"))]), "x=2! y=bad! z=1");
-    assert_eq!(world.pass(Reconcile, &[("a", Some("x=2 y=2"))]), "x=2? y=2?");
+    assert_eq!(
+        world.pass(Reconcile, &[("a", Some("x=2 y=bad")), ("b", Some("z=1"))]),
+        "x=2! y=bad! z=1"
+    );
+    assert_eq!(
+        world.pass(Reconcile, &[("a", Some("x=2 y=2"))]),
+        "x=2? y=2?"
+    );
     assert_eq!(world.pass(Reconcile, &[("a", Some("x=3"))]), "x=3");
     // Handed back, applied by the built-in controller, and handed over again.
     world.binding.spec.bindings[0].resources[0].last_applied_time = None;
@@ -185,15 +251,24 @@ fn only_another_kube_system_voids_the_records() {
         (world.pass(ApplyOnce, &[("a", Some("x=1"))]), world.state())
     };
     assert_eq!(pass("created", None), ("x=1".into(), State::Applied));
-    assert_eq!(pass("none recorded", Some("one")), (String::new(), State::Applied));
+    assert_eq!(
+        pass("none recorded", Some("one")),
+        (String::new(), State::Applied)
+    );
     assert_eq!(pass("moved", Some("one")), (String::new(), State::Applied));
     assert_eq!(pass("recreated", None), (String::new(), State::Unreachable));
-    assert_eq!(pass("recreated", Some("two")), ("x=1".into(), State::Applied));
+    assert_eq!(
+        pass("recreated", Some("two")),
+        ("x=1".into(), State::Applied)
+    );
 }
 
 #[test]
 fn a_source_that_returns_is_sent_although_the_reply_to_its_record_was_lost() {
-    let mut world = World { loses_reply: true, ..World::default() };
+    let mut world = World {
+        loses_reply: true,
+        ..World::default()
+    };
     assert_eq!(world.pass(Reconcile, &[("a", Some("x=1"))]), "x=1");
     assert_eq!(world.pass(Reconcile, &[]), "");
     assert_eq!(world.pass(Reconcile, &[("a", Some("x=1"))]), "x=1");
@@ -203,6 +278,12 @@ fn a_source_that_returns_is_sent_although_the_reply_to_its_record_was_lost() {
 fn an_override_that_came_beside_a_missing_source_ends_when_the_edit_is_undone() {
     let mut world = World::default();
     world.pass(Reconcile, &[("a", Some("x=1"))]);
-    assert_eq!(world.pass(Reconcile, &[("a", Some("x=1")), ("b", Some("x=2")), ("c", None)]), "x=2");
+    assert_eq!(
+        world.pass(
+            Reconcile,
+            &[("a", Some("x=1")), ("b", Some("x=2")), ("c", None)]
+        ),
+        "x=2"
+    );
     assert_eq!(world.pass(Reconcile, &[("a", Some("x=1"))]), "x=1");
 }

@@ -6,21 +6,60 @@ use crate::functions::{Required, State};
 /// The response to a program that yields `yielded`, for a composite of the kind X.
 pub fn step(mut spec: Value, desired: &State, yielded: &Value) -> Result<Response, String> {
     spec["source"] = "any".into();
-    let composite = Resource { object: json!({"apiVersion": "a.io/v1", "kind": "X"}), ..Resource::default() };
+    let composite = Resource {
+        object: json!({"apiVersion": "a.io/v1", "kind": "X"}),
+        ..Resource::default()
+    };
     let (input, context) = (json!({"spec": spec}), fields(json!({"in": {"old": 1}})));
-    let (observed, found) = (&State { composite, ..State::default() }, &Required::default());
-    let request = Request { observed, desired, input: &input, context: &context, found, credentials: &BTreeMap::new() };
-    respond(&Input::read(&input)?, &request, items(&json!({"items": yielded}).to_string())?)
+    let (observed, found) = (
+        &State {
+            composite,
+            ..State::default()
+        },
+        &Required::default(),
+    );
+    let request = Request {
+        observed,
+        desired,
+        input: &input,
+        context: &context,
+        found,
+        credentials: &BTreeMap::new(),
+    };
+    respond(
+        &Input::read(&input)?,
+        &request,
+        items(&json!({"items": yielded}).to_string())?,
+    )
 }
 
 fn earlier() -> State {
     let object = json!({"kind": "A", "metadata": {"name": "real"}, "spec": {"list": [1, 2], "x": 1}, "other": 1});
-    let composite = Resource { object: json!({"status": {"map": {"a": 1}, "list": [1, 2]}}), ..Resource::default() };
-    State { composite, resources: [("a".into(), Resource { object, ready: Some(true), ..Resource::default() })].into() }
+    let composite = Resource {
+        object: json!({"status": {"map": {"a": 1}, "list": [1, 2]}}),
+        ..Resource::default()
+    };
+    State {
+        composite,
+        resources: [(
+            "a".into(),
+            Resource {
+                object,
+                ready: Some(true),
+                ..Resource::default()
+            },
+        )]
+        .into(),
+    }
 }
 
 fn outcome(target: &str, yielded: &Value) -> (Value, Option<bool>) {
-    let resource = step(json!({"target": target}), &earlier(), yielded).unwrap().desired.resources.remove("a").unwrap();
+    let resource = step(json!({"target": target}), &earlier(), yielded)
+        .unwrap()
+        .desired
+        .resources
+        .remove("a")
+        .unwrap();
     (resource.object, resource.ready)
 }
 
@@ -35,8 +74,14 @@ fn output_is_a_stream_a_list_of_items_or_one_document() {
     ] {
         assert_eq!(items(output).unwrap().len(), count, "{output}");
     }
-    assert_eq!(items(r#"{"a": 2.0, "b": 2.5, "c": 1e300}"#).unwrap()[0].to_string(), r#"{"a":2,"b":2.5,"c":1e+300}"#);
-    assert!(items(r#"{"items": [1]}"#).unwrap_err().contains("item 1") && items(r#"{"items": null}"#).is_err());
+    assert_eq!(
+        items(r#"{"a": 2.0, "b": 2.5, "c": 1e300}"#).unwrap()[0].to_string(),
+        r#"{"a":2,"b":2.5,"c":1e+300}"#
+    );
+    assert!(
+        items(r#"{"items": [1]}"#).unwrap_err().contains("item 1")
+            && items(r#"{"items": null}"#).is_err()
+    );
 }
 
 #[test]
@@ -51,14 +96,18 @@ fn default_replaces_an_entry_and_takes_only_status_from_the_composite() {
     let status = json!({"map": {"a": 1, "b": 2}, "list": [3]});
     assert_eq!(
         (desired.composite.object, desired.composite.ready),
-        (json!({"apiVersion": "a.io/v1", "kind": "X", "status": status}), Some(false))
+        (
+            json!({"apiVersion": "a.io/v1", "kind": "X", "status": status}),
+            Some(false)
+        )
     );
     assert_eq!(desired.resources, earlier().resources);
 }
 
 #[test]
 fn resources_replaces_top_level_keys_and_composes_even_the_composites_kind() {
-    let item = json!({"apiVersion": "a.io/v1", "kind": "X", "metadata": {"name": "a"}, "spec": {"y": 2}});
+    let item =
+        json!({"apiVersion": "a.io/v1", "kind": "X", "metadata": {"name": "a"}, "spec": {"y": 2}});
     let mut expected = item.clone();
     expected["other"] = 1.into();
     assert_eq!(outcome("Resources", &json!([item])), (expected, None));
@@ -69,9 +118,16 @@ fn patch_desired_writes_leaves_and_protects_type_and_name() {
     let first = json!({"kind": "B", "metadata": {"name": "a"}, "spec": {"list": [9], "x": {}, "a.b": null, "empty": {"e": []}}});
     let second = json!({"metadata": {"annotations": {NAME_ANNOTATION: "a"}}, "spec": {"list": [{}, {}, {"deep": 3}]}});
     let expected = json!({"kind": "A", "metadata": {"name": "real"}, "spec": {"list": [9, 2, {"deep": 3}], "x": 1, "a.b": null}, "other": 1});
-    assert_eq!(outcome("PatchDesired", &json!([first, second])), (expected, Some(true)));
-    let error =
-        step(json!({"target": "PatchDesired"}), &earlier(), &json!([first, {"metadata": {"name": "b"}}])).unwrap_err();
+    assert_eq!(
+        outcome("PatchDesired", &json!([first, second])),
+        (expected, Some(true))
+    );
+    let error = step(
+        json!({"target": "PatchDesired"}),
+        &earlier(),
+        &json!([first, {"metadata": {"name": "b"}}]),
+    )
+    .unwrap_err();
     assert!(error.starts_with("failed to match all resources, found 1 / 2 patches"));
 }
 
@@ -80,18 +136,30 @@ fn patch_resources_starts_from_its_bases() {
     let spec = json!({"target": "PatchResources", "resources": [{"name": "b", "base": {"kind": "B"}}, {"name": "c", "base": {"kind": "C"}}]});
     let patches = json!([{"metadata": {"name": "a"}, "other": 2}, {"metadata": {"name": "b"}, "spec": {"x": 1}}]);
     let resources = step(spec, &earlier(), &patches).unwrap().desired.resources;
-    let found = json!([resources["a"].object["other"], resources["b"].object, resources["c"].object]);
-    assert_eq!(found, json!([2, {"kind": "B", "spec": {"x": 1}}, {"kind": "C"}]));
+    let found = json!([
+        resources["a"].object["other"],
+        resources["b"].object,
+        resources["c"].object
+    ]);
+    assert_eq!(
+        found,
+        json!([2, {"kind": "B", "spec": {"x": 1}}, {"kind": "C"}])
+    );
     assert!(
-        step(json!({"target": "PatchResources"}), &earlier(), &patches).unwrap_err().contains("needs spec.resources")
+        step(json!({"target": "PatchResources"}), &earlier(), &patches)
+            .unwrap_err()
+            .contains("needs spec.resources")
     );
 }
 
 #[test]
 fn xr_patches_the_composite_anywhere() {
-    let composite =
-        step(json!({"target": "XR"}), &earlier(), &json!([{"kind": "Y", "spec": {"a": 1}, "status": {"list": [3]}}]))
-            .unwrap();
+    let composite = step(
+        json!({"target": "XR"}),
+        &earlier(),
+        &json!([{"kind": "Y", "spec": {"a": 1}, "status": {"list": [3]}}]),
+    )
+    .unwrap();
     let status = json!({"map": {"a": 1}, "list": [3, 2]});
     assert_eq!(
         composite.desired.composite.object,
@@ -104,20 +172,35 @@ fn annotations_name_an_item_and_say_whether_it_is_ready() {
     let item = |ready: Value| json!([{"metadata": {"name": "real", "annotations": {NAME_ANNOTATION: "a", READY_ANNOTATION: ready}}}]);
     for target in ["Default", "Resources", "PatchDesired"] {
         let (object, ready) = outcome(target, &item(json!("False")));
-        assert_eq!((&object["metadata"], ready), (&json!({"name": "real"}), Some(false)), "{target}");
+        assert_eq!(
+            (&object["metadata"], ready),
+            (&json!({"name": "real"}), Some(false)),
+            "{target}"
+        );
         assert_eq!(outcome(target, &item(json!("Unspecified"))).1, None);
     }
     assert!(
-        step(json!({}), &earlier(), &item(json!(true))).unwrap_err().contains("must be True, False, or Unspecified")
+        step(json!({}), &earlier(), &item(json!(true)))
+            .unwrap_err()
+            .contains("must be True, False, or Unspecified")
     );
 }
 
 #[test]
 fn a_duplicate_and_an_unknown_field_are_fatal() {
-    let twins = json!([{"kind": "A", "metadata": {"name": "a"}}, {"kind": "B", "metadata": {"name": "a"}}]);
+    let twins =
+        json!([{"kind": "A", "metadata": {"name": "a"}}, {"kind": "B", "metadata": {"name": "a"}}]);
     for (spec, yielded, cause) in [
-        (json!({}), &twins, r#"multiple composed resources with name "a" returned: A/a and B/a"#),
-        (json!({"target": "Resources"}), &twins, "multiple composed resources"),
+        (
+            json!({}),
+            &twins,
+            r#"multiple composed resources with name "a" returned: A/a and B/a"#,
+        ),
+        (
+            json!({"target": "Resources"}),
+            &twins,
+            "multiple composed resources",
+        ),
         (json!({"parms": {}}), &json!([]), "unknown field `parms`"),
     ] {
         let error = step(spec, &earlier(), yielded).unwrap_err();
