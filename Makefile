@@ -24,10 +24,10 @@ test: kcl ## Run every test, those on real API servers included
 	$(CARGO) test --locked -- --test-threads=$(TEST_THREADS)
 
 lint: ## Check formatting, clippy, licences, shell scripts, Python and generated files
-	$(CARGO) fmt --check
-	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
 	"$$(hack/tool.sh cargo-deny)" --locked check licenses sources
-	shellcheck .ci/run hack/*.sh tests/lab/*.sh
+	shellcheck .ci/run hack/*.sh tests/lab/src/*.sh
 	"$$(hack/tool.sh ruff)" check --no-cache src && "$$(hack/tool.sh ruff)" format --no-cache --check src
 	"$$(hack/tool.sh mypy)" --strict --ignore-missing-imports --cache-dir $(TARGET)/mypy src/functions/kcl/worker.py
 	rm -rf $(GENERATED) && mkdir -p $(GENERATED) && cp -R config deploy $(GENERATED) && hack/generate.sh $(GENERATED)

@@ -5,9 +5,6 @@
     reason = "the demo stops at the first thing that goes wrong"
 )]
 
-#[path = "../tests/lab/mod.rs"]
-pub mod lab;
-
 use std::path::{Path, PathBuf};
 
 use lab::manifests::{ADDONS, NAMESPACED, With, cluster, kubeconfig_secret, labels, object};

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::lab::manifests::{addon_set, config_map, object, source};
-use crate::lab::{Daemon, Lab, Plane, eventually, eventually_eq};
 use crate::resource_sets::{addons, start};
+use lab::manifests::{addon_set, config_map, object, source};
+use lab::{Daemon, Lab, Plane, eventually, eventually_eq};
 
 const DRIFTS: usize = 300;
 const IDLE: Duration = Duration::from_mins(5);

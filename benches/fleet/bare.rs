@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use crate::lab::Plane;
+use lab::Plane;
 
 /// A wave, a collection's path and a body.
 type Apply = (usize, String, Bytes);

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::lab::manifests::{
+use crate::objects::replay;
+use lab::manifests::{
     With, composition, config_map, functions, kubeconfig_secret, managed, object, provider_config,
     xrd,
 };
-use crate::lab::{Api, Daemon, Lab, Plane, eventually, in_parallel, kcl_python};
-use crate::objects::replay;
+use lab::{Api, Daemon, Lab, Plane, eventually, in_parallel, kcl_python};
 
 const CLAIMS: usize = 300;
 const SINGLES: usize = 11;

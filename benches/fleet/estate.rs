@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::lab::manifests::{
+use crate::resource_sets::{ROUND_TRIP, install};
+use lab::manifests::{
     With, addon_set, annotation, cluster, config_map, kubeconfig_secret, object, resource_set,
     secret, source,
 };
-use crate::lab::simulator::{GROUP, Member, Simulator};
-use crate::lab::{Daemon, Lab, Plane, eventually_within, in_parallel};
-use crate::resource_sets::{ROUND_TRIP, install};
+use lab::simulator::{GROUP, Member, Simulator};
+use lab::{Daemon, Lab, Plane, eventually_within, in_parallel};
 
 const SETS: usize = 10;
 const OBJECTS: usize = 10;

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::lab::manifests::{
+use crate::peer::{CLUSTER_API, Limits, PROVIDER, Peer};
+use crate::resource_sets::{addon_sources, register};
+use lab::manifests::{
     NAMESPACED, With, annotation, binding, config_map, kubeconfig_secret, managed, object,
     provider_config, resource_set, secret, secret_source, source, workload,
 };
-use crate::lab::{Daemon, Lab, Plane, eventually, eventually_eq};
-use crate::peer::{CLUSTER_API, Limits, PROVIDER, Peer};
-use crate::resource_sets::{addon_sources, register};
+use lab::{Daemon, Lab, Plane, eventually, eventually_eq};
 
 const PAUSED: &str = "cluster.x-k8s.io/paused";
 /// Long enough for either side to have looked at everything.

@@ -12,8 +12,6 @@ mod chart;
 mod claims;
 mod estate;
 mod hand_over;
-#[path = "../../tests/lab/mod.rs"]
-pub mod lab;
 mod objects;
 mod peer;
 mod resource_sets;

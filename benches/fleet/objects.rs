@@ -5,12 +5,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::lab::manifests::{
-    With, config_map, kubeconfig_secret, managed, object, provider_config,
-};
-use crate::lab::{Api, Daemon, Lab, Plane, Process, eventually, in_parallel};
 use crate::peer::{Cost, PROVIDER, Peer};
 use crate::resource_sets::install;
+use lab::manifests::{With, config_map, kubeconfig_secret, managed, object, provider_config};
+use lab::{Api, Daemon, Lab, Plane, Process, eventually, in_parallel};
 
 const OBJECTS: usize = 2000;
 const MEMBERS: [&str; 4] = ["one", "two", "three", "four"];

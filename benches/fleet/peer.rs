@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::lab::manifests::{With, documents, labels};
-use crate::lab::{Plane, Process, free_port};
+use lab::manifests::{With, documents, labels};
+use lab::{Plane, Process, free_port};
 
 /// Field managers follow the file's name, so it must be one of these.
 pub const CLUSTER_API: &str = "manager";

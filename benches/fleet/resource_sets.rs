@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::bare;
-use crate::lab::manifests::{
+use crate::peer::{CLUSTER_API, Cost, Peer};
+use lab::manifests::{
     With, binding, cluster, config_map, crd, kubeconfig_secret, labels, namespace, object,
     resource_set, stream, workload,
 };
-use crate::lab::{Daemon, Lab, Link, Plane, Process, eventually, eventually_within, in_parallel};
-use crate::peer::{CLUSTER_API, Cost, Peer};
+use lab::{Daemon, Lab, Link, Plane, Process, eventually, eventually_within, in_parallel};
 
 pub const ROUND_TRIP: Duration = Duration::from_millis(50);
 

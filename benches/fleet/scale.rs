@@ -7,10 +7,10 @@ use serde_json::json;
 
 use crate::chart::{self, Point};
 use crate::estate::{Estate, Strategy};
-use crate::lab::in_parallel;
-use crate::lab::manifests::{With, annotation, config_map, secret};
-use crate::lab::simulator::Fault;
 use crate::sizes;
+use lab::in_parallel;
+use lab::manifests::{With, annotation, config_map, secret};
+use lab::simulator::Fault;
 
 const NEWCOMERS: usize = 9;
 const QUIET: Duration = Duration::from_secs(20);
@@ -121,7 +121,7 @@ fn writes_since(estate: &Estate, before: (usize, usize)) -> usize {
 }
 
 /// Until five seconds have gone by without a pass.
-fn await_rest(daemon: &crate::lab::Daemon) {
+fn await_rest(daemon: &lab::Daemon) {
     let mut passes = -1.0;
     while std::mem::replace(&mut passes, daemon.metric("outfitter_reconciles_total")) < passes {
         sleep(Duration::from_secs(5));

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use serde_json::{Value, json};
 
-pub use crate::lab::manifests::*;
-pub use crate::lab::*;
+pub use lab::manifests::*;
+pub use lab::*;
 
 pub const ONCE: &str = "ApplyOnce";
 pub const RECONCILE: &str = "Reconcile";

@@ -3,9 +3,6 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests fail as tests do")]
 
-#[path = "../lab/mod.rs"]
-pub mod lab;
-
 mod addon_sets;
 mod case;
 mod compositions;

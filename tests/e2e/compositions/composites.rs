@@ -260,7 +260,7 @@ items = [
             .hub
             .create(&map.with(labels(json!({"wanted": "yes"}))));
     };
-    crate::lab::in_parallel(1000, add);
+    lab::in_parallel(1000, add);
     let claim = platform.ready_claim("mine", json!({}));
     assert_eq!(platform.hub.get(&claim)["status"]["note"], "1000");
     add(1000);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::case::*;
-use crate::lab::simulator::{Fault, Member, Simulator};
+use lab::simulator::{Fault, Member, Simulator};
 
 /// A case with a running daemon and the simulated Cluster `one`.
 fn simulated() -> (Case, Daemon, Simulator, Arc<Member>) {

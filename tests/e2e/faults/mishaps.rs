@@ -7,7 +7,7 @@ use super::moving::move_all;
 use super::wishes::NS;
 use super::world::{Site, World};
 use crate::case::*;
-use crate::lab::simulator::Fault;
+use lab::simulator::Fault;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Mishap {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::case::*;
-use crate::lab::simulator::{GROUP, Simulator};
+use lab::simulator::{GROUP, Simulator};
 
 const APPLY: &str = "application/apply-patch+yaml";
 const MERGE: &str = "application/merge-patch+json";

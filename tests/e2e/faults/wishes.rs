@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::case::*;
-use crate::lab::simulator::GROUP;
+use lab::simulator::GROUP;
 
 pub const NS: &str = "default";
 pub const CLUSTERS: [&str; 4] = ["c0", "c1", "c2", "c3"];

@@ -9,7 +9,7 @@ use super::checks::Footprint;
 use super::mishaps::Mishap;
 use super::wishes::{self, CLUSTERS, DRIFTING, Kind, NS, VALUES, Wishes};
 use crate::case::*;
-use crate::lab::simulator::{Member, Simulator};
+use lab::simulator::{Member, Simulator};
 
 pub struct World {
     pub random: fastrand::Rng,

@@ -1,7 +1,7 @@
 //! Management policies, and pausing.
 
 use super::*;
-use crate::lab::simulator::{Fault, Simulator};
+use lab::simulator::{Fault, Simulator};
 
 fn policies(initials: &str) -> Value {
     let names = ["*", "Observe", "Create", "Update", "Delete"]
@@ -130,7 +130,7 @@ fn a_list_with_no_last_page_is_given_up_and_the_target_is_polled() {
     );
     // Thousands of round trips in a row can outlast the usual deadline on a busy machine.
     let is_given_up = || scene.hub.condition(&item, "Synced")["message"].is_string();
-    crate::lab::eventually_within(std::time::Duration::from_mins(8), is_given_up, true);
+    lab::eventually_within(std::time::Duration::from_mins(8), is_given_up, true);
     scene.synced(
         &item,
         "True",

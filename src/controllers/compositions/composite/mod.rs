@@ -246,7 +246,9 @@ impl Composite<'_> {
                     _ = refusals.insert(name, error.to_string())
                 }
                 Err(error) => {
-                    return Err(failed(COMPOSE, format!("apply composed resource {name:?}"))(error));
+                    return Err(
+                        failed(COMPOSE, format!("apply composed resource {name:?}"))(error),
+                    );
                 }
             }
         }

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::daemon::fetch;
-use super::{Daemon, Lab, eventually, free_port, tool};
+use super::{Daemon, Lab, eventually, free_port, repository, tool};
 
 pub struct Prometheus {
     pub port: u16,
@@ -19,7 +19,7 @@ impl Prometheus {
         let targets = json!([{"targets": [format!("127.0.0.1:{}", daemon.metrics_port)]}]);
         let config = json!({
             "global": {"scrape_interval": "1s", "evaluation_interval": "5s"},
-            "rule_files": [concat!(env!("CARGO_MANIFEST_DIR"), "/dashboards/alerts.yaml")],
+            "rule_files": [repository().join("dashboards/alerts.yaml")],
             "scrape_configs": [{"job_name": "outfitter", "static_configs": targets}],
         });
         let mut command = Command::new(tool("prometheus"));

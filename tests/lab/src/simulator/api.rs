@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 
 use super::store::{Address, Change, KINDS, Store, Stored};
 use super::{Member, fields};
-use crate::lab::Audited;
-use crate::lab::manifests::With;
+use crate::Audited;
+use crate::manifests::With;
 
 pub enum Answer {
     Whole(u16, String),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::lab::manifests::With;
+use crate::manifests::With;
 
 type Path = Vec<String>;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::lab::manifests::{With, labels, namespace, object};
+use crate::manifests::{With, labels, namespace, object};
 
 pub struct Kind {
     pub api_version: &'static str,

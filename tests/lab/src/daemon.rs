@@ -10,9 +10,15 @@ use super::{Lab, Plane, Process, eventually, free_port};
 
 /// The binary that Cargo built for this test or benchmark, unless `OUTFITTER` names another.
 pub fn binary() -> std::ffi::OsString {
-    std::env::var_os("OUTFITTER")
-        .or(option_env!("CARGO_BIN_EXE_outfitter").map(Into::into))
-        .unwrap()
+    let named = ["OUTFITTER", "CARGO_BIN_EXE_outfitter"]
+        .into_iter()
+        .find_map(std::env::var_os);
+    named.unwrap_or_else(|| {
+        // Started without Cargo, from `target/<profile>/deps` or `target/<profile>/examples`.
+        let this_program = std::env::current_exe().unwrap();
+        let profile = this_program.ancestors().nth(2).unwrap();
+        profile.join("outfitter").into()
+    })
 }
 
 pub fn cli(arguments: &[&str]) -> Output {

@@ -12,7 +12,7 @@
     clippy::missing_panics_doc,
     clippy::missing_errors_doc,
     clippy::must_use_candidate,
-    reason = "not a library"
+    reason = "every function may panic, and only this repository calls them"
 )]
 
 mod api;
@@ -59,10 +59,14 @@ pub fn kcl_python() -> PathBuf {
     PYTHON.clone()
 }
 
+/// The root of the repository, two folders above this crate.
+fn repository() -> &'static Path {
+    let lab = Path::new(env!("CARGO_MANIFEST_DIR"));
+    lab.ancestors().nth(2).unwrap()
+}
+
 fn ask_script(name: &str, arguments: &[&str]) -> PathBuf {
-    let script = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("hack")
-        .join(name);
+    let script = repository().join("hack").join(name);
     let output = Command::new(script)
         .args(arguments)
         .stderr(Stdio::inherit())

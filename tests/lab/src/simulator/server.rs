@@ -24,7 +24,7 @@ use tokio_rustls::LazyConfigAcceptor;
 
 use super::api::{self, Answer};
 use super::{Fault, Member};
-use crate::lab::pki::{self, Authority};
+use crate::pki::{self, Authority};
 
 /// As in kube-apiserver.
 const MAX_STREAMS: u32 = 100;
