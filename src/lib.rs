@@ -8,12 +8,13 @@
 mod api;
 mod apply;
 mod cli;
+mod client;
 mod controllers;
 mod daemon;
-mod fleet;
 mod functions;
-mod hub;
 mod payload;
+mod runtime;
+mod sources;
 mod telemetry;
 
 pub use cli::main;

@@ -4,16 +4,16 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::addon_binding::AddonSetBinding;
-use super::addon_set::AddonSet;
-use super::binding::ClusterResourceSetBinding;
-use super::cluster::Cluster;
-use super::collection::ObservedObjectCollection;
-use super::composition::{Composition, CompositionRevision, Function};
-use super::object::{NAMESPACED_GROUP, Object};
-use super::provider_config::{CLUSTER_KIND, ProviderConfig};
-use super::resource_set::ClusterResourceSet;
-use super::xrd::CompositeResourceDefinition;
+use super::cluster_api::binding::ClusterResourceSetBinding;
+use super::cluster_api::cluster::Cluster;
+use super::cluster_api::resource_set::ClusterResourceSet;
+use super::crossplane::composition::{Composition, CompositionRevision, Function};
+use super::crossplane::xrd::CompositeResourceDefinition;
+use super::outfitter::addon_binding::AddonSetBinding;
+use super::outfitter::addon_set::AddonSet;
+use super::provider_kubernetes::collection::ObservedObjectCollection;
+use super::provider_kubernetes::object::{NAMESPACED_GROUP, Object};
+use super::provider_kubernetes::provider_config::{CLUSTER_KIND, ProviderConfig};
 
 /// CRDs that are installed together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]

@@ -35,30 +35,3 @@ impl fmt::Display for Key {
         }
     }
 }
-
-/// The hub object that stands for a workload cluster.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Target {
-    Cluster(Key),
-    /// The key has a namespace if the config is of the namespaced API group.
-    ProviderConfig(Key),
-    ClusterProviderConfig(Key),
-}
-
-impl Target {
-    pub fn key(&self) -> &Key {
-        let (Self::Cluster(key) | Self::ProviderConfig(key) | Self::ClusterProviderConfig(key)) =
-            self;
-        key
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Cluster(key) => write!(f, "Cluster {key}"),
-            Self::ProviderConfig(key) => write!(f, "ProviderConfig {key}"),
-            Self::ClusterProviderConfig(key) => write!(f, "ClusterProviderConfig {key}"),
-        }
-    }
-}

@@ -1,31 +1,32 @@
 //! The kinds that Outfitter serves, as Rust types, and the names that identify objects.
+//!
+//! Each API family has a folder. The files beside those folders are shared by all of them.
 
-pub mod addon_binding;
-pub mod addon_ledger;
-pub mod addon_set;
-pub mod addon_status;
-pub mod binding;
-pub mod binding_state;
 pub mod builtin;
-pub mod cluster;
-pub mod collection;
-pub mod composition;
+pub mod cluster_api;
 pub mod condition;
 pub mod crds;
+pub mod crossplane;
 pub mod field_path;
 pub mod finalizer;
 mod interner;
 mod key;
 mod kind;
-pub mod object;
-pub mod provider_config;
+pub mod outfitter;
+mod propagation;
+pub mod provider_kubernetes;
 pub mod rbac;
-pub mod resource_set;
 pub mod selector;
+pub mod source;
+mod target;
 pub mod units;
-pub mod xrd;
-pub mod xrd_crds;
 
 pub use interner::Interner;
-pub use key::{Key, Target};
+pub use key::Key;
 pub use kind::Kind;
+pub use propagation::Propagation;
+pub use target::TargetId;
+
+/// Holds Outfitter's own records as JSON. An AddonSet, a ClusterResourceSetBinding and an Object each have a format
+/// of their own in it.
+pub const STATE_ANNOTATION: &str = "outfitter.dev/state";

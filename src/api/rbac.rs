@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::object::{CLUSTER_GROUP, NAMESPACED_GROUP};
-use super::{addon_set, composition, resource_set};
+use super::cluster_api::resource_set;
+use super::crossplane::composition;
+use super::outfitter::addon_set;
+use super::provider_kubernetes::object::{CLUSTER_GROUP, NAMESPACED_GROUP};
 
 /// A ClusterRole with this label adds to what the daemon may do for Objects and compositions.
 pub const AGGREGATION_LABEL: &str = "outfitter.dev/aggregate-to-objects";

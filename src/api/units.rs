@@ -58,15 +58,15 @@ const SHARE: &str = "^([1-9][0-9]{0,8}|([1-9][0-9]?|100)%)$";
 
 /// A count such as `3`, or a share such as `25%`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Share(IntOrString);
+pub struct CountOrPercent(IntOrString);
 
-impl Default for Share {
+impl Default for CountOrPercent {
     fn default() -> Self {
         Self(IntOrString::String("100%".into()))
     }
 }
 
-impl Share {
+impl CountOrPercent {
     pub fn validate(&self) -> Result<(), String> {
         static VALID: LazyLock<Regex> = crate::pattern!(SHARE);
         let text = text_of(&self.0);
@@ -92,7 +92,7 @@ impl Share {
     }
 }
 
-impl JsonSchema for Share {
+impl JsonSchema for CountOrPercent {
     fn schema_name() -> Cow<'static, str> {
         "Share".into()
     }
@@ -150,7 +150,7 @@ mod tests {
 
     #[test]
     fn a_share_rounds_down_and_never_to_nothing() {
-        let of_ten = |written| from_value::<Share>(written).unwrap().of(10);
+        let of_ten = |written| from_value::<CountOrPercent>(written).unwrap().of(10);
         assert_eq!(
             [
                 json!("25%"),

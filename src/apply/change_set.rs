@@ -1,8 +1,8 @@
 //! What a delivery did.
 
 use crate::api::Kind;
-use crate::fleet::Error;
-use crate::fleet::watch::Item;
+use crate::client::RequestError;
+use crate::client::watch::RawObject;
 
 /// What became of one object.
 #[derive(Clone, Debug, PartialEq)]
@@ -11,7 +11,7 @@ pub enum Outcome {
     /// It was to be created, and was there already.
     Existed,
     Applied,
-    Rejected(Error),
+    Rejected(RequestError),
     /// The delivery ended first. The object may or may not have arrived.
     Unfinished,
 }
@@ -37,7 +37,7 @@ pub struct ChangeSet {
     /// One for each write, in the order given.
     pub outcomes: Vec<Outcome>,
     /// For each claim that was sent, by the index of its write: the object as that left it.
-    pub replies: Vec<(usize, Kind, Item)>,
+    pub replies: Vec<(usize, Kind, RawObject)>,
     /// Why the cluster stopped answering, if it did.
     pub lost: Option<String>,
 }

@@ -6,12 +6,12 @@ use serde_json::Value;
 
 use super::object::Object;
 use super::{Outcome, ignore, managed_fields, marks};
-use crate::fleet::watch::{Detail, Item};
-use crate::fleet::{Error, Request};
+use crate::client::watch::{Detail, RawObject};
+use crate::client::{Request, RequestError};
 
 /// What is to be done with a manifest that bears a set's marks. It is decided from a look at the live object.
 #[derive(Debug, PartialEq)]
-pub struct Claim {
+pub struct ApplyOptions {
     pub act: Act,
     pub exists: bool,
     /// It was there before any set applied it.
@@ -35,12 +35,15 @@ pub enum Act {
     /// It counts as delivered as it is.
     Nothing,
     /// It fails in its wave, as if the server had refused it.
-    Refuse(Error),
+    Refuse(RequestError),
 }
 
 impl Object<'_> {
     /// Returns the object as it is afterwards, if anything was sent.
-    pub(super) async fn claim(&self, claim: &Claim) -> Result<(Outcome, Option<Item>), Error> {
+    pub(super) async fn claim(
+        &self,
+        claim: &ApplyOptions,
+    ) -> Result<(Outcome, Option<RawObject>), RequestError> {
         let manifest = self.write.manifest;
         let outcome = match &claim.act {
             Act::Refuse(error) => return Err(error.clone()),
@@ -58,7 +61,7 @@ impl Object<'_> {
             self.hand_over(managed_fields::metadata(live), claim)
                 .await?;
         }
-        let reply: Item = self
+        let reply: RawObject = self
             .exchange(
                 self.request(claim, live.as_ref())
                     .await?
@@ -82,7 +85,7 @@ impl Object<'_> {
     }
 
     /// The live object, if the body to send depends on it.
-    async fn live_if_needed(&self, claim: &Claim) -> Result<Option<Value>, Error> {
+    async fn live_if_needed(&self, claim: &ApplyOptions) -> Result<Option<Value>, RequestError> {
         let manifest = self.write.manifest;
         let depends =
             !claim.ignored.is_empty() || (claim.yields_replicas && manifest.sets_replicas);
@@ -96,9 +99,9 @@ impl Object<'_> {
 
     pub(super) async fn request(
         &self,
-        claim: &Claim,
+        claim: &ApplyOptions,
         live: Option<&Value>,
-    ) -> Result<Request, Error> {
+    ) -> Result<Request, RequestError> {
         let (manifest, key) = (self.write.manifest, self.write.manifest.key());
         let mut body = manifest.body.clone();
         if let Some(live) = live.filter(|_| claim.yields_replicas && manifest.sets_replicas)
@@ -126,7 +129,11 @@ impl Object<'_> {
     }
 
     /// Says whether any field was handed over.
-    async fn hand_over(&self, live: ObjectMeta, claim: &Claim) -> Result<bool, Error> {
+    async fn hand_over(
+        &self,
+        live: ObjectMeta,
+        claim: &ApplyOptions,
+    ) -> Result<bool, RequestError> {
         let (manifest, manager) = (self.write.manifest.object(), self.write.manager);
         self.rewrite_managers(live, |live| {
             ignore::hand_over(live, &manifest, &claim.ignored, manager)
@@ -135,7 +142,7 @@ impl Object<'_> {
     }
 
     /// Whether the manifest would be accepted if its object were not there.
-    pub(super) async fn is_creatable(&self) -> Result<(), Error> {
+    pub(super) async fn is_creatable(&self) -> Result<(), RequestError> {
         let manifest = self.write.manifest;
         let request = Request::create(self.kind, &manifest.key().namespace, manifest.body.clone());
         // Validation and admission come before the name check. A create only warns of a field that an apply refuses.

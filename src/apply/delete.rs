@@ -1,8 +1,7 @@
 //! Deleting one object.
 
-use crate::api::object::Propagation;
-use crate::api::{Key, Kind};
-use crate::fleet::{Client, Error, Request};
+use crate::api::{Key, Kind, Propagation};
+use crate::client::{Client, Request, RequestError};
 use crate::telemetry::metrics;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,7 +20,7 @@ pub async fn delete(
     kind: &Kind,
     key: &Key,
     propagation: Propagation,
-) -> Result<Deletion, Error> {
+) -> Result<Deletion, RequestError> {
     let Some(reply) = client.find(Request::get(kind, key).metadata_only()).await? else {
         return Ok(Deletion::Absent);
     };
@@ -47,7 +46,7 @@ pub async fn delete_exactly(
     key: &Key,
     uid: &str,
     propagation: Propagation,
-) -> Result<(), Error> {
+) -> Result<(), RequestError> {
     client
         .find(Request::delete(kind, key, uid, None, propagation))
         .await?;

@@ -19,7 +19,7 @@ pub enum Health {
 }
 
 /// A user's rule for one kind.
-pub struct Check {
+pub struct HealthCheck {
     pub ready: Query,
     pub failed: Option<Query>,
 }
@@ -50,7 +50,7 @@ pub fn has_rule(api_version: &str, kind: &str) -> bool {
 }
 
 /// With a check, it blocks.
-pub fn of(kind: &Kind, mut object: Value, check: Option<&Check>) -> Health {
+pub fn of(kind: &Kind, mut object: Value, check: Option<&HealthCheck>) -> Health {
     let generation = object["metadata"]["generation"].as_i64();
     let is_old = |part: &Value| {
         part["observedGeneration"]
@@ -80,7 +80,7 @@ pub fn of(kind: &Kind, mut object: Value, check: Option<&Check>) -> Health {
 const UNSEEN: &str = "its controller has not seen the present generation";
 
 /// An error only means "not yet": a new object has no status for the query to read.
-fn checked(check: &Check, object: &Value) -> Health {
+fn checked(check: &HealthCheck, object: &Value) -> Health {
     let failed = check
         .failed
         .as_ref()
@@ -298,7 +298,7 @@ mod tests {
         name: &str,
         spec: &Value,
         status: &Value,
-        check: Option<&Check>,
+        check: Option<&HealthCheck>,
     ) -> &'static str {
         let kind = Kind {
             api_version: api_version.into(),
@@ -413,7 +413,7 @@ mod tests {
     #[test]
     fn a_check_replaces_the_rule_but_not_the_generation() {
         let query = |text| Query::compile(text).unwrap();
-        let check = Check {
+        let check = HealthCheck {
             ready: query("object.status.up"),
             failed: Some(query("object.status.broken")),
         };

@@ -2,7 +2,7 @@
 //!
 //! [`deliver`] sends objects in waves and returns a [`ChangeSet`]. Logs, metrics, records and status are
 //! all views of that, and [`preview`] says what it would do. A [`Syncer`] keeps a single object in step, and
-//! [`delete`] removes one. [`Seen`] is what a watch keeps of an object: its owner, its drift and its [`health`].
+//! [`delete`] removes one. [`LiveObject`] is what a watch keeps of an object: its owner, its drift and its [`health`].
 
 mod change_set;
 mod claim;
@@ -19,12 +19,12 @@ mod syncer;
 mod waves;
 
 pub use change_set::{ChangeSet, Outcome};
-pub use claim::{Act, Claim};
+pub use claim::{Act, ApplyOptions};
 pub use delete::{Deletion, delete, delete_exactly};
 pub use managed_fields::{BUILT_IN_MANAGER, is_as_applied, is_of_a_set, manager, metadata};
 pub use preview::{Effect, Preview, check_creatable, preview, preview_recreation};
-pub use seen::Seen;
-pub use syncer::{LAST_APPLIED, Memo, Subject, Syncer};
+pub use seen::LiveObject;
+pub use syncer::{LAST_APPLIED, Memo, SyncedObject, Syncer};
 pub use waves::{OnRejection, deliver};
 
 use crate::payload::Manifest;
@@ -44,7 +44,7 @@ pub enum Method<'a> {
     /// Forced server-side apply: fields that left the manifest go, others' fields stay.
     Apply(Option<TakeOver>),
     /// Makes the object an AddonSet's.
-    Claim(&'a Claim),
+    Claim(&'a ApplyOptions),
 }
 
 /// Makes another manager's fields ours before an apply, so that those which left the manifest go too.

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::managed_fields::{self, Replicas};
 use super::{Method, Outcome, TakeOver, Write};
 use crate::api::Kind;
-use crate::fleet::watch::Item;
-use crate::fleet::{Client, Error, Request};
+use crate::client::watch::RawObject;
+use crate::client::{Client, Request, RequestError};
 
 /// A take-over is guarded by the object's version, which a busy status can move.
 const TAKE_OVER_TRIES: usize = 5;
@@ -18,7 +18,7 @@ pub async fn write(
     client: &Client,
     kind: &Kind,
     write: &Write<'_>,
-) -> Result<(Outcome, Option<Item>), Error> {
+) -> Result<(Outcome, Option<RawObject>), RequestError> {
     let object = Object {
         client,
         kind,
@@ -41,7 +41,7 @@ pub struct Object<'a> {
 }
 
 impl Object<'_> {
-    async fn create(&self) -> Result<Outcome, Error> {
+    async fn create(&self) -> Result<Outcome, RequestError> {
         let manifest = self.write.manifest;
         match self
             .send(Request::create(
@@ -66,12 +66,12 @@ impl Object<'_> {
         }
     }
 
-    async fn apply(&self, take_over: Option<TakeOver>) -> Result<(), Error> {
+    async fn apply(&self, take_over: Option<TakeOver>) -> Result<(), RequestError> {
         let Write {
             manifest, manager, ..
         } = self.write;
         if manifest.generates_name {
-            return Err(Error::Unusable(
+            return Err(RequestError::Unusable(
                 "metadata.generateName works only with the strategy ApplyOnce".into(),
             ));
         }
@@ -97,7 +97,7 @@ impl Object<'_> {
         Ok(())
     }
 
-    pub(super) async fn is_autoscaled(&self, live: &ObjectMeta) -> Result<bool, Error> {
+    pub(super) async fn is_autoscaled(&self, live: &ObjectMeta) -> Result<bool, RequestError> {
         match managed_fields::replicas(live) {
             Replicas::Unowned => {
                 let request = Request::get(self.kind, &self.write.manifest.key());
@@ -112,7 +112,7 @@ impl Object<'_> {
     }
 
     /// Says whether `from` had any field to give.
-    pub async fn take_over(&self, live: ObjectMeta, from: &str) -> Result<bool, Error> {
+    pub async fn take_over(&self, live: ObjectMeta, from: &str) -> Result<bool, RequestError> {
         self.rewrite_managers(live, |live| {
             managed_fields::take_over(live, from, self.write.manager)
         })
@@ -124,7 +124,7 @@ impl Object<'_> {
         &self,
         mut live: ObjectMeta,
         rewrite: impl Fn(&ObjectMeta) -> Option<Vec<ManagedFieldsEntry>>,
-    ) -> Result<bool, Error> {
+    ) -> Result<bool, RequestError> {
         let mut tries = 1;
         loop {
             let Some(entries) = rewrite(&live) else {
@@ -146,7 +146,7 @@ impl Object<'_> {
         }
     }
 
-    pub(super) async fn live(&self) -> Result<Option<ObjectMeta>, Error> {
+    pub(super) async fn live(&self) -> Result<Option<ObjectMeta>, RequestError> {
         match self
             .send(Request::get(self.kind, &self.write.manifest.key()))
             .await
@@ -156,13 +156,16 @@ impl Object<'_> {
         }
     }
 
-    pub(super) async fn send(&self, request: Request) -> Result<ObjectMeta, Error> {
-        self.exchange::<Item>(request.metadata_only())
+    pub(super) async fn send(&self, request: Request) -> Result<ObjectMeta, RequestError> {
+        self.exchange::<RawObject>(request.metadata_only())
             .await?
             .metadata()
     }
 
-    pub(super) async fn exchange<T: DeserializeOwned>(&self, request: Request) -> Result<T, Error> {
+    pub(super) async fn exchange<T: DeserializeOwned>(
+        &self,
+        request: Request,
+    ) -> Result<T, RequestError> {
         let request = request
             .manager(self.write.manager)
             .confidential(self.write.manifest.confidential);

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::object::Object;
-use super::{Act, Claim, Method, Write};
-use crate::fleet::watch::Detail;
-use crate::fleet::{Error, Request, Session};
+use super::{Act, ApplyOptions, Method, Write};
+use crate::client::watch::Detail;
+use crate::client::{Request, RequestError, Session};
 use crate::payload::{Identity, Manifest};
 
 /// What would become of one object.
@@ -34,11 +34,11 @@ impl Effect {
 
     /// Makes each refusal an effect. An `Err` is the cluster's silence.
     pub fn collect(
-        tried: Vec<(Identity, Result<Option<Self>, Error>)>,
-    ) -> Result<Vec<(Identity, Self)>, Error> {
+        tried: Vec<(Identity, Result<Option<Self>, RequestError>)>,
+    ) -> Result<Vec<(Identity, Self)>, RequestError> {
         let effect = |(object, result)| match result {
             Ok(effect) => Option::map(effect, |effect| Ok((object, effect))),
-            Err(error @ Error::Unreachable(_)) => Some(Err(error)),
+            Err(error @ RequestError::Unreachable(_)) => Some(Err(error)),
             Err(error) => Some(Ok((object, Self::Refused(error.to_string())))),
         };
         tried.into_iter().filter_map(effect).collect()
@@ -51,7 +51,7 @@ pub async fn preview<'m>(
     session: &Session,
     write: &Write<'_>,
     mut siblings: impl Iterator<Item = &'m Manifest>,
-) -> Result<Option<Effect>, Error> {
+) -> Result<Option<Effect>, RequestError> {
     let (manifest, object) = (write.manifest, &write.manifest.identity);
     let written = |before: Option<Value>, after| {
         Ok(Some(Effect::Written(Preview {
@@ -65,13 +65,13 @@ pub async fn preview<'m>(
         None => it.identity.is("", "Namespace") && it.identity.key.name == object.key.namespace,
     };
     let kind = match session.served(&manifest.api_version, &object.kind).await {
-        Err(Error::Unusable(_)) if siblings.any(is_awaited) => {
+        Err(RequestError::Unusable(_)) if siblings.any(is_awaited) => {
             return written(None, manifest.object());
         }
         kind => kind?,
     };
     let live = read(session, write).await?;
-    let plain = |act| Claim {
+    let plain = |act| ApplyOptions {
         act,
         exists: live.is_some(),
         adopted: false,
@@ -118,7 +118,10 @@ pub async fn preview<'m>(
     written(Some(live), after)
 }
 
-pub async fn preview_recreation(session: &Session, write: &Write<'_>) -> Result<Effect, Error> {
+pub async fn preview_recreation(
+    session: &Session,
+    write: &Write<'_>,
+) -> Result<Effect, RequestError> {
     check_creatable(session, write).await?;
     let (after, confidential) = (write.manifest.object(), write.manifest.confidential);
     let before = super::shape::project(&read(session, write).await?.unwrap_or_default(), &after);
@@ -132,7 +135,7 @@ pub async fn preview_recreation(session: &Session, write: &Write<'_>) -> Result<
 async fn read(
     session: &Session,
     Write { manifest, .. }: &Write<'_>,
-) -> Result<Option<Value>, Error> {
+) -> Result<Option<Value>, RequestError> {
     if manifest.generates_name {
         return Ok(None);
     }
@@ -146,7 +149,7 @@ async fn read(
 }
 
 /// `Ok` if the server would create the object, were the present one deleted.
-pub async fn check_creatable(session: &Session, write: &Write<'_>) -> Result<(), Error> {
+pub async fn check_creatable(session: &Session, write: &Write<'_>) -> Result<(), RequestError> {
     let kind = session
         .served(&write.manifest.api_version, &write.manifest.identity.kind)
         .await?;

@@ -9,19 +9,19 @@ use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::health::{self, Check, Health};
+use super::health::{self, Health, HealthCheck};
 use super::marks;
-use crate::api::addon_set::PRUNE_ANNOTATION;
+use crate::api::outfitter::addon_set::PRUNE_ANNOTATION;
 use crate::api::{Interner, Key, Kind, builtin};
-use crate::fleet::watch::{Detail, Item};
-use crate::fleet::{Client, Error, Request};
+use crate::client::watch::{Detail, RawObject};
+use crate::client::{Client, Request, RequestError};
 use crate::payload::digest;
 
-static SEEN: Interner<Seen> = Interner::new();
+static SEEN: Interner<LiveObject> = Interner::new();
 
 /// It has no name or UID, so that all the objects of a fleet that are alike share one.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
-pub struct Seen {
+pub struct LiveObject {
     pub generation: Option<i64>,
     /// The `namespace/name` of the set whose mark it bears.
     pub owner: Option<String>,
@@ -53,14 +53,14 @@ struct Outline {
     status: Value,
 }
 
-impl Seen {
+impl LiveObject {
     /// Health is judged only from a whole object. With a check, this blocks.
     pub fn read(
         kind: &Kind,
-        item: &Item,
+        item: &RawObject,
         detail: Detail,
-        check: Option<&Check>,
-    ) -> Result<Arc<Self>, Error> {
+        check: Option<&HealthCheck>,
+    ) -> Result<Arc<Self>, RequestError> {
         let Outline { metadata, status } = item.decode()?;
         let health = match detail {
             _ if metadata.deletion_timestamp.is_some() => {
@@ -103,8 +103,8 @@ impl Seen {
         client: &Client,
         kind: &Kind,
         key: &Key,
-    ) -> Result<Option<Arc<Self>>, Error> {
-        let item: Option<Item> = client
+    ) -> Result<Option<Arc<Self>>, RequestError> {
+        let item: Option<RawObject> = client
             .fetch(Request::get(kind, key).metadata_only())
             .await?;
         item.map(|item| Self::read(kind, &item, Detail::Metadata, None))

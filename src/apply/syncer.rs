@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::object::Object;
 use super::{Method, Outcome, Write, managed_fields, shape};
 use crate::api::Kind;
-use crate::fleet::{Client, Error, Request};
+use crate::client::{Client, Request, RequestError};
 use crate::payload::{Manifest, digest};
 use crate::telemetry::metrics;
 
@@ -22,7 +22,7 @@ pub enum Syncer {
 }
 
 /// One object to keep in step.
-pub struct Subject<'a> {
+pub struct SyncedObject<'a> {
     pub client: &'a Client,
     pub kind: &'a Kind,
     pub manifest: &'a Manifest,
@@ -47,7 +47,7 @@ pub struct Memo {
 
 impl Syncer {
     /// The state of a live object; `None` if it has to be synced whatever it holds.
-    pub fn observed(&self, subject: &Subject<'_>, live: &Value) -> Option<String> {
+    pub fn observed(&self, subject: &SyncedObject<'_>, live: &Value) -> Option<String> {
         let state = match self {
             Self::ServerSide { legacy_managers } => {
                 let metadata = managed_fields::metadata(live);
@@ -68,10 +68,10 @@ impl Syncer {
     /// The state that a sync would bring about.
     pub async fn desired(
         &self,
-        subject: &Subject<'_>,
+        subject: &SyncedObject<'_>,
         live: &Value,
         memo: &mut Memo,
-    ) -> Result<Option<String>, Error> {
+    ) -> Result<Option<String>, RequestError> {
         if memo.input == input(subject, live) {
             return Ok(memo.desired.clone());
         }
@@ -90,10 +90,10 @@ impl Syncer {
 
     pub async fn is_in_step(
         &self,
-        subject: &Subject<'_>,
+        subject: &SyncedObject<'_>,
         live: &Value,
         memo: &mut Memo,
-    ) -> Result<bool, Error> {
+    ) -> Result<bool, RequestError> {
         let Some(observed) = self.observed(subject, live) else {
             return Ok(false);
         };
@@ -110,10 +110,10 @@ impl Syncer {
     /// Creates or updates the object, and returns it.
     pub async fn sync(
         &self,
-        subject: &Subject<'_>,
+        subject: &SyncedObject<'_>,
         live: Option<&Value>,
         memo: &mut Memo,
-    ) -> Result<Value, Error> {
+    ) -> Result<Value, RequestError> {
         if let (Self::ServerSide { legacy_managers }, Some(live)) = (self, live) {
             let write = Write {
                 manifest: subject.manifest,
@@ -135,7 +135,7 @@ impl Syncer {
         let outcome = match (&result, live) {
             (Ok(_), None) => Outcome::Created,
             (Ok(_), Some(_)) => Outcome::Applied,
-            (Err(Error::Unreachable(_)), _) => Outcome::Unfinished,
+            (Err(RequestError::Unreachable(_)), _) => Outcome::Unfinished,
             (Err(error), _) => Outcome::Rejected(error.clone()),
         };
         metrics::APPLIES.with_label_values(&[outcome.label()]).inc();
@@ -151,8 +151,8 @@ impl Syncer {
         Ok(result)
     }
 
-    fn request(&self, subject: &Subject<'_>, live: Option<&Value>, memo: &Memo) -> Request {
-        let Subject { kind, manifest, .. } = subject;
+    fn request(&self, subject: &SyncedObject<'_>, live: Option<&Value>, memo: &Memo) -> Request {
+        let SyncedObject { kind, manifest, .. } = subject;
         let mut object = manifest.object();
         match (self, live) {
             (Self::ServerSide { .. }, _) => {
@@ -182,8 +182,8 @@ impl Syncer {
     }
 }
 
-impl Subject<'_> {
-    async fn send(&self, request: Request) -> Result<Value, Error> {
+impl SyncedObject<'_> {
+    async fn send(&self, request: Request) -> Result<Value, RequestError> {
         self.client
             .send(request.confidential(self.manifest.confidential))
             .await?
@@ -191,7 +191,7 @@ impl Subject<'_> {
     }
 }
 
-fn input(subject: &Subject<'_>, live: &Value) -> String {
+fn input(subject: &SyncedObject<'_>, live: &Value) -> String {
     digest::of::<32>([
         &subject.manifest.body,
         live["metadata"]["uid"]
@@ -201,7 +201,7 @@ fn input(subject: &Subject<'_>, live: &Value) -> String {
     ])
 }
 
-fn annotated(mut object: Value, subject: &Subject<'_>) -> Value {
+fn annotated(mut object: Value, subject: &SyncedObject<'_>) -> Value {
     let mut annotations = object["metadata"]["annotations"]
         .as_object()
         .cloned()

@@ -11,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{ChangeSet, Outcome, Write, object};
 use crate::api::{Key, Kind, builtin};
-use crate::fleet::watch::Item;
-use crate::fleet::{Client, Error, Request, Session};
+use crate::client::watch::RawObject;
+use crate::client::{Client, Request, RequestError, Session};
 use crate::payload::{Manifest, Wave};
 use crate::telemetry::metrics;
 
@@ -98,7 +98,7 @@ async fn send_waves(
                     replies.extend(reply.map(|(kind, object)| (index, kind, object)));
                     outcome
                 }
-                Err(Error::Unreachable(cause)) => return Err(cause),
+                Err(RequestError::Unreachable(cause)) => return Err(cause),
                 Err(error) => Outcome::Rejected(error),
             };
         }
@@ -123,18 +123,18 @@ async fn send_waves(
 }
 
 /// What became of an object, and the object itself if it was claimed.
-type Sent = (Outcome, Option<(Kind, Item)>);
+type Sent = (Outcome, Option<(Kind, RawObject)>);
 
 struct Delivery<'a> {
     session: &'a Session,
     client: &'a Client,
     /// Each `apiVersion` and kind of the CRDs that have landed.
     defined: HashSet<(&'a str, &'a str)>,
-    api_address: Shared<BoxFuture<'a, Result<(), Error>>>,
+    api_address: Shared<BoxFuture<'a, Result<(), RequestError>>>,
 }
 
 impl Delivery<'_> {
-    async fn send(&self, index: usize, write: &Write<'_>) -> (usize, Result<Sent, Error>) {
+    async fn send(&self, index: usize, write: &Write<'_>) -> (usize, Result<Sent, RequestError>) {
         let result = async {
             let kind = self.kind(write.manifest).await?;
             if kind == *builtin::SERVICE {
@@ -144,7 +144,7 @@ impl Delivery<'_> {
             Ok((outcome, reply.map(|object| (kind, object))))
         };
         let result = result.await;
-        if result.as_ref().is_err_and(Error::is_not_found) {
+        if result.as_ref().is_err_and(RequestError::is_not_found) {
             self.session.forget_kinds(&write.manifest.identity.group);
         }
         (index, result)
@@ -158,7 +158,7 @@ impl Delivery<'_> {
             identity,
             ..
         }: &Manifest,
-    ) -> Result<Kind, Error> {
+    ) -> Result<Kind, RequestError> {
         let expected = self.defined.contains(&(api_version, &identity.kind));
         let began = Instant::now();
         while expected
@@ -176,14 +176,14 @@ impl Delivery<'_> {
 }
 
 /// Before Kubernetes 1.25, a Service that comes ahead of the API server's own can take its address.
-async fn check_api_address(session: &Session) -> Result<(), Error> {
+async fn check_api_address(session: &Session) -> Result<(), RequestError> {
     let request =
         Request::get(&builtin::SERVICE, &Key::new("default", "kubernetes")).metadata_only();
     match session.client.send(request).await {
-        Err(error) if error.is_not_found() => Err(Error::Unusable(
+        Err(error) if error.is_not_found() => Err(RequestError::Unusable(
             "waiting for Service default/kubernetes".into(),
         )),
-        Err(error @ Error::Unreachable(_)) => Err(error),
+        Err(error @ RequestError::Unreachable(_)) => Err(error),
         _ => Ok(()),
     }
 }

@@ -13,20 +13,22 @@ use super::hub::SetFlags;
 use super::reader::{
     ADDON_BINDINGS, ADDON_SETS, CLUSTERS, RESOURCE_SET_BINDINGS, RESOURCE_SETS, Reader,
 };
-use crate::api::addon_binding::{AddonBindingSpec, Entry, TargetRef};
-use crate::api::addon_set::{API_VERSION, KIND, Resource};
-use crate::api::cluster::{self, WATCH_FILTER_LABEL};
-use crate::api::object::Propagation;
-use crate::api::resource_set::{self, HANDED_OVER, SourceKind, SourceRef, Strategy};
-use crate::api::{Key, Kind, Target, finalizer};
-use crate::controllers::addon_sets::{self, Binding, Draft, Part, Shelved, binding_key};
-use crate::controllers::resource_sets::{self, Set};
-use crate::controllers::sources::Content;
-use crate::controllers::targets::Cluster;
-use crate::fleet::watch::{Detail, Item};
-use crate::fleet::{Error, Request};
-use crate::hub::Mirrored;
+use crate::api::cluster_api::cluster::{self, WATCH_FILTER_LABEL};
+use crate::api::cluster_api::resource_set::{self, HANDED_OVER, ResourceSetStrategy};
+use crate::api::outfitter::addon_binding::{AddonBindingSpec, SetEntry, TargetRef};
+use crate::api::outfitter::addon_set::{API_VERSION, KIND, SourceSpec};
+use crate::api::source::{SourceKind, SourceRef};
+use crate::api::{Key, Kind, Propagation, TargetId, finalizer};
+use crate::client::watch::{Detail, RawObject};
+use crate::client::{Request, RequestError};
+use crate::controllers::sets::addon_sets::{
+    self, AddonBinding, Draft, RevisionPart, SourceContent, binding_key,
+};
+use crate::controllers::sets::resource_sets::{self, StoredResourceSet};
+use crate::controllers::targets::Target;
 use crate::payload::digest;
+use crate::runtime::Mirrored;
+use crate::sources::Content;
 
 /// Keeps the old set, and so the garbage collector from its sources, until they are free of it.
 const FINALIZER: &str = "outfitter.dev/migration";
@@ -65,7 +67,7 @@ pub async fn run(arguments: &Arguments) -> anyhow::Result<()> {
             key.name, key.namespace
         )
     })?;
-    let existing: Option<addon_sets::Set> = reader.get(ADDON_SETS, &key).await?;
+    let existing: Option<addon_sets::StoredAddonSet> = reader.get(ADDON_SETS, &key).await?;
     let is_resumed = existing
         .as_ref()
         .is_some_and(|it| it.annotation(ORIGIN_ANNOTATION) == Some(old.uid()));
@@ -107,7 +109,7 @@ pub async fn run(arguments: &Arguments) -> anyhow::Result<()> {
 }
 
 /// Labels of GitOps tools stay behind, or they would prune a set that is not in Git yet.
-fn successor(key: &Key, old: &Set) -> anyhow::Result<Value> {
+fn successor(key: &Key, old: &StoredResourceSet) -> anyhow::Result<Value> {
     let annotations = old.metadata.annotations.clone().unwrap_or_default();
     let by_cluster_api = annotations
         .get(cluster::PAUSED_ANNOTATION)
@@ -134,14 +136,14 @@ struct Migration<'a> {
 }
 
 impl Migration<'_> {
-    async fn old_set(&self) -> anyhow::Result<Option<Set>> {
+    async fn old_set(&self) -> anyhow::Result<Option<StoredResourceSet>> {
         self.reader.get(RESOURCE_SETS, self.key).await
     }
 
     /// Makes sure that the new set can read what the old one did, and returns the hash of each source.
     async fn check_sources(
         &self,
-        old: &Set,
+        old: &StoredResourceSet,
         new: &Value,
     ) -> anyhow::Result<HashMap<SourceRef, String>> {
         let (mut hashes, mut parts) = (HashMap::new(), Vec::new());
@@ -158,12 +160,12 @@ impl Migration<'_> {
                 "{source} has binaryData, which only an AddonSet would deliver; remove it first"
             );
             hashes.insert(source.clone(), digest::source_hash(&content.values));
-            parts.push(Part {
-                resource: Resource {
+            parts.push(RevisionPart {
+                resource: SourceSpec {
                     source: source.clone(),
                     template: false,
                 },
-                source: Shelved::new(content).into(),
+                source: SourceContent::new(content).into(),
             });
         }
         Draft::new(&serde_json::from_value(new.clone())?, parts)
@@ -174,7 +176,7 @@ impl Migration<'_> {
     /// Returns the number of clusters whose records were carried over.
     async fn finish(
         &self,
-        old: &Set,
+        old: &StoredResourceSet,
         hashes: &HashMap<SourceRef, String>,
         patience: Duration,
     ) -> anyhow::Result<usize> {
@@ -236,29 +238,29 @@ impl Migration<'_> {
 
     async fn copy_records(
         &self,
-        old: &Set,
+        old: &StoredResourceSet,
         hashes: &HashMap<SourceRef, String>,
     ) -> anyhow::Result<usize> {
-        let clusters: HashMap<Key, Cluster> =
+        let clusters: HashMap<Key, Target> =
             self.reader.mirror(CLUSTERS, &self.key.namespace).await?;
-        let bindings: Vec<(Key, resource_sets::Binding)> = self
+        let bindings: Vec<(Key, resource_sets::ResourceBinding)> = self
             .reader
             .mirror(RESOURCE_SET_BINDINGS, &self.key.namespace)
             .await?;
-        let is_once = old.spec.strategy == Strategy::ApplyOnce;
+        let is_once = old.spec.strategy == ResourceSetStrategy::ApplyOnce;
         let copies = bindings.iter().filter_map(|(key, binding)| {
             let records = binding.entry(&self.key.name)?.resources.iter();
             let settled = records
                 .filter(|it| it.applied && (is_once || it.hash.as_ref() == hashes.get(&it.source)));
             let spent_sources = settled.map(|record| record.source.to_string()).collect();
-            let entry = Entry {
+            let entry = SetEntry {
                 name: self.key.name.clone(),
                 inherited: true,
                 spent_sources,
-                ..Entry::default()
+                ..SetEntry::default()
             };
             Some(self.copy(
-                Target::Cluster(key.clone()),
+                TargetId::Cluster(key.clone()),
                 clusters.get(key)?,
                 entry,
                 binding.state.kube_system_uid.as_ref(),
@@ -273,9 +275,9 @@ impl Migration<'_> {
 
     async fn copy(
         &self,
-        target: Target,
-        cluster: &Cluster,
-        entry: Entry,
+        target: TargetId,
+        cluster: &Target,
+        entry: SetEntry,
         kube_system_uid: Option<&String>,
     ) -> anyhow::Result<()> {
         let (kind, owner) = (
@@ -286,13 +288,13 @@ impl Migration<'_> {
             },
         );
         guarded(async || {
-            let item: Option<Item> = self
+            let item: Option<RawObject> = self
                 .reader
                 .get(ADDON_BINDINGS, &binding_key(&target))
                 .await?;
             let stored = item
                 .as_ref()
-                .map(|item| item.decode().map(Binding::shrink))
+                .map(|item| item.decode().map(AddonBinding::shrink))
                 .transpose()?;
             let new = || AddonBindingSpec {
                 target: TargetRef::of(&target),
@@ -305,11 +307,11 @@ impl Migration<'_> {
             }
             spec.sets.push(entry.clone());
             spec.sets.sort_by(|one, other| one.name.cmp(&other.name));
-            let version = item.as_ref().map(Item::version);
+            let version = item.as_ref().map(RawObject::version);
             Ok(self
                 .reader
                 .client
-                .send(Binding::request(
+                .send(AddonBinding::request(
                     &kind,
                     &target,
                     (&owner, &cluster.uid),
@@ -323,7 +325,7 @@ impl Migration<'_> {
     }
 
     /// Cluster API's controller keeps owning a source that the set has dropped, so all are looked at.
-    async fn free_sources(&self, old: &Set) -> anyhow::Result<()> {
+    async fn free_sources(&self, old: &StoredResourceSet) -> anyhow::Result<()> {
         for kind in SourceKind::ALL.map(SourceKind::served) {
             for item in self
                 .reader
@@ -359,7 +361,7 @@ impl Migration<'_> {
 async fn guarded(attempt: impl AsyncFn() -> anyhow::Result<()>) -> anyhow::Result<()> {
     for _ in 0..TRIES {
         match attempt().await {
-            Err(error) if error.downcast_ref().and_then(Error::code) == Some(409) => {}
+            Err(error) if error.downcast_ref().and_then(RequestError::code) == Some(409) => {}
             result => return result,
         }
     }

@@ -9,11 +9,12 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use super::files::Files;
-use crate::api::addon_set::{self, Resource, Strategy};
-use crate::api::binding::MAX_ITEMS;
-use crate::api::cluster;
-use crate::api::resource_set::{GROUP, HANDED_OVER, KIND, SECRET_TYPE, SourceKind, SourceRef};
+use crate::api::cluster_api::binding::MAX_ITEMS;
+use crate::api::cluster_api::cluster;
+use crate::api::cluster_api::resource_set::{GROUP, HANDED_OVER, KIND, SECRET_TYPE};
+use crate::api::outfitter::addon_set::{self, SourceSpec, Strategy};
 use crate::api::selector::Selector;
+use crate::api::source::{SourceKind, SourceRef};
 use crate::payload::{self, Expressions, Identity, Manifest, digest, gzip, to_yaml};
 
 /// Under a ConfigMap's 1 MiB, with room for what JSON's escapes add to the request that stores it.
@@ -149,7 +150,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
             let mut source = source(kind, text, is_addon_set);
             source["metadata"] = metadata(&name);
             objects.push(source);
-            resources.push(Resource {
+            resources.push(SourceSpec {
                 source: SourceRef { kind, name },
                 template: arguments.template,
             });

@@ -8,12 +8,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
 use serde::de::DeserializeOwned;
 
 use super::hub::HubFlags;
-use crate::api::object::{CLUSTER_GROUP, NAMESPACED_GROUP};
-use crate::api::{Key, Kind, Target, addon_set, resource_set};
-use crate::controllers::targets::Cluster;
-use crate::fleet::watch::Detail;
-use crate::fleet::{Client, Gate, Request, Role};
-use crate::hub::Mirrored;
+use crate::api::cluster_api::resource_set;
+use crate::api::outfitter::addon_set;
+use crate::api::provider_kubernetes::object::{CLUSTER_GROUP, NAMESPACED_GROUP};
+use crate::api::{Key, Kind, TargetId};
+use crate::client::watch::Detail;
+use crate::client::{Client, Gate, Request, ServerRole};
+use crate::controllers::targets::Target;
+use crate::runtime::Mirrored;
 
 /// An API group and a plural.
 pub type Resource = (&'static str, &'static str);
@@ -42,7 +44,7 @@ impl Reader {
 
     pub async fn connect_to_write(flags: &HubFlags) -> anyhow::Result<Self> {
         let config = flags.config().await?;
-        let client = Client::new(&config, Role::Workload, Gate::default())?;
+        let client = Client::new(&config, ServerRole::Workload, Gate::default())?;
         let groups = client
             .send(Request::groups())
             .await
@@ -133,9 +135,9 @@ impl Reader {
         &self,
         namespace: &str,
         with_configs: bool,
-    ) -> anyhow::Result<Vec<(Target, Arc<Cluster>)>> {
-        let clusters: Vec<(_, Cluster)> = self.mirror(CLUSTERS, namespace).await?;
-        let configs: Vec<(_, Cluster)> = if with_configs {
+    ) -> anyhow::Result<Vec<(TargetId, Arc<Target>)>> {
+        let clusters: Vec<(_, Target)> = self.mirror(CLUSTERS, namespace).await?;
+        let configs: Vec<(_, Target)> = if with_configs {
             self.mirror((NAMESPACED_GROUP, "providerconfigs"), namespace)
                 .await?
         } else {
@@ -143,12 +145,12 @@ impl Reader {
         };
         let clusters = clusters
             .into_iter()
-            .map(|(key, it)| (Target::Cluster(key), it.into()));
+            .map(|(key, it)| (TargetId::Cluster(key), it.into()));
         Ok(clusters
             .chain(
                 configs
                     .into_iter()
-                    .map(|(key, it)| (Target::ProviderConfig(key), it.into())),
+                    .map(|(key, it)| (TargetId::ProviderConfig(key), it.into())),
             )
             .collect())
     }

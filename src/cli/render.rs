@@ -8,8 +8,8 @@ use serde_json::{Map, Value, json};
 
 use super::files::Files;
 use crate::api::Key;
-use crate::api::composition::CompositionSpec;
-use crate::api::resource_set::SourceKind;
+use crate::api::crossplane::composition::CompositionSpec;
+use crate::api::source::SourceKind;
 use crate::controllers::compositions::composite::{
     COMPOSE, NAME_ANNOTATION, Status, compose, select,
 };
@@ -58,7 +58,7 @@ pub struct Arguments {
     #[arg(long, short = 'x')]
     include_full_xr: bool,
     #[command(flatten)]
-    kcl: functions::Options,
+    kcl: functions::KclOptions,
 }
 
 fn context_value(text: &str) -> Result<(String, Value), String> {
@@ -74,7 +74,7 @@ fn context_value(text: &str) -> Result<(String, Value), String> {
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
     // What a program prints goes to standard error.
-    logging::start(logging::Level::Info, logging::Format::Text);
+    logging::start(logging::LogLevel::Info, logging::LogFormat::Text);
     let (composite, composition) = (
         only(&arguments.composite, "composite")?,
         only(&arguments.composition, "Composition")?,

@@ -10,11 +10,11 @@ use super::hub::SetFlags;
 use super::reader::{ADDON_BINDINGS, ADDON_SETS, Reader};
 use super::{counted, print, table};
 use crate::api::Key;
-use crate::api::addon_binding::State;
-use crate::api::addon_ledger::{Phase, Record};
-use crate::api::addon_set::{APPROVE_ANNOTATION, RETRY_ANNOTATION};
-use crate::controllers::addon_sets::{Binding, Set};
-use crate::fleet::Request;
+use crate::api::outfitter::addon_binding::DeliveryState;
+use crate::api::outfitter::addon_ledger::{Phase, RevisionRecord};
+use crate::api::outfitter::addon_set::{APPROVE_ANNOTATION, RETRY_ANNOTATION};
+use crate::client::Request;
+use crate::controllers::sets::addon_sets::{AddonBinding, StoredAddonSet};
 
 #[derive(clap::Args)]
 pub struct HistoryArguments {
@@ -57,10 +57,10 @@ pub async fn approve(flags: &SetFlags) -> anyhow::Result<bool> {
 pub async fn retry(flags: &SetFlags) -> anyhow::Result<bool> {
     let reader = Reader::connect_to_write(&flags.hub).await?;
     let set = read(&reader, flags).await?;
-    let has_failed = |record: &&Record| {
+    let has_failed = |record: &&RevisionRecord| {
         matches!(record.phase, Phase::Halted | Phase::RolledBack) || set.status.failed > 0
     };
-    let Some(Record { id, .. }) = set.ledger().newest().filter(has_failed).cloned() else {
+    let Some(RevisionRecord { id, .. }) = set.ledger().newest().filter(has_failed).cloned() else {
         eprintln!("Nothing of {} has failed.", set.key());
         return Ok(false);
     };
@@ -84,22 +84,23 @@ pub async fn history(arguments: &HistoryArguments) -> anyhow::Result<()> {
     let reader = Reader::connect(&arguments.set.hub).await?;
     let set = read(&reader, &arguments.set).await?;
     let (key, ledger) = (set.key(), set.ledger());
-    let bindings: HashMap<Key, Binding> = reader.mirror(ADDON_BINDINGS, &key.namespace).await?;
+    let bindings: HashMap<Key, AddonBinding> =
+        reader.mirror(ADDON_BINDINGS, &key.namespace).await?;
     let entries = || {
         bindings
             .values()
             .filter_map(|it| it.spec.entry(&key.name))
-            .filter(|it| it.state != State::Left)
+            .filter(|it| it.state != DeliveryState::Left)
     };
-    let clusters = |record: &Record| {
+    let clusters = |record: &RevisionRecord| {
         entries()
             .filter(|entry| entry.revision.as_ref() == Some(&record.id))
             .count()
     };
-    let is_current = |record: &Record| ledger.current.as_ref() == Some(&record.id);
+    let is_current = |record: &RevisionRecord| ledger.current.as_ref() == Some(&record.id);
     let newest_first = ledger.history.iter().rev();
     if arguments.output.is_some() {
-        let item = |it: &Record| {
+        let item = |it: &RevisionRecord| {
             json!({
                 "number": it.number, "revision": it.id, "began": it.began, "phase": it.phase,
                 "current": is_current(it), "clusters": clusters(it), "cause": it.cause,
@@ -114,7 +115,7 @@ pub async fn history(arguments: &HistoryArguments) -> anyhow::Result<()> {
         eprintln!("{key} has no revision yet.");
         return Ok(());
     }
-    let line = |it: &Record| {
+    let line = |it: &RevisionRecord| {
         let id = format!(
             "{}{}",
             it.id,
@@ -136,7 +137,7 @@ pub async fn history(arguments: &HistoryArguments) -> anyhow::Result<()> {
     ))
 }
 
-async fn read(reader: &Reader, flags: &SetFlags) -> anyhow::Result<Set> {
+async fn read(reader: &Reader, flags: &SetFlags) -> anyhow::Result<StoredAddonSet> {
     let key = Key::new(reader.namespace(flags.namespace.as_ref()), &flags.name);
     let set = reader.get(ADDON_SETS, &key).await?;
     set.with_context(|| {
@@ -147,7 +148,12 @@ async fn read(reader: &Reader, flags: &SetFlags) -> anyhow::Result<Set> {
     })
 }
 
-async fn annotate(reader: &Reader, set: &Set, key: &str, value: &str) -> anyhow::Result<()> {
+async fn annotate(
+    reader: &Reader,
+    set: &StoredAddonSet,
+    key: &str,
+    value: &str,
+) -> anyhow::Result<()> {
     let patch = json!({"metadata": {"uid": set.uid(), "annotations": {key: value}}});
     let reply = reader
         .client

@@ -4,11 +4,11 @@ use anyhow::Context;
 
 use super::hub::HubFlags;
 use crate::api::Key;
-use crate::controllers::resource_sets::Scope;
+use crate::client::{Client, ExecPolicy, Fleet, Gate, ServerRole};
+use crate::controllers::sets::resource_sets::ResourceSetScope;
 use crate::controllers::{Shared, compositions, objects};
 use crate::daemon::{BindAddress, Daemon, Elector};
-use crate::fleet::{Client, ExecPolicy, Fleet, Gate, Role};
-use crate::hub::Hub;
+use crate::runtime::Hub;
 use crate::telemetry::logging;
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub struct Arguments {
     watch_filter: Option<String>,
     /// Which ClusterResourceSets to serve
     #[arg(long, value_name = "WHICH", default_value = "auto")]
-    resource_sets: Scope,
+    resource_sets: ResourceSetScope,
     /// Work only while holding a Lease, so that several replicas can run
     #[arg(long)]
     leader_elect: bool,
@@ -41,16 +41,16 @@ pub struct Arguments {
     health_probe_bind_address: BindAddress,
     /// The least severe lines to log
     #[arg(long, value_name = "LEVEL", default_value = "info")]
-    log_level: logging::Level,
+    log_level: logging::LogLevel,
     /// The form of the log, which goes to standard error
     #[arg(long, value_name = "FORMAT", default_value = "text")]
-    log_format: logging::Format,
+    log_format: logging::LogFormat,
     #[command(flatten)]
-    objects: objects::Options,
+    objects: objects::ObjectOptions,
     #[command(flatten)]
     exec_policy: ExecPolicy,
     #[command(flatten)]
-    compositions: compositions::Options,
+    compositions: compositions::CompositionOptions,
 }
 
 #[tokio::main]
@@ -64,7 +64,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     } else {
         Gate::default()
     };
-    let client = Client::new(&config, Role::Hub, gate.clone())
+    let client = Client::new(&config, ServerRole::Hub, gate.clone())
         .context("cannot reach the management cluster")?;
     let lease = Key::new(
         arguments

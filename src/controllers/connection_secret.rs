@@ -4,9 +4,9 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
-use crate::api::object::CONNECTION_SECRET_TYPE;
+use crate::api::provider_kubernetes::object::CONNECTION_SECRET_TYPE;
 use crate::api::{Key, builtin};
-use crate::fleet::Request;
+use crate::client::Request;
 pub use crate::functions::Details;
 
 /// What becomes of the Secret's other keys.

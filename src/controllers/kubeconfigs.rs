@@ -3,26 +3,26 @@
 use k8s_openapi::api::core::v1::Secret;
 
 use super::Shared;
-use crate::api::resource_set::SourceKind;
-use crate::api::{Key, Target, builtin};
-use crate::fleet::{Access, Error, Request};
-use crate::hub::Priority;
+use crate::api::source::SourceKind;
+use crate::api::{Key, TargetId, builtin};
+use crate::client::{Access, Request, RequestError};
 use crate::payload::digest;
+use crate::runtime::Priority;
 
 impl Shared {
     /// The way to a target whose kubeconfig is under `field` of this Secret, which is read only when it has
     /// changed. An `Err` is the hub's.
     pub(super) async fn access(
         &self,
-        target: &Target,
+        target: &TargetId,
         secret: &Key,
         field: &str,
         priority: Priority,
-    ) -> Result<Access, Error> {
+    ) -> Result<Access, RequestError> {
         let unusable = |problem: String| format!("kubeconfig Secret {}: {problem}", secret.name);
         let origin =
             |version: &str| digest::of::<16>([&secret.namespace, &secret.name, field, version]);
-        let stamp = self.hub.stamps(SourceKind::Secret).get(secret);
+        let stamp = self.hub.versions(SourceKind::Secret).get(secret);
         if let Some(access) = stamp
             .as_ref()
             .and_then(|stamp| self.fleet.cached(target, &origin(&stamp.version)))

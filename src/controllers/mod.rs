@@ -1,23 +1,18 @@
 //! A folder for each kind, and what the kinds share: the clusters that they select and the sources that they read.
 
-pub mod addon_sets;
 pub mod compositions;
 mod connection_secret;
 mod kubeconfigs;
 pub mod objects;
-pub mod resource_sets;
 pub mod sets;
-pub mod sources;
 pub mod targets;
-mod visit;
-mod watches;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::api::cluster::WATCH_FILTER_LABEL;
+use crate::api::cluster_api::cluster::WATCH_FILTER_LABEL;
 use crate::api::selector::Labels;
-use crate::fleet::Fleet;
-use crate::hub::Hub;
+use crate::client::Fleet;
+use crate::runtime::Hub;
 
 /// What every controller works with.
 pub struct Shared {

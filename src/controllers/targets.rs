@@ -7,19 +7,20 @@ use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::visit::Contacting;
+use super::sets::visit::Contacting;
 use super::{Lifecycle, Shared};
-use crate::api::cluster::{KUBECONFIG_KEY, KUBECONFIG_SUFFIX, PAUSED_ANNOTATION};
-use crate::api::provider_config::{self, ConfigSpec, CredentialSource};
-use crate::api::resource_set::SourceKind;
+use crate::api::cluster_api::cluster::{KUBECONFIG_KEY, KUBECONFIG_SUFFIX, PAUSED_ANNOTATION};
+use crate::api::provider_kubernetes::object;
+use crate::api::provider_kubernetes::provider_config::{self, ConfigSpec, CredentialSource};
 use crate::api::selector::Labels;
-use crate::api::{Key, Kind, Target, object};
+use crate::api::source::SourceKind;
+use crate::api::{Key, Kind, TargetId};
 use crate::apply::LAST_APPLIED;
-use crate::hub::{Change, Mirror, Mirrored, Priority, Queue, SLOTS};
+use crate::runtime::{Mirror, MirrorChange, Mirrored, Priority, Queue, SLOTS};
 
 /// What is held of a Cluster, or of a namespaced ProviderConfig.
 #[derive(Debug, PartialEq)]
-pub struct Cluster {
+pub struct Target {
     pub uid: String,
     pub labels: Labels,
     pub paused: bool,
@@ -31,13 +32,13 @@ pub struct Cluster {
 }
 
 #[cfg(test)]
-impl Default for Cluster {
+impl Default for Target {
     fn default() -> Self {
         Self::shrink(Value::Null)
     }
 }
 
-impl Mirrored for Cluster {
+impl Mirrored for Target {
     type Stored = Value;
 
     fn shrink(mut stored: Value) -> Self {
@@ -98,10 +99,10 @@ fn kubeconfig_of_config(spec: &Value, namespace: Option<&str>) -> Result<(String
     }
 }
 
-impl Change<Cluster> {
+impl MirrorChange<Target> {
     /// Whether it matters to more than templates. A Cluster's status is busy.
     pub fn is_material(&self) -> bool {
-        let gist = |it: &Arc<Cluster>| {
+        let gist = |it: &Arc<Target>| {
             (
                 it.uid.clone(),
                 it.labels.clone(),
@@ -117,11 +118,11 @@ impl Change<Cluster> {
 pub struct Targets {
     pub shared: Arc<Shared>,
     pub lifecycle: Lifecycle,
-    pub clusters: Mirror<Cluster>,
-    pub configs: Mirror<Cluster>,
-    pub queue: Arc<Queue<Target>>,
+    pub clusters: Mirror<Target>,
+    pub configs: Mirror<Target>,
+    pub queue: Arc<Queue<TargetId>>,
     /// First requests that were still open when their visit made way. Resuming one keeps its deadline.
-    pub(super) contacting: DashMap<Target, Contacting>,
+    pub(super) contacting: DashMap<TargetId, Contacting>,
 }
 
 impl Targets {
@@ -146,15 +147,15 @@ impl Targets {
     }
 
     pub async fn synced(&self) {
-        for stamps in SourceKind::ALL.map(|kind| self.shared.hub.stamps(kind)) {
+        for stamps in SourceKind::ALL.map(|kind| self.shared.hub.versions(kind)) {
             stamps.synced().await;
         }
         self.clusters.synced().await;
         self.configs.synced().await;
     }
 
-    pub fn mirror(&self, target: &Target) -> &Mirror<Cluster> {
-        if matches!(target, Target::Cluster(_)) {
+    pub fn mirror(&self, target: &TargetId) -> &Mirror<Target> {
+        if matches!(target, TargetId::Cluster(_)) {
             &self.clusters
         } else {
             &self.configs
@@ -162,34 +163,34 @@ impl Targets {
     }
 
     /// The target, unless it is filtered out or being deleted.
-    pub fn served(&self, target: &Target) -> Option<Arc<Cluster>> {
+    pub fn served(&self, target: &TargetId) -> Option<Arc<Target>> {
         self.mirror(target)
             .get(target.key())
             .filter(|cluster| self.serves(cluster))
     }
 
-    pub fn serves(&self, cluster: &Cluster) -> bool {
+    pub fn serves(&self, cluster: &Target) -> bool {
         !cluster.deleting && self.shared.passes_filter(Some(&cluster.labels))
     }
 
-    pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = Target> + use<> {
-        let keys = |mirror: &Mirror<Cluster>| {
+    pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = TargetId> + use<> {
+        let keys = |mirror: &Mirror<Target>| {
             mirror
                 .select(namespace, |_| true)
                 .into_iter()
                 .map(|(key, _)| key)
         };
         keys(&self.clusters)
-            .map(Target::Cluster)
-            .chain(keys(&self.configs).map(Target::ProviderConfig))
+            .map(TargetId::Cluster)
+            .chain(keys(&self.configs).map(TargetId::ProviderConfig))
     }
 
     /// Wakes the targets whose kubeconfig changes. Changes are collected from this call on.
     pub fn follow_kubeconfigs(&self) -> impl Future<Output = ()> {
-        let mut secrets = self.shared.hub.stamps(SourceKind::Secret).subscribe();
+        let mut secrets = self.shared.hub.versions(SourceKind::Secret).subscribe();
         async move {
-            while let Some(Change { key, .. }) = secrets.recv().await {
-                let holds = |config: &Cluster| {
+            while let Some(MirrorChange { key, .. }) = secrets.recv().await {
+                let holds = |config: &Target| {
                     config
                         .kubeconfig
                         .as_ref()
@@ -205,8 +206,8 @@ impl Targets {
                     .strip_suffix(KUBECONFIG_SUFFIX)
                     .map(|name| Key::sibling(&key, name));
                 for target in configs
-                    .map(Target::ProviderConfig)
-                    .chain(cluster.map(Target::Cluster))
+                    .map(TargetId::ProviderConfig)
+                    .chain(cluster.map(TargetId::Cluster))
                 {
                     if self.served(&target).is_some() {
                         self.queue.wake(target, Priority::Urgent);

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::api::{Key, builtin};
-use crate::fleet::{Client, Error, Gate, Request};
+use crate::client::{Client, Gate, Request, RequestError};
 
 const LEASE_SECONDS: i32 = 15;
 /// Writes stop this long after the last renewal was sent, which leaves those in flight 5 s to land.
@@ -106,7 +106,7 @@ impl Elector {
     }
 
     /// Takes or renews the Lease, unless it is another's, who is then named.
-    async fn try_to_lead(&mut self) -> Result<Option<String>, Error> {
+    async fn try_to_lead(&mut self) -> Result<Option<String>, RequestError> {
         let lease = in_time(self.read()).await?;
         let version = lease
             .as_ref()
@@ -161,7 +161,7 @@ impl Elector {
         Ok(None)
     }
 
-    async fn read(&self) -> Result<Option<Lease>, Error> {
+    async fn read(&self) -> Result<Option<Lease>, RequestError> {
         self.client
             .fetch(Request::get(&builtin::LEASE, &self.lease))
             .await
@@ -177,8 +177,14 @@ fn holder(lease: &Lease) -> Option<&String> {
         .filter(|holder| !holder.is_empty())
 }
 
-async fn in_time<T>(request: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+async fn in_time<T>(
+    request: impl Future<Output = Result<T, RequestError>>,
+) -> Result<T, RequestError> {
     timeout(REQUEST_DEADLINE, request)
         .await
-        .unwrap_or_else(|_| Err(Error::Unreachable("the API server does not answer".into())))
+        .unwrap_or_else(|_| {
+            Err(RequestError::Unreachable(
+                "the API server does not answer".into(),
+            ))
+        })
 }

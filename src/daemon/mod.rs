@@ -14,15 +14,15 @@ use tokio_util::sync::CancellationToken;
 
 use self::supervisor::Supervisor;
 use crate::api::builtin;
-use crate::controllers::resource_sets::Scope;
+use crate::controllers::sets::resource_sets::ResourceSetScope;
 use crate::controllers::{Shared, compositions, objects, sets};
 use crate::telemetry::metrics;
 
 pub struct Daemon {
     pub shared: Arc<Shared>,
-    pub resource_sets: Scope,
-    pub objects: objects::Options,
-    pub compositions: compositions::Options,
+    pub resource_sets: ResourceSetScope,
+    pub objects: objects::ObjectOptions,
+    pub compositions: compositions::CompositionOptions,
     pub metrics: BindAddress,
     pub probes: BindAddress,
 }
@@ -81,13 +81,13 @@ impl Daemon {
         let sets = supervisor.keep(
             sets::CRDS,
             sets_ready,
-            |definitions| sets::Serving::decide(self.resource_sets, definitions),
+            |definitions| sets::SetKinds::decide(self.resource_sets, definitions),
             |serving, lifecycle| sets::run(Arc::clone(&self.shared), serving, lifecycle),
         );
         let objects = supervisor.keep(
             objects::CRDS,
             objects_ready,
-            |definitions| objects::Serving::decide(self.objects.mode, definitions),
+            |definitions| objects::ObjectKinds::decide(self.objects.mode, definitions),
             |serving, lifecycle| {
                 objects::run(
                     Arc::clone(&self.shared),
@@ -113,7 +113,7 @@ impl Daemon {
             Box::pin(supervisor.keep(
                 compositions::CRDS,
                 compositions_ready,
-                compositions::Serving::decide,
+                compositions::CompositionKinds::decide,
                 start,
             ))
             .await

@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::controllers::Lifecycle;
-use crate::hub::{Change, Definition, Hub, Mirror, Stamp};
+use crate::runtime::{Hub, InstalledCrd, Mirror, MirrorChange, ObjectVersion};
 
 /// A stopping controller has this long to finish its deliveries, and then this long to record them.
 /// Together they fit a Pod's default grace period of 30 s.
@@ -19,7 +19,7 @@ const READ_AGAIN_AFTER: Duration = Duration::from_secs(2);
 
 pub struct Supervisor<'a> {
     pub hub: &'a Hub,
-    pub crds: &'a Mirror<Stamp>,
+    pub crds: &'a Mirror<ObjectVersion>,
     pub stop: &'a CancellationToken,
 }
 
@@ -40,7 +40,7 @@ impl Supervisor<'_> {
         &self,
         names: [&str; N],
         ready: &CancellationToken,
-        decide: impl Fn([Option<Definition>; N]) -> Option<S>,
+        decide: impl Fn([Option<InstalledCrd>; N]) -> Option<S>,
         start: impl Fn(S, Lifecycle) -> F,
     ) -> anyhow::Result<()> {
         self.stop.run_until_cancelled(self.crds.synced()).await;
@@ -81,7 +81,7 @@ impl Supervisor<'_> {
     }
 
     /// An error is not "not installed", so it is retried until there is an answer.
-    async fn read<const N: usize>(&self, names: [&str; N]) -> [Option<Definition>; N] {
+    async fn read<const N: usize>(&self, names: [&str; N]) -> [Option<InstalledCrd>; N] {
         let mut definitions = [const { None }; N];
         for (name, definition) in names.into_iter().zip(&mut definitions) {
             while let Err(error) = self
@@ -99,7 +99,7 @@ impl Supervisor<'_> {
 }
 
 /// Waits for a change to one of the CRDs, and takes along those that came with it.
-async fn next_change(changes: &mut UnboundedReceiver<Change<Stamp>>, names: &[&str]) {
+async fn next_change(changes: &mut UnboundedReceiver<MirrorChange<ObjectVersion>>, names: &[&str]) {
     while changes
         .recv()
         .await

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::{Request, Response};
-use crate::api::{Kind, builtin, resource_set};
+use crate::api::cluster_api::resource_set;
+use crate::api::{Kind, builtin};
 use crate::apply::health::{self, Health};
 
 pub fn run(request: &Request<'_>) -> Response {

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::ByteString;
-pub use kcl::Options;
+pub use kcl::KclOptions;
 use serde_json::{Map, Value};
 
 use crate::api::selector::Labels;
@@ -189,7 +189,7 @@ pub struct Functions {
 }
 
 impl Functions {
-    pub fn new(options: Options) -> Self {
+    pub fn new(options: KclOptions) -> Self {
         Self {
             kcl: kcl::Kcl::new(options),
         }

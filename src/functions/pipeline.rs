@@ -10,7 +10,7 @@ use super::{
     State,
 };
 use crate::api::Key;
-use crate::api::composition::{CompositionSpec, Mode, Step};
+use crate::api::crossplane::composition::{CompositionMode, CompositionSpec, PipelineStep};
 use crate::telemetry::redact::Secrets;
 
 /// How often a step is called again because it has asked for other resources.
@@ -75,7 +75,7 @@ pub async fn run(
 }
 
 fn unsupported(composition: &CompositionSpec) -> Option<&'static str> {
-    if composition.mode == Some(Mode::Resources) || !composition.resources.is_empty() {
+    if composition.mode == Some(CompositionMode::Resources) || !composition.resources.is_empty() {
         Some(
             "the Composition uses patch-and-transform (mode: Resources), which is not supported; use mode: Pipeline with function-kcl",
         )
@@ -99,7 +99,7 @@ impl Run {
         &mut self,
         functions: &Functions,
         surroundings: &impl Surroundings,
-        step: &Step,
+        step: &PipelineStep,
         observed: &State,
     ) -> Result<(), String> {
         let name = &step.step;
@@ -133,7 +133,7 @@ impl Run {
         &mut self,
         functions: &Functions,
         surroundings: &impl Surroundings,
-        step: &Step,
+        step: &PipelineStep,
         observed: &State,
     ) -> Result<Response, String> {
         let name = &step.function_ref.name;

@@ -14,7 +14,7 @@ pub enum Keep {
 
 /// What must reach a cluster for one source to count as applied.
 #[derive(Debug, PartialEq)]
-pub struct Share {
+pub struct SourceShare {
     /// For each object that the source lists, the copy that counts. It may be another source's.
     pub objects: Vec<Arc<Manifest>>,
     /// A digest of the objects whose copy is another source's, if there are any.
@@ -22,7 +22,7 @@ pub struct Share {
 }
 
 /// One share for each of `sources`, in order.
-pub fn bundle(sources: &[&[Arc<Manifest>]], keep: Keep) -> Vec<Share> {
+pub fn bundle(sources: &[&[Arc<Manifest>]], keep: Keep) -> Vec<SourceShare> {
     let all = || {
         sources
             .iter()
@@ -60,7 +60,7 @@ pub fn bundle(sources: &[&[Arc<Manifest>]], keep: Keep) -> Vec<Share> {
         let names = lost
             .iter()
             .flat_map(|it| [&it.group, &it.kind, &it.key.namespace, &it.key.name]);
-        Share {
+        SourceShare {
             objects: places
                 .iter()
                 .map(|place| Arc::clone(winners[place].1))

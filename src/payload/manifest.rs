@@ -55,7 +55,7 @@ impl Identity {
 
 /// The kind that a CRD brings into being.
 #[derive(Clone, PartialEq)]
-pub struct Definition {
+pub struct DefinedKind {
     pub group: String,
     pub kind: String,
     pub namespaced: bool,
@@ -63,7 +63,7 @@ pub struct Definition {
     pub api_versions: Vec<String>,
 }
 
-impl Definition {
+impl DefinedKind {
     fn new(spec: &Value) -> Self {
         let group = spec["group"].as_str().unwrap_or_default();
         let served = spec["versions"]
@@ -99,7 +99,7 @@ pub struct Manifest {
     pub generates_name: bool,
     pub sets_replicas: bool,
     pub sets_custom_status: bool,
-    pub defines: Option<Definition>,
+    pub defines: Option<DefinedKind>,
 }
 
 /// The body stays out, since it may hold a Secret.
@@ -147,7 +147,7 @@ impl Manifest {
             sets_custom_status: !object["status"].is_null()
                 && builtin::find(&api_version, &kind).is_none(),
             defines: (api_version == builtin::CRD.api_version && kind == builtin::CRD.name)
-                .then(|| Definition::new(&object["spec"])),
+                .then(|| DefinedKind::new(&object["spec"])),
             identity: Identity {
                 group,
                 kind,

@@ -16,7 +16,7 @@ mod template;
 mod wave;
 mod yaml;
 
-pub use bundle::{Keep, Share, bundle};
+pub use bundle::{Keep, SourceShare, bundle};
 pub use limits::MAX_BYTES;
 pub use listing::Listing;
 pub use manifest::{Identity, Manifest};

@@ -8,9 +8,10 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::sets::{self, Listed};
+use crate::api::Key;
+use crate::api::cluster_api::resource_set::SECRET_TYPE;
 use crate::api::field_path::FieldPath;
-use crate::api::resource_set::SECRET_TYPE;
-use crate::api::{Key, object};
+use crate::api::provider_kubernetes::object;
 use crate::cli::files::File;
 use crate::payload::{self, Manifest, gzip};
 

@@ -7,13 +7,15 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::checks::{Finding, Item, Level};
-use crate::api::addon_set::{self, AddonSet, AddonSetSpec, Resource};
-use crate::api::binding::MAX_ITEMS;
-use crate::api::resource_set::{self, ClusterResourceSet, SetSpec};
+use crate::api::cluster_api::binding::MAX_ITEMS;
+use crate::api::cluster_api::resource_set::{self, ClusterResourceSet, ResourceSetSpec};
+use crate::api::outfitter::addon_set::{self, AddonSet, AddonSetSpec, SourceSpec};
 use crate::api::{Key, Kind};
-use crate::controllers::addon_sets::{Part, Policy, Revision, Shelved, dependencies};
-use crate::controllers::sources::Content;
+use crate::controllers::sets::addon_sets::{
+    Policy, Revision, RevisionPart, SourceContent, dependencies,
+};
 use crate::payload::gzip;
+use crate::sources::Content;
 
 /// How the sets read a source.
 #[derive(Clone, Copy, Default)]
@@ -67,8 +69,8 @@ struct Check<'a, 'i> {
 }
 
 impl<'a, 'i> Check<'a, 'i> {
-    fn resource_set(&mut self) -> Vec<Resource> {
-        let Some(spec) = self.spec::<ClusterResourceSet, SetSpec>() else {
+    fn resource_set(&mut self) -> Vec<SourceSpec> {
+        let Some(spec) = self.spec::<ClusterResourceSet, ResourceSetSpec>() else {
             return Vec::new();
         };
         if let Err(problem) = spec.cluster_selector.validate() {
@@ -79,14 +81,14 @@ impl<'a, 'i> Check<'a, 'i> {
         }
         spec.resources
             .into_iter()
-            .map(|source| Resource {
+            .map(|source| SourceSpec {
                 source,
                 template: false,
             })
             .collect()
     }
 
-    fn addon_set(&mut self) -> Vec<Resource> {
+    fn addon_set(&mut self) -> Vec<SourceSpec> {
         let Some(spec) = self.spec::<AddonSet, AddonSetSpec>() else {
             return Vec::new();
         };
@@ -124,9 +126,9 @@ impl<'a, 'i> Check<'a, 'i> {
             }
             if let Err(problem) = Revision::parse(
                 key,
-                vec![Part {
+                vec![RevisionPart {
                     resource: resource.clone(),
-                    source: Shelved::new(content).into(),
+                    source: SourceContent::new(content).into(),
                 }],
             ) {
                 let problem = problem
@@ -182,14 +184,14 @@ impl<'a, 'i> Check<'a, 'i> {
         }
     }
 
-    fn place(&self, Resource { source, .. }: &Resource) -> (String, Key) {
+    fn place(&self, SourceSpec { source, .. }: &SourceSpec) -> (String, Key) {
         (
             source.kind.served().name.clone(),
             self.item.place.1.sibling(&source.name),
         )
     }
 
-    fn source(&self, resource: &Resource) -> Option<&'a Item<'i>> {
+    fn source(&self, resource: &SourceSpec) -> Option<&'a Item<'i>> {
         let place = self.place(resource);
         self.items.iter().find(|item| item.place == place)
     }

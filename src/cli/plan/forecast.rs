@@ -6,13 +6,13 @@ use futures::future::join_all;
 use k8s_openapi::api::core::v1::Secret;
 
 use super::world::{Draft, Place, Set, World};
-use crate::api::addon_binding::Entry;
-use crate::api::addon_set::OnLeave;
 use crate::api::builtin;
+use crate::api::outfitter::addon_binding::SetEntry;
+use crate::api::outfitter::addon_set::OnLeave;
 use crate::apply::{self, Effect};
 use crate::cli::reader::Reader;
-use crate::controllers::addon_sets::{Neighbour, binding_key};
-use crate::fleet::{Error, Fleet, Request, Session};
+use crate::client::{Fleet, Request, RequestError, Session};
+use crate::controllers::sets::addon_sets::{Neighbour, binding_key};
 use crate::payload::Identity;
 
 pub struct Forecast<'a> {
@@ -48,7 +48,7 @@ pub async fn of<'a>(
         let mut sets = Vec::new();
         for set in world.planned_for(place) {
             match trial.effects(&session, set).await {
-                Err(Error::Unreachable(cause)) => return Err(cause),
+                Err(RequestError::Unreachable(cause)) => return Err(cause),
                 effects => sets.push((
                     set,
                     trial.entry(set).map_or(0, |it| it.objects.len()),
@@ -121,7 +121,7 @@ impl Trial<'_> {
         &self,
         session: &Session,
         set: &Set,
-    ) -> Result<Vec<(Identity, Effect)>, Error> {
+    ) -> Result<Vec<(Identity, Effect)>, RequestError> {
         match &set.draft {
             Draft::Addons(draft) => {
                 draft
@@ -169,7 +169,7 @@ impl Trial<'_> {
             .is_none_or(|(recorded, live)| recorded == live)
     }
 
-    fn entry(&self, set: &Set) -> Option<&Entry> {
+    fn entry(&self, set: &Set) -> Option<&SetEntry> {
         let binding = self.world.addon_bindings.get(&binding_key(&self.place.0));
         binding
             .filter(|it| self.is_own(it.spec.kube_system_uid.as_ref()))?
@@ -177,7 +177,9 @@ impl Trial<'_> {
             .entry(&set.key.name)
     }
 
-    fn resource_binding(&self) -> Option<&crate::controllers::resource_sets::Binding> {
+    fn resource_binding(
+        &self,
+    ) -> Option<&crate::controllers::sets::resource_sets::ResourceBinding> {
         self.world
             .resource_bindings
             .get(self.place.0.key())

@@ -19,7 +19,7 @@ use super::files::Files;
 use super::hub::HubFlags;
 use super::reader::Reader;
 use crate::api::Key;
-use crate::fleet::{ExecPolicy, Fleet, Gate};
+use crate::client::{ExecPolicy, Fleet, Gate};
 use crate::payload;
 
 /// How many clusters are asked at once.

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use super::diff;
 use super::forecast::{Effects, Forecast, Outcome};
 use super::world::{Draft, Set, World};
-use crate::api::{Key, Target};
+use crate::api::{Key, TargetId};
 use crate::apply::Effect;
 use crate::cli::{counted, some_of, table};
-use crate::controllers::addon_sets::{dependencies, is_over_half, short_name};
+use crate::controllers::sets::addon_sets::{dependencies, is_over_half, short_name};
 
 /// How much is shown without `-o wide`.
 const NAMED: usize = 10;
@@ -351,7 +351,7 @@ impl SetReport {
             .collect()
     }
 
-    fn add(&mut self, target: &Target, had: usize, effects: Effects) {
+    fn add(&mut self, target: &TargetId, had: usize, effects: Effects) {
         let deleted = effects
             .iter()
             .flatten()

@@ -6,21 +6,23 @@ use std::sync::Arc;
 use anyhow::{anyhow, ensure};
 use serde_json::Value;
 
-use crate::api::resource_set::{self, SourceKind, SourceRef};
+use crate::api::cluster_api::resource_set;
+use crate::api::outfitter::addon_set;
 use crate::api::selector::Selector;
-use crate::api::{Key, Target, addon_set};
+use crate::api::source::{SourceKind, SourceRef};
+use crate::api::{Key, TargetId};
 use crate::cli::reader::{self, Reader};
-use crate::controllers::sources::{Content, Unavailable};
-use crate::controllers::targets::Cluster;
-use crate::controllers::{addon_sets, resource_sets};
+use crate::controllers::sets::{addon_sets, resource_sets};
+use crate::controllers::targets::Target;
 use crate::payload::Identity;
+use crate::sources::{Content, Unavailable};
 
 /// What the files have for one namespace.
 #[derive(Default)]
 pub struct Local {
     sources: HashMap<SourceRef, Result<Content, Unavailable>>,
-    addon_sets: BTreeMap<Key, addon_sets::Set>,
-    resource_sets: BTreeMap<Key, resource_sets::Set>,
+    addon_sets: BTreeMap<Key, addon_sets::StoredAddonSet>,
+    resource_sets: BTreeMap<Key, resource_sets::StoredResourceSet>,
 }
 
 impl Local {
@@ -87,7 +89,7 @@ pub struct Set {
     pub is_planned: bool,
 }
 
-pub type Place = (Target, Arc<Cluster>);
+pub type Place = (TargetId, Arc<Target>);
 
 impl Set {
     pub fn kind(&self) -> &'static str {
@@ -110,7 +112,7 @@ impl Set {
 
     fn matches(&self, selector: &Selector, (target, cluster): &Place) -> bool {
         let is_eligible =
-            matches!(self.draft, Draft::Addons(_)) || matches!(target, Target::Cluster(_));
+            matches!(self.draft, Draft::Addons(_)) || matches!(target, TargetId::Cluster(_));
         is_eligible && !cluster.deleting && selector.matches(&cluster.labels)
     }
 }
@@ -118,8 +120,8 @@ impl Set {
 pub struct World {
     pub sets: Vec<Set>,
     pub places: Vec<Place>,
-    pub addon_bindings: HashMap<Key, addon_sets::Binding>,
-    pub resource_bindings: HashMap<Key, resource_sets::Binding>,
+    pub addon_bindings: HashMap<Key, addon_sets::AddonBinding>,
+    pub resource_bindings: HashMap<Key, resource_sets::ResourceBinding>,
 }
 
 impl World {
@@ -130,7 +132,7 @@ impl World {
             sets: Vec::new(),
             listed: Vec::new(),
         };
-        let stored: BTreeMap<Key, addon_sets::Set> =
+        let stored: BTreeMap<Key, addon_sets::StoredAddonSet> =
             reader.mirror(reader::ADDON_SETS, namespace).await?;
         for (key, set) in stored
             .iter()
@@ -140,7 +142,7 @@ impl World {
             drafter.addon_set(key, set, stored.get(key)).await?;
         }
         let has_addon_sets = !drafter.sets.is_empty();
-        let stored: BTreeMap<Key, resource_sets::Set> =
+        let stored: BTreeMap<Key, resource_sets::StoredResourceSet> =
             reader.mirror(reader::RESOURCE_SETS, namespace).await?;
         for (key, set) in stored
             .iter()
@@ -191,21 +193,21 @@ impl Drafter<'_> {
     async fn addon_set(
         &mut self,
         key: &Key,
-        set: &addon_sets::Set,
-        stored: Option<&addon_sets::Set>,
+        set: &addon_sets::StoredAddonSet,
+        stored: Option<&addon_sets::StoredAddonSet>,
     ) -> anyhow::Result<()> {
         let mut parts = Vec::new();
         for resource in &set.spec.resources {
             let content = self.local.content(self.reader, key, &resource.source).await;
-            let part = content.map(|it| addon_sets::Part {
+            let part = content.map(|it| addon_sets::RevisionPart {
                 resource: resource.clone(),
-                source: addon_sets::Shelved::new(it).into(),
+                source: addon_sets::SourceContent::new(it).into(),
             });
             parts.push(part.map_err(|unavailable| format!("{}: {unavailable}", resource.source)));
         }
         // Its past is the hub's.
         let metadata = stored.unwrap_or(set).metadata.clone();
-        let whole = addon_sets::Set {
+        let whole = addon_sets::StoredAddonSet {
             metadata,
             spec: set.spec.clone(),
             status: set.status.clone(),
@@ -231,11 +233,12 @@ impl Drafter<'_> {
     async fn resource_set(
         &mut self,
         key: &Key,
-        set: &resource_sets::Set,
-        stored: Option<&resource_sets::Set>,
+        set: &resource_sets::StoredResourceSet,
+        stored: Option<&resource_sets::StoredResourceSet>,
     ) -> anyhow::Result<()> {
-        let fixed =
-            |set: &resource_sets::Set| (set.spec.cluster_selector.clone(), set.spec.strategy);
+        let fixed = |set: &resource_sets::StoredResourceSet| {
+            (set.spec.cluster_selector.clone(), set.spec.strategy)
+        };
         ensure!(
             stored.is_none_or(|it| fixed(it) == fixed(set)),
             "the selector and the strategy of the ClusterResourceSet {key} cannot change"

@@ -2,15 +2,15 @@
 
 use super::read::Snapshot;
 use super::rows::{Row, State, Verdict, passed_over};
-use crate::api::addon_ledger::Ledger;
-use crate::api::addon_set::KIND;
-use crate::api::addon_status::READY;
 use crate::api::condition;
-use crate::controllers::addon_sets::{
-    Bucket, Member, Policy, Set, binding_key, short_name, standing,
+use crate::api::outfitter::addon_ledger::Ledger;
+use crate::api::outfitter::addon_set::KIND;
+use crate::api::outfitter::addon_status::READY;
+use crate::controllers::sets::addon_sets::{
+    Bucket, Member, Policy, StoredAddonSet, binding_key, short_name, standing,
 };
 
-pub fn rows(snapshot: &Snapshot, set: &Set, only: Option<&str>) -> Vec<Row> {
+pub fn rows(snapshot: &Snapshot, set: &StoredAddonSet, only: Option<&str>) -> Vec<Row> {
     let (key, ledger, policy) = (set.key(), set.ledger(), Policy::new(set.spec.clone()));
     let row = |cluster: String, (state, message): Verdict| {
         let (namespace, set) = (key.namespace.clone(), key.name.clone());
@@ -84,7 +84,7 @@ fn on(ledger: &Ledger, policy: &Policy, member: &Member) -> Verdict {
 }
 
 /// What the clusters do not show: that the set needs a person, or is not done although each of them is.
-fn as_a_whole(set: &Set, clusters_are_final: bool) -> Option<Verdict> {
+fn as_a_whole(set: &StoredAddonSet, clusters_are_final: bool) -> Option<Verdict> {
     let ready = condition::find(&set.status.conditions, READY)
         .filter(|_| set.status.observed_generation == set.metadata.generation);
     let Some(ready) = ready else {

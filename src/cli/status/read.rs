@@ -6,15 +6,18 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 
-use crate::api::binding::BindingSpec;
-use crate::api::object::{CLUSTER_GROUP, NAMESPACED_GROUP, ObjectSpec, ObjectStatus};
-use crate::api::resource_set::{SetSpec, SetStatus, SourceKind};
-use crate::api::{Key, Target};
+use crate::api::cluster_api::binding::BindingSpec;
+use crate::api::cluster_api::resource_set::{ResourceSetSpec, ResourceSetStatus};
+use crate::api::provider_kubernetes::object::{
+    CLUSTER_GROUP, NAMESPACED_GROUP, ObjectSpec, ObjectStatus,
+};
+use crate::api::source::SourceKind;
+use crate::api::{Key, TargetId};
 use crate::cli::reader::{self, Reader};
-use crate::controllers::addon_sets;
-use crate::controllers::sources::Content;
-use crate::controllers::targets::Cluster;
+use crate::controllers::sets::addon_sets;
+use crate::controllers::targets::Target;
 use crate::payload::digest;
+use crate::sources::Content;
 
 #[derive(Deserialize)]
 pub struct Stored<Spec, Status = serde::de::IgnoredAny> {
@@ -42,10 +45,10 @@ impl<Spec, Status> Stored<Spec, Status> {
 
 #[derive(Default)]
 pub struct Snapshot {
-    pub sets: Vec<Stored<SetSpec, SetStatus>>,
-    pub targets: Vec<(Target, Arc<Cluster>)>,
-    pub addon_sets: Vec<addon_sets::Set>,
-    pub addon_bindings: HashMap<Key, addon_sets::Binding>,
+    pub sets: Vec<Stored<ResourceSetSpec, ResourceSetStatus>>,
+    pub targets: Vec<(TargetId, Arc<Target>)>,
+    pub addon_sets: Vec<addon_sets::StoredAddonSet>,
+    pub addon_bindings: HashMap<Key, addon_sets::AddonBinding>,
     pub bindings: Vec<Stored<BindingSpec>>,
     pub objects: Vec<Stored<ObjectSpec, ObjectStatus>>,
     /// The present hash of each ConfigMap that a set lists and that we may read.
@@ -105,7 +108,12 @@ fn if_allowed<T>(
     hidden: &mut Vec<String>,
 ) -> anyhow::Result<Vec<T>> {
     match listed {
-        Err(error) if error.downcast_ref().and_then(crate::fleet::Error::code) == Some(403) => {
+        Err(error)
+            if error
+                .downcast_ref()
+                .and_then(crate::client::RequestError::code)
+                == Some(403) =>
+        {
             hidden.push(what.into());
             Ok(Vec::new())
         }

@@ -5,16 +5,17 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::read::{Snapshot, Stored};
-use crate::api::binding::{BindingSpec, Record};
-use crate::api::binding_state::{self, ANNOTATION, BindingState};
-use crate::api::cluster;
-use crate::api::object::{self, ObjectSpec, ObjectStatus, READY, SYNCED};
-use crate::api::resource_set::{
-    self, HANDED_OVER, SetSpec, SetStatus, SourceKind, SourceRef, Strategy,
+use crate::api::cluster_api::binding::{BindingSpec, SourceRecord};
+use crate::api::cluster_api::binding_state::{self, BindingState};
+use crate::api::cluster_api::cluster;
+use crate::api::cluster_api::resource_set::{
+    self, HANDED_OVER, ResourceSetSpec, ResourceSetStatus, ResourceSetStrategy,
 };
+use crate::api::provider_kubernetes::object::{self, ObjectSpec, ObjectStatus, READY, SYNCED};
 use crate::api::selector::Selector;
-use crate::api::{Key, Target, condition};
-use crate::controllers::targets::Cluster;
+use crate::api::source::{SourceKind, SourceRef};
+use crate::api::{Key, STATE_ANNOTATION, TargetId, condition};
+use crate::controllers::targets::Target;
 
 /// In the order in which they are shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -63,7 +64,7 @@ pub fn rows(snapshot: &Snapshot, only: Option<&str>) -> Vec<Row> {
         .map(|it| {
             (
                 it.key(),
-                (it, BindingState::read(it.annotation(ANNOTATION))),
+                (it, BindingState::read(it.annotation(STATE_ANNOTATION))),
             )
         })
         .collect();
@@ -90,7 +91,7 @@ pub fn rows(snapshot: &Snapshot, only: Option<&str>) -> Vec<Row> {
         let clusters = snapshot
             .targets
             .iter()
-            .filter(|(target, _)| matches!(target, Target::Cluster(_)));
+            .filter(|(target, _)| matches!(target, TargetId::Cluster(_)));
         let beside = clusters
             .map(|(target, it)| (target.key().clone(), it))
             .filter(|(it, _)| it.namespace == key.namespace);
@@ -141,7 +142,7 @@ pub fn rows(snapshot: &Snapshot, only: Option<&str>) -> Vec<Row> {
 }
 
 /// Why a set with this selector does nothing on the cluster, if it does not.
-pub fn passed_over(selector: &Selector, cluster: &Cluster) -> Option<Verdict> {
+pub fn passed_over(selector: &Selector, cluster: &Target) -> Option<Verdict> {
     if let Some(why) = selector
         .validate()
         .err()
@@ -161,8 +162,8 @@ pub fn passed_over(selector: &Selector, cluster: &Cluster) -> Option<Verdict> {
 }
 
 struct Set<'a> {
-    stored: &'a Stored<SetSpec, SetStatus>,
-    spec: &'a SetSpec,
+    stored: &'a Stored<ResourceSetSpec, ResourceSetStatus>,
+    spec: &'a ResourceSetSpec,
     key: &'a Key,
     hashes: HashMap<&'a SourceRef, &'a str>,
 }
@@ -171,7 +172,7 @@ struct Set<'a> {
 fn wanted_hashes<'a>(
     snapshot: &'a Snapshot,
     set: &Key,
-    spec: &'a SetSpec,
+    spec: &'a ResourceSetSpec,
 ) -> HashMap<&'a SourceRef, &'a str> {
     let beside = snapshot
         .bindings
@@ -197,12 +198,12 @@ fn wanted_hashes<'a>(
     };
     spec.resources
         .iter()
-        .filter(|_| spec.strategy == Strategy::Reconcile)
+        .filter(|_| spec.strategy == ResourceSetStrategy::Reconcile)
         .filter_map(hash)
         .collect()
 }
 
-fn records<'a>(binding: &'a Stored<BindingSpec>, set: &str) -> &'a [Record] {
+fn records<'a>(binding: &'a Stored<BindingSpec>, set: &str) -> &'a [SourceRecord] {
     binding
         .spec
         .iter()
@@ -214,7 +215,7 @@ fn records<'a>(binding: &'a Stored<BindingSpec>, set: &str) -> &'a [Record] {
 impl Set<'_> {
     fn on(
         &self,
-        cluster: &Cluster,
+        cluster: &Target,
         binding: Option<&(&Stored<BindingSpec>, BindingState)>,
     ) -> Verdict {
         if let Some(verdict) = passed_over(&self.spec.cluster_selector, cluster) {
@@ -252,7 +253,7 @@ impl Set<'_> {
                 .iter()
                 .find(|source| !is_current(source)),
         ) {
-            (Some((binding_state::State::Unreachable, cause)), _) => {
+            (Some((binding_state::ApplyState::Unreachable, cause)), _) => {
                 (State::Unreachable, cause.clone())
             }
             _ if is_recreated => (
@@ -260,7 +261,7 @@ impl Set<'_> {
                 "the records are those of an earlier Cluster of this name".into(),
             ),
             (_, None) => (State::Applied, String::new()),
-            (Some((binding_state::State::Failed, cause)), _) => (State::Failed, cause.clone()),
+            (Some((binding_state::ApplyState::Failed, cause)), _) => (State::Failed, cause.clone()),
             (None, Some(source)) if record(source).is_some_and(|it| !it.applied) => (
                 State::Failed,
                 format!("{source} failed to apply, and Cluster API records no cause"),

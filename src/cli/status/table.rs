@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anstyle::AnsiColor;
 
 use super::rows::{Row, State};
-use crate::api::addon_set;
+use crate::api::outfitter::addon_set;
 use crate::cli::{some_of, table};
 
 const COLUMNS: [State; 6] = [

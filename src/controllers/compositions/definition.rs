@@ -8,18 +8,17 @@ use serde_json::{Value, json};
 use super::Controller;
 use super::offer::{Feed, Offer};
 use super::stored::{Xrd, controller_of, text};
-use crate::api::composition::TypeRef;
 use crate::api::condition::{self, Condition};
-use crate::api::object::Propagation;
+use crate::api::crossplane::composition::TypeRef;
+use crate::api::crossplane::xrd::XrdSpec;
+use crate::api::crossplane::xrd_crds::Side;
 use crate::api::rbac::AGGREGATION_LABEL;
-use crate::api::xrd::XrdSpec;
-use crate::api::xrd_crds::Side;
-use crate::api::{Key, Kind, builtin, finalizer};
+use crate::api::{Key, Kind, Propagation, builtin, finalizer};
 use crate::apply::health::{self, Health};
-use crate::apply::{self, Memo, Subject};
-use crate::fleet::{Client, Error, Request};
-use crate::hub::{Backoff, Next, Priority};
+use crate::apply::{self, Memo, SyncedObject};
+use crate::client::{Client, Request, RequestError};
 use crate::payload::Manifest;
+use crate::runtime::{Backoff, Next, Priority};
 
 /// A side's finalizer, its condition, and how the reasons of that end.
 fn words(side: Side) -> [&'static str; 3] {
@@ -77,7 +76,7 @@ struct Pass<'a> {
 type Lack = (&'static str, String);
 
 impl Pass<'_> {
-    async fn establish(&mut self) -> Result<Next, Error> {
+    async fn establish(&mut self) -> Result<Next, RequestError> {
         let (xrd, mut lacks) = (Arc::clone(&self.xrd), Vec::new());
         let mut memos = self
             .controller
@@ -194,7 +193,7 @@ impl Pass<'_> {
             }
         }
         let (syncer, kind) = (&self.controller.syncer, &*builtin::CRD);
-        let subject = Subject {
+        let subject = SyncedObject {
             client: self.hub,
             kind,
             manifest: &manifest,
@@ -208,7 +207,9 @@ impl Pass<'_> {
             }
             Ok(())
         };
-        applied.await.map_err(|error: Error| failed(&error))?;
+        applied
+            .await
+            .map_err(|error: RequestError| failed(&error))?;
         match health::of(kind, live.unwrap_or_default(), None) {
             Health::Healthy => Ok(()),
             Health::Waiting(cause) | Health::Failed(cause) => Err((
@@ -218,7 +219,7 @@ impl Pass<'_> {
         }
     }
 
-    async fn crd(&self, side: Side) -> Result<Option<Value>, Error> {
+    async fn crd(&self, side: Side) -> Result<Option<Value>, RequestError> {
         let Some(names) = self.xrd.spec.names_of(side) else {
             return Ok(None);
         };
@@ -231,7 +232,7 @@ impl Pass<'_> {
     }
 
     /// The kind as its CRD has it, which differs from the XRD's after an edit that could not be applied.
-    async fn served(&self, side: Side) -> Result<Option<Kind>, Error> {
+    async fn served(&self, side: Side) -> Result<Option<Kind>, RequestError> {
         let Some(names) = self.xrd.spec.names_of(side) else {
             return Ok(None);
         };
@@ -312,7 +313,7 @@ impl Pass<'_> {
     }
 
     /// Deletes the claims, then the composites, and each CRD once its objects are gone.
-    async fn retire(&mut self) -> Result<Next, Error> {
+    async fn retire(&mut self) -> Result<Next, RequestError> {
         let is_orphaning = self
             .xrd
             .metadata
@@ -320,12 +321,12 @@ impl Pass<'_> {
             .iter()
             .flatten()
             .any(|name| name == "orphan");
-        let is_unasked = is_orphaning
+        let is_incidental_deletion = is_orphaning
             || self
                 .controller
                 .shared
                 .hub
-                .is_going(&self.controller.xrds.kind)
+                .crd_is_terminating(&self.controller.xrds.kind)
                 .await?;
         let is_ours = |crd: &Value, xrd: &Xrd| {
             controller_of(crd).is_some_and(|owner| owner["uid"] == xrd.uid())
@@ -333,7 +334,7 @@ impl Pass<'_> {
         for side in [Side::Claim, Side::Composite] {
             if let Some(crd) = self.crd(side).await?.filter(|crd| is_ours(crd, &self.xrd)) {
                 let key = Key::cluster_scoped(text(&crd["metadata"]["name"]));
-                if is_unasked {
+                if is_incidental_deletion {
                     // Otherwise the garbage collector would take the CRD, and with it every addon that was claimed.
                     let patch = json!({"metadata": {"ownerReferences": [{"$patch": "delete", "uid": self.xrd.uid()}]}});
                     self.hub
@@ -358,7 +359,7 @@ impl Pass<'_> {
     }
 
     /// Says whether no object of the kind is left.
-    async fn clear(&mut self, side: Side) -> Result<bool, Error> {
+    async fn clear(&mut self, side: Side) -> Result<bool, RequestError> {
         let kinds = [
             self.served(Side::Composite).await?,
             self.served(Side::Claim).await?,
@@ -400,7 +401,7 @@ impl Pass<'_> {
         Ok(keys.is_empty() && feed.is_working())
     }
 
-    async fn set_finalizer(&mut self, name: &str, wanted: bool) -> Result<(), Error> {
+    async fn set_finalizer(&mut self, name: &str, wanted: bool) -> Result<(), RequestError> {
         let Some(patch) = finalizer::patch(&self.xrd.metadata, name, wanted) else {
             return Ok(());
         };
@@ -412,7 +413,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    async fn write_status(&mut self, status: &Value) -> Result<(), Error> {
+    async fn write_status(&mut self, status: &Value) -> Result<(), RequestError> {
         if *status != json!(self.xrd.status) {
             let xrds = &self.controller.xrds;
             self.xrd = xrds

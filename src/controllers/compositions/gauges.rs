@@ -1,8 +1,8 @@
 //! What a scrape is told about claims and composites.
 
 use super::Controller;
-use crate::api::object::{READY, SYNCED};
-use crate::api::xrd_crds::Side;
+use crate::api::crossplane::xrd_crds::Side;
+use crate::api::provider_kubernetes::object::{READY, SYNCED};
 use crate::telemetry::metrics::{self, Gauges, Measured};
 
 impl Measured for Controller {

@@ -13,15 +13,15 @@ use super::Controller;
 use super::offer::{Doc, Offer};
 use super::stored::{Xrd, controller_reference, text};
 use crate::api::condition::{self, Condition};
-use crate::api::object::{PAUSED_ANNOTATION, READY, SYNCED};
-use crate::api::resource_set::SourceKind;
-use crate::api::xrd_crds::Side;
+use crate::api::crossplane::xrd_crds::Side;
+use crate::api::provider_kubernetes::object::{PAUSED_ANNOTATION, READY, SYNCED};
+use crate::api::source::SourceKind;
 use crate::api::{Key, Kind, builtin, finalizer};
 use crate::apply::{self, Memo};
+use crate::client::{Client, Request, RequestError};
 use crate::controllers::connection_secret::{self, Details, Others};
-use crate::controllers::watches::{Channel, Interest, Watches, Which};
-use crate::fleet::{Client, Error, Request};
-use crate::hub::{Backoff, Mirror, Next, Pace, Priority, Severity, Subject};
+use crate::runtime::shared_watches::{Interest, SharedWatches, WatchedKind, Which};
+use crate::runtime::{Backoff, EventSubject, Mirror, Next, Pace, Priority, Severity};
 use crate::telemetry::redact;
 
 /// The fields of a status that are not the user's.
@@ -64,7 +64,7 @@ pub enum Halt {
 }
 
 /// Says what was being done when a request failed.
-pub fn failed(reason: &'static str, doing: impl fmt::Display) -> impl FnOnce(Error) -> Halt {
+pub fn failed(reason: &'static str, doing: impl fmt::Display) -> impl FnOnce(RequestError) -> Halt {
     move |error| {
         if error.code() == Some(409) {
             Halt::Stale
@@ -185,7 +185,7 @@ impl<'a> Pass<'a> {
         &mut self,
         mut change: Value,
         (name, is_held): (&str, bool),
-    ) -> Result<(), Error> {
+    ) -> Result<(), RequestError> {
         let finalizers = finalizer::patch(&apply::metadata(&self.object), name, is_held);
         if finalizers.is_none() && apply::shape::first_difference(&self.object, &change).is_none() {
             return Ok(());
@@ -202,7 +202,7 @@ impl<'a> Pass<'a> {
         .await
     }
 
-    pub async fn release(&mut self, finalizer: &str) -> Result<Next, Error> {
+    pub async fn release(&mut self, finalizer: &str) -> Result<Next, RequestError> {
         match self.update(json!({}), (finalizer, false)).await {
             Err(error) if !error.is_not_found() => return Err(error),
             _ => self.is_released = true,
@@ -210,7 +210,7 @@ impl<'a> Pass<'a> {
         Ok(Next::Done)
     }
 
-    pub async fn write(&mut self, request: Request) -> Result<(), Error> {
+    pub async fn write(&mut self, request: Request) -> Result<(), RequestError> {
         self.object = self
             .mirror()
             .write(self.hub, request)
@@ -225,7 +225,7 @@ impl<'a> Pass<'a> {
         let is_mirrored = kind.is_secret() && matches!(which, Which::Named(_));
         let session = (!is_mirrored).then(|| Arc::clone(&self.controller.shared.hub.session));
         self.interests.lock().push(Interest {
-            channel: Channel {
+            channel: WatchedKind {
                 config: None,
                 kind: kind.clone(),
             },
@@ -234,13 +234,13 @@ impl<'a> Pass<'a> {
         });
     }
 
-    pub async fn secret(&self, key: &Key) -> Result<Option<Secret>, Error> {
+    pub async fn secret(&self, key: &Key) -> Result<Option<Secret>, RequestError> {
         self.watch(&builtin::SECRET, Which::Named(key.clone()));
         if self
             .controller
             .shared
             .hub
-            .stamps(SourceKind::Secret)
+            .versions(SourceKind::Secret)
             .get(key)
             .is_none()
         {
@@ -255,18 +255,18 @@ impl<'a> Pass<'a> {
         key: &Key,
         details: &Details,
         others: Others,
-    ) -> Result<bool, Error> {
+    ) -> Result<bool, RequestError> {
         let owner = serde_json::from_value(controller_reference(&self.object)).unwrap_or_default();
         let request =
             connection_secret::publish(key, self.secret(key).await?, owner, details, others)
-                .map_err(Error::Unusable)?;
+                .map_err(RequestError::Unusable)?;
         let Some(request) = request else {
             return Ok(false);
         };
         self.controller
             .shared
             .hub
-            .stamps(SourceKind::Secret)
+            .versions(SourceKind::Secret)
             .write(self.hub, request)
             .await?;
         self.status.published = Some(json!({"lastPublishedTime": condition::now()}));
@@ -274,7 +274,7 @@ impl<'a> Pass<'a> {
     }
 
     pub async fn tell(&self, severity: Severity, reason: &str, message: &str) {
-        let subject = Subject {
+        let subject = EventSubject {
             kind: &self.mirror().kind,
             key: &self.instance.key,
             uid: &self.memory.uid,
@@ -344,7 +344,7 @@ impl<'a> Pass<'a> {
     }
 }
 
-fn watches(controller: &Controller, side: Side) -> &Watches<Instance> {
+fn watches(controller: &Controller, side: Side) -> &SharedWatches<Instance> {
     if side == Side::Claim {
         &controller.claim_watches
     } else {

@@ -28,15 +28,15 @@ use dashmap::DashMap;
 use self::instance::Instance;
 use self::offer::Offer;
 use self::stored::{Composition, Function, Revision, Xrd};
-use super::watches::Watches;
 use super::{Lifecycle, Shared};
-use crate::api::resource_set::SourceKind;
+use crate::api::source::SourceKind;
 use crate::api::{Key, Kind, builtin};
 use crate::apply::{Memo, Syncer};
 use crate::functions::{self, Functions};
-use crate::hub::{Definition, Mirror, Queue, SLOTS, Stamp};
+use crate::runtime::shared_watches::SharedWatches;
+use crate::runtime::{InstalledCrd, Mirror, ObjectVersion, Queue, SLOTS};
 
-/// The CRDs that [`Serving::decide`] takes, in its order.
+/// The CRDs that [`CompositionKinds::decide`] takes, in its order.
 pub const CRDS: [&str; 4] = [
     "compositeresourcedefinitions.apiextensions.crossplane.io",
     "compositions.apiextensions.crossplane.io",
@@ -51,7 +51,7 @@ const UNKNOWN_MANAGER: &str = "before-first-apply";
 #[derive(Clone, clap::Args)]
 #[group(id = "compositions")]
 #[command(next_help_heading = "Compositions")]
-pub struct Options {
+pub struct CompositionOptions {
     /// Serve XRDs, claims and composites. Leave this off where Crossplane runs
     #[arg(long, conflicts_with = "namespace")]
     pub enable_compositions: bool,
@@ -59,15 +59,15 @@ pub struct Options {
     #[arg(long)]
     no_enable_ssa_claims: bool,
     #[command(flatten)]
-    functions: functions::Options,
+    functions: functions::KclOptions,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Serving([Kind; 4]);
+pub struct CompositionKinds([Kind; 4]);
 
-impl Serving {
+impl CompositionKinds {
     /// `None`, with a line in the log, if nothing is served.
-    pub fn decide(definitions: [Option<Definition>; 4]) -> Option<Self> {
+    pub fn decide(definitions: [Option<InstalledCrd>; 4]) -> Option<Self> {
         let kinds: Option<Vec<_>> = definitions.into_iter().map(|crd| Some(crd?.kind)).collect();
         let serving = kinds.and_then(|kinds| kinds.try_into().ok()).map(Self);
         if serving.is_some() {
@@ -83,20 +83,20 @@ impl Serving {
 
 struct Controller {
     shared: Arc<Shared>,
-    options: Options,
+    options: CompositionOptions,
     functions: Functions,
     syncer: Syncer,
     xrds: Mirror<Xrd>,
     compositions: Mirror<Composition>,
     revisions: Mirror<Revision>,
     packages: Mirror<Function>,
-    crds: Mirror<Stamp>,
+    crds: Mirror<ObjectVersion>,
     /// By the XRD's name.
     offers: DashMap<String, Arc<Offer>>,
     crd_memos: DashMap<String, [Memo; 2]>,
     memories: DashMap<Instance, instance::Memory>,
-    claim_watches: Watches<Instance>,
-    composite_watches: Watches<Instance>,
+    claim_watches: SharedWatches<Instance>,
+    composite_watches: SharedWatches<Instance>,
     xrd_queue: Arc<Queue<Key>>,
     composition_queue: Arc<Queue<Key>>,
     package_queue: Arc<Queue<Key>>,
@@ -109,8 +109,8 @@ struct Controller {
 /// Serves until told to stop, and lets the passes that have begun finish.
 pub async fn run(
     shared: Arc<Shared>,
-    options: Options,
-    Serving([xrds, compositions, revisions, packages]): Serving,
+    options: CompositionOptions,
+    CompositionKinds([xrds, compositions, revisions, packages]): CompositionKinds,
     lifecycle: Lifecycle,
 ) {
     let (hub, claim_queue, composite_queue) = (
@@ -131,8 +131,8 @@ pub async fn run(
         offers: DashMap::new(),
         crd_memos: DashMap::new(),
         memories: DashMap::new(),
-        claim_watches: Watches::new(Arc::clone(&claim_queue)),
-        composite_watches: Watches::new(Arc::clone(&composite_queue)),
+        claim_watches: SharedWatches::new(Arc::clone(&claim_queue)),
+        composite_watches: SharedWatches::new(Arc::clone(&composite_queue)),
         xrd_queue: Queue::new("xrds", SLOTS),
         composition_queue: Queue::new("compositions", SLOTS),
         package_queue: Queue::new("functions", SLOTS),
@@ -151,7 +151,7 @@ pub async fn run(
             it.packages.synced(),
             it.crds.synced()
         );
-        hub.stamps(SourceKind::Secret).synced().await;
+        hub.versions(SourceKind::Secret).synced().await;
     };
     if stop.run_until_cancelled(synced).await.is_none() {
         return;

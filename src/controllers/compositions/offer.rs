@@ -8,16 +8,16 @@ use serde_json::Value;
 use super::instance::{Instance, Status};
 use super::{Controller, stored};
 use crate::api::condition::{self, Condition};
-use crate::api::object::{READY, SYNCED};
-use crate::api::xrd_crds::Side;
+use crate::api::crossplane::xrd_crds::Side;
+use crate::api::provider_kubernetes::object::{READY, SYNCED};
 use crate::api::{Key, Kind};
-use crate::fleet::Error;
-use crate::fleet::watch::{Detail, Item, Scope};
-use crate::hub::{Mirror, News, Priority};
+use crate::client::RequestError;
+use crate::client::watch::{Detail, RawObject, WatchScope};
+use crate::runtime::{Mirror, MirrorEvent, Priority};
 
 /// A claim or a composite. It is held as JSON, which takes a fraction of the memory of its tree.
 pub struct Doc {
-    item: Item,
+    item: RawObject,
     /// The claim that a composite is bound to.
     claim: Option<Key>,
     /// Whether it is Ready, and whether Synced.
@@ -31,7 +31,7 @@ impl PartialEq for Doc {
 }
 
 impl Doc {
-    fn read(item: &Item) -> Result<Self, Error> {
+    fn read(item: &RawObject) -> Result<Self, RequestError> {
         let object: Value = item.decode()?;
         let conditions = Status::read(&object).conditions;
         let holds = [READY, SYNCED]
@@ -56,7 +56,7 @@ pub struct Offer {
 pub struct Feed {
     pub mirror: Mirror<Doc>,
     /// Why the kind cannot be listed, until it can.
-    refusal: Arc<Mutex<Option<Error>>>,
+    refusal: Arc<Mutex<Option<RequestError>>>,
 }
 
 impl Offer {
@@ -89,13 +89,13 @@ impl Feed {
             Arc::clone(&controller.claim_queue),
             Arc::clone(&controller.composite_queue),
         );
-        let listen = move |news: News<'_, Doc>| {
+        let listen = move |news: MirrorEvent<'_, Doc>| {
             let instance = |key: &Key| Instance {
                 xrd: xrd.clone(),
                 key: key.clone(),
             };
             let refusal = match news {
-                News::Changed(change) => {
+                MirrorEvent::Changed(change) => {
                     if !change.ours {
                         let queue = if change.key.namespace.is_empty() {
                             &composites
@@ -117,14 +117,14 @@ impl Feed {
                     }
                     return;
                 }
-                News::Listed => None,
-                News::Failed(error) if error.code() == Some(403) => Some(error.clone()),
-                News::Failed(_) => return,
+                MirrorEvent::Listed => None,
+                MirrorEvent::Failed(error) if error.code() == Some(403) => Some(error.clone()),
+                MirrorEvent::Failed(_) => return,
             };
             *noted.lock() = refusal;
             xrds.wake(Key::cluster_scoped(&xrd), Priority::Normal);
         };
-        let scope = Scope {
+        let scope = WatchScope {
             namespace: "",
             labels: "",
             detail: Detail::Whole,

@@ -7,9 +7,9 @@ use serde_json::json;
 use super::Controller;
 use crate::api::Key;
 use crate::api::condition::{self, Condition};
-use crate::fleet::Request;
+use crate::client::Request;
 use crate::functions::Function;
-use crate::hub::{Backoff, Next, Priority};
+use crate::runtime::{Backoff, Next, Priority};
 
 pub async fn run(controller: Arc<Controller>, key: Key) -> Next {
     let Controller {

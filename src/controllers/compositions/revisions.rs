@@ -8,10 +8,10 @@ use sha2::{Digest, Sha256};
 use super::Controller;
 use super::stored::{Composition, Revision};
 use crate::api::Key;
-use crate::api::composition::RevisionSpec;
-use crate::fleet::Request;
-use crate::hub::{Backoff, Next, Priority, Severity, Subject};
+use crate::api::crossplane::composition::RevisionSpec;
+use crate::client::Request;
 use crate::payload::{digest, to_yaml};
+use crate::runtime::{Backoff, EventSubject, Next, Priority, Severity};
 
 const NAME_LABEL: &str = "crossplane.io/composition-name";
 const HASH_LABEL: &str = "crossplane.io/composition-hash";
@@ -57,7 +57,7 @@ pub async fn run(controller: Arc<Controller>, key: Key) -> Next {
         return Next::Done;
     };
     tracing::warn!(%error, "cannot write a CompositionRevision");
-    let subject = Subject {
+    let subject = EventSubject {
         kind: &controller.compositions.kind,
         key: &key,
         uid: composition.uid(),

@@ -5,10 +5,10 @@ use futures::future::{BoxFuture, JoinAll, join_all};
 use super::Controller;
 use super::instance::Instance;
 use super::stored::{Stored, Xrd};
-use crate::api::resource_set::SourceKind;
-use crate::api::xrd_crds::Side;
+use crate::api::crossplane::xrd_crds::Side;
+use crate::api::source::SourceKind;
 use crate::api::{Key, builtin};
-use crate::hub::{Change, Priority};
+use crate::runtime::{MirrorChange, Priority};
 
 /// Wakes what exists, and returns the future that follows the changes.
 pub fn start(it: &Controller) -> JoinAll<BoxFuture<'_, ()>> {
@@ -68,7 +68,7 @@ pub fn start(it: &Controller) -> JoinAll<BoxFuture<'_, ()>> {
         }),
         it.shared
             .hub
-            .stamps(SourceKind::Secret)
+            .versions(SourceKind::Secret)
             .route(move |change| {
                 it.claim_watches.notify(&builtin::SECRET, &change.key);
                 it.composite_watches.notify(&builtin::SECRET, &change.key);
@@ -76,7 +76,7 @@ pub fn start(it: &Controller) -> JoinAll<BoxFuture<'_, ()>> {
     ])
 }
 
-fn is_edit<Spec: PartialEq, Status: Default>(change: &Change<Stored<Spec, Status>>) -> bool {
+fn is_edit<Spec: PartialEq, Status: Default>(change: &MirrorChange<Stored<Spec, Status>>) -> bool {
     change.old.as_ref().map(|it| &it.spec) != change.new.as_ref().map(|it| &it.spec)
 }
 

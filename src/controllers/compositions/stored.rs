@@ -5,10 +5,12 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::api::composition::{CompositionSpec, FunctionSpec, FunctionStatus, RevisionSpec};
-use crate::api::xrd::{XrdSpec, XrdStatus};
+use crate::api::crossplane::composition::{
+    CompositionSpec, FunctionSpec, FunctionStatus, RevisionSpec,
+};
+use crate::api::crossplane::xrd::{XrdSpec, XrdStatus};
 use crate::api::{Key, Kind};
-use crate::hub::Mirrored;
+use crate::runtime::Mirrored;
 
 pub type Xrd = Stored<XrdSpec, XrdStatus>;
 pub type Composition = Stored<CompositionSpec, Option<Value>>;

@@ -12,14 +12,16 @@ use sha2::{Digest, Sha256};
 use super::Controller;
 use super::config::Reach;
 use super::object::{Object, annotation, slim};
-use crate::api::cluster::WATCH_FILTER_LABEL;
-use crate::api::collection::{CollectionSpec, CollectionStatus, MANAGER, MEMBER_LABEL, Observed};
+use crate::api::cluster_api::cluster::WATCH_FILTER_LABEL;
 use crate::api::condition::{self, Condition};
-use crate::api::object::{Action, PAUSED_ANNOTATION, Propagation, READY, SYNCED};
-use crate::api::{Key, Kind};
-use crate::fleet::watch::{Detail, Item};
-use crate::fleet::{Error, Request, Session};
-use crate::hub::{Backoff, Mirrored, Next, Priority};
+use crate::api::provider_kubernetes::collection::{
+    CollectionSpec, CollectionStatus, MANAGER, MEMBER_LABEL, Observed,
+};
+use crate::api::provider_kubernetes::object::{ManagementAction, PAUSED_ANNOTATION, READY, SYNCED};
+use crate::api::{Key, Kind, Propagation};
+use crate::client::watch::{Detail, RawObject};
+use crate::client::{Request, RequestError, Session};
+use crate::runtime::{Backoff, Mirrored, Next, Priority};
 
 const MAX_MEMBERS: usize = 10_000;
 
@@ -139,7 +141,7 @@ async fn sync(
     for (member, object) in
         objects.select(&key.namespace, |object| is_member(object, owner, &key.name))
     {
-        let is_intact = object.spec.management_policies == [Action::Observe]
+        let is_intact = object.spec.management_policies == [ManagementAction::Observe]
             && object
                 .metadata
                 .owner_references
@@ -186,11 +188,11 @@ async fn sync(
         .await
 }
 
-async fn list(session: &Session, observed: &Observed) -> Result<Vec<Key>, Error> {
+async fn list(session: &Session, observed: &Observed) -> Result<Vec<Key>, RequestError> {
     let kind = session
         .served(&observed.api_version, &observed.kind)
         .await?;
-    let selector = observed.selector.query().map_err(Error::Unusable)?;
+    let selector = observed.selector.query().map_err(RequestError::Unusable)?;
     let items = session
         .client
         .list(
@@ -201,7 +203,7 @@ async fn list(session: &Session, observed: &Observed) -> Result<Vec<Key>, Error>
             MAX_MEMBERS,
         )
         .await?;
-    Ok(items.iter().map(Item::key).collect())
+    Ok(items.iter().map(RawObject::key).collect())
 }
 
 /// A label alone does not make a member, or labelling an Object would get it and its target deleted.
@@ -272,7 +274,7 @@ fn manifest(
         "kind": kind.name,
         "metadata": {"name": member.name, "labels": labels, "annotations": template.annotations, "ownerReferences": [owner]},
         "spec": {
-            "managementPolicies": [Action::Observe],
+            "managementPolicies": [ManagementAction::Observe],
             "providerConfigRef": spec.provider_config_ref,
             "forProvider": {"manifest": target},
         },

@@ -5,7 +5,7 @@ use k8s_openapi::ByteString;
 use serde_json::Value;
 
 use crate::api::field_path::FieldPath;
-use crate::api::object::{ConnectionDetail, Referent};
+use crate::api::provider_kubernetes::object::{ConnectionDetail, Referent};
 
 pub fn source(detail: &ConnectionDetail) -> Referent {
     let ConnectionDetail {

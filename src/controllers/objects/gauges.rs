@@ -2,7 +2,7 @@
 
 use super::Controller;
 use crate::api::condition;
-use crate::api::object::{READY, SYNCED};
+use crate::api::provider_kubernetes::object::{READY, SYNCED};
 use crate::telemetry::metrics::{Gauges, Measured, set};
 
 impl Measured for Controller {
@@ -11,7 +11,7 @@ impl Measured for Controller {
             .objects
             .both()
             .into_iter()
-            .flat_map(crate::hub::Mirror::keys);
+            .flat_map(crate::runtime::Mirror::keys);
         let served = keys.filter_map(|key| {
             self.objects
                 .of(&key)

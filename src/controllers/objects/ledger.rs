@@ -9,9 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::object::{Object, identity};
-use crate::api::binding_state::ANNOTATION;
-use crate::api::object::{EXTERNAL_NAME_ANNOTATION, FINALIZER, Referent};
-use crate::api::{Key, Kind, finalizer};
+use crate::api::provider_kubernetes::object::{EXTERNAL_NAME_ANNOTATION, FINALIZER, Referent};
+use crate::api::{Key, Kind, STATE_ANNOTATION, finalizer};
 
 const VERSION: u32 = 1;
 
@@ -45,7 +44,7 @@ impl Ledger {
             ..Self::default()
         };
         match object
-            .annotation(ANNOTATION)
+            .annotation(STATE_ANNOTATION)
             .and_then(|text| serde_json::from_str::<Self>(text).ok())
         {
             Some(stored) if stored.object == blank.object => stored,
@@ -115,11 +114,12 @@ impl Ledger {
         let external_name = object
             .annotation(EXTERNAL_NAME_ANNOTATION)
             .filter(|name| !name.is_empty());
-        let is_stored = external_name.is_some() && object.annotation(ANNOTATION) == Some(&text);
+        let is_stored =
+            external_name.is_some() && object.annotation(STATE_ANNOTATION) == Some(&text);
         let guard = || json!({"metadata": {"resourceVersion": object.metadata.resource_version}});
         let mut patch = finalizer::patch(&object.metadata, FINALIZER, true)
             .or_else(|| (!is_stored).then(guard))?;
-        patch["metadata"]["annotations"] = json!({ANNOTATION: text, EXTERNAL_NAME_ANNOTATION: external_name.unwrap_or(object.name())});
+        patch["metadata"]["annotations"] = json!({STATE_ANNOTATION: text, EXTERNAL_NAME_ANNOTATION: external_name.unwrap_or(object.name())});
         Some(patch)
     }
 }
@@ -147,7 +147,7 @@ pub fn is_same(written: &Referent, located: &Referent) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::hub::Mirrored;
+    use crate::runtime::Mirrored;
 
     const VERSION_1: &str = concat!(
         r#"{"version":1,"object":"a","target":{"apiVersion":"v1","kind":"Secret","namespace":"n","name":"t"},"#,
@@ -155,7 +155,7 @@ mod tests {
     );
 
     fn ledger(name: &str, annotation: Option<&str>) -> Ledger {
-        let annotations = annotation.map(|text| json!({ANNOTATION: text}));
+        let annotations = annotation.map(|text| json!({STATE_ANNOTATION: text}));
         let metadata = json!({"name": name, "finalizers": [FINALIZER], "annotations": annotations});
         let manifest = json!({"apiVersion": "v1", "kind": "Namespace"});
         let object = json!({"metadata": metadata, "spec": {"forProvider": {"manifest": manifest}}})

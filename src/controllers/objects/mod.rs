@@ -28,20 +28,20 @@ mod users;
 use std::sync::Arc;
 
 use dashmap::DashMap;
-pub use options::Options;
+pub use options::ObjectOptions;
 use parking_lot::Mutex;
-pub use serving::{CRDS, Serving};
+pub use serving::{CRDS, ObjectKinds};
 
 use self::collection::Collection;
 use self::config::{Config, Connection};
 use self::object::Object;
 use self::users::Users;
-use super::watches::Watches;
 use super::{Lifecycle, Shared};
-use crate::api::resource_set::SourceKind;
-use crate::api::{Key, Target};
+use crate::api::source::SourceKind;
+use crate::api::{Key, TargetId};
 use crate::apply::Syncer;
-use crate::hub::{Mirror, Pace, Queue, SLOTS};
+use crate::runtime::shared_watches::SharedWatches;
+use crate::runtime::{Mirror, Pace, Queue, SLOTS};
 use crate::telemetry::metrics;
 
 /// Something of which each API group has its own.
@@ -74,16 +74,16 @@ impl<T> Scoped<T> {
 
 struct Controller {
     shared: Arc<Shared>,
-    options: Options,
-    serving: Serving,
+    options: ObjectOptions,
+    serving: ObjectKinds,
     syncer: Syncer,
     objects: Scoped<Mirror<Object>>,
     collections: Scoped<Mirror<Collection>>,
     provider_configs: Scoped<Mirror<Config>>,
     cluster_configs: Mirror<Config>,
     users: Users,
-    connections: DashMap<Target, Connection>,
-    watches: Watches<Key>,
+    connections: DashMap<TargetId, Connection>,
+    watches: SharedWatches<Key>,
     memories: DashMap<Key, pass::Memory>,
     /// When each Object was edited whose target does not have that edit yet.
     edits: DashMap<Key, std::time::Instant>,
@@ -93,12 +93,17 @@ struct Controller {
     referent_turns: [tokio::sync::Mutex<()>; 32],
     object_queue: Arc<Queue<Key>>,
     collection_queue: Arc<Queue<Key>>,
-    probe_queue: Arc<Queue<Target>>,
-    config_queue: Arc<Queue<Target>>,
+    probe_queue: Arc<Queue<TargetId>>,
+    config_queue: Arc<Queue<TargetId>>,
 }
 
 /// Serves until told to stop, and lets the passes that have begun finish.
-pub async fn run(shared: Arc<Shared>, options: Options, serving: Serving, lifecycle: Lifecycle) {
+pub async fn run(
+    shared: Arc<Shared>,
+    options: ObjectOptions,
+    serving: ObjectKinds,
+    lifecycle: Lifecycle,
+) {
     let rate = options.max_reconcile_rate;
     let object_queue = Queue::new("objects", rate as usize);
     let controller = Arc::new(Controller {
@@ -115,7 +120,7 @@ pub async fn run(shared: Arc<Shared>, options: Options, serving: Serving, lifecy
         syncer: options.syncer(),
         users: Users::default(),
         connections: DashMap::new(),
-        watches: Watches::new(Arc::clone(&object_queue)),
+        watches: SharedWatches::new(Arc::clone(&object_queue)),
         memories: DashMap::new(),
         edits: DashMap::new(),
         pace: Pace::new(rate, 10 * rate).into(),
@@ -174,13 +179,13 @@ impl Controller {
         }
         self.cluster_configs.synced().await;
         for kind in SourceKind::ALL {
-            self.shared.hub.stamps(kind).synced().await;
+            self.shared.hub.versions(kind).synced().await;
         }
     }
 
-    fn configs(&self, target: &Target) -> &Mirror<Config> {
+    fn configs(&self, target: &TargetId) -> &Mirror<Config> {
         match target {
-            Target::ClusterProviderConfig(_) => &self.cluster_configs,
+            TargetId::ClusterProviderConfig(_) => &self.cluster_configs,
             _ => self.provider_configs.of(target.key()),
         }
     }

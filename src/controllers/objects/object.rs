@@ -5,13 +5,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::at_provider;
-use crate::api::binding_state::ANNOTATION;
+use crate::api::STATE_ANNOTATION;
 use crate::api::condition::Condition;
-use crate::api::object::{
+use crate::api::provider_kubernetes::object::{
     EXTERNAL_NAME_ANNOTATION, FINALIZER, ObjectSpec, ObjectStatus, ReferenceStatus, Referent,
 };
 use crate::apply::LAST_APPLIED;
-use crate::hub::Mirrored;
+use crate::runtime::Mirrored;
 
 #[derive(Debug, PartialEq)]
 pub struct Object {
@@ -132,12 +132,12 @@ pub fn is_edited(old: &ObjectMeta, new: &ObjectMeta) -> bool {
         metadata
             .annotations
             .get_or_insert_default()
-            .retain(|key, _| key != ANNOTATION && key != EXTERNAL_NAME_ANNOTATION);
+            .retain(|key, _| key != STATE_ANNOTATION && key != EXTERNAL_NAME_ANNOTATION);
         metadata
     };
     let ours = |it: &ObjectMeta| {
         [
-            annotation(it, ANNOTATION).is_some(),
+            annotation(it, STATE_ANNOTATION).is_some(),
             it.finalizers.iter().flatten().any(|it| it == FINALIZER),
         ]
     };

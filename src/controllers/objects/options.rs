@@ -13,7 +13,7 @@ const PATCHING_MANAGER: &str = "crossplane-kubernetes-provider";
 const UNREADY_POLL: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Mode {
+pub enum ObjectScope {
     /// Unless a Crossplane provider owns their CRDs
     Auto,
     On,
@@ -23,10 +23,10 @@ pub enum Mode {
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Objects")]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
-pub struct Options {
+pub struct ObjectOptions {
     /// Whether to serve Objects, their configs and collections
     #[arg(long = "objects", value_name = "WHEN", default_value = "auto")]
-    pub mode: Mode,
+    pub mode: ObjectScope,
     /// How often each Object is compared with its target
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration)]
     poll: Duration,
@@ -61,7 +61,7 @@ pub struct Options {
     pub(super) remove_managed_fields: bool,
 }
 
-impl Options {
+impl ObjectOptions {
     pub(super) fn syncer(&self) -> Syncer {
         if !self.enable_server_side_apply || self.no_enable_server_side_apply {
             return Syncer::Patching {
@@ -110,10 +110,10 @@ mod tests {
 
     use super::*;
 
-    fn options(flags: &[&str]) -> Options {
-        let matches =
-            Options::augment_args(Command::new("run").no_binary_name(true)).get_matches_from(flags);
-        Options::from_arg_matches(&matches).unwrap()
+    fn options(flags: &[&str]) -> ObjectOptions {
+        let matches = ObjectOptions::augment_args(Command::new("run").no_binary_name(true))
+            .get_matches_from(flags);
+        ObjectOptions::from_arg_matches(&matches).unwrap()
     }
 
     #[test]

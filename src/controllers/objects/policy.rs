@@ -1,6 +1,8 @@
 //! What an Object's policies allow.
 
-use crate::api::object::{Action, DeletionPolicy, ObjectSpec, OldPolicy};
+use crate::api::provider_kubernetes::object::{
+    DeletionPolicy, ManagementAction, ObjectSpec, OldPolicy,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[expect(clippy::struct_excessive_bools, reason = "independent permissions")]
@@ -18,16 +20,18 @@ impl Policy {
     pub fn of(spec: &ObjectSpec) -> Result<Option<Self>, String> {
         let actions = &spec.management_policies;
         let has = |action| actions.contains(&action);
-        let all = has(Action::All);
+        let all = has(ManagementAction::All);
         if actions.is_empty() {
             return Ok(None);
         }
         let supported = if all {
-            actions.iter().all(|action| *action == Action::All)
+            actions
+                .iter()
+                .all(|action| *action == ManagementAction::All)
         } else {
-            let needs_create =
-                has(Action::Delete) && (has(Action::Update) || has(Action::LateInitialize));
-            has(Action::Observe) && (has(Action::Create) || !needs_create)
+            let needs_create = has(ManagementAction::Delete)
+                && (has(ManagementAction::Update) || has(ManagementAction::LateInitialize));
+            has(ManagementAction::Observe) && (has(ManagementAction::Create) || !needs_create)
         };
         if !supported {
             return Err(format!(
@@ -39,15 +43,15 @@ impl Policy {
         let old = spec.management_policy.unwrap_or(OldPolicy::Default);
         let writes = matches!(old, OldPolicy::Default | OldPolicy::ObserveCreateUpdate);
         let (create, update) = (
-            writes && (all || has(Action::Create)),
-            writes && (all || has(Action::Update)),
+            writes && (all || has(ManagementAction::Create)),
+            writes && (all || has(ManagementAction::Update)),
         );
         let may_delete = matches!(old, OldPolicy::Default | OldPolicy::ObserveDelete)
-            && (all || has(Action::Delete));
+            && (all || has(ManagementAction::Delete));
         // A policy that names Delete outranks `deletionPolicy`.
         let orphans =
             all && old == OldPolicy::Default && spec.deletion_policy == DeletionPolicy::Orphan;
-        let tolerates_absence = !update && (may_delete || has(Action::LateInitialize));
+        let tolerates_absence = !update && (may_delete || has(ManagementAction::LateInitialize));
         Ok(Some(Self {
             create,
             update,

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::api::object::{READY, Readiness, ReadinessPolicy};
+use crate::api::provider_kubernetes::object::{READY, Readiness, ReadinessPolicy};
 use crate::payload::query;
 
 /// Whether the Object is ready, or why that cannot be told. `None` leaves its condition as it is.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{at_provider, readiness};
 use crate::api::field_path::FieldPath;
-use crate::api::object::{
+use crate::api::provider_kubernetes::object::{
     ObjectSpec, PatchSource, Reference, ReferenceState, ReferenceStatus, Referent, is_object,
 };
 

@@ -9,10 +9,10 @@ use super::Controller;
 use super::collection::Collection;
 use super::config::Config;
 use super::object::{Object, is_edited};
-use crate::api::collection::MEMBER_LABEL;
-use crate::api::resource_set::SourceKind;
-use crate::api::{Key, Kind, Target};
-use crate::hub::{Change, Priority};
+use crate::api::provider_kubernetes::collection::MEMBER_LABEL;
+use crate::api::source::SourceKind;
+use crate::api::{Key, Kind, TargetId};
+use crate::runtime::{MirrorChange, Priority};
 
 /// Lets a burst of new Objects go into one write of their config's `status.users`.
 const COUNT_DELAY: Duration = Duration::from_millis(500);
@@ -28,14 +28,14 @@ pub fn start(controller: &Controller) -> JoinAll<BoxFuture<'_, ()>> {
     }
     for mirror in controller.provider_configs.both() {
         routes.push(
-            mirror.route(|change| config_changed(controller, Target::ProviderConfig, change)),
+            mirror.route(|change| config_changed(controller, TargetId::ProviderConfig, change)),
         );
     }
     routes.push(controller.cluster_configs.route(|change| {
-        config_changed(controller, Target::ClusterProviderConfig, change);
+        config_changed(controller, TargetId::ClusterProviderConfig, change);
     }));
     for kind in SourceKind::ALL {
-        routes.push(controller.shared.hub.stamps(kind).route(move |change| {
+        routes.push(controller.shared.hub.versions(kind).route(move |change| {
             source_changed(controller, kind, &change.key);
         }));
     }
@@ -43,12 +43,12 @@ pub fn start(controller: &Controller) -> JoinAll<BoxFuture<'_, ()>> {
 }
 
 /// Whether someone else has created, deleted or edited the object, its status aside.
-fn asks_for_a_pass<T>(change: &Change<T>, metadata: impl Fn(&T) -> &ObjectMeta) -> bool {
+fn asks_for_a_pass<T>(change: &MirrorChange<T>, metadata: impl Fn(&T) -> &ObjectMeta) -> bool {
     let both = change.old.as_deref().zip(change.new.as_deref());
     both.is_none_or(|(old, new)| is_edited(metadata(old), metadata(new)))
 }
 
-fn object_changed(controller: &Controller, kind: &Kind, change: Change<Object>) {
+fn object_changed(controller: &Controller, kind: &Kind, change: MirrorChange<Object>) {
     let config = change
         .new
         .as_ref()
@@ -99,7 +99,7 @@ fn object_changed(controller: &Controller, kind: &Kind, change: Change<Object>) 
     }
 }
 
-fn collection_changed(controller: &Controller, change: Change<Collection>) {
+fn collection_changed(controller: &Controller, change: MirrorChange<Collection>) {
     let config = change
         .new
         .as_ref()
@@ -112,8 +112,12 @@ fn collection_changed(controller: &Controller, change: Change<Collection>) {
     }
 }
 
-fn config_changed(controller: &Controller, target: fn(Key) -> Target, change: Change<Config>) {
-    let Change {
+fn config_changed(
+    controller: &Controller,
+    target: fn(Key) -> TargetId,
+    change: MirrorChange<Config>,
+) {
+    let MirrorChange {
         key,
         old,
         new,

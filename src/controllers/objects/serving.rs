@@ -1,11 +1,11 @@
 //! Whether these kinds are ours, and in which versions they are stored: both follow from the hub's CRDs.
 
 use super::Scoped;
-use super::options::Mode;
+use super::options::ObjectScope;
 use crate::api::Kind;
-use crate::hub::Definition;
+use crate::runtime::InstalledCrd;
 
-/// The CRDs that [`Serving::decide`] takes, in its order.
+/// The CRDs that [`ObjectKinds::decide`] takes, in its order.
 pub const CRDS: [&str; 7] = [
     "objects.kubernetes.crossplane.io",
     "objects.kubernetes.m.crossplane.io",
@@ -17,7 +17,7 @@ pub const CRDS: [&str; 7] = [
 ];
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Serving {
+pub struct ObjectKinds {
     pub(super) objects: Scoped<Option<Kind>>,
     pub(super) provider_configs: Scoped<Option<Kind>>,
     pub(super) cluster_configs: Option<Kind>,
@@ -26,9 +26,9 @@ pub struct Serving {
     pub(super) stores_references: Scoped<bool>,
 }
 
-impl Serving {
+impl ObjectKinds {
     /// `None`, with a line in the log, if nothing is served.
-    pub fn decide(mode: Mode, definitions: [Option<Definition>; 7]) -> Option<Self> {
+    pub fn decide(mode: ObjectScope, definitions: [Option<InstalledCrd>; 7]) -> Option<Self> {
         let owners = definitions
             .iter()
             .flatten()
@@ -38,8 +38,8 @@ impl Serving {
             .map(|owner| &owner.name)
             .next();
         match (mode, provider) {
-            (Mode::Off, _) => return None,
-            (Mode::Auto, Some(revision)) => {
+            (ObjectScope::Off, _) => return None,
+            (ObjectScope::Auto, Some(revision)) => {
                 tracing::warn!(
                     "serving no Objects: Crossplane's ProviderRevision {revision} owns their CRDs; stop that provider \
                      and remove the owner reference, or pass --objects=on"

@@ -5,13 +5,13 @@ use std::hash::Hash;
 
 use parking_lot::Mutex;
 
-use crate::api::{Key, Target};
+use crate::api::{Key, TargetId};
 
 #[derive(Default)]
 pub struct Users {
-    pub objects: Index<Target, Key>,
-    pub collections: Index<Target, Key>,
-    pub configs: Index<Key, Target>,
+    pub objects: Index<TargetId, Key>,
+    pub collections: Index<TargetId, Key>,
+    pub configs: Index<Key, TargetId>,
 }
 
 /// The users of each `Used`. A user uses at most one.

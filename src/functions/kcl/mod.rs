@@ -28,7 +28,7 @@ static SETS_ITEMS: LazyLock<Regex> = crate::pattern!(r"(?m)^items *[:=]");
 
 #[derive(Clone, clap::Args)]
 #[group(id = "kcl")]
-pub struct Options {
+pub struct KclOptions {
     /// A Python that has the package kcl-lib [default: the one that `make kcl` installs]
     #[arg(long, value_name = "FILE")]
     kcl_python: Option<PathBuf>,
@@ -53,10 +53,10 @@ pub struct Kcl {
 
 impl Kcl {
     pub fn new(
-        Options {
+        KclOptions {
             kcl_python,
             kcl_modules,
-        }: Options,
+        }: KclOptions,
     ) -> Self {
         let cache = std::env::var_os("XDG_CACHE_HOME")
             .filter(|it| !it.is_empty())

@@ -11,15 +11,15 @@ use self::sync::Rules;
 use super::instance::{Halt, Instance, Pass, Status, failed};
 use super::stored::{self, controller_of, text};
 use super::{Controller, PATCH_MANAGER, UNKNOWN_MANAGER};
-use crate::api::cluster::DELETE_FOR_MOVE;
-use crate::api::object::{Propagation, READY};
-use crate::api::xrd::UpdatePolicy;
-use crate::api::xrd_crds::Side;
-use crate::api::{Key, builtin};
+use crate::api::cluster_api::cluster::DELETE_FOR_MOVE;
+use crate::api::crossplane::xrd::UpdatePolicy;
+use crate::api::crossplane::xrd_crds::Side;
+use crate::api::provider_kubernetes::object::READY;
+use crate::api::{Key, Propagation, builtin};
 use crate::apply::{self, shape};
+use crate::client::{Request, RequestError};
 use crate::controllers::connection_secret::Others;
-use crate::fleet::{Error, Request};
-use crate::hub::{Backoff, Next, Priority, Severity};
+use crate::runtime::{Backoff, Next, Priority, Severity};
 
 const MANAGER: &str = "apiextensions.crossplane.io/claim";
 const FINALIZER: &str = "finalizer.apiextensions.crossplane.io";
@@ -197,7 +197,7 @@ impl Claim<'_> {
     }
 
     /// Null if there is none. Only the server can say that.
-    async fn read(&self, key: &Key) -> Result<Value, Error> {
+    async fn read(&self, key: &Key) -> Result<Value, RequestError> {
         let mirror = &self.pass.offer.composites.mirror;
         let doc = match mirror.get(key) {
             None => mirror
@@ -229,7 +229,7 @@ impl Claim<'_> {
     }
 
     /// Creates or updates the composite, and returns it.
-    async fn sync(&self, key: &Key, mut live: Value) -> Result<Value, Error> {
+    async fn sync(&self, key: &Key, mut live: Value) -> Result<Value, RequestError> {
         let kind = &self.pass.offer.composites.mirror.kind;
         let mut wanted = sync::composite(&self.pass.object, &live, kind, &key.name, self.rules);
         if !self.rules.is_server_side {
@@ -259,7 +259,7 @@ impl Claim<'_> {
         }
     }
 
-    async fn write(&self, key: &Key, request: Request) -> Result<Value, Error> {
+    async fn write(&self, key: &Key, request: Request) -> Result<Value, RequestError> {
         let written = self
             .pass
             .offer
@@ -287,16 +287,15 @@ impl Claim<'_> {
             return Ok(());
         };
         let copied = async {
-            let source =
-                self.pass.secret(&from).await?.ok_or_else(|| {
-                    Error::Unusable("the composite's Secret does not exist".into())
-                })?;
+            let source = self.pass.secret(&from).await?.ok_or_else(|| {
+                RequestError::Unusable("the composite's Secret does not exist".into())
+            })?;
             // Without this, a claim could be used to read any Secret.
             let mut owners = source.metadata.owner_references.iter().flatten();
             if !owners
                 .any(|owner| owner.controller == Some(true) && owner.uid == live["metadata"]["uid"])
             {
-                return Err(Error::Unusable(
+                return Err(RequestError::Unusable(
                     "cannot establish control of existing connection secret".into(),
                 ));
             }
@@ -336,14 +335,16 @@ impl Claim<'_> {
             return self.release().await;
         } else if live["metadata"]["deletionTimestamp"].is_null() {
             // A claim that goes with its CRD, or to another hub, has not been withdrawn by anyone.
-            let is_going = pass
+            let crd_is_terminating = pass
                 .controller
                 .shared
                 .hub
-                .is_going(&pass.mirror().kind)
+                .crd_is_terminating(&pass.mirror().kind)
                 .await
                 .map_err(failed(DELETE, "read the claim's CRD"))?;
-            if is_going || !pass.object["metadata"]["annotations"][DELETE_FOR_MOVE].is_null() {
+            if crd_is_terminating
+                || !pass.object["metadata"]["annotations"][DELETE_FOR_MOVE].is_null()
+            {
                 return self.release().await;
             }
             let propagation = if is_foreground {

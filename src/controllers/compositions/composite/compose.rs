@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::{CLAIM_NAME_LABEL, CLAIM_NAMESPACE_LABEL, COMPOSITE_LABEL, NAME_ANNOTATION};
 use crate::api::Kind;
 use crate::api::condition::Condition;
-use crate::api::object::READY;
+use crate::api::provider_kubernetes::object::READY;
 use crate::controllers::compositions::instance::Status;
 use crate::controllers::compositions::stored::{controller_reference, is_same_kind, text};
 use crate::functions::pipeline::Run;

@@ -16,17 +16,17 @@ use super::Controller;
 pub use super::instance::Status;
 use super::instance::{Halt, Instance, Pass, failed};
 use super::stored::{self, Revision, text};
-use crate::api::object::{Propagation, READY};
-use crate::api::xrd_crds::Side;
-use crate::api::{Key, Kind};
+use crate::api::crossplane::xrd_crds::Side;
+use crate::api::provider_kubernetes::object::READY;
+use crate::api::{Key, Kind, Propagation};
 use crate::apply::{self, Memo};
+use crate::client::{Request, RequestError};
 use crate::controllers::connection_secret::Others;
-use crate::controllers::watches::Which;
-use crate::fleet::{Error, Request};
 use crate::functions::pipeline::{self, Run};
 use crate::functions::{self, Remark};
-use crate::hub::{Backoff, Next, Severity, Subject};
 use crate::payload::Manifest;
+use crate::runtime::shared_watches::Which;
+use crate::runtime::{Backoff, EventSubject, Next, Severity};
 
 pub const COMPOSITE_LABEL: &str = "crossplane.io/composite";
 pub const CLAIM_NAME_LABEL: &str = "crossplane.io/claim-name";
@@ -270,7 +270,7 @@ impl Composite<'_> {
         Ok((refusals, has_written))
     }
 
-    async fn place(&self, mut object: Value) -> Result<Wanted, Error> {
+    async fn place(&self, mut object: Value) -> Result<Wanted, RequestError> {
         let kind = self
             .pass
             .controller
@@ -284,14 +284,15 @@ impl Composite<'_> {
                 .as_object_mut()
                 .map(|metadata| metadata.remove("namespace"));
         } else if text(&object["metadata"]["namespace"]).is_empty() {
-            return Err(Error::Unusable(format!(
+            return Err(RequestError::Unusable(format!(
                 "a {} needs metadata.namespace",
                 kind.name
             )));
         }
         // An Object may hold a Secret, which a server's complaint about the Object could quote.
         let holds_secret = object["spec"]["forProvider"]["manifest"]["kind"] == "Secret";
-        let manifest = Manifest::new(object.clone(), holds_secret).map_err(Error::Unusable)?;
+        let manifest =
+            Manifest::new(object.clone(), holds_secret).map_err(RequestError::Unusable)?;
         Ok(Wanted {
             key: stored::key(&object["metadata"]),
             kind,
@@ -307,7 +308,7 @@ impl Composite<'_> {
         live: Option<&Composed>,
         manager: &str,
         memo: &mut Memo,
-    ) -> Result<bool, Error> {
+    ) -> Result<bool, RequestError> {
         let (
             Wanted {
                 kind,
@@ -323,7 +324,7 @@ impl Composite<'_> {
             live.map(|it| &it.object),
         );
         self.pass.watch(kind, Which::Named(key.clone()));
-        let subject = apply::Subject {
+        let subject = apply::SyncedObject {
             client: self.pass.hub,
             kind,
             manifest,
@@ -367,7 +368,7 @@ impl Composite<'_> {
         ))
     }
 
-    async fn store_references(&mut self, references: Vec<Value>) -> Result<(), Error> {
+    async fn store_references(&mut self, references: Vec<Value>) -> Result<(), RequestError> {
         if self.pass.object["spec"]["resourceRefs"]
             .as_array()
             .map_or(references.is_empty(), |stored| *stored == references)
@@ -387,7 +388,7 @@ impl Composite<'_> {
             .await
     }
 
-    async fn store_status(&mut self) -> Result<(), Error> {
+    async fn store_status(&mut self) -> Result<(), RequestError> {
         let body = self.own("status", self.pass.status.to_json());
         if apply::is_as_applied(&self.pass.object, &body, MANAGER, Some("status")) {
             return Ok(());
@@ -449,7 +450,7 @@ impl Composite<'_> {
             if let Some((kind, claim)) =
                 claims.and_then(|mirror| Some((&mirror.kind, mirror.get(&key)?.object())))
             {
-                let subject = Subject {
+                let subject = EventSubject {
                     kind,
                     key: &key,
                     uid: text(&claim["metadata"]["uid"]),

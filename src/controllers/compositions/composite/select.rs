@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::COMPOSITE_LABEL;
-use crate::api::composition::CompositionSpec;
-use crate::api::xrd::XrdSpec;
+use crate::api::crossplane::composition::CompositionSpec;
+use crate::api::crossplane::xrd::XrdSpec;
 use crate::controllers::compositions::stored::{Composition, Revision, Stored, text};
 
 /// The enforced one; else the one that it names; else the default; else any that fits.

@@ -4,15 +4,14 @@ use futures::future::try_join_all;
 use serde_json::Value;
 
 use super::NAME_ANNOTATION;
-use crate::api::selector;
-use crate::api::{Key, Kind};
+use crate::api::{Key, Kind, selector};
+use crate::client::watch::Detail;
+use crate::client::{Request, RequestError};
 use crate::controllers::compositions::instance::Pass;
 use crate::controllers::compositions::stored::{self, controller_of, text};
-use crate::controllers::watches::Which;
-use crate::fleet::watch::Detail;
-use crate::fleet::{Error, Request};
 use crate::functions::pipeline::Surroundings;
 use crate::functions::{Details, Resource, Selector, State};
+use crate::runtime::shared_watches::Which;
 
 /// How many objects one requirement may select.
 const MAX_REQUIRED: usize = 1000;
@@ -27,7 +26,7 @@ pub struct Composed {
 
 impl Pass<'_> {
     /// The composed resources that exist and are nobody else's.
-    pub(super) async fn composed(&self) -> Result<Vec<Composed>, Error> {
+    pub(super) async fn composed(&self) -> Result<Vec<Composed>, RequestError> {
         let references = self.object["spec"]["resourceRefs"]
             .as_array()
             .into_iter()
@@ -41,7 +40,7 @@ impl Pass<'_> {
         Ok(found.into_iter().flatten().collect())
     }
 
-    async fn find_composed(&self, reference: &Value) -> Result<Option<Composed>, Error> {
+    async fn find_composed(&self, reference: &Value) -> Result<Option<Composed>, RequestError> {
         let (session, key) = (&self.controller.shared.hub.session, stored::key(reference));
         let (api_version, kind) = (text(&reference["apiVersion"]), text(&reference["kind"]));
         let kind = match session.kind(api_version, kind).await? {
@@ -62,7 +61,7 @@ impl Pass<'_> {
         match text(&object["metadata"]["annotations"][NAME_ANNOTATION]) {
             // It was there before, and the apply that would have adopted it has failed or has yet to come.
             "" if controller_of(&object).is_none() => Ok(None),
-            "" => Err(Error::Unusable(format!(
+            "" => Err(RequestError::Unusable(format!(
                 "{} {key} lacks the annotation {NAME_ANNOTATION}",
                 kind.name
             ))),
@@ -75,7 +74,7 @@ impl Pass<'_> {
         }
     }
 
-    pub(super) async fn observe(&self, composed: &[Composed]) -> Result<State, Error> {
+    pub(super) async fn observe(&self, composed: &[Composed]) -> Result<State, RequestError> {
         let resources =
             try_join_all(composed.iter().map(|it| self.with_details(&it.object))).await?;
         let resources = composed
@@ -89,7 +88,7 @@ impl Pass<'_> {
         })
     }
 
-    async fn with_details(&self, object: &Value) -> Result<Resource, Error> {
+    async fn with_details(&self, object: &Value) -> Result<Resource, RequestError> {
         let mut details = Details::new();
         if let Some(reference) = object["spec"].get("writeConnectionSecretToRef") {
             // A namespaced object's Secret is beside it.
@@ -108,7 +107,7 @@ impl Pass<'_> {
         })
     }
 
-    async fn required(&self, wanted: &Selector) -> Result<Vec<Value>, Error> {
+    async fn required(&self, wanted: &Selector) -> Result<Vec<Value>, RequestError> {
         let kind = self
             .controller
             .shared
@@ -123,7 +122,7 @@ impl Pass<'_> {
             .unwrap_or_default();
         if let Some(name) = &wanted.name {
             if kind.namespaced && namespace.is_empty() {
-                return Err(Error::Unusable(format!(
+                return Err(RequestError::Unusable(format!(
                     "a {} that is asked for by name needs a namespace",
                     kind.name
                 )));
@@ -140,7 +139,7 @@ impl Pass<'_> {
             ..Default::default()
         }
         .query()
-        .map_err(Error::Unusable)?;
+        .map_err(RequestError::Unusable)?;
         self.watch(
             &kind,
             Which::Labelled(namespace.into(), wanted.labels.clone()),
@@ -149,7 +148,7 @@ impl Pass<'_> {
             .hub
             .list(&kind, namespace, &query, Detail::Whole, MAX_REQUIRED)
             .await?;
-        let object = |item: &crate::fleet::watch::Item| {
+        let object = |item: &crate::client::watch::RawObject| {
             // It matters also when it loses the label.
             self.watch(&kind, Which::Named(item.key()));
             let mut object: Value = item.decode()?;

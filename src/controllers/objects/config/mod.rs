@@ -13,11 +13,13 @@ pub(super) use status::write_status;
 
 use super::Controller;
 use super::object::slim;
-use crate::api::provider_config::{ConfigRef, ConfigSpec, ConfigStatus, CredentialSource};
-use crate::api::resource_set::SourceKind;
-use crate::api::{Key, Target};
-use crate::fleet::Session;
-use crate::hub::{Mirrored, Priority};
+use crate::api::provider_kubernetes::provider_config::{
+    ConfigRef, ConfigSpec, ConfigStatus, CredentialSource,
+};
+use crate::api::source::SourceKind;
+use crate::api::{Key, TargetId};
+use crate::client::Session;
+use crate::runtime::{Mirrored, Priority};
 
 #[derive(Debug, PartialEq, Deserialize)]
 pub struct Config {
@@ -84,7 +86,7 @@ struct Basis {
 
 /// What an Object or a collection has to work with.
 pub enum Reach {
-    Open(Target, Arc<Session>),
+    Open(TargetId, Arc<Session>),
     Closed(String),
     /// The probe has yet to finish, and wakes its users when it has.
     Pending,
@@ -127,7 +129,7 @@ impl Controller {
     }
 
     /// Asks for a probe, once, after a request has gone unanswered.
-    pub(super) fn doubt(&self, target: &Target) {
+    pub(super) fn doubt(&self, target: &TargetId) {
         if self
             .connections
             .get_mut(target)
@@ -140,7 +142,7 @@ impl Controller {
     fn basis(&self, config: Option<&Config>) -> Basis {
         let stamp = config
             .and_then(Config::secret)
-            .and_then(|key| self.shared.hub.stamps(SourceKind::Secret).get(&key));
+            .and_then(|key| self.shared.hub.versions(SourceKind::Secret).get(&key));
         Basis {
             config: config.map(|config| (config.metadata.uid.clone(), config.metadata.generation)),
             secret: stamp.map(|stamp| stamp.version.clone()),

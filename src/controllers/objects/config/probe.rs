@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Basis, Config, Connection};
-use crate::api::Target;
-use crate::api::provider_config::{CredentialSource, Credentials};
+use crate::api::TargetId;
+use crate::api::provider_kubernetes::provider_config::{CredentialSource, CredentialsSpec};
+use crate::client::{Access, RequestError, Session};
 use crate::controllers::objects::Controller;
-use crate::fleet::{Access, Error, Session};
-use crate::hub::{Backoff, Next, Priority, Turn};
+use crate::runtime::{Backoff, Next, Priority, Turn};
 
 /// Also how soon a changed file is noticed, and well inside the minute by which credentials are renewed early.
 const INTERVAL: Duration = Duration::from_secs(30);
@@ -17,7 +17,7 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 
 pub(in super::super) async fn probe(
     controller: Arc<Controller>,
-    target: Target,
+    target: TargetId,
     turn: Turn,
 ) -> Next {
     let config = controller.configs(&target).get(target.key());
@@ -88,7 +88,7 @@ pub(in super::super) async fn probe(
     next
 }
 
-fn wake_users(controller: &Controller, target: &Target) {
+fn wake_users(controller: &Controller, target: &TargetId) {
     for object in controller.users.objects.of(target) {
         controller.object_queue.wake(object, Priority::Normal);
     }
@@ -102,9 +102,9 @@ fn wake_users(controller: &Controller, target: &Target) {
 /// The outer `Err` is the hub's.
 async fn connect(
     controller: &Controller,
-    target: &Target,
+    target: &TargetId,
     config: &Config,
-) -> Result<Result<Arc<Session>, String>, Error> {
+) -> Result<Result<Arc<Session>, String>, RequestError> {
     let shared = &controller.shared;
     if let Some(refusal) = refusal(
         config,
@@ -115,7 +115,7 @@ async fn connect(
         shared.fleet.forget(target);
         return Ok(Err(refusal));
     }
-    let Credentials {
+    let CredentialsSpec {
         source,
         secret_ref,
         env,

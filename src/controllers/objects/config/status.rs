@@ -6,16 +6,16 @@ use serde_json::json;
 
 use super::Config;
 use crate::api::condition::{self, Condition};
-use crate::api::object::READY;
-use crate::api::provider_config::{ConfigStatus, FINALIZER};
-use crate::api::{Target, finalizer};
+use crate::api::provider_kubernetes::object::READY;
+use crate::api::provider_kubernetes::provider_config::{ConfigStatus, FINALIZER};
+use crate::api::{TargetId, finalizer};
+use crate::client::{Request, RequestError};
 use crate::controllers::objects::Controller;
-use crate::fleet::{Error, Request};
-use crate::hub::{Backoff, Next, Priority, Severity, Subject};
+use crate::runtime::{Backoff, EventSubject, Next, Priority, Severity};
 
 const TERMINATING: &str = "Terminating";
 
-pub(in super::super) async fn write_status(controller: Arc<Controller>, target: Target) -> Next {
+pub(in super::super) async fn write_status(controller: Arc<Controller>, target: TargetId) -> Next {
     let config = controller.configs(&target).get(target.key());
     let Some(config) = config.filter(|config| controller.serves(target.key(), &config.metadata))
     else {
@@ -34,9 +34,9 @@ pub(in super::super) async fn write_status(controller: Arc<Controller>, target: 
 
 async fn write(
     controller: &Controller,
-    target: &Target,
+    target: &TargetId,
     mut config: Arc<Config>,
-) -> Result<(), Error> {
+) -> Result<(), RequestError> {
     let (mirror, key, hub) = (
         controller.configs(target),
         target.key(),
@@ -85,7 +85,7 @@ async fn write(
             continue;
         };
         tracing::warn!("{message}");
-        let subject = Subject {
+        let subject = EventSubject {
             kind: &mirror.kind,
             key,
             uid: config.metadata.uid.as_deref().unwrap_or_default(),

@@ -2,14 +2,14 @@
 
 use super::report::{Ready, Step};
 use super::{Halt, Pass};
-use crate::api::cluster::DELETE_FOR_MOVE;
-use crate::api::object::{FINALIZER, Referent};
-use crate::api::{Target, finalizer};
+use crate::api::cluster_api::cluster::DELETE_FOR_MOVE;
+use crate::api::provider_kubernetes::object::{FINALIZER, Referent};
+use crate::api::{TargetId, finalizer};
 use crate::apply::{self, Deletion};
+use crate::client::{Request, RequestError, Session};
 use crate::controllers::objects::ledger::{Ledger, is_same};
 use crate::controllers::objects::policy::Policy;
-use crate::fleet::{Error, Request, Session};
-use crate::hub::Severity;
+use crate::runtime::Severity;
 
 /// An unreachable cluster may still have the target, so only the user can decide to give up.
 const WAY_OUT: &str =
@@ -59,7 +59,7 @@ impl Pass<'_> {
     /// Whether someone chose to delete this Object. One that goes with its CRD, or moves, keeps its target.
     async fn is_meant(&self) -> Result<bool, Halt> {
         let mirror = self.controller.objects.of(self.key);
-        let failed = |error: Error| {
+        let failed = |error: RequestError| {
             Step::Delete.failed(format_args!("cannot read the Object or its CRD: {error}"))
         };
         // The policy that was acted on must be the present one.
@@ -71,14 +71,14 @@ impl Pass<'_> {
         if live.object.metadata != self.object.metadata {
             return Err(Halt::Stale);
         }
-        let is_going = self
+        let crd_is_terminating = self
             .controller
             .shared
             .hub
-            .is_going(&mirror.kind)
+            .crd_is_terminating(&mirror.kind)
             .await
             .map_err(failed)?;
-        Ok(!is_going && self.object.annotation(DELETE_FOR_MOVE).is_none())
+        Ok(!crd_is_terminating && self.object.annotation(DELETE_FOR_MOVE).is_none())
     }
 
     /// Says whether the target is gone.
@@ -127,7 +127,7 @@ impl Pass<'_> {
 
     async fn request_deletion(
         &self,
-        config: &Target,
+        config: &TargetId,
         session: &Session,
         target: &Referent,
     ) -> Result<Deletion, Halt> {

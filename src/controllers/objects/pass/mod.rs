@@ -15,12 +15,12 @@ use super::Controller;
 use super::config::Reach;
 use super::object::Object;
 use super::policy::Policy;
-use crate::api::object::{KIND, PAUSED_ANNOTATION, Referent};
-use crate::api::{Key, Kind, Target};
+use crate::api::provider_kubernetes::object::{KIND, PAUSED_ANNOTATION, Referent};
+use crate::api::{Key, Kind, TargetId};
 use crate::apply::Memo;
-use crate::controllers::watches::Interest;
-use crate::fleet::{Client, Error, Request, Session};
-use crate::hub::{Next, Pace, Turn};
+use crate::client::{Client, Request, RequestError, Session};
+use crate::runtime::shared_watches::Interest;
+use crate::runtime::{Next, Pace, Turn};
 use crate::telemetry::metrics;
 
 /// What a pass leaves for the next.
@@ -169,7 +169,7 @@ impl Pass<'_> {
         policy.ok_or_else(|| Step::Pause.failed("spec.managementPolicies is empty"))
     }
 
-    fn connect(&self) -> Result<(Target, Arc<Session>), Halt> {
+    fn connect(&self) -> Result<(TargetId, Arc<Session>), Halt> {
         match self
             .controller
             .reach(self.key, &self.object.spec.provider_config_ref)
@@ -181,8 +181,8 @@ impl Pass<'_> {
     }
 
     /// A failed request to the target's cluster. One that went unanswered has the config probed.
-    fn remote_failure(&self, step: Step, config: &Target, error: &Error) -> Failure {
-        if matches!(error, Error::Unreachable(_)) {
+    fn remote_failure(&self, step: Step, config: &TargetId, error: &RequestError) -> Failure {
+        if matches!(error, RequestError::Unreachable(_)) {
             self.controller.doubt(config);
             return Step::Connect.failed(format_args!("{config}: {error}"));
         }
@@ -209,12 +209,12 @@ impl Pass<'_> {
 }
 
 /// The kind of a resource that a user named, and its key there. No namespace is ever defaulted.
-async fn locate(session: &Session, resource: &Referent) -> Result<(Kind, Key), Error> {
+async fn locate(session: &Session, resource: &Referent) -> Result<(Kind, Key), RequestError> {
     let kind = session
         .served(&resource.api_version, &resource.kind)
         .await?;
     match kind.namespaced {
-        true if resource.namespace.is_empty() => Err(Error::Unusable(format!(
+        true if resource.namespace.is_empty() => Err(RequestError::Unusable(format!(
             "a {} needs a namespace",
             resource.kind
         ))),
@@ -223,11 +223,11 @@ async fn locate(session: &Session, resource: &Referent) -> Result<(Kind, Key), E
     }
 }
 
-async fn read(session: &Session, kind: &Kind, key: &Key) -> Result<Option<Value>, Error> {
+async fn read(session: &Session, kind: &Kind, key: &Key) -> Result<Option<Value>, RequestError> {
     match session.client.send(Request::get(kind, key)).await {
         Ok(reply) => reply.decode().map(Some),
         // A missing object is named in the reply. With no reason, it is the kind that has gone.
-        Err(Error::Refused {
+        Err(RequestError::Refused {
             code: 404, reason, ..
         }) if reason == "NotFound" => Ok(None),
         Err(error) => {

@@ -9,15 +9,15 @@ use serde_json::Value;
 
 use super::report::{Failure, Step};
 use super::{Pass, locate, read};
-use crate::api::object::{
+use crate::api::provider_kubernetes::object::{
     CLUSTER_GROUP, REFERENCE_FINALIZER, ReferenceState, Referent, WAIT_FOR_READY_ANNOTATION,
     is_object,
 };
-use crate::api::resource_set::SourceKind;
+use crate::api::source::SourceKind;
 use crate::api::{Key, Kind, finalizer};
+use crate::client::{Request, RequestError};
 use crate::controllers::objects::references::{self, Resolution};
-use crate::controllers::watches::{Channel, Interest, Which};
-use crate::fleet::{Error, Request};
+use crate::runtime::shared_watches::{Interest, WatchedKind, Which};
 
 const WRITE_TRIES: usize = 10;
 
@@ -50,7 +50,7 @@ impl Pass<'_> {
                 .1
                 .as_ref()
                 .map(Option::as_ref)
-                .map_err(Error::to_string)
+                .map_err(RequestError::to_string)
         };
         let waits = object.annotation(WAIT_FOR_READY_ANNOTATION) == Some("true");
         let resolution = Resolution::new(manifest, &object.spec.references, reading, waits);
@@ -84,7 +84,7 @@ impl Pass<'_> {
 
     /// Puts this Object's finalizer on a referent, or takes it off. A referent that is gone needs neither.
     pub(super) async fn hold(&self, referent: &Referent, wanted: bool) -> Result<(), Failure> {
-        let failed = |error: Error| {
+        let failed = |error: RequestError| {
             Step::Store.failed(format_args!(
                 "the finalizer on the referenced {referent}: {error}"
             ))
@@ -155,7 +155,7 @@ impl Pass<'_> {
     }
 
     /// Where a referent is on the hub, if this Object may look there.
-    async fn place(&self, referent: &Referent) -> Result<(Kind, Key), Error> {
+    async fn place(&self, referent: &Referent) -> Result<(Kind, Key), RequestError> {
         let api_version = self.stored_version(referent).into();
         let (kind, key) = locate(
             &self.controller.shared.hub.session,
@@ -166,7 +166,7 @@ impl Pass<'_> {
         )
         .await?;
         if self.controller.is_confined(self.key) && key.namespace != self.key.namespace {
-            return Err(Error::Unusable(format!(
+            return Err(RequestError::Unusable(format!(
                 "it is outside the namespace {}, which needs --allow-cross-namespace",
                 self.key.namespace
             )));
@@ -181,7 +181,7 @@ impl Pass<'_> {
             .into_iter()
             .chain(self.controller.objects.both().map(|it| &it.kind));
         let session = (!mirrors.any(|mirrored| mirrored == kind)).then(|| Arc::clone(&hub.session));
-        let channel = Channel {
+        let channel = WatchedKind {
             config: None,
             kind: kind.clone(),
         };

@@ -8,11 +8,13 @@ use serde_json::{Value, json};
 
 use super::{Halt, Pass};
 use crate::api::condition::{self, Condition};
-use crate::api::object::{POLL_INTERVAL_ANNOTATION, READY, ReferenceStatus, SYNCED};
+use crate::api::provider_kubernetes::object::{
+    POLL_INTERVAL_ANNOTATION, READY, ReferenceStatus, SYNCED,
+};
+use crate::client::Request;
 use crate::controllers::objects::at_provider;
 use crate::controllers::objects::object::Object;
-use crate::fleet::Request;
-use crate::hub::{Backoff, Next, Severity, Subject};
+use crate::runtime::{Backoff, EventSubject, Next, Severity};
 use crate::telemetry::redact;
 
 const MAX_MESSAGE_BYTES: usize = 8192;
@@ -256,7 +258,7 @@ impl Pass<'_> {
                 .shared
                 .hub
                 .emit(
-                    Subject {
+                    EventSubject {
                         kind,
                         key: self.key,
                         uid: self.object.uid(),

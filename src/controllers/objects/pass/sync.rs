@@ -8,24 +8,23 @@ use serde_json::Value;
 use super::referents::Found;
 use super::report::{Failure, Ready, Step};
 use super::{Halt, Pass, locate, read};
-use crate::api::object::{ReadinessPolicy, Referent};
-use crate::api::{Key, Kind, Target, builtin};
-use crate::apply::{self, Subject, shape};
+use crate::api::provider_kubernetes::object::{ReadinessPolicy, Referent};
+use crate::api::{Key, Kind, TargetId, builtin};
+use crate::apply::{self, SyncedObject, shape};
+use crate::client::{Request, RequestError, Session};
 use crate::controllers::connection_secret::{self, Details, Others};
-use crate::controllers::objects::details;
 use crate::controllers::objects::ledger::Ledger;
 use crate::controllers::objects::object::identity;
 use crate::controllers::objects::policy::Policy;
 use crate::controllers::objects::references::{self, Resolution};
-use crate::controllers::objects::{at_provider, readiness};
-use crate::controllers::watches::{Channel, Interest, Which};
-use crate::fleet::{Error, Request, Session};
-use crate::hub::Severity;
+use crate::controllers::objects::{at_provider, details, readiness};
 use crate::payload::Manifest;
+use crate::runtime::Severity;
+use crate::runtime::shared_watches::{Interest, WatchedKind, Which};
 
 /// The target as it is wanted, and as it was found.
 struct Observation {
-    config: Target,
+    config: TargetId,
     session: Arc<Session>,
     kind: Kind,
     target: Referent,
@@ -94,7 +93,7 @@ impl Pass<'_> {
         let (kind, key) =
             located.map_err(|error| self.remote_failure(Step::Observe, &config, &error))?;
         if self.object.spec.watch {
-            let channel = Channel {
+            let channel = WatchedKind {
                 config: Some(config.clone()),
                 kind: kind.clone(),
             };
@@ -198,7 +197,7 @@ impl Pass<'_> {
             live,
         } = observation;
         let manager = apply::manager("provider-kubernetes", self.object.name());
-        let subject = Subject {
+        let subject = SyncedObject {
             client: &session.client,
             kind,
             manifest,
@@ -291,11 +290,11 @@ impl Pass<'_> {
                 let (kind, key) = locate(session, &source).await?;
                 let resource = read(session, &kind, &key)
                     .await?
-                    .ok_or_else(|| Error::Unusable("it does not exist".into()))?;
-                details::value(detail, &resource).map_err(Error::Unusable)
+                    .ok_or_else(|| RequestError::Unusable("it does not exist".into()))?;
+                details::value(detail, &resource).map_err(RequestError::Unusable)
             };
             let value = value.await.map_err(|error| match error {
-                Error::Unreachable(_) => self.remote_failure(Step::Observe, config, &error),
+                RequestError::Unreachable(_) => self.remote_failure(Step::Observe, config, &error),
                 error => Step::Observe.failed(format_args!(
                     "cannot get connection details from {source}: {error}"
                 )),
@@ -327,7 +326,7 @@ impl Pass<'_> {
         let written = async {
             let stored = self.hub.fetch(Request::get(&builtin::SECRET, &key)).await?;
             match connection_secret::publish(&key, stored, owner, values, Others::Stay)
-                .map_err(Error::Unusable)?
+                .map_err(RequestError::Unusable)?
             {
                 Some(request) => self.hub.send(request.metadata_only()).await.map(drop),
                 None => Ok(()),

@@ -1,0 +1,5 @@
+//! Crossplane's kinds for claims and compositions.
+
+pub mod composition;
+pub mod xrd;
+pub mod xrd_crds;

@@ -1,0 +1,146 @@
+//! The `outfitter.dev/state` annotation of an `AddonSet`: its revisions, its rollout and its withdrawals.
+//!
+//! This is a stored format. Fields may be added; none may change its meaning within a version.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Ledger {
+    version: u32,
+    /// The set's name, so that a copy of its manifest under another does not inherit its past.
+    set: String,
+    /// Oldest first.
+    pub history: Vec<RevisionRecord>,
+    /// The newest content that could be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub current: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub completed: Option<String>,
+    /// The stages that the current revision has passed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub passed: Vec<String>,
+    /// The open stage, and since when it has been healthy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub soaking: Option<(String, Timestamp)>,
+    /// The last value of the retry annotation that was acted on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retried: Option<String>,
+    /// A digest of the last selector that matched a cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<String>,
+    /// Digests of the withdrawals that may go ahead and have not ended.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub permits: BTreeSet<String>,
+    /// When withdrawals of the last hour ended, and how many.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub withdrawn: Vec<(Timestamp, usize)>,
+    /// How many approvals have been used. It is a part of the next digest, so none can be used twice.
+    pub approvals: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RevisionRecord {
+    pub id: String,
+    /// Counts the set's rollouts.
+    pub number: u32,
+    pub began: Timestamp,
+    pub phase: Phase,
+    /// Why the rollout stopped.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub cause: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    Rolling,
+    Completed,
+    /// Other content came before the rollout had ended.
+    Superseded,
+    Halted,
+    RolledBack,
+}
+
+impl Ledger {
+    /// A damaged annotation reads as an absent one: the bindings still say what each cluster has.
+    pub fn read(set: &str, annotation: Option<&str>) -> Self {
+        let stored = annotation.and_then(|text| serde_json::from_str::<Self>(text).ok());
+        stored.filter(|it| it.set == set).unwrap_or_else(|| Self {
+            version: VERSION,
+            set: set.into(),
+            ..Self::default()
+        })
+    }
+
+    pub fn record(&self, id: &str) -> Option<&RevisionRecord> {
+        self.history.iter().find(|record| record.id == id)
+    }
+
+    pub fn newest(&self) -> Option<&RevisionRecord> {
+        self.record(self.current.as_ref()?)
+    }
+
+    pub fn last_completed(&self) -> Option<&RevisionRecord> {
+        self.record(self.completed.as_ref()?)
+    }
+
+    pub fn phase(&self) -> Option<Phase> {
+        self.newest().map(|record| record.phase)
+    }
+
+    /// The revision that every cluster is meant to end on.
+    pub fn goal(&self) -> Option<&RevisionRecord> {
+        if self.phase() == Some(Phase::RolledBack) {
+            self.last_completed()
+        } else {
+            self.newest()
+        }
+    }
+
+    /// Whether a change goes back from an unproven revision to the last completed one.
+    pub fn is_return(&self, from: &str, to: &str) -> bool {
+        self.completed.as_deref() == Some(to) && self.is_unproven(from)
+    }
+
+    /// Whether the revision came after the last completed one.
+    pub fn is_unproven(&self, id: &str) -> bool {
+        self.record(id).is_some_and(|record| {
+            self.last_completed()
+                .is_none_or(|it| record.number > it.number)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const VERSION_1: &str = concat!(
+        r#"{"version":1,"set":"cni","history":[{"id":"a","number":1,"began":"2026-01-02T03:04:05Z","#,
+        r#""phase":"RolledBack","cause":"why"}],"current":"a","completed":"b","passed":["canary"],"#,
+        r#""soaking":["eu","2026-01-02T03:04:05Z"],"retried":"1","selector":"s","permits":["p"],"#,
+        r#""withdrawn":[["2026-01-02T03:04:05Z",2]],"approvals":3}"#
+    );
+
+    #[test]
+    fn version_one_opens_whole() {
+        assert_eq!(
+            serde_json::to_string(&Ledger::read("cni", Some(VERSION_1))).unwrap(),
+            VERSION_1
+        );
+    }
+
+    #[test]
+    fn damage_and_the_past_of_another_set_read_as_none() {
+        assert_eq!(
+            Ledger::read("copy", Some(VERSION_1)),
+            Ledger::read("copy", None)
+        );
+        assert_eq!(Ledger::read("cni", Some("{")), Ledger::read("cni", None));
+    }
+}
