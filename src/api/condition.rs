@@ -30,19 +30,48 @@ pub struct Condition {
     pub last_transition_time: Option<Time>,
 }
 
+/// The values of a condition's `status`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConditionStatus {
+    True,
+    False,
+    Unknown,
+}
+
+impl ConditionStatus {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::True => "True",
+            Self::False => "False",
+            Self::Unknown => "Unknown",
+        }
+    }
+}
+
+impl From<bool> for ConditionStatus {
+    fn from(holds: bool) -> Self {
+        if holds { Self::True } else { Self::False }
+    }
+}
+
+impl From<Option<bool>> for ConditionStatus {
+    fn from(holds: Option<bool>) -> Self {
+        holds.map_or(Self::Unknown, Self::from)
+    }
+}
+
 impl Condition {
-    /// A condition in the standard shape; `None` is the status `Unknown`.
+    /// A condition in the standard shape.
     pub fn new(
         type_: &str,
-        status: Option<bool>,
+        status: impl Into<ConditionStatus>,
         reason: &str,
         message: &str,
         generation: i64,
     ) -> Self {
-        let status = status.map_or("Unknown", |holds| if holds { "True" } else { "False" });
         Self {
             type_: type_.into(),
-            status: status.into(),
+            status: status.into().as_str().into(),
             reason: Some(reason.into()),
             message: Some(message.into()),
             severity: None,
@@ -54,12 +83,12 @@ impl Condition {
     /// A condition as Crossplane writes it: with no message unless there is one, and perhaps no generation.
     pub fn terse(
         type_: &str,
-        status: bool,
+        status: impl Into<ConditionStatus>,
         reason: &str,
         message: &str,
         generation: Option<i64>,
     ) -> Self {
-        let full = Self::new(type_, Some(status), reason, message, 0);
+        let full = Self::new(type_, status, reason, message, 0);
         Self {
             message: full.message.filter(|message| !message.is_empty()),
             observed_generation: generation,

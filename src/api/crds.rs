@@ -16,7 +16,7 @@ use super::provider_kubernetes::object::{NAMESPACED_GROUP, Object};
 use super::provider_kubernetes::provider_config::{CLUSTER_KIND, ProviderConfig};
 
 /// CRDs that are installed together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Group {
     ResourceSets,
     Clusters,
@@ -26,6 +26,25 @@ pub enum Group {
 }
 
 impl Group {
+    pub const ALL: [Self; 5] = [
+        Self::ResourceSets,
+        Self::Clusters,
+        Self::Objects,
+        Self::AddonSets,
+        Self::Compositions,
+    ];
+
+    /// What `outfitter crds` calls the group.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ResourceSets => "resource-sets",
+            Self::Clusters => "clusters",
+            Self::Objects => "objects",
+            Self::AddonSets => "addon-sets",
+            Self::Compositions => "compositions",
+        }
+    }
+
     pub fn definitions(self) -> Vec<Value> {
         let every_release = |crd| also_as(crd, &["v1beta1", "v1alpha4"]);
         match self {

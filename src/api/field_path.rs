@@ -17,6 +17,27 @@ enum Segment {
     Index(usize),
 }
 
+/// Why a field path cannot be parsed, or cannot be written to.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum FieldPathError {
+    #[error("field path {path:?} has an unclosed bracket")]
+    UnclosedBracket { path: String },
+    #[error("field path {path:?} has empty or nested brackets")]
+    EmptyOrNestedBrackets { path: String },
+    #[error("field path {path:?} has a stray bracket")]
+    StrayBracket { path: String },
+    #[error("field path {path:?} has an empty field name")]
+    EmptyFieldName { path: String },
+    #[error("a field path is past the limit of {MAX_SEGMENTS} levels")]
+    TooDeep,
+    #[error("there is no map to put {key:?} in")]
+    NotAMap { key: String },
+    #[error("there is no list to put [{index}] in")]
+    NotAList { index: usize },
+    #[error("index {index} is past the limit of {MAX_INDEX}")]
+    IndexTooLarge { index: usize },
+}
+
 impl Segment {
     fn key(text: &str) -> Self {
         Self::Key(text.trim_matches(['\'', '"']).into())
@@ -24,18 +45,17 @@ impl Segment {
 }
 
 impl FromStr for FieldPath {
-    type Err = String;
+    type Err = FieldPathError;
 
-    fn from_str(path: &str) -> Result<Self, String> {
-        let invalid = |problem: &str| format!("field path {path:?} {problem}");
+    fn from_str(path: &str) -> Result<Self, FieldPathError> {
         let (mut segments, mut rest) = (Vec::new(), path);
         while !rest.is_empty() || segments.is_empty() {
             if let Some(inside) = rest.strip_prefix('[') {
                 let (text, after) = inside
                     .split_once(']')
-                    .ok_or_else(|| invalid("has an unclosed bracket"))?;
+                    .ok_or_else(|| FieldPathError::UnclosedBracket { path: path.into() })?;
                 if text.is_empty() || text.contains('[') {
-                    return Err(invalid("has empty or nested brackets"));
+                    return Err(FieldPathError::EmptyOrNestedBrackets { path: path.into() });
                 }
                 let index = text.parse::<u32>().ok().filter(|_| !text.starts_with('+'));
                 segments.push(index.map_or_else(
@@ -52,16 +72,16 @@ impl FromStr for FieldPath {
                 let (text, after) =
                     field.split_at(field.find(['.', '[', ']']).unwrap_or(field.len()));
                 match after.bytes().next() {
-                    Some(b']') => return Err(invalid("has a stray bracket")),
-                    _ if text.is_empty() => return Err(invalid("has an empty field name")),
+                    Some(b']') => return Err(FieldPathError::StrayBracket { path: path.into() }),
+                    _ if text.is_empty() => {
+                        return Err(FieldPathError::EmptyFieldName { path: path.into() });
+                    }
                     _ => segments.push(Segment::key(text)),
                 }
                 rest = after;
             }
             if segments.len() > MAX_SEGMENTS {
-                return Err(format!(
-                    "a field path is past the limit of {MAX_SEGMENTS} levels"
-                ));
+                return Err(FieldPathError::TooDeep);
             }
         }
         Ok(Self(segments))
@@ -79,7 +99,7 @@ impl FieldPath {
     }
 
     /// Creates the maps and lists on the way.
-    pub fn set(&self, root: &mut Value, new: Value) -> Result<(), String> {
+    pub fn set(&self, root: &mut Value, new: Value) -> Result<(), FieldPathError> {
         let mut place = root;
         for segment in &self.0 {
             if place.is_null() {
@@ -93,16 +113,16 @@ impl FieldPath {
                 (Segment::Key(key), Value::Object(fields)) => {
                     fields.entry(key).or_insert(Value::Null)
                 }
-                (Segment::Key(key), _) => return Err(format!("there is no map to put {key:?} in")),
+                (Segment::Key(key), _) => return Err(FieldPathError::NotAMap { key: key.clone() }),
                 (Segment::Index(index), _) if *index > MAX_INDEX => {
-                    return Err(format!("index {index} is past the limit of {MAX_INDEX}"));
+                    return Err(FieldPathError::IndexTooLarge { index: *index });
                 }
                 (Segment::Index(index), Value::Array(items)) => {
                     items.resize(items.len().max(index + 1), Value::Null);
                     &mut items[*index]
                 }
                 (Segment::Index(index), _) => {
-                    return Err(format!("there is no list to put [{index}] in"));
+                    return Err(FieldPathError::NotAList { index: *index });
                 }
             };
         }
@@ -125,7 +145,7 @@ mod tests {
 
     use super::*;
 
-    fn written(path: &str) -> Result<Value, String> {
+    fn written(path: &str) -> Result<Value, FieldPathError> {
         let (path, mut root) = (path.parse::<FieldPath>()?, json!({"text": ""}));
         path.set(&mut root, 7.into())?;
         assert_eq!(path.get(&root), Some(&json!(7)));
@@ -162,7 +182,10 @@ mod tests {
             (&[&"a.".repeat(100_000)], "limit of 64"),
         ] {
             for path in paths {
-                assert!(written(path).unwrap_err().contains(problem), "{path}");
+                assert!(
+                    written(path).unwrap_err().to_string().contains(problem),
+                    "{path}"
+                );
             }
         }
     }

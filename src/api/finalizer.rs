@@ -3,16 +3,37 @@
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
-/// The guarded merge patch that makes the finalizer `wanted` or not; `None` if there is nothing to do.
-pub fn patch(metadata: &ObjectMeta, name: &str, wanted: bool) -> Option<Value> {
-    let mut finalizers = metadata.finalizers.clone().unwrap_or_default();
-    match (finalizers.iter().any(|present| present == name), wanted) {
-        // The server takes no new finalizer once a deletion has begun.
-        (false, true) if metadata.deletion_timestamp.is_none() => finalizers.push(name.into()),
-        (true, false) => finalizers.retain(|present| present != name),
-        _ => return None,
+/// The merge patch that adds the finalizer. `None` if the object has it already, or is being
+/// deleted: the API server takes no new finalizer then.
+pub fn add(metadata: &ObjectMeta, name: &str) -> Option<Value> {
+    if has(metadata, name) || metadata.deletion_timestamp.is_some() {
+        return None;
     }
-    Some(
-        json!({"metadata": {"resourceVersion": metadata.resource_version, "finalizers": finalizers}}),
-    )
+    let mut finalizers = metadata.finalizers.clone().unwrap_or_default();
+    finalizers.push(name.into());
+    Some(patch(metadata, &finalizers))
+}
+
+/// The merge patch that removes the finalizer. `None` if the object does not have it.
+pub fn remove(metadata: &ObjectMeta, name: &str) -> Option<Value> {
+    if !has(metadata, name) {
+        return None;
+    }
+    let mut finalizers = metadata.finalizers.clone().unwrap_or_default();
+    finalizers.retain(|present| present != name);
+    Some(patch(metadata, &finalizers))
+}
+
+pub fn has(metadata: &ObjectMeta, name: &str) -> bool {
+    metadata
+        .finalizers
+        .iter()
+        .flatten()
+        .any(|present| present == name)
+}
+
+/// A merge patch replaces the whole list. The resourceVersion makes it fail if another controller
+/// has changed the object meanwhile.
+fn patch(metadata: &ObjectMeta, finalizers: &[String]) -> Value {
+    json!({"metadata": {"resourceVersion": metadata.resource_version, "finalizers": finalizers}})
 }

@@ -22,7 +22,7 @@ const VALUE_PATTERN: &str = "^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$"
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
-pub struct Selector {
+pub struct LabelSelector {
     /// Labels that must have exactly these values.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend(
@@ -37,7 +37,7 @@ pub struct Selector {
     /// Further requirements on labels.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
-    pub match_expressions: Vec<Requirement>,
+    pub match_expressions: Vec<LabelRequirement>,
 }
 
 /// A requirement on one label.
@@ -46,7 +46,7 @@ pub struct Selector {
     "rule": "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
     "message": "In and NotIn need values; Exists and DoesNotExist take none",
 }]))]
-pub struct Requirement {
+pub struct LabelRequirement {
     /// The label's key.
     #[schemars(length(max = 317), pattern(KEY_PATTERN))]
     pub key: String,
@@ -60,35 +60,52 @@ pub struct Requirement {
     pub values: Vec<String>,
 }
 
-impl Selector {
+/// Why a selector is invalid.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum SelectorError {
+    #[error("selector must not be empty")]
+    Empty,
+    #[error("operator {operator} on {key:?} needs values")]
+    MissingValues { operator: String, key: String },
+    #[error("operator {operator} on {key:?} takes no values")]
+    UnexpectedValues { operator: String, key: String },
+    #[error("operator {operator:?} is not In, NotIn, Exists or DoesNotExist")]
+    UnknownOperator { operator: String },
+    #[error("{key:?} is not a valid label key")]
+    InvalidKey { key: String },
+    #[error("{value:?} is not a valid label value")]
+    InvalidValue { value: String },
+}
+
+impl LabelSelector {
     /// Says what is wrong with a selector that admission would have refused.
-    pub fn validate(&self) -> Result<(), String> {
+    pub fn validate(&self) -> Result<(), SelectorError> {
         if self.match_labels.is_empty() && self.match_expressions.is_empty() {
-            return Err("selector must not be empty".into());
+            return Err(SelectorError::Empty);
         }
         self.validate_terms()
     }
 
     /// The selector as the `labelSelector` of a list request.
-    pub fn query(&self) -> Result<String, String> {
+    pub fn query(&self) -> Result<String, SelectorError> {
         self.validate_terms()?;
         let labels = self
             .match_labels
             .iter()
             .map(|(key, value)| format!("{key}={value}"));
         Ok(labels
-            .chain(self.match_expressions.iter().map(Requirement::query))
+            .chain(self.match_expressions.iter().map(LabelRequirement::query))
             .collect::<Vec<_>>()
             .join(","))
     }
 
-    fn validate_terms(&self) -> Result<(), String> {
+    fn validate_terms(&self) -> Result<(), SelectorError> {
         self.match_labels
             .iter()
             .try_for_each(|(key, value)| validate_label(key, std::slice::from_ref(value)))?;
         self.match_expressions
             .iter()
-            .try_for_each(Requirement::validate)
+            .try_for_each(LabelRequirement::validate)
     }
 
     /// Why the selector does not match these labels; `None` if it does.
@@ -129,7 +146,7 @@ impl Selector {
     }
 }
 
-impl Requirement {
+impl LabelRequirement {
     fn query(&self) -> String {
         let Self {
             key,
@@ -143,21 +160,25 @@ impl Requirement {
         }
     }
 
-    fn validate(&self) -> Result<(), String> {
+    fn validate(&self) -> Result<(), SelectorError> {
         let Self {
             key,
             operator,
             values,
         } = self;
         match (operator.as_str(), values.is_empty()) {
-            ("In" | "NotIn", true) => Err(format!("operator {operator} on {key:?} needs values")),
-            ("Exists" | "DoesNotExist", false) => {
-                Err(format!("operator {operator} on {key:?} takes no values"))
-            }
+            ("In" | "NotIn", true) => Err(SelectorError::MissingValues {
+                operator: operator.clone(),
+                key: key.clone(),
+            }),
+            ("Exists" | "DoesNotExist", false) => Err(SelectorError::UnexpectedValues {
+                operator: operator.clone(),
+                key: key.clone(),
+            }),
             ("In" | "NotIn" | "Exists" | "DoesNotExist", _) => validate_label(key, values),
-            _ => Err(format!(
-                "operator {operator:?} is not In, NotIn, Exists or DoesNotExist"
-            )),
+            _ => Err(SelectorError::UnknownOperator {
+                operator: operator.clone(),
+            }),
         }
     }
 
@@ -174,14 +195,16 @@ impl Requirement {
     }
 }
 
-fn validate_label(key: &str, values: &[String]) -> Result<(), String> {
+fn validate_label(key: &str, values: &[String]) -> Result<(), SelectorError> {
     static KEY: LazyLock<Regex> = crate::pattern!(KEY_PATTERN);
     static VALUE: LazyLock<Regex> = crate::pattern!(VALUE_PATTERN);
     if !KEY.is_match(key) {
-        return Err(format!("{key:?} is not a valid label key"));
+        return Err(SelectorError::InvalidKey { key: key.into() });
     }
     match values.iter().find(|value| !VALUE.is_match(value)) {
-        Some(value) => Err(format!("{value:?} is not a valid label value")),
+        Some(value) => Err(SelectorError::InvalidValue {
+            value: value.clone(),
+        }),
         None => Ok(()),
     }
 }
@@ -206,7 +229,7 @@ mod tests {
             (expression("Exists", &[]), [true, true, false]),
             (expression("DoesNotExist", &[]), [false, false, true]),
         ] {
-            let selector: Selector = from_value(selector).unwrap();
+            let selector: LabelSelector = from_value(selector).unwrap();
             assert_eq!(selector.validate(), Ok(()));
             assert_eq!(
                 fleet.each_ref().map(|labels| selector.matches(labels)),
@@ -230,10 +253,11 @@ mod tests {
             ),
         ] {
             assert!(
-                from_value::<Selector>(selector)
+                from_value::<LabelSelector>(selector)
                     .unwrap()
                     .validate()
                     .unwrap_err()
+                    .to_string()
                     .contains(cause)
             );
         }

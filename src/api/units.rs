@@ -9,6 +9,15 @@ use regex::Regex;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+/// Why a duration, or a count or percentage, cannot be read.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum UnitError {
+    #[error("{text:?} is no duration such as 90s, 10m or 1h30m")]
+    InvalidDuration { text: String },
+    #[error("{text:?} is neither a count from 1 nor 1% to 100%")]
+    InvalidCountOrPercent { text: String },
+}
+
 const SPAN: &str = "^(0|([0-9]{1,6}([.][0-9]{1,6})?(ms|s|m|h)){1,4})$";
 
 /// A duration such as `90s` or `1h30m`. YAML reads a bare `0` as a number, so that is taken too.
@@ -20,12 +29,12 @@ impl Span {
         Self(IntOrString::String(text.into()))
     }
 
-    pub fn duration(&self) -> Result<Duration, String> {
+    pub fn duration(&self) -> Result<Duration, UnitError> {
         static WHOLE: LazyLock<Regex> = crate::pattern!(SPAN);
         static TERM: LazyLock<Regex> = crate::pattern!("([0-9.]+)(ms|s|m|h)");
         let text = text_of(&self.0);
         if !WHOLE.is_match(&text) {
-            return Err(format!("{text:?} is no duration such as 90s, 10m or 1h30m"));
+            return Err(UnitError::InvalidDuration { text: text.into() });
         }
         let seconds =
             TERM.captures_iter(&text)
@@ -67,13 +76,13 @@ impl Default for CountOrPercent {
 }
 
 impl CountOrPercent {
-    pub fn validate(&self) -> Result<(), String> {
+    pub fn validate(&self) -> Result<(), UnitError> {
         static VALID: LazyLock<Regex> = crate::pattern!(SHARE);
         let text = text_of(&self.0);
         if VALID.is_match(&text) {
             Ok(())
         } else {
-            Err(format!("{text:?} is neither a count from 1 nor 1% to 100%"))
+            Err(UnitError::InvalidCountOrPercent { text: text.into() })
         }
     }
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::api::{Kind, builtin};
 use crate::payload::query::Query;
-use crate::telemetry::redact;
+use crate::telemetry::text;
 
 /// From best to worst.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -283,7 +283,7 @@ fn holds(object: &Value, type_: &str) -> bool {
 fn reason(object: &Value, type_: &str) -> String {
     let reason = condition(object, type_)["reason"].as_str();
     reason
-        .map(|reason| format!(" ({})", redact::bounded(reason.into(), 64)))
+        .map(|reason| format!(" ({})", text::truncated(reason.into(), 64)))
         .unwrap_or_default()
 }
 

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::api::Key;
+use crate::payload::ManifestError;
 
 /// A label with the set's namespace. Watches select by it.
 pub const NAMESPACE: &str = "outfitter.dev/namespace";
@@ -13,7 +14,7 @@ pub const ADOPTED: &str = "outfitter.dev/adopted";
 /// An annotation on a Job or Pod, with a digest of the manifest that it was made from.
 pub const VERSION: &str = "outfitter.dev/version";
 
-pub fn stamp(object: &mut Value, set: &Key, version: Option<&str>) -> Result<(), String> {
+pub fn stamp(object: &mut Value, set: &Key, version: Option<&str>) -> Result<(), ManifestError> {
     put(object, "labels", NAMESPACE, &set.namespace)?;
     put(object, "annotations", OWNER, &set.to_string())?;
     version.map_or(Ok(()), |version| {
@@ -40,14 +41,19 @@ pub(super) fn only(object: &Value) -> Value {
     json!({"metadata": {"labels": labels, "annotations": annotations}})
 }
 
-fn put(object: &mut Value, part: &str, key: &str, value: &str) -> Result<(), String> {
+fn put(
+    object: &mut Value,
+    part: &'static str,
+    key: &str,
+    value: &str,
+) -> Result<(), ManifestError> {
     let metadata = object
         .get_mut("metadata")
         .and_then(Value::as_object_mut)
-        .ok_or("the object has no metadata")?;
+        .ok_or(ManifestError::Missing { field: "metadata" })?;
     match metadata.entry(part).or_insert(Value::Null) {
         map @ (Value::Null | Value::Object(_)) => map[key] = value.into(),
-        _ => return Err(format!("metadata.{part} must be a map")),
+        _ => return Err(ManifestError::NotAMap { field: part }),
     }
     Ok(())
 }

@@ -219,7 +219,11 @@ fn annotation_digest(live: &Value) -> String {
 fn last_applied(live: &Value, manifest: &Manifest) -> Option<Value> {
     let written =
         serde_json::from_str(live["metadata"]["annotations"][LAST_APPLIED].as_str()?).ok()?;
-    Manifest::named(written, &manifest.identity.key.name, true)
-        .ok()
-        .map(|last| last.object())
+    Manifest::named(
+        written,
+        &manifest.identity.key.name,
+        crate::payload::Sensitivity::Confidential,
+    )
+    .ok()
+    .map(|last| last.object())
 }

@@ -194,9 +194,11 @@ impl Migration<'_> {
             .await?;
         // Until its controller is done with the set, it may make it the owner of a source again.
         let began = Instant::now();
-        while self.old_set().await?.is_some_and(|it| {
-            finalizer::patch(&it.metadata, resource_set::FINALIZER, false).is_some()
-        }) {
+        while self
+            .old_set()
+            .await?
+            .is_some_and(|it| finalizer::remove(&it.metadata, resource_set::FINALIZER).is_some())
+        {
             ensure!(
                 began.elapsed() < patience,
                 "no controller has let go of the ClusterResourceSet"
@@ -217,10 +219,13 @@ impl Migration<'_> {
 
     async fn set_finalizer(&self, wanted: bool) -> anyhow::Result<()> {
         guarded(async || {
-            let patch = self
-                .old_set()
-                .await?
-                .and_then(|set| finalizer::patch(&set.metadata, FINALIZER, wanted));
+            let patch = self.old_set().await?.and_then(|set| {
+                (if wanted {
+                    finalizer::add
+                } else {
+                    finalizer::remove
+                })(&set.metadata, FINALIZER)
+            });
             let Some(patch) = patch else { return Ok(()) };
             Ok(self
                 .reader

@@ -13,6 +13,7 @@ mod rollout;
 mod run;
 mod status;
 mod table;
+mod value_enums;
 
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;

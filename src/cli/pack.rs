@@ -13,7 +13,7 @@ use crate::api::cluster_api::binding::MAX_ITEMS;
 use crate::api::cluster_api::cluster;
 use crate::api::cluster_api::resource_set::{GROUP, HANDED_OVER, KIND, SECRET_TYPE};
 use crate::api::outfitter::addon_set::{self, SourceSpec, Strategy};
-use crate::api::selector::Selector;
+use crate::api::selector::LabelSelector;
 use crate::api::source::{SourceKind, SourceRef};
 use crate::payload::{self, Expressions, Identity, Manifest, digest, gzip, to_yaml};
 
@@ -79,9 +79,9 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
-    let selector = Selector {
+    let selector = LabelSelector {
         match_labels: arguments.selector.iter().cloned().collect(),
-        ..Selector::default()
+        ..LabelSelector::default()
     };
     selector
         .validate()
@@ -181,21 +181,28 @@ struct Document {
 }
 
 impl Document {
-    fn new(object: Value, is_template: bool) -> Result<Self, String> {
+    fn new(object: Value, is_template: bool) -> Result<Self, payload::ObjectError> {
         // A template stays as it is written: tidying would encode a Secret's expressions.
         let template = if is_template {
-            Expressions::default().adopt(object.clone(), false)?.ok()
+            match Expressions::default()
+                .adopt(object.clone(), crate::payload::Sensitivity::Public)?
+            {
+                payload::Adopted::Templated(template) => Some(template),
+                payload::Adopted::Plain(_) => None,
+            }
         } else {
             None
         };
         let (identity, object) = match template {
             Some(template) => (template.identity, object),
-            None => Manifest::new(object, false)
+            None => Manifest::new(object, crate::payload::Sensitivity::Public)
                 .map(|manifest| (manifest.identity.clone(), manifest.object()))?,
         };
         let mut text = format!(
             "---\n{}",
-            to_yaml(&object).map_err(|error| error.to_string())?
+            to_yaml(&object).map_err(|error| payload::ObjectError::Unprintable {
+                message: error.to_string()
+            })?
         );
         if text.len() > MAX_SOURCE_BYTES {
             // A large CRD is mostly indentation.

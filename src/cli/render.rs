@@ -200,7 +200,12 @@ fn warn(checked: Result<(), String>) {
 fn read(path: Option<&PathBuf>) -> anyhow::Result<Vec<Value>> {
     let mut objects = Vec::new();
     for file in Files::of(path.cloned()).read()? {
-        let checked = |object: Value| Manifest::named(object.clone(), "any", false).map(|_| object);
+        let checked = |object: Value| {
+            Ok(
+                Manifest::named(object.clone(), "any", crate::payload::Sensitivity::Public)
+                    .map(|_| object)?,
+            )
+        };
         let read = payload::read_with(&file.bytes, checked)
             .map_err(|error| anyhow!("{}:{}: {}", file.name, error.line, error.problem))?;
         objects.extend(read.into_iter().map(|(_, object)| object));
@@ -233,9 +238,12 @@ impl FromFiles {
                 && it["metadata"]["name"] == *key.name
                 && it["metadata"]["namespace"] == *key.namespace
         };
-        let secret = Manifest::new(self.secrets.iter().find(is_it)?.clone(), true)
-            .ok()?
-            .object();
+        let secret = Manifest::new(
+            self.secrets.iter().find(is_it)?.clone(),
+            crate::payload::Sensitivity::Confidential,
+        )
+        .ok()?
+        .object();
         Some(serde_json::from_value(secret["data"].clone()).unwrap_or_default())
     }
 

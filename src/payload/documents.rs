@@ -3,8 +3,8 @@
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::limits::{self, Budget, MAX_DEPTH};
-use super::{TextError, scalar, yaml};
+use super::limits::{Budget, MAX_DEPTH};
+use super::{TextError, TextProblem, scalar, yaml};
 
 /// A JSON value, and the line on which it starts.
 type Document = (usize, Value);
@@ -14,10 +14,7 @@ pub fn read(bytes: &[u8], budget: &mut Budget) -> Result<Vec<Document>, TextErro
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed {
         let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
-        return Err(TextError::new(
-            line_at(&text, offset),
-            "this is not UTF-8 text; only an AddonSet reads gzip, under a key that ends in .gz",
-        ));
+        return Err(TextError::new(line_at(&text, offset), TextProblem::NotUtf8));
     }
     let mut documents = match text.trim_start().bytes().next() {
         Some(b'[') => {
@@ -67,8 +64,13 @@ fn json(
 fn json_error(error: &serde_json::Error) -> TextError {
     let message = error.to_string();
     match message.split(" at line ").next().unwrap_or_default() {
-        "recursion limit exceeded" => TextError::new(error.line(), limits::too_deep()),
-        problem => TextError::new(error.line(), format!("invalid JSON: {problem}")),
+        "recursion limit exceeded" => TextError::new(error.line(), TextProblem::TooDeep),
+        problem => TextError::new(
+            error.line(),
+            TextProblem::JsonSyntax {
+                message: problem.into(),
+            },
+        ),
     }
 }
 
@@ -83,10 +85,7 @@ fn yaml_stream(text: &str, budget: &mut Budget) -> Result<Vec<Document>, TextErr
             continue;
         };
         if !rest.trim().is_empty() && !rest.trim().starts_with('#') {
-            return Err(TextError::new(
-                index + 1,
-                "only a comment may follow the document separator ---",
-            ));
+            return Err(TextError::new(index + 1, TextProblem::TextAfterSeparator));
         }
         for (line, value) in yaml::read(&chunk, budget).map_err(|error| error.below(lines_above))? {
             budget
@@ -100,9 +99,9 @@ fn yaml_stream(text: &str, budget: &mut Budget) -> Result<Vec<Document>, TextErr
     Ok(documents)
 }
 
-fn normalise(value: &mut Value, depth: usize) -> Result<(), String> {
+fn normalise(value: &mut Value, depth: usize) -> Result<(), TextProblem> {
     match value {
-        _ if depth > MAX_DEPTH => return Err(limits::too_deep()),
+        _ if depth > MAX_DEPTH => return Err(TextProblem::TooDeep),
         Value::Array(items) => items
             .iter_mut()
             .try_for_each(|item| normalise(item, depth + 1))?,
@@ -119,16 +118,6 @@ fn normalise(value: &mut Value, depth: usize) -> Result<(), String> {
 
 fn line_at(text: &str, offset: usize) -> usize {
     text[..offset].matches('\n').count() + 1
-}
-
-impl TextError {
-    /// The same error in a text that has `lines` more lines above it.
-    fn below(self, lines: usize) -> Self {
-        Self {
-            line: self.line + lines,
-            ..self
-        }
-    }
 }
 
 #[cfg(test)]

@@ -18,33 +18,47 @@ pub fn pack(bytes: &[u8]) -> Vec<u8> {
     packed
 }
 
-/// Stops one byte past `limit`, so that a bomb costs no more than that.
-pub fn unpack(packed: &[u8], limit: usize) -> Result<Vec<u8>, String> {
-    let mut bytes = Vec::new();
-    let read = MultiGzDecoder::new(packed)
-        .take(limit as u64 + 1)
-        .read_to_end(&mut bytes);
-    read.map(|_| bytes)
-        .map_err(|error| format!("it is not whole gzip data ({error})"))
+/// Why compressed data cannot be unpacked.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum GzipError {
+    #[error("it is not whole gzip data ({cause})")]
+    Damaged { cause: String },
+    #[error("key {key}: {error}")]
+    InValue { key: String, error: Box<Self> },
+    #[error("key {key} unpacks past the source's limit of {} MiB", MAX_BYTES >> 20)]
+    TooLarge { key: String },
 }
 
-/// A source's values, with those unpacked whose key says that they are compressed.
-pub fn unpack_values(values: &Values) -> Result<Values, String> {
-    let (mut plain, mut room) = (Values::new(), MAX_BYTES);
+/// Unpacks at most `limit + 1` bytes, so that a decompression bomb costs no more than that. A
+/// result that is longer than `limit` has been cut short.
+pub fn unpack(packed: &[u8], limit: usize) -> Result<Vec<u8>, GzipError> {
+    let mut bytes = Vec::new();
+    MultiGzDecoder::new(packed)
+        .take(limit as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| GzipError::Damaged {
+            cause: error.to_string(),
+        })?;
+    Ok(bytes)
+}
+
+/// A source's values, with those unpacked whose key ends in [`SUFFIX`].
+pub fn unpack_values(values: &Values) -> Result<Values, GzipError> {
+    let mut plain = Values::new();
+    let mut bytes_left = MAX_BYTES;
     for (key, value) in values {
         let value = if key.ends_with(SUFFIX) {
-            unpack(value, room)
+            unpack(value, bytes_left).map_err(|error| GzipError::InValue {
+                key: key.clone(),
+                error: error.into(),
+            })?
         } else {
-            Ok(value.clone())
+            value.clone()
         };
-        let value = value.map_err(|problem| format!("key {key}: {problem}"))?;
-        let past = || {
-            format!(
-                "key {key} unpacks past the source's limit of {} MiB",
-                MAX_BYTES >> 20
-            )
-        };
-        room = room.checked_sub(value.len()).ok_or_else(past)?;
+        if value.len() > bytes_left {
+            return Err(GzipError::TooLarge { key: key.clone() });
+        }
+        bytes_left -= value.len();
         plain.insert(key.clone(), value);
     }
     Ok(plain)
@@ -54,7 +68,7 @@ pub fn unpack_values(values: &Values) -> Result<Values, String> {
 mod tests {
     use super::*;
 
-    fn unpacked(values: &[(&str, &[u8])]) -> Result<Vec<Vec<u8>>, String> {
+    fn unpacked(values: &[(&str, &[u8])]) -> Result<Vec<Vec<u8>>, GzipError> {
         let values = values
             .iter()
             .map(|(key, value)| ((*key).into(), value.to_vec()))
@@ -78,6 +92,7 @@ mod tests {
             assert!(
                 unpacked(&[("a.gz", damaged)])
                     .unwrap_err()
+                    .to_string()
                     .starts_with("key a.gz: it is not whole gzip")
             );
         }
@@ -85,6 +100,7 @@ mod tests {
         assert!(
             unpacked(&[("a.gz", &half), ("b.gz", &half)])
                 .unwrap_err()
+                .to_string()
                 .contains("b.gz unpacks past")
         );
     }

@@ -1,9 +1,11 @@
 //! How much one source may hold. Real addons stay far below all of these.
 
+use super::TextProblem;
+
 pub const MAX_BYTES: usize = 8 << 20;
 pub const MAX_DEPTH: usize = 100;
 pub const MAX_OBJECTS: usize = 10_000;
-const MAX_ALIASED_NODES: usize = 100_000;
+pub const MAX_ALIASED_NODES: usize = 100_000;
 
 /// What a source has used of the limits that count across its keys.
 #[derive(Default)]
@@ -14,33 +16,22 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub fn document(&mut self) -> Result<(), String> {
+    pub fn document(&mut self) -> Result<(), TextProblem> {
         self.documents += 1;
         if self.documents > MAX_OBJECTS {
-            Err(too_many_objects())
+            Err(TextProblem::TooManyObjects)
         } else {
             Ok(())
         }
     }
 
     /// Counts a copy that an anchor or an alias makes.
-    pub fn copy(&mut self, nodes: usize, bytes: usize) -> Result<(), String> {
+    pub fn copy(&mut self, nodes: usize, bytes: usize) -> Result<(), TextProblem> {
         self.aliased_nodes += nodes;
         self.aliased_bytes += bytes;
         if self.aliased_nodes > MAX_ALIASED_NODES || self.aliased_bytes > MAX_BYTES {
-            return Err(format!(
-                "anchors and aliases expand past the limit of {MAX_ALIASED_NODES} nodes or {} MiB",
-                MAX_BYTES >> 20
-            ));
+            return Err(TextProblem::AliasesTooLarge);
         }
         Ok(())
     }
-}
-
-pub fn too_deep() -> String {
-    format!("nesting is past the limit of {MAX_DEPTH} levels")
-}
-
-pub fn too_many_objects() -> String {
-    format!("the source is past the limit of {MAX_OBJECTS} documents or objects")
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::Identity;
+use super::{Identity, Scoping};
 
 /// Manifests can spell one place in several ways: `default` or no namespace, or a stray one on a kind that has none.
 /// A listing finds an object under any of them.
@@ -10,10 +10,10 @@ use super::Identity;
 pub struct Listing(HashMap<String, Vec<Identity>>);
 
 impl Listing {
-    pub fn has(&self, object: &Identity, namespaced: bool) -> bool {
+    pub fn has(&self, object: &Identity, scoping: Scoping) -> bool {
         self.0
             .get(&object.key.name)
-            .is_some_and(|namesakes| namesakes.iter().any(|it| it.is_same(object, namespaced)))
+            .is_some_and(|namesakes| namesakes.iter().any(|it| it.is_same(object, scoping)))
     }
 
     /// Whether it has the object under this very spelling.

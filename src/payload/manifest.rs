@@ -6,51 +6,32 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
-use super::{Wave, digest};
+use super::{Identity, Sensitivity, Wave, digest};
 use crate::api::{Key, Kind, builtin};
 
 /// Far above any valid name, and low enough that a URL can always carry it.
 const MAX_NAME_BYTES: usize = 1024;
 
-/// Which object a manifest describes, in whatever version.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Identity {
-    pub group: String,
-    pub kind: String,
-    /// The namespace is empty if the kind has none, or if only the cluster can tell.
-    pub key: Key,
-}
-
-impl fmt::Display for Identity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind, self.key)
-    }
-}
-
-impl Identity {
-    /// Where the object lives if its kind is namespaced.
-    pub fn place(&self) -> Key {
-        let Key { namespace, name } = &self.key;
-        Key::new(
-            if namespace.is_empty() {
-                "default"
-            } else {
-                namespace
-            },
-            name,
-        )
-    }
-
-    /// Whether both name one object, however they spell its place.
-    pub fn is_same(&self, other: &Self, namespaced: bool) -> bool {
-        self.is(&other.group, &other.kind)
-            && self.key.name == other.key.name
-            && (!namespaced || self.place() == other.place())
-    }
-
-    pub fn is(&self, group: &str, kind: &str) -> bool {
-        self.group == group && self.kind == kind
-    }
+/// Why a JSON value is no manifest.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum ManifestError {
+    #[error("expected a Kubernetes object, found a list")]
+    IsList,
+    #[error("expected a Kubernetes object, found a single value")]
+    IsScalar,
+    #[error("a kustomization is no manifest; use the output of `kustomize build`")]
+    IsKustomization,
+    #[error("the object has no {field}")]
+    Missing { field: &'static str },
+    #[error("{field} is too long")]
+    TooLong { field: &'static str },
+    #[error("{field} must be text; quote it if it looks like a number or a boolean")]
+    NotText { field: &'static str },
+    #[error("{field} may not be . or .., or contain /, % or a control character")]
+    NotAPathSegment { field: &'static str },
+    /// `field` is `labels` or `annotations`.
+    #[error("metadata.{field} must be a map")]
+    NotAMap { field: &'static str },
 }
 
 /// The kind that a CRD brings into being.
@@ -110,21 +91,19 @@ impl fmt::Debug for Manifest {
 }
 
 impl Manifest {
-    pub fn new(mut object: Value, confidential: bool) -> Result<Self, String> {
+    pub fn new(mut object: Value, sensitivity: Sensitivity) -> Result<Self, ManifestError> {
         match object {
             Value::Object(_) => {}
-            Value::Array(_) => return Err("expected a Kubernetes object, found a list".into()),
-            _ => return Err("expected a Kubernetes object, found a single value".into()),
+            Value::Array(_) => return Err(ManifestError::IsList),
+            _ => return Err(ManifestError::IsScalar),
         }
-        let required = |field: &str, found: Option<String>| {
-            found.ok_or_else(|| format!("the object has no {field}"))
+        let required = |field: &'static str, found: Option<String>| {
+            found.ok_or(ManifestError::Missing { field })
         };
         let api_version = required("apiVersion", text(&object["apiVersion"], "apiVersion")?)?;
         let kind = required("kind", text(&object["kind"], "kind")?)?;
         if Kind::group_of(&api_version) == "kustomize.config.k8s.io" {
-            return Err(
-                "a kustomization is no manifest; use the output of `kustomize build`".into(),
-            );
+            return Err(ManifestError::IsKustomization);
         }
         let name = segment(&object["metadata"]["name"], "metadata.name")?;
         let prefix = segment(&object["metadata"]["generateName"], "metadata.generateName")?;
@@ -142,7 +121,7 @@ impl Manifest {
         let name = name.or_else(|| Some(format!("{}<{}>", prefix?, digest::of::<6>([&body]))));
         Ok(Self {
             wave: Wave::of(&group, &kind, &object),
-            confidential: confidential || (group.is_empty() && kind == "Secret"),
+            confidential: sensitivity.is_confidential() || (group.is_empty() && kind == "Secret"),
             sets_replicas: object["spec"]["replicas"].is_number(),
             sets_custom_status: !object["status"].is_null()
                 && builtin::find(&api_version, &kind).is_none(),
@@ -160,13 +139,17 @@ impl Manifest {
     }
 
     /// Like [`Self::new`], where an object without a name takes this one.
-    pub fn named(mut object: Value, name: &str, confidential: bool) -> Result<Self, String> {
+    pub fn named(
+        mut object: Value,
+        name: &str,
+        sensitivity: Sensitivity,
+    ) -> Result<Self, ManifestError> {
         let has_place =
             object.is_object() && (object["metadata"].is_object() || object["metadata"].is_null());
         if has_place && (object["metadata"]["name"].is_null() || object["metadata"]["name"] == "") {
             object["metadata"]["name"] = name.into();
         }
-        Self::new(object, confidential)
+        Self::new(object, sensitivity)
     }
 
     pub fn object(&self) -> Value {
@@ -184,18 +167,16 @@ impl Manifest {
     }
 }
 
-fn text(value: &Value, field: &str) -> Result<Option<String>, String> {
+fn text(value: &Value, field: &'static str) -> Result<Option<String>, ManifestError> {
     match value {
         Value::Null => Ok(None),
-        Value::String(text) if text.len() > MAX_NAME_BYTES => Err(format!("{field} is too long")),
+        Value::String(text) if text.len() > MAX_NAME_BYTES => Err(ManifestError::TooLong { field }),
         Value::String(text) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
-        _ => Err(format!(
-            "{field} must be text; quote it if it looks like a number or a boolean"
-        )),
+        _ => Err(ManifestError::NotText { field }),
     }
 }
 
-fn segment(value: &Value, field: &str) -> Result<Option<String>, String> {
+fn segment(value: &Value, field: &'static str) -> Result<Option<String>, ManifestError> {
     match text(value, field)? {
         Some(name)
             if name == "."
@@ -203,9 +184,7 @@ fn segment(value: &Value, field: &str) -> Result<Option<String>, String> {
                 || name.contains(['/', '%'])
                 || name.contains(char::is_control) =>
         {
-            Err(format!(
-                "{field} may not be . or .., or contain /, % or a control character"
-            ))
+            Err(ManifestError::NotAPathSegment { field })
         }
         name => Ok(name),
     }
@@ -302,7 +281,7 @@ mod tests {
             object["kind"],
             object["metadata"]["name"],
         ) = (api_version.into(), kind.into(), "a".into());
-        serde_json::from_slice(&Manifest::new(object, false).unwrap().body).unwrap()
+        serde_json::from_slice(&Manifest::new(object, Sensitivity::Public).unwrap().body).unwrap()
     }
 
     #[test]
@@ -363,8 +342,9 @@ mod tests {
         ] {
             let object = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}});
             assert!(
-                Manifest::new(object, false)
+                Manifest::new(object, Sensitivity::Public)
                     .unwrap_err()
+                    .to_string()
                     .starts_with("metadata.name ")
             );
         }

@@ -3,7 +3,9 @@
 mod bundle;
 pub mod digest;
 mod documents;
+mod error;
 pub mod gzip;
+mod identity;
 mod limits;
 mod listing;
 mod manifest;
@@ -16,32 +18,18 @@ mod template;
 mod wave;
 mod yaml;
 
+pub use crate::telemetry::redact::Sensitivity;
 pub use bundle::{Keep, SourceShare, bundle};
+pub use error::{ObjectError, SourceError, TextError, TextProblem};
+pub use identity::{Identity, Scoping};
 pub use limits::MAX_BYTES;
 pub use listing::Listing;
-pub use manifest::{Identity, Manifest};
+pub use manifest::{Manifest, ManifestError};
 pub use numbers::whole_numbers;
 pub use print::to_yaml;
 pub use source::{Values, parse, parse_with, read, read_with};
-pub use template::{Expressions, Template};
+pub use template::{Adopted, Expressions, Template, TemplateError};
 pub use wave::Wave;
-
-/// What is wrong with a text, and where. It never quotes the text, which may be a Secret's.
-#[derive(Debug, PartialEq, thiserror::Error)]
-#[error("line {line}: {problem}")]
-pub struct TextError {
-    pub line: usize,
-    pub problem: String,
-}
-
-impl TextError {
-    fn new(line: usize, problem: impl Into<String>) -> Self {
-        Self {
-            line,
-            problem: problem.into(),
-        }
-    }
-}
 
 #[cfg(test)]
 mod properties;

@@ -97,7 +97,7 @@ fn any_sources() -> impl Strategy<Value = Vec<Vec<Arc<Manifest>>>> {
             let metadata = json!({"name": name, "namespace": namespace});
             let object =
                 json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "rung": rung, "position": position});
-            Arc::new(Manifest::new(object, false).unwrap())
+            Arc::new(Manifest::new(object, Sensitivity::Public).unwrap())
         };
         sources.into_iter().map(|source| source.into_iter().map(&mut manifest).collect()).collect()
     })
@@ -140,7 +140,7 @@ proptest! {
         pieces in vec("HUSH|[-:\\[\\]{}&*!|>'\"#%@,?\\\\ \t\r\n]|: |\n  |\n---\n|<<|é|\u{feff}|0x|kind|items", 0..24),
     ) {
         let values = Values::from([("key".into(), format!("{}.", pieces.concat()).into())]);
-        let error = parse(&values, true).unwrap_err();
+        let error = parse(&values, Sensitivity::Confidential).unwrap_err().to_string();
         prop_assert!(error.starts_with("key key, line ") && !error.contains("HUSH"), "{}", error);
     }
 

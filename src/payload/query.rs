@@ -13,7 +13,7 @@ use cel::objects::Key;
 use cel::{Context, ExecutionError, IdedExpr, Program};
 use serde_json::Value;
 
-use crate::telemetry::redact;
+use crate::telemetry::text::truncated;
 
 const MAX_QUERY_BYTES: usize = 4096;
 /// Loop steps, plus the nodes that are built or looped over; text counts one for every 64 bytes.
@@ -25,53 +25,135 @@ const STACK_BYTES: usize = 64 << 20;
 /// No query can spell this name.
 const METER: &str = "@meter";
 
-/// A checked expression, with its meter built in.
+/// Why a query has no value. No variant holds anything of the object that was queried.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum QueryError {
+    #[error("the CEL query is past the limit of {MAX_QUERY_BYTES} bytes")]
+    TooLong,
+    /// `detail` has the position and the message of the parser's first complaint.
+    #[error("{}", truncated(format!("the CEL query is not valid {detail}"), 256))]
+    Syntax { detail: String },
+    #[error("the CEL query cannot be started: {cause}")]
+    ThreadNotStarted { cause: String },
+    #[error("{cause}")]
+    MeterNotInstalled { cause: String },
+    #[error("the CEL interpreter failed on this query")]
+    InterpreterPanicked,
+    #[error("the CEL query is too costly: the limit is {MAX_COST} steps and {DEADLINE:?}")]
+    TooCostly,
+    #[error("the CEL query fails: {0}")]
+    Evaluation(EvaluationError),
+    #[error("the CEL query must yield a bool, not a value of type {found}")]
+    NotABool { found: String },
+    #[error("the CEL query yields a map whose keys are not text")]
+    MapKeyNotText,
+    #[error("the CEL query yields a {found} that JSON cannot hold; use string()")]
+    NotJson { found: String },
+}
+
+/// The interpreter's error without the values in it, which may be a Secret's.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum EvaluationError {
+    #[error("no such key: {key}")]
+    NoSuchKey { key: String },
+    /// The query does not spell the key, so it came out of the object.
+    #[error("no such key")]
+    NoSuchComputedKey,
+    #[error("undeclared reference to {name}; the only variable is {variable}")]
+    UndeclaredReference {
+        name: String,
+        variable: &'static str,
+    },
+    #[error("{message}")]
+    NoSuchOverload { message: String },
+    #[error("{function} refuses its arguments")]
+    InvalidArguments { function: String },
+    #[error("an index is out of bounds")]
+    IndexOutOfBounds,
+    #[error("division by zero")]
+    DivisionByZero,
+    #[error("a number overflows")]
+    Overflow,
+    #[error("a value has the wrong type")]
+    WrongType,
+}
+
+impl EvaluationError {
+    fn new(error: &ExecutionError, query: &str, variable: &'static str) -> Self {
+        match error {
+            ExecutionError::NoSuchKey(key) if query.contains(key.as_str()) => Self::NoSuchKey {
+                key: key.to_string(),
+            },
+            ExecutionError::NoSuchKey(_) => Self::NoSuchComputedKey,
+            ExecutionError::UndeclaredReference(name) => Self::UndeclaredReference {
+                name: name.to_string(),
+                variable,
+            },
+            ExecutionError::NoSuchOverload(overload) => Self::NoSuchOverload {
+                message: overload.to_string(),
+            },
+            ExecutionError::FunctionError { function, .. } => Self::InvalidArguments {
+                function: function.clone(),
+            },
+            ExecutionError::IndexOutOfBounds(_) => Self::IndexOutOfBounds,
+            ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => {
+                Self::DivisionByZero
+            }
+            ExecutionError::Overflow(..) => Self::Overflow,
+            _ => Self::WrongType,
+        }
+    }
+}
+
+/// The first query of a list that fails. A failure before any has run counts for the first.
+pub(super) struct FailedQuery {
+    pub index: usize,
+    pub error: QueryError,
+}
+
+/// A compiled expression, with the calls that count its cost built in.
 pub struct Query {
     pub text: String,
     expression: IdedExpr,
 }
 
-/// Whether `query` is true of `object`. It blocks. No error quotes the object.
-pub fn holds(query: &str, object: &Value) -> Result<bool, String> {
+/// Compiles `query`, and says whether it is true of `object`. It blocks.
+pub fn holds(query: &str, object: &Value) -> Result<bool, QueryError> {
     Query::compile(query)?.holds(object)
 }
 
-/// The value of each query, where `variable` stands for `input`. They share one budget. `Err` has the index of the
-/// first that fails.
-pub fn evaluate(
+/// The value of each query, where `variable` stands for `input`. All the queries together share
+/// one budget. It blocks.
+pub(super) fn evaluate(
     queries: &[Query],
-    variable: &str,
+    variable: &'static str,
     input: &Value,
-) -> Result<Vec<Value>, (usize, String)> {
+) -> Result<Vec<Value>, FailedQuery> {
+    let before_first = |error| FailedQuery { index: 0, error };
     let run = || {
-        let scope = Scope::new(variable, input).map_err(|problem| (0, problem))?;
-        let value = |query| from_cel(&scope.resolve(query)?);
-        queries
-            .iter()
-            .enumerate()
-            .map(|(index, query)| value(query).map_err(|problem| (index, problem)))
-            .collect()
+        let evaluator = Evaluator::new(variable, input).map_err(before_first)?;
+        let mut values = Vec::with_capacity(queries.len());
+        for (index, query) in queries.iter().enumerate() {
+            let value = evaluator.resolve(query).and_then(|value| from_cel(&value));
+            values.push(value.map_err(|error| FailedQuery { index, error })?);
+        }
+        Ok(values)
     };
-    on_large_stack(run).map_err(|problem| (0, problem))?
+    on_large_stack(run).map_err(before_first)?
 }
 
 impl Query {
-    pub fn compile(text: &str) -> Result<Self, String> {
+    pub fn compile(text: &str) -> Result<Self, QueryError> {
         if text.len() > MAX_QUERY_BYTES {
-            return Err(format!(
-                "the CEL query is past the limit of {MAX_QUERY_BYTES} bytes"
-            ));
+            return Err(QueryError::TooLong);
         }
         on_large_stack(|| {
             let program = Program::compile(text).map_err(|errors| {
-                let first = errors
-                    .errors
-                    .first()
-                    .map(|it| format!("at {}:{}: {}", it.pos.0, it.pos.1, it.msg));
-                redact::bounded(
-                    format!("the CEL query is not valid {}", first.unwrap_or_default()),
-                    256,
-                )
+                let detail = match errors.errors.first() {
+                    Some(first) => format!("at {}:{}: {}", first.pos.0, first.pos.1, first.msg),
+                    None => String::new(),
+                };
+                QueryError::Syntax { detail }
             })?;
             let mut expression = program.expression().clone();
             instrument(&mut expression);
@@ -82,39 +164,41 @@ impl Query {
         })?
     }
 
-    pub fn holds(&self, object: &Value) -> Result<bool, String> {
-        on_large_stack(|| match Scope::new("object", object)?.resolve(self)? {
+    /// Whether the query is true when its variable `object` has this value. It blocks.
+    pub fn holds(&self, object: &Value) -> Result<bool, QueryError> {
+        on_large_stack(|| match Evaluator::new("object", object)?.resolve(self)? {
             cel::Value::Bool(result) => Ok(result),
-            other => Err(format!(
-                "the CEL query must yield a bool, not a value of type {}",
-                other.type_of()
-            )),
+            other => Err(QueryError::NotABool {
+                found: other.type_of().to_string(),
+            }),
         })?
     }
 }
 
-fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, String> {
+/// Runs `work` on a thread of its own, which also contains a panic of the interpreter.
+fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, QueryError> {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new()
             .stack_size(STACK_BYTES)
-            .spawn_scoped(scope, work);
-        let thread = thread.map_err(|error| format!("the CEL query cannot be started: {error}"))?;
-        thread
-            .join()
-            .map_err(|_| "the CEL interpreter failed on this query".into())
+            .spawn_scoped(scope, work)
+            .map_err(|error| QueryError::ThreadNotStarted {
+                cause: error.to_string(),
+            })?;
+        thread.join().map_err(|_| QueryError::InterpreterPanicked)
     })
 }
 
-/// One variable, and the budget of the queries over it.
-struct Scope<'a> {
+/// Evaluates queries over one variable, within one budget.
+struct Evaluator {
     context: Context<'static, 'static>,
-    variable: &'a str,
+    variable: &'static str,
     spent: Arc<AtomicUsize>,
 }
 
-impl<'a> Scope<'a> {
-    fn new(variable: &'a str, input: &Value) -> Result<Self, String> {
-        let (spent, began) = (Arc::new(AtomicUsize::new(0)), Instant::now());
+impl Evaluator {
+    fn new(variable: &'static str, input: &Value) -> Result<Self, QueryError> {
+        let spent = Arc::new(AtomicUsize::new(0));
+        let began = Instant::now();
         let counter = Arc::clone(&spent);
         let meter = move |value: cel::Value| {
             let cost = if began.elapsed() > DEADLINE {
@@ -130,7 +214,9 @@ impl<'a> Scope<'a> {
         let mut context = Context::default();
         context
             .add_function(METER, meter)
-            .map_err(|error| error.to_string())?;
+            .map_err(|error| QueryError::MeterNotInstalled {
+                cause: error.to_string(),
+            })?;
         context.add_variable_from_value(variable, to_cel(input));
         Ok(Self {
             context,
@@ -139,46 +225,16 @@ impl<'a> Scope<'a> {
         })
     }
 
-    fn resolve(&self, query: &Query) -> Result<cel::Value, String> {
+    fn resolve(&self, query: &Query) -> Result<cel::Value, QueryError> {
         let result = self.context.resolve(&query.expression);
         let size = result.as_ref().map_or(0, cost);
-        // `||` and `exists` swallow errors, that of the meter too.
+        // `||` and `exists` swallow errors, the meter's too, so the budget is checked again here.
         if self.spent.fetch_add(size, Ordering::Relaxed) + size > MAX_COST {
-            return Err(format!(
-                "the CEL query is too costly: the limit is {MAX_COST} steps and {DEADLINE:?}"
-            ));
+            return Err(QueryError::TooCostly);
         }
         result.map_err(|error| {
-            format!(
-                "the CEL query fails: {}",
-                self.describe(&error, &query.text)
-            )
+            QueryError::Evaluation(EvaluationError::new(&error, &query.text, self.variable))
         })
-    }
-
-    fn describe(&self, error: &ExecutionError, query: &str) -> String {
-        match error {
-            ExecutionError::NoSuchKey(key) if query.contains(key.as_str()) => {
-                format!("no such key: {key}")
-            }
-            ExecutionError::NoSuchKey(_) => "no such key".into(),
-            ExecutionError::UndeclaredReference(name) => {
-                format!(
-                    "undeclared reference to {name}; the only variable is {}",
-                    self.variable
-                )
-            }
-            ExecutionError::NoSuchOverload(overload) => overload.to_string(),
-            ExecutionError::FunctionError { function, .. } => {
-                format!("{function} refuses its arguments")
-            }
-            ExecutionError::IndexOutOfBounds(_) => "an index is out of bounds".into(),
-            ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => {
-                "division by zero".into()
-            }
-            ExecutionError::Overflow(..) => "a number overflows".into(),
-            _ => "a value has the wrong type".into(),
-        }
     }
 }
 
@@ -243,10 +299,10 @@ fn cost(value: &cel::Value) -> usize {
     }
 }
 
-fn from_cel(value: &cel::Value) -> Result<Value, String> {
+fn from_cel(value: &cel::Value) -> Result<Value, QueryError> {
     let field = |(key, field): (&Key, &cel::Value)| match key {
         Key::String(key) => Ok((key.to_string(), from_cel(field)?)),
-        _ => Err("the CEL query yields a map whose keys are not text".to_owned()),
+        _ => Err(QueryError::MapKeyNotText),
     };
     Ok(match value {
         cel::Value::Null => Value::Null,
@@ -262,10 +318,9 @@ fn from_cel(value: &cel::Value) -> Result<Value, String> {
             Value::Object(fields.map.iter().map(field).collect::<Result<_, _>>()?)
         }
         other => {
-            return Err(format!(
-                "the CEL query yields a {} that JSON cannot hold; use string()",
-                other.type_of()
-            ));
+            return Err(QueryError::NotJson {
+                found: other.type_of().to_string(),
+            });
         }
     })
 }
@@ -294,7 +349,7 @@ mod tests {
 
     use super::*;
 
-    fn ask(query: &str) -> Result<bool, String> {
+    fn ask(query: &str) -> Result<bool, QueryError> {
         let conditions = json!([{"type": "Odd"}, {"type": "Ready", "status": "True"}]);
         let status = json!({"ok": true, "replicas": 2, "conditions": conditions, "many": (0..100).collect::<Vec<_>>()});
         holds(query, &json!({"data": {"key": "HUSH"}, "status": status}))
@@ -329,7 +384,7 @@ mod tests {
             ("int(object.data.key) == 1", "fails"),
             ("object.data.key + 1 == 1", "fails"),
         ] {
-            let error = ask(query).unwrap_err();
+            let error = ask(query).unwrap_err().to_string();
             assert!(
                 error.contains(cause) && !error.contains("HUSH"),
                 "{query}: {error}"
@@ -356,16 +411,23 @@ mod tests {
             doubled("[x, x]"),
             doubled("{1: x, 2: x}"),
         ] {
-            assert!(ask(&query).unwrap_err().contains("too costly"), "{query}");
+            assert!(
+                ask(&query).unwrap_err().to_string().contains("too costly"),
+                "{query}"
+            );
         }
         assert!(
             ask(&"(".repeat(2000)).is_err()
-                && ask(&"1+".repeat(3000)).unwrap_err().contains("4096 bytes")
+                && ask(&"1+".repeat(3000))
+                    .unwrap_err()
+                    .to_string()
+                    .contains("4096 bytes")
         );
         assert_eq!(ask(&format!("{}0 == 90", "1+".repeat(90))), Ok(true));
         assert!(
             ask(&format!("{}0", "1+".repeat(2000)))
                 .unwrap_err()
+                .to_string()
                 .contains("limit of 96")
         );
     }

@@ -2,8 +2,10 @@
 
 use serde_json::{Number, Value};
 
+use super::TextProblem;
+
 /// The value of a plain scalar, or why JSON cannot carry it.
-pub fn resolve(text: &str) -> Result<Value, &'static str> {
+pub fn resolve(text: &str) -> Result<Value, TextProblem> {
     Ok(match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
         "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => {
@@ -14,7 +16,7 @@ pub fn resolve(text: &str) -> Result<Value, &'static str> {
         }
         ".nan" | ".NaN" | ".NAN" | ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF"
         | "-.inf" | "-.Inf" | "-.INF" => {
-            return Err("JSON has no infinity and no NaN; quote the value");
+            return Err(TextProblem::NotFinite);
         }
         _ => number(text).map_or_else(|| text.into(), Value::Number),
     })

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::limits::{self, Budget, MAX_BYTES, MAX_OBJECTS};
-use super::{Manifest, TextError, documents};
+use super::limits::{Budget, MAX_BYTES, MAX_OBJECTS};
+use super::{Manifest, ObjectError, Sensitivity, SourceError, TextError, TextProblem, documents};
 
 /// The `data` of a ConfigMap or Secret, in the order in which it is hashed and read.
 pub type Values = BTreeMap<String, Vec<u8>>;
@@ -14,44 +14,47 @@ pub type Values = BTreeMap<String, Vec<u8>>;
 /// Every manifest of a source, or the key and line of the first that is wrong.
 ///
 /// Nothing that a server says about a `confidential` manifest is repeated.
-pub fn parse(values: &Values, confidential: bool) -> Result<Vec<Arc<Manifest>>, String> {
+pub fn parse(values: &Values, sensitivity: Sensitivity) -> Result<Vec<Arc<Manifest>>, SourceError> {
     parse_with(values, |object| {
-        Manifest::new(object, confidential).map(Arc::new)
+        Ok(Arc::new(Manifest::new(object, sensitivity)?))
     })
 }
 
 /// Like [`parse`], where `make` says what becomes of each object.
 pub fn parse_with<T>(
     values: &Values,
-    mut make: impl FnMut(Value) -> Result<T, String>,
-) -> Result<Vec<T>, String> {
+    mut make: impl FnMut(Value) -> Result<T, ObjectError>,
+) -> Result<Vec<T>, SourceError> {
     // A placeholder must not count as delivered, or ApplyOnce would never send what fills it.
     if values.values().all(|value| value.trim_ascii().is_empty()) {
-        return Err("its data is empty".into());
+        return Err(SourceError::Empty);
     }
     if values.values().map(Vec::len).sum::<usize>() > MAX_BYTES {
-        return Err(format!(
-            "its data is past the limit of {} MiB",
-            MAX_BYTES >> 20
-        ));
+        return Err(SourceError::TooLarge);
     }
     let (mut objects, mut budget) = (Vec::new(), Budget::default());
     for (key, bytes) in values {
-        read_into(bytes, &mut make, &mut budget, &mut objects)
-            .map_err(|error| format!("key {key}, {error}"))?;
+        read_into(bytes, &mut make, &mut budget, &mut objects).map_err(|error| {
+            SourceError::InvalidValue {
+                key: key.clone(),
+                error,
+            }
+        })?;
     }
     Ok(objects.into_iter().map(|(_, it)| it).collect())
 }
 
 /// The manifests of one file, each with the line on which its document starts.
 pub fn read(bytes: &[u8]) -> Result<Vec<(usize, Manifest)>, TextError> {
-    read_with(bytes, |object| Manifest::new(object, false))
+    read_with(bytes, |object| {
+        Ok(Manifest::new(object, Sensitivity::Public)?)
+    })
 }
 
 /// Like [`read`], where `make` says what becomes of each object.
 pub fn read_with<T>(
     bytes: &[u8],
-    mut make: impl FnMut(Value) -> Result<T, String>,
+    mut make: impl FnMut(Value) -> Result<T, ObjectError>,
 ) -> Result<Vec<(usize, T)>, TextError> {
     let mut objects = Vec::new();
     read_into(bytes, &mut make, &mut Budget::default(), &mut objects).map(|()| objects)
@@ -59,7 +62,7 @@ pub fn read_with<T>(
 
 fn read_into<T>(
     bytes: &[u8],
-    make: &mut impl FnMut(Value) -> Result<T, String>,
+    make: &mut impl FnMut(Value) -> Result<T, ObjectError>,
     budget: &mut Budget,
     objects: &mut Vec<(usize, T)>,
 ) -> Result<(), TextError> {
@@ -73,9 +76,9 @@ fn read_into<T>(
 fn flatten<T>(
     line: usize,
     mut document: Value,
-    make: &mut impl FnMut(Value) -> Result<T, String>,
+    make: &mut impl FnMut(Value) -> Result<T, ObjectError>,
     objects: &mut Vec<(usize, T)>,
-) -> Result<(), String> {
+) -> Result<(), TextProblem> {
     let item_kind = document["kind"]
         .as_str()
         .and_then(|kind| kind.strip_suffix("List"))
@@ -83,7 +86,7 @@ fn flatten<T>(
     let Some((item_kind, items)) = item_kind.zip(document.get_mut("items").map(Value::take)) else {
         objects.push((line, make(document)?));
         return if objects.len() > MAX_OBJECTS {
-            Err(limits::too_many_objects())
+            Err(TextProblem::TooManyObjects)
         } else {
             Ok(())
         };
@@ -91,7 +94,7 @@ fn flatten<T>(
     let items = match items {
         Value::Array(items) => items,
         Value::Null => Vec::new(),
-        _ => return Err("items must be a list".into()),
+        _ => return Err(TextProblem::ItemsNotAList),
     };
     for (index, mut item) in items.into_iter().enumerate() {
         // The items of a typed list, such as a ConfigMapList, may leave their type to it.
@@ -103,8 +106,10 @@ fn flatten<T>(
                 .entry("apiVersion")
                 .or_insert_with(|| document["apiVersion"].clone());
         }
-        flatten(line, item, make, objects)
-            .map_err(|problem| format!("item {}: {problem}", index + 1))?;
+        flatten(line, item, make, objects).map_err(|problem| TextProblem::InListItem {
+            number: index + 1,
+            problem: problem.into(),
+        })?;
     }
     Ok(())
 }
@@ -113,10 +118,10 @@ fn flatten<T>(
 mod tests {
     use super::*;
 
-    fn names(text: &str) -> Result<Vec<String>, String> {
+    fn names(text: &str) -> Result<Vec<String>, SourceError> {
         let manifests = parse(
             &[("a.yaml".into(), text.into()), ("empty".into(), Vec::new())].into(),
-            false,
+            Sensitivity::Public,
         )?;
         Ok(manifests
             .iter()
@@ -162,7 +167,7 @@ items:
             ),
             (" \n", "its data is empty"),
         ] {
-            assert_eq!(names(text).unwrap_err(), expected);
+            assert_eq!(names(text).unwrap_err().to_string(), expected);
         }
     }
 
@@ -171,12 +176,18 @@ items:
         assert!(
             names(&"#".repeat(MAX_BYTES + 1))
                 .unwrap_err()
+                .to_string()
                 .contains("limit of 8 MiB")
         );
         let list = format!(
             "apiVersion: v1\nkind: PodList\nitems: [{}]",
             "{metadata: {name: a}},".repeat(10_001)
         );
-        assert!(names(&list).unwrap_err().contains("limit of 10000"));
+        assert!(
+            names(&list)
+                .unwrap_err()
+                .to_string()
+                .contains("limit of 10000")
+        );
     }
 }

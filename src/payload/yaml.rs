@@ -6,8 +6,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 use serde_json::{Map, Value};
 
-use super::limits::{self, Budget, MAX_DEPTH};
-use super::{TextError, scalar};
+use super::limits::{Budget, MAX_DEPTH};
+use super::{TextError, TextProblem, scalar};
 
 /// Every document of `text`, each with the line on which it starts.
 pub fn read(text: &str, budget: &mut Budget) -> Result<Vec<(usize, Value)>, TextError> {
@@ -69,19 +69,19 @@ impl<'text> Reader<'text, '_> {
         let next = self
             .parser
             .next()
-            .ok_or_else(|| self.error("the text ends too early"))?;
+            .ok_or_else(|| self.error(TextProblem::UnexpectedEnd))?;
         let (event, span) = next.map_err(|error| syntax_error(&error))?;
         self.line = span.start.line();
         Ok(event)
     }
 
-    fn error(&self, problem: impl Into<String>) -> TextError {
+    fn error(&self, problem: TextProblem) -> TextError {
         TextError::new(self.line, problem)
     }
 
     fn node(&mut self, event: Event<'text>, depth: usize) -> Result<Node, TextError> {
         if depth > MAX_DEPTH {
-            return Err(self.error(limits::too_deep()));
+            return Err(self.error(TextProblem::TooDeep));
         }
         let anchor = event.anchor_id();
         let node = match event {
@@ -93,7 +93,7 @@ impl<'text> Reader<'text, '_> {
             Event::SequenceStart { .. } => self.sequence(depth)?,
             Event::MappingStart { .. } => self.mapping(depth)?,
             Event::Alias { anchor_id, .. } => self.alias(anchor_id, depth)?,
-            _ => return Err(self.error("a value is missing")),
+            _ => return Err(self.error(TextProblem::MissingValue)),
         };
         if let Some(anchor) = anchor {
             self.budget
@@ -108,9 +108,9 @@ impl<'text> Reader<'text, '_> {
         let node = self
             .anchors
             .get(&anchor)
-            .ok_or_else(|| self.error("an alias stands inside its own anchor"))?;
+            .ok_or_else(|| self.error(TextProblem::RecursiveAlias))?;
         if depth + node.height > MAX_DEPTH {
-            return Err(self.error(limits::too_deep()));
+            return Err(self.error(TextProblem::TooDeep));
         }
         self.budget
             .copy(node.nodes, node.bytes)
@@ -144,14 +144,12 @@ impl<'text> Reader<'text, '_> {
                 });
             }
             let merges = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
-            let key = scalar::key(node.adopt(self.node(event, depth + 1)?)).ok_or_else(|| {
-                self.error("a key must be text, a number or a boolean; is this an unrendered {{ template }}?")
-            })?;
+            let key = scalar::key(node.adopt(self.node(event, depth + 1)?))
+                .ok_or_else(|| self.error(TextProblem::InvalidKey))?;
             let event = self.next()?;
             let value = node.adopt(self.node(event, depth + 1)?);
             if merges {
-                merge(&mut fields, value)
-                    .ok_or_else(|| self.error("<< needs a mapping or a list of mappings"))?;
+                merge(&mut fields, value).ok_or_else(|| self.error(TextProblem::InvalidMerge))?;
             } else {
                 fields.insert(key, value);
             }
@@ -175,7 +173,7 @@ fn merge(fields: &mut Map<String, Value>, value: Value) -> Option<()> {
     Some(())
 }
 
-fn typed(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, &'static str> {
+fn typed(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, TextProblem> {
     let Some(tag) = tag else {
         return if matches!(style, ScalarStyle::Plain { .. }) {
             scalar::resolve(text)
@@ -191,24 +189,24 @@ fn typed(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, &'s
         Some("binary") => {
             let bytes = BASE64_STANDARD
                 .decode(text.replace('\n', ""))
-                .map_err(|_| "!!binary needs base64")?;
+                .map_err(|_| TextProblem::InvalidBinary)?;
             return Ok(String::from_utf8_lossy(&bytes).into());
         }
         _ => return Ok(text.into()),
     };
     Some(scalar::resolve(text)?)
         .filter(fits)
-        .ok_or("a value does not fit its tag")
+        .ok_or(TextProblem::TagMismatch)
 }
 
 fn syntax_error(error: &ScanError) -> TextError {
     let problem = match error.kind() {
         // The only message of the parser that quotes its input.
-        ErrorKind::UnexpectedCharacter { .. } => {
-            "a value starts with a reserved character; quote it".into()
-        }
-        ErrorKind::RecursionLimitExceeded => limits::too_deep(),
-        _ => error.info(),
+        ErrorKind::UnexpectedCharacter { .. } => TextProblem::ReservedCharacter,
+        ErrorKind::RecursionLimitExceeded => TextProblem::TooDeep,
+        _ => TextProblem::YamlSyntax {
+            message: error.info(),
+        },
     };
     TextError::new(error.marker().line(), problem)
 }

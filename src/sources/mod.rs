@@ -77,7 +77,7 @@ impl<T: Reading> Sources<T> {
         let mut cached = slot.lock().await;
         let known = cached.1.upgrade();
         let current = known.clone().filter(|_| cached.0 == stamp.version);
-        metrics::cache_lookup("source", current.is_some());
+        metrics::CacheLookup::of(current.as_ref()).count("source");
         if let Some(source) = current {
             return Ok(source);
         }
@@ -190,7 +190,11 @@ impl Content {
         Arc::new(Source {
             uid: self.uid.clone(),
             hash: digest::source_hash(&self.values),
-            manifests: payload::parse(&self.values, self.confidential),
+            manifests: payload::parse(
+                &self.values,
+                payload::Sensitivity::confidential_if(self.confidential),
+            )
+            .map_err(|error| error.to_string()),
             has_binary_data: !self.binary.is_empty(),
             fingerprint: self.fingerprint(),
         })

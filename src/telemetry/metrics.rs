@@ -180,10 +180,40 @@ pub fn set(gauge: &IntGaugeVec, labels: &[&str], count: usize) {
         .set(count.try_into().unwrap_or(i64::MAX));
 }
 
+/// Whether a cache had what was asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CacheLookup {
+    Hit,
+    Miss,
+}
+
+impl CacheLookup {
+    /// A hit if something was found.
+    pub fn of<T>(found: Option<&T>) -> Self {
+        match found {
+            Some(_) => Self::Hit,
+            None => Self::Miss,
+        }
+    }
+
+    /// Counts this lookup for the cache of that name.
+    pub fn count(self, cache: &'static str) {
+        let result = match self {
+            Self::Hit => "hit",
+            Self::Miss => "miss",
+        };
+        CACHE_LOOKUPS.with_label_values(&[cache, result]).inc();
+    }
+}
+
+// TRANSITION: use `CacheLookup::count`.
 pub fn cache_lookup(cache: &'static str, hit: bool) {
-    CACHE_LOOKUPS
-        .with_label_values(&[cache, if hit { "hit" } else { "miss" }])
-        .inc();
+    let lookup = if hit {
+        CacheLookup::Hit
+    } else {
+        CacheLookup::Miss
+    };
+    lookup.count(cache);
 }
 
 /// Every metric, in Prometheus' text format.

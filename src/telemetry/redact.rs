@@ -4,7 +4,7 @@
 //! a byte list). So for a confidential object nothing is blanked out: the message is built anew from
 //! the parts of the reply that are known to hold no value.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -12,21 +12,50 @@ use kube::core::Status;
 use regex::Regex;
 use serde_json::Value;
 
+use super::immutable;
+use super::text::truncated;
 use crate::pattern;
 
+pub use super::immutable::PATTERN as IMMUTABLE; // TRANSITION
+pub use super::text::truncated as bounded; // TRANSITION
+
+// TRANSITION: use `refusal_message`.
+pub fn refusal(status: &Status, confidential: bool) -> String {
+    refusal_message(status, Sensitivity::confidential_if(confidential))
+}
+
 const MAX_MESSAGE_BYTES: usize = 1024;
-/// The ways in which an API server says that a field cannot change. It has no reason code for that.
-pub const IMMUTABLE: &str = "(?:field )?is immutable|may not change once set|may not be changed in an update\
-    |cannot change roleRef|updates to (?:parameters|provisioner|reclaimPolicy) are forbidden|updates to statefulset spec|pod updates may not change";
+
+/// Whether an object's values may appear in messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Sensitivity {
+    Public,
+    /// The object is a Secret, or has values that came out of one.
+    Confidential,
+}
+
+impl Sensitivity {
+    pub fn confidential_if(condition: bool) -> Self {
+        if condition {
+            Self::Confidential
+        } else {
+            Self::Public
+        }
+    }
+
+    pub fn is_confidential(self) -> bool {
+        self == Self::Confidential
+    }
+}
 
 /// What may be said about a refusal. The same refusal gives the same words, so retries change no status.
-pub fn refusal(status: &Status, confidential: bool) -> String {
-    let message = if confidential {
+pub fn refusal_message(status: &Status, sensitivity: Sensitivity) -> String {
+    let message = if sensitivity.is_confidential() {
         without_values(status)
     } else {
         steady(&in_order(status))
     };
-    bounded(message, MAX_MESSAGE_BYTES)
+    truncated(message, MAX_MESSAGE_BYTES)
 }
 
 /// Values that a user's program has been given, and may therefore put in a message of its own.
@@ -99,26 +128,6 @@ impl Secrets {
     }
 }
 
-/// Cuts `text` to at most `limit` bytes.
-pub fn bounded(mut text: String, limit: usize) -> String {
-    const ELLIPSIS: &str = "...";
-    if text.len() > limit {
-        text.truncate(text.floor_char_boundary(limit.saturating_sub(ELLIPSIS.len())));
-        text.push_str(ELLIPSIS);
-    }
-    text
-}
-
-/// Whether two messages differ in no more than a detail, such as a request id or a generated name.
-pub fn says_the_same(one: &str, other: &str) -> bool {
-    let words = |text| -> HashSet<&str> { str::split(text, [' ', ',']).collect() };
-    let (one, other) = (words(one), words(other));
-    one.difference(&other)
-        .count()
-        .max(other.difference(&one).count())
-        <= one.len() / 5
-}
-
 /// The server lists what is invalid in the order of a Go map, which differs from one try to the next.
 fn in_order(status: &Status) -> String {
     let causes = status
@@ -164,7 +173,7 @@ fn without_values(status: &Status) -> String {
         r"|illegal base64 data|exceeded quota|is being terminated|request is too large",
         r"|field not declared in schema|expected (?:string|numeric|boolean|list|map)\b",
     ));
-    static UNCHANGEABLE: LazyLock<Regex> = pattern!(IMMUTABLE);
+    static UNCHANGEABLE: LazyLock<Regex> = pattern!(immutable::PATTERN);
     // The apply machinery starts its own complaints with a path, right after the object's type.
     static APPLY_PATH: LazyLock<Regex> =
         pattern!(r"^failed to create typed patch object \([^)]*\): (?:errors:\s+)?(\.\S+): ");
@@ -224,7 +233,10 @@ mod tests {
     use super::*;
 
     fn confidential(status: Value) -> String {
-        refusal(&serde_json::from_value(status).unwrap(), true)
+        refusal_message(
+            &serde_json::from_value(status).unwrap(),
+            Sensitivity::Confidential,
+        )
     }
 
     #[test]
@@ -269,26 +281,9 @@ mod tests {
     }
 
     #[test]
-    fn a_changed_detail_is_no_new_message() {
-        let denied = |id: &str| {
-            format!(
-                "admission webhook \"a.example.org\" denied the request: too big (request {id})"
-            )
-        };
-        assert!(says_the_same(&denied("x1"), &denied("y2")));
-        assert!(!says_the_same(
-            &denied("x1"),
-            "failed calling webhook \"a.example.org\": connection refused"
-        ));
-        assert!(!says_the_same(
-            "namespaces \"a\" not found",
-            "namespaces \"b\" not found"
-        ));
-    }
-
-    #[test]
     fn an_open_refusal_reads_the_same_on_every_try() {
-        let words = |message: &str| refusal(&Status::failure(message, ""), false);
+        let words =
+            |message: &str| refusal_message(&Status::failure(message, ""), Sensitivity::Public);
         assert_eq!(
             words("bad (*int32)(0xc00123ab):\n read tcp 10.0.0.1:4001->10.0.0.2:443"),
             "bad (*int32)(..ptr..): read tcp 10.0.0.1->10.0.0.2:443"

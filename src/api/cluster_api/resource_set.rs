@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::Kind;
 use crate::api::condition::Condition;
-use crate::api::selector::{NOT_EMPTY, Selector};
+use crate::api::selector::{LabelSelector, NOT_EMPTY};
 use crate::api::source::SourceRef;
 
 pub const GROUP: &str = "addons.cluster.x-k8s.io";
@@ -65,7 +65,7 @@ pub struct ResourceSetSpec {
         {"rule": "self == oldSelf", "message": "field is immutable"},
         {"rule": NOT_EMPTY, "message": "selector must not be empty"},
     ]))]
-    pub cluster_selector: Selector,
+    pub cluster_selector: LabelSelector,
     /// The ConfigMaps and Secrets of this namespace that hold the manifests.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100), extend("x-kubernetes-list-type" = "atomic"))]

@@ -21,54 +21,71 @@ pub enum Side {
     Claim,
 }
 
+/// Why no CRDs can be made from an XRD.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum XrdError {
+    #[error(
+        "XRDs of the v2 API (scope: {scope}) are not supported; use \
+         apiextensions.crossplane.io/v1, and claimNames for a namespaced kind"
+    )]
+    UnsupportedScope { scope: String },
+    #[error("the XRD's name must be {expected}")]
+    WrongName { expected: String },
+    #[error("exactly one version must be referenceable, and that one served")]
+    NoSingleReferenceableVersion,
+    #[error("version {version} has no schema.openAPIV3Schema")]
+    MissingSchema { version: String },
+    #[error("{name:?} conflicts with composite resource name")]
+    ClaimNameConflict { name: String },
+}
+
 impl XrdSpec {
-    /// Says why nothing can be made of an XRD of this name.
-    pub fn validate(&self, name: &str) -> Result<(), String> {
+    /// Checks that CRDs can be made from this spec, in an XRD that is called `name`.
+    pub fn validate(&self, name: &str) -> Result<(), XrdError> {
         if self.scope != LEGACY_SCOPE {
-            let advice = "use apiextensions.crossplane.io/v1, and claimNames for a namespaced kind";
-            return Err(format!(
-                "XRDs of the v2 API (scope: {}) are not supported; {advice}",
-                self.scope
-            ));
+            return Err(XrdError::UnsupportedScope {
+                scope: self.scope.clone(),
+            });
         }
-        if name != self.crd_name(&self.names) {
-            return Err(format!(
-                "the XRD's name must be {}",
-                self.crd_name(&self.names)
-            ));
+        let expected = self.crd_name(&self.names);
+        if name != expected {
+            return Err(XrdError::WrongName { expected });
         }
-        if self.versions.iter().filter(|it| it.referenceable).count() != 1
-            || self
-                .versions
-                .iter()
-                .any(|it| it.referenceable && !it.served)
-        {
-            return Err("exactly one version must be referenceable, and that one served".into());
-        }
-        if let Some(version) = self.versions.iter().find(|it| !schema_of(it).is_object()) {
-            return Err(format!(
-                "version {} has no schema.openAPIV3Schema",
-                version.name
-            ));
-        }
-        let each = |it: &XrdNames| {
-            [
-                Some(it.kind.clone()),
-                Some(it.plural.clone()),
-                it.singular.clone(),
-                it.list_kind.clone(),
-            ]
-        };
-        let mut pairs = self
-            .claim_names
+        let referenceable: Vec<_> = self
+            .versions
             .iter()
-            .flat_map(each)
-            .zip(each(&self.names));
-        let clash = pairs
-            .find_map(|(claims, composites)| claims.filter(|it| Some(it) == composites.as_ref()));
-        clash.map_or(Ok(()), |name| {
-            Err(format!("{name:?} conflicts with composite resource name"))
-        })
+            .filter(|version| version.referenceable)
+            .collect();
+        if !matches!(referenceable.as_slice(), [only] if only.served) {
+            return Err(XrdError::NoSingleReferenceableVersion);
+        }
+        for version in &self.versions {
+            if !schema_of(version).is_object() {
+                return Err(XrdError::MissingSchema {
+                    version: version.name.clone(),
+                });
+            }
+        }
+        match self.conflicting_name() {
+            Some(name) => Err(XrdError::ClaimNameConflict { name: name.clone() }),
+            None => Ok(()),
+        }
+    }
+
+    /// The first of the claim's names that the composite has too, if there is one.
+    fn conflicting_name(&self) -> Option<&String> {
+        let claim = self.claim_names.as_ref()?;
+        let composite = &self.names;
+        let pairs = [
+            (Some(&claim.kind), Some(&composite.kind)),
+            (Some(&claim.plural), Some(&composite.plural)),
+            (claim.singular.as_ref(), composite.singular.as_ref()),
+            (claim.list_kind.as_ref(), composite.list_kind.as_ref()),
+        ];
+        pairs
+            .into_iter()
+            .filter(|(of_claim, of_composite)| of_claim == of_composite)
+            .find_map(|(of_claim, _)| of_claim)
     }
 
     pub fn crd_name(&self, names: &XrdNames) -> String {

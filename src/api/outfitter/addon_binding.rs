@@ -91,7 +91,7 @@ impl TargetRef {
         }
     }
 
-    pub fn beside(&self, binding: &Key) -> TargetId {
+    pub fn id_in_namespace_of(&self, binding: &Key) -> TargetId {
         match self.kind {
             TargetKind::Cluster => TargetId::Cluster(binding.sibling(&self.name)),
             TargetKind::ProviderConfig => TargetId::ProviderConfig(binding.sibling(&self.name)),
@@ -222,8 +222,9 @@ pub struct InventoryItem {
     /// Its name.
     pub name: String,
     /// A digest of the manifest that last landed; absent until one has, and empty while another is on its way.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sent: Option<String>,
+    #[serde(default, skip_serializing_if = "Sent::is_never")]
+    #[schemars(with = "Option<String>")]
+    pub sent: Sent,
     /// A digest of the fields that the set then owned. Whoever changes one takes it from the set.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fields: Option<String>,
@@ -239,6 +240,54 @@ pub struct InventoryItem {
     /// A CRD that stays as a revision left it which was rolled back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ahead: bool,
+}
+
+/// How far the delivery of an object has come. It is stored as an optional string.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(from = "Option<String>")]
+pub enum Sent {
+    /// No manifest has landed, or the object must be sent again. Stored as no field.
+    #[default]
+    Never,
+    /// A manifest has landed, and another is on its way, so the cluster may have either. Stored as
+    /// an empty string.
+    InFlight,
+    /// The manifest with this digest has landed.
+    Landed(String),
+}
+
+impl Sent {
+    pub fn is_never(&self) -> bool {
+        *self == Self::Never
+    }
+
+    /// The digest of the manifest that the cluster is known to have, if one is.
+    pub fn landed(&self) -> Option<&str> {
+        match self {
+            Self::Landed(digest) => Some(digest),
+            Self::Never | Self::InFlight => None,
+        }
+    }
+}
+
+impl From<Option<String>> for Sent {
+    fn from(stored: Option<String>) -> Self {
+        match stored {
+            None => Self::Never,
+            Some(digest) if digest.is_empty() => Self::InFlight,
+            Some(digest) => Self::Landed(digest),
+        }
+    }
+}
+
+impl Serialize for Sent {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Never => serializer.serialize_none(),
+            Self::InFlight => serializer.serialize_some(""),
+            Self::Landed(digest) => serializer.serialize_some(digest),
+        }
+    }
 }
 
 #[cfg(test)]

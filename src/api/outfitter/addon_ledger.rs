@@ -11,7 +11,7 @@ const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Ledger {
+pub struct AddonLedger {
     version: u32,
     /// The set's name, so that a copy of its manifest under another does not inherit its past.
     set: String,
@@ -66,7 +66,7 @@ pub enum Phase {
     RolledBack,
 }
 
-impl Ledger {
+impl AddonLedger {
     /// A damaged annotation reads as an absent one: the bindings still say what each cluster has.
     pub fn read(set: &str, annotation: Option<&str>) -> Self {
         let stored = annotation.and_then(|text| serde_json::from_str::<Self>(text).ok());
@@ -130,7 +130,7 @@ mod tests {
     #[test]
     fn version_one_opens_whole() {
         assert_eq!(
-            serde_json::to_string(&Ledger::read("cni", Some(VERSION_1))).unwrap(),
+            serde_json::to_string(&AddonLedger::read("cni", Some(VERSION_1))).unwrap(),
             VERSION_1
         );
     }
@@ -138,9 +138,12 @@ mod tests {
     #[test]
     fn damage_and_the_past_of_another_set_read_as_none() {
         assert_eq!(
-            Ledger::read("copy", Some(VERSION_1)),
-            Ledger::read("copy", None)
+            AddonLedger::read("copy", Some(VERSION_1)),
+            AddonLedger::read("copy", None)
         );
-        assert_eq!(Ledger::read("cni", Some("{")), Ledger::read("cni", None));
+        assert_eq!(
+            AddonLedger::read("cni", Some("{")),
+            AddonLedger::read("cni", None)
+        );
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::addon_status::AddonSetStatus;
 use crate::api::Kind;
-use crate::api::selector::{NOT_EMPTY, Selector};
+use crate::api::selector::{LabelSelector, NOT_EMPTY};
 use crate::api::source::SourceRef;
 use crate::api::units::{CountOrPercent, Span};
 
@@ -85,7 +85,7 @@ pub fn is_owner(owner: &OwnerReference) -> bool {
 pub struct AddonSetSpec {
     /// Chooses among the Clusters and the `ProviderConfigs` of this namespace. It cannot be empty.
     #[schemars(extend("x-kubernetes-validations" = [{"rule": NOT_EMPTY, "message": "selector must not be empty"}]))]
-    pub cluster_selector: Selector,
+    pub cluster_selector: LabelSelector,
     /// The ConfigMaps and Secrets of this namespace that hold the manifests. A key that ends in .gz is unpacked.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100), extend("x-kubernetes-list-type" = "atomic"))]
@@ -138,10 +138,7 @@ pub struct SourceSpec {
     pub template: bool,
 }
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
-)]
-#[value(rename_all = "verbatim")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Strategy {
     // To a ClusterResourceSet, whose spec is valid here, an empty strategy means this one.
     #[serde(alias = "")]
@@ -241,7 +238,7 @@ pub struct StageSpec {
     pub name: String,
     /// Chooses among the set's clusters. It cannot be empty.
     #[schemars(extend("x-kubernetes-validations" = [{"rule": NOT_EMPTY, "message": "selector must not be empty"}]))]
-    pub selector: Selector,
+    pub selector: LabelSelector,
     /// How long the stage must stay healthy before the next one opens.
     #[serde(default = "default_soak")]
     pub soak: Span,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::provider_config::ConfigRef;
 use crate::api::condition::Condition;
-use crate::api::selector::{Labels, Selector};
+use crate::api::selector::{LabelSelector, Labels};
 
 pub const MEMBER_LABEL: &str = "kubernetes.crossplane.io/owned-by-collection";
 pub const MANAGER: &str = "kubernetes.crossplane.io/observed-object-collection-controller";
@@ -59,7 +59,7 @@ pub struct Observed {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     /// An empty selector matches everything.
-    pub selector: Selector,
+    pub selector: LabelSelector,
 }
 
 /// What each member gets.

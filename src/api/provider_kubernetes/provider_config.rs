@@ -143,9 +143,16 @@ impl Default for ConfigRef {
     }
 }
 
+/// A `providerConfigRef` names a kind that is no provider config.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("unknown provider config kind {kind:?}; use {KIND} or {CLUSTER_KIND}")]
+pub struct UnknownConfigKind {
+    pub kind: String,
+}
+
 impl ConfigRef {
     /// The config that this means to the Object or collection `user`.
-    pub fn target(&self, user: &Key) -> Result<TargetId, String> {
+    pub fn target(&self, user: &Key) -> Result<TargetId, UnknownConfigKind> {
         match self.kind.as_deref().unwrap_or(CLUSTER_KIND) {
             _ if user.namespace.is_empty() => {
                 Ok(TargetId::ProviderConfig(user.sibling(&self.name)))
@@ -154,9 +161,7 @@ impl ConfigRef {
             CLUSTER_KIND => Ok(TargetId::ClusterProviderConfig(Key::cluster_scoped(
                 &self.name,
             ))),
-            other => Err(format!(
-                "unknown provider config kind {other:?}; use {KIND} or {CLUSTER_KIND}"
-            )),
+            other => Err(UnknownConfigKind { kind: other.into() }),
         }
     }
 }

@@ -71,7 +71,7 @@ pub fn check(files: &[File], namespace: &str) -> (BTreeSet<Finding>, usize) {
                     file,
                     line: error.line,
                     level: Level::Error,
-                    message: error.problem,
+                    message: error.problem.to_string(),
                 });
             }
         }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::api::cluster_api::resource_set;
 use crate::api::outfitter::addon_set;
-use crate::api::selector::Selector;
+use crate::api::selector::LabelSelector;
 use crate::api::source::{SourceKind, SourceRef};
 use crate::api::{Key, TargetId};
 use crate::cli::reader::{self, Reader};
@@ -82,9 +82,9 @@ pub enum Draft {
 pub struct Set {
     pub key: Key,
     pub draft: Draft,
-    selector: Selector,
+    selector: LabelSelector,
     /// The selector on the hub, if the set is there.
-    former: Option<Selector>,
+    former: Option<LabelSelector>,
     /// The files change it or one of its sources. Other sets matter only for what they protect.
     pub is_planned: bool,
 }
@@ -110,7 +110,7 @@ impl Set {
             .is_some_and(|selector| self.matches(selector, place))
     }
 
-    fn matches(&self, selector: &Selector, (target, cluster): &Place) -> bool {
+    fn matches(&self, selector: &LabelSelector, (target, cluster): &Place) -> bool {
         let is_eligible =
             matches!(self.draft, Draft::Addons(_)) || matches!(target, TargetId::Cluster(_));
         is_eligible && !cluster.deleting && selector.matches(&cluster.labels)
@@ -282,7 +282,7 @@ impl Drafter<'_> {
         &mut self,
         key: &Key,
         draft: Result<Draft, String>,
-        selectors: (&Selector, Option<&Selector>),
+        selectors: (&LabelSelector, Option<&LabelSelector>),
         is_planned: bool,
     ) -> anyhow::Result<()> {
         let (selector, former) = (selectors.0.clone(), selectors.1.cloned());

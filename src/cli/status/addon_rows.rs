@@ -3,7 +3,7 @@
 use super::read::Snapshot;
 use super::rows::{Row, State, Verdict, passed_over};
 use crate::api::condition;
-use crate::api::outfitter::addon_ledger::Ledger;
+use crate::api::outfitter::addon_ledger::AddonLedger;
 use crate::api::outfitter::addon_set::KIND;
 use crate::api::outfitter::addon_status::READY;
 use crate::controllers::sets::addon_sets::{
@@ -58,7 +58,7 @@ pub fn rows(snapshot: &Snapshot, set: &StoredAddonSet, only: Option<&str>) -> Ve
     rows
 }
 
-fn on(ledger: &Ledger, policy: &Policy, member: &Member) -> Verdict {
+fn on(ledger: &AddonLedger, policy: &Policy, member: &Member) -> Verdict {
     let found = standing(ledger, policy.rules.as_ref(), member, false);
     let goal = ledger.goal().map_or("", |goal| &goal.id);
     let (state, otherwise) = match (found.bucket, member.revision()) {

@@ -12,7 +12,7 @@ use crate::api::cluster_api::resource_set::{
     self, HANDED_OVER, ResourceSetSpec, ResourceSetStatus, ResourceSetStrategy,
 };
 use crate::api::provider_kubernetes::object::{self, ObjectSpec, ObjectStatus, READY, SYNCED};
-use crate::api::selector::Selector;
+use crate::api::selector::LabelSelector;
 use crate::api::source::{SourceKind, SourceRef};
 use crate::api::{Key, STATE_ANNOTATION, TargetId, condition};
 use crate::controllers::targets::Target;
@@ -142,10 +142,11 @@ pub fn rows(snapshot: &Snapshot, only: Option<&str>) -> Vec<Row> {
 }
 
 /// Why a set with this selector does nothing on the cluster, if it does not.
-pub fn passed_over(selector: &Selector, cluster: &Target) -> Option<Verdict> {
+pub fn passed_over(selector: &LabelSelector, cluster: &Target) -> Option<Verdict> {
     if let Some(why) = selector
         .validate()
         .err()
+        .map(|error| error.to_string())
         .or_else(|| selector.mismatch(&cluster.labels))
     {
         Some((

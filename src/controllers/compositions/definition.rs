@@ -86,7 +86,7 @@ impl Pass<'_> {
             .unwrap_or_default();
         for (side, memo) in Side::BOTH.into_iter().zip(&mut memos) {
             lacks.push(match (xrd.spec.validate(&self.key.name), lacks.first()) {
-                (Err(problem), _) => Some(("InvalidDefinition", problem)),
+                (Err(problem), _) => Some(("InvalidDefinition", problem.to_string())),
                 (_, Some(Some(lack))) => Some(Lack::clone(lack)),
                 _ => self.define(side, memo).await.err(),
             });
@@ -179,7 +179,8 @@ impl Pass<'_> {
         let Some(written) = xrd.spec.crd(side, &labels, &owner) else {
             return Ok(());
         };
-        let manifest = Manifest::new(written.clone(), false).map_err(|problem| failed(&problem))?;
+        let manifest = Manifest::new(written.clone(), crate::payload::Sensitivity::Public)
+            .map_err(|problem| failed(&problem))?;
         let mut live = self.crd(side).await.map_err(|error| failed(&error))?;
         if let Some(live) = &live {
             let was_generated = live["spec"]["names"]["categories"]
@@ -366,8 +367,7 @@ impl Pass<'_> {
         ];
         let ([name, type_, noun], offer) = (words(side), self.offer(kinds, side == Side::Claim));
         let feed = offer.as_ref().and_then(|offer| offer.feed(side));
-        let Some(feed) =
-            feed.filter(|_| finalizer::patch(&self.xrd.metadata, name, false).is_some())
+        let Some(feed) = feed.filter(|_| finalizer::remove(&self.xrd.metadata, name).is_some())
         else {
             return Ok(true);
         };
@@ -402,7 +402,11 @@ impl Pass<'_> {
     }
 
     async fn set_finalizer(&mut self, name: &str, wanted: bool) -> Result<(), RequestError> {
-        let Some(patch) = finalizer::patch(&self.xrd.metadata, name, wanted) else {
+        let Some(patch) = (if wanted {
+            finalizer::add
+        } else {
+            finalizer::remove
+        })(&self.xrd.metadata, name) else {
             return Ok(());
         };
         let xrds = &self.controller.xrds;

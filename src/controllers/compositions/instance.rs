@@ -22,7 +22,7 @@ use crate::client::{Client, Request, RequestError};
 use crate::controllers::connection_secret::{self, Details, Others};
 use crate::runtime::shared_watches::{Interest, SharedWatches, WatchedKind, Which};
 use crate::runtime::{Backoff, EventSubject, Mirror, Next, Pace, Priority, Severity};
-use crate::telemetry::redact;
+use crate::telemetry::text;
 
 /// The fields of a status that are not the user's.
 pub const STATUS_MACHINERY: [&str; 3] = ["conditions", "connectionDetails", "claimConditionTypes"];
@@ -186,7 +186,11 @@ impl<'a> Pass<'a> {
         mut change: Value,
         (name, is_held): (&str, bool),
     ) -> Result<(), RequestError> {
-        let finalizers = finalizer::patch(&apply::metadata(&self.object), name, is_held);
+        let finalizers = (if is_held {
+            finalizer::add
+        } else {
+            finalizer::remove
+        })(&apply::metadata(&self.object), name);
         if finalizers.is_none() && apply::shape::first_difference(&self.object, &change).is_none() {
             return Ok(());
         }
@@ -318,7 +322,7 @@ impl<'a> Pass<'a> {
         };
         let earlier =
             condition::find(&self.status.conditions, SYNCED).and_then(|it| it.message.as_ref());
-        if earlier != Some(&redact::bounded(message.clone(), MAX_MESSAGE_BYTES)) {
+        if earlier != Some(&text::truncated(message.clone(), MAX_MESSAGE_BYTES)) {
             tracing::info!(reason, "{message}");
             self.tell(event.0, event.1, &message).await;
         }
@@ -384,7 +388,7 @@ impl Status {
             type_,
             status,
             reason,
-            &redact::bounded(message.into(), MAX_MESSAGE_BYTES),
+            &text::truncated(message.into(), MAX_MESSAGE_BYTES),
             None,
         ));
     }

@@ -192,7 +192,11 @@ async fn list(session: &Session, observed: &Observed) -> Result<Vec<Key>, Reques
     let kind = session
         .served(&observed.api_version, &observed.kind)
         .await?;
-    let selector = observed.selector.query().map_err(RequestError::Unusable)?;
+    let selector = observed
+        .selector
+        .query()
+        .map_err(|error| error.to_string())
+        .map_err(RequestError::Unusable)?;
     let items = session
         .client
         .list(

@@ -26,7 +26,8 @@ pub fn source(detail: &ConnectionDetail) -> Referent {
 pub fn value(detail: &ConnectionDetail, resource: &Value) -> Result<ByteString, String> {
     let path = &detail.field_path;
     let text = go_format(
-        path.parse::<FieldPath>()?
+        path.parse::<FieldPath>()
+            .map_err(|error| error.to_string())?
             .get(resource)
             .ok_or_else(|| format!("it has no {path}"))?,
     );

@@ -117,8 +117,8 @@ impl Ledger {
         let is_stored =
             external_name.is_some() && object.annotation(STATE_ANNOTATION) == Some(&text);
         let guard = || json!({"metadata": {"resourceVersion": object.metadata.resource_version}});
-        let mut patch = finalizer::patch(&object.metadata, FINALIZER, true)
-            .or_else(|| (!is_stored).then(guard))?;
+        let mut patch =
+            finalizer::add(&object.metadata, FINALIZER).or_else(|| (!is_stored).then(guard))?;
         patch["metadata"]["annotations"] = json!({STATE_ANNOTATION: text, EXTERNAL_NAME_ANNOTATION: external_name.unwrap_or(object.name())});
         Some(patch)
     }

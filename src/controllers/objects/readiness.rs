@@ -20,7 +20,9 @@ pub fn of_target(
         ReadinessPolicy::AllTrue => Some(Ok(
             !conditions(target).is_empty() && conditions(target).iter().all(holds)
         )),
-        ReadinessPolicy::DeriveFromCelQuery => Some(query::holds(&readiness.cel_query, target)),
+        ReadinessPolicy::DeriveFromCelQuery => {
+            Some(query::holds(&readiness.cel_query, target).map_err(|error| error.to_string()))
+        }
     }
 }
 

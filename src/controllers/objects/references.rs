@@ -93,13 +93,20 @@ impl Resolution {
         resource: &Value,
     ) -> Result<(), (ReferenceState, String)> {
         let unusable = |cause: String| (ReferenceState::Unknown, cause);
-        let from: FieldPath = source.field_path.parse().map_err(unusable)?;
+        let from: FieldPath = source
+            .field_path
+            .parse::<FieldPath>()
+            .map_err(|error| error.to_string())
+            .map_err(unusable)?;
         let to_text = reference
             .to_field_path
             .as_deref()
             .filter(|it| !it.is_empty())
             .unwrap_or(&source.field_path);
-        let to: FieldPath = to_text.parse().map_err(unusable)?;
+        let to: FieldPath = to_text
+            .parse::<FieldPath>()
+            .map_err(|error| error.to_string())
+            .map_err(unusable)?;
         let from_object = is_object(&source.referent.api_version, &source.referent.kind);
         if from_object && at_provider::is_redacted(resource, &from) {
             return Err(unusable(format!(

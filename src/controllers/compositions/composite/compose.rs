@@ -184,7 +184,7 @@ pub fn report(run: &Run, status: &mut Status) {
     for finding in &reported {
         let (reason, message) = (
             &finding.reason,
-            crate::telemetry::redact::bounded(finding.message.clone(), 2048),
+            crate::telemetry::text::truncated(finding.message.clone(), 2048),
         );
         let full = Condition::new(&finding.type_, finding.status, reason, &message, 0);
         status.put(Condition {

@@ -291,8 +291,12 @@ impl Composite<'_> {
         }
         // An Object may hold a Secret, which a server's complaint about the Object could quote.
         let holds_secret = object["spec"]["forProvider"]["manifest"]["kind"] == "Secret";
-        let manifest =
-            Manifest::new(object.clone(), holds_secret).map_err(RequestError::Unusable)?;
+        let manifest = Manifest::new(
+            object.clone(),
+            crate::payload::Sensitivity::confidential_if(holds_secret),
+        )
+        .map_err(|error| error.to_string())
+        .map_err(RequestError::Unusable)?;
         Ok(Wanted {
             key: stored::key(&object["metadata"]),
             kind,

@@ -134,11 +134,12 @@ impl Pass<'_> {
                     .await?,
             ));
         }
-        let query = selector::Selector {
+        let query = selector::LabelSelector {
             match_labels: wanted.labels.clone(),
             ..Default::default()
         }
         .query()
+        .map_err(|error| error.to_string())
         .map_err(RequestError::Unusable)?;
         self.watch(
             &kind,

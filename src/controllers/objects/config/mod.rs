@@ -96,7 +96,7 @@ impl Controller {
     pub(super) fn reach(&self, user: &Key, reference: &ConfigRef) -> Reach {
         let target = match reference.target(user) {
             Ok(target) => target,
-            Err(problem) => return Reach::Closed(problem),
+            Err(problem) => return Reach::Closed(problem.to_string()),
         };
         let Some(config) = self.configs(&target).get(target.key()) else {
             return Reach::Closed(format!("{target} does not exist"));

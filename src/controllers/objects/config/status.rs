@@ -45,7 +45,12 @@ async fn write(
     let client = hub.client(Priority::Urgent);
     let users = controller.users.objects.count(target);
     let is_released = config.metadata.deletion_timestamp.is_some() && users == 0;
-    if let Some(patch) = finalizer::patch(&config.metadata, FINALIZER, !is_released) {
+    if let Some(patch) = (if !is_released {
+        finalizer::add
+    } else {
+        finalizer::remove
+    })(&config.metadata, FINALIZER)
+    {
         config = mirror
             .write(client, Request::merge(&mirror.kind, key, &patch))
             .await?

@@ -48,7 +48,7 @@ impl Pass<'_> {
         for referent in &ledger.referents {
             self.hold(referent, false).await?;
         }
-        if let Some(patch) = finalizer::patch(&self.object.metadata, FINALIZER, false) {
+        if let Some(patch) = finalizer::remove(&self.object.metadata, FINALIZER) {
             self.write(|kind, key| Request::merge(kind, key, &patch))
                 .await?;
         }

@@ -121,8 +121,11 @@ impl Pass<'_> {
                 return Ok(());
             };
             let metadata = reply.metadata().map_err(failed)?;
-            let Some(patch) = finalizer::patch(&metadata, &self.reference_finalizer(), wanted)
-            else {
+            let Some(patch) = (if wanted {
+                finalizer::add
+            } else {
+                finalizer::remove
+            })(&metadata, &self.reference_finalizer()) else {
                 return Ok(());
             };
             match self

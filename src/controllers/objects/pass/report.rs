@@ -15,7 +15,7 @@ use crate::client::Request;
 use crate::controllers::objects::at_provider;
 use crate::controllers::objects::object::Object;
 use crate::runtime::{Backoff, EventSubject, Next, Severity};
-use crate::telemetry::redact;
+use crate::telemetry::text;
 
 const MAX_MESSAGE_BYTES: usize = 8192;
 
@@ -63,7 +63,7 @@ impl Step {
     }
 
     pub fn failed(self, cause: impl Display) -> Failure {
-        let message = redact::bounded(format!("{}{cause}", self.words().0), MAX_MESSAGE_BYTES);
+        let message = text::truncated(format!("{}{cause}", self.words().0), MAX_MESSAGE_BYTES);
         Failure {
             step: self,
             message,
@@ -132,7 +132,7 @@ impl Report {
                     .filter(|old| *quotes_server && old.observed_generation == generation);
                 let old = old
                     .and_then(|old| old.message.as_ref())
-                    .filter(|old| redact::says_the_same(old, message));
+                    .filter(|old| text::is_reworded(old, message));
                 Condition::terse(SYNCED, false, reason, old.unwrap_or(message), generation)
             }
         };

@@ -83,7 +83,7 @@ impl Pass<'_> {
         let manifest = Manifest::named(
             resolution.manifest.clone(),
             self.object.name(),
-            !resolution.secrets.is_empty(),
+            crate::payload::Sensitivity::confidential_if(!resolution.secrets.is_empty()),
         );
         let manifest = manifest.map_err(|problem| {
             Step::Observe.failed(format_args!("spec.forProvider.manifest: {problem}"))

@@ -13,7 +13,7 @@ use super::revision::{Desired, DesiredObject, Revision, RevisionPart};
 use super::stored::StoredAddonSet;
 use crate::api::Key;
 use crate::api::outfitter::addon_binding::{DeliveryState, SetEntry};
-use crate::api::outfitter::addon_ledger::Ledger;
+use crate::api::outfitter::addon_ledger::AddonLedger;
 use crate::api::outfitter::addon_set::OnLeave;
 use crate::apply::{self, Effect, LiveObject, Method, Write};
 use crate::client::{RequestError, Session};
@@ -25,7 +25,7 @@ pub struct Draft {
     key: Key,
     pub policy: Policy,
     revision: Revision,
-    ledger: Ledger,
+    ledger: AddonLedger,
 }
 
 /// Another set that would select the cluster.
@@ -168,12 +168,15 @@ impl Draft {
         {
             return Ok(None);
         }
-        let namespaced = kind.is_none_or(|kind| kind.namespaced);
+        let scoping = kind.as_ref().map_or(
+            crate::payload::Scoping::Namespaced,
+            crate::payload::Scoping::of,
+        );
         let owner = live.as_ref().and_then(|seen| seen.owner.clone());
         let rival = owner.filter(|owner| {
             neighbours
                 .iter()
-                .any(|it| it.owner.as_ref() == Some(owner) && it.listing.has(object, namespaced))
+                .any(|it| it.owner.as_ref() == Some(owner) && it.listing.has(object, scoping))
         });
         let (claim, snag) = judge.claim(
             sheet,
@@ -200,9 +203,7 @@ impl Draft {
             }
             effect => return effect,
         };
-        let is_listed = neighbours
-            .iter()
-            .any(|it| it.listing.has(object, namespaced));
+        let is_listed = neighbours.iter().any(|it| it.listing.has(object, scoping));
         if let Some(why) = live.and_then(|live| judge.protection(object, item, &live, is_listed)) {
             return Err(RequestError::Unusable(format!(
                 "{error}{NOT_RECREATED}{why}"
@@ -233,7 +234,7 @@ async fn try_delete(
         .iter()
         .map(|it| &it.listing)
         .chain([&desired.listing])
-        .any(|it| it.has(object, kind.namespaced));
+        .any(|it| it.has(object, crate::payload::Scoping::of(&kind)));
     let live = LiveObject::fetch(&session.client, &kind, &object.place()).await?;
     Ok(live
         .filter(|live| judge.protection(object, item, live, is_listed).is_none())

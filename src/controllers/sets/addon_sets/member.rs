@@ -6,7 +6,7 @@ use super::policy::Policy;
 use super::stored::AddonBinding;
 use crate::api::TargetId;
 use crate::api::outfitter::addon_binding::{BlockReason, DeliveryState, PriorHealth, SetEntry};
-use crate::api::outfitter::addon_ledger::{Ledger, RevisionRecord};
+use crate::api::outfitter::addon_ledger::{AddonLedger, RevisionRecord};
 use crate::controllers::targets::Target;
 
 /// The clusters that a set selects, or has an entry on.
@@ -86,7 +86,7 @@ impl Member {
 
     /// How it stands towards the next revision that it gets. What an unproven revision did to it does not excuse
     /// it: it was healthy before that.
-    pub fn before_next(&self, ledger: &Ledger) -> PriorHealth {
+    pub fn before_next(&self, ledger: &AddonLedger) -> PriorHealth {
         match self.held().zip(self.revision()) {
             None => PriorHealth::Absent,
             Some((entry, _)) if entry.state == DeliveryState::Ready => PriorHealth::Healthy,

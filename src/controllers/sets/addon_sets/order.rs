@@ -11,7 +11,7 @@ use super::revision::Revision;
 use super::rollout::{self, Offer};
 use super::withdrawal;
 use crate::api::outfitter::addon_binding::DeliveryState;
-use crate::api::outfitter::addon_ledger::Ledger;
+use crate::api::outfitter::addon_ledger::AddonLedger;
 use crate::api::outfitter::addon_set::{KIND, OnLeave};
 use crate::api::{Key, TargetId};
 use crate::apply;
@@ -29,7 +29,7 @@ pub struct SetPlan {
     pub dependency_error: Option<String>,
     /// The selector was edited and now matches nothing, which is more often a typo than meant.
     pub selector_matches_nothing: bool,
-    pub ledger: Ledger,
+    pub ledger: AddonLedger,
     /// Those that a cluster has or is to get.
     pub revisions: BTreeMap<String, Result<Arc<Revision>, String>>,
     /// While it is suspended: what its sources have now, which other sets must not delete.

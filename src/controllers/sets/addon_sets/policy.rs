@@ -142,7 +142,7 @@ fn validate_pointer(path: &str) -> Result<(), String> {
 struct Problems(Vec<String>);
 
 impl Problems {
-    fn take<T>(&mut self, field: &str, result: Result<T, String>) -> Option<T> {
+    fn take<T>(&mut self, field: &str, result: Result<T, impl std::fmt::Display>) -> Option<T> {
         result
             .map_err(|problem| self.0.push(format!("spec.{field}: {problem}")))
             .ok()

@@ -10,7 +10,8 @@ use crate::api::outfitter::addon_set::{SourceSpec, Strategy};
 use crate::api::source::SourceKind;
 use crate::apply::marks;
 use crate::payload::{
-    self, Expressions, Identity, Keep, Listing, Manifest, Template, Values, digest, gzip,
+    self, Adopted, Expressions, Identity, Keep, Listing, Manifest, ManifestError, Sensitivity,
+    Template, Values, digest, gzip,
 };
 use crate::sources::{Content, Reading};
 
@@ -67,7 +68,7 @@ pub struct Revision {
 
 struct Parsed {
     name: Arc<str>,
-    confidential: bool,
+    sensitivity: Sensitivity,
     expressions: Expressions,
     objects: Vec<Result<Template, Arc<Manifest>>>,
 }
@@ -208,7 +209,7 @@ impl Parsed {
         RevisionPart { resource, source }: &RevisionPart,
         room: &mut usize,
     ) -> Result<Self, String> {
-        let values = gzip::unpack_values(&source.values)?;
+        let values = gzip::unpack_values(&source.values).map_err(|error| error.to_string())?;
         let past = || {
             format!(
                 "the set's sources together are past the limit of {} MiB",
@@ -218,26 +219,27 @@ impl Parsed {
         *room = room
             .checked_sub(values.values().map(Vec::len).sum())
             .ok_or_else(past)?;
-        let (confidential, mut expressions) = (
-            resource.source.kind == SourceKind::Secret,
+        let (sensitivity, mut expressions) = (
+            Sensitivity::confidential_if(resource.source.kind == SourceKind::Secret),
             Expressions::default(),
         );
         let objects = payload::parse_with(&values, |object| {
             match if resource.template {
-                expressions.adopt(object, confidential)?
+                expressions.adopt(object, sensitivity)?
             } else {
-                Err(object)
+                Adopted::Plain(object)
             } {
-                Ok(template) => Ok(Ok(template)),
-                Err(plain) => marked(set, plain, confidential).map(Err),
+                Adopted::Templated(template) => Ok(Ok(template)),
+                Adopted::Plain(plain) => Ok(Err(marked(set, plain, sensitivity)?)),
             }
-        })?;
+        })
+        .map_err(|error| error.to_string())?;
         if objects.is_empty() {
             return Err("it has no objects".into());
         }
         Ok(Self {
             name: resource.source.to_string().into(),
-            confidential,
+            sensitivity,
             expressions,
             objects,
         })
@@ -248,11 +250,14 @@ impl Parsed {
         let rendered = if templates.is_empty() {
             Vec::new()
         } else {
-            self.expressions.render(templates, cluster)?
+            self.expressions
+                .evaluate(cluster)
+                .and_then(|values| self.expressions.fill(templates, &values))
+                .map_err(|error| error.to_string())?
         };
         let mut rendered = rendered.into_iter();
         let manifest = |object: &Result<Template, Arc<Manifest>>| match object {
-            Ok(template) => marked(set, rendered.next().unwrap_or_default(), self.confidential)
+            Ok(template) => marked(set, rendered.next().unwrap_or_default(), self.sensitivity)
                 .map_err(|problem| format!("{} as rendered: {problem}", template.identity.kind)),
             Err(plain) => Ok(Arc::clone(plain)),
         };
@@ -260,8 +265,12 @@ impl Parsed {
     }
 }
 
-fn marked(set: &Key, object: Value, confidential: bool) -> Result<Arc<Manifest>, String> {
-    let plain = Manifest::new(object, confidential)?;
+fn marked(
+    set: &Key,
+    object: Value,
+    sensitivity: Sensitivity,
+) -> Result<Arc<Manifest>, ManifestError> {
+    let plain = Manifest::new(object, sensitivity)?;
     let (mut object, version) = (
         plain.object(),
         runs_once(&plain.identity).then(|| digest::of::<12>([&plain.body])),

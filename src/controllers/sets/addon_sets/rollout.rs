@@ -11,12 +11,12 @@ use jiff::Timestamp;
 use super::member::{Member, Members, short_name};
 use crate::api::TargetId;
 use crate::api::outfitter::addon_binding::{BlockReason, DeliveryState, PriorHealth};
-use crate::api::outfitter::addon_ledger::{Ledger, Phase, RevisionRecord};
+use crate::api::outfitter::addon_ledger::{AddonLedger, Phase, RevisionRecord};
 use crate::api::outfitter::addon_set::{LAST_STAGE, OnFailure};
-use crate::api::selector::{Labels, Selector};
+use crate::api::selector::{LabelSelector, Labels};
 use crate::api::units::CountOrPercent;
 use crate::payload::digest;
-use crate::telemetry::redact;
+use crate::telemetry::text;
 
 /// How many revisions are kept, besides the last completed one and those that a cluster runs.
 const KEPT: usize = 5;
@@ -30,7 +30,7 @@ pub struct RolloutRules {
 
 pub struct Stage {
     pub name: String,
-    pub selector: Selector,
+    pub selector: LabelSelector,
     pub soak: Duration,
 }
 
@@ -43,7 +43,7 @@ impl RolloutRules {
     }
 
     /// The first stage that has not passed. Stages go by name, since they can be edited under a rollout.
-    pub fn open(&self, ledger: &Ledger) -> usize {
+    pub fn open(&self, ledger: &AddonLedger) -> usize {
         self.stages
             .iter()
             .take_while(|stage| ledger.passed.contains(&stage.name))
@@ -69,7 +69,7 @@ pub enum RolloutWait {
 }
 
 /// Takes the content with this id as the newest.
-pub fn adopt(ledger: &mut Ledger, id: &str, now: Timestamp) {
+pub fn adopt(ledger: &mut AddonLedger, id: &str, now: Timestamp) {
     if ledger.current.as_deref() == Some(id) {
         return;
     }
@@ -83,7 +83,7 @@ pub fn adopt(ledger: &mut Ledger, id: &str, now: Timestamp) {
 }
 
 /// Acts once on each value of the retry annotation.
-pub fn retry(ledger: &mut Ledger, annotation: Option<&str>, now: Timestamp) {
+pub fn retry(ledger: &mut AddonLedger, annotation: Option<&str>, now: Timestamp) {
     let token = annotation.map(|value| digest::of::<8>([value]));
     if token.is_none() || token == ledger.retried {
         ledger.retried = token;
@@ -108,7 +108,7 @@ pub fn retry(ledger: &mut Ledger, annotation: Option<&str>, now: Timestamp) {
     );
 }
 
-fn begin(ledger: &mut Ledger, id: &str, phase: Phase, began: Timestamp) {
+fn begin(ledger: &mut AddonLedger, id: &str, phase: Phase, began: Timestamp) {
     let number = ledger
         .history
         .last()
@@ -124,7 +124,7 @@ fn begin(ledger: &mut Ledger, id: &str, phase: Phase, began: Timestamp) {
     ledger.soaking = None;
 }
 
-fn set_phase(ledger: &mut Ledger, phase: Phase, cause: &str) {
+fn set_phase(ledger: &mut AddonLedger, phase: Phase, cause: &str) {
     if let Some(record) = ledger
         .history
         .iter_mut()
@@ -140,7 +140,7 @@ fn set_phase(ledger: &mut Ledger, phase: Phase, cause: &str) {
 
 /// Passes every stage that has proved the newest revision, or stops its rollout.
 pub fn advance(
-    ledger: &mut Ledger,
+    ledger: &mut AddonLedger,
     rules: Option<&RolloutRules>,
     members: &Members,
     now: Timestamp,
@@ -167,7 +167,7 @@ pub fn advance(
 }
 
 /// What went wrong on the first of the clusters that count against the newest revision, if they are too many.
-fn cause_to_stop(ledger: &Ledger, rules: &RolloutRules, members: &Members) -> Option<String> {
+fn cause_to_stop(ledger: &AddonLedger, rules: &RolloutRules, members: &Members) -> Option<String> {
     let newest = ledger
         .newest()
         .filter(|record| record.phase == Phase::Rolling)?;
@@ -190,7 +190,7 @@ fn cause_to_stop(ledger: &Ledger, rules: &RolloutRules, members: &Members) -> Op
         String::new()
     };
     let stage = rules.name(first.stage);
-    Some(redact::bounded(
+    Some(text::truncated(
         format!(
             "it failed in stage {stage} on {}{others}: {cause}",
             short_name(target)
@@ -201,7 +201,7 @@ fn cause_to_stop(ledger: &Ledger, rules: &RolloutRules, members: &Members) -> Op
 
 /// `None` if the open stage has passed.
 fn try_stage(
-    ledger: &mut Ledger,
+    ledger: &mut AddonLedger,
     rules: &RolloutRules,
     newest: &RevisionRecord,
     members: &Members,
@@ -239,7 +239,7 @@ fn try_stage(
     Some(hold)
 }
 
-fn soak(ledger: &mut Ledger, stage: Option<&Stage>, now: Timestamp) -> Option<RolloutWait> {
+fn soak(ledger: &mut AddonLedger, stage: Option<&Stage>, now: Timestamp) -> Option<RolloutWait> {
     let Some(stage) = stage else {
         set_phase(ledger, Phase::Completed, "");
         return None;
@@ -264,7 +264,7 @@ fn active(members: &Members) -> impl Iterator<Item = (&TargetId, &Member)> {
         .filter(|(_, member)| member.selected && !member.paused)
 }
 
-fn before(member: &Member, newest: &RevisionRecord, ledger: &Ledger) -> PriorHealth {
+fn before(member: &Member, newest: &RevisionRecord, ledger: &AddonLedger) -> PriorHealth {
     member
         .held()
         .filter(|_| member.is_on(newest))
@@ -292,7 +292,7 @@ fn is_on_its_way(member: &Member, newest: &RevisionRecord) -> bool {
 }
 
 /// A stage waits for the clusters that were healthy, and in a first rollout for those that had nothing.
-fn is_awaited(member: &Member, newest: &RevisionRecord, ledger: &Ledger) -> bool {
+fn is_awaited(member: &Member, newest: &RevisionRecord, ledger: &AddonLedger) -> bool {
     is_on_its_way(member, newest)
         && match before(member, newest, ledger) {
             PriorHealth::Healthy => true,
@@ -311,7 +311,7 @@ pub struct Offer<'a> {
 
 /// `None` if the cluster keeps what it has.
 pub fn offer<'a>(
-    ledger: &'a Ledger,
+    ledger: &'a AddonLedger,
     rules: Option<&RolloutRules>,
     member: &Member,
 ) -> Option<Offer<'a>> {
@@ -337,7 +337,7 @@ pub fn offer<'a>(
 
 /// The clusters that may begin a change that needs a slot. `underway` are those that had one and may be using it.
 pub fn admit(
-    ledger: &Ledger,
+    ledger: &AddonLedger,
     rules: Option<&RolloutRules>,
     members: &Members,
     underway: BTreeSet<TargetId>,
@@ -388,7 +388,7 @@ pub fn admit(
 }
 
 /// Forgets the revisions that nothing needs.
-pub fn trim(ledger: &mut Ledger, members: &Members) {
+pub fn trim(ledger: &mut AddonLedger, members: &Members) {
     let old = ledger.history.len().saturating_sub(KEPT);
     let runs = |id: &String| {
         members.values().any(|it| {

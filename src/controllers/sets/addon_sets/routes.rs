@@ -118,7 +118,10 @@ fn binding_changed(
         ..
     }: MirrorChange<AddonBinding>,
 ) {
-    let Some(target) = new.or(old).map(|binding| binding.spec.target.beside(&key)) else {
+    let Some(target) = new
+        .or(old)
+        .map(|binding| binding.spec.target.id_in_namespace_of(&key))
+    else {
         return;
     };
     controller.recount(&target);

@@ -442,7 +442,12 @@ impl Pass<'_> {
     }
 
     async fn set_finalizer(&mut self, wanted: bool) -> Result<(), RequestError> {
-        match finalizer::patch(&self.set.metadata, FINALIZER, wanted) {
+        match (if wanted {
+            finalizer::add
+        } else {
+            finalizer::remove
+        })(&self.set.metadata, FINALIZER)
+        {
             Some(patch) => self.patch(&patch).await,
             None => Ok(()),
         }

@@ -9,9 +9,9 @@ use super::rollout::{self, RolloutRules, RolloutWait};
 use crate::api::TargetId;
 use crate::api::condition::{self, Condition};
 use crate::api::outfitter::addon_binding::{BlockReason, DeliveryState};
-use crate::api::outfitter::addon_ledger::{Ledger, Phase};
+use crate::api::outfitter::addon_ledger::{AddonLedger, Phase};
 use crate::api::outfitter::addon_status::{AddonSetStatus, MAX_PROBLEMS, Problem, READY};
-use crate::telemetry::redact;
+use crate::telemetry::text;
 
 /// How many clusters the message of `Ready` names.
 const NAMED: usize = 3;
@@ -82,7 +82,7 @@ pub struct Standing<'a> {
 
 /// Where a selected cluster stands. `has_slot` is whether the rollout has admitted it.
 pub fn standing<'a>(
-    ledger: &Ledger,
+    ledger: &AddonLedger,
     rules: Option<&RolloutRules>,
     member: &'a Member,
     has_slot: bool,
@@ -274,7 +274,7 @@ impl StatusDraft {
             .filter(|it| Some(&it.message) != order.dependency_error.as_ref())
             .take(NAMED);
         sentences.extend(named.map(|it| format!("Cluster {}: {}", it.cluster, it.message)));
-        let message = redact::bounded(sentences.join(". "), MAX_MESSAGE_BYTES);
+        let message = text::truncated(sentences.join(". "), MAX_MESSAGE_BYTES);
         Self {
             status,
             reason,

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::api::outfitter::addon_binding::{self, AddonBindingSpec, InventoryItem, TargetRef};
-use crate::api::outfitter::addon_ledger::Ledger;
+use crate::api::outfitter::addon_ledger::AddonLedger;
 use crate::api::outfitter::addon_set::{API_VERSION, AddonSetSpec};
 use crate::api::outfitter::addon_status::AddonSetStatus;
 use crate::api::{Interner, Key, Kind, STATE_ANNOTATION, TargetId};
@@ -62,8 +62,8 @@ impl StoredAddonSet {
             .map(String::as_str)
     }
 
-    pub fn ledger(&self) -> Ledger {
-        Ledger::read(&self.key().name, self.annotation(STATE_ANNOTATION))
+    pub fn ledger(&self) -> AddonLedger {
+        AddonLedger::read(&self.key().name, self.annotation(STATE_ANNOTATION))
     }
 
     /// Whether more than the status differs.

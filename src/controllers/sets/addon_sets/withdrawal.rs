@@ -8,7 +8,7 @@ use super::member::{Member, Members, short_name};
 use super::order::{Duty, SetPlan};
 use super::revision::Revision;
 use crate::api::TargetId;
-use crate::api::outfitter::addon_ledger::Ledger;
+use crate::api::outfitter::addon_ledger::AddonLedger;
 use crate::api::outfitter::addon_status::{Approval, MAX_PROBLEMS};
 use crate::payload::{Listing, digest};
 
@@ -58,7 +58,7 @@ fn loses_over_half(old: &Revision, new: &Revision) -> bool {
     let kept: Listing = new.identities().cloned().collect();
     is_over_half(
         old.identities()
-            .filter(|object| !kept.has(object, true))
+            .filter(|object| !kept.has(object, crate::payload::Scoping::Namespaced))
             .count(),
         old.identities().count(),
     )
@@ -68,7 +68,7 @@ fn loses_over_half(old: &Revision, new: &Revision) -> bool {
 ///
 /// Without a limit, the wanted withdrawals are still changing, and only an approval issues any.
 pub fn settle(
-    ledger: &mut Ledger,
+    ledger: &mut AddonLedger,
     wanted: &Wanted,
     limit: Option<usize>,
     approval: Option<&str>,
@@ -130,7 +130,7 @@ pub fn settle(
 }
 
 /// When a withdrawal next leaves the hour.
-pub fn next_relief(ledger: &Ledger) -> Option<Timestamp> {
+pub fn next_relief(ledger: &AddonLedger) -> Option<Timestamp> {
     ledger
         .withdrawn
         .first()
@@ -161,7 +161,7 @@ mod tests {
 
     #[test]
     fn an_approval_covers_just_its_list_and_only_once() {
-        let mut ledger = Ledger::default();
+        let mut ledger = AddonLedger::default();
         let asked = settle(&mut ledger, &leaving(0..3), Some(2), None, at(0)).unwrap();
         assert_eq!((asked.count, ledger.permits.len()), (3, 0));
         assert!(
@@ -206,7 +206,7 @@ mod tests {
 
     #[test]
     fn the_budget_returns_after_an_hour() {
-        let mut ledger = Ledger::default();
+        let mut ledger = AddonLedger::default();
         settle(&mut ledger, &leaving(0..2), Some(2), None, at(0));
         assert!(settle(&mut ledger, &leaving([2]), Some(2), None, at(5)).is_some());
         assert_eq!(next_relief(&ledger), Some(at(65)));
@@ -223,7 +223,7 @@ mod tests {
             limit in 0_usize..5,
             steps in prop::collection::vec((0_i64..40, 0_u8..12, any::<bool>(), any::<bool>()), 0..80),
         ) {
-            let (mut ledger, mut left, mut done, mut minute) = (Ledger::default(), BTreeSet::new(), Vec::new(), 0);
+            let (mut ledger, mut left, mut done, mut minute) = (AddonLedger::default(), BTreeSet::new(), Vec::new(), 0);
             for (minutes, cluster, leaves, answers) in steps {
                 minute += minutes;
                 _ = if leaves { left.insert(cluster) } else { left.remove(&cluster) };

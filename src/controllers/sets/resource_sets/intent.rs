@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use super::set::{ResourceSetMode, StoredResourceSet};
 use crate::api::Kind;
 use crate::api::cluster_api::resource_set::{KIND, ResourceSetStrategy};
-use crate::api::selector::{Labels, Selector};
+use crate::api::selector::{LabelSelector, Labels};
 use crate::api::source::SourceRef;
 use crate::apply;
 use crate::payload::{self, Keep, SourceShare};
@@ -19,7 +19,7 @@ pub struct ResourceSetPlan {
     pub owner: OwnerReference,
     pub generation: i64,
     pub role: ResourceSetMode,
-    pub selector: Result<Selector, String>,
+    pub selector: Result<LabelSelector, String>,
     pub strategy: ResourceSetStrategy,
     pub manager: String,
     /// One for each source, in the set's order. Only an active set has any.
@@ -81,7 +81,10 @@ impl ResourceSetPlan {
             },
             generation: set.metadata.generation.unwrap_or_default(),
             role,
-            selector: selector.validate().map(|()| selector.clone()),
+            selector: selector
+                .validate()
+                .map(|()| selector.clone())
+                .map_err(|error| error.to_string()),
             strategy: set.spec.strategy,
             parts,
         }

@@ -15,7 +15,7 @@ use crate::api::cluster_api::binding_state::{ApplyState, MAX_CAUSE_BYTES, Record
 use crate::api::cluster_api::resource_set::ResourceSetStrategy;
 use crate::apply::Method;
 use crate::controllers::targets::Target;
-use crate::telemetry::redact;
+use crate::telemetry::text;
 
 /// Everything that a pass knows about its cluster, apart from the binding.
 pub struct PassContext<'a> {
@@ -153,7 +153,7 @@ impl<'a> PassContext<'a> {
                 .flat_map(|entry| &entry.resources);
             let present: Vec<_> = records.map(fingerprint).collect();
             let stored = binding.state.sets.entry(intent.name().into()).or_default();
-            let cause = redact::bounded(cause, MAX_CAUSE_BYTES);
+            let cause = text::truncated(cause, MAX_CAUSE_BYTES);
             if (stored.state, &stored.digest) != (state, &digest)
                 || !is_same_cause(&stored.cause, &cause)
             {
@@ -337,7 +337,7 @@ impl<'a> PassContext<'a> {
 fn is_same_cause(stored: &str, new: &str) -> bool {
     match (stored.split_once("): "), new.split_once("): ")) {
         (Some((objects, stored)), Some((same, new))) if objects == same => {
-            redact::says_the_same(stored, new)
+            text::is_reworded(stored, new)
         }
         _ => stored == new,
     }

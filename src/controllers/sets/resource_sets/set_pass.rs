@@ -124,7 +124,11 @@ async fn set_finalizer(
     set: &StoredResourceSet,
     wanted: bool,
 ) -> Result<(), RequestError> {
-    let Some(patch) = finalizer::patch(&set.metadata, FINALIZER, wanted) else {
+    let Some(patch) = (if wanted {
+        finalizer::add
+    } else {
+        finalizer::remove
+    })(&set.metadata, FINALIZER) else {
         return Ok(());
     };
     let request = Request::merge(&controller.sets.kind, key, &patch);

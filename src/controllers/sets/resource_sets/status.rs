@@ -14,7 +14,7 @@ use crate::api::cluster_api::resource_set::{RESOURCES_APPLIED, ResourceSetStatus
 use crate::api::condition::{self, Condition};
 use crate::controllers::targets::Target;
 use crate::sources::Unavailable;
-use crate::telemetry::redact;
+use crate::telemetry::text;
 
 const PAUSED: &str = "Paused";
 /// How many sources, and how many clusters, a message names.
@@ -247,7 +247,7 @@ impl AppliedCondition {
         sentences.extend(problems.into_iter().chain(troubled).chain(binary));
         Self {
             reason,
-            message: redact::bounded(sentences.join(". "), MAX_MESSAGE_BYTES),
+            message: text::truncated(sentences.join(". "), MAX_MESSAGE_BYTES),
         }
     }
 

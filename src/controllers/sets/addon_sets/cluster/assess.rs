@@ -61,7 +61,7 @@ impl Topics {
     /// Opens the watches for what has landed. The others open with the reply to their first write.
     pub async fn open(&self, sheet: &Sheet, watches: &Watches) {
         let mut last = None;
-        for item in sheet.items.values().filter(|item| item.sent.is_some()) {
+        for item in sheet.items.values().filter(|item| !item.sent.is_never()) {
             if last.replace((&item.api_version, &item.kind))
                 != Some((&item.api_version, &item.kind))
                 && let Some(topic) = self.of(item)
@@ -90,7 +90,7 @@ pub fn assess(
     for (object, item) in sheet
         .items
         .iter_mut()
-        .filter(|(object, item)| item.sent.is_some() && is_wanted(object))
+        .filter(|(object, item)| !item.sent.is_never() && is_wanted(object))
     {
         let topic = topics.of(item);
         let sight = watches.sight(topic, object);
@@ -102,7 +102,7 @@ pub fn assess(
                 _ => {
                     item.failed
                         || topic.is_some_and(|topic| {
-                            watches.saw_fail(topic, object, item.sent.as_ref())
+                            watches.saw_fail(topic, object, item.sent.landed())
                         })
                 }
             };

@@ -20,7 +20,7 @@ use crate::controllers::sets::addon_sets::order::{Duty, SetPlan};
 use crate::controllers::sets::addon_sets::revision::{Desired, DesiredObject};
 use crate::payload::{Listing, Wave};
 use crate::runtime::{EventSubject, Severity};
-use crate::telemetry::{metrics, redact};
+use crate::telemetry::{metrics, text};
 
 /// What came of one set's writes.
 #[derive(Default)]
@@ -176,10 +176,10 @@ impl Work {
                 .kind(&manifest.api_version, &object.kind)
                 .await?
             else {
-                return Ok((true, None));
+                return Ok((crate::payload::Scoping::Namespaced, None));
             };
             Ok((
-                kind.namespaced,
+                crate::payload::Scoping::of(&kind),
                 match scene.watches.sight(topics.of(&item), object) {
                     Sight::Present(seen) if !afresh => Some(seen),
                     _ if manifest.generates_name => None,
@@ -189,20 +189,17 @@ impl Work {
         };
         let (looked, refusal) = match look.await {
             Err(RequestError::Unreachable(cause)) => return Err(cause),
-            Err(error) => ((true, None), Some(error)),
+            Err(error) => ((crate::payload::Scoping::Namespaced, None), Some(error)),
             Ok(looked) => (looked, None),
         };
-        let (namespaced, live) = looked;
+        let (scoping, live) = looked;
         let may_be_from_cluster_api = |seen: &Arc<LiveObject>| {
             seen.owner.is_none() && seen.managers.iter().any(|it| it.name == BUILT_IN_MANAGER)
         };
         let from_cluster_api = live.as_ref().is_some_and(may_be_from_cluster_api)
             && (self.sheet.entry.inherited
-                || scene
-                    .recorded_by_resource_sets()
-                    .await
-                    .has(object, namespaced));
-        let rival = scene.rival(&self.order.key, object, namespaced, live.as_deref());
+                || scene.recorded_by_resource_sets().await.has(object, scoping));
+        let rival = scene.rival(&self.order.key, object, scoping, live.as_deref());
         let (mut claim, snag) = judge.claim(
             &self.sheet,
             wish,
@@ -236,7 +233,10 @@ impl Work {
         let Some(item) = self.sheet.items.get_mut(object) else {
             return;
         };
-        item.sent = Some(steps::fingerprint(&self.order.policy, step.wish));
+        item.sent = crate::api::outfitter::addon_binding::Sent::Landed(steps::fingerprint(
+            &self.order.policy,
+            step.wish,
+        ));
         item.fields = result
             .and_then(|seen| seen.fields(&judge.manager))
             .map(Into::into);
@@ -305,7 +305,7 @@ impl Work {
                 Ok(()) => has_cleared = true,
                 Err(RequestError::Unreachable(cause)) => return Err(cause),
                 Err(why) => {
-                    let cause = redact::bounded(error.to_string(), 240);
+                    let cause = text::truncated(error.to_string(), 240);
                     *error = RequestError::Unusable(format!("{cause}{NOT_RECREATED}{why}"));
                 }
             }

@@ -8,8 +8,10 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::steps::fingerprint;
-use crate::api::outfitter::addon_binding::{DeliveryState, InventoryItem, PriorHealth, SetEntry};
-use crate::api::outfitter::addon_ledger::{Ledger, RevisionRecord};
+use crate::api::outfitter::addon_binding::{
+    DeliveryState, InventoryItem, PriorHealth, Sent, SetEntry,
+};
+use crate::api::outfitter::addon_ledger::{AddonLedger, RevisionRecord};
 use crate::api::outfitter::addon_set::Strategy;
 use crate::api::{Key, Kind, builtin};
 use crate::apply::health::Health;
@@ -18,7 +20,7 @@ use crate::controllers::sets::addon_sets::member::Member;
 use crate::controllers::sets::addon_sets::revision::{Desired, DesiredObject, runs_once};
 use crate::controllers::sets::addon_sets::withdrawal::is_over_half;
 use crate::payload::Identity;
-use crate::telemetry::redact;
+use crate::telemetry::text;
 
 const MAX_MESSAGE_BYTES: usize = 512;
 /// Stands between the server's refusal of an update and the reason why the object was not recreated.
@@ -102,7 +104,7 @@ impl Sheet {
         record: &RevisionRecord,
         desired: &Desired,
         policy: &Policy,
-        ledger: &Ledger,
+        ledger: &AddonLedger,
         now: Timestamp,
     ) {
         let before = Member {
@@ -128,12 +130,12 @@ impl Sheet {
             // An older CRD could drop fields from stored objects, or versions in which they are stored.
             let stays = is_rollback
                 && is_definition(object)
-                && wish().is_none_or(|wish| item.sent != Some(fingerprint(policy, wish)));
+                && wish().is_none_or(|wish| item.sent.landed() != Some(&fingerprint(policy, wish)));
             if !is_retry && (item.ahead || stays) {
-                (item.ahead, item.sent) = (stays, None);
+                (item.ahead, item.sent) = (stays, Sent::Never);
             }
             if is_retry && item.failed {
-                item.sent = None;
+                item.sent = Sent::Never;
             }
         }
         // While the set was away, others may have changed its objects.
@@ -142,7 +144,7 @@ impl Sheet {
         self.items
             .iter_mut()
             .filter(|(object, _)| resends && !runs_once(object))
-            .for_each(|(_, item)| item.sent = None);
+            .for_each(|(_, item)| item.sent = Sent::Never);
         let entry = &mut self.entry;
         (entry.state, entry.message, entry.since) =
             (DeliveryState::Progressing, String::new(), Some(second(now)));
@@ -171,12 +173,13 @@ impl Sheet {
                 // The write may land unrecorded. A return to the old manifest must then not take that for present.
                 let is_updated = policy.spec.strategy != Strategy::ApplyOnce
                     && !runs_once(&wish.manifest.identity);
-                if let Some(sent) = item
-                    .sent
-                    .as_mut()
-                    .filter(|it| is_updated && **it != fingerprint(policy, wish))
+                if is_updated
+                    && item
+                        .sent
+                        .landed()
+                        .is_some_and(|sent| sent != fingerprint(policy, wish))
                 {
-                    sent.clear();
+                    item.sent = Sent::InFlight;
                 }
             } else if takes_all || !self.is_spent(wish) {
                 let (api_version, namespace, name) =
@@ -269,7 +272,7 @@ impl Sheet {
         &mut self,
         finding: Finding,
         has_news: bool,
-        ledger: &Ledger,
+        ledger: &AddonLedger,
         timeout: Duration,
         now: Timestamp,
     ) {
@@ -332,7 +335,7 @@ impl Sheet {
     }
 
     /// The cluster does not answer. If it was getting a revision, that may be why.
-    pub fn lose_touch(&mut self, ledger: &Ledger, timeout: Duration, now: Timestamp) {
+    pub fn lose_touch(&mut self, ledger: &AddonLedger, timeout: Duration, now: Timestamp) {
         if self
             .deadline(timeout)
             .is_some_and(|deadline| deadline <= now)
@@ -358,11 +361,11 @@ impl Sheet {
 fn is_same_cause(earlier: &str, new: &str) -> bool {
     let [earlier, new] =
         [earlier, new].map(|cause| cause.split_once(NOT_RECREATED).unwrap_or((cause, "")));
-    redact::says_the_same(earlier.0, new.0) && redact::says_the_same(earlier.1, new.1)
+    text::is_reworded(earlier.0, new.0) && text::is_reworded(earlier.1, new.1)
 }
 
 pub fn bounded(message: String) -> String {
-    redact::bounded(message, MAX_MESSAGE_BYTES)
+    text::truncated(message, MAX_MESSAGE_BYTES)
 }
 
 fn deadline(since: &Time, timeout: Duration) -> Timestamp {

@@ -429,7 +429,7 @@ impl Work {
         );
         // Without its manifests, what has not landed can be neither sent nor judged.
         let is_partial =
-            desired.is_none() && self.sheet.items.values().any(|item| item.sent.is_none());
+            desired.is_none() && self.sheet.items.values().any(|item| item.sent.is_never());
         let finding =
             delivered
                 .trouble

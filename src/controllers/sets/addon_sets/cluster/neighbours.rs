@@ -29,21 +29,21 @@ impl Holder {
         }
     }
 
-    fn holds(&self, object: &Identity, namespaced: bool) -> bool {
+    fn holds(&self, object: &Identity, scoping: crate::payload::Scoping) -> bool {
         match &self.desired {
-            Some(desired) => desired.listing.has(object, namespaced),
-            None => has_delivered(&self.entry, object, namespaced),
+            Some(desired) => desired.listing.has(object, scoping),
+            None => has_delivered(&self.entry, object, scoping),
         }
     }
 }
 
-fn has_delivered(entry: &SetEntry, object: &Identity, namespaced: bool) -> bool {
+fn has_delivered(entry: &SetEntry, object: &Identity, scoping: crate::payload::Scoping) -> bool {
     let mut namesakes = entry
         .objects
         .iter()
-        .filter(|item| item.name == object.key.name && item.sent.is_some());
+        .filter(|item| item.name == object.key.name && !item.sent.is_never());
     entry.state != DeliveryState::Left
-        && namesakes.any(|item| identity(item).is_same(object, namespaced))
+        && namesakes.any(|item| identity(item).is_same(object, scoping))
 }
 
 impl Scene<'_> {
@@ -53,13 +53,13 @@ impl Scene<'_> {
         &self,
         set: &Key,
         object: &Identity,
-        namespaced: bool,
+        scoping: crate::payload::Scoping,
         live: Option<&LiveObject>,
     ) -> Option<String> {
         let holders: Vec<_> = self
             .holders
             .iter()
-            .filter(|holder| holder.holds(object, namespaced))
+            .filter(|holder| holder.holds(object, scoping))
             .collect();
         let marked = live
             .and_then(|seen| seen.owner.as_ref()?.split_once('/'))
@@ -67,7 +67,7 @@ impl Scene<'_> {
         let winner = match marked {
             Some(owner)
                 if owner.namespace != set.namespace
-                    && self.is_held_from_afar(&owner, object, namespaced) =>
+                    && self.is_held_from_afar(&owner, object, scoping) =>
             {
                 owner
             }
@@ -75,7 +75,7 @@ impl Scene<'_> {
             _ => {
                 let rank = |holder: &&&Holder| {
                     (
-                        !has_delivered(&holder.entry, object, namespaced),
+                        !has_delivered(&holder.entry, object, scoping),
                         holder.entry.name.clone(),
                     )
                 };
@@ -86,14 +86,19 @@ impl Scene<'_> {
     }
 
     /// Whether a set of another namespace has the object on this same cluster. One that we cannot see has.
-    fn is_held_from_afar(&self, owner: &Key, object: &Identity, namespaced: bool) -> bool {
+    fn is_held_from_afar(
+        &self,
+        owner: &Key,
+        object: &Identity,
+        scoping: crate::payload::Scoping,
+    ) -> bool {
         let controller = self.controller;
         let holds = |binding: &AddonBinding| {
             binding.spec.kube_system_uid == self.cluster_id
                 && binding
                     .spec
                     .entry(&owner.name)
-                    .is_some_and(|entry| has_delivered(entry, object, namespaced))
+                    .is_some_and(|entry| has_delivered(entry, object, scoping))
         };
         !controller.shared.hub.watches(&owner.namespace)
             || (controller.sets.get(owner).is_some()
@@ -199,7 +204,7 @@ impl Scene<'_> {
         for (key, binding) in controller.bindings.select_all(|it| {
             self.cluster_id.is_some() && it.spec.kube_system_uid == self.cluster_id
         }) {
-            let target = binding.spec.target.beside(&key);
+            let target = binding.spec.target.id_in_namespace_of(&key);
             let Some(twin) = controller
                 .targets
                 .mirror(&target)

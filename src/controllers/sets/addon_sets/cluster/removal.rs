@@ -74,7 +74,10 @@ impl Work {
                 .collect();
             let doomed = stale
                 .into_iter()
-                .filter(|it| desired.listing.has(it, true) || !returning.has(it, true))
+                .filter(|it| {
+                    desired.listing.has(it, crate::payload::Scoping::Namespaced)
+                        || !returning.has(it, crate::payload::Scoping::Namespaced)
+                })
                 .collect();
             let is_permitted = !self.sheet.entry.withdrawing || order.permits(scene.target, false);
             self.remove(doomed, &listed, is_permitted, scene).await
@@ -128,7 +131,10 @@ impl Work {
         is_permitted: bool,
         scene: &Scene<'_>,
     ) -> Result<(), RequestError> {
-        if doomed.iter().all(|object| listed.has(object, true)) {
+        if doomed
+            .iter()
+            .all(|object| listed.has(object, crate::payload::Scoping::Namespaced))
+        {
             self.sheet
                 .items
                 .retain(|object, _| !doomed.contains(object));
@@ -263,7 +269,12 @@ async fn delete(
         LiveObject::read(&kind, &reply.decode()?, Detail::Metadata, None)?,
         reply.metadata()?.uid,
     );
-    if let Some(why) = judge.protection(object, item, &live, listed.has(object, kind.namespaced)) {
+    if let Some(why) = judge.protection(
+        object,
+        item,
+        &live,
+        listed.has(object, crate::payload::Scoping::of(&kind)),
+    ) {
         return Ok(Fate::Spared(why));
     }
     if !live.terminating {

@@ -93,9 +93,9 @@ impl<'a> Judge<'a> {
 
     pub fn need(&self, wish: &DesiredObject, item: &InventoryItem, sight: &Sight) -> Option<Need> {
         let strategy = self.policy.spec.strategy;
-        if item.sent.is_none()
+        if item.sent.is_never()
             || (strategy != Strategy::ApplyOnce
-                && item.sent != Some(fingerprint(self.policy, wish)))
+                && item.sent.landed() != Some(&fingerprint(self.policy, wish)))
         {
             return Some(Need::Send);
         }
@@ -157,7 +157,7 @@ impl<'a> Judge<'a> {
             let has_changed = seen.version.is_some()
                 && seen.version != wish.version
                 && strategy != Strategy::ApplyOnce;
-            has_changed || (item.failed && item.sent.is_none())
+            has_changed || (item.failed && item.sent.is_never())
         };
         let (act, snag) = match (facts.live, &facts.rival) {
             (_, Some(rival)) => refuse(

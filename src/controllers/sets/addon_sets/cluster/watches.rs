@@ -273,13 +273,13 @@ impl Watches {
     }
 
     /// Whether this version of a Job or Pod was seen to fail.
-    pub fn saw_fail(&self, topic: &Topic, object: &Identity, version: Option<&String>) -> bool {
+    pub fn saw_fail(&self, topic: &Topic, object: &Identity, version: Option<&str>) -> bool {
         self.channel(topic).is_some_and(|it| {
             it.notes
                 .lock()
                 .failed
                 .get(&object.place())
-                .is_some_and(|it| Some(it) == version)
+                .is_some_and(|it| Some(it.as_str()) == version)
         })
     }
 

@@ -34,7 +34,7 @@ enum Step {
 
 struct Model {
     policy: Policy,
-    ledger: Ledger,
+    ledger: AddonLedger,
     members: Members,
     admitted: BTreeSet<TargetId>,
     now: Timestamp,
@@ -66,7 +66,7 @@ impl Model {
             proved,
             refused,
         };
-        model.ledger = Ledger::read("set", None);
+        model.ledger = AddonLedger::read("set", None);
         let stages = (0..3).flat_map(|stage| std::iter::repeat_n(stage, sizes[stage].into()));
         stages
             .zip(0..)
@@ -119,7 +119,7 @@ impl Model {
                 self.decide();
             }
             Step::Restart => {
-                self.ledger = Ledger::read("set", Some(&json!(self.ledger).to_string()));
+                self.ledger = AddonLedger::read("set", Some(&json!(self.ledger).to_string()));
                 self.members
                     .values_mut()
                     .for_each(|member| member.checked = None);
