@@ -15,6 +15,7 @@ mod functions;
 mod payload;
 mod runtime;
 mod sources;
+mod targets;
 mod telemetry;
 
 pub use cli::main;

@@ -18,6 +18,7 @@ pub mod provider_kubernetes;
 pub mod rbac;
 pub mod selector;
 pub mod source;
+mod stored;
 mod target;
 pub mod units;
 
@@ -25,6 +26,7 @@ pub use interner::Interner;
 pub use key::Key;
 pub use kind::Kind;
 pub use propagation::Propagation;
+pub use stored::Stored;
 pub use target::TargetId;
 
 /// Holds Outfitter's own records as JSON. An AddonSet, a ClusterResourceSetBinding and an Object each have a format

@@ -8,6 +8,7 @@ use super::object::Object;
 use super::{Outcome, ignore, managed_fields, marks};
 use crate::client::watch::{Detail, RawObject};
 use crate::client::{Request, RequestError};
+use crate::telemetry::redact::Sensitivity;
 
 /// What is to be done with a manifest that bears a set's marks. It is decided from a look at the live object.
 #[derive(Debug, PartialEq)]
@@ -93,7 +94,10 @@ impl Object<'_> {
             return Ok(None);
         }
         self.client
-            .fetch(Request::get(self.kind, &manifest.key()).confidential(manifest.confidential))
+            .fetch(
+                Request::get(self.kind, &manifest.key())
+                    .sensitivity(Sensitivity::confidential_if(manifest.confidential)),
+            )
             .await
     }
 

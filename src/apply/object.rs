@@ -9,6 +9,7 @@ use super::{Method, Outcome, TakeOver, Write};
 use crate::api::Kind;
 use crate::client::watch::RawObject;
 use crate::client::{Client, Request, RequestError};
+use crate::telemetry::redact::Sensitivity;
 
 /// A take-over is guarded by the object's version, which a busy status can move.
 const TAKE_OVER_TRIES: usize = 5;
@@ -103,7 +104,9 @@ impl Object<'_> {
                 let request = Request::get(self.kind, &self.write.manifest.key());
                 let object: Option<Value> = self
                     .client
-                    .fetch(request.confidential(self.write.manifest.confidential))
+                    .fetch(request.sensitivity(Sensitivity::confidential_if(
+                        self.write.manifest.confidential,
+                    )))
                     .await?;
                 Ok(object.is_some_and(|object| object["spec"]["replicas"] == 0))
             }
@@ -166,9 +169,12 @@ impl Object<'_> {
         &self,
         request: Request,
     ) -> Result<T, RequestError> {
-        let request = request
-            .manager(self.write.manager)
-            .confidential(self.write.manifest.confidential);
+        let request =
+            request
+                .manager(self.write.manager)
+                .sensitivity(Sensitivity::confidential_if(
+                    self.write.manifest.confidential,
+                ));
         self.client.send(request).await?.decode()
     }
 }

@@ -7,6 +7,7 @@ use super::{Act, ApplyOptions, Method, Write};
 use crate::client::watch::Detail;
 use crate::client::{Request, RequestError, Session};
 use crate::payload::{Identity, Manifest};
+use crate::telemetry::redact::Sensitivity;
 
 /// What would become of one object.
 pub enum Effect {
@@ -144,7 +145,10 @@ async fn read(
         .await?;
     session
         .client
-        .fetch(Request::get(&kind, &manifest.key()).confidential(manifest.confidential))
+        .fetch(
+            Request::get(&kind, &manifest.key())
+                .sensitivity(Sensitivity::confidential_if(manifest.confidential)),
+        )
         .await
 }
 

@@ -11,6 +11,7 @@ use crate::api::Kind;
 use crate::client::{Client, Request, RequestError};
 use crate::payload::{Manifest, digest};
 use crate::telemetry::metrics;
+use crate::telemetry::redact::Sensitivity;
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -185,7 +186,7 @@ impl Syncer {
 impl SyncedObject<'_> {
     async fn send(&self, request: Request) -> Result<Value, RequestError> {
         self.client
-            .send(request.confidential(self.manifest.confidential))
+            .send(request.sensitivity(Sensitivity::confidential_if(self.manifest.confidential)))
             .await?
             .decode()
     }

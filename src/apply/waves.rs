@@ -98,7 +98,7 @@ async fn send_waves(
                     replies.extend(reply.map(|(kind, object)| (index, kind, object)));
                     outcome
                 }
-                Err(RequestError::Unreachable(cause)) => return Err(cause),
+                Err(RequestError::Unreachable(cause)) => return Err(cause.to_string()),
                 Err(error) => Outcome::Rejected(error),
             };
         }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::hub::SetFlags;
 use super::reader::{
-    ADDON_BINDINGS, ADDON_SETS, CLUSTERS, RESOURCE_SET_BINDINGS, RESOURCE_SETS, Reader,
+    ADDON_BINDINGS, ADDON_SETS, CLUSTERS, HubReader, RESOURCE_SET_BINDINGS, RESOURCE_SETS,
 };
 use crate::api::cluster_api::cluster::{self, WATCH_FILTER_LABEL};
 use crate::api::cluster_api::resource_set::{self, HANDED_OVER, ResourceSetStrategy};
@@ -25,10 +25,10 @@ use crate::controllers::sets::addon_sets::{
     self, AddonBinding, Draft, RevisionPart, SourceContent, binding_key,
 };
 use crate::controllers::sets::resource_sets::{self, StoredResourceSet};
-use crate::controllers::targets::Target;
 use crate::payload::digest;
 use crate::runtime::Mirrored;
 use crate::sources::Content;
+use crate::targets::Target;
 
 /// Keeps the old set, and so the garbage collector from its sources, until they are free of it.
 const FINALIZER: &str = "outfitter.dev/migration";
@@ -51,7 +51,7 @@ pub struct Arguments {
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(arguments: &Arguments) -> anyhow::Result<()> {
-    let reader = Reader::connect_to_write(&arguments.set.hub).await?;
+    let reader = HubReader::connect_to_write(&arguments.set.hub).await?;
     let key = Key::new(
         reader.namespace(arguments.set.namespace.as_ref()),
         &arguments.set.name,
@@ -131,7 +131,7 @@ fn successor(key: &Key, old: &StoredResourceSet) -> anyhow::Result<Value> {
 }
 
 struct Migration<'a> {
-    reader: &'a Reader,
+    reader: &'a HubReader,
     key: &'a Key,
 }
 
@@ -246,8 +246,7 @@ impl Migration<'_> {
         old: &StoredResourceSet,
         hashes: &HashMap<SourceRef, String>,
     ) -> anyhow::Result<usize> {
-        let clusters: HashMap<Key, Target> =
-            self.reader.mirror(CLUSTERS, &self.key.namespace).await?;
+        let clusters: HashMap<Key, Target> = self.reader.clusters(&self.key.namespace).await?;
         let bindings: Vec<(Key, resource_sets::ResourceBinding)> = self
             .reader
             .mirror(RESOURCE_SET_BINDINGS, &self.key.namespace)

@@ -2,6 +2,7 @@
 
 mod crds;
 mod files;
+mod flags;
 mod hub;
 mod lint;
 mod migrate;
@@ -79,6 +80,10 @@ pub fn main() -> ExitCode {
     } else {
         2
     };
+    if let Err(error) = crate::client::check_timings() {
+        eprintln!("error: {error}");
+        return ExitCode::from(on_error);
+    }
     let success = match command {
         Command::Run(arguments) => run::run(*arguments).map(|()| true),
         Command::Status(arguments) => status::run(&arguments),

@@ -14,26 +14,29 @@ use crate::api::provider_kubernetes::object::{CLUSTER_GROUP, NAMESPACED_GROUP};
 use crate::api::{Key, Kind, TargetId};
 use crate::client::watch::Detail;
 use crate::client::{Client, Gate, Request, ServerRole};
-use crate::controllers::targets::Target;
 use crate::runtime::Mirrored;
+use crate::targets::{SetKind, Target, selecting_namespace};
 
 /// An API group and a plural.
-pub type Resource = (&'static str, &'static str);
+pub type GroupResource = (&'static str, &'static str);
 
-pub const RESOURCE_SETS: Resource = (resource_set::GROUP, "clusterresourcesets");
-pub const RESOURCE_SET_BINDINGS: Resource = (resource_set::GROUP, "clusterresourcesetbindings");
-pub const ADDON_SETS: Resource = (addon_set::GROUP, "addonsets");
-pub const ADDON_BINDINGS: Resource = (addon_set::GROUP, "addonsetbindings");
-pub const CLUSTERS: Resource = ("cluster.x-k8s.io", "clusters");
+pub const RESOURCE_SETS: GroupResource = (resource_set::GROUP, "clusterresourcesets");
+pub const RESOURCE_SET_BINDINGS: GroupResource =
+    (resource_set::GROUP, "clusterresourcesetbindings");
+pub const ADDON_SETS: GroupResource = (addon_set::GROUP, "addonsets");
+pub const ADDON_BINDINGS: GroupResource = (addon_set::GROUP, "addonsetbindings");
+pub const CLUSTERS: GroupResource = ("cluster.x-k8s.io", "clusters");
 
-pub struct Reader {
+const PROVIDER_CONFIGS: GroupResource = (NAMESPACED_GROUP, "providerconfigs");
+
+pub struct HubReader {
     pub client: Client,
     default_namespace: String,
     /// The preferred `apiVersion` of each group.
     versions: HashMap<String, String>,
 }
 
-impl Reader {
+impl HubReader {
     /// Its client refuses every write.
     pub async fn connect(flags: &HubFlags) -> anyhow::Result<Self> {
         Self::connect_to_write(flags).await.map(|reader| Self {
@@ -79,7 +82,7 @@ impl Reader {
         flag.unwrap_or(&self.default_namespace)
     }
 
-    pub fn kind(&self, (group, plural): Resource) -> anyhow::Result<Kind> {
+    pub fn kind(&self, (group, plural): GroupResource) -> anyhow::Result<Kind> {
         let api_version = self.versions.get(group).with_context(|| {
             format!("the CRD {plural}.{group} is not installed; see `outfitter crds`")
         })?;
@@ -93,7 +96,7 @@ impl Reader {
 
     pub async fn get<T: DeserializeOwned>(
         &self,
-        resource: Resource,
+        resource: GroupResource,
         key: &Key,
     ) -> anyhow::Result<Option<T>> {
         let found = self
@@ -105,7 +108,7 @@ impl Reader {
 
     pub async fn list<T: DeserializeOwned>(
         &self,
-        resource: Resource,
+        resource: GroupResource,
         namespace: &str,
     ) -> anyhow::Result<Vec<T>> {
         Ok(self
@@ -119,7 +122,7 @@ impl Reader {
     /// What the daemon would hold of each object.
     pub async fn mirror<T: Mirrored, C: FromIterator<(Key, T)>>(
         &self,
-        resource: Resource,
+        resource: GroupResource,
         namespace: &str,
     ) -> anyhow::Result<C> {
         Ok(self
@@ -130,35 +133,43 @@ impl Reader {
             .collect())
     }
 
-    /// The Clusters and, if asked for, the namespaced `ProviderConfigs`.
+    /// What the daemon would hold of each Cluster.
+    pub async fn clusters<C: FromIterator<(Key, Target)>>(
+        &self,
+        namespace: &str,
+    ) -> anyhow::Result<C> {
+        let clusters = self.list_by_key(CLUSTERS, namespace).await?.into_iter();
+        Ok(clusters
+            .map(|(key, cluster)| (key, Target::from_cluster(cluster)))
+            .collect())
+    }
+
+    /// The targets of the inventories that sets of this kind select from. Those of an AddonSet
+    /// include all that a ClusterResourceSet may select.
     pub async fn targets(
         &self,
         namespace: &str,
-        with_configs: bool,
+        kind: SetKind,
     ) -> anyhow::Result<Vec<(TargetId, Arc<Target>)>> {
-        let clusters: Vec<(_, Target)> = self.mirror(CLUSTERS, namespace).await?;
-        let configs: Vec<(_, Target)> = if with_configs {
-            self.mirror((NAMESPACED_GROUP, "providerconfigs"), namespace)
-                .await?
-        } else {
-            Vec::new()
-        };
-        let clusters = clusters
-            .into_iter()
-            .map(|(key, it)| (TargetId::Cluster(key), it.into()));
-        Ok(clusters
-            .chain(
-                configs
-                    .into_iter()
-                    .map(|(key, it)| (TargetId::ProviderConfig(key), it.into())),
-            )
-            .collect())
+        let mut targets = Vec::new();
+        for (key, cluster) in self.clusters::<Vec<_>>(namespace).await? {
+            targets.push((TargetId::Cluster(key), Arc::new(cluster)));
+        }
+        // Configs are listed only if a set may select one, since the user may lack the right.
+        let any_config = TargetId::ProviderConfig(Key::new("any", "any"));
+        if selecting_namespace(kind, &any_config).is_some() {
+            for (key, config) in self.list_by_key(PROVIDER_CONFIGS, namespace).await? {
+                let config = Target::from_provider_config(config);
+                targets.push((TargetId::ProviderConfig(key), Arc::new(config)));
+            }
+        }
+        Ok(targets)
     }
 
     /// Empty if the kind is not installed. An object that does not decode is reported and left out.
     async fn list_by_key<T: DeserializeOwned>(
         &self,
-        resource: Resource,
+        resource: GroupResource,
         namespace: &str,
     ) -> anyhow::Result<Vec<(Key, T)>> {
         let (Ok(kind), (_, plural)) = (self.kind(resource), resource) else {

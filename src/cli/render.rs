@@ -14,7 +14,7 @@ use crate::controllers::compositions::composite::{
     COMPOSE, NAME_ANNOTATION, Status, compose, select,
 };
 use crate::functions::pipeline::{self, Run, Surroundings};
-use crate::functions::{self, Details, Functions, Resource, Selector, Severity, State};
+use crate::functions::{Details, Functions, Resource, Selector, Severity, State};
 use crate::payload::{self, Manifest};
 use crate::telemetry::logging;
 
@@ -58,7 +58,7 @@ pub struct Arguments {
     #[arg(long, short = 'x')]
     include_full_xr: bool,
     #[command(flatten)]
-    kcl: functions::KclOptions,
+    kcl: super::flags::KclFlags,
 }
 
 fn context_value(text: &str) -> Result<(String, Value), String> {
@@ -130,7 +130,7 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
     }
     let context: Map<_, _> = arguments.context_values.iter().cloned().collect();
     let run = pipeline::run(
-        &Functions::new(arguments.kcl.clone()),
+        &Functions::new(arguments.kcl.clone().into()),
         &files,
         &spec,
         &observed,

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::hub::SetFlags;
-use super::reader::{ADDON_BINDINGS, ADDON_SETS, Reader};
+use super::reader::{ADDON_BINDINGS, ADDON_SETS, HubReader};
 use super::{counted, print, table};
 use crate::api::Key;
 use crate::api::outfitter::addon_binding::DeliveryState;
@@ -28,7 +28,7 @@ pub struct HistoryArguments {
 /// Says whether anything was waiting.
 #[tokio::main(flavor = "current_thread")]
 pub async fn approve(flags: &SetFlags) -> anyhow::Result<bool> {
-    let reader = Reader::connect_to_write(&flags.hub).await?;
+    let reader = HubReader::connect_to_write(&flags.hub).await?;
     let set = read(&reader, flags).await?;
     let Some(approval) = &set.status.approval else {
         eprintln!("No withdrawal of {} waits for approval.", set.key());
@@ -55,7 +55,7 @@ pub async fn approve(flags: &SetFlags) -> anyhow::Result<bool> {
 /// Says whether anything had failed.
 #[tokio::main(flavor = "current_thread")]
 pub async fn retry(flags: &SetFlags) -> anyhow::Result<bool> {
-    let reader = Reader::connect_to_write(&flags.hub).await?;
+    let reader = HubReader::connect_to_write(&flags.hub).await?;
     let set = read(&reader, flags).await?;
     let has_failed = |record: &&RevisionRecord| {
         matches!(record.phase, Phase::Halted | Phase::RolledBack) || set.status.failed > 0
@@ -81,7 +81,7 @@ pub async fn retry(flags: &SetFlags) -> anyhow::Result<bool> {
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn history(arguments: &HistoryArguments) -> anyhow::Result<()> {
-    let reader = Reader::connect(&arguments.set.hub).await?;
+    let reader = HubReader::connect(&arguments.set.hub).await?;
     let set = read(&reader, &arguments.set).await?;
     let (key, ledger) = (set.key(), set.ledger());
     let bindings: HashMap<Key, AddonBinding> =
@@ -137,7 +137,7 @@ pub async fn history(arguments: &HistoryArguments) -> anyhow::Result<()> {
     ))
 }
 
-async fn read(reader: &Reader, flags: &SetFlags) -> anyhow::Result<StoredAddonSet> {
+async fn read(reader: &HubReader, flags: &SetFlags) -> anyhow::Result<StoredAddonSet> {
     let key = Key::new(reader.namespace(flags.namespace.as_ref()), &flags.name);
     let set = reader.get(ADDON_SETS, &key).await?;
     set.with_context(|| {
@@ -149,7 +149,7 @@ async fn read(reader: &Reader, flags: &SetFlags) -> anyhow::Result<StoredAddonSe
 }
 
 async fn annotate(
-    reader: &Reader,
+    reader: &HubReader,
     set: &StoredAddonSet,
     key: &str,
     value: &str,

@@ -2,13 +2,15 @@
 
 use anyhow::Context;
 
+use super::flags::{CompositionFlags, ExecFlags, ObjectFlags};
 use super::hub::HubFlags;
 use crate::api::Key;
-use crate::client::{Client, ExecPolicy, Fleet, Gate, ServerRole};
+use crate::client::{Client, Gate, ServerRole};
+use crate::controllers::Shared;
 use crate::controllers::sets::resource_sets::ResourceSetScope;
-use crate::controllers::{Shared, compositions, objects};
 use crate::daemon::{BindAddress, Daemon, Elector};
 use crate::runtime::Hub;
+use crate::targets::Sessions;
 use crate::telemetry::logging;
 
 #[derive(clap::Args)]
@@ -46,11 +48,11 @@ pub struct Arguments {
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: logging::LogFormat,
     #[command(flatten)]
-    objects: objects::ObjectOptions,
+    objects: ObjectFlags,
     #[command(flatten)]
-    exec_policy: ExecPolicy,
+    exec: ExecFlags,
     #[command(flatten)]
-    compositions: compositions::CompositionOptions,
+    compositions: CompositionFlags,
 }
 
 #[tokio::main]
@@ -78,10 +80,15 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let hub = Hub::new(client, arguments.namespace);
     let watch_filter = arguments.watch_filter.filter(|value| !value.is_empty());
     let daemon = Daemon {
-        shared: Shared::new(hub, Fleet::new(arguments.exec_policy, gate), watch_filter).into(),
+        shared: Shared::new(
+            hub,
+            Sessions::new(arguments.exec.into(), gate),
+            watch_filter,
+        )
+        .into(),
         resource_sets: arguments.resource_sets,
-        objects: arguments.objects,
-        compositions: arguments.compositions,
+        objects: arguments.objects.into(),
+        compositions: arguments.compositions.into_options(),
         metrics: arguments.metrics_bind_address,
         probes: arguments.health_probe_bind_address,
     };

@@ -16,7 +16,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tower::{BoxError, ServiceExt, service_fn};
 
-use super::{Gate, RequestError};
+use super::{Gate, Unreachable};
 
 /// Keeps an idle connection alive in NAT tables and load balancers.
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
@@ -45,10 +45,8 @@ impl Dialer {
         config: &kube::Config,
         mut tls: ClientConfig,
         gate: Gate,
-    ) -> Result<Self, RequestError> {
-        let invalid = |field: &str| {
-            RequestError::Unreachable(format!("the kubeconfig's {field} is not valid"))
-        };
+    ) -> Result<Self, Unreachable> {
+        let invalid = |field| Unreachable::InvalidKubeconfig { field };
         let url = &config.cluster_url;
         let secure = url.scheme_str() != Some("http");
         let (scheme, default_port) = if secure { ("https", 443) } else { ("http", 80) };
@@ -138,7 +136,7 @@ impl Dialer {
             .map_err(|error| {
                 format!(
                     "through proxy-url: {}",
-                    RequestError::from_transport(&*error)
+                    Unreachable::from_transport(&*error)
                 )
             })?
             .into_inner())

@@ -7,115 +7,162 @@ use regex::Regex;
 
 use super::ServerRole;
 use crate::api::rbac::AGGREGATION_LABEL;
-use crate::telemetry::redact;
+use crate::telemetry::immutable;
+use crate::telemetry::redact::{self, Sensitivity};
 
-const PAST_THE_LIMIT: &str = "the server's reply is past the limit of";
-
-/// Every message here is safe to show.
+/// Why a request failed. Every message here is safe to show.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum RequestError {
-    /// The cluster cannot be asked anything: it does not answer, or does not accept the credentials.
+    /// The cluster cannot be asked anything at present.
     #[error("{0}")]
-    Unreachable(String),
+    Unreachable(Unreachable),
     /// The server refused this one request. Even a 500 says nothing about the cluster as a whole.
     #[error("{message}")]
     Refused {
         code: u16,
         reason: String,
         message: String,
+        class: RefusalClass,
     },
+    /// We did not send the request, for a reason that is likely to pass.
+    #[error("{0}")]
+    Transient(String),
     /// The request could not be made, or its reply could not be used.
     #[error("{0}")]
     Unusable(String),
 }
 
+/// Why a cluster as a whole cannot be asked anything.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Unreachable {
+    /// All deadlines share this wording, so that a cluster that stays silent keeps its status.
+    #[error("the API server does not answer")]
+    Silent,
+    #[error("the server does not accept the credentials (401 Unauthorized)")]
+    Unauthorized,
+    /// The connection could not be made, or broke.
+    #[error("{cause}")]
+    Transport { cause: String },
+    #[error("the server's reply is past the limit of {} MiB", .limit_bytes >> 20)]
+    ReplyTooLarge { limit_bytes: usize },
+    #[error("the server's reply is past the limit of {limit} pages")]
+    TooManyPages { limit: usize },
+    #[error("the kubeconfig's {part} cannot be used")]
+    UnusableKubeconfig { part: &'static str },
+    #[error("the kubeconfig's {field} is not valid")]
+    InvalidKubeconfig { field: &'static str },
+}
+
+/// What a refusal means for another try. It is decided once, when the reply is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RefusalClass {
+    /// The same request may well succeed soon: a webhook is starting, or the server is busy.
+    Transient,
+    /// A field of an apply has the wrong type, or is not in the schema.
+    MistypedField,
+    /// An update changes a field that cannot change.
+    ImmutableField,
+    Other,
+}
+
+impl RefusalClass {
+    fn of(code: u16, message: &str) -> Self {
+        // The server answers a mistyped field in an apply with 500, and not with 4xx.
+        static MISTYPED: LazyLock<Regex> =
+            crate::pattern!("typed patch object|not declared in schema|expected [a-z]+");
+        static IMMUTABLE: LazyLock<Regex> = crate::pattern!(immutable::PATTERN);
+        match code {
+            422 if IMMUTABLE.is_match(message) => Self::ImmutableField,
+            500 if MISTYPED.is_match(message) => Self::MistypedField,
+            409 | 429 | 500.. => Self::Transient,
+            _ => Self::Other,
+        }
+    }
+}
+
+impl From<Unreachable> for RequestError {
+    fn from(cause: Unreachable) -> Self {
+        Self::Unreachable(cause)
+    }
+}
+
+impl Unreachable {
+    /// Keeps only the deepest cause, since the layers above it say no more than "connection error".
+    pub(super) fn from_transport(error: &(dyn std::error::Error + 'static)) -> Self {
+        let mut deepest = error;
+        loop {
+            if let Some(ours) = deepest.downcast_ref::<Self>() {
+                return ours.clone();
+            }
+            let Some(source) = deepest.source() else {
+                return Self::Transport {
+                    cause: deepest.to_string(),
+                };
+            };
+            deepest = source;
+        }
+    }
+}
+
 impl RequestError {
-    pub(super) fn from_reply(code: u16, body: &[u8], confidential: bool) -> Self {
-        let status = serde_json::from_slice::<Status>(body)
-            .ok()
-            .filter(|status| !status.message.is_empty());
-        // A page from a proxy is no Status, and may echo the request.
-        let status = status.unwrap_or_else(|| match code {
-            404 => Status::failure("the server could not find the requested resource", ""),
+    pub(super) fn from_reply(code: u16, body: &[u8], sensitivity: Sensitivity) -> Self {
+        let status = match serde_json::from_slice::<Status>(body) {
+            Ok(status) if !status.message.is_empty() => status,
+            // An error page from a proxy is no Status. It may echo the request, so it is not shown.
+            _ if code == 404 => {
+                Status::failure("the server could not find the requested resource", "")
+            }
             _ => Status::failure(&format!("the server answered with HTTP status {code}"), ""),
-        });
-        Self::from_status(&status.with_code(code), confidential)
+        };
+        Self::from_status(&status.with_code(code), sensitivity)
     }
 
-    pub(super) fn from_status(status: &Status, confidential: bool) -> Self {
-        match status.code {
-            401 => Self::Unreachable(
-                "the server does not accept the credentials (401 Unauthorized)".into(),
-            ),
-            code => Self::Refused {
-                code,
-                reason: status.reason.clone(),
-                message: redact::refusal(status, confidential),
-            },
+    pub(super) fn from_status(status: &Status, sensitivity: Sensitivity) -> Self {
+        if status.code == 401 {
+            return Unreachable::Unauthorized.into();
+        }
+        let message = redact::refusal_message(status, sensitivity);
+        Self::Refused {
+            code: status.code,
+            reason: status.reason.clone(),
+            class: RefusalClass::of(status.code, &message),
+            message,
         }
     }
 
-    /// Keeps only the deepest cause: the layers above it say no more than "connection error".
-    pub(super) fn from_transport(error: &(dyn std::error::Error + 'static)) -> Self {
-        let chain = || std::iter::successors(Some(error), |error| error.source());
-        let ours = chain()
-            .find_map(|error| error.downcast_ref::<Self>())
-            .cloned();
-        ours.unwrap_or_else(|| {
-            Self::Unreachable(chain().last().map(ToString::to_string).unwrap_or_default())
-        })
-    }
-
-    /// Adds, if the hub has forbidden the daemon something, the rule that would allow it.
-    pub(super) fn advised(mut self, role: ServerRole) -> Self {
-        static DENIED: LazyLock<Regex> =
-            crate::pattern!(r#"cannot ([a-z]+) resource "([^"]+)" in API group "([^"]*)""#);
-        if let Self::Refused {
-            code: 403, message, ..
-        } = &mut self
-            && let Some((_, [verb, resource, group])) = DENIED
-                .captures(message)
-                .filter(|_| role == ServerRole::Hub)
-                .map(|it| it.extract())
+    /// If the hub has forbidden the daemon something, adds the RBAC rule that would allow it.
+    pub(super) fn with_rbac_advice(mut self, role: ServerRole) -> Self {
+        if role == ServerRole::Hub
+            && let Self::Refused { code, message, .. } = &mut self
+            && *code == 403
+            && let Some(advice) = rbac_advice(message)
         {
-            let verbs = if matches!(verb, "list" | "watch") {
-                "list, watch"
-            } else {
-                verb
-            };
-            *message = format!(
-                "{message}; add the rule {{apiGroups: [\"{group}\"], resources: [{resource}], verbs: [{verbs}]}} to a \
-             ClusterRole with the label {AGGREGATION_LABEL}=true"
-            );
+            *message = format!("{message}; {advice}");
         }
         self
     }
 
-    pub(super) fn past_the_limit(bytes: usize) -> Self {
-        Self::Unreachable(format!("{PAST_THE_LIMIT} {} MiB", bytes >> 20))
-    }
-
-    pub(super) fn too_many_pages(limit: usize) -> Self {
-        Self::Unreachable(format!("{PAST_THE_LIMIT} {limit} pages"))
-    }
-
-    pub fn is_past_a_limit(&self) -> bool {
-        matches!(self, Self::Unreachable(message) if message.starts_with(PAST_THE_LIMIT))
-    }
-
-    /// A refusal of our own that a retry may cure.
-    pub fn passing(message: &str) -> Self {
-        Self::Refused {
-            code: 409,
-            reason: "Conflict".into(),
-            message: message.into(),
+    /// The cause, if the failure concerns the whole cluster and not only this request.
+    pub fn unreachable(&self) -> Option<Unreachable> {
+        match self {
+            Self::Unreachable(cause) => Some(cause.clone()),
+            Self::Refused { .. } | Self::Transient(_) | Self::Unusable(_) => None,
         }
     }
 
+    /// Whether the server sent more bytes or pages than we accept.
+    pub fn is_past_a_limit(&self) -> bool {
+        matches!(
+            self,
+            Self::Unreachable(Unreachable::ReplyTooLarge { .. } | Unreachable::TooManyPages { .. })
+        )
+    }
+
+    /// The HTTP status, if the server refused the request.
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Refused { code, .. } => Some(*code),
-            Self::Unreachable(_) | Self::Unusable(_) => None,
+            Self::Unreachable(_) | Self::Transient(_) | Self::Unusable(_) => None,
         }
     }
 
@@ -123,33 +170,83 @@ impl RequestError {
         self.code() == Some(404)
     }
 
-    /// The object changed, appeared or went since it was read.
+    /// Whether the object was changed, created or deleted since it was read.
     pub fn is_stale(&self) -> bool {
         matches!(self.code(), Some(404 | 409))
     }
 
-    /// Whether the same request may well succeed soon: a webhook is starting, or the server is busy.
+    /// Whether the same request may well succeed soon.
     pub fn is_transient(&self) -> bool {
-        // The server answers a mistyped field in an apply with 500.
-        static MISTYPED: LazyLock<Regex> =
-            crate::pattern!("typed patch object|not declared in schema|expected [a-z]+");
         match self {
-            Self::Refused {
-                code: 500, message, ..
-            } => !MISTYPED.is_match(message),
-            Self::Refused { code, .. } => matches!(code, 409 | 429 | 501..),
-            Self::Unreachable(_) => true,
+            Self::Refused { class, .. } => *class == RefusalClass::Transient,
+            Self::Unreachable(_) | Self::Transient(_) => true,
             Self::Unusable(_) => false,
         }
     }
 
     /// Whether an update was refused because it changes a field that cannot change.
     pub fn is_immutable(&self) -> bool {
-        static IMMUTABLE: LazyLock<Regex> = crate::pattern!(redact::IMMUTABLE);
-        matches!(self, Self::Refused { code: 422, message, .. } if IMMUTABLE.is_match(message))
+        matches!(self, Self::Refused { class, .. } if *class == RefusalClass::ImmutableField)
     }
 
     pub fn is_already_exists(&self) -> bool {
         matches!(self, Self::Refused { reason, .. } if reason == "AlreadyExists")
+    }
+}
+
+/// `None` if the message is not a denial by RBAC.
+fn rbac_advice(message: &str) -> Option<String> {
+    static DENIED: LazyLock<Regex> =
+        crate::pattern!(r#"cannot ([a-z]+) resource "([^"]+)" in API group "([^"]*)""#);
+    let (_, [verb, resource, group]) = DENIED.captures(message)?.extract();
+    let verbs = match verb {
+        "list" | "watch" => "list, watch",
+        other => other,
+    };
+    Some(format!(
+        "add the rule {{apiGroups: [\"{group}\"], resources: [{resource}], verbs: [{verbs}]}} to a \
+         ClusterRole with the label {AGGREGATION_LABEL}=true"
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_is_classified_by_its_code_and_message() {
+        use RefusalClass::{ImmutableField, MistypedField, Other, Transient};
+        for (code, message, class) in [
+            (500, "failed calling webhook", Transient),
+            (500, "failed to create typed patch object", MistypedField),
+            (503, "expected string", Transient),
+            (409, "the object has been modified", Transient),
+            (429, "too many requests", Transient),
+            (422, "spec.selector: field is immutable", ImmutableField),
+            (400, "spec.selector: field is immutable", Other),
+            (422, "spec.replicas: must be positive", Other),
+        ] {
+            assert_eq!(RefusalClass::of(code, message), class, "{code} {message}");
+        }
+    }
+
+    #[test]
+    fn a_reply_past_a_limit_makes_the_cluster_unreachable() {
+        let cause = Unreachable::ReplyTooLarge {
+            limit_bytes: 16 << 20,
+        };
+        let error = RequestError::from(cause.clone());
+        assert!(error.is_past_a_limit());
+        assert_eq!(error.unreachable(), Some(cause));
+        assert_eq!(
+            error.to_string(),
+            "the server's reply is past the limit of 16 MiB"
+        );
+    }
+
+    #[test]
+    fn a_transient_error_of_our_own_is_no_conflict() {
+        let error = RequestError::Transient("it is being deleted".into());
+        assert!(error.is_transient() && !error.is_stale());
     }
 }

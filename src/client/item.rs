@@ -5,7 +5,7 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::{RequestError, client};
+use super::{RequestError, stack};
 use crate::api::Key;
 
 #[derive(Clone)]
@@ -42,11 +42,11 @@ impl RawObject {
     }
 
     pub fn metadata(&self) -> Result<ObjectMeta, RequestError> {
-        client::metadata(self.json.get().as_bytes())
+        stack::metadata(self.json.get().as_bytes())
     }
 
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, RequestError> {
-        client::decode(self.json.get().as_bytes())
+        stack::decode(self.json.get().as_bytes())
     }
 }
 

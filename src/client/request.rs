@@ -1,5 +1,7 @@
 //! Requests to an API server. Bodies are bytes, so one buffer serves every cluster.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE};
@@ -7,9 +9,10 @@ use http_body_util::Full;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::RequestError;
 use super::watch::Detail;
+use super::{RequestError, timings};
 use crate::api::{Key, Kind, Propagation};
+use crate::telemetry::redact::Sensitivity;
 
 /// The field manager of Outfitter's own bookkeeping.
 const MANAGER: &str = "outfitter";
@@ -18,8 +21,6 @@ const METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-/// Just inside the client's deadline, so that a slow webhook fails its object and not the whole cluster.
-const SERVER_TIMEOUT: &str = "13s";
 
 #[must_use]
 pub struct Request {
@@ -30,8 +31,8 @@ pub struct Request {
     accept: &'static str,
     body: Bytes,
     query: Vec<(&'static str, String)>,
-    timeout: Option<&'static str>,
-    pub(super) confidential: bool,
+    timeout: Option<Duration>,
+    pub(super) sensitivity: Sensitivity,
 }
 
 impl Request {
@@ -211,12 +212,12 @@ impl Request {
         }
     }
 
-    /// Keeps the server's words out of any error, as is always done for a Secret.
-    pub fn confidential(self, confidential: bool) -> Self {
-        Self {
-            confidential: self.confidential || confidential,
-            ..self
+    /// If confidential, keeps the server's words out of any error. A Secret always is.
+    pub fn sensitivity(mut self, sensitivity: Sensitivity) -> Self {
+        if sensitivity.is_confidential() {
+            self.sensitivity = sensitivity;
         }
+        self
     }
 
     fn new(method: Method, path: String, confidential: bool) -> Self {
@@ -224,7 +225,7 @@ impl Request {
             MANAGER.into(),
             Bytes::new(),
             Vec::new(),
-            Some(SERVER_TIMEOUT),
+            Some(timings().server_timeout()),
         );
         Self {
             method,
@@ -235,7 +236,7 @@ impl Request {
             body,
             query,
             timeout,
-            confidential,
+            sensitivity: Sensitivity::confidential_if(confidential),
         }
     }
 
@@ -260,8 +261,9 @@ impl Request {
             .iter()
             .map(|(name, value)| (*name, value.as_str()));
         let mut uri = self.path;
-        for (index, (name, value)) in self
-            .timeout
+        let timeout = self.timeout.map(go_duration);
+        for (index, (name, value)) in timeout
+            .as_deref()
             .map(|it| ("timeout", it))
             .into_iter()
             .chain(query)
@@ -283,5 +285,14 @@ impl Request {
             .header(CONTENT_TYPE, self.content_type)
             .body(Full::new(self.body));
         request.map_err(|error| RequestError::Unusable(format!("no valid request: {error}")))
+    }
+}
+
+/// A duration as the API server reads it, such as `13s` or `4333ms`.
+fn go_duration(duration: Duration) -> String {
+    if duration.subsec_nanos() == 0 {
+        format!("{}s", duration.as_secs())
+    } else {
+        format!("{}ms", duration.as_millis())
     }
 }

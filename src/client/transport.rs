@@ -17,16 +17,16 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 use tower::BoxError;
 
-use super::client::{HttpRequest, silence};
 use super::dial::Dialer;
-use super::{Gate, RequestError};
+use super::limits::WATCHES_PER_CONNECTION;
+use super::stack::HttpRequest;
+use super::{Gate, Unreachable};
 
 /// Covers TCP, the proxy and TLS together; a stalled handshake trips no other timer.
 const DIAL_DEADLINE: Duration = Duration::from_secs(10);
 /// Pings go out only while a request or watch is open, and end both on a silent link.
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 const PING_DEADLINE: Duration = Duration::from_secs(10);
-const WATCHES_PER_CONNECTION: usize = 32;
 const AGENT: HeaderValue =
     HeaderValue::from_static(concat!("outfitter/", env!("CARGO_PKG_VERSION")));
 
@@ -45,7 +45,7 @@ pub struct Transport {
 struct Pool {
     multiplexed: Vec<(http2::SendRequest<Full<Bytes>>, WatchPlace)>,
     plain: Vec<http1::SendRequest<Full<Bytes>>>,
-    failed_dial: Option<(Instant, RequestError)>,
+    failed_dial: Option<(Instant, Unreachable)>,
 }
 
 enum Connection {
@@ -75,7 +75,7 @@ impl Transport {
         config: &kube::Config,
         tls: rustls::ClientConfig,
         gate: Gate,
-    ) -> Result<Self, RequestError> {
+    ) -> Result<Self, Unreachable> {
         Ok(Self {
             base: config.cluster_url.clone(),
             dialer: Dialer::new(config, tls, gate)?,
@@ -125,7 +125,7 @@ impl Transport {
         }
     }
 
-    async fn connection(&self, for_watch: bool) -> Result<Connection, RequestError> {
+    async fn connection(&self, for_watch: bool) -> Result<Connection, Unreachable> {
         let asked = Instant::now();
         let mut pool = self.pool.lock().await;
         if let Some(connection) = pool.take(for_watch) {
@@ -137,7 +137,7 @@ impl Transport {
         }
         match timeout(DIAL_DEADLINE, self.dial())
             .await
-            .unwrap_or_else(|_| Err(silence().into()))
+            .unwrap_or_else(|_| Err(Unreachable::Silent.into()))
         {
             Ok(Connection::Multiplexed(sender, places)) => {
                 let connection = Connection::shared(&sender, &places, for_watch);
@@ -147,7 +147,7 @@ impl Transport {
             Ok(plain) => Ok(plain),
             Err(error) => Err(pool
                 .failed_dial
-                .insert((Instant::now(), RequestError::from_transport(&*error)))
+                .insert((Instant::now(), Unreachable::from_transport(&*error)))
                 .1
                 .clone()),
         }
@@ -189,7 +189,7 @@ impl Pool {
 
 fn unanswered(error: hyper::Error) -> BoxError {
     if error.is_timeout() {
-        silence().into()
+        Unreachable::Silent.into()
     } else {
         error.into()
     }

@@ -16,12 +16,13 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tower::ServiceExt;
 
 use super::body::{self, MAX_REPLY_BYTES};
-use super::client::{Client, decode, silence};
 use super::item::Page;
 pub use super::item::RawObject;
+use super::stack::{Client, decode};
 use super::transport::WatchPlace;
-use super::{Request, RequestError, ServerRole};
+use super::{Request, RequestError, ServerRole, Unreachable};
 use crate::api::Kind;
+use crate::telemetry::redact::Sensitivity;
 
 /// Longer than the minute that a server takes for a list at most.
 const OPEN_DEADLINE: Duration = Duration::from_secs(70);
@@ -128,7 +129,7 @@ impl Watcher {
                     }
                     self.has_failed = true;
                     self.pause = (self.pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-                    return Err(error.advised(self.client.role));
+                    return Err(error.with_rbac_advice(self.client.role));
                 }
             }
         }
@@ -151,7 +152,7 @@ impl Watcher {
                 };
                 self.pages += 1;
                 if self.pages > MAX_PAGES && self.client.role == ServerRole::Workload {
-                    return Err(RequestError::too_many_pages(MAX_PAGES));
+                    return Err(Unreachable::TooManyPages { limit: MAX_PAGES }.into());
                 }
                 let Page { metadata, items } = in_time(self.page(&after)).await?;
                 self.version = metadata.resource_version.unwrap_or_default();
@@ -221,13 +222,13 @@ impl Watcher {
         let response = self.client.wire.clone().oneshot(request).await;
         let (mut head, body) = response
             .map(Response::into_parts)
-            .map_err(|error| RequestError::from_transport(&*error))?;
+            .map_err(|error| Unreachable::from_transport(&*error))?;
         if !head.status.is_success() {
             let body = body::read(body, MAX_REPLY_BYTES).await?;
             return Err(RequestError::from_reply(
                 head.status.as_u16(),
                 &body,
-                self.kind.is_secret(),
+                Sensitivity::confidential_if(self.kind.is_secret()),
             ));
         }
         Ok((head.extensions.remove(), body))
@@ -237,7 +238,10 @@ impl Watcher {
         let event = decode::<Line<RawObject>>(line);
         let Some(Line { type_, object }) = event.ok().filter(|event| event.type_ != "ERROR") else {
             let Line { object: status, .. } = decode::<Line<Status>>(line)?;
-            return Err(RequestError::from_status(&status, self.kind.is_secret()));
+            return Err(RequestError::from_status(
+                &status,
+                Sensitivity::confidential_if(self.kind.is_secret()),
+            ));
         };
         object.version().clone_into(&mut self.version);
         Ok(match type_.as_str() {
@@ -255,7 +259,7 @@ fn in_time<T>(
     Box::pin(async {
         timeout(OPEN_DEADLINE, request)
             .await
-            .unwrap_or_else(|_| Err(silence()))
+            .unwrap_or_else(|_| Err(Unreachable::Silent.into()))
     })
 }
 
@@ -287,7 +291,7 @@ impl Lines {
                 return Ok(None);
             };
             self.unread = frame
-                .map_err(|error| RequestError::from_transport(&error))?
+                .map_err(|error| Unreachable::from_transport(&error))?
                 .into_data()
                 .unwrap_or_default();
         }

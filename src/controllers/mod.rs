@@ -2,31 +2,29 @@
 
 pub mod compositions;
 mod connection_secret;
-mod kubeconfigs;
 pub mod objects;
 pub mod sets;
-pub mod targets;
 
 use tokio_util::sync::CancellationToken;
 
 use crate::api::cluster_api::cluster::WATCH_FILTER_LABEL;
 use crate::api::selector::Labels;
-use crate::client::Fleet;
-use crate::runtime::Hub;
+use crate::runtime::{Hub, Latch};
+use crate::targets::Sessions;
 
 /// What every controller works with.
 pub struct Shared {
     pub hub: Hub,
-    pub fleet: Fleet,
+    pub sessions: Sessions,
 
     watch_filter: Option<String>,
 }
 
 impl Shared {
-    pub fn new(hub: Hub, fleet: Fleet, watch_filter: Option<String>) -> Self {
+    pub fn new(hub: Hub, sessions: Sessions, watch_filter: Option<String>) -> Self {
         Self {
             hub,
-            fleet,
+            sessions,
             watch_filter,
         }
     }
@@ -42,7 +40,7 @@ impl Shared {
 #[derive(Clone, Default)]
 pub struct Lifecycle {
     /// The controller has seen the hub's state and is at work.
-    pub ready: CancellationToken,
+    pub ready: Latch,
     /// Start nothing new, and finish what has begun.
     pub stop: CancellationToken,
     /// Send nothing more to workload clusters, and record what was sent.

@@ -9,9 +9,9 @@ use axum::routing::get;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::runtime::Latch;
 use crate::telemetry::metrics;
 
 /// An address as Kubernetes components take it: `host:port`, `:port` for every interface, or `0` for none.
@@ -65,9 +65,9 @@ pub fn metrics() -> Router {
     Router::new().route("/metrics", get(render))
 }
 
-pub fn probes(ready: CancellationToken) -> Router {
+pub fn probes(ready: Latch) -> Router {
     let readiness = move || {
-        std::future::ready(if ready.is_cancelled() {
+        std::future::ready(if ready.is_set() {
             (StatusCode::OK, "ok\n")
         } else {
             (

@@ -9,18 +9,10 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
-use tokio_util::sync::CancellationToken;
 
 use crate::api::{Key, builtin};
-use crate::client::{Client, Gate, Request, RequestError};
-
-const LEASE_SECONDS: i32 = 15;
-/// Writes stop this long after the last renewal was sent, which leaves those in flight 5 s to land.
-const WRITE_WINDOW: Duration = Duration::from_secs(10);
-const RENEW_EVERY: Duration = Duration::from_secs(2);
-const STANDBY_POLL: Duration = Duration::from_secs(1);
-/// Short enough for a second try within the window.
-const REQUEST_DEADLINE: Duration = Duration::from_secs(4);
+use crate::client::{Client, Gate, Request, RequestError, Unreachable, timings};
+use crate::runtime::Latch;
 
 pub struct Elector {
     /// Not behind the gate.
@@ -47,20 +39,20 @@ impl Elector {
     }
 
     /// Returns as the leader. Fires `standing_by` once the Lease is known to be another's.
-    pub async fn acquire(&mut self, standing_by: &CancellationToken) {
+    pub async fn acquire(&mut self, standing_by: &Latch) {
         loop {
             match self.try_to_lead().await {
                 Ok(None) => break,
-                Ok(Some(leader)) if !standing_by.is_cancelled() => {
+                Ok(Some(leader)) if !standing_by.is_set() => {
                     tracing::info!(leader, "standing by");
-                    standing_by.cancel();
+                    standing_by.set();
                 }
                 Err(error) if error.code() != Some(409) => {
                     tracing::warn!(lease = %self.lease, %error, "cannot take the Lease");
                 }
                 _ => {}
             }
-            sleep(STANDBY_POLL).await;
+            sleep(timings().standby_interval()).await;
         }
         tracing::info!(identity = self.identity, "leading");
     }
@@ -70,7 +62,7 @@ impl Elector {
         let gate = self.gate.clone();
         let renew = async {
             loop {
-                sleep(RENEW_EVERY).await;
+                sleep(timings().renewal_interval()).await;
                 match self.try_to_lead().await {
                     Ok(None) => {}
                     Ok(Some(_)) => return,
@@ -130,7 +122,7 @@ impl Elector {
         self.seen = (lease.is_some() || vanished).then(|| (version.clone(), unchanged));
         let duration = Duration::from_secs(
             old.lease_duration_seconds
-                .unwrap_or(LEASE_SECONDS)
+                .unwrap_or(lease_seconds())
                 .unsigned_abs()
                 .into(),
         );
@@ -144,7 +136,7 @@ impl Elector {
             .map_or(0, |count| count.saturating_add((!is_ours).into()));
         let spec = LeaseSpec {
             holder_identity: Some(self.identity.clone()),
-            lease_duration_seconds: Some(LEASE_SECONDS),
+            lease_duration_seconds: Some(lease_seconds()),
             acquire_time: old.acquire_time.filter(|_| is_ours).or_else(|| now.clone()),
             renew_time: now,
             lease_transitions: Some(transitions),
@@ -156,7 +148,7 @@ impl Elector {
             None => Request::create(&builtin::LEASE, &self.lease.namespace, body.to_string()),
         };
         in_time(self.client.send(request)).await?;
-        self.gate.open_until(sent + WRITE_WINDOW);
+        self.gate.open_until(sent + timings().write_window());
         self.leads = true;
         Ok(None)
     }
@@ -166,6 +158,10 @@ impl Elector {
             .fetch(Request::get(&builtin::LEASE, &self.lease))
             .await
     }
+}
+
+fn lease_seconds() -> i32 {
+    i32::try_from(timings().lease.as_secs()).unwrap_or(i32::MAX)
 }
 
 fn holder(lease: &Lease) -> Option<&String> {
@@ -180,11 +176,7 @@ fn holder(lease: &Lease) -> Option<&String> {
 async fn in_time<T>(
     request: impl Future<Output = Result<T, RequestError>>,
 ) -> Result<T, RequestError> {
-    timeout(REQUEST_DEADLINE, request)
+    timeout(timings().lease_request_deadline(), request)
         .await
-        .unwrap_or_else(|_| {
-            Err(RequestError::Unreachable(
-                "the API server does not answer".into(),
-            ))
-        })
+        .unwrap_or_else(|_| Err(Unreachable::Silent.into()))
 }

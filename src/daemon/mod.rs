@@ -16,13 +16,15 @@ use self::supervisor::Supervisor;
 use crate::api::builtin;
 use crate::controllers::sets::resource_sets::ResourceSetScope;
 use crate::controllers::{Shared, compositions, objects, sets};
+use crate::runtime::Latch;
 use crate::telemetry::metrics;
 
 pub struct Daemon {
     pub shared: Arc<Shared>,
     pub resource_sets: ResourceSetScope,
     pub objects: objects::ObjectOptions,
-    pub compositions: compositions::CompositionOptions,
+    /// `None` if compositions are not served.
+    pub compositions: Option<compositions::CompositionOptions>,
     pub metrics: BindAddress,
     pub probes: BindAddress,
 }
@@ -30,7 +32,7 @@ pub struct Daemon {
 impl Daemon {
     /// Runs until SIGTERM or SIGINT, and then until the controllers have recorded their work.
     pub async fn run(self, elector: Option<Elector>) -> anyhow::Result<()> {
-        let (ready, stop) = (CancellationToken::new(), on_signal()?);
+        let (ready, stop) = (Latch::default(), on_signal()?);
         metrics::start();
         let _metrics = self
             .metrics
@@ -64,13 +66,9 @@ impl Daemon {
         served
     }
 
-    async fn serve(
-        &self,
-        ready: &CancellationToken,
-        stop: &CancellationToken,
-    ) -> anyhow::Result<()> {
+    async fn serve(&self, ready: &Latch, stop: &CancellationToken) -> anyhow::Result<()> {
         metrics::LEADER.set(1);
-        let each_ready: [CancellationToken; 3] = Default::default();
+        let each_ready: [Latch; 3] = Default::default();
         let [sets_ready, objects_ready, compositions_ready] = &each_ready;
         let crds = self.shared.hub.mirror(&builtin::CRD);
         let supervisor = Supervisor {
@@ -98,14 +96,14 @@ impl Daemon {
             },
         );
         let compositions = async {
-            if !self.compositions.enable_compositions {
-                compositions_ready.cancel();
+            let Some(options) = &self.compositions else {
+                compositions_ready.set();
                 return Ok(());
-            }
+            };
             let start = |serving, lifecycle| {
                 compositions::run(
                     Arc::clone(&self.shared),
-                    self.compositions.clone(),
+                    options.clone(),
                     serving,
                     lifecycle,
                 )
@@ -119,8 +117,8 @@ impl Daemon {
             .await
         };
         let all_ready = async {
-            futures::future::join_all(each_ready.iter().map(CancellationToken::cancelled)).await;
-            ready.cancel();
+            futures::future::join_all(each_ready.iter().map(Latch::wait)).await;
+            ready.set();
         };
         tokio::try_join!(sets, objects, compositions, async {
             Ok(stop.run_until_cancelled(all_ready).await)

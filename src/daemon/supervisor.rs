@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::controllers::Lifecycle;
-use crate::runtime::{Hub, InstalledCrd, Mirror, MirrorChange, ObjectVersion};
+use crate::runtime::{Hub, InstalledCrd, Latch, Mirror, MirrorChange, ObjectVersion};
 
 /// A stopping controller has this long to finish its deliveries, and then this long to record them.
 /// Together they fit a Pod's default grace period of 30 s.
@@ -39,7 +39,7 @@ impl Supervisor<'_> {
     >(
         &self,
         names: [&str; N],
-        ready: &CancellationToken,
+        ready: &Latch,
         decide: impl Fn([Option<InstalledCrd>; N]) -> Option<S>,
         start: impl Fn(S, Lifecycle) -> F,
     ) -> anyhow::Result<()> {
@@ -72,7 +72,7 @@ impl Supervisor<'_> {
                     ended = &mut running.task => return ended.context("a controller failed"),
                 }
             } else {
-                ready.cancel();
+                ready.set();
                 change.await;
             }
         }

@@ -65,23 +65,6 @@ impl InstalledCrd {
 }
 
 impl Hub {
-    /// Whether the kind's CRD is terminating or gone, in which case nobody chose to delete its objects.
-    pub async fn crd_is_terminating(&self, kind: &Kind) -> Result<bool, RequestError> {
-        let name = Key::cluster_scoped(format!(
-            "{}.{}",
-            kind.plural,
-            Kind::group_of(&kind.api_version)
-        ));
-        let reply = self
-            .client(Priority::Urgent)
-            .find(Request::get(&builtin::CRD, &name).metadata_only())
-            .await?;
-        Ok(reply
-            .map(|reply| reply.metadata())
-            .transpose()?
-            .is_none_or(|crd| crd.deletion_timestamp.is_some()))
-    }
-
     /// The CRD of this name, if it is installed and established.
     pub async fn definition(&self, name: &str) -> Result<Option<InstalledCrd>, RequestError> {
         let request = Request::get(&builtin::CRD, &Key::cluster_scoped(name));

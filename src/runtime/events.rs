@@ -19,7 +19,7 @@ const MAX_DISTINCT: usize = 10;
 const MAX_MESSAGE_BYTES: usize = 1024;
 
 #[derive(Clone, Copy, Debug, serde::Serialize)]
-pub enum Severity {
+pub enum EventType {
     Normal,
     Warning,
 }
@@ -71,7 +71,7 @@ impl Hub {
     pub async fn emit(
         &self,
         subject: EventSubject<'_>,
-        severity: Severity,
+        severity: EventType,
         reason: &str,
         message: &str,
     ) {
@@ -83,7 +83,7 @@ impl Hub {
     pub async fn emit_distinct(
         &self,
         subject: EventSubject<'_>,
-        severity: Severity,
+        severity: EventType,
         reason: &str,
         message: &str,
     ) {
@@ -95,7 +95,7 @@ impl Hub {
         &self,
         most: usize,
         subject: EventSubject<'_>,
-        severity: Severity,
+        severity: EventType,
         reason: &str,
         message: &str,
     ) {

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use futures::{Stream, StreamExt};
+use kube::core::ObjectMeta;
 use parking_lot::{Mutex, RwLock};
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::api::{Key, Kind, Propagation};
+use super::Latch;
+use crate::api::{Key, Kind, Propagation, finalizer};
 use crate::client::watch::{Detail, RawObject, WatchEvent, WatchScope, watch};
 use crate::client::{Client, Request, RequestError, ServerRole};
 
@@ -61,44 +62,6 @@ pub struct Mirror<T> {
     _watch: Option<AbortOnDropHandle<()>>,
 }
 
-impl<T: Mirrored> Mirror<T> {
-    pub(super) fn of_hub(client: &Client, kind: &Kind, namespace: &str) -> Self {
-        let name = kind.name.clone();
-        let log = move |news: MirrorEvent<'_, T>| {
-            if let MirrorEvent::Failed(error) = news {
-                tracing::warn!(kind = name, %error, "cannot watch; retrying");
-            }
-        };
-        Self::start(
-            client,
-            kind,
-            WatchScope {
-                namespace,
-                labels: "",
-                detail: T::DETAIL,
-            },
-            shrunk,
-            log,
-        )
-    }
-
-    /// The mirror of a kind that is not installed, which stays empty.
-    pub fn absent() -> Self {
-        let store = Arc::new(Store::default());
-        store.synced.cancel();
-        Self {
-            kind: Kind::default(),
-            detail: T::DETAIL,
-            store,
-            _watch: None,
-        }
-    }
-}
-
-fn shrunk<T: Mirrored>(item: &RawObject) -> Result<Arc<T>, RequestError> {
-    item.decode().map(T::shrink).map(Arc::new)
-}
-
 impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
     /// Follows a kind in any cluster. `listen` must not call the mirror.
     pub fn start(
@@ -127,13 +90,28 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
         }
     }
 
+    /// The mirror of a kind that is not installed, which stays empty.
+    pub(super) fn absent(
+        detail: Detail,
+        read: impl Fn(&RawObject) -> Result<Arc<T>, RequestError> + Send + Sync + 'static,
+    ) -> Self {
+        let store = Arc::new(Store::new(Box::new(read), Box::new(|_| {})));
+        store.synced.set();
+        Self {
+            kind: Kind::default(),
+            detail,
+            store,
+            _watch: None,
+        }
+    }
+
     pub fn is_synced(&self) -> bool {
-        self.store.synced.is_cancelled()
+        self.store.synced.is_set()
     }
 
     /// Until this returns, a missing object means nothing.
     pub async fn synced(&self) {
-        self.store.synced.cancelled().await;
+        self.store.synced.wait().await;
     }
 
     pub fn subscribe(&self) -> UnboundedReceiver<MirrorChange<T>> {
@@ -228,6 +206,49 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
         self.take_reply(&client.send(request.detail(self.detail)).await?.decode()?)
     }
 
+    /// Adds a finalizer to the object that has this metadata, unless it has changed since.
+    ///
+    /// `None` if nothing was sent: the object has the finalizer already, or is being deleted.
+    pub async fn add_finalizer(
+        &self,
+        client: &Client,
+        metadata: &ObjectMeta,
+        name: &str,
+    ) -> Result<Option<Versioned<T>>, RequestError> {
+        self.patch_finalizers(client, metadata, finalizer::add(metadata, name))
+            .await
+    }
+
+    /// Removes a finalizer from the object that has this metadata, unless it has changed since.
+    ///
+    /// `None` if nothing was sent, since the object does not have the finalizer.
+    pub async fn remove_finalizer(
+        &self,
+        client: &Client,
+        metadata: &ObjectMeta,
+        name: &str,
+    ) -> Result<Option<Versioned<T>>, RequestError> {
+        self.patch_finalizers(client, metadata, finalizer::remove(metadata, name))
+            .await
+    }
+
+    async fn patch_finalizers(
+        &self,
+        client: &Client,
+        metadata: &ObjectMeta,
+        patch: Option<serde_json::Value>,
+    ) -> Result<Option<Versioned<T>>, RequestError> {
+        let Some(patch) = patch else {
+            return Ok(None);
+        };
+        let key = Key::new(
+            metadata.namespace.as_deref().unwrap_or_default(),
+            metadata.name.as_deref().unwrap_or_default(),
+        );
+        let request = Request::merge(&self.kind, &key, &patch);
+        self.write(client, request).await.map(Some)
+    }
+
     /// Shows the result of a write that was sent by other means.
     pub fn take_reply(&self, reply: &RawObject) -> Result<Versioned<T>, RequestError> {
         self.take(reply, Origin::Write)
@@ -291,13 +312,7 @@ struct Store<T> {
     /// The newest version that the watch has shown.
     watched: Mutex<String>,
     subscribers: Mutex<Vec<UnboundedSender<MirrorChange<T>>>>,
-    synced: CancellationToken,
-}
-
-impl<T: Mirrored> Default for Store<T> {
-    fn default() -> Self {
-        Self::new(Box::new(shrunk), Box::new(|_| {}))
-    }
+    synced: Latch,
 }
 
 impl<T: PartialEq> Store<T> {
@@ -309,7 +324,7 @@ impl<T: PartialEq> Store<T> {
             slots,
             watched,
             subscribers,
-            synced: CancellationToken::new(),
+            synced: Latch::default(),
         }
     }
 
@@ -339,7 +354,7 @@ impl<T: PartialEq> Store<T> {
                     for key in std::mem::take(&mut unlisted) {
                         self.update(&key, "0", None, Origin::List);
                     }
-                    self.synced.cancel();
+                    self.synced.set();
                     (self.listen)(MirrorEvent::Listed);
                 }
                 Ok(WatchEvent::Apply(item)) => {
@@ -426,11 +441,13 @@ fn is_newer(version: &str, than: &str) -> bool {
 mod tests {
     use super::*;
 
-    impl Mirrored for u8 {
-        type Stored = serde_json::Value;
-
-        fn shrink(stored: Self::Stored) -> Self {
-            serde_json::from_value(stored["value"].clone()).unwrap()
+    impl Default for Store<u8> {
+        fn default() -> Self {
+            let read = |object: &RawObject| {
+                let whole: serde_json::Value = object.decode()?;
+                Ok(serde_json::from_value(whole["value"].clone()).unwrap())
+            };
+            Self::new(Box::new(read), Box::new(|_| {}))
         }
     }
 
@@ -515,7 +532,7 @@ mod tests {
         Arc::clone(&store)
             .follow(String::new(), 3, futures::stream::iter(endless))
             .await;
-        assert!(complaint.lock().contains("limit of 3") && !store.synced.is_cancelled());
+        assert!(complaint.lock().contains("limit of 3") && !store.synced.is_set());
     }
 
     #[tokio::test]

@@ -1,7 +1,9 @@
 //! The management cluster: mirrors of its objects, the queues that they feed, and Events.
 
 mod definition;
+mod deletion;
 mod events;
+mod latch;
 mod mirror;
 mod object_version;
 mod pace;
@@ -12,20 +14,22 @@ pub mod shared_watches;
 use std::sync::{Arc, OnceLock};
 
 pub use definition::InstalledCrd;
-pub use events::{EventSubject, Severity};
+pub use deletion::{Confirmed, DeletionIntent, IncidentalCause};
+pub use events::{EventSubject, EventType};
+pub use latch::Latch;
 pub use mirror::{Mirror, MirrorChange, MirrorEvent, Mirrored, Versioned};
 pub use object_version::ObjectVersion;
 pub use pace::Pace;
-pub use queue::{Next, Priority, Queue, SLOTS, Turn};
+pub use queue::{Next, Priority, Queue, Turn};
+use serde::de::DeserializeOwned;
+
+pub use crate::client::limits::SLOTS;
 pub use retry::Backoff;
 
 use crate::api::source::SourceKind;
 use crate::api::{Kind, builtin};
-use crate::client::{Client, Session};
-
-const URGENT_IN_FLIGHT: usize = 32;
-/// More would only queue inside a busy API server, ahead of a new cluster's requests.
-const UPDATES_IN_FLIGHT: usize = 3;
+use crate::client::watch::{Detail, RawObject, WatchScope};
+use crate::client::{Client, Session, limits};
 
 pub struct Hub {
     /// The hub as a cluster like any other, for kinds that only users name.
@@ -42,8 +46,8 @@ pub struct Hub {
 impl Hub {
     pub fn new(client: Client, namespace: Option<String>) -> Self {
         Self {
-            urgent: client.with_own_limit(URGENT_IN_FLIGHT),
-            updates: client.with_own_limit(UPDATES_IN_FLIGHT),
+            urgent: client.with_own_limit(limits::HUB_URGENT_IN_FLIGHT),
+            updates: client.with_own_limit(limits::HUB_UPDATES_IN_FLIGHT),
             session: Arc::new(Session::new(client)),
             namespace: namespace.unwrap_or_default(),
             secrets: OnceLock::new(),
@@ -76,12 +80,49 @@ impl Hub {
 
     /// Starts to follow a kind, until the mirror is dropped.
     pub fn mirror<T: Mirrored>(&self, kind: &Kind) -> Mirror<T> {
-        Mirror::of_hub(&self.session.client, kind, &self.namespace)
+        self.mirror_if(Some(kind))
     }
 
     /// Like [`Self::mirror`], for a kind that may not be installed.
     pub fn mirror_if<T: Mirrored>(&self, kind: Option<&Kind>) -> Mirror<T> {
-        kind.map_or_else(Mirror::absent, |kind| self.mirror(kind))
+        self.start_mirror(kind, T::DETAIL, T::shrink)
+    }
+
+    /// Like [`Self::mirror_if`], for a type that each of several kinds is read into in its own way.
+    pub fn mirror_with<Whole, T>(&self, kind: Option<&Kind>, shrink: fn(Whole) -> T) -> Mirror<T>
+    where
+        Whole: DeserializeOwned + 'static,
+        T: PartialEq + Send + Sync + 'static,
+    {
+        self.start_mirror(kind, Detail::Whole, shrink)
+    }
+
+    fn start_mirror<Whole, T>(
+        &self,
+        kind: Option<&Kind>,
+        detail: Detail,
+        shrink: fn(Whole) -> T,
+    ) -> Mirror<T>
+    where
+        Whole: DeserializeOwned + 'static,
+        T: PartialEq + Send + Sync + 'static,
+    {
+        let read = move |object: &RawObject| object.decode().map(shrink).map(Arc::new);
+        let Some(kind) = kind else {
+            return Mirror::absent(detail, read);
+        };
+        let scope = WatchScope {
+            namespace: &self.namespace,
+            labels: "",
+            detail,
+        };
+        let kind_name = kind.name.clone();
+        let log_failure = move |event: MirrorEvent<'_, T>| {
+            if let MirrorEvent::Failed(error) = event {
+                tracing::warn!(kind = kind_name, %error, "cannot watch; retrying");
+            }
+        };
+        Mirror::start(&self.session.client, kind, scope, read, log_failure)
     }
 
     /// Which Secrets or ConfigMaps exist. Each watch starts on first use and serves every controller.

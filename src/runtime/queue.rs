@@ -20,8 +20,6 @@ use super::Backoff;
 use crate::client::Pulse;
 use crate::telemetry::metrics;
 
-/// How many passes run at once, unless the operator chooses. More new connections at once to one server break.
-pub const SLOTS: usize = 64;
 /// A pass that has not moved for this long is waiting for a slow or silent cluster. It goes on, and gives up its slot.
 /// One that waits for the hub keeps it, since more passes would only wait too.
 const SLOT_LEASE: Duration = Duration::from_millis(500);
@@ -296,6 +294,7 @@ mod tests {
 
     use super::Priority::{Normal, Urgent};
     use super::*;
+    use crate::client::limits::SLOTS;
 
     /// Which key started at which millisecond, while `script` runs and each pass takes `takes`.
     async fn starts(

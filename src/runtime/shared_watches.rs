@@ -33,9 +33,9 @@ pub enum Which {
 }
 
 /// What may be a listener: the key of a queue.
-pub trait Listener: Clone + Eq + Hash + Display + Send + Sync + 'static {}
+pub trait QueueKey: Clone + Eq + Hash + Display + Send + Sync + 'static {}
 
-impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Listener for K {}
+impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> QueueKey for K {}
 
 pub struct Interest {
     pub channel: WatchedKind,
@@ -67,7 +67,7 @@ struct Open<K> {
     trouble: Option<String>,
 }
 
-impl<K: Listener> SharedWatches<K> {
+impl<K: QueueKey> SharedWatches<K> {
     pub fn new(queue: Arc<Queue<K>>) -> Self {
         Self(Arc::new(Registry {
             queue,
@@ -168,7 +168,7 @@ impl<K> Open<K> {
     }
 }
 
-impl<K: Listener> Registry<K> {
+impl<K: QueueKey> Registry<K> {
     fn wake(&self, channel: &WatchedKind, resource: &Key, labels: impl FnOnce() -> Labels) {
         let state = self.state.lock();
         let Some(open) = state.channels.get(channel) else {
@@ -210,7 +210,7 @@ impl<K: Listener> Registry<K> {
     }
 }
 
-async fn follow<K: Listener>(
+async fn follow<K: QueueKey>(
     registry: Weak<Registry<K>>,
     channel: WatchedKind,
     session: Arc<Session>,

@@ -1,19 +1,16 @@
 //! What the planned sets would do on one cluster.
 
-use std::sync::Arc;
-
 use futures::future::join_all;
-use k8s_openapi::api::core::v1::Secret;
 
 use super::world::{Draft, Place, Set, World};
-use crate::api::builtin;
 use crate::api::outfitter::addon_binding::SetEntry;
 use crate::api::outfitter::addon_set::OnLeave;
 use crate::apply::{self, Effect};
-use crate::cli::reader::Reader;
-use crate::client::{Fleet, Request, RequestError, Session};
+use crate::cli::reader::HubReader;
+use crate::client::{RequestError, Session};
 use crate::controllers::sets::addon_sets::{Neighbour, binding_key};
 use crate::payload::Identity;
+use crate::targets::{ConnectError, Contact, HubAccess, Sessions};
 
 pub struct Forecast<'a> {
     pub place: &'a Place,
@@ -33,13 +30,18 @@ pub enum Outcome<'a> {
 }
 
 pub async fn of<'a>(
-    reader: &Reader,
-    fleet: &Fleet,
+    reader: &HubReader,
+    sessions: &Sessions,
     world: &'a World,
     place: &'a Place,
 ) -> Forecast<'a> {
     let tried = async {
-        let (session, cluster_id) = connect(reader, fleet, place).await?;
+        let Contact {
+            session,
+            cluster_id,
+        } = connect(reader, sessions, place)
+            .await
+            .map_err(|error| error.to_string())?;
         let trial = Trial {
             world,
             place,
@@ -48,7 +50,7 @@ pub async fn of<'a>(
         let mut sets = Vec::new();
         for set in world.planned_for(place) {
             match trial.effects(&session, set).await {
-                Err(RequestError::Unreachable(cause)) => return Err(cause),
+                Err(RequestError::Unreachable(cause)) => return Err(cause.to_string()),
                 effects => sets.push((
                     set,
                     trial.entry(set).map_or(0, |it| it.objects.len()),
@@ -65,7 +67,7 @@ pub async fn of<'a>(
             .await
             .map_or_else(Outcome::Unreachable, Outcome::Tried)
     };
-    fleet.forget(&place.0);
+    sessions.forget(&place.0);
     let by_records = Trial {
         world,
         place,
@@ -81,33 +83,14 @@ pub async fn of<'a>(
 }
 
 async fn connect(
-    reader: &Reader,
-    fleet: &Fleet,
+    reader: &HubReader,
+    sessions: &Sessions,
     (target, cluster): &Place,
-) -> Result<(Arc<Session>, Option<String>), String> {
-    let (name, field) = cluster.kubeconfig.as_ref()?;
-    let (key, unusable) = (target.key().sibling(name), |problem: String| {
-        format!("kubeconfig Secret {name}: {problem}")
-    });
-    let secret: Option<Secret> = reader
-        .client
-        .fetch(Request::get(&builtin::SECRET, &key))
+) -> Result<Contact, ConnectError> {
+    let credentials = cluster.credentials.as_ref().map_err(Clone::clone)?;
+    sessions
+        .connect(HubAccess::Direct(&reader.client), target, credentials)
         .await
-        .map_err(|it| unusable(it.to_string()))?;
-    let data = secret
-        .ok_or_else(|| unusable("it does not exist".into()))?
-        .data;
-    let kubeconfig = data
-        .and_then(|mut data| data.remove(field))
-        .ok_or_else(|| unusable(format!("it has no key `{field}`")))?;
-    let remote = fleet
-        .admit(target, "", &key.namespace, &kubeconfig.0)
-        .map_err(unusable)?;
-    remote
-        .contact()
-        .await
-        .map(|contact| (contact.session, contact.cluster_id))
-        .map_err(|error| error.to_string())
 }
 
 struct Trial<'a> {

@@ -16,11 +16,13 @@ use futures::StreamExt;
 use self::report::Report;
 use self::world::{Local, World};
 use super::files::Files;
+use super::flags::ExecFlags;
 use super::hub::HubFlags;
-use super::reader::Reader;
+use super::reader::HubReader;
 use crate::api::Key;
-use crate::client::{ExecPolicy, Fleet, Gate};
+use crate::client::Gate;
 use crate::payload;
+use crate::targets::Sessions;
 
 /// How many clusters are asked at once.
 const AT_ONCE: usize = 32;
@@ -45,7 +47,7 @@ pub struct Arguments {
     #[command(flatten)]
     hub: HubFlags,
     #[command(flatten)]
-    exec_policy: ExecPolicy,
+    exec: ExecFlags,
 }
 
 /// Says whether nothing would change.
@@ -53,7 +55,7 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> anyhow::Result<bool> {
     let (files, reader) = (
         arguments.files.read()?,
-        Reader::connect(&arguments.hub).await?,
+        HubReader::connect(&arguments.hub).await?,
     );
     let namespace = reader.namespace(arguments.namespace.as_ref());
     let errors = super::lint::errors(&files, namespace);
@@ -97,7 +99,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<bool> {
         worlds.push(World::read(&reader, namespace, local).await?);
     }
     // Dry runs are writes to a gate.
-    let fleet = Fleet::new(arguments.exec_policy, Gate::default());
+    let sessions = Sessions::new(arguments.exec.into(), Gate::default());
     let visits: Vec<_> = worlds
         .iter()
         .flat_map(|world| world.concerned().map(move |place| (world, place)))
@@ -105,7 +107,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<bool> {
     let (bar, mut report) = (super::progress_bar(visits.len())?, Report::new(&worlds));
     let forecasts = visits
         .into_iter()
-        .map(|(world, place)| forecast::of(&reader, &fleet, world, place));
+        .map(|(world, place)| forecast::of(&reader, &sessions, world, place));
     let mut forecasts = futures::stream::iter(forecasts).buffer_unordered(AT_ONCE);
     while let Some(forecast) = forecasts.next().await {
         report.add(forecast);

@@ -11,11 +11,11 @@ use crate::api::outfitter::addon_set;
 use crate::api::selector::LabelSelector;
 use crate::api::source::{SourceKind, SourceRef};
 use crate::api::{Key, TargetId};
-use crate::cli::reader::{self, Reader};
+use crate::cli::reader::{self, HubReader};
 use crate::controllers::sets::{addon_sets, resource_sets};
-use crate::controllers::targets::Target;
 use crate::payload::Identity;
 use crate::sources::{Content, Unavailable};
+use crate::targets::{SetKind, Target, may_select};
 
 /// What the files have for one namespace.
 #[derive(Default)]
@@ -63,7 +63,7 @@ impl Local {
 
     async fn content(
         &self,
-        reader: &Reader,
+        reader: &HubReader,
         set: &Key,
         source: &SourceRef,
     ) -> Result<Content, Unavailable> {
@@ -111,9 +111,13 @@ impl Set {
     }
 
     fn matches(&self, selector: &LabelSelector, (target, cluster): &Place) -> bool {
-        let is_eligible =
-            matches!(self.draft, Draft::Addons(_)) || matches!(target, TargetId::Cluster(_));
-        is_eligible && !cluster.deleting && selector.matches(&cluster.labels)
+        let kind = match self.draft {
+            Draft::Addons(_) => SetKind::AddonSet,
+            Draft::Resources(_) => SetKind::ResourceSet,
+        };
+        may_select(kind, &self.key, target)
+            && !cluster.deleting
+            && selector.matches(&cluster.labels)
     }
 }
 
@@ -125,7 +129,7 @@ pub struct World {
 }
 
 impl World {
-    pub async fn read(reader: &Reader, namespace: &str, local: &Local) -> anyhow::Result<Self> {
+    pub async fn read(reader: &HubReader, namespace: &str, local: &Local) -> anyhow::Result<Self> {
         let mut drafter = Drafter {
             reader,
             local,
@@ -141,7 +145,11 @@ impl World {
         {
             drafter.addon_set(key, set, stored.get(key)).await?;
         }
-        let has_addon_sets = !drafter.sets.is_empty();
+        let widest_kind = if drafter.sets.is_empty() {
+            SetKind::ResourceSet
+        } else {
+            SetKind::AddonSet
+        };
         let stored: BTreeMap<Key, resource_sets::StoredResourceSet> =
             reader.mirror(reader::RESOURCE_SETS, namespace).await?;
         for (key, set) in stored
@@ -160,7 +168,7 @@ impl World {
         }
         Ok(Self {
             sets: drafter.sets,
-            places: reader.targets(namespace, has_addon_sets).await?,
+            places: reader.targets(namespace, widest_kind).await?,
             addon_bindings: reader.mirror(reader::ADDON_BINDINGS, namespace).await?,
             resource_bindings: reader
                 .mirror(reader::RESOURCE_SET_BINDINGS, namespace)
@@ -183,7 +191,7 @@ impl World {
 }
 
 struct Drafter<'a> {
-    reader: &'a Reader,
+    reader: &'a HubReader,
     local: &'a Local,
     sets: Vec<Set>,
     listed: Vec<SourceRef>,

@@ -9,6 +9,7 @@ use crate::api::outfitter::addon_status::READY;
 use crate::controllers::sets::addon_sets::{
     Bucket, Member, Policy, StoredAddonSet, binding_key, short_name, standing,
 };
+use crate::targets::{SetKind, may_select};
 
 pub fn rows(snapshot: &Snapshot, set: &StoredAddonSet, only: Option<&str>) -> Vec<Row> {
     let (key, ledger, policy) = (set.key(), set.ledger(), Policy::new(set.spec.clone()));
@@ -28,7 +29,7 @@ pub fn rows(snapshot: &Snapshot, set: &StoredAddonSet, only: Option<&str>) -> Ve
     for (target, cluster) in snapshot
         .targets
         .iter()
-        .filter(|(target, _)| target.key().namespace == key.namespace)
+        .filter(|(target, _)| may_select(SetKind::AddonSet, &key, target))
     {
         let member = Member::new(
             &key.name,

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use self::rows::Row;
 use super::hub::HubFlags;
-use super::reader::Reader;
+use super::reader::HubReader;
 
 const WAIT_POLL: Duration = Duration::from_secs(1);
 
@@ -55,7 +55,7 @@ pub struct Arguments {
 /// Says `false` only if a wait ran out.
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(arguments: &Arguments) -> anyhow::Result<bool> {
-    let reader = Reader::connect(&arguments.hub).await?;
+    let reader = HubReader::connect(&arguments.hub).await?;
     let namespace = if arguments.all_namespaces {
         ""
     } else {

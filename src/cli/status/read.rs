@@ -13,11 +13,11 @@ use crate::api::provider_kubernetes::object::{
 };
 use crate::api::source::SourceKind;
 use crate::api::{Key, TargetId};
-use crate::cli::reader::{self, Reader};
+use crate::cli::reader::{self, HubReader};
 use crate::controllers::sets::addon_sets;
-use crate::controllers::targets::Target;
 use crate::payload::digest;
 use crate::sources::Content;
+use crate::targets::{SetKind, Target};
 
 #[derive(Deserialize)]
 pub struct Stored<Spec, Status = serde::de::IgnoredAny> {
@@ -57,7 +57,7 @@ pub struct Snapshot {
     pub hidden: Vec<String>,
 }
 
-pub async fn snapshot(reader: &Reader, namespace: &str) -> anyhow::Result<Snapshot> {
+pub async fn snapshot(reader: &HubReader, namespace: &str) -> anyhow::Result<Snapshot> {
     let mut snapshot = Snapshot {
         sets: reader.list(reader::RESOURCE_SETS, namespace).await?,
         bindings: reader
@@ -81,9 +81,12 @@ pub async fn snapshot(reader: &Reader, namespace: &str) -> anyhow::Result<Snapsh
     if !snapshot.addon_sets.is_empty() {
         snapshot.addon_bindings = reader.mirror(reader::ADDON_BINDINGS, namespace).await?;
     }
-    snapshot.targets = reader
-        .targets(namespace, !snapshot.addon_sets.is_empty())
-        .await?;
+    let widest_kind = if snapshot.addon_sets.is_empty() {
+        SetKind::ResourceSet
+    } else {
+        SetKind::AddonSet
+    };
+    snapshot.targets = reader.targets(namespace, widest_kind).await?;
     for set in &snapshot.sets {
         for source in set
             .spec

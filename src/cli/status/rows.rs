@@ -14,8 +14,8 @@ use crate::api::cluster_api::resource_set::{
 use crate::api::provider_kubernetes::object::{self, ObjectSpec, ObjectStatus, READY, SYNCED};
 use crate::api::selector::LabelSelector;
 use crate::api::source::{SourceKind, SourceRef};
-use crate::api::{Key, STATE_ANNOTATION, TargetId, condition};
-use crate::controllers::targets::Target;
+use crate::api::{Key, STATE_ANNOTATION, condition};
+use crate::targets::{SetKind, Target, may_select};
 
 /// In the order in which they are shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -91,10 +91,8 @@ pub fn rows(snapshot: &Snapshot, only: Option<&str>) -> Vec<Row> {
         let clusters = snapshot
             .targets
             .iter()
-            .filter(|(target, _)| matches!(target, TargetId::Cluster(_)));
-        let beside = clusters
-            .map(|(target, it)| (target.key().clone(), it))
-            .filter(|(it, _)| it.namespace == key.namespace);
+            .filter(|(target, _)| may_select(SetKind::ResourceSet, &key, target));
+        let beside = clusters.map(|(target, it)| (target.key().clone(), it));
         let asked_for = beside.filter(|(it, _)| only.is_none_or(|name| name == it.name));
         let verdicts =
             asked_for.map(|(key, cluster)| (set.on(cluster, bindings.get(&key)), key.name));

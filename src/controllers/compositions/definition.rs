@@ -322,13 +322,19 @@ impl Pass<'_> {
             .iter()
             .flatten()
             .any(|name| name == "orphan");
+        // clusterctl's move annotation does not count on an XRD, so the guard is not shown it.
+        let unannotated = kube::core::ObjectMeta {
+            annotations: None,
+            ..self.xrd.metadata.clone()
+        };
         let is_incidental_deletion = is_orphaning
             || self
                 .controller
                 .shared
                 .hub
-                .crd_is_terminating(&self.controller.xrds.kind)
-                .await?;
+                .confirm_deletion(&self.controller.xrds.kind, &unannotated)
+                .await?
+                .is_incidental();
         let is_ours = |crd: &Value, xrd: &Xrd| {
             controller_of(crd).is_some_and(|owner| owner["uid"] == xrd.uid())
         };

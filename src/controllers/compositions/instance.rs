@@ -21,7 +21,7 @@ use crate::apply::{self, Memo};
 use crate::client::{Client, Request, RequestError};
 use crate::controllers::connection_secret::{self, Details, Others};
 use crate::runtime::shared_watches::{Interest, SharedWatches, WatchedKind, Which};
-use crate::runtime::{Backoff, EventSubject, Mirror, Next, Pace, Priority, Severity};
+use crate::runtime::{Backoff, EventSubject, EventType, Mirror, Next, Pace, Priority};
 use crate::telemetry::text;
 
 /// The fields of a status that are not the user's.
@@ -277,7 +277,7 @@ impl<'a> Pass<'a> {
         Ok(true)
     }
 
-    pub async fn tell(&self, severity: Severity, reason: &str, message: &str) {
+    pub async fn tell(&self, severity: EventType, reason: &str, message: &str) {
         let subject = EventSubject {
             kind: &self.mirror().kind,
             key: &self.instance.key,
@@ -303,19 +303,19 @@ impl<'a> Pass<'a> {
             Err(Halt::Stale) => return None,
             Err(Halt::Paused) => (
                 "ReconcilePaused",
-                (Severity::Normal, "ReconciliationPaused"),
+                (EventType::Normal, "ReconciliationPaused"),
                 paused,
                 Next::Done,
             ),
             Err(Halt::Failed(event, message)) => (
                 "ReconcileError",
-                (Severity::Warning, event),
+                (EventType::Warning, event),
                 message,
                 Next::Retry(Backoff::Object),
             ),
             Err(Halt::Refused(event, message)) => (
                 "ReconcileError",
-                (Severity::Warning, event),
+                (EventType::Warning, event),
                 message,
                 Next::Done,
             ),

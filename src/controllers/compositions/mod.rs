@@ -48,18 +48,12 @@ const PATCH_MANAGER: &str = "crossplane";
 /// Whom the API server credits with an object's fields at its first apply, if it has no record of them.
 const UNKNOWN_MANAGER: &str = "before-first-apply";
 
-#[derive(Clone, clap::Args)]
-#[group(id = "compositions")]
-#[command(next_help_heading = "Compositions")]
+/// The operator's choices for compositions. `cli::flags` fills them in.
+#[derive(Clone)]
 pub struct CompositionOptions {
-    /// Serve XRDs, claims and composites. Leave this off where Crossplane runs
-    #[arg(long, conflicts_with = "namespace")]
-    pub enable_compositions: bool,
-    /// Sync claims with their composites by merge patches, under which a removed field stays
-    #[arg(long)]
-    no_enable_ssa_claims: bool,
-    #[command(flatten)]
-    functions: functions::KclOptions,
+    /// Claims are synced with their composites by server-side apply, and not by merge patches.
+    pub server_side_claims: bool,
+    pub functions: functions::KclOptions,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -158,7 +152,7 @@ pub async fn run(
     }
     let routes = routes::start(it);
     crate::telemetry::metrics::follow(Arc::downgrade(it));
-    lifecycle.ready.cancel();
+    lifecycle.ready.set();
     tokio::join!(
         stop.run_until_cancelled(routes),
         it.xrd_queue

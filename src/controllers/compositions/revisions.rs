@@ -11,7 +11,7 @@ use crate::api::Key;
 use crate::api::crossplane::composition::RevisionSpec;
 use crate::client::Request;
 use crate::payload::{digest, to_yaml};
-use crate::runtime::{Backoff, EventSubject, Next, Priority, Severity};
+use crate::runtime::{Backoff, EventSubject, EventType, Next, Priority};
 
 const NAME_LABEL: &str = "crossplane.io/composition-name";
 const HASH_LABEL: &str = "crossplane.io/composition-hash";
@@ -64,7 +64,7 @@ pub async fn run(controller: Arc<Controller>, key: Key) -> Next {
     };
     hub.emit(
         subject,
-        Severity::Warning,
+        EventType::Warning,
         "CreateRevision",
         &format!("Cannot write a CompositionRevision: {error}"),
     )

@@ -28,7 +28,7 @@ mod users;
 use std::sync::Arc;
 
 use dashmap::DashMap;
-pub use options::ObjectOptions;
+pub use options::{ObjectOptions, ObjectScope, SyncMethod, parse_poll_interval};
 use parking_lot::Mutex;
 pub use serving::{CRDS, ObjectKinds};
 
@@ -143,7 +143,7 @@ pub async fn run(
     }
     let routes = routes::start(&controller);
     metrics::follow(Arc::downgrade(&controller));
-    lifecycle.ready.cancel();
+    lifecycle.ready.set();
     tokio::join!(
         stop.run_until_cancelled(routes),
         controller.object_queue.run(stop, |key, turn| pass::run(
@@ -186,7 +186,8 @@ impl Controller {
     fn configs(&self, target: &TargetId) -> &Mirror<Config> {
         match target {
             TargetId::ClusterProviderConfig(_) => &self.cluster_configs,
-            _ => self.provider_configs.of(target.key()),
+            // No Object or collection names a Cluster.
+            TargetId::ProviderConfig(key) | TargetId::Cluster(key) => self.provider_configs.of(key),
         }
     }
 

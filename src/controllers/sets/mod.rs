@@ -2,6 +2,7 @@
 
 pub mod addon_sets;
 pub mod resource_sets;
+mod targets;
 pub mod visit;
 
 use std::collections::HashMap;
@@ -10,8 +11,8 @@ use std::sync::Arc;
 use futures::future::OptionFuture;
 
 use self::resource_sets::ResourceSetScope;
+use self::targets::Targets;
 use self::visit::Visit;
-use super::targets::Targets;
 use super::{Lifecycle, Shared};
 use crate::api::cluster_api::binding_state::ApplyState;
 use crate::api::{Kind, TargetId};
@@ -117,7 +118,7 @@ pub async fn run(shared: Arc<Shared>, serving: SetKinds, lifecycle: Lifecycle) {
         return;
     };
     metrics::follow(Arc::downgrade(&sets));
-    lifecycle.ready.cancel();
+    lifecycle.ready.set();
     tokio::join!(
         stop.run_until_cancelled(kubeconfigs),
         OptionFuture::from(one),
@@ -199,10 +200,10 @@ impl Measured for Controllers {
         }
         let clusters = self
             .targets
-            .clusters
-            .keys()
+            .inventory
+            .all()
             .into_iter()
-            .map(TargetId::Cluster);
+            .filter(|it| matches!(it, TargetId::Cluster(_)));
         let unselected =
             clusters.filter(|it| !worst.0.contains_key(it) && self.targets.served(it).is_some());
         metrics::set(&gauges.clusters, &["unselected"], unselected.count());

@@ -7,13 +7,15 @@ use futures::future::BoxFuture;
 use tokio::sync::OnceCell;
 
 use crate::api::TargetId;
-use crate::client::{Access, Client, Contact, MOST_IN_FLIGHT, Remote, RequestError};
-use crate::controllers::targets::{Target, Targets};
+use crate::client::limits::MOST_IN_FLIGHT;
+use crate::client::{Client, RequestError};
+use crate::controllers::sets::targets::Targets;
 use crate::runtime::{Backoff, Next, Turn};
+use crate::targets::{ConnectError, Contact, HubAccess, Remote, Target};
 
 pub type Contacting = (
     Arc<Remote>,
-    parking_lot::Mutex<BoxFuture<'static, Result<Contact, RequestError>>>,
+    parking_lot::Mutex<BoxFuture<'static, Result<Contact, ConnectError>>>,
 );
 
 pub struct Visit<'a> {
@@ -23,8 +25,8 @@ pub struct Visit<'a> {
     turn: Turn,
     /// Whether watches may come to hold the connection open for good.
     may_be_watched: bool,
-    access: OnceCell<Result<Access, RequestError>>,
-    contact: OnceCell<Option<Result<Contact, RequestError>>>,
+    access: OnceCell<Result<Arc<Remote>, ConnectError>>,
+    contact: OnceCell<Option<Result<Contact, ConnectError>>>,
 }
 
 impl<'a> Visit<'a> {
@@ -47,25 +49,30 @@ impl<'a> Visit<'a> {
     }
 
     /// The way to the cluster. An `Err` is the hub's.
-    pub async fn access(&self, cluster: &Target) -> Result<Access, RequestError> {
-        let find = async || match &cluster.kubeconfig {
-            Ok((name, field)) => {
-                let secret = self.target.key().sibling(name);
-                self.targets
-                    .shared
-                    .access(self.target, &secret, field, self.turn.priority)
-                    .await
-            }
-            Err(problem) => Ok(Err(problem.clone())),
+    pub async fn access(
+        &self,
+        cluster: &Target,
+    ) -> Result<Result<Arc<Remote>, ConnectError>, RequestError> {
+        let shared = &self.targets.shared;
+        let resolve = async || {
+            let credentials = cluster.credentials.as_ref().map_err(Clone::clone)?;
+            let hub = HubAccess::Watched(&shared.hub, self.turn.priority);
+            shared.sessions.resolve(hub, self.target, credentials).await
         };
-        self.access.get_or_init(find).await.clone()
+        match self.access.get_or_init(resolve).await.clone() {
+            Err(ConnectError::Hub { error, .. }) => Err(error),
+            access => Ok(access),
+        }
     }
 
     /// `None` if the pass must make way: a silent cluster must not keep a new kubeconfig or a deletion waiting.
-    pub async fn contact(&self, access: Access) -> Option<Result<Contact, RequestError>> {
+    pub async fn contact(
+        &self,
+        access: Result<Arc<Remote>, ConnectError>,
+    ) -> Option<Result<Contact, ConnectError>> {
         let remote = match access {
             Ok(remote) => remote,
-            Err(cause) => return Some(Err(RequestError::Unreachable(cause))),
+            Err(cause) => return Some(Err(cause)),
         };
         let ask = async || {
             let earlier = self
@@ -104,11 +111,11 @@ impl<'a> Visit<'a> {
         if !matches!(self.contact.get(), Some(None)) {
             self.targets.contacting.remove(self.target);
         }
-        // A config's connection may serve Objects too.
-        let is_ours = matches!(self.target, TargetId::Cluster(_))
-            || self.targets.configs.get(self.target.key()).is_none();
-        if is_ours && !self.access.initialized() {
-            self.targets.shared.fleet.forget(self.target);
+        if !self.access.initialized() {
+            self.targets
+                .shared
+                .sessions
+                .release_idle(self.target, &self.targets.inventory);
         }
         match asked {
             [Next::Done, next] | [next, Next::Done] => next,

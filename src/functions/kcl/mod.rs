@@ -26,24 +26,13 @@ use crate::payload::{digest, whole_numbers};
 const FAILED: &str = "failed to run kcl function pipelines";
 static SETS_ITEMS: LazyLock<Regex> = crate::pattern!(r"(?m)^items *[:=]");
 
-#[derive(Clone, clap::Args)]
-#[group(id = "kcl")]
+/// The operator's choices for KCL. `cli::flags` fills them in.
+#[derive(Clone)]
 pub struct KclOptions {
-    /// A Python that has the package kcl-lib [default: the one that `make kcl` installs]
-    #[arg(long, value_name = "FILE")]
-    kcl_python: Option<PathBuf>,
-    /// The only directory from which KCL programs may read, for local sources and dependencies
-    #[arg(long, value_name = "DIR", value_parser = directory)]
+    /// A Python that has the package kcl-lib, or `None` for the one that `make kcl` installs.
+    pub kcl_python: Option<PathBuf>,
+    /// The only directory from which KCL programs may read.
     pub kcl_modules: Option<PathBuf>,
-}
-
-fn directory(path: &str) -> Result<PathBuf, String> {
-    let path = std::fs::canonicalize(path).map_err(|error| error.to_string())?;
-    // A rule for the root would let programs read everything, /proc and the daemon's token too.
-    let is_narrow = path.is_dir() && path.parent().is_some() && !path.starts_with("/proc");
-    is_narrow
-        .then_some(path)
-        .ok_or_else(|| "it must be a directory of its own".into())
 }
 
 pub struct Kcl {

@@ -11,7 +11,6 @@ use self::sync::Rules;
 use super::instance::{Halt, Instance, Pass, Status, failed};
 use super::stored::{self, controller_of, text};
 use super::{Controller, PATCH_MANAGER, UNKNOWN_MANAGER};
-use crate::api::cluster_api::cluster::DELETE_FOR_MOVE;
 use crate::api::crossplane::xrd::UpdatePolicy;
 use crate::api::crossplane::xrd_crds::Side;
 use crate::api::provider_kubernetes::object::READY;
@@ -19,7 +18,7 @@ use crate::api::{Key, Propagation, builtin};
 use crate::apply::{self, shape};
 use crate::client::{Request, RequestError};
 use crate::controllers::connection_secret::Others;
-use crate::runtime::{Backoff, Next, Priority, Severity};
+use crate::runtime::{Backoff, EventType, Next, Priority};
 
 const MANAGER: &str = "apiextensions.crossplane.io/claim";
 const FINALIZER: &str = "finalizer.apiextensions.crossplane.io";
@@ -41,7 +40,7 @@ pub async fn run(controller: Arc<Controller>, instance: Instance) -> Next {
         is_manual_by_default: pass.xrd.spec.default_composition_update_policy
             == UpdatePolicy::Manual,
         is_enforced: pass.xrd.spec.enforced_composition_ref.is_some(),
-        is_server_side: !controller.options.no_enable_ssa_claims,
+        is_server_side: controller.options.server_side_claims,
     };
     let mut claim = Claim { pass, rules };
     let outcome = Box::pin(claim.work()).await;
@@ -160,7 +159,7 @@ impl Claim<'_> {
         if !was_bound {
             self.pass
                 .tell(
-                    Severity::Normal,
+                    EventType::Normal,
                     BIND,
                     "Successfully bound composite resource",
                 )
@@ -309,7 +308,7 @@ impl Claim<'_> {
         ))? {
             self.pass
                 .tell(
-                    Severity::Normal,
+                    EventType::Normal,
                     PROPAGATE,
                     "Successfully propagated connection details from composite resource",
                 )
@@ -335,16 +334,14 @@ impl Claim<'_> {
             return self.release().await;
         } else if live["metadata"]["deletionTimestamp"].is_null() {
             // A claim that goes with its CRD, or to another hub, has not been withdrawn by anyone.
-            let crd_is_terminating = pass
+            let intent = pass
                 .controller
                 .shared
                 .hub
-                .crd_is_terminating(&pass.mirror().kind)
+                .confirm_deletion(&pass.mirror().kind, &apply::metadata(&pass.object))
                 .await
                 .map_err(failed(DELETE, "read the claim's CRD"))?;
-            if crd_is_terminating
-                || !pass.object["metadata"]["annotations"][DELETE_FOR_MOVE].is_null()
-            {
+            if intent.is_incidental() {
                 return self.release().await;
             }
             let propagation = if is_foreground {
@@ -363,7 +360,7 @@ impl Claim<'_> {
                 .await
                 .map_err(failed(DELETE, "delete the composite"))?;
             pass.tell(
-                Severity::Normal,
+                EventType::Normal,
                 DELETE,
                 "Successfully deleted composite resource",
             )

@@ -26,7 +26,7 @@ use crate::functions::pipeline::{self, Run};
 use crate::functions::{self, Remark};
 use crate::payload::Manifest;
 use crate::runtime::shared_watches::Which;
-use crate::runtime::{Backoff, EventSubject, Next, Severity};
+use crate::runtime::{Backoff, EventSubject, EventType, Next};
 
 pub const COMPOSITE_LABEL: &str = "crossplane.io/composite";
 pub const CLAIM_NAME_LABEL: &str = "crossplane.io/claim-name";
@@ -435,9 +435,9 @@ impl Composite<'_> {
             .filter(|(_, message)| !told.contains(message))
         {
             let severity = if result.severity == functions::Severity::Normal {
-                Severity::Normal
+                EventType::Normal
             } else {
-                Severity::Warning
+                EventType::Warning
             };
             let reason = result
                 .reason

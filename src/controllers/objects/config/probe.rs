@@ -1,19 +1,17 @@
 //! The pass that turns a config's credentials into a connection, and checks that the cluster answers.
 
-use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Basis, Config, Connection};
 use crate::api::TargetId;
-use crate::api::provider_kubernetes::provider_config::{CredentialSource, CredentialsSpec};
-use crate::client::{Access, RequestError, Session};
+use crate::client::{RequestError, Session};
 use crate::controllers::objects::Controller;
 use crate::runtime::{Backoff, Next, Priority, Turn};
+use crate::targets::{ConnectError, Credentials, HubAccess};
 
 /// Also how soon a changed file is noticed, and well inside the minute by which credentials are renewed early.
 const INTERVAL: Duration = Duration::from_secs(30);
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 pub(in super::super) async fn probe(
     controller: Arc<Controller>,
@@ -28,7 +26,7 @@ pub(in super::super) async fn probe(
     };
     let Some(config) = config.filter(is_needed) else {
         controller.connections.remove(&target);
-        controller.shared.fleet.forget(&target);
+        controller.shared.sessions.forget(&target);
         wake_users(&controller, &target);
         return Next::Done;
     };
@@ -112,57 +110,19 @@ async fn connect(
             .is_confined(target.key())
             .then_some(&target.key().namespace),
     ) {
-        shared.fleet.forget(target);
+        shared.sessions.forget(target);
         return Ok(Err(refusal));
     }
-    let CredentialsSpec {
-        source,
-        secret_ref,
-        env,
-        fs,
-    } = &config.spec.credentials;
-    let local = |origin: String, bytes: Result<Vec<u8>, String>| -> Access {
-        bytes
-            .and_then(|bytes| shared.fleet.admit(target, "", "", &bytes))
-            .map_err(|problem| format!("{origin}: {problem}"))
+    let connected = async {
+        let credentials = Credentials::from_spec(&config.spec.credentials)?;
+        let hub = HubAccess::Watched(&shared.hub, Priority::Urgent);
+        shared.sessions.connect(hub, target, &credentials).await
     };
-    let access = match (source, config.secret().zip(secret_ref.as_ref()), env, fs) {
-        (CredentialSource::InjectedIdentity, ..) => {
-            let answer = shared.hub.session.identify().await;
-            return Ok(answer
-                .map(|_| Arc::clone(&shared.hub.session))
-                .map_err(|error| error.to_string()));
-        }
-        (CredentialSource::Secret, Some((key, secret)), ..) => {
-            shared
-                .access(target, &key, &secret.key, Priority::Urgent)
-                .await?
-        }
-        (CredentialSource::Environment, _, Some(variable), _) => {
-            let value = std::env::vars_os()
-                .find(|(name, _)| *name == *variable.name)
-                .map(|(_, it)| it.into_encoded_bytes());
-            local(
-                format!("kubeconfig variable {}", variable.name),
-                value.ok_or_else(|| "it is not set".into()),
-            )
-        }
-        (CredentialSource::Filesystem, .., Some(file)) => local(
-            format!("kubeconfig file {}", file.path),
-            read(file.path.clone()).await,
-        ),
-        _ => Err(format!(
-            "spec.credentials gives no kubeconfig: the source {source:?} has no secretRef, env or fs to go with it"
-        )),
-    };
-    Ok(match access {
-        Ok(remote) => remote
-            .contact()
-            .await
-            .map(|contact| contact.session)
-            .map_err(|error| error.to_string()),
-        Err(cause) => Err(cause),
-    })
+    match connected.await {
+        Ok(contact) => Ok(Ok(contact.session)),
+        Err(ConnectError::Hub { error, .. }) => Err(error),
+        Err(error) => Ok(Err(error.to_string())),
+    }
 }
 
 /// Why the config may not be used, if it is `confined` to this namespace or for any other reason.
@@ -181,25 +141,4 @@ fn refusal(config: &Config, confined: Option<&String>) -> Option<String> {
         )),
         _ => config.lends_the_daemon(),
     }
-}
-
-/// Only a regular file is opened, since a pipe or a device could block for good.
-async fn read(path: String) -> Result<Vec<u8>, String> {
-    let read = move || {
-        let metadata = std::fs::metadata(&path)?;
-        if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
-            return Err(std::io::Error::other(
-                "it is not a regular file of at most 1 MiB",
-            ));
-        }
-        let mut bytes = Vec::new();
-        std::fs::File::open(&path)?
-            .take(MAX_FILE_BYTES)
-            .read_to_end(&mut bytes)
-            .map(|_| bytes)
-    };
-    tokio::task::spawn_blocking(read)
-        .await
-        .map_err(|error| error.to_string())?
-        .map_err(|error| error.to_string())
 }

@@ -11,7 +11,7 @@ use crate::api::provider_kubernetes::provider_config::{ConfigStatus, FINALIZER};
 use crate::api::{TargetId, finalizer};
 use crate::client::{Request, RequestError};
 use crate::controllers::objects::Controller;
-use crate::runtime::{Backoff, EventSubject, Next, Priority, Severity};
+use crate::runtime::{Backoff, EventSubject, EventType, Next, Priority};
 
 const TERMINATING: &str = "Terminating";
 
@@ -95,7 +95,7 @@ async fn write(
             key,
             uid: config.metadata.uid.as_deref().unwrap_or_default(),
         };
-        hub.emit(subject, Severity::Warning, reason, message).await;
+        hub.emit(subject, EventType::Warning, reason, message).await;
     }
     Ok(())
 }

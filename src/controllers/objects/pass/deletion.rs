@@ -2,14 +2,13 @@
 
 use super::report::{Ready, Step};
 use super::{Halt, Pass};
-use crate::api::cluster_api::cluster::DELETE_FOR_MOVE;
 use crate::api::provider_kubernetes::object::{FINALIZER, Referent};
 use crate::api::{TargetId, finalizer};
 use crate::apply::{self, Deletion};
 use crate::client::{Request, RequestError, Session};
 use crate::controllers::objects::ledger::{Ledger, is_same};
 use crate::controllers::objects::policy::Policy;
-use crate::runtime::Severity;
+use crate::runtime::EventType;
 
 /// An unreachable cluster may still have the target, so only the user can decide to give up.
 const WAY_OUT: &str =
@@ -71,14 +70,14 @@ impl Pass<'_> {
         if live.object.metadata != self.object.metadata {
             return Err(Halt::Stale);
         }
-        let crd_is_terminating = self
+        let intent = self
             .controller
             .shared
             .hub
-            .crd_is_terminating(&mirror.kind)
+            .confirm_deletion(&mirror.kind, &self.object.metadata)
             .await
             .map_err(failed)?;
-        Ok(!crd_is_terminating && self.object.annotation(DELETE_FOR_MOVE).is_none())
+        Ok(!intent.is_incidental())
     }
 
     /// Says whether the target is gone.
@@ -114,7 +113,7 @@ impl Pass<'_> {
                 .await
                 .map_err(way_out)?;
             self.report.events.push((
-                Severity::Normal,
+                EventType::Normal,
                 "DeletedExternalResource",
                 format!("Deleted {target}"),
             ));

@@ -197,7 +197,11 @@ impl Pass<'_> {
         let mirror = self.controller.objects.of(self.key);
         // The server's complaint could quote the manifest or the target.
         match mirror
-            .write(self.hub, request(&mirror.kind, self.key).confidential(true))
+            .write(
+                self.hub,
+                request(&mirror.kind, self.key)
+                    .sensitivity(crate::telemetry::redact::Sensitivity::Confidential),
+            )
             .await
         {
             Ok(written) => self.object = written.object,

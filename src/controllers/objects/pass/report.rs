@@ -14,7 +14,7 @@ use crate::api::provider_kubernetes::object::{
 use crate::client::Request;
 use crate::controllers::objects::at_provider;
 use crate::controllers::objects::object::Object;
-use crate::runtime::{Backoff, EventSubject, Next, Severity};
+use crate::runtime::{Backoff, EventSubject, EventType, Next};
 use crate::telemetry::text;
 
 const MAX_MESSAGE_BYTES: usize = 8192;
@@ -104,7 +104,7 @@ pub struct Report {
     pub references: Option<Vec<ReferenceStatus>>,
     /// What the user should know although nothing failed.
     pub notes: Vec<String>,
-    pub events: Vec<(Severity, &'static str, String)>,
+    pub events: Vec<(EventType, &'static str, String)>,
 }
 
 impl Report {
@@ -203,9 +203,9 @@ impl Pass<'_> {
                 != before.as_ref()
         {
             let severity = if *step == Step::Pause {
-                Severity::Normal
+                EventType::Normal
             } else {
-                Severity::Warning
+                EventType::Warning
             };
             self.report
                 .events
@@ -251,8 +251,8 @@ impl Pass<'_> {
         let kind = &self.controller.objects.of(self.key).kind;
         for (severity, reason, message) in std::mem::take(&mut self.report.events) {
             match severity {
-                Severity::Normal => tracing::info!(reason, "{message}"),
-                Severity::Warning => tracing::warn!(reason, "{message}"),
+                EventType::Normal => tracing::info!(reason, "{message}"),
+                EventType::Warning => tracing::warn!(reason, "{message}"),
             }
             self.controller
                 .shared

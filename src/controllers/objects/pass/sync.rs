@@ -19,7 +19,7 @@ use crate::controllers::objects::policy::Policy;
 use crate::controllers::objects::references::{self, Resolution};
 use crate::controllers::objects::{at_provider, details, readiness};
 use crate::payload::Manifest;
-use crate::runtime::Severity;
+use crate::runtime::EventType;
 use crate::runtime::shared_watches::{Interest, WatchedKind, Which};
 
 /// The target as it is wanted, and as it was found.
@@ -171,7 +171,7 @@ impl Pass<'_> {
         if let Some(leftover) = ledger.leftover() {
             self.report.events.extend(has_moved.then(|| {
                 (
-                    Severity::Warning,
+                    EventType::Warning,
                     "AbandonedExternalResource",
                     leftover.clone(),
                 )
@@ -235,7 +235,7 @@ impl Pass<'_> {
         let result = result.map_err(|error| self.remote_failure(step, config, &error))?;
         self.report
             .events
-            .push((Severity::Normal, reason, format!("{verb} {target}")));
+            .push((EventType::Normal, reason, format!("{verb} {target}")));
         Ok(Some((result, true)))
     }
 
@@ -262,7 +262,7 @@ impl Pass<'_> {
         {
             metadata.remove("managedFields");
         }
-        if options.sanitizes() {
+        if options.sanitize_secrets {
             // A target that lags may hold a Secret's earlier value, and in a list not where the manifest has it.
             if !up_to_date && !resolution.secrets.is_empty() && self.object.at_provider.is_some() {
                 return;

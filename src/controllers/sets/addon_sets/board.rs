@@ -139,7 +139,11 @@ impl AddonSets {
         };
         let row = rows.entry(set.clone()).or_insert(new);
         row.policy = Arc::clone(policy);
-        for target in self.targets.in_namespace(&set.namespace) {
+        for (target, _) in self
+            .targets
+            .inventory
+            .in_scope_of(crate::targets::SetKind::AddonSet, set)
+        {
             // One that is no longer a member may have a pass under way that makes it one again.
             row.put(&target, self.member(set, policy, &target));
         }

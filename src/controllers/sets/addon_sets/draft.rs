@@ -17,8 +17,8 @@ use crate::api::outfitter::addon_ledger::AddonLedger;
 use crate::api::outfitter::addon_set::OnLeave;
 use crate::apply::{self, Effect, LiveObject, Method, Write};
 use crate::client::{RequestError, Session};
-use crate::controllers::targets::Target;
 use crate::payload::{Identity, Listing};
+use crate::targets::Target;
 
 /// A set that need not be stored anywhere.
 pub struct Draft {

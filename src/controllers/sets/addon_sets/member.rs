@@ -7,7 +7,7 @@ use super::stored::AddonBinding;
 use crate::api::TargetId;
 use crate::api::outfitter::addon_binding::{BlockReason, DeliveryState, PriorHealth, SetEntry};
 use crate::api::outfitter::addon_ledger::{AddonLedger, RevisionRecord};
-use crate::controllers::targets::Target;
+use crate::targets::Target;
 
 /// The clusters that a set selects, or has an entry on.
 pub type Members = BTreeMap<TargetId, Member>;

@@ -47,7 +47,7 @@ use self::board::Board;
 use super::resource_sets;
 use crate::api::{Key, Kind, TargetId};
 use crate::controllers::Shared;
-use crate::controllers::targets::Targets;
+use crate::controllers::sets::targets::Targets;
 use crate::runtime::{InstalledCrd, Mirror, Next, Priority, Queue, SLOTS};
 use crate::sources::Sources;
 

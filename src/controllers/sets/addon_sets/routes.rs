@@ -9,13 +9,12 @@ use super::stored::{AddonBinding, StoredAddonSet};
 use super::{AddonSets, archive};
 use crate::api::TargetId;
 use crate::api::source::SourceKind;
-use crate::controllers::targets::Target;
 use crate::runtime::{MirrorChange, ObjectVersion, Priority};
+use crate::targets::{TargetChange, TargetChanges};
 
 pub struct Changes {
     sets: UnboundedReceiver<MirrorChange<StoredAddonSet>>,
-    clusters: UnboundedReceiver<MirrorChange<Target>>,
-    configs: UnboundedReceiver<MirrorChange<Target>>,
+    targets: TargetChanges,
     bindings: UnboundedReceiver<MirrorChange<AddonBinding>>,
     secrets: UnboundedReceiver<MirrorChange<ObjectVersion>>,
     config_maps: UnboundedReceiver<MirrorChange<ObjectVersion>>,
@@ -25,15 +24,10 @@ impl Changes {
     pub fn subscribe(controller: &AddonSets) -> Self {
         let [secrets, config_maps] =
             SourceKind::ALL.map(|kind| controller.shared.hub.versions(kind).subscribe());
-        let (clusters, configs) = (
-            controller.targets.clusters.subscribe(),
-            controller.targets.configs.subscribe(),
-        );
         let (sets, bindings) = (controller.sets.subscribe(), controller.bindings.subscribe());
         Self {
             sets,
-            clusters,
-            configs,
+            targets: controller.targets.inventory.subscribe(),
             bindings,
             secrets,
             config_maps,
@@ -45,8 +39,7 @@ pub async fn follow(controller: &AddonSets, mut changes: Changes) {
     loop {
         tokio::select! {
             Some(change) = changes.sets.recv() => set_changed(controller, change),
-            Some(it) = changes.clusters.recv() => target_changed(controller, TargetId::Cluster(it.key.clone()), &it),
-            Some(it) = changes.configs.recv() => target_changed(controller, TargetId::ProviderConfig(it.key.clone()), &it),
+            Some(change) = changes.targets.recv() => target_changed(controller, change.id.clone(), &change),
             Some(change) = changes.bindings.recv() => binding_changed(controller, change),
             Some(change) = changes.secrets.recv() => source_changed(controller, SourceKind::Secret, change),
             Some(change) = changes.config_maps.recv() => source_changed(controller, SourceKind::ConfigMap, change),
@@ -85,7 +78,7 @@ fn set_changed(
     }
 }
 
-fn target_changed(controller: &AddonSets, target: TargetId, change: &MirrorChange<Target>) {
+fn target_changed(controller: &AddonSets, target: TargetId, change: &TargetChange) {
     if change.is_material() {
         if controller.recount(&target)
             || controller.memories.contains_key(&target)

@@ -18,21 +18,16 @@ use super::revision::{Revision, RevisionPart};
 use super::rollout::{self, RolloutWait};
 use super::stored::StoredAddonSet;
 use super::{AddonSets, archive, dependencies, withdrawal};
-use crate::api::cluster_api::cluster::DELETE_FOR_MOVE;
 use crate::api::outfitter::addon_set::{
     APPROVE_ANNOTATION, FINALIZER, MOVE_LABEL, RETRY_ANNOTATION,
 };
 use crate::api::outfitter::addon_status::Approval;
 use crate::api::{Key, STATE_ANNOTATION, finalizer};
+use crate::client::timings;
 use crate::client::{Request, RequestError};
 use crate::payload::digest;
-use crate::runtime::{Backoff, EventSubject, Next, Priority, Severity};
+use crate::runtime::{Backoff, EventSubject, EventType, Next, Priority};
 use crate::sources::Unavailable;
-
-/// An object may be on its way from one source to another.
-const PRUNE_QUIET: Duration = Duration::from_secs(5);
-/// Clusters are relabelled one request at a time, and the first few must not pass for the whole change.
-const WITHDRAWAL_QUIET: Duration = Duration::from_secs(2);
 
 /// What a pass leaves for the next, to save work. None of it is needed after a restart.
 #[derive(Default)]
@@ -164,7 +159,15 @@ impl Pass<'_> {
         let role = match (set.metadata.deletion_timestamp.is_some(), set.spec.suspend) {
             (false, false) => SetMode::Active,
             (false, true) => SetMode::Suspended,
-            (true, false) if !self.controller.is_incidental_deletion(set).await? => {
+            (true, false)
+                if !self
+                    .controller
+                    .shared
+                    .hub
+                    .confirm_deletion(&self.controller.sets.kind, &set.metadata)
+                    .await?
+                    .is_incidental() =>
+            {
                 SetMode::Deleting
             }
             (true, _) => SetMode::Abandoned,
@@ -190,7 +193,10 @@ impl Pass<'_> {
             revisions: BTreeMap::new(),
             withheld: None,
             admitted: BTreeSet::new(),
-            quiet_from: last.map_or_else(|| Instant::now() + PRUNE_QUIET, |last| last.quiet_from),
+            quiet_from: last.map_or_else(
+                || Instant::now() + timings().prune_quiet,
+                |last| last.quiet_from,
+            ),
         })
     }
 
@@ -220,7 +226,7 @@ impl Pass<'_> {
         if self.last.as_ref().is_none_or(|last| {
             last.problem.is_some() || last.ledger.current != order.ledger.current
         }) {
-            order.quiet_from = Instant::now() + PRUNE_QUIET;
+            order.quiet_from = Instant::now() + timings().prune_quiet;
         }
         rollout::retry(
             &mut order.ledger,
@@ -378,7 +384,8 @@ impl Pass<'_> {
             .take()
             .filter(|last| !is_new(last))
             .map_or_else(Instant::now, |(_, since)| since);
-        let unsettled_for = WITHDRAWAL_QUIET
+        let unsettled_for = timings()
+            .withdrawal_quiet
             .checked_sub(since.elapsed())
             .filter(|_| !wanted.is_empty());
         let limit = if order.selector_matches_nothing {
@@ -478,7 +485,7 @@ impl Pass<'_> {
                 format!("Cannot update the set, label a source or delete an old revision: {error}");
             shared
                 .hub
-                .emit(subject, Severity::Warning, "UpdateFailed", &message)
+                .emit(subject, EventType::Warning, "UpdateFailed", &message)
                 .await;
         } else if let Ok(Some(live)) = sets
             .read_live(shared.hub.client(Priority::Urgent), self.key)
@@ -489,16 +496,5 @@ impl Pass<'_> {
             return Next::After(Duration::ZERO);
         }
         Next::Retry(Backoff::Unreachable)
-    }
-}
-
-impl AddonSets {
-    /// Whether the set goes because of a move or with its CRD.
-    pub(super) async fn is_incidental_deletion(
-        &self,
-        set: &StoredAddonSet,
-    ) -> Result<bool, RequestError> {
-        Ok(set.annotation(DELETE_FOR_MOVE).is_some()
-            || self.shared.hub.crd_is_terminating(&self.sets.kind).await?)
     }
 }

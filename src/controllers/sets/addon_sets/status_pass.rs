@@ -12,7 +12,7 @@ use super::status::{ReadyReason, StatusDraft};
 use crate::api::outfitter::addon_status::{AddonSetStatus, READY};
 use crate::api::{Key, condition};
 use crate::client::Request;
-use crate::runtime::{Backoff, EventSubject, Next, Priority, Severity};
+use crate::runtime::{Backoff, EventSubject, EventType, Next, Priority};
 
 /// How often the status is rewritten while only its counts move.
 const COUNTS_INTERVAL: Duration = Duration::from_secs(1);
@@ -64,9 +64,9 @@ pub async fn run(controller: Arc<AddonSets>, key: Key) -> Next {
         .with(&key, |row| row.status_written = Some(Instant::now()));
     if is_news && (reason != ReadyReason::Progressing || status.stage.is_some()) {
         let severity = if reason.needs_a_person() || reason == ReadyReason::Unreachable {
-            Severity::Warning
+            EventType::Warning
         } else {
-            Severity::Normal
+            EventType::Normal
         };
         tracing::info!(reason = reason.word(), "{message}");
         let subject = EventSubject {

@@ -14,8 +14,8 @@ use super::status::{self, Tally};
 use crate::api::Key;
 use crate::api::cluster_api::binding_state::ApplyState;
 use crate::api::cluster_api::resource_set::KIND;
-use crate::controllers::targets::Target;
 use crate::runtime::Priority;
+use crate::targets::{SetKind, Target};
 use crate::telemetry::metrics;
 
 /// Lets the results of a burst of clusters go into one status write.
@@ -109,7 +109,13 @@ impl ResourceSets {
         };
         let selected =
             |cluster: &Target| self.serves(cluster) && row.intent.selects(&cluster.labels);
-        for (key, cluster) in self.targets.clusters.select(&set.namespace, selected) {
+        let mut clusters = self
+            .targets
+            .inventory
+            .in_scope_of(SetKind::ResourceSet, set);
+        clusters.retain(|(_, cluster)| selected(cluster));
+        for (target, cluster) in clusters {
+            let key = target.key().clone();
             let binding = self.bindings.get(&key);
             let standing = status::standing(&row.intent, &cluster, binding.as_deref());
             row.put(

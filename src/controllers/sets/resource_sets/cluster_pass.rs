@@ -13,9 +13,10 @@ use super::record::{PassContext, Reachability};
 use crate::api::cluster_api::binding_state::ApplyState;
 use crate::api::{Key, condition};
 use crate::apply::{self, ChangeSet, OnRejection};
-use crate::client::{Client, Contact, Request, RequestError};
+use crate::client::{Client, Request, RequestError};
 use crate::controllers::sets::visit::{self, Visit};
 use crate::runtime::{Backoff, Next, Versioned};
+use crate::targets::Contact;
 
 /// A restore or a move can bring a binding ahead of its Cluster.
 const ORPHAN_GRACE: Duration = Duration::from_mins(5);
@@ -265,7 +266,7 @@ impl Pass<'_> {
             serving,
             ..
         } = self.controller;
-        let clusters = &targets.clusters;
+        let cluster = crate::api::TargetId::Cluster(self.key.clone());
         let is_ours = |binding: &Versioned<ResourceBinding>| {
             !serving.beside_cluster_api
                 && binding
@@ -275,7 +276,7 @@ impl Pass<'_> {
                     .as_ref()
                     .is_none_or(|it| *it == self.key.name)
         };
-        let is_missing = serving.clusters.is_some() && clusters.get(self.key).is_none();
+        let is_missing = serving.clusters.is_some() && targets.inventory.get(&cluster).is_none();
         if let Some(binding) = bindings
             .versioned(self.key)
             .filter(|binding| is_missing && is_ours(binding))
@@ -289,7 +290,7 @@ impl Pass<'_> {
             }
             if self
                 .hub
-                .find(Request::get(&clusters.kind, self.key).metadata_only())
+                .find(Request::get(targets.inventory.kind_of(&cluster), self.key).metadata_only())
                 .await?
                 .is_none()
             {

@@ -40,9 +40,10 @@ pub use set::StoredResourceSet;
 use self::board::Board;
 use crate::api::{Key, TargetId};
 use crate::controllers::Shared;
-use crate::controllers::targets::{Target, Targets};
+use crate::controllers::sets::targets::Targets;
 use crate::runtime::{Mirror, Next, Priority, Queue, SLOTS};
 use crate::sources::{Source, Sources};
+use crate::targets::Target;
 
 pub(super) struct ResourceSets {
     shared: Arc<Shared>,
@@ -125,8 +126,8 @@ impl ResourceSets {
     /// The Cluster, unless it is filtered out or being deleted.
     fn served_cluster(&self, key: &Key) -> Option<Arc<Target>> {
         self.targets
-            .clusters
-            .get(key)
+            .inventory
+            .get(&TargetId::Cluster(key.clone()))
             .filter(|cluster| self.serves(cluster))
     }
 

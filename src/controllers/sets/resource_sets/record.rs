@@ -14,7 +14,7 @@ use crate::api::cluster_api::binding::{BindingEntry, MAX_ITEMS, SourceRecord};
 use crate::api::cluster_api::binding_state::{ApplyState, MAX_CAUSE_BYTES, RecordNote};
 use crate::api::cluster_api::resource_set::ResourceSetStrategy;
 use crate::apply::Method;
-use crate::controllers::targets::Target;
+use crate::targets::Target;
 use crate::telemetry::text;
 
 /// Everything that a pass knows about its cluster, apart from the binding.

@@ -5,13 +5,14 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::ResourceSets;
 use super::binding::ResourceBinding;
 use super::set::StoredResourceSet;
+use crate::api::TargetId;
 use crate::api::source::SourceKind;
-use crate::controllers::targets::Target;
 use crate::runtime::{MirrorChange, ObjectVersion, Priority};
+use crate::targets::{TargetChange, TargetChanges};
 
 pub struct Changes {
     sets: UnboundedReceiver<MirrorChange<StoredResourceSet>>,
-    clusters: UnboundedReceiver<MirrorChange<Target>>,
+    clusters: TargetChanges,
     bindings: UnboundedReceiver<MirrorChange<ResourceBinding>>,
     secrets: UnboundedReceiver<MirrorChange<ObjectVersion>>,
     config_maps: UnboundedReceiver<MirrorChange<ObjectVersion>>,
@@ -21,7 +22,7 @@ impl Changes {
     pub fn subscribe(controller: &ResourceSets) -> Self {
         Self {
             sets: controller.sets.subscribe(),
-            clusters: controller.targets.clusters.subscribe(),
+            clusters: controller.targets.inventory.subscribe(),
             bindings: controller.bindings.subscribe(),
             secrets: controller
                 .shared
@@ -70,11 +71,18 @@ fn set_changed(
     }
 }
 
-fn cluster_changed(controller: &ResourceSets, change: MirrorChange<Target>) {
+fn cluster_changed(controller: &ResourceSets, change: TargetChange) {
     if !change.is_material() {
         return;
     }
-    let MirrorChange { key, new, .. } = change;
+    let TargetChange {
+        id: TargetId::Cluster(key),
+        new,
+        ..
+    } = change
+    else {
+        return;
+    };
     if new.is_none() {
         controller.departed.insert(key.clone());
     }

@@ -6,7 +6,7 @@ use crate::runtime::InstalledCrd;
 const PROVIDER_LABEL: &str = "cluster.x-k8s.io/provider";
 
 /// The value of `--resource-sets`.
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ResourceSetScope {
     /// `handed-over` if Cluster API installed the CRD, else `all`
     Auto,

@@ -13,7 +13,7 @@ use crate::api::cluster_api::resource_set::FINALIZER;
 use crate::api::source::SourceKind;
 use crate::api::{Key, finalizer};
 use crate::client::{Request, RequestError};
-use crate::runtime::{Backoff, EventSubject, Next, ObjectVersion, Priority, Severity};
+use crate::runtime::{Backoff, EventSubject, EventType, Next, ObjectVersion, Priority};
 use crate::sources::Unavailable;
 
 pub async fn run(controller: Arc<ResourceSets>, key: Key) -> Next {
@@ -48,7 +48,7 @@ pub async fn run(controller: Arc<ResourceSets>, key: Key) -> Next {
             controller
                 .shared
                 .hub
-                .emit(subject, Severity::Warning, "UpdateFailed", &message)
+                .emit(subject, EventType::Warning, "UpdateFailed", &message)
                 .await;
             Next::Retry(Backoff::Refused)
         }

@@ -12,8 +12,8 @@ use super::set::{ResourceSetMode, StoredResourceSet};
 use crate::api::cluster_api::binding_state::ApplyState;
 use crate::api::cluster_api::resource_set::{RESOURCES_APPLIED, ResourceSetStatus};
 use crate::api::condition::{self, Condition};
-use crate::controllers::targets::Target;
 use crate::sources::Unavailable;
+use crate::targets::Target;
 use crate::telemetry::text;
 
 const PAUSED: &str = "Paused";

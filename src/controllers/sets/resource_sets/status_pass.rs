@@ -12,7 +12,7 @@ use super::status::{self, AppliedCondition, AppliedReason};
 use crate::api::cluster_api::resource_set::{RESOURCES_APPLIED, ResourceSetStatus};
 use crate::api::{Key, condition};
 use crate::client::Request;
-use crate::runtime::{Backoff, EventSubject, Next, Priority, Severity};
+use crate::runtime::{Backoff, EventSubject, EventType, Next, Priority};
 
 /// How often the status is rewritten while only its counts move.
 const COUNTS_INTERVAL: Duration = Duration::from_secs(2);
@@ -79,9 +79,9 @@ pub async fn run(controller: Arc<ResourceSets>, key: Key) -> Next {
     if is_news || reason.is_failure() {
         let message = if message.is_empty() { summary } else { message };
         let severity = if reason.is_failure() {
-            Severity::Warning
+            EventType::Warning
         } else {
-            Severity::Normal
+            EventType::Normal
         };
         tracing::info!(reason = reason.word(), "{message}");
         hub.emit(

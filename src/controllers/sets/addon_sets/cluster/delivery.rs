@@ -19,7 +19,7 @@ use crate::controllers::sets::addon_sets::member::short_name;
 use crate::controllers::sets::addon_sets::order::{Duty, SetPlan};
 use crate::controllers::sets::addon_sets::revision::{Desired, DesiredObject};
 use crate::payload::{Listing, Wave};
-use crate::runtime::{EventSubject, Severity};
+use crate::runtime::{EventSubject, EventType};
 use crate::telemetry::{metrics, text};
 
 /// What came of one set's writes.
@@ -188,7 +188,7 @@ impl Work {
             ))
         };
         let (looked, refusal) = match look.await {
-            Err(RequestError::Unreachable(cause)) => return Err(cause),
+            Err(RequestError::Unreachable(cause)) => return Err(cause.to_string()),
             Err(error) => ((crate::payload::Scoping::Namespaced, None), Some(error)),
             Ok(looked) => (looked, None),
         };
@@ -274,7 +274,7 @@ impl Work {
         let cluster = short_name(scene.target);
         scene.tell(
             &self.order,
-            Severity::Warning,
+            EventType::Warning,
             "DriftRepaired",
             format!("{object} on {cluster} {cause}, and is put back"),
         );
@@ -303,7 +303,7 @@ impl Work {
             };
             match cleared.await {
                 Ok(()) => has_cleared = true,
-                Err(RequestError::Unreachable(cause)) => return Err(cause),
+                Err(RequestError::Unreachable(cause)) => return Err(cause.to_string()),
                 Err(why) => {
                     let cause = text::truncated(error.to_string(), 240);
                     *error = RequestError::Unusable(format!("{cause}{NOT_RECREATED}{why}"));
@@ -357,7 +357,13 @@ impl Scene<'_> {
     }
 
     /// An Event on the set. It is written beside the pass, which a slow hub must not keep from its next repair.
-    pub fn tell(&self, order: &SetPlan, severity: Severity, reason: &'static str, message: String) {
+    pub fn tell(
+        &self,
+        order: &SetPlan,
+        severity: EventType,
+        reason: &'static str,
+        message: String,
+    ) {
         tracing::info!(set = order.key.name, reason, "{message}");
         let (shared, kind) = (
             Arc::clone(&self.controller.shared),

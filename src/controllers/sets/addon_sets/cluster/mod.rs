@@ -34,11 +34,11 @@ use super::member::Member;
 use super::order::{Duty, SetMode, SetPlan};
 use crate::api::TargetId;
 use crate::api::outfitter::addon_binding::{DeliveryState, SetEntry};
-use crate::client::{Client, Contact, Remote, RequestError, Session};
+use crate::client::{Client, RequestError, Session};
 use crate::controllers::sets::visit::{self, Visit};
-use crate::controllers::targets::Target;
 use crate::payload::Listing;
 use crate::runtime::{Backoff, Next};
+use crate::targets::{Contact, Remote, Target};
 
 /// What a pass leaves for the next.
 pub struct Memory {
@@ -243,7 +243,7 @@ impl Pass<'_> {
                             self.visit.target.clone(),
                         );
                         Ok(Memory {
-                            remote: access?,
+                            remote: access.map_err(|error| error.to_string())?,
                             contact,
                             watches,
                             sets: earlier.map(|it| it.sets).unwrap_or_default(),

@@ -207,8 +207,8 @@ impl Scene<'_> {
             let target = binding.spec.target.id_in_namespace_of(&key);
             let Some(twin) = controller
                 .targets
-                .mirror(&target)
-                .get(target.key())
+                .inventory
+                .get(&target)
                 .filter(|it| target != *self.target && !it.deleting)
             else {
                 continue;

@@ -11,8 +11,8 @@ use crate::client::{Client, RequestError};
 use crate::controllers::sets::addon_sets::AddonSets;
 use crate::controllers::sets::addon_sets::order::Duty;
 use crate::controllers::sets::addon_sets::stored::{AddonBinding, binding_key};
-use crate::controllers::targets::Target;
 use crate::runtime::Versioned;
+use crate::targets::Target;
 
 /// A restore or a move can bring a binding ahead of its sets.
 const ORPHAN_GRACE: Duration = Duration::from_mins(5);
@@ -146,7 +146,7 @@ impl<'a> Record<'a> {
                 if stored.object.spec == spec && stored.object.owner.as_ref() == Some(owner) => {}
             stored => {
                 let (kind, version) = (
-                    &self.controller.targets.mirror(self.target).kind,
+                    self.controller.targets.inventory.kind_of(self.target),
                     stored.as_ref().map(|it| &*it.version),
                 );
                 let written = bindings

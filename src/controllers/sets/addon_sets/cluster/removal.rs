@@ -18,7 +18,7 @@ use crate::client::{Request, RequestError};
 use crate::controllers::sets::addon_sets::member::short_name;
 use crate::controllers::sets::addon_sets::revision::Desired;
 use crate::payload::{Identity, Listing, Wave};
-use crate::runtime::Severity;
+use crate::runtime::EventType;
 
 enum Fate {
     Absent,
@@ -113,7 +113,7 @@ impl Work {
 
     fn note(&mut self, result: Result<(), RequestError>) -> Result<(), String> {
         self.sheet.entry.undeleted = match result {
-            Err(RequestError::Unreachable(cause)) => return Err(cause),
+            Err(RequestError::Unreachable(cause)) => return Err(cause.to_string()),
             result => result
                 .err()
                 .map(|why| bounded(format!("objects that are to go are still there: {why}"))),
@@ -192,7 +192,7 @@ impl Work {
             };
             scene.tell(
                 &order,
-                Severity::Normal,
+                EventType::Normal,
                 "Deleted",
                 format!("Deleted {first}{others} on {}", short_name(scene.target)),
             );
@@ -220,7 +220,7 @@ impl Work {
             "Deleted {object} on {} to create it anew",
             short_name(scene.target)
         );
-        scene.tell(&self.order, Severity::Normal, "Recreated", message);
+        scene.tell(&self.order, EventType::Normal, "Recreated", message);
         Ok(())
     }
 
@@ -233,7 +233,13 @@ impl Work {
             };
             let is_same =
                 live.object.uid() == order.uid && live.object.generation() == order.generation;
-            Ok(is_same && !controller.is_incidental_deletion(&live.object).await?)
+            Ok(is_same
+                && !controller
+                    .shared
+                    .hub
+                    .confirm_deletion(&controller.sets.kind, &live.object.metadata)
+                    .await?
+                    .is_incidental())
         };
         let is_meant = is_meant.await.map_err(|error: RequestError| {
             RequestError::Unusable(format!("the set cannot be read: {error}"))

@@ -165,7 +165,7 @@ impl<'a> Judge<'a> {
                 Snag::Conflict,
             ),
             (Some(seen), _) if seen.terminating => (
-                Act::Refuse(RequestError::passing("it is being deleted")),
+                Act::Refuse(RequestError::Transient("it is being deleted".into())),
                 None,
             ),
             (None, _)

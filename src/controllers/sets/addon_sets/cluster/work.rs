@@ -14,7 +14,7 @@ use crate::api::outfitter::addon_set::Strategy;
 use crate::controllers::sets::addon_sets::member::Member;
 use crate::controllers::sets::addon_sets::order::{Duty, SetMode, SetPlan};
 use crate::controllers::sets::addon_sets::revision::{Desired, Revision};
-use crate::controllers::targets::Target;
+use crate::targets::Target;
 
 /// What a set's work leaves for its next one on that cluster.
 #[derive(Default)]

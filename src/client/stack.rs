@@ -1,7 +1,6 @@
 //! The tower stack in front of one API server.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use http::Response;
@@ -17,14 +16,9 @@ use super::item::Page;
 use super::retry::RetryAfter;
 use super::transport::Transport;
 use super::watch::{Detail, RawObject};
-use super::{Gate, Pulse, Request, RequestError};
+use super::{BearerToken, Gate, Pulse, Request, RequestError, Unreachable, limits, timings};
 use crate::api::Kind;
 use crate::telemetry::metrics;
-
-/// Longer than a webhook's default time-out, and short enough to report a silent cluster within 20 s.
-const DEADLINE: Duration = Duration::from_secs(15);
-/// Unless a client is given its own limit.
-const IN_FLIGHT: usize = 32;
 
 pub(super) type HttpRequest = http::Request<Full<Bytes>>;
 /// Credentials over a connection, with no limit or deadline.
@@ -52,9 +46,7 @@ impl Client {
     /// Runs and reads whatever `config` names, so it must be the operator's or have been vetted.
     pub fn new(config: &kube::Config, role: ServerRole, gate: Gate) -> Result<Self, RequestError> {
         // The library's errors can quote the credentials.
-        let unusable = |part: &str| {
-            RequestError::Unreachable(format!("the kubeconfig's {part} cannot be used"))
-        };
+        let unusable = |part| Unreachable::UnusableKubeconfig { part };
         let tls = config
             .rustls_client_config()
             .map_err(|_| unusable("CA, client certificate or key"))?;
@@ -77,7 +69,28 @@ impl Client {
             )
             .map_err(BoxError::from)
             .service_fn(move |request| Arc::clone(&transport).send(request));
-        Ok(Self::over(Wire::new(wire), role, gate, IN_FLIGHT))
+        Ok(Self::over(
+            Wire::new(wire),
+            role,
+            gate,
+            limits::DEFAULT_IN_FLIGHT,
+        ))
+    }
+
+    /// A client on the same connection whose requests carry whatever `token` holds when each one
+    /// leaves. Credentials in the client's kubeconfig, if it has any, take precedence.
+    #[must_use]
+    pub fn with_token(&self, token: BearerToken) -> Self {
+        let authorized = self
+            .wire
+            .clone()
+            .map_request(move |request| token.authorize(request));
+        Self::over(
+            Wire::new(authorized),
+            self.role,
+            self.gate.clone(),
+            limits::DEFAULT_IN_FLIGHT,
+        )
     }
 
     /// A client on the same connection whose requests do not queue behind this one's.
@@ -116,7 +129,7 @@ impl Client {
     }
 
     pub async fn send(&self, request: Request) -> Result<Reply, RequestError> {
-        let confidential = request.confidential;
+        let sensitivity = request.sensitivity;
         let request = request.into_http()?;
         let gate = if request.method() == http::Method::GET {
             &Gate::default()
@@ -136,8 +149,8 @@ impl Client {
             Ok(Reply(body))
         } else {
             Err(
-                RequestError::from_reply(head.status.as_u16(), &body, confidential)
-                    .advised(self.role),
+                RequestError::from_reply(head.status.as_u16(), &body, sensitivity)
+                    .with_rbac_advice(self.role),
             )
         }
     }
@@ -232,9 +245,9 @@ async fn counted(
     request: HttpRequest,
 ) -> Result<Response<Bytes>, RequestError> {
     let (method, began) = (request.method().clone(), std::time::Instant::now());
-    let result = tokio::time::timeout(DEADLINE, exchange(wire, request))
+    let result = tokio::time::timeout(timings().request_deadline, exchange(wire, request))
         .await
-        .unwrap_or_else(|_| Err(silence()));
+        .unwrap_or_else(|_| Err(Unreachable::Silent.into()));
     let status = result.as_ref().ok().map(Response::status);
     // A cluster could mint series by making up codes.
     let code = status.as_ref().map_or("none", |it| {
@@ -262,15 +275,10 @@ async fn exchange(wire: Wire, request: HttpRequest) -> Result<Response<Bytes>, R
     let (head, body) = wire
         .oneshot(request)
         .await
-        .map_err(|error| RequestError::from_transport(&*error))?
+        .map_err(|error| Unreachable::from_transport(&*error))?
         .into_parts();
     Ok(Response::from_parts(
         head,
         body::read(body, MAX_REPLY_BYTES).await?,
     ))
-}
-
-/// One wording for every deadline, so that a cluster that stays silent keeps its status.
-pub(super) fn silence() -> RequestError {
-    RequestError::Unreachable("the API server does not answer".into())
 }

@@ -1,0 +1,99 @@
+//! A client together with what has been learnt about its cluster.
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
+use parking_lot::Mutex;
+
+use super::discovery::Discovery;
+use super::{Client, Request, RequestError};
+use crate::api::{Key, Kind, builtin};
+
+/// Credentials are renewed this long before they expire, so that they outlast a pass.
+const RENEWAL_MARGIN: SignedDuration = SignedDuration::from_mins(1);
+
+/// A client with live credentials, and the kinds that its cluster is known to serve.
+pub struct Session {
+    pub client: Client,
+    discovery: Discovery,
+    /// When the credentials expire, if they do. A renewal moves it.
+    expiry: Mutex<Option<Timestamp>>,
+}
+
+impl Session {
+    pub fn new(client: Client) -> Self {
+        Self {
+            client,
+            discovery: Discovery::default(),
+            expiry: Mutex::new(None),
+        }
+    }
+
+    /// Records when the credentials that the client now has expire. `None` means never.
+    pub fn set_expiry(&self, expiry: Option<Timestamp>) {
+        *self.expiry.lock() = expiry;
+    }
+
+    /// Whether its credentials will outlast a pass.
+    pub fn lasts(&self) -> bool {
+        let expiry = *self.expiry.lock();
+        expiry.is_none_or(|expiry| expiry.duration_since(Timestamp::now()) > RENEWAL_MARGIN)
+    }
+
+    /// The UID of `kube-system`, or `None` if the server answers that we may not read it.
+    pub async fn identify(&self) -> Result<Option<String>, RequestError> {
+        let key = Key::cluster_scoped("kube-system");
+        let request = Request::get(&builtin::NAMESPACE, &key).metadata_only();
+        match self.client.send(request).await {
+            Err(error) if error.code() == Some(403) => Ok(None),
+            reply => Ok(reply?.metadata()?.uid),
+        }
+    }
+
+    /// The kind as it is served now, in this version or else in any other. `None` means that no
+    /// version is served, and so that none of its objects is left.
+    pub async fn kind_in_any_version(
+        &self,
+        api_version: &str,
+        name: &str,
+    ) -> Result<Option<Kind>, RequestError> {
+        let group = Kind::group_of(api_version);
+        if builtin::find(api_version, name).is_none() {
+            self.forget_kinds(group);
+        }
+        if let Some(kind) = self.kind(api_version, name).await? {
+            return Ok(Some(kind));
+        }
+        let served: APIGroupList = self.client.send(Request::groups()).await?.decode()?;
+        for served_group in served.groups {
+            if served_group.name != group {
+                continue;
+            }
+            for version in served_group.versions {
+                if let Some(kind) = self.kind(&version.group_version, name).await? {
+                    return Ok(Some(kind));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Like [`Self::kind`], where a kind that is not served is an error.
+    pub async fn served(&self, api_version: &str, name: &str) -> Result<Kind, RequestError> {
+        let kind = self.kind(api_version, name).await?;
+        kind.ok_or_else(|| {
+            RequestError::Unusable(format!("the cluster serves no {name} in {api_version}"))
+        })
+    }
+
+    /// `None` if the cluster does not serve the kind.
+    pub async fn kind(&self, api_version: &str, name: &str) -> Result<Option<Kind>, RequestError> {
+        self.discovery
+            .resolve(&self.client, api_version, name)
+            .await
+    }
+
+    /// Drops what is known of an API group, after a CRD in it changed or a kind went missing.
+    pub fn forget_kinds(&self, group: &str) {
+        self.discovery.forget(group);
+    }
+}

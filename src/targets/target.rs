@@ -1,0 +1,26 @@
+//! What is held of a hub object that stands for a workload cluster.
+
+use std::sync::Arc;
+
+use super::{Credentials, CredentialsError};
+use crate::api::selector::Labels;
+
+/// A target as sets see it, whichever inventory it is from.
+#[derive(Debug, PartialEq)]
+pub struct Target {
+    pub uid: String,
+    pub labels: Labels,
+    pub paused: bool,
+    pub deleting: bool,
+    /// How a set logs in to the cluster, or why it may not.
+    pub credentials: Result<Credentials, CredentialsError>,
+    /// The whole object as JSON, for templates.
+    pub document: Arc<str>,
+}
+
+#[cfg(test)]
+impl Default for Target {
+    fn default() -> Self {
+        Self::from_cluster(serde_json::Value::Null)
+    }
+}
