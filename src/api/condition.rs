@@ -4,28 +4,30 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// One aspect of an object's state.
+/// One aspect of an object's state, such as whether it is ready.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
-    /// The aspect that this condition describes.
+    /// The aspect that this condition describes, such as Ready.
     #[serde(rename = "type")]
     pub type_: String,
-    /// True, False or Unknown.
+    /// Whether the condition holds: True, False or Unknown.
     pub status: String,
-    /// The cause, in one word.
+    /// Why the condition has this status, as one word that programs can match on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// The cause, for people.
+    /// Why the condition has this status, in words for people.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// Error, Warning or Info. Only conditions in Cluster API's older style have one.
+    /// How serious a false condition is: Error, Warning or Info. Only conditions in the style of
+    /// Cluster API's v1beta1 have a severity.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub severity: Option<String>,
-    /// The generation of the object that this condition describes.
+    /// The object's metadata.generation when this condition was set. If the object has a newer
+    /// generation, the condition may be out of date.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// When the status last changed.
+    /// When the status last changed. A change of only the reason or the message does not count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_transition_time: Option<Time>,
 }

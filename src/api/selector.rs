@@ -18,12 +18,13 @@ const KEY_PATTERN: &str = concat!(
 );
 const VALUE_PATTERN: &str = "^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$";
 
-/// Chooses objects by their labels. Every term must hold.
+/// Chooses objects by their labels. An object must meet all of matchLabels and all of
+/// matchExpressions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct LabelSelector {
-    /// Labels that must have exactly these values.
+    /// Labels that an object must have, with exactly these values.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend(
         "maxProperties" = 64,
@@ -34,7 +35,7 @@ pub struct LabelSelector {
         }],
     ))]
     pub match_labels: Labels,
-    /// Further requirements on labels.
+    /// Requirements on an object's labels. It must meet all of them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub match_expressions: Vec<LabelRequirement>,
@@ -47,14 +48,16 @@ pub struct LabelSelector {
     "message": "In and NotIn need values; Exists and DoesNotExist take none",
 }]))]
 pub struct LabelRequirement {
-    /// The label's key.
+    /// The key of the label that this requirement is about.
     #[schemars(length(max = 317), pattern(KEY_PATTERN))]
     pub key: String,
-    /// How the label relates to the values.
+    /// In: the label has one of the values. `NotIn`: it has none of them, or is absent. Exists: the
+    /// label is present. `DoesNotExist`: it is absent.
     // Text, since Cluster API's CRDs store any word here and a typo deserves a condition.
     #[schemars(extend("enum" = ["In", "NotIn", "Exists", "DoesNotExist"]))]
     pub operator: String,
-    /// The values that the label must have, or must not have.
+    /// The values for the operators In and `NotIn`, which need at least one. The other operators
+    /// take none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(inner(length(max = 63), pattern(VALUE_PATTERN)))]
     pub values: Vec<String>,

@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{Kind, builtin};
 
-/// A ConfigMap or Secret that holds manifests.
+/// A source: a ConfigMap or Secret whose values are manifests in YAML or JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct SourceRef {
-    /// A Secret must have the type addons.cluster.x-k8s.io/resource-set.
+    /// The source's kind: ConfigMap or Secret. A Secret must have the type
+    /// addons.cluster.x-k8s.io/resource-set.
     pub kind: SourceKind,
-    /// The source's name, in this namespace.
+    /// The source's name. It must be in the same namespace as the set.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
 }

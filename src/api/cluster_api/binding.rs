@@ -10,7 +10,8 @@ use crate::api::source::SourceRef;
 /// The most sets in a binding, and the most records for one set.
 pub const MAX_ITEMS: usize = 100;
 
-/// The records of one cluster.
+/// What each ClusterResourceSet has applied to one cluster. The controller writes this. Deleting
+/// the binding makes every source due again.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "addons.cluster.x-k8s.io",
@@ -34,24 +35,25 @@ pub const MAX_ITEMS: usize = 100;
     "fieldPath": ".clusterName",
 }]))]
 pub struct BindingSpec {
-    /// The Cluster that this binding describes. Once set, it cannot change.
+    /// The name of the Cluster, in this namespace, that these records are for. Once set, it cannot
+    /// change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 63))]
     pub cluster_name: Option<String>,
-    /// One entry for each set.
+    /// One entry for each ClusterResourceSet that has selected the cluster.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_ITEMS), extend("x-kubernetes-list-type" = "atomic"))]
     pub bindings: Vec<BindingEntry>,
 }
 
-/// The records of one set.
+/// What one ClusterResourceSet has applied to the cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BindingEntry {
-    /// The set's name.
+    /// The ClusterResourceSet's name.
     #[serde(rename = "clusterResourceSetName")]
     #[schemars(length(min = 1, max = 253))]
     pub set: String,
-    /// One record for each source that was tried.
+    /// One record for each of the set's sources that has been tried on the cluster.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_ITEMS), extend("x-kubernetes-list-type" = "atomic"))]
     pub resources: Vec<SourceRecord>,
@@ -63,13 +65,15 @@ pub struct BindingEntry {
 pub struct SourceRecord {
     #[serde(flatten)]
     pub source: SourceRef,
-    /// Whether every object of the source reached the cluster.
+    /// True if every object of the source has reached the cluster. Under ApplyOnce, the source is
+    /// then never sent again.
     pub applied: bool,
-    /// The SHA-256 of the source's values; absent if they could not be parsed.
+    /// The SHA-256 of the source's values. Under Reconcile, a source with another hash is applied
+    /// again. Absent if the values could not be parsed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256))]
     pub hash: Option<String>,
-    /// When this outcome was first seen.
+    /// When the source was applied or, if it keeps failing, when it first failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_applied_time: Option<Time>,
 }

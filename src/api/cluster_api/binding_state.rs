@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 pub const MAX_CAUSE_BYTES: usize = 512;
 const VERSION: u32 = 1;
 
+/// The content of the annotation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BindingState {
     version: u32,
-    /// The Cluster that the records were made for.
+    /// The UID of the Cluster that the records were made for.
     #[serde(
         rename = "clusterUID",
         default,
@@ -61,6 +62,7 @@ pub struct SetState {
     pub state: ApplyState,
     /// A digest of the sources and hashes that the cluster is meant to have.
     pub digest: String,
+    /// Why the set is not applied.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub cause: String,
     /// The records that Outfitter wrote, by their fingerprint. Any other is the built-in controller's.
@@ -86,7 +88,8 @@ pub struct RecordNote {
     /// A digest of the objects for which a later source's copy was sent in place of this source's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub overridden: Option<String>,
-    /// The source came from the built-in controller, and some objects may still await their take-over.
+    /// The source was first applied by Cluster API's controller, which may still be the field
+    /// manager of some of its objects.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub taking_over: bool,
 }

@@ -6,14 +6,16 @@ use serde::{Deserialize, Serialize};
 
 /// Pauses a Cluster or a ClusterResourceSet, whatever its value.
 pub const PAUSED_ANNOTATION: &str = "cluster.x-k8s.io/paused";
-/// On an object that `clusterctl move` deletes from the hub that it leaves.
+/// An annotation that `clusterctl move` puts on an object before it deletes it from the old hub.
 pub const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
 pub const WATCH_FILTER_LABEL: &str = "cluster.x-k8s.io/watch-filter";
-/// A Cluster's kubeconfig is under [`KUBECONFIG_KEY`] in the Secret with its name and this ending.
+/// A Cluster's kubeconfig is under [`KUBECONFIG_KEY`] in the Secret whose name is the Cluster's
+/// with this suffix.
 pub const KUBECONFIG_SUFFIX: &str = "-kubeconfig";
 pub const KUBECONFIG_KEY: &str = "value";
 
-/// What is asked of the cluster. Fields that Outfitter does not know are kept.
+/// The cluster's settings. Outfitter reads only paused. Any other field is kept, and the templates
+/// of an AddonSet can read it.
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "cluster.x-k8s.io",
@@ -33,12 +35,14 @@ pub const KUBECONFIG_KEY: &str = "value";
 ))]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 pub struct ClusterSpec {
-    /// Nothing is delivered to a paused cluster.
+    /// If true, no set changes anything on this cluster, until it is false again. The default is
+    /// false.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,
 }
 
-/// Free for other controllers; Outfitter neither reads nor writes it.
+/// For other controllers to write. Outfitter never writes it, and only the templates of an AddonSet
+/// can read it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 pub struct ClusterStatus {}

@@ -26,7 +26,8 @@ pub fn is_owner(owner: &OwnerReference) -> bool {
     owner.kind == KIND && Kind::group_of(&owner.api_version) == GROUP
 }
 
-/// Which sources go to which clusters, and how.
+/// Which manifests go to which clusters, and when they are applied. A set never deletes anything
+/// from a cluster, and does not repair drift.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "addons.cluster.x-k8s.io",
@@ -60,18 +61,21 @@ pub fn is_owner(owner: &OwnerReference) -> bool {
 ))]
 #[serde(rename_all = "camelCase")]
 pub struct ResourceSetSpec {
-    /// Chooses among the Clusters of this namespace. It cannot be empty and cannot change.
+    /// Chooses the Clusters in this namespace that get the set, by their labels. It must not be
+    /// empty, and cannot change.
     #[schemars(extend("x-kubernetes-validations" = [
         {"rule": "self == oldSelf", "message": "field is immutable"},
         {"rule": NOT_EMPTY, "message": "selector must not be empty"},
     ]))]
     pub cluster_selector: LabelSelector,
-    /// The ConfigMaps and Secrets of this namespace that hold the manifests.
+    /// The sources: the ConfigMaps and Secrets in this namespace that hold the manifests. The set
+    /// becomes an owner of each, so deleting it also deletes those that have no other owner.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100), extend("x-kubernetes-list-type" = "atomic"))]
     pub resources: Vec<SourceRef>,
-    /// ApplyOnce creates each object and never touches it again. Reconcile applies a source again
-    /// whenever it changes. The strategy cannot change.
+    /// When the sources are applied. ApplyOnce, the default, creates each source's objects once,
+    /// and leaves an object that exists as it is. Reconcile applies a source, and applies it again
+    /// whenever it changes. An empty string means ApplyOnce. The strategy cannot change.
     #[serde(default)]
     // An empty strategy, as a template may leave it, is the default one.
     #[schemars(extend(
@@ -92,18 +96,20 @@ pub enum ResourceSetStrategy {
     Reconcile,
 }
 
-/// How far the set has been delivered.
+/// How far the set has been delivered to its clusters.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ResourceSetStatus {
-    /// Whether the resources are applied, and whether the set is paused.
+    /// `ResourcesApplied` is true when every source is applied on every matching cluster that is
+    /// not paused; otherwise its message names the first clusters and causes. Paused says whether
+    /// the set is paused.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
-    /// The last generation that was delivered without an error.
+    /// The set's last metadata.generation that was delivered without an error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// What older versions of this API showed.
+    /// The status in the form of older versions of this API, for tools that still read it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deprecated: Option<Deprecated>,
     /// Only in Cluster API's v1beta1, where `conditions` has the older style and this the standard one.
@@ -114,14 +120,14 @@ pub struct ResourceSetStatus {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Deprecated {
-    /// The status in the style of v1beta1.
+    /// The status as Cluster API's v1beta1 showed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub v1beta1: Option<Conditions>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Conditions {
-    /// The set's conditions in that version's style.
+    /// The set's conditions, in the style of that version.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }

@@ -21,7 +21,7 @@ pub(super) fn free_forms(generator: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "array", "items": free_form(generator)})
 }
 
-/// How composites of one kind are turned into resources.
+/// How the composites of one kind are turned into resources.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "apiextensions.crossplane.io",
@@ -50,28 +50,32 @@ pub(super) fn free_forms(generator: &mut SchemaGenerator) -> Schema {
 ))]
 #[serde(rename_all = "camelCase")]
 pub struct CompositionSpec {
-    /// The kind of composite that this is for. It cannot change.
+    /// The kind of composite that this Composition is for. It cannot change.
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "Value is immutable"}]))]
     pub composite_type_ref: TypeRef,
-    /// Only Pipeline is supported.
+    /// How resources are composed. Only Pipeline, the default, is supported; Resources
+    /// (patch-and-transform) is not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mode: Option<CompositionMode>,
-    /// The steps, in order.
+    /// The functions to call, in order. Each step gets the resources that the steps before it have
+    /// composed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 99), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["step"]))]
     pub pipeline: Vec<PipelineStep>,
-    /// Where a composite that names no connection Secret gets one. Without it, a claim gets none.
+    /// The namespace for the connection Secret of a composite that does not name one itself.
+    /// Without this, a claim gets no connection Secret.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub write_connection_secrets_to_namespace: Option<String>,
-    /// Not supported: a Composition that has any fails its composites.
+    /// Patch-and-transform is not supported: the composites of a Composition that has resources
+    /// fail. Use pipeline instead.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "free_forms")]
     pub resources: Vec<Value>,
-    /// Accepted, and without effect.
+    /// Has no effect. It is accepted for compatibility with Crossplane.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "free_forms")]
     pub patch_sets: Vec<Value>,
-    /// Accepted, and without effect.
+    /// Has no effect. It is accepted for compatibility with Crossplane.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub publish_connection_details_with_store_config_ref: Option<NameRef>,
 }
@@ -85,12 +89,15 @@ pub enum CompositionMode {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TypeRef {
+    /// The API group and version of the kind, such as platform.example.org/v1.
     pub api_version: String,
+    /// The name of the kind.
     pub kind: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NameRef {
+    /// The name of the object that this refers to.
     pub name: String,
 }
 
@@ -99,34 +106,42 @@ pub struct NameRef {
 #[serde(rename_all = "camelCase")]
 #[expect(clippy::struct_field_names, reason = "Crossplane's name")]
 pub struct PipelineStep {
-    /// The step's name.
+    /// The step's name. It must be unique in the pipeline.
     pub step: String,
-    /// The Function to call.
+    /// The Function that this step calls.
     pub function_ref: NameRef,
-    /// What the function is told; for function-kcl, a KCLInput.
+    /// The input for the function, such as a KCLInput for function-kcl. Optional.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "free_form")]
     pub input: Option<Value>,
-    /// Secrets for the function. They must exist, and no built-in function reads them.
+    /// Secrets to pass to the function. They must exist, although neither built-in function reads
+    /// them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub credentials: Vec<Credential>,
+    /// Objects to fetch from the management cluster before the function is first called.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub requirements: Option<Requirements>,
 }
 
+/// A Secret to pass to the function.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Credential {
+    /// The name under which the function finds the credential.
     pub name: String,
+    /// Where the credential comes from: Secret for the one in secretRef, or None.
     #[schemars(extend("enum" = ["None", "Secret"]))]
     pub source: String,
+    /// The Secret, on the management cluster, that holds the credential.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<SecretRef>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SecretRef {
+    /// The Secret's namespace.
     pub namespace: String,
+    /// The Secret's name.
     pub name: String,
 }
 
@@ -134,27 +149,34 @@ pub struct SecretRef {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Requirements {
+    /// The objects to fetch. A KCL program finds them in requiredResources.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub required_resources: Vec<RequiredResource>,
 }
 
-/// Objects of the management cluster, by name or else by labels.
+/// Selects objects on the management cluster, by name or else by labels. It may select at most
+/// 1,000.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RequiredResource {
-    /// The key under which the function finds them.
+    /// The key under which the function finds the objects.
     pub requirement_name: String,
+    /// The API group and version of the objects.
     pub api_version: String,
+    /// The kind of the objects.
     pub kind: String,
+    /// The namespace of the objects, if their kind is namespaced.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
+    /// The name of the one object to fetch. If it is set, matchLabels is ignored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// Labels that the objects must have, with exactly these values.
     #[serde(default, skip_serializing_if = "Labels::is_empty")]
     pub match_labels: Labels,
 }
 
-/// A Composition's spec as it once was.
+/// A copy of a Composition's spec at one point in its history.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "apiextensions.crossplane.io",
@@ -183,13 +205,14 @@ pub struct RequiredResource {
     json_path = ".metadata.creationTimestamp"
 ))]
 pub struct RevisionSpec {
-    /// The highest is the newest.
+    /// The revision's number. Among the revisions of one Composition, the highest is the newest.
     pub revision: i64,
     #[serde(flatten)]
     pub composition: CompositionSpec,
 }
 
-/// Which function this is. Other fields are accepted, and without effect.
+/// Which built-in function this name stands for. Fields other than package are accepted, and have
+/// no effect.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "pkg.crossplane.io",
@@ -220,14 +243,16 @@ pub struct RevisionSpec {
 ))]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 pub struct FunctionSpec {
-    /// An image whose last path segment is function-kcl or function-auto-ready. Its tag does not matter.
+    /// The function's image, which is never pulled. Its last path segment chooses the built-in
+    /// function, and must be function-kcl or function-auto-ready. The tag is ignored.
     pub package: String,
 }
 
 /// Whether the function can run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FunctionStatus {
-    /// Installed: it is built in. Healthy: it has what it needs.
+    /// Installed says whether the package names a built-in function. Healthy says whether that
+    /// function has what it needs to run, such as the KCL engine.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -12,7 +12,8 @@ use crate::api::selector::Labels;
 /// The scope of the v1 API, and the only one that is served.
 pub const LEGACY_SCOPE: &str = "LegacyCluster";
 
-/// The kinds to define.
+/// The kinds to define: a cluster-scoped composite and, optionally, its namespaced claim. Outfitter
+/// generates a CRD for each.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "apiextensions.crossplane.io",
@@ -46,40 +47,51 @@ pub const LEGACY_SCOPE: &str = "LegacyCluster";
     },
 ]))]
 pub struct XrdSpec {
-    /// The API group of both kinds. The XRD's name must be <names.plural>.<group>.
+    /// The API group of the composite and the claim. The XRD's name must be names.plural, a dot,
+    /// and this group. It cannot change.
     pub group: String,
-    /// The names of the composite, which is cluster-scoped.
+    /// The names of the composite kind, which is cluster-scoped. They cannot change.
     pub names: XrdNames,
-    /// The names of the claim. Without them there is none.
+    /// The names of the claim kind, which is namespaced. They must differ from the composite's, and
+    /// cannot change once set. Without them, no claim is offered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim_names: Option<XrdNames>,
-    /// Only LegacyCluster, the scope of the v1 API, is supported.
+    /// The scope of the composite. Only LegacyCluster, the scope of the v1 API, is supported. The
+    /// v2 API defaults to Namespaced; a condition then says that the XRD is not served.
     #[serde(default = "legacy_scope")]
     #[schemars(extend("enum" = [LEGACY_SCOPE, "Namespaced", "Cluster"]))]
     pub scope: String,
-    /// The connection details that are published. Empty means all.
+    /// The connection details that are written to a composite's connection Secret. By default, all
+    /// are.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub connection_secret_keys: Vec<String>,
-    /// The Composition for a composite that names and selects none.
+    /// The Composition for a composite that neither names nor selects one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default_composition_ref: Option<NameRef>,
-    /// The Composition for every composite, whatever it names. It cannot change.
+    /// The Composition for every composite of this kind, even one that names another. It cannot
+    /// change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "Value is immutable"}]))]
     pub enforced_composition_ref: Option<NameRef>,
-    /// Under Foreground, a claim's deletion waits until its composite and all that it composed are gone.
+    /// The default for a claim's compositeDeletePolicy. Under Background, the default, a deleted
+    /// claim does not wait for the composed resources. Under Foreground, it stays until its
+    /// composite and all of them are gone.
     #[serde(default)]
     pub default_composite_delete_policy: DeletePolicy,
-    /// Under Manual, a composite stays at its revision of the Composition.
+    /// The default for a composite's compositionUpdatePolicy. Under Automatic, the default, every
+    /// edit of its Composition reaches it at once. Under Manual, it stays at its
+    /// CompositionRevision.
     #[serde(default)]
     pub default_composition_update_policy: UpdatePolicy,
-    /// As in a CustomResourceDefinition.
+    /// How objects are converted between versions. It is copied to spec.conversion of the generated
+    /// CRDs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "free_form")]
     pub conversion: Option<Value>,
+    /// Labels and annotations for the generated CRDs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metadata: Option<CrdMetadata>,
-    /// The versions of both kinds.
+    /// The API versions of the composite and the claim. Exactly one must be referenceable.
     pub versions: Vec<Version>,
 }
 
@@ -101,59 +113,79 @@ pub enum UpdatePolicy {
     Manual,
 }
 
+/// The names of a kind, as in a CustomResourceDefinition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[expect(clippy::struct_field_names, reason = "Kubernetes' name")]
 pub struct XrdNames {
+    /// The name of the kind, such as Monitoring.
     pub kind: String,
+    /// The lowercase plural, as it appears in URLs, such as monitorings.
     pub plural: String,
+    /// The lowercase singular. The default is the kind in lowercase.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub singular: Option<String>,
+    /// The kind of a list of these objects. The default is the kind followed by List.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub list_kind: Option<String>,
+    /// Abbreviations that kubectl accepts for the kind.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub short_names: Vec<String>,
+    /// Groups of kinds that `kubectl get` can list together. The category composite, or claim, is
+    /// always added.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub categories: Vec<String>,
 }
 
-/// For the generated CRDs.
+/// Labels and annotations for the generated CRDs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CrdMetadata {
+    /// Labels for the generated CRDs, in addition to the XRD's own.
     #[serde(default, skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
+    /// Annotations for the generated CRDs.
     #[serde(default, skip_serializing_if = "Labels::is_empty")]
     pub annotations: Labels,
 }
 
+/// One API version of the composite and the claim.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Version {
+    /// The version's name, such as v1alpha1.
     pub name: String,
+    /// Whether the API server serves this version.
     pub served: bool,
-    /// The one version that is stored, and that Compositions name.
+    /// Whether this is the version that is stored, and that Compositions name. Exactly one version
+    /// must be referenceable, and it must be served.
     pub referenceable: bool,
+    /// If true, the API server warns clients that use this version. The default is false.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deprecated: Option<bool>,
+    /// Replaces the API server's standard warning for a deprecated version.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deprecation_warning: Option<String>,
-    /// They come before the standard ones.
+    /// Columns for `kubectl get`, as in a CustomResourceDefinition. They come before the standard
+    /// ones.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "super::composition::free_forms")]
     pub additional_printer_columns: Vec<Value>,
-    /// Under openAPIV3Schema, the fields of spec and status. The machinery's own are added.
+    /// The schema of spec and status, under the key openAPIV3Schema, which every version needs. The
+    /// standard fields, such as compositionRef and conditions, are added to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "free_form")]
     pub schema: Option<Value>,
 }
 
-/// Whether the kinds are served.
+/// Whether the composite and the claim are served.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct XrdStatus {
-    /// Established for the composite, and Offered for the claim.
+    /// Established says whether the composite is served, and Offered whether the claim is. If one
+    /// is false, its message says what to do.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+    /// The kinds that Outfitter is watching for this XRD.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub controllers: Option<XrdControllers>,
 }
@@ -162,8 +194,10 @@ pub struct XrdStatus {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct XrdControllers {
+    /// The composite kind, and the version in which it is watched.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub composite_resource_type: Option<TypeRef>,
+    /// The claim kind, and the version in which it is watched.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub composite_resource_claim_type: Option<TypeRef>,
 }

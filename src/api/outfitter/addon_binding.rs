@@ -13,7 +13,8 @@ use crate::api::{Key, TargetId};
 
 pub const KIND: &str = "AddonSetBinding";
 
-/// The records of one cluster. They are in the spec, since a restore or a move drops a status.
+/// What each AddonSet has on one cluster. These records are in the spec because a restore from
+/// backup or a `clusterctl move` drops the status.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "outfitter.dev",
@@ -39,18 +40,20 @@ pub const KIND: &str = "AddonSetBinding";
     json_path = ".metadata.creationTimestamp"
 ))]
 pub struct AddonBindingSpec {
+    /// The Cluster or ProviderConfig, in this namespace, that these records are for.
     pub target: TargetRef,
-    /// The UID of the cluster's kube-system, which tells a recreated cluster from a moved or restored one.
+    /// The UID of the cluster's kube-system namespace. Another UID means that the cluster was
+    /// recreated, and it gets everything anew. A cluster that was only moved or restored keeps it.
     #[serde(
         rename = "kubeSystemUID",
         default,
         skip_serializing_if = "Option::is_none"
     )]
     pub kube_system_uid: Option<String>,
-    /// Why the cluster cannot be reached, if it cannot.
+    /// Why the cluster cannot be reached. Absent while it can.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unreachable: Option<String>,
-    /// One entry for each set.
+    /// One entry for each AddonSet that selects the cluster, or still has records there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
     pub sets: Vec<SetEntry>,
@@ -62,12 +65,12 @@ impl AddonBindingSpec {
     }
 }
 
-/// The object of this namespace that stands for the cluster.
+/// The object in this namespace that stands for the cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TargetRef {
-    /// Cluster or ProviderConfig.
+    /// The target's kind: Cluster or ProviderConfig.
     pub kind: TargetKind,
-    /// Its name.
+    /// The target's name.
     pub name: String,
 }
 
@@ -91,6 +94,7 @@ impl TargetRef {
         }
     }
 
+    /// The target that this refers to, given the key of the binding that holds it.
     pub fn id_in_namespace_of(&self, binding: &Key) -> TargetId {
         match self.kind {
             TargetKind::Cluster => TargetId::Cluster(binding.sibling(&self.name)),
@@ -99,52 +103,64 @@ impl TargetRef {
     }
 }
 
-/// One set on the cluster.
+/// The state of one AddonSet on the cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SetEntry {
-    /// The set's name.
+    /// The AddonSet's name.
     pub name: String,
-    /// The revision that the cluster has, or is getting.
+    /// The id of the revision that the cluster has, or is getting.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
-    /// The revision's number in the set's history. A retry gives it a new one.
+    /// The number of the rollout that brought this revision. `outfitter retry` gives the revision a
+    /// new number, so a failure with an older number is tried again.
     #[serde(default)]
     pub attempt: u32,
-    /// Progressing, Ready, Retrying (an object was refused for now), ApplyFailed, Conflict, Unhealthy, or Left (the
-    /// set no longer selects the cluster).
+    /// Progressing: the revision is being applied, or is not healthy yet. Ready: it is applied and
+    /// healthy. Retrying: an object was refused for a reason that may pass. ApplyFailed: an object
+    /// was refused. Conflict: an object belongs to another set. Unhealthy: an object has failed, or
+    /// did not become healthy in time. Left: the set no longer selects the cluster.
     #[serde(default)]
     pub state: DeliveryState,
-    /// The cause of the state, for people.
+    /// Why the set is in this state, in words for people.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
-    /// When the health timeout began to run.
+    /// When the set's health timeout began to run. Absent while the state is Ready.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Time>,
-    /// How the set was before this revision: Absent, Healthy or Unhealthy. Only a failure after Healthy stops a rollout.
+    /// The set's health on this cluster before it got this revision: Absent (the set was not
+    /// there), Healthy or Unhealthy. Only a failure after Healthy counts toward the rollout's
+    /// maxFailures.
     #[serde(default)]
     pub before: PriorHealth,
+    /// Present while the cluster cannot get a revision, and says why. Meanwhile it keeps what it
+    /// has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub obstacle: Option<Obstacle>,
-    /// An object that another controller keeps changing.
+    /// Names an object that another controller keeps changing while the set keeps putting it back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fight: Option<String>,
-    /// Why objects that are to go are still there.
+    /// Why objects that should be deleted from the cluster are still there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub undeleted: Option<String>,
-    /// How many objects the set had when those that are to be pruned began to leave its sources.
+    /// How many objects the set had before the first of those that now wait to be pruned left its
+    /// sources. The share that is pruned is measured against this, so that several edits add up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pruning_from: Option<u32>,
-    /// Pruning would take over half of the set's objects, and so counts as a withdrawal.
+    /// True if pruning would delete over half of the set's objects. That counts as a withdrawal,
+    /// which the set's maxRemovals limits.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub withdrawing: bool,
-    /// Sources whose objects are not created again: under ApplyOnce, or after a migration.
+    /// The sources that have been applied once, and whose objects are not created again. Used under
+    /// ApplyOnce, and after `outfitter migrate`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub spent_sources: Vec<String>,
-    /// The objects are still as a ClusterResourceSet left them.
+    /// True from `outfitter migrate` until the set has first applied a whole revision here.
+    /// Meanwhile the objects are as the ClusterResourceSet left them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inherited: bool,
-    /// The inventory. An object is listed before it is sent, and until it is deleted or let go.
+    /// The inventory: the set's objects on the cluster. An object is listed before it is first
+    /// sent, and stays listed until it is deleted or the set stops managing it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objects: Arc<Vec<InventoryItem>>,
 }
@@ -166,7 +182,7 @@ impl DeliveryState {
         matches!(self, Self::ApplyFailed | Self::Conflict | Self::Unhealthy)
     }
 
-    /// Whether the outcome is still open.
+    /// Whether the delivery may still end either way.
     pub fn is_open(self) -> bool {
         matches!(self, Self::Progressing | Self::Retrying)
     }
@@ -180,14 +196,16 @@ pub enum PriorHealth {
     Unhealthy,
 }
 
-/// Why the cluster does not get a revision. It keeps what it has meanwhile.
+/// Why the cluster cannot get a revision. Meanwhile it keeps what it has.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Obstacle {
-    /// The revision that is held up.
+    /// The id of the revision that the cluster cannot get.
     pub revision: String,
-    /// Template, LostRevision, Dependency (not healthy yet) or FailedDependency.
+    /// Template: a template cannot be rendered for this cluster. LostRevision: the revision's
+    /// stored content is gone. Dependency: a set in dependsOn is not healthy here yet.
+    /// FailedDependency: such a set has failed here, or does not select the cluster.
     pub reason: BlockReason,
-    /// The cause, for people.
+    /// What holds the revision up, in words for people.
     pub message: String,
 }
 
@@ -207,37 +225,43 @@ impl BlockReason {
     }
 }
 
-/// One object on the cluster.
+/// One of the set's objects on the cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct InventoryItem {
-    /// The group and version in which it was sent.
+    /// The API group and version in which the object was sent.
     pub api_version: String,
-    /// Its kind.
+    /// The object's kind.
     pub kind: String,
-    /// Its namespace, as its manifest gives it.
+    /// The object's namespace, as its manifest gives it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
-    /// Its name.
+    /// The object's name.
     pub name: String,
-    /// A digest of the manifest that last landed; absent until one has, and empty while another is on its way.
+    /// A digest of the manifest that was last applied. Absent if the object has yet to be sent, or
+    /// must be sent again. Empty while an update is on its way, so that a rollback sends the object
+    /// again even if that update was never recorded.
     #[serde(default, skip_serializing_if = "Sent::is_never")]
     #[schemars(with = "Option<String>")]
     pub sent: Sent,
-    /// A digest of the fields that the set then owned. Whoever changes one takes it from the set.
+    /// A digest of which fields the set owned after its last apply. Whoever changes a field becomes
+    /// its field manager, so another digest on the live object means drift.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fields: Option<String>,
-    /// It was there before any set applied it.
+    /// True if the object existed before any set applied it. It is then deleted only if it has the
+    /// annotation outfitter.dev/prune: "true".
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
-    /// It is a Secret, or came out of one.
+    /// True if the object is a Secret, or its manifest came out of one. Messages about it then
+    /// never repeat the API server's words.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub confidential: bool,
-    /// A Job or Pod that was seen to fail.
+    /// True if the object is a Job or Pod that was seen to fail. It counts as failed even after it
+    /// is gone, until a new version of it or `outfitter retry` runs it again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub failed: bool,
-    /// A CRD that stays as a revision left it which was rolled back.
+    /// True if this CRD was kept at a newer revision during a rollback. CRDs are never rolled back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ahead: bool,
 }

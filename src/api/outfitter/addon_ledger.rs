@@ -9,23 +9,25 @@ use serde::{Deserialize, Serialize};
 
 const VERSION: u32 = 1;
 
+/// What an AddonSet must remember across restarts, restores and moves.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct AddonLedger {
     version: u32,
-    /// The set's name, so that a copy of its manifest under another does not inherit its past.
+    /// The set's name, so that a copy of the set under another name does not inherit its history.
     set: String,
-    /// Oldest first.
+    /// The recent revisions, oldest first.
     pub history: Vec<RevisionRecord>,
-    /// The newest content that could be read.
+    /// The id of the newest revision: the latest content of the sources that could be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub current: Option<String>,
+    /// The id of the last revision that passed every stage.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub completed: Option<String>,
     /// The stages that the current revision has passed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub passed: Vec<String>,
-    /// The open stage, and since when it has been healthy.
+    /// The name of the open stage, and since when it has been healthy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub soaking: Option<(String, Timestamp)>,
     /// The last value of the retry annotation that was acted on.
@@ -34,20 +36,22 @@ pub struct AddonLedger {
     /// A digest of the last selector that matched a cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<String>,
-    /// Digests of the withdrawals that may go ahead and have not ended.
+    /// Digests of the withdrawals that are allowed and have not ended.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub permits: BTreeSet<String>,
-    /// When withdrawals of the last hour ended, and how many.
+    /// For the last hour, when withdrawals ended and how many did.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub withdrawn: Vec<(Timestamp, usize)>,
-    /// How many approvals have been used. It is a part of the next digest, so none can be used twice.
+    /// How many approvals have been used. The count is a part of the next approval's digest, so
+    /// that none can be used twice.
     pub approvals: u32,
 }
 
+/// One revision in the set's history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RevisionRecord {
     pub id: String,
-    /// Counts the set's rollouts.
+    /// Counts the set's rollouts. A retry gives the revision a new number.
     pub number: u32,
     pub began: Timestamp,
     pub phase: Phase,
@@ -56,11 +60,12 @@ pub struct RevisionRecord {
     pub cause: String,
 }
 
+/// How far a revision's rollout has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
     Rolling,
     Completed,
-    /// Other content came before the rollout had ended.
+    /// The sources changed again before the rollout had ended.
     Superseded,
     Halted,
     RolledBack,
@@ -81,6 +86,7 @@ impl AddonLedger {
         self.history.iter().find(|record| record.id == id)
     }
 
+    /// The record of the current revision.
     pub fn newest(&self) -> Option<&RevisionRecord> {
         self.record(self.current.as_ref()?)
     }
@@ -89,6 +95,7 @@ impl AddonLedger {
         self.record(self.completed.as_ref()?)
     }
 
+    /// The phase of the current revision.
     pub fn phase(&self) -> Option<Phase> {
         self.newest().map(|record| record.phase)
     }
@@ -102,12 +109,13 @@ impl AddonLedger {
         }
     }
 
-    /// Whether a change goes back from an unproven revision to the last completed one.
+    /// Whether a change of revision is a rollback: from an unproven one to the last completed one.
     pub fn is_return(&self, from: &str, to: &str) -> bool {
         self.completed.as_deref() == Some(to) && self.is_unproven(from)
     }
 
-    /// Whether the revision came after the last completed one.
+    /// Whether the revision is newer than the last completed one. False if it is not in the
+    /// history.
     pub fn is_unproven(&self, id: &str) -> bool {
         self.record(id).is_some_and(|record| {
             self.last_completed()

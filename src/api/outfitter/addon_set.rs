@@ -30,7 +30,7 @@ pub fn is_owner(owner: &OwnerReference) -> bool {
     owner.kind == KIND && Kind::group_of(&owner.api_version) == GROUP
 }
 
-/// Which sources go to which clusters, and how they are kept, changed and removed there.
+/// Which manifests go to which clusters, and how they are updated, repaired and removed there.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "outfitter.dev",
@@ -83,43 +83,69 @@ pub fn is_owner(owner: &OwnerReference) -> bool {
 ))]
 #[serde(rename_all = "camelCase")]
 pub struct AddonSetSpec {
-    /// Chooses among the Clusters and the `ProviderConfigs` of this namespace. It cannot be empty.
+    /// Chooses the clusters that get the set, by the labels of the Clusters and the namespaced
+    /// `ProviderConfigs` in this namespace. It must not be empty. It may be edited; onLeave says
+    /// what happens on a cluster that no longer matches.
     #[schemars(extend("x-kubernetes-validations" = [{"rule": NOT_EMPTY, "message": "selector must not be empty"}]))]
     pub cluster_selector: LabelSelector,
-    /// The ConfigMaps and Secrets of this namespace that hold the manifests. A key that ends in .gz is unpacked.
+    /// The sources: the ConfigMaps and Secrets in this namespace that hold the manifests. The value
+    /// of a key that ends in .gz is unpacked with gzip. Each change of their content is a new
+    /// revision of the set.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100), extend("x-kubernetes-list-type" = "atomic"))]
     pub resources: Vec<SourceSpec>,
-    /// ApplyOnce creates each source's objects once. Reconcile applies every new revision. Enforce also puts
-    /// back an object that is changed or deleted.
+    /// How the objects are kept up to date. The default is Reconcile. ApplyOnce creates each
+    /// source's objects once and ignores later edits of that source, except that with prune it
+    /// creates objects that were added. Reconcile applies every new revision in full. Enforce
+    /// applies what a revision changes, and also puts back any object that someone changes or
+    /// deletes on the cluster. An empty string means ApplyOnce, as it does in a ClusterResourceSet.
     #[serde(default)]
     #[schemars(extend("enum" = ["ApplyOnce", "Reconcile", "Enforce", ""]))]
     pub strategy: Strategy,
-    /// Delete the objects that have left the sources.
+    /// If true, an object that is removed from the sources is deleted from the clusters, once the
+    /// new revision has been applied. If false, the default, it stays and the set forgets it.
+    /// Namespaces, CRDs, persistent volumes and their claims, and objects that existed before a set
+    /// applied them are deleted only if they have the annotation outfitter.dev/prune: "true". With
+    /// the value "false", that annotation protects any object.
     #[serde(default)]
     pub prune: bool,
-    /// Remove deletes the set's objects from a cluster that stops matching, and everywhere when the set is deleted.
+    /// What happens to the set's objects on a cluster that stops matching the selector, and on all
+    /// clusters when the set is deleted. Keep, the default, leaves them in place. Remove deletes
+    /// them, with the same exceptions as prune.
     #[serde(default)]
     pub on_leave: OnLeave,
-    /// From how many clusters the set may be withdrawn in an hour without `outfitter approve`.
+    /// From how many clusters the set may be withdrawn in any hour without an approval. The default
+    /// is 5. A withdrawal is the removal of the set's objects under onLeave: Remove, or the pruning
+    /// of over half of them. A change that would pass the limit deletes nothing until someone runs
+    /// `outfitter approve`; status.approval lists the clusters that wait.
     #[serde(default = "default_max_removals")]
     pub max_removals: u32,
-    /// Delete an object and create it again if a field that cannot change has to.
+    /// If true, an object whose update changes an immutable field is deleted and created again,
+    /// provided that the new manifest passes a dry run. If false, the default, the update fails.
     #[serde(default)]
     pub recreate: bool,
-    /// Fields that are set when their object is created, and then left to others.
+    /// Fields that are set when their object is created and then left to others, also in later
+    /// revisions. Use this for what an autoscaler or an operator changes. By default, no field is
+    /// ignored.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100), extend("x-kubernetes-list-type" = "atomic"))]
     pub ignore: Vec<Ignore>,
-    /// AddonSets of this namespace that must be healthy on a cluster before this one changes there.
+    /// The names of AddonSets in this namespace that must be healthy on a cluster before that
+    /// cluster gets a new revision of this set. Other clusters do not wait, nor do repairs and
+    /// rollbacks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), inner(length(min = 1, max = 253)), extend("x-kubernetes-list-type" = "set"))]
     pub depends_on: Vec<String>,
+    /// When the set counts as healthy on a cluster. Without this, the built-in rules apply (those
+    /// of kstatus), with a timeout of 5m.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub health: Option<HealthSpec>,
+    /// How a new revision goes through the clusters: in which stages, to how many at a time, and
+    /// what happens if it fails. Without this, it goes to every cluster at once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
-    /// Change nothing on any cluster: no delivery, no repair and no deletion.
+    /// If true, the set changes nothing on any cluster: no delivery, no repair and no deletion.
+    /// Deleting a suspended set leaves its objects in place. The default is false.
     #[serde(default)]
     pub suspend: bool,
 }
@@ -128,12 +154,14 @@ fn default_max_removals() -> u32 {
     5
 }
 
-/// A ConfigMap or Secret that holds manifests.
+/// A source: a ConfigMap or Secret whose values are manifests in YAML or JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SourceSpec {
     #[serde(flatten)]
     pub source: SourceRef,
-    /// Read ${...} in the manifests' strings as CEL over `cluster`. $${ is a literal ${.
+    /// If true, each ${...} in the keys and strings of the manifests is a CEL expression, and is
+    /// replaced for each cluster. The variable `cluster` is the whole Cluster or ProviderConfig, as
+    /// in ${cluster.metadata.name}. Write $${ for a literal ${. The default is false.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub template: bool,
 }
@@ -155,30 +183,33 @@ pub enum OnLeave {
     Remove,
 }
 
-/// Fields of one object, or of all objects of a kind.
+/// Fields to ignore in one object, or in all objects of a kind.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Ignore {
-    /// The objects' kind, such as Deployment.
+    /// The kind of the objects, such as Deployment.
     #[schemars(length(min = 1, max = 63))]
     pub kind: String,
-    /// The object's name. Without one, every object of the kind.
+    /// The name of the object. Without a name, the rule covers every object of the kind in the set.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub name: Option<String>,
-    /// JSON pointers into the manifest, such as /spec/replicas. In a key, ~1 is a slash and ~0 a tilde.
+    /// The fields to ignore, as JSON pointers into the manifest, such as /spec/replicas. Within a
+    /// key, write ~1 for a slash and ~0 for a tilde.
     #[schemars(length(min = 1, max = 32), inner(length(max = 512), pattern(POINTER)))]
     pub paths: Vec<String>,
 }
 
+/// The syntax of a JSON pointer with at least one key, and no empty key.
 pub const POINTER: &str = "^(/([^/~]|~[01])+)+$";
 
 /// When the set counts as healthy on a cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HealthSpec {
-    /// A cluster that is not healthy this long after a change is unhealthy.
+    /// How long the set may take to become healthy on a cluster after a change, such as 90s or
+    /// 1h30m. After that it counts as unhealthy there. The default is 5m.
     #[serde(default = "default_timeout")]
     pub timeout: Span,
-    /// Rules that replace the built-in ones for a kind.
+    /// Health rules of your own. Each replaces the built-in rule for its kind.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["apiVersion", "kind"]))]
@@ -189,57 +220,71 @@ pub fn default_timeout() -> Span {
     Span::new("5m")
 }
 
-/// The health of one kind. If the set lists no object of it, the cluster needs at least one, and all count.
+/// The health rule for one kind. It covers the set's objects of that kind. If the set has none, as
+/// with a status object that an operator creates, the cluster must have at least one, and all of
+/// them must be healthy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CheckSpec {
-    /// The kind's group and version, such as apps/v1.
+    /// The API group and version of the kind, such as apps/v1.
     #[schemars(length(min = 1, max = 317))]
     pub api_version: String,
-    /// The kind, such as Deployment.
+    /// The kind that this rule is for, such as Deployment.
     #[schemars(length(min = 1, max = 63))]
     pub kind: String,
-    /// CEL over `object` that is true when the object is healthy.
+    /// A CEL expression that is true when the object is healthy. The variable `object` is the live
+    /// object, as in has(object.status.succeeded). An expression that fails counts as false.
     #[schemars(length(min = 1, max = 4096))]
     pub ready: String,
-    /// CEL over `object` that is true when waiting is of no use.
+    /// A CEL expression over `object` that is true when the object has failed. The set is then
+    /// unhealthy on that cluster at once, without waiting for the timeout. Optional.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 4096))]
     pub failed: Option<String>,
 }
 
-/// How a revision goes through the fleet. Without this, it goes to every cluster at once.
+/// How a new revision goes through the clusters.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Rollout {
-    /// A cluster is in the first stage that selects it. Those in none form the last stage, called rest.
+    /// Groups of clusters that get a revision one after another. A stage opens when the one before
+    /// it is healthy and has stayed so for its soak. A cluster belongs to the first stage that
+    /// selects it. The clusters that none selects form a last stage, called rest.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "atomic", "x-kubernetes-validations" = [{
         "rule": "self.all(a, self.exists_one(b, a.name == b.name))",
         "message": "every stage needs a name of its own",
     }]))]
     pub stages: Vec<StageSpec>,
-    /// How many clusters of a stage change at once: a count, or a share such as 25%.
+    /// How many clusters of a stage may be updating at the same time: a count such as 3, or a
+    /// percentage of the stage such as 25%, which is rounded down to at least 1. The default is
+    /// 100%. A rollback is not limited.
     #[serde(default)]
     pub max_concurrent: CountOrPercent,
-    /// How many clusters that were healthy may fail on a revision before its rollout stops.
+    /// How many clusters may fail on a revision without stopping its rollout. Only clusters on
+    /// which the set was healthy before count. The default is 0: the first failure stops it.
     #[serde(default)]
     pub max_failures: u32,
-    /// Halt leaves each cluster as it is. Rollback returns the updated ones to the last completed revision.
+    /// What happens when more than maxFailures clusters fail. Halt, the default, leaves each
+    /// cluster as it is. Rollback returns the updated clusters to the last completed revision, or
+    /// halts if there is none; CRDs are not rolled back. The rollout then stays stopped until the
+    /// sources change or someone runs `outfitter retry`.
     #[serde(default)]
     pub on_failure: OnFailure,
 }
 
-/// Clusters that must prove a revision before the next stage gets it.
+/// A group of clusters that must be healthy on a revision before the next stage gets it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StageSpec {
-    /// What status and Events call the stage.
+    /// The stage's name, as status and Events show it. It must be unique in the set.
     #[schemars(length(min = 1, max = 63))]
     pub name: String,
-    /// Chooses among the set's clusters. It cannot be empty.
+    /// Chooses the stage's clusters, by their labels, among those of the set. It must not be empty.
+    /// A stage needs at least one healthy cluster, so one that selects none holds up the rollout.
     #[schemars(extend("x-kubernetes-validations" = [{"rule": NOT_EMPTY, "message": "selector must not be empty"}]))]
     pub selector: LabelSelector,
-    /// How long the stage must stay healthy before the next one opens.
+    /// How long the stage must stay healthy before the next one opens, such as 10m. The default is
+    /// 0.
     #[serde(default = "default_soak")]
     pub soak: Span,
 }

@@ -8,54 +8,62 @@ use crate::api::condition::Condition;
 pub const READY: &str = "Ready";
 pub const MAX_PROBLEMS: usize = 20;
 
-/// Where the set stands in the fleet.
+/// How far the set has been delivered to its clusters, and what is wrong.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct AddonSetStatus {
-    /// The generation that this status describes.
+    /// The set's metadata.generation that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// The id of the newest content that could be read.
+    /// The id of the newest revision: the latest content of the sources that could be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
-    /// The last revision that passed every stage.
+    /// The id of the last revision that passed every stage. A rollback returns to it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub completed_revision: Option<String>,
-    /// The stage at which a rollout stands.
+    /// The name of the stage that the rollout has reached.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<String>,
-    /// The clusters that the selector matches. The next five counts add up to this.
+    /// How many clusters the selector matches. It is the sum of ready, progressing, waiting, failed
+    /// and unreachable.
     pub matched: u32,
-    /// Healthy on the revision that they are meant to end on.
+    /// How many clusters are healthy on the newest revision or, after a rollback, on the last
+    /// completed one.
     pub ready: u32,
-    /// Getting a revision, or not healthy on it yet.
+    /// How many clusters are getting a revision, or have it and are not healthy yet.
     pub progressing: u32,
-    /// Paused, or waiting for their turn or for a dependency.
+    /// How many clusters are paused, or wait for their turn in the rollout or for a set in
+    /// dependsOn.
     pub waiting: u32,
-    /// An object was refused or is another's, or the set is unhealthy there.
+    /// On how many clusters an object was refused or belongs to another set, or the set is
+    /// unhealthy.
     pub failed: u32,
-    /// The cluster does not answer, or its kubeconfig cannot be used.
+    /// How many clusters do not answer, or have a kubeconfig that cannot be used.
     pub unreachable: u32,
+    /// Present while withdrawals from clusters wait for an approval; see spec.maxRemovals.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
-    /// The first 20 clusters that have a problem, worst first.
+    /// The first 20 clusters that have a problem, worst first. `outfitter status` lists them all.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_PROBLEMS), extend("x-kubernetes-list-type" = "atomic"))]
     pub problems: Vec<Problem>,
-    /// Ready; and Reconciling or Stalled while one of them is true.
+    /// Ready is true when the set is healthy on all of its clusters; otherwise its reason and
+    /// message give the cause. Reconciling and Stalled are present only while they are true.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
 }
 
-/// Withdrawals that wait for a person.
+/// Withdrawals that wait for someone to approve them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
-    /// The value of the annotation outfitter.dev/approve that lets exactly these go ahead.
+    /// Identifies this list of clusters. To approve it, run `outfitter approve`, or set the
+    /// annotation outfitter.dev/approve on the set to this value. An approval covers exactly this
+    /// list, once.
     pub digest: String,
-    /// How many clusters wait.
+    /// How many clusters wait for the approval.
     pub count: u32,
-    /// The first 20 of them.
+    /// The names of the first 20 clusters that wait.
     #[schemars(length(max = MAX_PROBLEMS), extend("x-kubernetes-list-type" = "atomic"))]
     pub clusters: Vec<String>,
 }
@@ -63,10 +71,10 @@ pub struct Approval {
 /// What is wrong on one cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
-    /// The Cluster's name, or providerconfig/ and the ProviderConfig's.
+    /// The name of the Cluster, or providerconfig/NAME for a ProviderConfig.
     pub cluster: String,
-    /// The cause, in one word.
+    /// The kind of problem, as one word that programs can match on.
     pub reason: String,
-    /// The cause, for people.
+    /// What is wrong, in words for people.
     pub message: String,
 }

@@ -30,7 +30,8 @@ pub fn is_object(api_version: &str, kind: &str) -> bool {
     kind == KIND && [CLUSTER_GROUP, NAMESPACED_GROUP].contains(&Kind::group_of(api_version))
 }
 
-/// What is to be kept where, and how.
+/// Which resource to keep in which cluster, and what may be done to it. That resource is called the
+/// target.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "kubernetes.crossplane.io",
@@ -65,32 +66,45 @@ pub fn is_object(api_version: &str, kind: &str) -> bool {
 ))]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectSpec {
+    /// The target's manifest, and how the target is deleted.
     pub for_provider: ForProvider,
+    /// The provider config that says how to reach the target's cluster. The default is the one
+    /// called default.
     #[serde(default)]
     pub provider_config_ref: ConfigRef,
-    /// What may be done to the target. An empty list pauses the Object.
+    /// What Outfitter may do to the target. The default, `*`, allows everything. Any other list
+    /// needs Observe, and may add Create, Update, Delete and `LateInitialize`; Delete together with
+    /// Update or `LateInitialize` also needs Create. An empty list pauses the Object.
     #[serde(default = "every_action")]
     pub management_policies: Vec<ManagementAction>,
-    /// The older form of managementPolicies. If both are set, only what both allow is done.
+    /// The form of managementPolicies in v1alpha1. If both are set, only what both allow is done.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub management_policy: Option<OldPolicy>,
-    /// Whether the target goes with the Object, when managementPolicies is `*`.
+    /// What happens to the target when the Object is deleted. Delete, the default, deletes it.
+    /// Orphan leaves it. This counts only while managementPolicies is `*`; any other list decides
+    /// by whether it has Delete.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
-    /// Resources on the management cluster to wait for, or to copy values from.
+    /// Resources on the management cluster to wait for, or to copy values from, before the target
+    /// is synced. Each gets a finalizer for as long as it is listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub references: Vec<Reference>,
+    /// When the Object counts as ready. By default, once the target has been seen up to date.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub readiness: Option<Readiness>,
-    /// Values to copy from the target's cluster into the connection Secret.
+    /// Values to copy from resources in the target's cluster into the Secret that
+    /// writeConnectionSecretToRef names.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub connection_details: Vec<ConnectionDetail>,
+    /// The Secret on the management cluster that receives the connectionDetails. Without it, none
+    /// is written.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub write_connection_secret_to_ref: Option<SecretName>,
-    /// React at once to changes of the target and of the references, and not only at the next poll.
+    /// If true, the Object is synced as soon as the target or a reference changes. If false, the
+    /// default, such a change is noticed at the next poll.
     #[serde(default)]
     pub watch: bool,
-    /// Accepted from v1alpha1, and without effect.
+    /// Has no effect; use providerConfigRef. It is accepted so that v1alpha1 manifests stay valid.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub provider_ref: Option<ConfigRef>,
 }
@@ -99,14 +113,17 @@ fn every_action() -> Vec<ManagementAction> {
     vec![ManagementAction::All]
 }
 
-/// The target.
+/// The target's manifest, and how the target is deleted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ForProvider {
-    /// Any Kubernetes object. Without a name, it takes the Object's.
+    /// The target: any Kubernetes object. Without a name, it takes the Object's. Its namespace is
+    /// never defaulted.
     #[schemars(schema_with = "embedded_resource")]
     pub manifest: Json,
-    /// What becomes of the target's dependants when it is deleted.
+    /// What the garbage collector does with the target's dependents when the target is deleted.
+    /// Background, the default, deletes them afterwards. Foreground deletes them first. Orphan
+    /// leaves them.
     #[serde(default)]
     pub deletion_propagation_policy: Propagation,
 }
@@ -163,32 +180,39 @@ pub enum DeletionPolicy {
     Delete,
 }
 
-/// One reference. If it has both kinds, patchesFrom counts.
+/// A resource on the management cluster that the Object needs. Set dependsOn or patchesFrom; if
+/// both are set, patchesFrom is used.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Reference {
-    /// Waits for the resource to exist.
+    /// A resource that must exist before the target is synced. If the Object has the annotation
+    /// outfitter.dev/wait-for-ready: "true", the resource must also be ready.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub depends_on: Option<Referent>,
+    /// A value of another resource to copy into the manifest. The Object waits until that value
+    /// exists. The Object's own spec is not changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub patches_from: Option<PatchSource>,
-    /// Where in the manifest the value goes. The default is the fieldPath that it came from.
+    /// Where in the manifest the value of patchesFrom goes, such as `data.key`. The default is the
+    /// fieldPath that it came from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub to_field_path: Option<String>,
 }
 
+/// A resource that an Object refers to.
 #[derive(
     Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "camelCase")]
 pub struct Referent {
-    /// An Object is read in its stored version, whichever is named here.
+    /// The resource's API group and version. The default is that of an Object. An Object is read in
+    /// its stored version, whichever version is named here.
     #[serde(default = "object_api_version")]
     pub api_version: String,
-    /// The resource's kind.
+    /// The resource's kind. The default is Object.
     #[serde(default = "object_kind")]
     pub kind: String,
-    /// Needed if the kind is namespaced.
+    /// The resource's namespace. Required if its kind is namespaced.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     /// The resource's name.
@@ -221,7 +245,8 @@ impl std::fmt::Display for Referent {
 pub struct PatchSource {
     #[serde(flatten)]
     pub referent: Referent,
-    /// The value's path from the resource's root, such as `data.key` or `spec.ports[0].port`.
+    /// The path of the value from the resource's root, such as `data.key`, `spec.ports[0].port` or
+    /// `metadata.labels[example.org/a]`.
     pub field_path: String,
 }
 
@@ -233,10 +258,13 @@ pub struct PatchSource {
     "message": "celQuery must be set if policy is DeriveFromCelQuery",
 }]))]
 pub struct Readiness {
-    /// Ready once the target is up to date; or by its Ready condition, by all of its conditions, or by a query.
+    /// `SuccessfulCreate`, the default: ready once the target has been seen up to date.
+    /// `DeriveFromObject`: when the target's Ready condition is true. `AllTrue`: when the target
+    /// has conditions, and all are true. `DeriveFromCelQuery`: when celQuery is true.
     #[serde(default)]
     pub policy: ReadinessPolicy,
-    /// A CEL expression over `object`, the live target, that yields true when it is ready.
+    /// A CEL expression that is true when the target is ready. The variable `object` is the live
+    /// target. Required for the policy `DeriveFromCelQuery`, and ignored otherwise.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub cel_query: String,
 }
@@ -250,28 +278,33 @@ pub enum ReadinessPolicy {
     DeriveFromCelQuery,
 }
 
-/// A value of any resource in the target's cluster.
+/// One value to copy into the connection Secret, from any resource in the target's cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ConnectionDetail {
+    /// The API group and version of the resource that has the value.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub api_version: String,
+    /// The kind of the resource that has the value.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub kind: String,
+    /// The namespace of the resource that has the value, if its kind is namespaced.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
+    /// The name of the resource that has the value.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub name: String,
-    /// The value's path. What is under `data` in a Secret is decoded.
+    /// The path of the value from the resource's root, such as `data.token`. A value under `data`
+    /// in a Secret is decoded from base64.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub field_path: String,
-    /// The value's key in the connection Secret.
+    /// The key under which the value is stored in the connection Secret.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub to_connection_secret_key: String,
-    /// Without effect.
+    /// Has no effect. It is accepted for compatibility with provider-kubernetes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uid: Option<String>,
-    /// Without effect.
+    /// Has no effect. It is accepted for compatibility with provider-kubernetes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resource_version: Option<String>,
 }
@@ -280,45 +313,53 @@ pub struct ConnectionDetail {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("required" = ["name", "namespace"]))]
 pub struct SecretName {
+    /// The Secret's name.
     pub name: String,
+    /// The Secret's namespace.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
 }
 
-/// What was last seen.
+/// What Outfitter last saw of the target and of the references.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectStatus {
+    /// What was last seen in the target's cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub at_provider: Option<AtProvider>,
-    /// Ready and Synced.
+    /// Synced says whether the last attempt to sync the target succeeded, and if not, why. Ready
+    /// says whether the target is ready, as spec.readiness defines it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
-    /// Where each reference stands, in order.
+    /// The state of each of spec.references, in the same order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub references: Vec<ReferenceStatus>,
-    /// Never written; the Synced condition has the generation.
+    /// Never written. Read observedGeneration in the Synced condition instead.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
 }
 
-/// The target's cluster's side.
+/// What was last seen in the target's cluster.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AtProvider {
-    /// The live target.
+    /// The live target. By default, a Secret's data and annotations are redacted, and so are values
+    /// that were patched in from a Secret.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "embedded_resource")]
     pub manifest: Option<Json>,
 }
 
+/// The state of one reference.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ReferenceStatus {
     #[serde(flatten)]
     pub referent: Referent,
-    /// NotReady: it exists, but is not ready or lacks the field. Unknown: it cannot be read.
+    /// Ready: the reference does not block the Object. NotReady: the resource exists, but is not
+    /// ready or lacks the field. `NotFound`: it does not exist. Unknown: it cannot be read, or the
+    /// reference is invalid.
     pub status: ReferenceState,
-    /// Why it is not Ready.
+    /// Why the status is not Ready.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
 }

@@ -11,7 +11,7 @@ pub const KIND: &str = "ProviderConfig";
 pub const CLUSTER_KIND: &str = "ClusterProviderConfig";
 pub const FINALIZER: &str = "in-use.crossplane.io";
 
-/// How to reach the cluster.
+/// How to reach the cluster and log in to it.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "kubernetes.crossplane.io",
@@ -43,8 +43,10 @@ pub const FINALIZER: &str = "in-use.crossplane.io";
     json_path = ".spec.credentials.secretRef.name"
 ))]
 pub struct ConfigSpec {
-    /// The cluster's kubeconfig.
+    /// Where the cluster's kubeconfig comes from.
     pub credentials: CredentialsSpec,
+    /// Not supported: a config that has a cloud identity is not Ready. Use a kubeconfig with an
+    /// allowed exec plugin instead.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<CloudIdentity>,
 }
@@ -52,12 +54,21 @@ pub struct ConfigSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CredentialsSpec {
-    /// Where they come from. InjectedIdentity is the management cluster, as the daemon itself.
+    /// Where the credentials come from. Secret: the kubeconfig under secretRef. Environment: the
+    /// one in the variable that env names. Filesystem: the one in the file that fs names.
+    /// InjectedIdentity: the cluster is the management cluster, with the daemon's own rights.
+    /// Namespaced Objects and configs can use only Secret, unless the daemon runs with
+    /// --allow-cross-namespace.
     pub source: CredentialSource,
+    /// The key of a Secret on the management cluster that holds the kubeconfig. Used if source is
+    /// Secret.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<SecretKey>,
+    /// The daemon's environment variable that holds the kubeconfig. Used if source is Environment.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub env: Option<Variable>,
+    /// The daemon's file that holds the kubeconfig. Used if source is Filesystem. The file is read
+    /// again every 30 s.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fs: Option<FileSource>,
 }
@@ -74,61 +85,71 @@ pub enum CredentialSource {
 /// A key of a Secret on the management cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SecretKey {
+    /// The Secret's namespace.
     pub namespace: String,
+    /// The Secret's name.
     pub name: String,
+    /// The key in the Secret's data.
     pub key: String,
 }
 
 /// An environment variable of the daemon.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Variable {
+    /// The name of the environment variable.
     pub name: String,
 }
 
 /// A file that the daemon can read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FileSource {
+    /// The path of the file, as the daemon sees it.
     pub path: String,
 }
 
-/// Not supported: a config that has one is not Ready. Use a kubeconfig with an allowed exec plugin.
+/// A login at a cloud provider, which Outfitter does not support.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CloudIdentity {
+    /// The type of cloud identity. None is supported.
     #[serde(rename = "type")]
     pub type_: String,
     #[serde(flatten)]
     pub credentials: CredentialsSpec,
 }
 
-/// Whether the cluster answers, and who needs it.
+/// Whether the cluster answers, and how many Objects use this config.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ConfigStatus {
-    /// How many Objects use this config. It cannot be deleted before they are.
+    /// How many Objects use this config. Its deletion waits until none does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub users: Option<i64>,
-    /// Ready, and Terminating while a deletion waits for users.
+    /// Ready says whether the cluster answers, and is checked every 30 s. Terminating is present
+    /// while a deletion waits for the config's users.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
 }
 
-/// The config that says how to reach the cluster.
+/// Names the provider config that says how to reach a cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ConfigRef {
-    /// ClusterProviderConfig, or ProviderConfig for one in this namespace.
+    /// The config's kind: ClusterProviderConfig, or ProviderConfig for one in this namespace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kind: Option<String>,
     /// The config's name.
     pub name: String,
+    /// Has no effect. It is accepted for compatibility with provider-kubernetes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub policy: Option<ResolutionPolicy>,
 }
 
-/// Accepted, and without effect.
+/// How Crossplane resolves a reference. Outfitter accepts it and ignores it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ResolutionPolicy {
+    /// Has no effect.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resolution: Option<String>,
+    /// Has no effect.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resolve: Option<String>,
 }
@@ -151,7 +172,8 @@ pub struct UnknownConfigKind {
 }
 
 impl ConfigRef {
-    /// The config that this means to the Object or collection `user`.
+    /// The config that this reference means in the Object or collection with the key `user`. A
+    /// cluster-scoped user has only one kind of config to choose from, so `kind` is ignored there.
     pub fn target(&self, user: &Key) -> Result<TargetId, UnknownConfigKind> {
         match self.kind.as_deref().unwrap_or(CLUSTER_KIND) {
             _ if user.namespace.is_empty() => {
