@@ -82,7 +82,8 @@ impl Condition {
         }
     }
 
-    /// A condition as Crossplane writes it: with no message unless there is one, and perhaps no generation.
+    /// A condition as Crossplane writes it: with no message unless there is one, and perhaps no
+    /// generation.
     pub fn terse(
         type_: &str,
         status: impl Into<ConditionStatus>,
@@ -90,12 +91,12 @@ impl Condition {
         message: &str,
         generation: Option<i64>,
     ) -> Self {
-        let full = Self::new(type_, status, reason, message, 0);
-        Self {
-            message: full.message.filter(|message| !message.is_empty()),
-            observed_generation: generation,
-            ..full
+        let mut condition = Self::new(type_, status, reason, message, 0);
+        condition.observed_generation = generation;
+        if message.is_empty() {
+            condition.message = None;
         }
+        condition
     }
 
     pub fn is_true(&self) -> bool {
@@ -107,7 +108,8 @@ pub fn find<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Conditio
     conditions.iter().find(|condition| condition.type_ == type_)
 }
 
-/// Puts `new` in the list. Its time moves only with its status, so an unchanged state stays equal.
+/// Puts `new` in the list, in place of the condition of its type. `lastTransitionTime` changes only
+/// with the status, so setting the same condition again changes nothing.
 pub fn set(conditions: &mut Vec<Condition>, mut new: Condition, now: &Time) {
     let same_status = find(conditions, &new.type_).filter(|old| old.status == new.status);
     new.last_transition_time = same_status
@@ -119,7 +121,7 @@ pub fn set(conditions: &mut Vec<Condition>, mut new: Condition, now: &Time) {
     }
 }
 
-/// The present, in the whole seconds that the API stores.
+/// The current time, in the whole seconds that the API stores.
 pub fn now() -> Time {
     let now = jiff::Timestamp::now();
     Time(jiff::Timestamp::from_second(now.as_second()).unwrap_or(now))

@@ -1,5 +1,5 @@
-//! The CustomResourceDefinitions that Outfitter ships: generated from the Rust types, then adjusted as JSON
-//! where one type stands for several versions, scopes or kinds.
+//! The CustomResourceDefinitions that Outfitter ships: generated from the Rust types, then adjusted
+//! as JSON where one type stands for several versions, scopes or kinds.
 
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
@@ -46,33 +46,33 @@ impl Group {
     }
 
     pub fn definitions(self) -> Vec<Value> {
-        let every_release = |crd| also_as(crd, &["v1beta1", "v1alpha4"]);
+        let in_every_version = |crd| also_served_as(crd, &["v1beta1", "v1alpha4"]);
         match self {
             Self::ResourceSets => [
-                movable(of::<ClusterResourceSet>(), true),
-                movable(of::<ClusterResourceSetBinding>(), false),
+                movable_with_dependents(of::<ClusterResourceSet>()),
+                movable(of::<ClusterResourceSetBinding>()),
             ]
-            .map(every_release)
+            .map(in_every_version)
             .into(),
-            Self::Clusters => vec![every_release(minimal_cluster())],
+            Self::Clusters => vec![in_every_version(minimal_cluster())],
             Self::AddonSets => vec![
-                movable(of::<AddonSet>(), true),
-                movable(of::<AddonSetBinding>(), false),
+                movable_with_dependents(of::<AddonSet>()),
+                movable(of::<AddonSetBinding>()),
             ],
             Self::Compositions => {
                 vec![
                     xrd(),
                     of::<Composition>(),
                     of::<CompositionRevision>(),
-                    also_as(of::<Function>(), &["v1beta1"]),
+                    also_served_as(of::<Function>(), &["v1beta1"]),
                 ]
             }
             Self::Objects => vec![
-                also_as(cluster_scoped(object()), &["v1alpha1"]),
+                also_served_as(cluster_scoped(object()), &["v1alpha1"]),
                 of::<ProviderConfig>(),
                 cluster_scoped(collection()),
                 namespaced_object(),
-                regrouped(of::<ProviderConfig>(), "Namespaced"),
+                in_namespaced_group(of::<ProviderConfig>(), "Namespaced"),
                 cluster_provider_config(),
                 namespaced(collection()),
             ],
@@ -103,11 +103,12 @@ fn spec_fields(crd: &mut Value) -> &mut Value {
 }
 
 fn remove(object: &mut Value, field: &str) {
-    object
-        .as_object_mut()
-        .and_then(|fields| fields.remove(field));
+    if let Some(fields) = object.as_object_mut() {
+        fields.remove(field);
+    }
 }
 
+/// Appends to a list, which is created if it is absent.
 fn push(list: &mut Value, items: impl IntoIterator<Item = Value>) {
     *list = list
         .as_array()
@@ -118,32 +119,41 @@ fn push(list: &mut Value, items: impl IntoIterator<Item = Value>) {
         .collect();
 }
 
-/// Serves older versions with the stored version's schema, which needs no conversion webhook.
-fn also_as(mut crd: Value, names: &[&str]) -> Value {
+/// Adds versions that have the stored version's schema, and so need no conversion webhook.
+fn also_served_as(mut crd: Value, names: &[&str]) -> Value {
     let mut version = crd["spec"]["versions"][0].clone();
+    version["storage"] = false.into();
     for name in names {
-        (version["name"], version["storage"]) = (json!(name), json!(false));
+        version["name"] = json!(name);
         push(&mut crd["spec"]["versions"], [version.clone()]);
     }
     crd
 }
 
-/// `clusterctl move` sees only labelled kinds. It moves a `root` with all that it owns.
-fn movable(mut crd: Value, root: bool) -> Value {
+/// Labels the CRD so that `clusterctl move` sees its objects.
+fn movable(mut crd: Value) -> Value {
     crd["metadata"]["labels"]["clusterctl.cluster.x-k8s.io"] = "".into();
-    if root {
-        crd["metadata"]["labels"]["clusterctl.cluster.x-k8s.io/move-hierarchy"] = "".into();
-    }
     crd
 }
 
-/// A name that must fit where the limit is that of a label's value.
+/// Like [`movable`], and `clusterctl move` takes each object along with all that it owns.
+fn movable_with_dependents(crd: Value) -> Value {
+    let mut crd = movable(crd);
+    crd["metadata"]["labels"]["clusterctl.cluster.x-k8s.io/move-hierarchy"] = "".into();
+    crd
+}
+
+/// Limits the names of the kind's objects to what fits in a label's value.
 fn with_short_name(mut crd: Value) -> Value {
-    let rule = json!({"rule": "size(self.metadata.name) <= 63", "message": "the name may have at most 63 characters"});
+    let rule = json!({
+        "rule": "size(self.metadata.name) <= 63",
+        "message": "the name may have at most 63 characters",
+    });
     push(&mut schema(&mut crd)["x-kubernetes-validations"], [rule]);
     crd
 }
 
+/// A Cluster CRD that takes any fields, for a hub without Cluster API.
 fn minimal_cluster() -> Value {
     let mut crd = with_short_name(of::<Cluster>());
     remove(schema(&mut crd), "required");
@@ -151,11 +161,12 @@ fn minimal_cluster() -> Value {
     crd
 }
 
-/// An XRD of the v2 API is accepted so that a condition can say why it is not served. Its scope gives it away.
+/// The v2 API is served only so that a condition can say that it is not supported. An XRD that came
+/// through it is recognised by the default of its `scope`.
 fn xrd() -> Value {
-    let mut crd = also_as(of::<CompositeResourceDefinition>(), &["v2"]);
-    crd["spec"]["versions"][1]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["scope"]
-        ["default"] = "Namespaced".into();
+    let mut crd = also_served_as(of::<CompositeResourceDefinition>(), &["v2"]);
+    let v2_schema = &mut crd["spec"]["versions"][1]["schema"]["openAPIV3Schema"];
+    v2_schema["properties"]["spec"]["properties"]["scope"]["default"] = "Namespaced".into();
     crd
 }
 
@@ -191,7 +202,8 @@ fn with_state_columns(mut crd: Value) -> Value {
     crd
 }
 
-/// A cluster-scoped user has only one kind of config to choose from.
+/// Removes `providerConfigRef.kind`: a cluster-scoped kind has only one kind of config to choose
+/// from.
 fn cluster_scoped(mut crd: Value) -> Value {
     remove(
         &mut spec_fields(&mut crd)["providerConfigRef"]["properties"],
@@ -200,12 +212,13 @@ fn cluster_scoped(mut crd: Value) -> Value {
     crd
 }
 
+/// The namespaced variant of a kind that has a `providerConfigRef`.
 fn namespaced(crd: Value) -> Value {
-    let mut crd = regrouped(crd, "Namespaced");
+    let mut crd = in_namespaced_group(crd, "Namespaced");
     let reference = &mut spec_fields(&mut crd)["providerConfigRef"];
     remove(&mut reference["properties"], "policy");
-    (reference["default"]["kind"], reference["required"]) =
-        (json!(CLUSTER_KIND), json!(["kind", "name"]));
+    reference["default"]["kind"] = CLUSTER_KIND.into();
+    reference["required"] = json!(["kind", "name"]);
     crd
 }
 
@@ -230,25 +243,23 @@ fn namespaced_object() -> Value {
 
 fn cluster_provider_config() -> Value {
     let mut crd = of::<ProviderConfig>();
-    let (names, singular) = (&mut crd["spec"]["names"], CLUSTER_KIND.to_lowercase());
-    (names["kind"], names["plural"], names["singular"]) = (
-        json!(CLUSTER_KIND),
-        json!(format!("{singular}s")),
-        json!(singular),
-    );
+    let singular = CLUSTER_KIND.to_lowercase();
+    let names = &mut crd["spec"]["names"];
+    names["kind"] = CLUSTER_KIND.into();
+    names["plural"] = format!("{singular}s").into();
+    names["singular"] = singular.into();
     schema(&mut crd)["title"] = CLUSTER_KIND.into();
-    regrouped(crd, "Cluster")
+    in_namespaced_group(crd, "Cluster")
 }
 
-/// The same kind in the group of namespaced Objects.
-fn regrouped(mut crd: Value, scope: &str) -> Value {
+/// The same kind with this `scope`, in the API group of the namespaced Objects.
+fn in_namespaced_group(mut crd: Value, scope: &str) -> Value {
     let spec = &mut crd["spec"];
-    (spec["group"], spec["scope"], spec["versions"][0]["name"]) =
-        (json!(NAMESPACED_GROUP), json!(scope), json!("v1alpha1"));
-    crd["metadata"]["name"] = format!(
-        "{}.{NAMESPACED_GROUP}",
-        crd["spec"]["names"]["plural"].as_str().unwrap_or_default()
-    )
-    .into();
+    spec["group"] = NAMESPACED_GROUP.into();
+    spec["scope"] = scope.into();
+    spec["versions"][0]["name"] = "v1alpha1".into();
+    let plural = spec["names"]["plural"].as_str().unwrap_or_default();
+    let name = format!("{plural}.{NAMESPACED_GROUP}");
+    crd["metadata"]["name"] = name.into();
     crd
 }

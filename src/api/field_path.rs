@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use serde_json::{Map, Value};
 
-/// Writing pads a list up to its index.
+/// Writing to an index pads the list up to it, so the index needs a limit.
 const MAX_INDEX: usize = 1024;
 const MAX_SEGMENTS: usize = 64;
 
@@ -48,44 +48,54 @@ impl FromStr for FieldPath {
     type Err = FieldPathError;
 
     fn from_str(path: &str) -> Result<Self, FieldPathError> {
-        let (mut segments, mut rest) = (Vec::new(), path);
+        let mut segments = Vec::new();
+        let mut rest = path;
         while !rest.is_empty() || segments.is_empty() {
-            if let Some(inside) = rest.strip_prefix('[') {
-                let (text, after) = inside
-                    .split_once(']')
-                    .ok_or_else(|| FieldPathError::UnclosedBracket { path: path.into() })?;
-                if text.is_empty() || text.contains('[') {
-                    return Err(FieldPathError::EmptyOrNestedBrackets { path: path.into() });
-                }
-                let index = text.parse::<u32>().ok().filter(|_| !text.starts_with('+'));
-                segments.push(index.map_or_else(
-                    || Segment::key(text),
-                    |index| Segment::Index(index as usize),
-                ));
-                rest = after;
+            let (segment, after) = if let Some(inside) = rest.strip_prefix('[') {
+                bracketed(inside, path)?
+            } else if segments.is_empty() {
+                field_name(rest, path)?
             } else {
-                let field = if segments.is_empty() {
-                    rest
-                } else {
-                    rest.strip_prefix('.').unwrap_or(rest)
-                };
-                let (text, after) =
-                    field.split_at(field.find(['.', '[', ']']).unwrap_or(field.len()));
-                match after.bytes().next() {
-                    Some(b']') => return Err(FieldPathError::StrayBracket { path: path.into() }),
-                    _ if text.is_empty() => {
-                        return Err(FieldPathError::EmptyFieldName { path: path.into() });
-                    }
-                    _ => segments.push(Segment::key(text)),
-                }
-                rest = after;
-            }
+                field_name(rest.strip_prefix('.').unwrap_or(rest), path)?
+            };
+            segments.push(segment);
             if segments.len() > MAX_SEGMENTS {
                 return Err(FieldPathError::TooDeep);
             }
+            rest = after;
         }
         Ok(Self(segments))
     }
+}
+
+/// Reads the segment that follows a `[`, and returns it with the text after its `]`. The whole
+/// `path` is only for errors.
+fn bracketed<'a>(text: &'a str, path: &str) -> Result<(Segment, &'a str), FieldPathError> {
+    let Some((inside, after)) = text.split_once(']') else {
+        return Err(FieldPathError::UnclosedBracket { path: path.into() });
+    };
+    if inside.is_empty() || inside.contains('[') {
+        return Err(FieldPathError::EmptyOrNestedBrackets { path: path.into() });
+    }
+    let segment = match inside.parse::<u32>() {
+        Ok(index) if !inside.starts_with('+') => Segment::Index(index as usize),
+        _ => Segment::key(inside),
+    };
+    Ok((segment, after))
+}
+
+/// Reads the field name at the start of `text`, and returns it with the text after it. The whole
+/// `path` is only for errors.
+fn field_name<'a>(text: &'a str, path: &str) -> Result<(Segment, &'a str), FieldPathError> {
+    let end = text.find(['.', '[', ']']).unwrap_or(text.len());
+    let (name, after) = text.split_at(end);
+    if after.starts_with(']') {
+        return Err(FieldPathError::StrayBracket { path: path.into() });
+    }
+    if name.is_empty() {
+        return Err(FieldPathError::EmptyFieldName { path: path.into() });
+    }
+    Ok((Segment::key(name), after))
 }
 
 impl FieldPath {
@@ -98,7 +108,7 @@ impl FieldPath {
             })
     }
 
-    /// Creates the maps and lists on the way.
+    /// Writes `new` at this path, and creates the maps and lists that are missing on the way.
     pub fn set(&self, root: &mut Value, new: Value) -> Result<(), FieldPathError> {
         let mut place = root;
         for segment in &self.0 {
@@ -130,7 +140,7 @@ impl FieldPath {
         Ok(())
     }
 
-    /// Whether one of the two paths leads into the other.
+    /// Whether this path and the path `keys` are equal, or one is the beginning of the other.
     pub fn overlaps(&self, keys: &[&str]) -> bool {
         self.0
             .iter()
@@ -146,7 +156,8 @@ mod tests {
     use super::*;
 
     fn written(path: &str) -> Result<Value, FieldPathError> {
-        let (path, mut root) = (path.parse::<FieldPath>()?, json!({"text": ""}));
+        let path: FieldPath = path.parse()?;
+        let mut root = json!({"text": ""});
         path.set(&mut root, 7.into())?;
         assert_eq!(path.get(&root), Some(&json!(7)));
         Ok(root["a"].take())

@@ -1,4 +1,4 @@
-//! One copy of what thousands of clusters have alike.
+//! Keeps one copy in memory of a value that thousands of clusters have in common.
 
 use std::hash::Hash;
 use std::sync::{Arc, LazyLock, Weak};
@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock, Weak};
 use parking_lot::Mutex;
 use weak_table::WeakHashSet;
 
+/// A set of shared values. It holds them weakly, so a value goes when its last user does.
 pub struct Interner<T>(LazyLock<Mutex<WeakHashSet<Weak<T>>>>);
 
 impl<T: Eq + Hash> Interner<T> {
@@ -13,7 +14,7 @@ impl<T: Eq + Hash> Interner<T> {
         Self(LazyLock::new(Mutex::default))
     }
 
-    /// An equal value that is held elsewhere, or else this one.
+    /// Returns an equal value that is already shared, or else starts to share this one.
     pub fn share(&self, value: Arc<T>) -> Arc<T> {
         let mut known = self.0.lock();
         known.get(&value).unwrap_or_else(|| {

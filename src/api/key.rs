@@ -21,7 +21,8 @@ impl Key {
         Self::new("", name)
     }
 
-    /// Another object in the same namespace, which is how references stay in theirs.
+    /// The key of another object in the same namespace. References are resolved with this, so that
+    /// they cannot leave their namespace.
     pub fn sibling(&self, name: impl Into<String>) -> Self {
         Self::new(&self.namespace, name)
     }

@@ -39,7 +39,8 @@ impl Kind {
 
     /// The path of this kind's objects in `namespace`, or in all of them if that is empty.
     pub fn collection_path(&self, namespace: &str) -> String {
-        let (root, plural) = (Self::root_of(&self.api_version), segment(&self.plural));
+        let root = Self::root_of(&self.api_version);
+        let plural = segment(&self.plural);
         if self.namespaced && !namespace.is_empty() {
             format!("{root}/namespaces/{}/{plural}", segment(namespace))
         } else {
@@ -59,13 +60,14 @@ impl Kind {
 /// Makes `text` exactly one path segment.
 ///
 /// An API server decodes a path before it routes it, so one round of escaping would not keep `a/b`
-/// or `..` from naming something else. After two, the server sees a name with `%`, which it refuses.
+/// or `..` from naming something else. After two, the server sees a name with `%`, which it
+/// refuses.
 fn segment(text: &str) -> String {
-    let inert = match text {
+    let escaped_once = match text {
         "" | "." | ".." => format!("%{text}"),
         _ => text.replace('/', "%2F"),
     };
-    utf8_percent_encode(&inert, ESCAPED).to_string()
+    utf8_percent_encode(&escaped_once, ESCAPED).to_string()
 }
 
 #[cfg(test)]

@@ -29,6 +29,6 @@ pub use propagation::Propagation;
 pub use stored::Stored;
 pub use target::TargetId;
 
-/// Holds Outfitter's own records as JSON. An AddonSet, a ClusterResourceSetBinding and an Object each have a format
-/// of their own in it.
+/// Holds Outfitter's own records as JSON. An AddonSet, a ClusterResourceSetBinding and an Object
+/// each have a format of their own in it.
 pub const STATE_ANNOTATION: &str = "outfitter.dev/state";

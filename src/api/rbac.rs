@@ -1,4 +1,4 @@
-//! What the daemon asks of the hub. The shipped roles are generated from this.
+//! The permissions that the daemon needs on the hub. The shipped roles are generated from this.
 
 use serde_json::{Value, json};
 
@@ -15,85 +15,106 @@ const READ_AND_PATCH: &str = "get list watch patch";
 const MANAGE: &str = "get list watch create patch delete";
 const OBJECT_GROUPS: &[&str] = &[CLUSTER_GROUP, NAMESPACED_GROUP];
 
-/// API groups, resources and verbs.
-type Rule = (&'static [&'static str], &'static str, &'static str);
+/// One rule of a role. The resources, and the verbs, are separated by spaces.
+struct Permission {
+    groups: &'static [&'static str],
+    resources: &'static str,
+    verbs: &'static str,
+}
 
-const RULES: [Rule; 16] = [
-    (&["apiextensions.k8s.io"], "customresourcedefinitions", READ),
-    // Sources get owner references or labels, and referents get finalizers. Revisions and connection details are Secrets.
-    (&[""], "configmaps", READ_AND_PATCH),
-    (&[""], "secrets", MANAGE),
-    (&[""], "events", "create"),
-    (&["cluster.x-k8s.io"], "clusters", READ),
-    (
+const fn allow(
+    groups: &'static [&'static str],
+    resources: &'static str,
+    verbs: &'static str,
+) -> Permission {
+    Permission {
+        groups,
+        resources,
+        verbs,
+    }
+}
+
+const RULES: [Permission; 16] = [
+    allow(&["apiextensions.k8s.io"], "customresourcedefinitions", READ),
+    // Sources get owner references or labels, and referents get finalizers. Revisions and
+    // connection details are Secrets.
+    allow(&[""], "configmaps", READ_AND_PATCH),
+    allow(&[""], "secrets", MANAGE),
+    allow(&[""], "events", "create"),
+    allow(&["cluster.x-k8s.io"], "clusters", READ),
+    allow(
         &[resource_set::GROUP],
         "clusterresourcesets",
         READ_AND_PATCH,
     ),
-    (
+    allow(
         &[resource_set::GROUP],
         "clusterresourcesets/status",
         "patch",
     ),
-    (&[resource_set::GROUP], "clusterresourcesetbindings", MANAGE),
-    (&[addon_set::GROUP], "addonsets", READ_AND_PATCH),
-    (&[addon_set::GROUP], "addonsets/status", "patch"),
-    (&[addon_set::GROUP], "addonsetbindings", MANAGE),
+    allow(&[resource_set::GROUP], "clusterresourcesetbindings", MANAGE),
+    allow(&[addon_set::GROUP], "addonsets", READ_AND_PATCH),
+    allow(&[addon_set::GROUP], "addonsets/status", "patch"),
+    allow(&[addon_set::GROUP], "addonsetbindings", MANAGE),
     // Collections create and delete their members.
-    (OBJECT_GROUPS, "objects", MANAGE),
-    (
+    allow(OBJECT_GROUPS, "objects", MANAGE),
+    allow(
         OBJECT_GROUPS,
         "providerconfigs clusterproviderconfigs",
         READ_AND_PATCH,
     ),
-    (OBJECT_GROUPS, "observedobjectcollections", READ),
-    (
+    allow(OBJECT_GROUPS, "observedobjectcollections", READ),
+    allow(
         OBJECT_GROUPS,
-        "objects/status providerconfigs/status clusterproviderconfigs/status observedobjectcollections/status",
+        "objects/status providerconfigs/status clusterproviderconfigs/status \
+         observedobjectcollections/status",
         "patch",
     ),
-    // Some clusters ask for this before an Object may be the blocking owner of its connection Secret.
-    (OBJECT_GROUPS, "objects/finalizers", "update"),
+    // A hub that enforces permissions on owner references asks for this before an Object may be the
+    // blocking owner of its connection Secret.
+    allow(OBJECT_GROUPS, "objects/finalizers", "update"),
 ];
 
-/// What `--enable-compositions` needs on top. The kinds that XRDs define come through [`AGGREGATION_LABEL`].
-const COMPOSITION_RULES: [Rule; 11] = [
-    (
+/// What `--enable-compositions` needs on top. The kinds that XRDs define come through
+/// [`AGGREGATION_LABEL`].
+const COMPOSITION_RULES: [Permission; 11] = [
+    allow(
         &["apiextensions.k8s.io"],
         "customresourcedefinitions",
         "create patch delete",
     ),
-    (
+    allow(
         &[composition::GROUP],
         "compositeresourcedefinitions",
         READ_AND_PATCH,
     ),
-    (
+    allow(
         &[composition::GROUP],
         "compositeresourcedefinitions/status",
         "patch",
     ),
-    (&[composition::GROUP], "compositions", READ),
-    (
+    allow(&[composition::GROUP], "compositions", READ),
+    allow(
         &[composition::GROUP],
         "compositionrevisions",
         "get list watch create patch",
     ),
-    (
+    allow(
         &[composition::GROUP],
         "compositeresourcedefinitions/finalizers compositions/finalizers",
         "update",
     ),
-    (&[composition::FUNCTION_GROUP], "functions", READ),
-    (&[composition::FUNCTION_GROUP], "functions/status", "patch"),
-    // With Objects and Secrets, which it may manage anyway, these are what a Composition can compose.
-    (&[""], "configmaps", "create delete"),
-    (
+    allow(&[composition::FUNCTION_GROUP], "functions", READ),
+    allow(&[composition::FUNCTION_GROUP], "functions/status", "patch"),
+    // A Composition can compose these kinds, and Objects and Secrets, which the daemon may manage
+    // anyway.
+    allow(&[""], "configmaps", "create delete"),
+    allow(
         &[resource_set::GROUP],
         "clusterresourcesets",
         "create delete",
     ),
-    (&[addon_set::GROUP], "addonsets", "create delete"),
+    allow(&[addon_set::GROUP], "addonsets", "create delete"),
 ];
 
 pub fn cluster_role() -> Value {
@@ -104,9 +125,20 @@ pub fn composition_role() -> Value {
     role("outfitter-compositions", &COMPOSITION_RULES)
 }
 
-fn role(name: &str, rules: &[Rule]) -> Value {
+fn role(name: &str, permissions: &[Permission]) -> Value {
     let words = |text: &'static str| text.split(' ').collect::<Vec<_>>();
-    let rule = |(groups, resources, verbs): &Rule| json!({"apiGroups": groups, "resources": words(resources), "verbs": words(verbs)});
-    let rules: Vec<_> = rules.iter().map(rule).collect();
-    json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules})
+    let rule = |permission: &Permission| {
+        json!({
+            "apiGroups": permission.groups,
+            "resources": words(permission.resources),
+            "verbs": words(permission.verbs),
+        })
+    };
+    let rules: Vec<_> = permissions.iter().map(rule).collect();
+    json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRole",
+        "metadata": {"name": name},
+        "rules": rules,
+    })
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 pub type Labels = BTreeMap<String, String>;
 
-/// The rule for a selector that would otherwise choose everything.
+/// The CEL rule that refuses an empty selector, which would choose every cluster.
 pub const NOT_EMPTY: &str = "has(self.matchLabels) && size(self.matchLabels) > 0 || \
                              has(self.matchExpressions) && size(self.matchExpressions) > 0";
 const KEY_PATTERN: &str = concat!(
@@ -53,7 +53,8 @@ pub struct LabelRequirement {
     pub key: String,
     /// In: the label has one of the values. `NotIn`: it has none of them, or is absent. Exists: the
     /// label is present. `DoesNotExist`: it is absent.
-    // Text, since Cluster API's CRDs store any word here and a typo deserves a condition.
+    // This is a string and no enum, since Cluster API's CRDs store any word here and a typo
+    // deserves a condition.
     #[schemars(extend("enum" = ["In", "NotIn", "Exists", "DoesNotExist"]))]
     pub operator: String,
     /// The values for the operators In and `NotIn`, which need at least one. The other operators
@@ -81,7 +82,8 @@ pub enum SelectorError {
 }
 
 impl LabelSelector {
-    /// Says what is wrong with a selector that admission would have refused.
+    /// Makes the checks of Outfitter's CRDs again, since Cluster API's CRDs can store an invalid
+    /// selector.
     pub fn validate(&self) -> Result<(), SelectorError> {
         if self.match_labels.is_empty() && self.match_expressions.is_empty() {
             return Err(SelectorError::Empty);
@@ -103,9 +105,9 @@ impl LabelSelector {
     }
 
     fn validate_terms(&self) -> Result<(), SelectorError> {
-        self.match_labels
-            .iter()
-            .try_for_each(|(key, value)| validate_label(key, std::slice::from_ref(value)))?;
+        for (key, value) in &self.match_labels {
+            validate_label(key, std::slice::from_ref(value))?;
+        }
         self.match_expressions
             .iter()
             .try_for_each(LabelRequirement::validate)
@@ -113,31 +115,33 @@ impl LabelSelector {
 
     /// Why the selector does not match these labels; `None` if it does.
     pub fn mismatch(&self, labels: &Labels) -> Option<String> {
-        let found = |key: &str| {
-            labels.get(key).map_or_else(
-                || format!("there is no label {key}"),
-                |value| format!("the label {key} is {value:?}"),
-            )
+        let found = |key: &str| match labels.get(key) {
+            Some(value) => format!("the label {key} is {value:?}"),
+            None => format!("there is no label {key}"),
         };
-        let wrong = self
-            .match_labels
-            .iter()
-            .filter(|(key, value)| labels.get(*key) != Some(value));
-        let wrong = wrong.map(|(key, value)| format!("{} (it wants {key}={value})", found(key)));
-        let unmet = self
-            .match_expressions
-            .iter()
-            .filter(|requirement| !requirement.matches(labels));
-        let unmet = unmet.map(|requirement| {
-            format!(
-                "{} (it wants {})",
-                found(&requirement.key),
-                requirement.query()
-            )
-        });
-        Some(wrong.chain(unmet).collect::<Vec<_>>().join(" and ")).filter(|why| !why.is_empty())
+        let mut reasons = Vec::new();
+        for (key, value) in &self.match_labels {
+            if labels.get(key) != Some(value) {
+                reasons.push(format!("{} (it wants {key}={value})", found(key)));
+            }
+        }
+        for requirement in &self.match_expressions {
+            if !requirement.matches(labels) {
+                reasons.push(format!(
+                    "{} (it wants {})",
+                    found(&requirement.key),
+                    requirement.query()
+                ));
+            }
+        }
+        if reasons.is_empty() {
+            None
+        } else {
+            Some(reasons.join(" and "))
+        }
     }
 
+    /// Whether the labels meet every term. An unknown operator matches nothing.
     pub fn matches(&self, labels: &Labels) -> bool {
         self.match_labels
             .iter()

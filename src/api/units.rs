@@ -1,4 +1,4 @@
-//! Durations and shares, as users write them.
+//! Durations, counts and percentages, as users write them.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -18,7 +18,7 @@ pub enum UnitError {
     InvalidCountOrPercent { text: String },
 }
 
-const SPAN: &str = "^(0|([0-9]{1,6}([.][0-9]{1,6})?(ms|s|m|h)){1,4})$";
+const SPAN_PATTERN: &str = "^(0|([0-9]{1,6}([.][0-9]{1,6})?(ms|s|m|h)){1,4})$";
 
 /// A duration such as `90s` or `1h30m`. YAML reads a bare `0` as a number, so that is taken too.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,25 +30,24 @@ impl Span {
     }
 
     pub fn duration(&self) -> Result<Duration, UnitError> {
-        static WHOLE: LazyLock<Regex> = crate::pattern!(SPAN);
+        static WHOLE: LazyLock<Regex> = crate::pattern!(SPAN_PATTERN);
         static TERM: LazyLock<Regex> = crate::pattern!("([0-9.]+)(ms|s|m|h)");
         let text = text_of(&self.0);
         if !WHOLE.is_match(&text) {
             return Err(UnitError::InvalidDuration { text: text.into() });
         }
-        let seconds =
-            TERM.captures_iter(&text)
-                .map(|term| term.extract().1)
-                .map(|[count, unit]| {
-                    let unit = match unit {
-                        "ms" => 0.001,
-                        "s" => 1.0,
-                        "m" => 60.0,
-                        _ => 3600.0,
-                    };
-                    count.parse::<f64>().unwrap_or_default() * unit
-                });
-        Ok(Duration::from_secs_f64(seconds.sum::<f64>().abs()))
+        let mut seconds = 0.0;
+        for term in TERM.captures_iter(&text) {
+            let (_, [count, unit]) = term.extract();
+            let seconds_per_unit = match unit {
+                "ms" => 0.001,
+                "s" => 1.0,
+                "m" => 60.0,
+                _ => 3600.0,
+            };
+            seconds += count.parse::<f64>().unwrap_or_default() * seconds_per_unit;
+        }
+        Ok(Duration::from_secs_f64(seconds))
     }
 }
 
@@ -58,12 +57,15 @@ impl JsonSchema for Span {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        let rule = serde_json::json!({"rule": "type(self) == string || self == 0", "message": "give a unit: 90s, 10m or 1h"});
-        json_schema!({"x-kubernetes-int-or-string": true, "pattern": SPAN, "x-kubernetes-validations": [rule]})
+        int_or_string_schema(
+            SPAN_PATTERN,
+            "type(self) == string || self == 0",
+            "give a unit: 90s, 10m or 1h",
+        )
     }
 }
 
-const SHARE: &str = "^([1-9][0-9]{0,8}|([1-9][0-9]?|100)%)$";
+const COUNT_OR_PERCENT_PATTERN: &str = "^([1-9][0-9]{0,8}|([1-9][0-9]?|100)%)$";
 
 /// A count such as `3`, or a share such as `25%`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,7 +79,7 @@ impl Default for CountOrPercent {
 
 impl CountOrPercent {
     pub fn validate(&self) -> Result<(), UnitError> {
-        static VALID: LazyLock<Regex> = crate::pattern!(SHARE);
+        static VALID: LazyLock<Regex> = crate::pattern!(COUNT_OR_PERCENT_PATTERN);
         let text = text_of(&self.0);
         if VALID.is_match(&text) {
             Ok(())
@@ -86,7 +88,7 @@ impl CountOrPercent {
         }
     }
 
-    /// Rounded down, and at least 1.
+    /// How many this is out of `total`. A percentage is rounded down, and the result is at least 1.
     pub fn of(&self, total: usize) -> usize {
         let text = text_of(&self.0);
         let count = match text.strip_suffix('%') {
@@ -96,6 +98,7 @@ impl CountOrPercent {
         count.max(1)
     }
 
+    /// Whether this is `100%`.
     pub fn is_all(&self) -> bool {
         *self == Self::default()
     }
@@ -107,9 +110,22 @@ impl JsonSchema for CountOrPercent {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        let rule = serde_json::json!({"rule": "type(self) == string || self >= 1", "message": "must be at least 1"});
-        json_schema!({"x-kubernetes-int-or-string": true, "pattern": SHARE, "x-kubernetes-validations": [rule]})
+        int_or_string_schema(
+            COUNT_OR_PERCENT_PATTERN,
+            "type(self) == string || self >= 1",
+            "must be at least 1",
+        )
     }
+}
+
+/// A string must match `pattern`. A pattern does not apply to an integer, so a CEL `rule` checks
+/// that.
+fn int_or_string_schema(pattern: &str, rule: &str, message: &str) -> Schema {
+    json_schema!({
+        "x-kubernetes-int-or-string": true,
+        "pattern": pattern,
+        "x-kubernetes-validations": [{"rule": rule, "message": message}],
+    })
 }
 
 fn text_of(value: &IntOrString) -> Cow<'_, str> {
@@ -131,7 +147,7 @@ mod tests {
             from_value::<Span>(written)
                 .unwrap()
                 .duration()
-                .map(|it| it.as_millis())
+                .map(|duration| duration.as_millis())
                 .ok()
         };
         let written = [

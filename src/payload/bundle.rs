@@ -1,4 +1,4 @@
-//! A set's sources side by side, with one copy of each object.
+//! Chooses one copy of each object when a set's sources give it more than once.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -21,21 +21,18 @@ pub struct SourceShare {
     pub overridden: Option<String>,
 }
 
+/// The copy of an object that counts, and the index of the source that gave it.
+struct Winner<'a> {
+    source: usize,
+    manifest: &'a Arc<Manifest>,
+}
+
 /// One share for each of `sources`, in order.
 pub fn bundle(sources: &[&[Arc<Manifest>]], keep: Keep) -> Vec<SourceShare> {
-    let all = || {
-        sources
-            .iter()
-            .enumerate()
-            .flat_map(|(index, source)| source.iter().map(move |copy| (index, copy)))
-    };
-    let definitions = all().filter_map(|(_, manifest)| manifest.defines.as_ref());
-    let cluster_scoped: HashSet<_> = definitions
-        .filter(|it| !it.namespaced)
-        .map(|it| (&it.group, &it.kind))
-        .collect();
-    // Copies can spell their place differently: `default` or no namespace, or a stray one on a kind that has none.
-    let place = |manifest: &Manifest| {
+    let cluster_scoped = cluster_scoped_kinds(sources);
+    // Copies of one object can write its namespace differently: as `default` or not at all, or as a
+    // stray one on a cluster-scoped kind.
+    let normalised = |manifest: &Arc<Manifest>| {
         let mut identity = Identity {
             key: manifest.key(),
             ..manifest.identity.clone()
@@ -46,27 +43,55 @@ pub fn bundle(sources: &[&[Arc<Manifest>]], keep: Keep) -> Vec<SourceShare> {
         identity
     };
 
-    let copies = all().map(|(index, copy)| (place(copy), (index, copy)));
-    let winners: HashMap<_, _> = match keep {
-        Keep::First => copies.rev().collect(),
-        Keep::Last => copies.collect(),
-    };
-    let share = |(index, source): (usize, &&[Arc<Manifest>])| {
-        let places: BTreeSet<Identity> = source.iter().map(|copy| place(copy)).collect();
-        let lost: Vec<_> = places
-            .iter()
-            .filter(|place| winners[*place].0 != index)
-            .collect();
-        let names = lost
-            .iter()
-            .flat_map(|it| [&it.group, &it.kind, &it.key.namespace, &it.key.name]);
-        SourceShare {
-            objects: places
-                .iter()
-                .map(|place| Arc::clone(winners[place].1))
-                .collect(),
-            overridden: (!lost.is_empty()).then(|| digest::of::<8>(names)),
+    let mut winners = HashMap::new();
+    for (source, manifests) in sources.iter().enumerate() {
+        for manifest in *manifests {
+            let copy = Winner { source, manifest };
+            let entry = winners.entry(normalised(manifest));
+            match keep {
+                Keep::First => {
+                    entry.or_insert(copy);
+                }
+                Keep::Last => {
+                    entry.insert_entry(copy);
+                }
+            }
         }
-    };
-    sources.iter().enumerate().map(share).collect()
+    }
+
+    let mut shares = Vec::with_capacity(sources.len());
+    for (source, manifests) in sources.iter().enumerate() {
+        let identities: BTreeSet<Identity> = manifests.iter().map(normalised).collect();
+        let mut objects = Vec::with_capacity(identities.len());
+        let mut overridden_names = Vec::new();
+        for identity in &identities {
+            let winner = &winners[identity];
+            objects.push(Arc::clone(winner.manifest));
+            if winner.source != source {
+                let Identity { group, kind, key } = identity;
+                overridden_names.extend([group, kind, &key.namespace, &key.name]);
+            }
+        }
+        let overridden = if overridden_names.is_empty() {
+            None
+        } else {
+            Some(digest::of::<8>(overridden_names))
+        };
+        shares.push(SourceShare {
+            objects,
+            overridden,
+        });
+    }
+    shares
+}
+
+/// The group and kind of each cluster-scoped kind that a CRD among the sources defines.
+fn cluster_scoped_kinds<'a>(sources: &[&'a [Arc<Manifest>]]) -> HashSet<(&'a String, &'a String)> {
+    sources
+        .iter()
+        .flat_map(|manifests| manifests.iter())
+        .filter_map(|manifest| manifest.defines.as_ref())
+        .filter(|defined| !defined.namespaced)
+        .map(|defined| (&defined.group, &defined.kind))
+        .collect()
 }

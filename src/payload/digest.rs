@@ -4,7 +4,8 @@ use sha2::{Digest, Sha256};
 
 use super::Values;
 
-/// The hash that Cluster API records for a source: its values in key order, with nothing between them.
+/// The hash that Cluster API records for a source: its values in key order, with nothing between
+/// them.
 pub fn source_hash(values: &Values) -> String {
     let digest = values.values().fold(Sha256::new(), Sha256::chain_update);
     format!("sha256:{}", hex::encode(digest.finalize()))
@@ -19,7 +20,8 @@ pub fn shortened(name: &str, limit: usize) -> String {
     format!("{beginning}-{}", of::<16>([name]))
 }
 
-/// The first `DIGITS` hex digits of a SHA-256 over `parts`. Moving a boundary between parts changes it.
+/// The first `DIGITS` hex digits of a SHA-256 over `parts`. Moving a boundary between parts changes
+/// it.
 pub fn of<const DIGITS: usize>(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     let digest = parts.into_iter().fold(Sha256::new(), |digest, part| {
         digest

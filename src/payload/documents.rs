@@ -1,16 +1,22 @@
-//! One file's bytes to its documents, split and read as kubectl does it.
+//! Splits a file into its YAML or JSON documents, and parses them as kubectl does.
 
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::limits::{Budget, MAX_DEPTH};
-use super::{TextError, TextProblem, scalar, yaml};
+use super::numbers::{Digits, make_integer_if_whole};
+use super::{TextError, TextProblem, yaml};
 
-/// A JSON value, and the line on which it starts.
-type Document = (usize, Value);
+/// One document of a file.
+#[derive(Debug)]
+pub struct ParsedDocument {
+    /// The line on which it starts, counted from 1.
+    pub line: usize,
+    pub value: Value,
+}
 
 /// The documents of a YAML stream, a JSON stream or a JSON array. Empty ones are left out.
-pub fn read(bytes: &[u8], budget: &mut Budget) -> Result<Vec<Document>, TextError> {
+pub fn read(bytes: &[u8], budget: &mut Budget) -> Result<Vec<ParsedDocument>, TextError> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed {
         let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
@@ -32,35 +38,38 @@ pub fn read(bytes: &[u8], budget: &mut Budget) -> Result<Vec<Document>, TextErro
         },
         _ => yaml_stream(&text, budget)?,
     };
-    documents.retain(|(_, value)| !value.is_null());
-    for (line, value) in &mut documents {
-        normalise(value, 0).map_err(|problem| TextError::new(*line, problem))?;
+    documents.retain(|document| !document.value.is_null());
+    for document in &mut documents {
+        normalise(&mut document.value, 0)
+            .map_err(|problem| TextError::new(document.line, problem))?;
     }
     Ok(documents)
 }
 
-/// Reads `items`, which are slices of `text` in order.
+/// Parses `items`, which are slices of `text` in order. Their addresses give their lines.
 fn json(
     text: &str,
     items: Vec<&RawValue>,
     budget: &mut Budget,
-) -> Result<Vec<Document>, TextError> {
-    let (mut offset, mut line) = (0, 1);
-    let read = |item: &RawValue| {
+) -> Result<Vec<ParsedDocument>, TextError> {
+    let mut documents = Vec::new();
+    let mut previous_start = 0;
+    let mut line = 1;
+    for item in items {
         let start = item.get().as_ptr().addr() - text.as_ptr().addr();
-        line += text[offset..start].matches('\n').count();
-        offset = start;
+        line += text[previous_start..start].matches('\n').count();
+        previous_start = start;
         budget
-            .document()
+            .count_document()
             .map_err(|problem| TextError::new(line, problem))?;
-        Ok((
-            line,
-            serde_json::from_str(item.get()).map_err(|error| json_error(&error).below(line - 1))?,
-        ))
-    };
-    items.into_iter().map(read).collect()
+        let value =
+            serde_json::from_str(item.get()).map_err(|error| json_error(&error).below(line - 1))?;
+        documents.push(ParsedDocument { line, value });
+    }
+    Ok(documents)
 }
 
+/// `serde_json` offers the cause only as a part of its message, ahead of the position.
 fn json_error(error: &serde_json::Error) -> TextError {
     let message = error.to_string();
     match message.split(" at line ").next().unwrap_or_default() {
@@ -74,11 +83,14 @@ fn json_error(error: &serde_json::Error) -> TextError {
     }
 }
 
-/// Cuts at `---` lines before parsing, so each document has its own anchors and may have its own BOM.
-fn yaml_stream(text: &str, budget: &mut Budget) -> Result<Vec<Document>, TextError> {
-    let (mut documents, mut chunk, mut lines_above) = (Vec::new(), String::new(), 0);
+/// Cuts at `---` lines before parsing, so each document has its own anchors and may have its own
+/// BOM.
+fn yaml_stream(text: &str, budget: &mut Budget) -> Result<Vec<ParsedDocument>, TextError> {
+    let mut documents = Vec::new();
+    let mut chunk = String::new();
+    let mut lines_above = 0;
     for (index, line) in text.lines().chain(["---"]).enumerate() {
-        // Joined files carry their BOMs along.
+        // Files that were concatenated still have their BOMs.
         let line = line.trim_start_matches('\u{feff}');
         let Some(rest) = line.strip_prefix("---") else {
             chunk.extend([line, "\n"]);
@@ -87,11 +99,12 @@ fn yaml_stream(text: &str, budget: &mut Budget) -> Result<Vec<Document>, TextErr
         if !rest.trim().is_empty() && !rest.trim().starts_with('#') {
             return Err(TextError::new(index + 1, TextProblem::TextAfterSeparator));
         }
-        for (line, value) in yaml::read(&chunk, budget).map_err(|error| error.below(lines_above))? {
+        for mut document in yaml::read(&chunk, budget).map_err(|error| error.below(lines_above))? {
+            document.line += lines_above;
             budget
-                .document()
-                .map_err(|problem| TextError::new(lines_above + line, problem))?;
-            documents.push((lines_above + line, value));
+                .count_document()
+                .map_err(|problem| TextError::new(document.line, problem))?;
+            documents.push(document);
         }
         chunk.clear();
         lines_above = index + 1;
@@ -99,18 +112,23 @@ fn yaml_stream(text: &str, budget: &mut Budget) -> Result<Vec<Document>, TextErr
     Ok(documents)
 }
 
+/// Checks the depth of nesting, and turns whole floats into integers as kubectl does.
 fn normalise(value: &mut Value, depth: usize) -> Result<(), TextProblem> {
+    if depth > MAX_DEPTH {
+        return Err(TextProblem::TooDeep);
+    }
     match value {
-        _ if depth > MAX_DEPTH => return Err(TextProblem::TooDeep),
-        Value::Array(items) => items
-            .iter_mut()
-            .try_for_each(|item| normalise(item, depth + 1))?,
-        Value::Object(fields) => fields
-            .values_mut()
-            .try_for_each(|field| normalise(field, depth + 1))?,
-        Value::Number(number) => {
-            *number = scalar::whole_as_integer(number).unwrap_or_else(|| number.clone())
+        Value::Array(items) => {
+            for item in items {
+                normalise(item, depth + 1)?;
+            }
         }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                normalise(field, depth + 1)?;
+            }
+        }
+        Value::Number(number) => make_integer_if_whole(number, Digits::Shortest),
         _ => {}
     }
     Ok(())
@@ -130,7 +148,7 @@ mod tests {
         read(text.as_ref(), &mut Budget::default())
             .unwrap()
             .into_iter()
-            .map(|(_, value)| value)
+            .map(|document| document.value)
             .collect()
     }
 
@@ -143,12 +161,16 @@ mod tests {
     #[test]
     fn scalars_mean_what_they_mean_to_kubectl() {
         let table = json!({
-            "0644": 420, "0o644": 420, "0x1F": 31, "0b11": 3, "-010": -8, "+7": 7, "1_000": 1000, "089": 89,
-            "1e3": 1000, "1.0": 1, "1_000.5": 1000.5, ".5": 0.5, "5.": 5, "18446744073709551615": u64::MAX,
-            "yes": true, "on": true, "y": true, "no": false, "off": false, "n": false, "~": null, "": null,
-            "yEs": "yEs", "tRue": "tRue", "123e456": "123e456", "12:30": "12:30", "2024-01-02": "2024-01-02",
-            "=": "=", "+inf": "+inf", "0x": "0x", "0x+1": "0x+1", "1.2.3": "1.2.3", "_1": "_1", "'0644'": "0644",
-            "!!str 1": "1", "!!int '3'": 3, "!!float 2": 2, "!!binary aGk=": "hi", "!custom on": "on",
+            "0644": 420, "0o644": 420, "0x1F": 31, "0b11": 3, "-010": -8, "+7": 7, "1_000": 1000,
+            "089": 89, "1e3": 1000, "1.0": 1, "1_000.5": 1000.5, ".5": 0.5, "5.": 5,
+            "18446744073709551615": u64::MAX,
+            "yes": true, "on": true, "y": true, "no": false, "off": false, "n": false,
+            "~": null, "": null,
+            "yEs": "yEs", "tRue": "tRue", "123e456": "123e456", "12:30": "12:30",
+            "2024-01-02": "2024-01-02", "=": "=", "+inf": "+inf", "0x": "0x", "0x+1": "0x+1",
+            "1.2.3": "1.2.3", "_1": "_1", "'0644'": "0644",
+            "!!str 1": "1", "!!int '3'": 3, "!!float 2": 2, "!!binary aGk=": "hi",
+            "!custom on": "on",
         });
         for (text, expected) in table.as_object().unwrap() {
             assert_eq!(

@@ -1,4 +1,4 @@
-//! Compressed values.
+//! Values that are compressed with gzip, to fit more manifests in a ConfigMap or Secret.
 
 use std::io::Read;
 
@@ -10,7 +10,7 @@ use super::{MAX_BYTES, Values};
 /// The ending of a key whose value is compressed.
 pub const SUFFIX: &str = ".gz";
 
-/// The same bytes always give the same result.
+/// Compresses `bytes`. The result has no timestamp, so the same bytes always give the same result.
 pub fn pack(bytes: &[u8]) -> Vec<u8> {
     let mut packed = Vec::new();
     // Reading from memory cannot fail.
@@ -87,7 +87,8 @@ mod tests {
 
     #[test]
     fn damage_and_bombs_are_named() {
-        let (whole, half) = (pack(b"some text"), pack(&vec![0; MAX_BYTES / 2 + 1]));
+        let whole = pack(b"some text");
+        let half = pack(&vec![0; MAX_BYTES / 2 + 1]);
         for damaged in [&whole[..whole.len() - 3], b"plain text, not gzip"] {
             assert!(
                 unpacked(&[("a.gz", damaged)])

@@ -16,7 +16,7 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub fn document(&mut self) -> Result<(), TextProblem> {
+    pub fn count_document(&mut self) -> Result<(), TextProblem> {
         self.documents += 1;
         if self.documents > MAX_OBJECTS {
             Err(TextProblem::TooManyObjects)
@@ -26,7 +26,7 @@ impl Budget {
     }
 
     /// Counts a copy that an anchor or an alias makes.
-    pub fn copy(&mut self, nodes: usize, bytes: usize) -> Result<(), TextProblem> {
+    pub fn count_copy(&mut self, nodes: usize, bytes: usize) -> Result<(), TextProblem> {
         self.aliased_nodes += nodes;
         self.aliased_bytes += bytes;
         if self.aliased_nodes > MAX_ALIASED_NODES || self.aliased_bytes > MAX_BYTES {

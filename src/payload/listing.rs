@@ -4,30 +4,37 @@ use std::collections::HashMap;
 
 use super::{Identity, Scoping};
 
-/// Manifests can spell one place in several ways: `default` or no namespace, or a stray one on a kind that has none.
-/// A listing finds an object under any of them.
+/// A set of objects that can be searched however a manifest wrote their namespace: as `default` or
+/// not at all, or as a stray one on a cluster-scoped kind.
 #[derive(Debug, Default)]
-pub struct Listing(HashMap<String, Vec<Identity>>);
+pub struct Listing {
+    by_name: HashMap<String, Vec<Identity>>,
+}
 
 impl Listing {
+    /// Whether it lists the object, in the sense of [`Identity::is_same`].
     pub fn has(&self, object: &Identity, scoping: Scoping) -> bool {
-        self.0
-            .get(&object.key.name)
-            .is_some_and(|namesakes| namesakes.iter().any(|it| it.is_same(object, scoping)))
+        self.named_like(object)
+            .iter()
+            .any(|listed| listed.is_same(object, scoping))
     }
 
-    /// Whether it has the object under this very spelling.
+    /// Whether it lists the object with its namespace written in exactly this way.
     pub fn has_exactly(&self, object: &Identity) -> bool {
-        self.0
+        self.named_like(object).contains(object)
+    }
+
+    fn named_like(&self, object: &Identity) -> &[Identity] {
+        self.by_name
             .get(&object.key.name)
-            .is_some_and(|namesakes| namesakes.contains(object))
+            .map_or(&[], Vec::as_slice)
     }
 }
 
 impl Extend<Identity> for Listing {
     fn extend<I: IntoIterator<Item = Identity>>(&mut self, objects: I) {
         for object in objects {
-            self.0
+            self.by_name
                 .entry(object.key.name.clone())
                 .or_default()
                 .push(object);

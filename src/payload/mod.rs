@@ -1,4 +1,10 @@
-//! Bytes to manifests. Everything here is pure: no client, no runtime.
+//! Turns the bytes of a ConfigMap, a Secret or a file into manifests. Everything here is pure: no
+//! client, no runtime.
+//!
+//! [`parse`] splits the bytes into documents and reads them as kubectl would. Each object becomes a
+//! [`Manifest`], or a [`Template`] if it has expressions to fill in for each cluster. [`bundle`]
+//! then chooses one copy of each object among a set's sources, and a manifest's [`Wave`] says when
+//! it is sent.
 
 mod bundle;
 pub mod digest;
@@ -15,6 +21,7 @@ pub mod query;
 mod scalar;
 mod source;
 mod template;
+mod tidy;
 mod wave;
 mod yaml;
 

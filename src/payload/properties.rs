@@ -24,7 +24,7 @@ fn read(text: &str) -> Vec<Value> {
     documents::read(text.as_bytes(), &mut Budget::default())
         .unwrap()
         .into_iter()
-        .map(|(_, value)| value)
+        .map(|document| document.value)
         .collect()
 }
 
@@ -39,7 +39,7 @@ fn any_mapping() -> impl Strategy<Value = Value> {
     let value = leaf.prop_recursive(4, 32, 4, move |inner| {
         prop_oneof![
             vec(inner.clone(), 0..4).prop_map(Value::from),
-            btree_map(text(), inner, 0..4).prop_map(|it| json!(it))
+            btree_map(text(), inner, 0..4).prop_map(|fields| json!(fields))
         ]
     });
     btree_map(text(), value, 1..4).prop_map(|fields| json!(fields))
@@ -95,11 +95,16 @@ fn any_sources() -> impl Strategy<Value = Vec<Vec<Arc<Manifest>>>> {
             let (api_version, kind) = LADDER[rung][pick % LADDER[rung].len()];
             position += 1;
             let metadata = json!({"name": name, "namespace": namespace});
-            let object =
-                json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "rung": rung, "position": position});
+            let object = json!({
+                "apiVersion": api_version, "kind": kind, "metadata": metadata,
+                "rung": rung, "position": position,
+            });
             Arc::new(Manifest::new(object, Sensitivity::Public).unwrap())
         };
-        sources.into_iter().map(|source| source.into_iter().map(&mut manifest).collect()).collect()
+        sources
+            .into_iter()
+            .map(|source| source.into_iter().map(&mut manifest).collect())
+            .collect()
     })
 }
 
@@ -116,12 +121,20 @@ fn place(manifest: &Manifest) -> String {
     )
 }
 
+/// Fragments from which a text is put together that is nearly YAML.
+const FRAGMENTS: &str = concat!(
+    "HUSH|[-:\\[\\]{}&*!|>'\"#%@,?\\\\ \t\r\n]|",
+    ": |\n  |\n---\n|<<|é|\u{feff}|0x|kind|items"
+);
+
 proptest! {
     #![proptest_config(seeded())]
 
     #[test]
     fn every_spelling_of_a_stream_reads_the_same(documents in vec(any_mapping(), 1..4)) {
-        let joined = |spell: fn(&Value) -> String, separator| documents.iter().map(spell).collect::<Vec<_>>().join(separator);
+        let joined = |spell: fn(&Value) -> String, separator| {
+            documents.iter().map(spell).collect::<Vec<_>>().join(separator)
+        };
         let yaml = joined(|document| block(document, ""), "\n--- # next\n# empty\n---");
         prop_assert_eq!(&read(&yaml), &documents);
         prop_assert_eq!(&read(&format!("\u{feff}{}", yaml.replace('\n', "\r\n"))), &documents);
@@ -136,52 +149,62 @@ proptest! {
     }
 
     #[test]
-    fn any_text_is_read_or_refused_with_a_line_and_no_quote(
-        pieces in vec("HUSH|[-:\\[\\]{}&*!|>'\"#%@,?\\\\ \t\r\n]|: |\n  |\n---\n|<<|é|\u{feff}|0x|kind|items", 0..24),
-    ) {
+    fn any_text_is_read_or_refused_with_a_line_and_no_quote(pieces in vec(FRAGMENTS, 0..24)) {
         let values = Values::from([("key".into(), format!("{}.", pieces.concat()).into())]);
-        let error = parse(&values, Sensitivity::Confidential).unwrap_err().to_string();
-        prop_assert!(error.starts_with("key key, line ") && !error.contains("HUSH"), "{}", error);
+        let error = parse(&values, Sensitivity::Confidential).unwrap_err();
+        let message = error.to_string();
+        prop_assert!(message.starts_with("key key, line "), "{}", message);
+        prop_assert!(!format!("{message} {error:?}").contains("HUSH"), "{:?}", error);
     }
 
     #[test]
     fn the_hash_sees_the_bytes_in_key_order_and_nothing_else(
         values in btree_map("[a-zA-Z0-9.]{1,4}", vec(any::<u8>(), 0..20), 1..6),
     ) {
+        let hash_of_one = |bytes| digest::source_hash(&[("x".into(), bytes)].into());
         let mut keys: Vec<&String> = values.keys().collect();
         keys.sort_by_key(|key| key.as_bytes());
         let mut joined: Vec<u8> = keys.into_iter().flat_map(|key| values[key].clone()).collect();
-        prop_assert_eq!(digest::source_hash(&values), digest::source_hash(&[("x".into(), joined.clone())].into()));
+        prop_assert_eq!(digest::source_hash(&values), hash_of_one(joined.clone()));
         joined.push(b'\n');
-        prop_assert_ne!(digest::source_hash(&values), digest::source_hash(&[("x".into(), joined)].into()));
+        prop_assert_ne!(digest::source_hash(&values), hash_of_one(joined));
     }
 
     #[test]
     fn waves_follow_need_wherever_an_object_was_written(sources in any_sources()) {
-        for (a, b) in sources.iter().flatten().flat_map(|a| sources.iter().flatten().map(move |b| (a, b))) {
-            prop_assert_eq!(a.wave.cmp(&b.wave), number(a, "rung").cmp(&number(b, "rung")));
+        for one in sources.iter().flatten() {
+            for other in sources.iter().flatten() {
+                let by_rung = number(one, "rung").cmp(&number(other, "rung"));
+                prop_assert_eq!(one.wave.cmp(&other.wave), by_rung);
+            }
         }
     }
 
     #[test]
-    fn each_object_has_one_copy_the_first_or_the_last(sources in any_sources(), first in any::<bool>()) {
+    fn each_object_has_one_copy_the_first_or_the_last(
+        sources in any_sources(),
+        first in any::<bool>(),
+    ) {
         let mut positions: BTreeMap<String, Vec<u64>> = BTreeMap::new();
         for manifest in sources.iter().flatten() {
             positions.entry(place(manifest)).or_default().push(number(manifest, "position"));
         }
         let slices: Vec<_> = sources.iter().map(Vec::as_slice).collect();
-        for (source, share) in sources.iter().zip(bundle(&slices, if first { Keep::First } else { Keep::Last })) {
-            let mut listed: Vec<_> = source.iter().map(|it| place(it)).collect();
-            let mut shared: Vec<_> = share.objects.iter().map(|it| place(it)).collect();
+        let keep = if first { Keep::First } else { Keep::Last };
+        for (source, share) in sources.iter().zip(bundle(&slices, keep)) {
+            let mut listed: Vec<_> = source.iter().map(|manifest| place(manifest)).collect();
+            let mut shared: Vec<_> = share.objects.iter().map(|manifest| place(manifest)).collect();
             listed.sort();
             listed.dedup();
             shared.sort();
             prop_assert_eq!(listed, shared);
             for object in &share.objects {
                 let copies = &positions[&place(object)];
-                prop_assert_eq!(Some(&number(object, "position")), if first { copies.first() } else { copies.last() });
+                let expected = if first { copies.first() } else { copies.last() };
+                prop_assert_eq!(Some(&number(object, "position")), expected);
             }
-            prop_assert_eq!(share.overridden.is_some(), share.objects.iter().any(|it| !source.contains(it)));
+            let has_foreign_copy = share.objects.iter().any(|object| !source.contains(object));
+            prop_assert_eq!(share.overridden.is_some(), has_foreign_copy);
         }
     }
 }

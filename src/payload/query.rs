@@ -1,7 +1,7 @@
 //! Users' CEL expressions, evaluated within a budget.
 //!
-//! The interpreter has no cost limit, so the expression is given one before it runs: every loop step, and every
-//! value that can make a larger one, passes through a function that counts.
+//! The interpreter has no cost limit, so the expression is given one before it runs: every loop
+//! step, and every value that can make a larger one, passes through a function that counts.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,13 +16,14 @@ use serde_json::Value;
 use crate::telemetry::text::truncated;
 
 const MAX_QUERY_BYTES: usize = 4096;
-/// Loop steps, plus the nodes that are built or looped over; text counts one for every 64 bytes.
+/// Each loop step costs one, as does each value that is built or looped over. A string costs one
+/// more for every 64 bytes.
 const MAX_COST: usize = 200_000;
-/// For work that the count does not see, such as comparing large values.
+/// Limits the work that the cost does not count, such as comparing large values.
 const DEADLINE: Duration = Duration::from_secs(2);
-/// The parser's frames are large, and it allows 96 levels.
+/// The parser has large stack frames, and allows 96 levels of nesting.
 const STACK_BYTES: usize = 64 << 20;
-/// No query can spell this name.
+/// The function that counts the cost. No query can spell its name.
 const METER: &str = "@meter";
 
 /// Why a query has no value. No variant holds anything of the object that was queried.
@@ -238,39 +239,39 @@ impl Evaluator {
     }
 }
 
+/// Wraps each part of the expression that can loop, or build a larger value, in a call of the
+/// meter.
 fn instrument(node: &mut IdedExpr) {
     match &mut node.expr {
         Expr::Call(call) => {
-            call.target
-                .iter_mut()
-                .map(AsMut::as_mut)
-                .chain(&mut call.args)
-                .for_each(instrument);
-            // A macro's own sum only appends to its result, whose name no query can spell.
-            let appends = matches!(call.args.first().map(|it| &it.expr), Some(Expr::Ident(name)) if name.starts_with('@'));
-            if call.func_name == "_+_" && !appends {
+            if let Some(target) = &mut call.target {
+                instrument(target);
+            }
+            call.args.iter_mut().for_each(instrument);
+            if call.func_name == "_+_" && !appends_to_accumulator(call) {
                 meter(node);
             }
         }
-        Expr::Comprehension(each) => {
-            for part in [&mut each.iter_range, &mut each.loop_cond] {
+        Expr::Comprehension(comprehension) => {
+            for part in [&mut comprehension.iter_range, &mut comprehension.loop_cond] {
                 instrument(part);
                 meter(part);
             }
-            [&mut each.accu_init, &mut each.loop_step, &mut each.result]
-                .into_iter()
-                .for_each(instrument);
+            instrument(&mut comprehension.accu_init);
+            instrument(&mut comprehension.loop_step);
+            instrument(&mut comprehension.result);
         }
-        Expr::List(list) => list.elements.iter_mut().for_each(|element| {
-            instrument(element);
-            meter(element);
-        }),
+        Expr::List(list) => {
+            for element in &mut list.elements {
+                instrument(element);
+                meter(element);
+            }
+        }
         Expr::Map(map) => {
             for entry in &mut map.entries {
                 if let EntryExpr::MapEntry(entry) = &mut entry.expr {
-                    [&mut entry.key, &mut entry.value]
-                        .into_iter()
-                        .for_each(instrument);
+                    instrument(&mut entry.key);
+                    instrument(&mut entry.value);
                     meter(&mut entry.value);
                 }
             }
@@ -280,6 +281,14 @@ fn instrument(node: &mut IdedExpr) {
     }
 }
 
+/// Whether a sum is the one with which a macro such as `map` appends to its result. That result's
+/// name starts with `@`, which no query can spell.
+fn appends_to_accumulator(sum: &CallExpr) -> bool {
+    let first = sum.args.first().map(|argument| &argument.expr);
+    matches!(first, Some(Expr::Ident(name)) if name.starts_with('@'))
+}
+
+/// Wraps `node` in a call of the meter, which counts its value and passes it on.
 fn meter(node: &mut IdedExpr) {
     let args = vec![std::mem::take(node)];
     node.expr = Expr::Call(CallExpr {
@@ -351,7 +360,8 @@ mod tests {
 
     fn ask(query: &str) -> Result<bool, QueryError> {
         let conditions = json!([{"type": "Odd"}, {"type": "Ready", "status": "True"}]);
-        let status = json!({"ok": true, "replicas": 2, "conditions": conditions, "many": (0..100).collect::<Vec<_>>()});
+        let many: Vec<_> = (0..100).collect();
+        let status = json!({"ok": true, "replicas": 2, "conditions": conditions, "many": many});
         holds(query, &json!({"data": {"key": "HUSH"}, "status": status}))
     }
 
@@ -360,10 +370,12 @@ mod tests {
         for query in [
             "object.status.ok",
             "object.status.replicas + 1 == 3 && !has(object.spec)",
-            "object.status.conditions.exists(c, c.status == 'True' && c.type in ['Ready', 'Available'])",
+            "object.status.conditions.exists(c, c.status == 'True' \
+             && c.type in ['Ready', 'Available'])",
             "object.status.many.filter(n, n % 2 == 0).map(n, {'n': n}).size() == 50",
             "object.status.many.all(a, object.status.many.exists_one(b, a == b))",
-            "object.data.key.matches('^H.*') && timestamp('2026-01-01T00:00:00Z') > timestamp('2025-01-01T00:00:00Z')",
+            "object.data.key.matches('^H.*') \
+             && timestamp('2026-01-01T00:00:00Z') > timestamp('2025-01-01T00:00:00Z')",
         ] {
             assert_eq!(
                 (ask(query), ask(&format!("!({query})"))),

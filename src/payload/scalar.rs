@@ -22,7 +22,7 @@ pub fn resolve(text: &str) -> Result<Value, TextProblem> {
     })
 }
 
-/// The JSON key that a scalar becomes.
+/// The JSON key that a YAML key becomes. `None` for null, a list or a map, which cannot be keys.
 pub fn key(value: Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text),
@@ -33,14 +33,7 @@ pub fn key(value: Value) -> Option<String> {
     }
 }
 
-/// Go prints a whole float without a fraction, so `1.0` and `1e3` reach the server as integers.
-pub fn whole_as_integer(number: &Number) -> Option<Number> {
-    let float = number
-        .as_f64()
-        .filter(|float| number.is_f64() && float.fract() == 0.0)?;
-    float.to_string().parse::<i64>().ok().map(Number::from)
-}
-
+/// `None` if the text is no number, and so is a string.
 fn number(text: &str) -> Option<Number> {
     match text.bytes().next()? {
         b'.' => float(text),
@@ -61,11 +54,11 @@ fn integer(text: &str) -> Option<Number> {
         _ if unsigned.starts_with('0') => (8, unsigned),
         _ => (10, unsigned),
     };
-    let magnitude = i128::from(
-        u64::from_str_radix(digits, radix)
-            .ok()
-            .filter(|_| !digits.starts_with('+'))?,
-    );
+    // `from_str_radix` would take a second sign, as in `0x+1`.
+    if digits.starts_with('+') {
+        return None;
+    }
+    let magnitude = i128::from(u64::from_str_radix(digits, radix).ok()?);
     Number::from_i128(if text.starts_with('-') {
         -magnitude
     } else {
@@ -73,7 +66,8 @@ fn integer(text: &str) -> Option<Number> {
     })
 }
 
-/// Words that Rust reads as floats (`+inf`, `-nan`) and overflows (`123e456`) are not finite, so they stay text.
+/// Words that Rust reads as floats (`+inf`, `-nan`) and overflows (`123e456`) are not finite, so
+/// they stay text.
 fn float(text: &str) -> Option<Number> {
     Number::from_f64(text.parse().ok()?)
 }
@@ -86,13 +80,11 @@ fn float(text: &str) -> Option<Number> {
 fn float_key(float: f64) -> String {
     let float = float as f32;
     let scientific = format!("{float:e}");
-    match scientific
-        .split_once('e')
-        .and_then(|(mantissa, exponent)| Some((mantissa, exponent.parse::<i32>().ok()?)))
+    if let Some((mantissa, exponent)) = scientific.split_once('e')
+        && let Ok(exponent) = exponent.parse::<i32>()
+        && !(-4..6).contains(&exponent)
     {
-        Some((mantissa, exponent)) if !(-4..6).contains(&exponent) => {
-            format!("{mantissa}e{exponent:+03}")
-        }
-        _ => float.to_string(),
+        return format!("{mantissa}e{exponent:+03}");
     }
+    float.to_string()
 }

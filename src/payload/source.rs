@@ -1,10 +1,11 @@
-//! A source's values to its manifests.
+//! Reads the manifests in a source, which is a ConfigMap or Secret, or in a file.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::documents::ParsedDocument;
 use super::limits::{Budget, MAX_BYTES, MAX_OBJECTS};
 use super::{Manifest, ObjectError, Sensitivity, SourceError, TextError, TextProblem, documents};
 
@@ -13,14 +14,15 @@ pub type Values = BTreeMap<String, Vec<u8>>;
 
 /// Every manifest of a source, or the key and line of the first that is wrong.
 ///
-/// Nothing that a server says about a `confidential` manifest is repeated.
+/// If the source is confidential, so is each manifest: no message then repeats what an API server
+/// says about it.
 pub fn parse(values: &Values, sensitivity: Sensitivity) -> Result<Vec<Arc<Manifest>>, SourceError> {
     parse_with(values, |object| {
         Ok(Arc::new(Manifest::new(object, sensitivity)?))
     })
 }
 
-/// Like [`parse`], where `make` says what becomes of each object.
+/// Like [`parse`], where `make` checks and converts each object.
 pub fn parse_with<T>(
     values: &Values,
     mut make: impl FnMut(Value) -> Result<T, ObjectError>,
@@ -32,7 +34,8 @@ pub fn parse_with<T>(
     if values.values().map(Vec::len).sum::<usize>() > MAX_BYTES {
         return Err(SourceError::TooLarge);
     }
-    let (mut objects, mut budget) = (Vec::new(), Budget::default());
+    let mut objects = Vec::new();
+    let mut budget = Budget::default();
     for (key, bytes) in values {
         read_into(bytes, &mut make, &mut budget, &mut objects).map_err(|error| {
             SourceError::InvalidValue {
@@ -41,7 +44,7 @@ pub fn parse_with<T>(
             }
         })?;
     }
-    Ok(objects.into_iter().map(|(_, it)| it).collect())
+    Ok(objects.into_iter().map(|(_, object)| object).collect())
 }
 
 /// The manifests of one file, each with the line on which its document starts.
@@ -51,13 +54,14 @@ pub fn read(bytes: &[u8]) -> Result<Vec<(usize, Manifest)>, TextError> {
     })
 }
 
-/// Like [`read`], where `make` says what becomes of each object.
+/// Like [`read`], where `make` checks and converts each object.
 pub fn read_with<T>(
     bytes: &[u8],
     mut make: impl FnMut(Value) -> Result<T, ObjectError>,
 ) -> Result<Vec<(usize, T)>, TextError> {
     let mut objects = Vec::new();
-    read_into(bytes, &mut make, &mut Budget::default(), &mut objects).map(|()| objects)
+    read_into(bytes, &mut make, &mut Budget::default(), &mut objects)?;
+    Ok(objects)
 }
 
 fn read_into<T>(
@@ -66,8 +70,8 @@ fn read_into<T>(
     budget: &mut Budget,
     objects: &mut Vec<(usize, T)>,
 ) -> Result<(), TextError> {
-    for (line, document) in documents::read(bytes, budget)? {
-        flatten(line, document, make, objects).map_err(|problem| TextError::new(line, problem))?;
+    for ParsedDocument { line, value } in documents::read(bytes, budget)? {
+        flatten(line, value, make, objects).map_err(|problem| TextError::new(line, problem))?;
     }
     Ok(())
 }
@@ -79,26 +83,23 @@ fn flatten<T>(
     make: &mut impl FnMut(Value) -> Result<T, ObjectError>,
     objects: &mut Vec<(usize, T)>,
 ) -> Result<(), TextProblem> {
-    let item_kind = document["kind"]
-        .as_str()
-        .and_then(|kind| kind.strip_suffix("List"))
-        .map(str::to_owned);
-    let Some((item_kind, items)) = item_kind.zip(document.get_mut("items").map(Value::take)) else {
+    let Some(item_kind) = item_kind(&document) else {
         objects.push((line, make(document)?));
-        return if objects.len() > MAX_OBJECTS {
-            Err(TextProblem::TooManyObjects)
-        } else {
-            Ok(())
-        };
+        if objects.len() > MAX_OBJECTS {
+            return Err(TextProblem::TooManyObjects);
+        }
+        return Ok(());
     };
-    let items = match items {
+    let items = match document["items"].take() {
         Value::Array(items) => items,
         Value::Null => Vec::new(),
         _ => return Err(TextProblem::ItemsNotAList),
     };
     for (index, mut item) in items.into_iter().enumerate() {
         // The items of a typed list, such as a ConfigMapList, may leave their type to it.
-        if let Some(fields) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
+        if !item_kind.is_empty()
+            && let Some(fields) = item.as_object_mut()
+        {
             fields
                 .entry("kind")
                 .or_insert_with(|| item_kind.as_str().into());
@@ -112,6 +113,14 @@ fn flatten<T>(
         })?;
     }
     Ok(())
+}
+
+/// The kind of a list's items: `ConfigMap` for a `ConfigMapList`, and empty for a plain `List`.
+/// `None` if the document is no list, which a custom kind such as `AllowList` without `items` is
+/// not.
+fn item_kind(document: &Value) -> Option<String> {
+    document.get("items")?;
+    Some(document["kind"].as_str()?.strip_suffix("List")?.to_owned())
 }
 
 #[cfg(test)]

@@ -228,14 +228,20 @@ fn pieces(mut text: &str) -> Result<Vec<Piece<'_>>, TemplateError> {
     Ok(pieces)
 }
 
-/// Braces inside the expression's own maps and strings do not end it.
+/// The offset of the `}` that ends the expression at the start of `text`, if there is one. Braces
+/// in the expression's own maps and strings do not end it.
 fn closing_brace(text: &str) -> Option<usize> {
-    let (mut depth, mut quote, mut bytes) = (0_usize, None, text.bytes().enumerate());
+    let mut depth = 0_usize;
+    let mut open_quote = None;
+    let mut bytes = text.bytes().enumerate();
     while let Some((index, byte)) = bytes.next() {
-        match (byte, quote) {
-            (b'\\', Some(_)) => _ = bytes.next(),
-            (_, Some(open)) if byte == open => quote = None,
-            (b'"' | b'\'', None) => quote = Some(byte),
+        match (byte, open_quote) {
+            (b'\\', Some(_)) => {
+                // An escaped character cannot end the string.
+                bytes.next();
+            }
+            (_, Some(quote)) if byte == quote => open_quote = None,
+            (b'"' | b'\'', None) => open_quote = Some(byte),
             (b'{', None) => depth += 1,
             (b'}', None) if depth == 0 => return Some(index),
             (b'}', None) => depth -= 1,
@@ -284,7 +290,7 @@ impl Filler<'_> {
                 Piece::Expression(expression) => match self.value_of(expression)? {
                     Value::String(text) => joined.push_str(&text),
                     scalar @ (Value::Number(_) | Value::Bool(_)) => {
-                        joined.push_str(&scalar.to_string())
+                        joined.push_str(&scalar.to_string());
                     }
                     _ => return Err(self.error_in(expression, ExpressionProblem::NotAScalar)),
                 },
@@ -423,9 +429,12 @@ mod tests {
 
     proptest! {
         #[test]
-        fn any_text_renders_or_is_refused_and_escaped_text_stays(text in r#"[${}'"\\a1é. ]{0,16}"#) {
+        fn any_text_renders_or_is_refused_and_escaped_text_stays(
+            text in r#"[${}'"\\a1é. ]{0,16}"#,
+        ) {
             drop(render(json!([text]), Public));
-            prop_assert_eq!(render(json!([text.replace("${", "$${")]), Public), Ok(json!([text])));
+            let escaped = text.replace("${", "$${");
+            prop_assert_eq!(render(json!([escaped]), Public), Ok(json!([text])));
         }
     }
 }

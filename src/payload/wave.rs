@@ -7,11 +7,13 @@ use serde_json::Value;
 pub enum Wave {
     /// Namespaces and CRDs.
     Definitions,
-    /// Accounts, RBAC, configuration and classes: what a Pod needs in order to be admitted and to start.
+    /// Accounts, RBAC, configuration and classes: what a Pod needs in order to be admitted and to
+    /// start.
     Foundations,
     /// Workloads, custom resources and every kind that has no other place.
     Workloads,
-    /// What stands in the way of other requests until its backend runs.
+    /// Admission webhooks and policies, and APIServices. These can make other requests fail until
+    /// the Pods behind them run.
     Interceptors,
 }
 
@@ -26,7 +28,7 @@ impl Wave {
     pub fn of(group: &str, kind: &str, object: &Value) -> Self {
         match (group, kind) {
             ("", "Namespace") | ("apiextensions.k8s.io", _) => Self::Definitions,
-            // The token controller deletes such a Secret if its account is not there yet.
+            // The token controller deletes such a Secret if its ServiceAccount is not there yet.
             ("", "Secret") if object["type"] == "kubernetes.io/service-account-token" => {
                 Self::Workloads
             }

@@ -1,4 +1,5 @@
-//! YAML events to JSON values, with anchors, merge keys and tags as kubectl has them.
+//! Builds JSON values from a YAML parser's events. Anchors, merge keys and tags mean what they mean
+//! to kubectl.
 
 use std::collections::HashMap;
 
@@ -6,14 +7,15 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 use serde_json::{Map, Value};
 
+use super::documents::ParsedDocument;
 use super::limits::{Budget, MAX_DEPTH};
 use super::{TextError, TextProblem, scalar};
 
 /// Every document of `text`, each with the line on which it starts.
-pub fn read(text: &str, budget: &mut Budget) -> Result<Vec<(usize, Value)>, TextError> {
+pub fn read(text: &str, budget: &mut Budget) -> Result<Vec<ParsedDocument>, TextError> {
     let options = granit_parser::options! { emit_comments: false };
     let parser = Parser::new_from_str_with_options(text, options);
-    let mut reader = Reader {
+    let mut reader = EventReader {
         parser,
         line: 1,
         anchors: HashMap::new(),
@@ -23,18 +25,25 @@ pub fn read(text: &str, budget: &mut Budget) -> Result<Vec<(usize, Value)>, Text
     loop {
         match reader.next()? {
             Event::StreamEnd { .. } => return Ok(documents),
-            event if event.is_node() => documents.push((reader.line, reader.node(event, 0)?.value)),
+            event if event.is_node() => {
+                let line = reader.line;
+                let value = reader.node(event, 0)?.value;
+                documents.push(ParsedDocument { line, value });
+            }
             _ => {}
         }
     }
 }
 
-/// A value, and what it would cost to copy it.
+/// A value with its size, by which the copies that anchors and aliases make are limited.
 #[derive(Clone)]
 struct Node {
     value: Value,
+    /// How many values it consists of, itself included.
     nodes: usize,
+    /// The length of all its strings together.
     bytes: usize,
+    /// How many levels of nesting it has below it.
     height: usize,
 }
 
@@ -48,8 +57,8 @@ impl Node {
         }
     }
 
-    /// Counts `child` as part of this node and hands out its value.
-    fn adopt(&mut self, child: Self) -> Value {
+    /// Adds the size of `child` to this node's, and returns the child's value.
+    fn add_child(&mut self, child: Self) -> Value {
         self.nodes += child.nodes;
         self.bytes += child.bytes;
         self.height = self.height.max(child.height + 1);
@@ -57,14 +66,14 @@ impl Node {
     }
 }
 
-struct Reader<'text, 'budget> {
+struct EventReader<'text, 'budget> {
     parser: Parser<'text, StrInput<'text>>,
     line: usize,
     anchors: HashMap<usize, Node>,
     budget: &'budget mut Budget,
 }
 
-impl<'text> Reader<'text, '_> {
+impl<'text> EventReader<'text, '_> {
     fn next(&mut self) -> Result<Event<'text>, TextError> {
         let next = self
             .parser
@@ -88,7 +97,8 @@ impl<'text> Reader<'text, '_> {
             Event::Scalar {
                 value, style, tag, ..
             } => Node::leaf(
-                typed(&value, style, tag.as_deref()).map_err(|problem| self.error(problem))?,
+                scalar_value(&value, style, tag.as_deref())
+                    .map_err(|problem| self.error(problem))?,
             ),
             Event::SequenceStart { .. } => self.sequence(depth)?,
             Event::MappingStart { .. } => self.mapping(depth)?,
@@ -97,7 +107,7 @@ impl<'text> Reader<'text, '_> {
         };
         if let Some(anchor) = anchor {
             self.budget
-                .copy(node.nodes, node.bytes)
+                .count_copy(node.nodes, node.bytes)
                 .map_err(|problem| self.error(problem))?;
             self.anchors.insert(anchor, node.clone());
         }
@@ -113,13 +123,14 @@ impl<'text> Reader<'text, '_> {
             return Err(self.error(TextProblem::TooDeep));
         }
         self.budget
-            .copy(node.nodes, node.bytes)
+            .count_copy(node.nodes, node.bytes)
             .map_err(|problem| self.error(problem))?;
         Ok(node.clone())
     }
 
     fn sequence(&mut self, depth: usize) -> Result<Node, TextError> {
-        let (mut node, mut items) = (Node::leaf(Value::Null), Vec::new());
+        let mut node = Node::leaf(Value::Null);
+        let mut items = Vec::new();
         loop {
             match self.next()? {
                 Event::SequenceEnd { .. } => {
@@ -128,13 +139,14 @@ impl<'text> Reader<'text, '_> {
                         ..node
                     });
                 }
-                event => items.push(node.adopt(self.node(event, depth + 1)?)),
+                event => items.push(node.add_child(self.node(event, depth + 1)?)),
             }
         }
     }
 
     fn mapping(&mut self, depth: usize) -> Result<Node, TextError> {
-        let (mut node, mut fields) = (Node::leaf(Value::Null), Map::new());
+        let mut node = Node::leaf(Value::Null);
+        let mut fields = Map::new();
         loop {
             let event = self.next()?;
             if matches!(event, Event::MappingEnd { .. }) {
@@ -143,13 +155,13 @@ impl<'text> Reader<'text, '_> {
                     ..node
                 });
             }
-            let merges = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
-            let key = scalar::key(node.adopt(self.node(event, depth + 1)?))
+            let is_merge = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
+            let key = scalar::key(node.add_child(self.node(event, depth + 1)?))
                 .ok_or_else(|| self.error(TextProblem::InvalidKey))?;
             let event = self.next()?;
-            let value = node.adopt(self.node(event, depth + 1)?);
-            if merges {
-                merge(&mut fields, value).ok_or_else(|| self.error(TextProblem::InvalidMerge))?;
+            let value = node.add_child(self.node(event, depth + 1)?);
+            if is_merge {
+                merge(&mut fields, value).map_err(|problem| self.error(problem))?;
             } else {
                 fields.insert(key, value);
             }
@@ -157,8 +169,9 @@ impl<'text> Reader<'text, '_> {
     }
 }
 
-/// A merge overrides the keys written before it. Within a list of mappings, the first one wins.
-fn merge(fields: &mut Map<String, Value>, value: Value) -> Option<()> {
+/// Merges the `value` of a `<<` key into `fields`. It overrides the keys written before it. Within
+/// a list of mappings, the first one wins.
+fn merge(fields: &mut Map<String, Value>, value: Value) -> Result<(), TextProblem> {
     let mappings = if let Value::Array(items) = value {
         items
     } else {
@@ -166,14 +179,14 @@ fn merge(fields: &mut Map<String, Value>, value: Value) -> Option<()> {
     };
     for mapping in mappings.into_iter().rev() {
         let Value::Object(mapping) = mapping else {
-            return None;
+            return Err(TextProblem::InvalidMerge);
         };
         fields.extend(mapping);
     }
-    Some(())
+    Ok(())
 }
 
-fn typed(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, TextProblem> {
+fn scalar_value(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, TextProblem> {
     let Some(tag) = tag else {
         return if matches!(style, ScalarStyle::Plain { .. }) {
             scalar::resolve(text)
@@ -194,9 +207,12 @@ fn typed(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, Tex
         }
         _ => return Ok(text.into()),
     };
-    Some(scalar::resolve(text)?)
-        .filter(fits)
-        .ok_or(TextProblem::TagMismatch)
+    let value = scalar::resolve(text)?;
+    if fits(&value) {
+        Ok(value)
+    } else {
+        Err(TextProblem::TagMismatch)
+    }
 }
 
 fn syntax_error(error: &ScanError) -> TextError {

@@ -23,7 +23,8 @@ pub enum LogFormat {
 
 /// Sends Outfitter's own lines to standard error.
 ///
-/// Libraries stay silent at every level, because kube logs whole replies and those can hold Secrets.
+/// Libraries stay silent at every level, because kube logs whole replies and those can hold
+/// Secrets.
 pub fn start(level: LogLevel, format: LogFormat) {
     let level = match level {
         LogLevel::Error => LevelFilter::ERROR,

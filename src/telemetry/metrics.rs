@@ -1,4 +1,5 @@
-//! Prometheus metrics. Names and labels are promises to users, and no label has a value for each cluster or Object.
+//! Prometheus metrics. Users' dashboards depend on the names and labels, so those must not change.
+//! No label has a value for each cluster or Object, since a fleet has too many.
 
 use std::sync::{LazyLock, Weak};
 
@@ -9,7 +10,8 @@ use prometheus::{
     TextEncoder,
 };
 
-const SECONDS: [f64; 14] = [
+/// The buckets of every histogram, in seconds.
+const DURATION_BUCKETS: [f64; 14] = [
     0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 300.0, 1800.0,
 ];
 
@@ -21,9 +23,9 @@ pub static RECONCILES: LazyLock<IntCounterVec> = LazyLock::new(|| {
     )
 });
 pub static RECONCILE_DURATION: LazyLock<HistogramVec> =
-    LazyLock::new(|| seconds("reconcile", "How long a pass took.", &["queue"]));
+    LazyLock::new(|| duration_histogram("reconcile", "How long a pass took.", &["queue"]));
 pub static DELIVERY_DURATION: LazyLock<HistogramVec> = LazyLock::new(|| {
-    seconds(
+    duration_histogram(
         "delivery",
         "The time from a change until a cluster had it.",
         &["kind"],
@@ -44,7 +46,7 @@ pub static REMOTE_REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     )
 });
 pub static REMOTE_DURATION: LazyLock<HistogramVec> = LazyLock::new(|| {
-    seconds(
+    duration_histogram(
         "remote_request",
         "How long workload clusters took to answer.",
         &["method"],
@@ -58,7 +60,7 @@ pub static HUB_REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     )
 });
 pub static HUB_DURATION: LazyLock<HistogramVec> = LazyLock::new(|| {
-    seconds(
+    duration_histogram(
         "hub_request",
         "How long the management cluster took to answer.",
         &["method"],
@@ -116,6 +118,35 @@ pub struct Gauges {
     pub compositions: IntGaugeVec,
 }
 
+impl Gauges {
+    fn reset(&self) {
+        // Naming every field makes it a compile error to add a gauge and not reset it.
+        let Self {
+            queue_depth,
+            clusters,
+            set_clusters,
+            set_status,
+            set_rollout,
+            objects,
+            configs,
+            compositions,
+        } = self;
+        for gauge in [
+            queue_depth,
+            clusters,
+            set_clusters,
+            set_status,
+            set_rollout,
+            objects,
+            configs,
+            compositions,
+        ] {
+            gauge.reset();
+        }
+    }
+}
+
+/// Something that fills in its gauges at each scrape, once [`follow`] has been called for it.
 pub trait Measured: Send + Sync {
     fn measure(&self, gauges: &Gauges);
 }
@@ -160,14 +191,14 @@ static GAUGES: LazyLock<Gauges> = LazyLock::new(|| Gauges {
 });
 static MEASURED: Mutex<Vec<Weak<dyn Measured>>> = Mutex::new(Vec::new());
 
-/// Shows the series that must exist before anything has happened.
+/// Creates the series that must exist before anything has happened.
 pub fn start() {
     BUILD.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
     LEADER.set(0);
     LazyLock::force(&DRIFT_REPAIRS);
 }
 
-/// Has `source` measured at every scrape, for as long as it lives.
+/// Has `source` measured at every scrape, until it is dropped.
 pub fn follow(source: Weak<impl Measured + 'static>) {
     let mut measured = MEASURED.lock();
     measured.retain(|earlier| earlier.strong_count() > 0);
@@ -218,41 +249,16 @@ pub fn cache_lookup(cache: &'static str, hit: bool) {
 
 /// Every metric, in Prometheus' text format.
 pub fn render() -> prometheus::Result<String> {
-    // Held to the end, so that one scrape does not empty the gauges of another.
+    // The lock is held to the end, so that one scrape does not empty the gauges of another.
     let measured = MEASURED.lock();
-    let Gauges {
-        queue_depth,
-        clusters,
-        set_clusters,
-        set_status,
-        set_rollout,
-        objects,
-        configs,
-        compositions,
-    } = &*GAUGES;
-    for gauge in [
-        queue_depth,
-        clusters,
-        set_clusters,
-        set_status,
-        set_rollout,
-        objects,
-        configs,
-        compositions,
-    ] {
-        gauge.reset();
+    GAUGES.reset();
+    for source in measured.iter().filter_map(Weak::upgrade) {
+        source.measure(&GAUGES);
     }
-    measured
-        .iter()
-        .filter_map(Weak::upgrade)
-        .for_each(|source| source.measure(&GAUGES));
-    TASKS.set(
-        tokio::runtime::Handle::current()
-            .metrics()
-            .num_alive_tasks()
-            .try_into()
-            .unwrap_or(i64::MAX),
-    );
+    let tasks = tokio::runtime::Handle::current()
+        .metrics()
+        .num_alive_tasks();
+    TASKS.set(tasks.try_into().unwrap_or(i64::MAX));
     TextEncoder::new().encode_to_string(&prometheus::gather())
 }
 
@@ -270,9 +276,9 @@ fn gauge(name: &str, help: &str, labels: &[&str]) -> IntGaugeVec {
     ))
 }
 
-fn seconds(name: &str, help: &str, labels: &[&str]) -> HistogramVec {
+fn duration_histogram(name: &str, help: &str, labels: &[&str]) -> HistogramVec {
     let options = HistogramOpts::new(format!("outfitter_{name}_duration_seconds"), help)
-        .buckets(SECONDS.into());
+        .buckets(DURATION_BUCKETS.into());
     registered(HistogramVec::new(options, labels))
 }
 

@@ -1,20 +1,21 @@
-//! The one point where an API server's words become a message of ours.
+//! The one place where an API server's message becomes a message of Outfitter's.
 //!
-//! A server quotes the values that it rejects, in forms that cannot be foreseen (escaped, decoded, as
-//! a byte list). So for a confidential object nothing is blanked out: the message is built anew from
-//! the parts of the reply that are known to hold no value.
+//! A server quotes the values that it rejects, in forms that cannot be foreseen (escaped, decoded,
+//! as a byte list). So for a confidential object nothing is blanked out: the message is built anew
+//! from the parts of the reply that are known to hold no value.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::core::Status;
+use kube::core::response::StatusCause;
 use regex::Regex;
-use serde_json::Value;
 
 use super::immutable;
 use super::text::truncated;
 use crate::pattern;
+
+pub use super::secrets::Secrets;
 
 pub use super::immutable::PATTERN as IMMUTABLE; // TRANSITION
 pub use super::text::truncated as bounded; // TRANSITION
@@ -48,94 +49,21 @@ impl Sensitivity {
     }
 }
 
-/// What may be said about a refusal. The same refusal gives the same words, so retries change no status.
+/// The message for an API server's refusal. The same refusal always gives the same message, so that
+/// a retry does not change a status.
 pub fn refusal_message(status: &Status, sensitivity: Sensitivity) -> String {
     let message = if sensitivity.is_confidential() {
         without_values(status)
     } else {
-        steady(&in_order(status))
+        without_volatile_parts(&sorted_message(status))
     };
     truncated(message, MAX_MESSAGE_BYTES)
 }
 
-/// Values that a user's program has been given, and may therefore put in a message of its own.
-#[derive(Default)]
-pub struct Secrets(BTreeSet<String>);
-
-impl Secrets {
-    /// Shorter values would blank out ordinary words.
-    const SHORTEST: usize = 4;
-
-    pub fn extend<'v>(&mut self, values: impl IntoIterator<Item = &'v [u8]>) {
-        for value in values
-            .into_iter()
-            .filter(|value| value.len() >= Self::SHORTEST)
-        {
-            // A message may have its lines joined, or only one of them.
-            let text = String::from_utf8_lossy(value);
-            let words = text.split_whitespace().collect::<Vec<_>>();
-            let long = words
-                .iter()
-                .filter(|word| word.len() >= 2 * Self::SHORTEST)
-                .map(|word| (*word).into());
-            let whole = [
-                text.trim().into(),
-                words.join(" "),
-                BASE64_STANDARD.encode(value),
-            ];
-            self.0.extend(
-                long.chain(whole)
-                    .filter(|it: &String| it.len() >= Self::SHORTEST),
-            );
-        }
-    }
-
-    /// Notes the values of every Secret in `object`, which may be one or hold one.
-    pub fn note_object(&mut self, object: &Value) {
-        let texts = |field: &str| {
-            object[field]
-                .as_object()
-                .into_iter()
-                .flat_map(|it| it.values())
-                .filter_map(Value::as_str)
-        };
-        if object["kind"] == "Secret" {
-            let decoded: Vec<_> = texts("data")
-                .filter_map(|it| BASE64_STANDARD.decode(it).ok())
-                .collect();
-            self.extend(
-                decoded
-                    .iter()
-                    .map(Vec::as_slice)
-                    .chain(texts("stringData").map(str::as_bytes)),
-            );
-        }
-        object
-            .as_object()
-            .into_iter()
-            .flat_map(|it| it.values())
-            .for_each(|field| self.note_object(field));
-    }
-
-    pub fn hide(&self, message: &str) -> String {
-        let mut longest_first = Vec::from_iter(&self.0);
-        longest_first.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        longest_first
-            .into_iter()
-            .fold(message.into(), |message, value| {
-                message.replace(value, "(hidden)")
-            })
-    }
-}
-
-/// The server lists what is invalid in the order of a Go map, which differs from one try to the next.
-fn in_order(status: &Status) -> String {
-    let causes = status
-        .details
-        .iter()
-        .flat_map(|details| &details.causes)
-        .filter(|cause| !cause.field.is_empty());
-    let causes: BTreeSet<_> = causes
+/// The server's message, with its parts sorted. The server lists invalid fields in the order of a
+/// Go map, which differs from one try to the next.
+fn sorted_message(status: &Status) -> String {
+    let causes: BTreeSet<_> = field_causes(status)
         .map(|cause| format!("{}: {}", cause.field, cause.message))
         .collect();
     if status.reason == "Invalid" && !causes.is_empty() {
@@ -151,8 +79,17 @@ fn in_order(status: &Status) -> String {
     lines.join("\n")
 }
 
-/// Masks what differs from one try to the next, Go pointers and source ports, and joins lines.
-fn steady(message: &str) -> String {
+/// The causes of a refusal that name a field.
+fn field_causes(status: &Status) -> impl Iterator<Item = &StatusCause> {
+    status
+        .details
+        .iter()
+        .flat_map(|details| &details.causes)
+        .filter(|cause| !cause.field.is_empty())
+}
+
+/// The message on one line, without Go pointers and source ports, which differ on each try.
+fn without_volatile_parts(message: &str) -> String {
     static POINTER: LazyLock<Regex> = pattern!(r"\(0x[0-9a-f]{5,}\)");
     static SOURCE_PORT: LazyLock<Regex> = pattern!(r":[0-9]+->");
     let message = POINTER.replace_all(message, "(..ptr..)");
@@ -164,52 +101,39 @@ fn steady(message: &str) -> String {
         .join(" ")
 }
 
+/// A message made only of field paths, reason codes and phrases that are known to hold no value.
 fn without_values(status: &Status) -> String {
     static HARMLESS: LazyLock<Regex> = pattern!(concat!(
-        r#"^(?:namespaces|secrets) "[a-z0-9.-]+" not found|^the server could not find the requested resource"#,
+        r#"^(?:namespaces|secrets) "[a-z0-9.-]+" not found"#,
+        r"|^the server could not find the requested resource",
         r#"|cannot [a-z]+ resource "[a-z0-9/.-]+" in API group "[a-z0-9.-]*""#,
         r#"(?: in the namespace "[a-z0-9-]+"| at the cluster scope)?"#,
         r#"|(?:admission|failed calling) webhook "[a-z0-9.-]+"|denied (?:the )?request"#,
         r"|illegal base64 data|exceeded quota|is being terminated|request is too large",
         r"|field not declared in schema|expected (?:string|numeric|boolean|list|map)\b",
     ));
-    static UNCHANGEABLE: LazyLock<Regex> = pattern!(immutable::PATTERN);
-    // The apply machinery starts its own complaints with a path, right after the object's type.
+    static IMMUTABLE_FIELD: LazyLock<Regex> = pattern!(immutable::PATTERN);
+    // Server-side apply starts its own complaints with a path, right after the object's type.
     static APPLY_PATH: LazyLock<Regex> =
         pattern!(r"^failed to create typed patch object \([^)]*\): (?:errors:\s+)?(\.\S+): ");
-    static DECODED_FIELD: LazyLock<Regex> = pattern!(
-        r"cannot unmarshal (?:array|object|bool|number|string) into Go struct field [\w.]+ of type [\w.\[\]]+"
-    );
+    static DECODED_FIELD: LazyLock<Regex> = pattern!(concat!(
+        r"cannot unmarshal (?:array|object|bool|number|string) ",
+        r"into Go struct field [\w.]+ of type [\w.\[\]]+",
+    ));
 
-    let causes = status
-        .details
-        .iter()
-        .flat_map(|details| &details.causes)
-        .filter(|cause| !cause.field.is_empty());
-    let mut facts: Vec<String> = causes
-        .map(|cause| format!("{}: {}", field(&cause.field), cause.reason))
+    let mut facts: Vec<String> = field_causes(status)
+        .map(|cause| format!("{}: {}", without_list_keys(&cause.field), cause.reason))
         .collect();
     facts.sort();
-    facts.extend(
-        APPLY_PATH
-            .captures(&in_order(status))
-            .map(|found| field(&found[1])),
-    );
-    facts.extend(
-        DECODED_FIELD
-            .find(&status.message)
-            .map(|found| found.as_str().into()),
-    );
-    facts.extend(
-        HARMLESS
-            .find_iter(&status.message)
-            .map(|found| found.as_str().into()),
-    );
-    facts.extend(
-        UNCHANGEABLE
-            .find(&status.message)
-            .map(|found| found.as_str().into()),
-    );
+    if let Some(found) = APPLY_PATH.captures(&sorted_message(status)) {
+        facts.push(without_list_keys(&found[1]));
+    }
+    let phrases = DECODED_FIELD
+        .find(&status.message)
+        .into_iter()
+        .chain(HARMLESS.find_iter(&status.message))
+        .chain(IMMUTABLE_FIELD.find(&status.message));
+    facts.extend(phrases.map(|phrase| phrase.as_str().to_owned()));
     facts.dedup();
 
     let code = http::StatusCode::from_u16(status.code).unwrap_or(http::StatusCode::BAD_GATEWAY);
@@ -221,7 +145,7 @@ fn without_values(status: &Status) -> String {
 }
 
 /// A field path without the list keys in it, which are values.
-fn field(path: &str) -> String {
+fn without_list_keys(path: &str) -> String {
     static LIST_KEY: LazyLock<Regex> = pattern!(r"(?s)\[[0-9]*[^\]0-9].*");
     LIST_KEY.replace(path, "[...]").into_owned()
 }
@@ -241,8 +165,9 @@ mod tests {
 
     #[test]
     fn a_confidential_refusal_names_the_field_and_never_the_value() {
-        let mistyped = "failed to create typed patch object (a/s; /v1, Kind=Secret): .stringData.a: \
-                        expected string, got &value.valueUnstructured{Value:[]interface {}{\"HUSH\"}}";
+        let mistyped = "failed to create typed patch object (a/s; /v1, Kind=Secret): \
+                        .stringData.a: expected string, \
+                        got &value.valueUnstructured{Value:[]interface {}{\"HUSH\"}}";
         assert_eq!(
             confidential(json!({"code": 500, "message": mistyped})),
             "500 Internal Server Error: .stringData.a, expected string (values withheld)"
@@ -252,21 +177,13 @@ mod tests {
             {"reason": "FieldValueInvalid", "field": "data[HUSH]x]", "message": "HUSH"},
         ]);
         assert_eq!(
-            confidential(
-                json!({"code": 422, "message": "HUSH: field is immutable", "details": {"causes": causes}})
-            ),
-            "422 Unprocessable Entity: data[...]: FieldValueInvalid, spec.ports[0].name: FieldValueInvalid, \
-             field is immutable (values withheld)"
-        );
-    }
-
-    #[test]
-    fn a_value_is_hidden_also_with_its_lines_joined() {
-        let mut secrets = Secrets::default();
-        secrets.extend([b"user: bob\npass: hush\n".as_slice()]);
-        assert_eq!(
-            secrets.hide("it is user: bob pass: hush."),
-            "it is (hidden)."
+            confidential(json!({
+                "code": 422,
+                "message": "HUSH: field is immutable",
+                "details": {"causes": causes},
+            })),
+            "422 Unprocessable Entity: data[...]: FieldValueInvalid, \
+             spec.ports[0].name: FieldValueInvalid, field is immutable (values withheld)"
         );
     }
 
@@ -276,7 +193,8 @@ mod tests {
             r#"admission webhook "guard.example.org" denied the request: SFVTSA== is weak"#;
         assert_eq!(
             confidential(json!({"code": 400, "message": message})),
-            r#"400 Bad Request: admission webhook "guard.example.org", denied the request (values withheld)"#
+            "400 Bad Request: admission webhook \"guard.example.org\", \
+             denied the request (values withheld)"
         );
     }
 

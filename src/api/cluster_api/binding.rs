@@ -21,7 +21,8 @@ pub const MAX_ITEMS: usize = 100;
 )]
 #[kube(category = "cluster-api")]
 #[kube(
-    doc = "Records which sources of which ClusterResourceSets have been applied to the Cluster of the same name."
+    doc = "Records which sources of which ClusterResourceSets have been applied to the Cluster \
+           of the same name."
 )]
 #[kube(printcolumn(
     name = "Age",
@@ -30,7 +31,8 @@ pub const MAX_ITEMS: usize = 100;
 ))]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "!has(oldSelf.clusterName) || has(self.clusterName) && self.clusterName == oldSelf.clusterName",
+    "rule": "!has(oldSelf.clusterName) || \
+             has(self.clusterName) && self.clusterName == oldSelf.clusterName",
     "message": "field is immutable",
     "fieldPath": ".clusterName",
 }]))]

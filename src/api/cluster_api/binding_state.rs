@@ -48,7 +48,8 @@ impl Default for BindingState {
 }
 
 impl BindingState {
-    /// A damaged annotation reads as an absent one: the records in the spec still say what was applied.
+    /// A damaged annotation reads as an absent one: the records in the spec still say what was
+    /// applied.
     pub fn read(annotation: Option<&str>) -> Self {
         annotation
             .and_then(|text| serde_json::from_str(text).ok())
@@ -65,7 +66,8 @@ pub struct SetState {
     /// Why the set is not applied.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub cause: String,
-    /// The records that Outfitter wrote, by their fingerprint. Any other is the built-in controller's.
+    /// The records that Outfitter wrote, by their fingerprint. Any other is the built-in
+    /// controller's.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub written: BTreeMap<String, RecordNote>,
 }
@@ -99,8 +101,9 @@ mod tests {
     use super::*;
 
     const VERSION_1: &str = concat!(
-        r#"{"version":1,"clusterUID":"c","server":"s","kubeSystemUID":"k","sets":{"cni":{"state":"Failed","#,
-        r#""digest":"d","cause":"why","written":{"a":{},"b":{"overridden":"o","takingOver":true}}}}}"#
+        r#"{"version":1,"clusterUID":"c","server":"s","kubeSystemUID":"k","#,
+        r#""sets":{"cni":{"state":"Failed","digest":"d","cause":"why","written":{"a":{},"#,
+        r#""b":{"overridden":"o","takingOver":true}}}}}"#,
     );
 
     #[test]

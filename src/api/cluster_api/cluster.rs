@@ -25,7 +25,8 @@ pub const KUBECONFIG_KEY: &str = "value";
 )]
 #[kube(category = "cluster-api", shortname = "cl", status = "ClusterStatus")]
 #[kube(
-    doc = "A workload cluster. Its kubeconfig is under the key `value` of the Secret `<name>-kubeconfig`."
+    doc = "A workload cluster. Its kubeconfig is under the key `value` of the Secret \
+           `<name>-kubeconfig`."
 )]
 #[kube(printcolumn(name = "Paused", type_ = "boolean", json_path = ".spec.paused"))]
 #[kube(printcolumn(

@@ -41,7 +41,8 @@ pub fn is_owner(owner: &OwnerReference) -> bool {
     derive = "PartialEq"
 )]
 #[kube(
-    doc = "Delivers the manifests in ConfigMaps and Secrets to the Clusters that its selector matches."
+    doc = "Delivers the manifests in ConfigMaps and Secrets to the Clusters that its selector \
+           matches."
 )]
 #[kube(printcolumn(
     name = "Applied",
@@ -104,7 +105,8 @@ pub struct ResourceSetStatus {
     /// not paused; otherwise its message names the first clusters and causes. Paused says whether
     /// the set is paused.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    #[schemars(length(max = 32))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
     /// The set's last metadata.generation that was delivered without an error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -112,7 +114,8 @@ pub struct ResourceSetStatus {
     /// The status in the form of older versions of this API, for tools that still read it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deprecated: Option<Deprecated>,
-    /// Only in Cluster API's v1beta1, where `conditions` has the older style and this the standard one.
+    /// Only in Cluster API's v1beta1, where `conditions` has the older style and this the standard
+    /// one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub v1beta2: Option<Conditions>,

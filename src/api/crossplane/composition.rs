@@ -51,7 +51,9 @@ pub(super) fn free_forms(generator: &mut SchemaGenerator) -> Schema {
 #[serde(rename_all = "camelCase")]
 pub struct CompositionSpec {
     /// The kind of composite that this Composition is for. It cannot change.
-    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "Value is immutable"}]))]
+    #[schemars(extend("x-kubernetes-validations" = [
+        {"rule": "self == oldSelf", "message": "Value is immutable"},
+    ]))]
     pub composite_type_ref: TypeRef,
     /// How resources are composed. Only Pipeline, the default, is supported; Resources
     /// (patch-and-transform) is not.
@@ -60,7 +62,8 @@ pub struct CompositionSpec {
     /// The functions to call, in order. Each step gets the resources that the steps before it have
     /// composed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 99), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["step"]))]
+    #[schemars(length(max = 99))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["step"]))]
     pub pipeline: Vec<PipelineStep>,
     /// The namespace for the connection Secret of a composite that does not name one itself.
     /// Without this, a claim gets no connection Secret.
@@ -104,7 +107,6 @@ pub struct NameRef {
 /// One call of a function.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[expect(clippy::struct_field_names, reason = "Crossplane's name")]
 pub struct PipelineStep {
     /// The step's name. It must be unique in the pipeline.
     pub step: String,
@@ -186,7 +188,8 @@ pub struct RequiredResource {
     shortname = "comprev"
 )]
 #[kube(
-    doc = "A snapshot of a Composition, which a composite can be pinned to. Outfitter makes one for every edit."
+    doc = "A snapshot of a Composition, which a composite can be pinned to. Outfitter makes one \
+           for every edit."
 )]
 #[kube(printcolumn(name = "REVISION", type_ = "string", json_path = ".spec.revision"))]
 #[kube(printcolumn(
@@ -223,7 +226,8 @@ pub struct RevisionSpec {
     category = "pkg"
 )]
 #[kube(
-    doc = "Gives a name to a function, for the steps of Compositions. Nothing is pulled or run as a Pod."
+    doc = "Gives a name to a function, for the steps of Compositions. Nothing is pulled or run \
+           as a Pod."
 )]
 #[kube(printcolumn(
     name = "INSTALLED",

@@ -40,9 +40,13 @@ pub const LEGACY_SCOPE: &str = "LegacyCluster";
 ))]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "self.group == oldSelf.group && self.names == oldSelf.names", "message": "group and names are immutable"},
     {
-        "rule": "!has(oldSelf.claimNames) || has(self.claimNames) && self.claimNames == oldSelf.claimNames",
+        "rule": "self.group == oldSelf.group && self.names == oldSelf.names",
+        "message": "group and names are immutable",
+    },
+    {
+        "rule": "!has(oldSelf.claimNames) || \
+                 has(self.claimNames) && self.claimNames == oldSelf.claimNames",
         "message": "claimNames is immutable",
     },
 ]))]
@@ -71,7 +75,9 @@ pub struct XrdSpec {
     /// The Composition for every composite of this kind, even one that names another. It cannot
     /// change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "Value is immutable"}]))]
+    #[schemars(extend("x-kubernetes-validations" = [
+        {"rule": "self == oldSelf", "message": "Value is immutable"},
+    ]))]
     pub enforced_composition_ref: Option<NameRef>,
     /// The default for a claim's compositeDeletePolicy. Under Background, the default, a deleted
     /// claim does not wait for the composed resources. Under Foreground, it stays until its
@@ -116,7 +122,6 @@ pub enum UpdatePolicy {
 /// The names of a kind, as in a CustomResourceDefinition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[expect(clippy::struct_field_names, reason = "Kubernetes' name")]
 pub struct XrdNames {
     /// The name of the kind, such as Monitoring.
     pub kind: String,

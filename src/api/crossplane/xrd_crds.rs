@@ -1,4 +1,4 @@
-//! The CRDs that an XRD stands for: its composite's and its claim's.
+//! The CRDs that are generated from an XRD: its composite's and its claim's.
 
 use serde_json::{Map, Value, json};
 
@@ -7,14 +7,16 @@ use crate::api::Kind;
 use crate::api::selector::Labels;
 
 const MAX_NAME_LENGTH: u64 = 63;
-/// What is taken from the user's schemas of `spec` and `status`.
-const KEPT: [&str; 4] = [
+/// The keywords, besides `properties`, that are kept from the declared schemas of `spec` and
+/// `status`.
+const KEPT_KEYWORDS: [&str; 4] = [
     "required",
     "oneOf",
     "x-kubernetes-validations",
     "description",
 ];
 
+/// One of the two kinds that an XRD defines.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Side {
     Composite,
@@ -92,122 +94,163 @@ impl XrdSpec {
         format!("{}.{}", names.plural, self.group)
     }
 
+    /// `None` for the claim of an XRD that offers none.
     pub fn names_of(&self, side: Side) -> Option<&XrdNames> {
-        if side == Side::Claim {
-            self.claim_names.as_ref()
-        } else {
-            Some(&self.names)
+        match side {
+            Side::Composite => Some(&self.names),
+            Side::Claim => self.claim_names.as_ref(),
         }
     }
 
-    /// In the referenceable version.
+    /// The kind in its referenceable version. `None` if the XRD has no such side or version.
     pub fn kind(&self, side: Side) -> Option<Kind> {
-        let (names, version) = (
-            self.names_of(side)?,
-            self.versions.iter().find(|it| it.referenceable)?,
-        );
-        let api_version = format!("{}/{}", self.group, version.name);
+        let names = self.names_of(side)?;
+        let version = self.versions.iter().find(|version| version.referenceable)?;
         Some(Kind {
-            api_version,
+            api_version: format!("{}/{}", self.group, version.name),
             name: names.kind.clone(),
             plural: names.plural.clone(),
             namespaced: side == Side::Claim,
         })
     }
 
-    /// `labels` are the XRD's own.
+    /// The CRD of one side, given the XRD's own `labels` and an owner reference to it. `None` for
+    /// the claim of an XRD that offers none.
     pub fn crd(&self, side: Side, labels: &Labels, owner: &Value) -> Option<Value> {
-        let (mut names, extra) = (
-            self.names_of(side)?.clone(),
-            self.metadata.clone().unwrap_or_default(),
-        );
+        let mut names = self.names_of(side)?.clone();
         names.categories.push(side.category().into());
-        let labels: Labels = labels.clone().into_iter().chain(extra.labels).collect();
-        let metadata = json!({"name": self.crd_name(&names), "labels": labels, "annotations": extra.annotations, "ownerReferences": [owner]});
+        let extra = self.metadata.clone().unwrap_or_default();
+        let mut labels = labels.clone();
+        labels.extend(extra.labels);
         let versions: Vec<_> = self
             .versions
             .iter()
-            .map(|version| self.version(side, version))
+            .map(|version| self.crd_version(side, version))
             .collect();
-        let scope = if side == Side::Claim {
-            "Namespaced"
-        } else {
-            "Cluster"
+        let scope = match side {
+            Side::Composite => "Cluster",
+            Side::Claim => "Namespaced",
         };
-        let mut spec =
-            json!({"group": self.group, "names": names, "scope": scope, "versions": versions});
+        let mut crd = json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {
+                "name": self.crd_name(&names),
+                "labels": labels,
+                "annotations": extra.annotations,
+                "ownerReferences": [owner],
+            },
+            "spec": {"group": self.group, "names": names, "scope": scope, "versions": versions},
+        });
         if let Some(conversion) = &self.conversion {
-            spec["conversion"] = conversion.clone();
+            crd["spec"]["conversion"] = conversion.clone();
         }
-        Some(
-            json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata, "spec": spec}),
-        )
+        Some(crd)
     }
 
-    fn version(&self, side: Side, version: &Version) -> Value {
-        let users = schema_of(version);
-        let mut spec = section(&users["properties"]["spec"], self.spec_fields(side));
-        copy(
-            &users["properties"]["spec"],
-            &["x-kubernetes-preserve-unknown-fields"],
-            &mut spec,
-        );
-        let longest = users["properties"]["metadata"]["properties"]["name"]["maxLength"]
-            .as_u64()
-            .unwrap_or(MAX_NAME_LENGTH);
-        let metadata = json!({"type": "object", "properties": {"name": {"type": "string", "maxLength": longest.min(MAX_NAME_LENGTH)}}});
-        let status = section(&users["properties"]["status"], status_fields());
-        let properties = json!({"apiVersion": text(), "kind": text(), "metadata": metadata, "spec": spec, "status": status});
-        let mut root = json!({"type": "object", "required": ["spec"], "properties": properties});
-        copy(users, &["description"], &mut root);
-
-        let columns: Vec<_> = version
-            .additional_printer_columns
-            .iter()
-            .cloned()
-            .chain(side.columns())
-            .collect();
-        let mut made = json!({
-            "name": version.name, "served": version.served, "storage": version.referenceable, "subresources": {"status": {}},
-            "additionalPrinterColumns": columns, "schema": {"openAPIV3Schema": root},
+    fn crd_version(&self, side: Side, version: &Version) -> Value {
+        let mut columns = version.additional_printer_columns.clone();
+        columns.extend(side.columns());
+        let mut crd_version = json!({
+            "name": version.name,
+            "served": version.served,
+            "storage": version.referenceable,
+            "subresources": {"status": {}},
+            "additionalPrinterColumns": columns,
+            "schema": {"openAPIV3Schema": self.root_schema(side, schema_of(version))},
         });
         copy(
             &json!(version),
             &["deprecated", "deprecationWarning"],
-            &mut made,
+            &mut crd_version,
         );
-        made
+        crd_version
     }
 
-    fn spec_fields(&self, side: Side) -> Value {
-        let labels = json!({"type": "object", "additionalProperties": text()});
-        let selector = json!({"type": "object", "required": ["matchLabels"], "properties": {"matchLabels": labels}});
-        let store = json!({"type": "object", "default": {"name": "default"}, "properties": {"name": text()}});
-        let metadata = json!({"type": "object", "properties": {"labels": labels, "annotations": labels, "type": text()}});
-        let mut fields = json!({
-            "compositionRef": texts(&["name"], &[]), "compositionSelector": selector,
-            "compositionRevisionRef": texts(&["name"], &[]), "compositionRevisionSelector": selector,
-            "compositionUpdatePolicy": {"type": "string", "enum": ["Automatic", "Manual"]},
-            "publishConnectionDetailsTo": {
-                "type": "object", "description": "Not supported.", "required": ["name"],
-                "properties": {"name": text(), "configRef": store, "metadata": metadata},
+    /// The schema that the XRD's author `declared`, with the standard fields added.
+    fn root_schema(&self, side: Side, declared: &Value) -> Value {
+        let sections = &declared["properties"];
+        let mut spec = section(&sections["spec"], self.standard_spec_fields(side));
+        copy(
+            &sections["spec"],
+            &["x-kubernetes-preserve-unknown-fields"],
+            &mut spec,
+        );
+        let max_name_length = sections["metadata"]["properties"]["name"]["maxLength"]
+            .as_u64()
+            .unwrap_or(MAX_NAME_LENGTH)
+            .min(MAX_NAME_LENGTH);
+        let mut root = json!({
+            "type": "object",
+            "required": ["spec"],
+            "properties": {
+                "apiVersion": string(),
+                "kind": string(),
+                "metadata": {
+                    "type": "object",
+                    "properties": {"name": {"type": "string", "maxLength": max_name_length}},
+                },
+                "spec": spec,
+                "status": section(&sections["status"], standard_status_fields()),
             },
         });
-        if side == Side::Claim {
-            let policies = json!({"type": "string", "enum": ["Background", "Foreground"], "default": self.default_composite_delete_policy});
-            fields["resourceRef"] = texts(&["apiVersion", "kind", "name"], &[]);
-            (
-                fields["writeConnectionSecretToRef"],
-                fields["compositeDeletePolicy"],
-            ) = (texts(&["name"], &[]), policies);
-        } else {
-            let reference = texts(&["apiVersion", "kind"], &["name", "namespace"]);
-            fields["compositionUpdatePolicy"]["default"] =
-                json!(self.default_composition_update_policy);
-            fields["claimRef"] = texts(&["apiVersion", "kind", "namespace", "name"], &[]);
-            fields["writeConnectionSecretToRef"] = texts(&["name", "namespace"], &[]);
-            fields["resourceRefs"] =
-                json!({"type": "array", "items": reference, "x-kubernetes-list-type": "atomic"});
+        copy(declared, &["description"], &mut root);
+        root
+    }
+
+    /// The fields that every composite, or every claim, has in its spec.
+    fn standard_spec_fields(&self, side: Side) -> Value {
+        let labels = json!({"type": "object", "additionalProperties": string()});
+        let selector = json!({
+            "type": "object",
+            "required": ["matchLabels"],
+            "properties": {"matchLabels": labels},
+        });
+        let mut fields = json!({
+            "compositionRef": strings(&["name"], &[]),
+            "compositionSelector": selector,
+            "compositionRevisionRef": strings(&["name"], &[]),
+            "compositionRevisionSelector": selector,
+            "compositionUpdatePolicy": {"type": "string", "enum": ["Automatic", "Manual"]},
+            "publishConnectionDetailsTo": {
+                "type": "object",
+                "description": "Not supported.",
+                "required": ["name"],
+                "properties": {
+                    "name": string(),
+                    "configRef": {
+                        "type": "object",
+                        "default": {"name": "default"},
+                        "properties": {"name": string()},
+                    },
+                    "metadata": {
+                        "type": "object",
+                        "properties": {"labels": labels, "annotations": labels, "type": string()},
+                    },
+                },
+            },
+        });
+        match side {
+            Side::Claim => {
+                fields["resourceRef"] = strings(&["apiVersion", "kind", "name"], &[]);
+                fields["writeConnectionSecretToRef"] = strings(&["name"], &[]);
+                fields["compositeDeletePolicy"] = json!({
+                    "type": "string",
+                    "enum": ["Background", "Foreground"],
+                    "default": self.default_composite_delete_policy,
+                });
+            }
+            Side::Composite => {
+                fields["compositionUpdatePolicy"]["default"] =
+                    json!(self.default_composition_update_policy);
+                fields["claimRef"] = strings(&["apiVersion", "kind", "namespace", "name"], &[]);
+                fields["writeConnectionSecretToRef"] = strings(&["name", "namespace"], &[]);
+                fields["resourceRefs"] = json!({
+                    "type": "array",
+                    "items": strings(&["apiVersion", "kind"], &["name", "namespace"]),
+                    "x-kubernetes-list-type": "atomic",
+                });
+            }
         }
         fields
     }
@@ -217,10 +260,9 @@ impl Side {
     pub const BOTH: [Self; 2] = [Self::Composite, Self::Claim];
 
     pub fn category(self) -> &'static str {
-        if self == Self::Claim {
-            "claim"
-        } else {
-            "composite"
+        match self {
+            Self::Composite => "composite",
+            Self::Claim => "claim",
         }
     }
 
@@ -247,21 +289,32 @@ impl Side {
     }
 }
 
-fn status_fields() -> Value {
+/// The fields that every composite and claim has in its status.
+fn standard_status_fields() -> Value {
     let time = json!({"type": "string", "format": "date-time"});
-    let mut condition = texts(
+    let mut condition = strings(
         &["type", "status", "reason", "lastTransitionTime"],
         &["message"],
     );
     condition["properties"]["lastTransitionTime"] = time.clone();
     condition["properties"]["observedGeneration"] = json!({"type": "integer", "format": "int64"});
     json!({
-        "conditions": {"type": "array", "items": condition, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
+        "conditions": {
+            "type": "array",
+            "items": condition,
+            "x-kubernetes-list-type": "map",
+            "x-kubernetes-list-map-keys": ["type"],
+        },
         "connectionDetails": {"type": "object", "properties": {"lastPublishedTime": time}},
-        "claimConditionTypes": {"type": "array", "items": text(), "x-kubernetes-list-type": "set"},
+        "claimConditionTypes": {
+            "type": "array",
+            "items": string(),
+            "x-kubernetes-list-type": "set",
+        },
     })
 }
 
+/// The version's `openAPIV3Schema`, or null if it has none.
 fn schema_of(version: &Version) -> &Value {
     version
         .schema
@@ -269,36 +322,39 @@ fn schema_of(version: &Version) -> &Value {
         .map_or(&Value::Null, |schema| &schema["openAPIV3Schema"])
 }
 
-/// The machinery's fields win a clash of names.
-fn section(users: &Value, machinery: Value) -> Value {
-    let mut properties = users["properties"].as_object().cloned().unwrap_or_default();
-    if let Value::Object(mut machinery) = machinery {
-        properties.append(&mut machinery);
+/// The schema of `spec` or `status`. A standard field replaces a declared one of the same name.
+fn section(declared: &Value, standard_fields: Value) -> Value {
+    let mut properties = declared["properties"]
+        .as_object()
+        .cloned()
+        .unwrap_or_default();
+    if let Value::Object(mut standard_fields) = standard_fields {
+        properties.append(&mut standard_fields);
     }
     let mut section = json!({"type": "object", "properties": properties});
-    copy(users, &KEPT, &mut section);
+    copy(declared, &KEPT_KEYWORDS, &mut section);
     section
 }
 
+/// Copies those of the `fields` that `from` has.
 fn copy(from: &Value, fields: &[&str], to: &mut Value) {
-    for (field, value) in fields
-        .iter()
-        .filter_map(|field| Some((field, from.get(field)?)))
-    {
-        to[field] = value.clone();
+    for field in fields {
+        if let Some(value) = from.get(field) {
+            to[field] = value.clone();
+        }
     }
 }
 
-fn text() -> Value {
+fn string() -> Value {
     json!({"type": "string"})
 }
 
-/// An object of text fields.
-fn texts(required: &[&str], optional: &[&str]) -> Value {
+/// The schema of an object whose fields are all strings.
+fn strings(required: &[&str], optional: &[&str]) -> Value {
     let properties: Map<_, _> = required
         .iter()
         .chain(optional)
-        .map(|field| ((*field).into(), text()))
+        .map(|field| ((*field).into(), string()))
         .collect();
     json!({"type": "object", "required": required, "properties": properties})
 }

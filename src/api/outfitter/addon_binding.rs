@@ -24,7 +24,8 @@ pub const KIND: &str = "AddonSetBinding";
     category = "outfitter"
 )]
 #[kube(
-    doc = "Records each AddonSet's revision, progress and objects on one cluster. Only Outfitter writes it."
+    doc = "Records each AddonSet's revision, progress and objects on one cluster. Only \
+           Outfitter writes it."
 )]
 #[kube(printcolumn(name = "Kind", type_ = "string", json_path = ".spec.target.kind"))]
 #[kube(printcolumn(name = "Target", type_ = "string", json_path = ".spec.target.name"))]
@@ -319,13 +320,14 @@ mod tests {
     use super::*;
 
     const STORED: &str = concat!(
-        r#"{"target":{"kind":"ProviderConfig","name":"east"},"kubeSystemUID":"k","unreachable":"why","sets":[{"#,
-        r#""name":"cni","revision":"r","attempt":2,"state":"Retrying","message":"m","since":"2026-01-02T03:04:05Z","#,
-        r#""before":"Healthy","obstacle":{"revision":"s","reason":"FailedDependency","message":"o"},"fight":"f","#,
-        r#""undeleted":"u","pruningFrom":1,"#,
-        r#""withdrawing":true,"spentSources":["Secret a"],"inherited":true,"objects":[{"#,
-        r#""apiVersion":"v1","kind":"Pod","namespace":"n","name":"p","sent":"d","fields":"e","adopted":true,"#,
-        r#""confidential":true,"failed":true,"ahead":true}]}]}"#
+        r#"{"target":{"kind":"ProviderConfig","name":"east"},"kubeSystemUID":"k","#,
+        r#""unreachable":"why","sets":[{"name":"cni","revision":"r","attempt":2,"#,
+        r#""state":"Retrying","message":"m","since":"2026-01-02T03:04:05Z","before":"Healthy","#,
+        r#""obstacle":{"revision":"s","reason":"FailedDependency","message":"o"},"fight":"f","#,
+        r#""undeleted":"u","pruningFrom":1,"withdrawing":true,"spentSources":["Secret a"],"#,
+        r#""inherited":true,"objects":[{"apiVersion":"v1","kind":"Pod","namespace":"n","#,
+        r#""name":"p","sent":"d","fields":"e","adopted":true,"confidential":true,"failed":true,"#,
+        r#""ahead":true}]}]}"#,
     );
 
     #[test]

@@ -1,4 +1,5 @@
-//! The `outfitter.dev/state` annotation of an `AddonSet`: its revisions, its rollout and its withdrawals.
+//! The `outfitter.dev/state` annotation of an `AddonSet`: its revisions, its rollout and its
+//! withdrawals.
 //!
 //! This is a stored format. Fields may be added; none may change its meaning within a version.
 
@@ -75,11 +76,14 @@ impl AddonLedger {
     /// A damaged annotation reads as an absent one: the bindings still say what each cluster has.
     pub fn read(set: &str, annotation: Option<&str>) -> Self {
         let stored = annotation.and_then(|text| serde_json::from_str::<Self>(text).ok());
-        stored.filter(|it| it.set == set).unwrap_or_else(|| Self {
-            version: VERSION,
-            set: set.into(),
-            ..Self::default()
-        })
+        match stored {
+            Some(ledger) if ledger.set == set => ledger,
+            _ => Self {
+                version: VERSION,
+                set: set.into(),
+                ..Self::default()
+            },
+        }
     }
 
     pub fn record(&self, id: &str) -> Option<&RevisionRecord> {
@@ -119,7 +123,7 @@ impl AddonLedger {
     pub fn is_unproven(&self, id: &str) -> bool {
         self.record(id).is_some_and(|record| {
             self.last_completed()
-                .is_none_or(|it| record.number > it.number)
+                .is_none_or(|completed| record.number > completed.number)
         })
     }
 }
@@ -129,10 +133,11 @@ mod tests {
     use super::*;
 
     const VERSION_1: &str = concat!(
-        r#"{"version":1,"set":"cni","history":[{"id":"a","number":1,"began":"2026-01-02T03:04:05Z","#,
-        r#""phase":"RolledBack","cause":"why"}],"current":"a","completed":"b","passed":["canary"],"#,
-        r#""soaking":["eu","2026-01-02T03:04:05Z"],"retried":"1","selector":"s","permits":["p"],"#,
-        r#""withdrawn":[["2026-01-02T03:04:05Z",2]],"approvals":3}"#
+        r#"{"version":1,"set":"cni","history":[{"id":"a","number":1,"#,
+        r#""began":"2026-01-02T03:04:05Z","phase":"RolledBack","cause":"why"}],"current":"a","#,
+        r#""completed":"b","passed":["canary"],"soaking":["eu","2026-01-02T03:04:05Z"],"#,
+        r#""retried":"1","selector":"s","permits":["p"],"withdrawn":[["2026-01-02T03:04:05Z",2]],"#,
+        r#""approvals":3}"#,
     );
 
     #[test]

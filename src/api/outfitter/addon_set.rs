@@ -1,4 +1,5 @@
-//! `AddonSet`: which sources go to which clusters, and how they are kept, changed and removed there.
+//! `AddonSet`: which sources go to which clusters, and how they are kept, changed and removed
+//! there.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::CustomResource;
@@ -15,13 +16,14 @@ pub const GROUP: &str = "outfitter.dev";
 pub const API_VERSION: &str = "outfitter.dev/v1alpha1";
 pub const KIND: &str = "AddonSet";
 pub const FINALIZER: &str = "outfitter.dev/addon-set";
-/// On a set: the digest of the list of withdrawals that may go ahead.
+/// An annotation on a set, with the digest of the list of withdrawals that may go ahead.
 pub const APPROVE_ANNOTATION: &str = "outfitter.dev/approve";
-/// On a set: any new value tries the present revision again.
+/// An annotation on a set. Any new value tries the current revision again.
 pub const RETRY_ANNOTATION: &str = "outfitter.dev/retry";
-/// On a delivered object: `"false"` protects it, and `"true"` lifts the protection that it has by default.
+/// An annotation on a delivered object. `"false"` protects it from deletion, and `"true"` lifts the
+/// protection that it has by default.
 pub const PRUNE_ANNOTATION: &str = "outfitter.dev/prune";
-/// Makes `clusterctl move` take a source along.
+/// A label that makes `clusterctl move` take a source along.
 pub const MOVE_LABEL: &str = "clusterctl.cluster.x-k8s.io/move";
 /// The stage of the clusters that no named stage selects.
 pub const LAST_STAGE: &str = "rest";
@@ -41,7 +43,8 @@ pub fn is_owner(owner: &OwnerReference) -> bool {
 )]
 #[kube(category = "outfitter", shortname = "aset")]
 #[kube(
-    doc = "Delivers the manifests in ConfigMaps and Secrets to matching clusters, and keeps them there."
+    doc = "Delivers the manifests in ConfigMaps and Secrets to matching clusters, and keeps \
+           them there."
 )]
 #[kube(printcolumn(
     name = "Ready",
@@ -86,7 +89,9 @@ pub struct AddonSetSpec {
     /// Chooses the clusters that get the set, by the labels of the Clusters and the namespaced
     /// `ProviderConfigs` in this namespace. It must not be empty. It may be edited; onLeave says
     /// what happens on a cluster that no longer matches.
-    #[schemars(extend("x-kubernetes-validations" = [{"rule": NOT_EMPTY, "message": "selector must not be empty"}]))]
+    #[schemars(extend("x-kubernetes-validations" = [
+        {"rule": NOT_EMPTY, "message": "selector must not be empty"},
+    ]))]
     pub cluster_selector: LabelSelector,
     /// The sources: the ConfigMaps and Secrets in this namespace that hold the manifests. The value
     /// of a key that ends in .gz is unpacked with gzip. Each change of their content is a new
@@ -134,7 +139,8 @@ pub struct AddonSetSpec {
     /// cluster gets a new revision of this set. Other clusters do not wait, nor do repairs and
     /// rollbacks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 32), inner(length(min = 1, max = 253)), extend("x-kubernetes-list-type" = "set"))]
+    #[schemars(length(max = 32), inner(length(min = 1, max = 253)))]
+    #[schemars(extend("x-kubernetes-list-type" = "set"))]
     pub depends_on: Vec<String>,
     /// When the set counts as healthy on a cluster. Without this, the built-in rules apply (those
     /// of kstatus), with a timeout of 5m.
@@ -168,7 +174,7 @@ pub struct SourceSpec {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Strategy {
-    // To a ClusterResourceSet, whose spec is valid here, an empty strategy means this one.
+    // A ClusterResourceSet's spec is a valid AddonSet spec, and there an empty strategy means this.
     #[serde(alias = "")]
     ApplyOnce,
     #[default]
@@ -212,7 +218,10 @@ pub struct HealthSpec {
     /// Health rules of your own. Each replaces the built-in rule for its kind.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
-    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["apiVersion", "kind"]))]
+    #[schemars(extend(
+        "x-kubernetes-list-type" = "map",
+        "x-kubernetes-list-map-keys" = ["apiVersion", "kind"],
+    ))]
     pub checks: Vec<CheckSpec>,
 }
 
@@ -251,7 +260,8 @@ pub struct Rollout {
     /// it is healthy and has stayed so for its soak. A cluster belongs to the first stage that
     /// selects it. The clusters that none selects form a last stage, called rest.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "atomic", "x-kubernetes-validations" = [{
+    #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "atomic"))]
+    #[schemars(extend("x-kubernetes-validations" = [{
         "rule": "self.all(a, self.exists_one(b, a.name == b.name))",
         "message": "every stage needs a name of its own",
     }]))]
@@ -281,7 +291,9 @@ pub struct StageSpec {
     pub name: String,
     /// Chooses the stage's clusters, by their labels, among those of the set. It must not be empty.
     /// A stage needs at least one healthy cluster, so one that selects none holds up the rollout.
-    #[schemars(extend("x-kubernetes-validations" = [{"rule": NOT_EMPTY, "message": "selector must not be empty"}]))]
+    #[schemars(extend("x-kubernetes-validations" = [
+        {"rule": NOT_EMPTY, "message": "selector must not be empty"},
+    ]))]
     pub selector: LabelSelector,
     /// How long the stage must stay healthy before the next one opens, such as 10m. The default is
     /// 0.

@@ -1,4 +1,5 @@
-//! The status of an `AddonSet`. It only reports: nothing is decided from it, since a restore or a move drops it.
+//! The status of an `AddonSet`. It only reports: nothing is decided from it, since a restore or a
+//! move drops it.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -50,7 +51,8 @@ pub struct AddonSetStatus {
     /// Ready is true when the set is healthy on all of its clusters; otherwise its reason and
     /// message give the cause. Reconciling and Stalled are present only while they are true.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    #[schemars(length(max = 32))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
 }
 

@@ -1,6 +1,7 @@
 //! provider-kubernetes' `Object`: one manifest, kept in the cluster that a config points to.
 //!
-//! These types are those of the cluster-scoped kind. The namespaced one differs in a few fields; see `crds`.
+//! These types are those of the cluster-scoped kind. The namespaced one differs in a few fields;
+//! see `crds`.
 
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -15,7 +16,8 @@ pub const CLUSTER_GROUP: &str = "kubernetes.crossplane.io";
 pub const NAMESPACED_GROUP: &str = "kubernetes.m.crossplane.io";
 pub const KIND: &str = "Object";
 pub const FINALIZER: &str = "finalizer.managedresource.crossplane.io";
-/// Followed by the Object's UID, on each resource that it refers to.
+/// The prefix of the finalizer that an Object puts on each resource that it refers to. The Object's
+/// UID follows.
 pub const REFERENCE_FINALIZER: &str = "kubernetes.crossplane.io/referred-by-object-";
 pub const PAUSED_ANNOTATION: &str = "crossplane.io/paused";
 pub const EXTERNAL_NAME_ANNOTATION: &str = "crossplane.io/external-name";
@@ -151,7 +153,11 @@ impl std::fmt::Debug for Json {
 }
 
 fn embedded_resource(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "object", "x-kubernetes-embedded-resource": true, "x-kubernetes-preserve-unknown-fields": true})
+    json_schema!({
+        "type": "object",
+        "x-kubernetes-embedded-resource": true,
+        "x-kubernetes-preserve-unknown-fields": true,
+    })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

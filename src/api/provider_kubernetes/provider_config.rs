@@ -56,9 +56,9 @@ pub struct ConfigSpec {
 pub struct CredentialsSpec {
     /// Where the credentials come from. Secret: the kubeconfig under secretRef. Environment: the
     /// one in the variable that env names. Filesystem: the one in the file that fs names.
-    /// InjectedIdentity: the cluster is the management cluster, with the daemon's own rights.
-    /// Namespaced Objects and configs can use only Secret, unless the daemon runs with
-    /// --allow-cross-namespace.
+    /// InjectedIdentity: the cluster is the management cluster, with the daemon's own rights. None:
+    /// there are no credentials, and the config is not Ready. Namespaced Objects and configs can
+    /// use only Secret, unless the daemon runs with --allow-cross-namespace.
     pub source: CredentialSource,
     /// The key of a Secret on the management cluster that holds the kubeconfig. Used if source is
     /// Secret.
@@ -110,7 +110,7 @@ pub struct FileSource {
 /// A login at a cloud provider, which Outfitter does not support.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CloudIdentity {
-    /// The type of cloud identity. None is supported.
+    /// The type of cloud identity. No type is supported.
     #[serde(rename = "type")]
     pub type_: String,
     #[serde(flatten)]
@@ -175,10 +175,10 @@ impl ConfigRef {
     /// The config that this reference means in the Object or collection with the key `user`. A
     /// cluster-scoped user has only one kind of config to choose from, so `kind` is ignored there.
     pub fn target(&self, user: &Key) -> Result<TargetId, UnknownConfigKind> {
+        if user.namespace.is_empty() {
+            return Ok(TargetId::ProviderConfig(user.sibling(&self.name)));
+        }
         match self.kind.as_deref().unwrap_or(CLUSTER_KIND) {
-            _ if user.namespace.is_empty() => {
-                Ok(TargetId::ProviderConfig(user.sibling(&self.name)))
-            }
             KIND => Ok(TargetId::ProviderConfig(user.sibling(&self.name))),
             CLUSTER_KIND => Ok(TargetId::ClusterProviderConfig(Key::cluster_scoped(
                 &self.name,
