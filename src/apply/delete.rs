@@ -2,10 +2,11 @@
 
 use crate::api::{Key, Kind, Propagation};
 use crate::client::{Client, Request, RequestError};
+use crate::runtime::Confirmed;
 use crate::telemetry::metrics;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Deletion {
+pub enum DeletionProgress {
     /// It was not there.
     Absent,
     /// It was asked to go, and may be gone already.
@@ -20,13 +21,14 @@ pub async fn delete(
     kind: &Kind,
     key: &Key,
     propagation: Propagation,
-) -> Result<Deletion, RequestError> {
+    _: &Confirmed,
+) -> Result<DeletionProgress, RequestError> {
     let Some(reply) = client.find(Request::get(kind, key).metadata_only()).await? else {
-        return Ok(Deletion::Absent);
+        return Ok(DeletionProgress::Absent);
     };
     let live = reply.metadata()?;
     if live.deletion_timestamp.is_some() {
-        return Ok(Deletion::Held);
+        return Ok(DeletionProgress::Held);
     }
     delete_exactly(
         client,
@@ -36,7 +38,7 @@ pub async fn delete(
         propagation,
     )
     .await
-    .map(|()| Deletion::Requested)
+    .map(|()| DeletionProgress::Requested)
 }
 
 /// Deletes the object only if it is the one with this `uid`.

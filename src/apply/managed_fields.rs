@@ -13,10 +13,10 @@ pub(super) const APPLY: &str = "Apply";
 const UPDATE: &str = "Update";
 
 /// The field manager of Cluster API's own controller.
-pub const BUILT_IN_MANAGER: &str = "manager";
+pub const CLUSTER_API_MANAGER: &str = "manager";
 
 /// Whether a set of either kind writes under this name.
-pub fn is_of_a_set(manager: &str) -> bool {
+pub fn is_manager_of_a_set(manager: &str) -> bool {
     ["outfitter/AddonSet/", "outfitter/ClusterResourceSet/"]
         .iter()
         .any(|prefix| manager.starts_with(prefix))
@@ -155,7 +155,7 @@ pub fn take_over(live: &ObjectMeta, from: &str, to: &str) -> Option<Vec<ManagedF
     for entry in entries(live) {
         let (given, left) = if is(entry, from, UPDATE) {
             split(fields(entry), &[])
-        } else if is(entry, from, APPLY) && from != to && is_of_a_set(from) {
+        } else if is(entry, from, APPLY) && from != to && is_manager_of_a_set(from) {
             (fields(entry), Fields::new())
         } else {
             kept.push(entry.clone());

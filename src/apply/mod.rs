@@ -9,21 +9,23 @@ mod claim;
 mod delete;
 pub mod health;
 mod ignore;
+mod live_object;
 mod managed_fields;
 pub mod marks;
 mod object;
 mod preview;
-mod seen;
 pub mod shape;
 mod syncer;
 mod waves;
 
 pub use change_set::{ChangeSet, Outcome};
 pub use claim::{Act, ApplyOptions};
-pub use delete::{Deletion, delete, delete_exactly};
-pub use managed_fields::{BUILT_IN_MANAGER, is_as_applied, is_of_a_set, manager, metadata};
+pub use delete::{DeletionProgress, delete, delete_exactly};
+pub use live_object::LiveObject;
+pub use managed_fields::{
+    CLUSTER_API_MANAGER, is_as_applied, is_manager_of_a_set, manager, metadata,
+};
 pub use preview::{Effect, Preview, check_creatable, preview, preview_recreation};
-pub use seen::LiveObject;
 pub use syncer::{LAST_APPLIED, Memo, SyncedObject, Syncer};
 pub use waves::{OnRejection, deliver};
 

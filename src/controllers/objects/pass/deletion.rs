@@ -4,11 +4,12 @@ use super::report::{Ready, Step};
 use super::{Halt, Pass};
 use crate::api::provider_kubernetes::object::{FINALIZER, Referent};
 use crate::api::{TargetId, finalizer};
-use crate::apply::{self, Deletion};
+use crate::apply::{self, DeletionProgress};
 use crate::client::{Request, RequestError, Session};
 use crate::controllers::objects::ledger::{Ledger, is_same};
 use crate::controllers::objects::policy::Policy;
 use crate::runtime::EventType;
+use crate::runtime::{Confirmed, DeletionIntent};
 
 /// An unreachable cluster may still have the target, so only the user can decide to give up.
 const WAY_OUT: &str =
@@ -31,8 +32,8 @@ impl Pass<'_> {
         if let Some(target) = ledger
             .doomed(&self.object, &config)
             .filter(|_| policy.delete)
-            && self.is_meant().await?
-            && !self.delete_target(target).await?
+            && let DeletionIntent::Confirmed(proof) = self.confirm_deletion().await?
+            && !self.delete_target(target, &proof).await?
         {
             // On the hub, a referent can be the target itself, which our own finalizer would then hold for good.
             for own in ledger
@@ -56,7 +57,7 @@ impl Pass<'_> {
     }
 
     /// Whether someone chose to delete this Object. One that goes with its CRD, or moves, keeps its target.
-    async fn is_meant(&self) -> Result<bool, Halt> {
+    async fn confirm_deletion(&self) -> Result<DeletionIntent, Halt> {
         let mirror = self.controller.objects.of(self.key);
         let failed = |error: RequestError| {
             Step::Delete.failed(format_args!("cannot read the Object or its CRD: {error}"))
@@ -77,11 +78,11 @@ impl Pass<'_> {
             .confirm_deletion(&mirror.kind, &self.object.metadata)
             .await
             .map_err(failed)?;
-        Ok(!intent.is_incidental())
+        Ok(intent)
     }
 
     /// Says whether the target is gone.
-    async fn delete_target(&mut self, target: &Referent) -> Result<bool, Halt> {
+    async fn delete_target(&mut self, target: &Referent, proof: &Confirmed) -> Result<bool, Halt> {
         let others: Vec<_> = self
             .object
             .metadata
@@ -104,12 +105,12 @@ impl Pass<'_> {
         };
         let (config, session) = self.connect().map_err(way_out)?;
         let mut deletion = self
-            .request_deletion(&config, &session, target)
+            .request_deletion(&config, &session, target, proof)
             .await
             .map_err(way_out)?;
-        if deletion == Deletion::Requested {
+        if deletion == DeletionProgress::Requested {
             deletion = self
-                .request_deletion(&config, &session, target)
+                .request_deletion(&config, &session, target, proof)
                 .await
                 .map_err(way_out)?;
             self.report.events.push((
@@ -118,10 +119,10 @@ impl Pass<'_> {
                 format!("Deleted {target}"),
             ));
         }
-        if deletion != Deletion::Absent {
+        if deletion != DeletionProgress::Absent {
             self.report.notes.push(format!("{target} is terminating"));
         }
-        Ok(deletion == Deletion::Absent)
+        Ok(deletion == DeletionProgress::Absent)
     }
 
     async fn request_deletion(
@@ -129,19 +130,20 @@ impl Pass<'_> {
         config: &TargetId,
         session: &Session,
         target: &Referent,
-    ) -> Result<Deletion, Halt> {
+        proof: &Confirmed,
+    ) -> Result<DeletionProgress, Halt> {
         let deletion = async {
             let Some(kind) = session
                 .kind_in_any_version(&target.api_version, &target.kind)
                 .await?
             else {
-                return Ok(Deletion::Absent);
+                return Ok(DeletionProgress::Absent);
             };
             if kind.namespaced && target.namespace.is_empty() {
-                return Ok(Deletion::Absent);
+                return Ok(DeletionProgress::Absent);
             }
             let propagation = self.object.spec.for_provider.deletion_propagation_policy;
-            apply::delete(&session.client, &kind, &target.key(), propagation).await
+            apply::delete(&session.client, &kind, &target.key(), propagation, proof).await
         };
         deletion
             .await

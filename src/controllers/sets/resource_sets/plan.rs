@@ -7,7 +7,7 @@ use super::intent::{PlannedSource, ResourceSetPlan};
 use crate::api::cluster_api::binding_state::RecordNote;
 use crate::api::cluster_api::resource_set::ResourceSetStrategy;
 use crate::api::source::SourceRef;
-use crate::apply::{BUILT_IN_MANAGER, Method, Outcome, TakeOver, Write};
+use crate::apply::{CLUSTER_API_MANAGER, Method, Outcome, TakeOver, Write};
 use crate::payload::{Identity, digest};
 
 /// Whether the binding says that the cluster has the source as the set wants it.
@@ -116,7 +116,7 @@ impl<'a> Due<'a> {
                 }
                 let inherited = record.is_some() && mark.is_none_or(|mark| mark.taking_over);
                 Method::Apply(inherited.then_some(TakeOver {
-                    from: BUILT_IN_MANAGER,
+                    from: CLUSTER_API_MANAGER,
                     resumed: mark.is_some(),
                 }))
             }

@@ -11,7 +11,7 @@ use super::steps::{self, Facts, Judge, Need, Sight, Snag};
 use super::work::Work;
 use crate::api::TargetId;
 use crate::apply::{
-    self, Act, ApplyOptions, BUILT_IN_MANAGER, LiveObject, Method, OnRejection, Outcome, Write,
+    self, Act, ApplyOptions, CLUSTER_API_MANAGER, LiveObject, Method, OnRejection, Outcome, Write,
 };
 use crate::client::RequestError;
 use crate::client::watch::Detail;
@@ -194,7 +194,11 @@ impl Work {
         };
         let (scoping, live) = looked;
         let may_be_from_cluster_api = |seen: &Arc<LiveObject>| {
-            seen.owner.is_none() && seen.managers.iter().any(|it| it.name == BUILT_IN_MANAGER)
+            seen.owner.is_none()
+                && seen
+                    .managers
+                    .iter()
+                    .any(|it| it.name == CLUSTER_API_MANAGER)
         };
         let from_cluster_api = live.as_ref().is_some_and(may_be_from_cluster_api)
             && (self.sheet.entry.inherited

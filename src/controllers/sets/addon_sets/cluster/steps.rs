@@ -6,7 +6,7 @@ use super::entry::{Sheet, is_definition};
 use crate::api::Key;
 use crate::api::outfitter::addon_binding::InventoryItem;
 use crate::api::outfitter::addon_set::Strategy;
-use crate::apply::{self, Act, ApplyOptions, BUILT_IN_MANAGER, LiveObject, health};
+use crate::apply::{self, Act, ApplyOptions, CLUSTER_API_MANAGER, LiveObject, health};
 use crate::client::RequestError;
 use crate::client::watch::Detail;
 use crate::controllers::sets::addon_sets::order;
@@ -125,7 +125,8 @@ impl<'a> Judge<'a> {
         let (strategy, manifest) = (self.policy.spec.strategy, &wish.manifest);
         let is_once = strategy == Strategy::ApplyOnce || runs_once(&manifest.identity);
         let was_a_sets = |name: &str| {
-            apply::is_of_a_set(name) || (facts.from_cluster_api && name == BUILT_IN_MANAGER)
+            apply::is_manager_of_a_set(name)
+                || (facts.from_cluster_api && name == CLUSTER_API_MANAGER)
         };
         let managers = || facts.live.into_iter().flat_map(|seen| seen.managers.iter());
         // The server books what we once created or marked apart from what we apply.
