@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use clap::ValueEnum;
-
 use crate::api::crds::Group;
+use crate::payload::whole_numbers;
+
+pub use self::CrdsArguments as Arguments; // TRANSITION
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct CrdsArguments {
     /// The groups to print. With none, they are only listed
     #[arg(value_name = "GROUP")]
     groups: Vec<Group>,
@@ -17,29 +18,26 @@ pub struct Arguments {
     all: bool,
 }
 
-pub fn run(Arguments { groups, all }: Arguments) -> anyhow::Result<()> {
-    let groups = BTreeSet::from_iter(if all {
-        Group::value_variants().to_vec()
+pub fn run(CrdsArguments { groups, all }: CrdsArguments) -> anyhow::Result<()> {
+    let groups = if all {
+        BTreeSet::from(Group::ALL)
     } else {
-        groups
-    });
+        BTreeSet::from_iter(groups)
+    };
     if groups.is_empty() {
         return super::print(&listing()?);
     }
     let mut definitions: Vec<_> = groups.into_iter().flat_map(Group::definitions).collect();
-    definitions
-        .iter_mut()
-        .for_each(crate::payload::whole_numbers);
+    // A schema holds its minimums and maximums as floats, which would print as `0.0`.
+    definitions.iter_mut().for_each(whole_numbers);
     super::print_yaml(&definitions)
 }
 
+/// A table of the groups, with advice on which to install.
 fn listing() -> anyhow::Result<String> {
     let mut text = format!("{:<15} {:<22} KINDS\n", "GROUP", "REPLACES THE CRDS OF");
-    for group in Group::value_variants() {
-        let name = group
-            .to_possible_value()
-            .map(|value| value.get_name().to_owned())
-            .unwrap_or_default();
+    for group in Group::ALL {
+        let name = group.name();
         let definitions = group.definitions();
         let kinds: BTreeSet<_> = definitions
             .iter()
@@ -53,7 +51,8 @@ fn listing() -> anyhow::Result<String> {
         )?;
     }
     text.push_str(
-        "\nDo not install a group on a hub that runs the project beside it: Outfitter works with that project's CRDs.\n\
+        "\nDo not install a group on a hub that runs the project beside it: \
+         Outfitter works with that project's CRDs.\n\
          On a hub with neither Cluster API nor Crossplane:\n\n  \
          outfitter crds --all | kubectl apply --server-side -f -\n",
     );

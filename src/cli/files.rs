@@ -1,5 +1,6 @@
 //! `-f FILE|DIR|-`, as kubectl has it.
 
+use std::fs::DirEntry;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -17,12 +18,14 @@ pub struct Files {
     recursive: bool,
 }
 
+/// The content of one file, or of standard input.
 pub struct File {
     pub name: String,
     pub bytes: Vec<u8>,
 }
 
 impl Files {
+    /// The one file or directory at `path`, or nothing at all.
     pub fn of(path: Option<PathBuf>) -> Self {
         Self {
             filenames: Vec::from_iter(path),
@@ -53,33 +56,33 @@ impl Files {
                 .read_dir()
                 .and_then(Iterator::collect)
                 .with_context(unreadable)?;
-            entries.sort_by_key(std::fs::DirEntry::path);
-            for path in entries.iter().map(std::fs::DirEntry::path) {
-                let is_manifest = path
-                    .extension()
-                    .is_some_and(|it| ["yaml", "yml", "json"].iter().any(|end| it == *end));
-                // A link to a directory could lead in a circle.
-                if if path.is_dir() {
-                    self.recursive && !path.is_symlink()
-                } else {
-                    is_manifest
-                } {
-                    self.collect(&path, files)?;
+            entries.sort_by_key(DirEntry::path);
+            for entry in entries.iter().map(DirEntry::path) {
+                if self.includes(&entry) {
+                    self.collect(&entry, files)?;
                 }
             }
         } else {
-            files.push(File::read(
-                path.display().to_string(),
-                std::fs::File::open(path).with_context(unreadable)?,
-            )?);
+            let file = std::fs::File::open(path).with_context(unreadable)?;
+            files.push(File::read(path.display().to_string(), file)?);
         }
         Ok(())
+    }
+
+    /// Whether to read this entry of a directory.
+    fn includes(&self, entry: &Path) -> bool {
+        if entry.is_dir() {
+            // A link to a directory could lead in a circle.
+            return self.recursive && !entry.is_symlink();
+        }
+        let extension = entry.extension().and_then(|extension| extension.to_str());
+        matches!(extension, Some("yaml" | "yml" | "json"))
     }
 }
 
 impl File {
     fn read(name: String, reader: impl Read) -> anyhow::Result<Self> {
-        // A file may fill several sources.
+        // `pack` splits one file into several sources, so a file may be larger than a source.
         const LIMIT: usize = 8 * MAX_BYTES;
         let mut bytes = Vec::new();
         reader

@@ -1,4 +1,5 @@
-//! `outfitter pack`
+//! `outfitter pack`: turns files of manifests into a set and the ConfigMaps and Secrets that it
+//! lists.
 
 use std::sync::LazyLock;
 
@@ -15,29 +16,37 @@ use crate::api::cluster_api::resource_set::{GROUP, HANDED_OVER, KIND, SECRET_TYP
 use crate::api::outfitter::addon_set::{self, SourceSpec, Strategy};
 use crate::api::selector::LabelSelector;
 use crate::api::source::{SourceKind, SourceRef};
-use crate::payload::{self, Expressions, Identity, Manifest, digest, gzip, to_yaml};
+use crate::payload::{
+    self, Adopted, Expressions, Identity, Manifest, ObjectError, Sensitivity, digest, gzip, to_yaml,
+};
 
-/// Under a ConfigMap's 1 MiB, with room for what JSON's escapes add to the request that stores it.
+/// Less than a ConfigMap's 1 MiB, to leave room for JSON's escapes in the request that stores it.
 const MAX_SOURCE_BYTES: usize = 900 << 10;
+/// The one key in each source's data.
 const KEY: &str = "manifests.yaml";
 
+pub use self::PackArguments as Arguments; // TRANSITION
+
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct PackArguments {
     /// The set's name, with which the names of its sources begin
     #[arg(value_parser = set_name)]
     name: String,
     /// A label that the Clusters must have [repeatable]
-    #[arg(long, short = 'l', value_name = "KEY=VALUE", required = true, value_delimiter = ',', value_parser = label)]
+    #[arg(long, short = 'l', value_name = "KEY=VALUE", required = true)]
+    #[arg(value_delimiter = ',', value_parser = label)]
     selector: Vec<(String, String)>,
     #[command(flatten)]
     files: Files,
-    /// The namespace of the set and its sources, on the management cluster [default: wherever they are applied]
+    /// The namespace of the set and its sources, on the management cluster [default: wherever they
+    /// are applied]
     #[arg(long, short)]
     namespace: Option<String>,
     /// The kind of set. An AddonSet's sources are compressed and named by their content
     #[arg(long, default_value = KIND, ignore_case = true)]
-    kind: SetKind,
-    /// Whether a change reaches the clusters that have the manifests already; Enforce needs an AddonSet
+    kind: PackedKind,
+    /// Whether a change reaches the clusters that have the manifests already; Enforce needs an
+    /// AddonSet
     #[arg(long, default_value = "Reconcile", ignore_case = true)]
     strategy: Strategy,
     /// Have an AddonSet read ${...} in the manifests as CEL over `cluster`
@@ -47,109 +56,70 @@ pub struct Arguments {
     #[arg(long)]
     hand_over: bool,
     /// A ClusterResourceSet's version; Cluster API before 1.11 has no v1beta2
-    #[arg(long, value_name = "VERSION", default_value = "v1beta2", value_parser = ["v1beta2", "v1beta1", "v1alpha4"])]
+    #[arg(long, value_name = "VERSION", default_value = "v1beta2")]
+    #[arg(value_parser = ["v1beta2", "v1beta1", "v1alpha4"])]
     api_version: String,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 #[value(rename_all = "verbatim")]
-enum SetKind {
+enum PackedKind {
     ClusterResourceSet,
     AddonSet,
 }
 
-fn set_name(name: &str) -> Result<String, &'static str> {
+/// Why the value of a flag is refused.
+#[derive(Debug, thiserror::Error)]
+enum PackFlagError {
+    #[error("a name has up to 240 lower-case letters, digits, dashes and dots")]
+    InvalidName,
+    #[error("expected KEY=VALUE")]
+    InvalidLabel,
+}
+
+fn set_name(name: &str) -> Result<String, PackFlagError> {
     static NAME: LazyLock<Regex> =
         crate::pattern!("^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$");
-    let is_valid = name.len() <= 240 && NAME.is_match(name);
-    is_valid
-        .then(|| name.into())
-        .ok_or("a name has up to 240 lower-case letters, digits, dashes and dots")
+    if name.len() > 240 || !NAME.is_match(name) {
+        return Err(PackFlagError::InvalidName);
+    }
+    Ok(name.into())
 }
 
-fn label(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text
-        .split_once('=')
-        .filter(|(key, _)| !key.ends_with('!'))
-        .ok_or("expected KEY=VALUE")?;
-    Ok((
-        pair.0.trim().into(),
-        pair.1.trim_start_matches('=').trim().into(),
-    ))
-}
-
-pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
-    let selector = LabelSelector {
-        match_labels: arguments.selector.iter().cloned().collect(),
-        ..LabelSelector::default()
-    };
-    selector
-        .validate()
-        .map_err(|problem| anyhow!("--selector: {problem}"))?;
-    ensure!(
-        selector.match_labels.len() == arguments.selector.len(),
-        "--selector gives a key twice"
-    );
-    let is_addon_set = arguments.kind == SetKind::AddonSet;
-    ensure!(
-        is_addon_set || !(arguments.template || arguments.strategy == Strategy::Enforce),
-        "--template and --strategy=Enforce need --kind=AddonSet"
-    );
-    ensure!(
-        !(is_addon_set && arguments.hand_over),
-        "--hand-over is for a ClusterResourceSet; Cluster API leaves an AddonSet alone"
-    );
-    let (files, mut documents) = (arguments.files.read()?, Vec::new());
-    for file in &files {
-        let read = payload::read_with(&file.bytes, |object| {
-            Document::new(object, arguments.template)
-        });
-        let read =
-            read.map_err(|error| anyhow!("{}:{}: {}", file.name, error.line, error.problem))?;
-        documents.extend(read.into_iter().map(|(_, document)| document));
-    }
-    ensure!(!documents.is_empty(), "the input has no objects");
-    if !arguments.template {
-        eprint!("{}", super::lint::warnings(&files));
-    }
-
-    let metadata = |name: &str| {
-        json!(ObjectMeta {
-            name: Some(name.into()),
-            namespace: arguments.namespace.clone(),
-            ..Default::default()
-        })
-    };
-    let (mut objects, mut resources) = (Vec::new(), Vec::new());
-    for (kind, infix) in [
-        (SourceKind::ConfigMap, ""),
-        (SourceKind::Secret, "-secrets"),
-    ] {
-        let share: Vec<_> = documents
-            .iter()
-            .filter(|it| it.is_secret == (kind == SourceKind::Secret))
-            .collect();
-        for (index, text) in if is_addon_set {
-            split_packed(&share)?
-        } else {
-            split(&share)?
+/// Reads `KEY=VALUE` or, as kubectl does, `KEY==VALUE`. It refuses `KEY!=VALUE`.
+fn label(text: &str) -> Result<(String, String), PackFlagError> {
+    match text.split_once('=') {
+        Some((key, value)) if !key.ends_with('!') => {
+            let value = value.trim_start_matches('=');
+            Ok((key.trim().into(), value.trim().into()))
         }
-        .into_iter()
-        .enumerate()
-        {
-            let name = match arguments.kind {
-                SetKind::ClusterResourceSet => format!("{}{infix}-{}", arguments.name, index + 1),
-                SetKind::AddonSet => {
-                    format!(
-                        "{}{infix}-{}",
-                        digest::shortened(&arguments.name, 230),
-                        digest::of::<10>([&text])
-                    )
-                }
-            };
-            let mut source = source(kind, text, is_addon_set);
-            source["metadata"] = metadata(&name);
-            objects.push(source);
+        _ => Err(PackFlagError::InvalidLabel),
+    }
+}
+
+pub fn run(arguments: &PackArguments) -> anyhow::Result<()> {
+    let selector = arguments.label_selector()?;
+    arguments.check_flags_fit_kind()?;
+    let documents = arguments.read_documents()?;
+
+    // Secrets go into sources that are Secrets, so that whoever may read ConfigMaps cannot see
+    // them.
+    let (secrets, others): (Vec<_>, Vec<_>) = documents
+        .iter()
+        .partition(|document| document.identity.is("", "Secret"));
+    let mut objects = Vec::new();
+    let mut resources = Vec::new();
+    for (kind, documents) in [
+        (SourceKind::ConfigMap, others),
+        (SourceKind::Secret, secrets),
+    ] {
+        let texts = match arguments.kind {
+            PackedKind::ClusterResourceSet => split(&documents)?,
+            PackedKind::AddonSet => split_compressed(&documents)?,
+        };
+        for (index, text) in texts.into_iter().enumerate() {
+            let name = arguments.source_name(kind, index, &text);
+            objects.push(arguments.source(kind, &name, text));
             resources.push(SourceSpec {
                 source: SourceRef { kind, name },
                 template: arguments.template,
@@ -160,59 +130,163 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
         resources.len() <= MAX_ITEMS,
         "the manifests need more than the {MAX_ITEMS} sources that a set can list"
     );
-    let spec = json!({"clusterSelector": selector, "strategy": arguments.strategy, "resources": resources});
-    let (api_version, kind) = match arguments.kind {
-        SetKind::ClusterResourceSet => (format!("{GROUP}/{}", arguments.api_version), KIND),
-        SetKind::AddonSet => (addon_set::API_VERSION.into(), addon_set::KIND),
-    };
-    let mut set = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata(&arguments.name), "spec": spec});
-    if arguments.hand_over {
-        set["metadata"]["annotations"] = json!({cluster::PAUSED_ANNOTATION: HANDED_OVER});
-    }
-    objects.push(set);
+    objects.push(arguments.set(&selector, &resources));
     super::print_yaml(&objects)
 }
 
-/// One object as a document of a stream.
-struct Document {
+impl PackArguments {
+    fn label_selector(&self) -> anyhow::Result<LabelSelector> {
+        let selector = LabelSelector {
+            match_labels: self.selector.iter().cloned().collect(),
+            ..LabelSelector::default()
+        };
+        selector
+            .validate()
+            .map_err(|error| anyhow!("--selector: {error}"))?;
+        ensure!(
+            selector.match_labels.len() == self.selector.len(),
+            "--selector gives a key twice"
+        );
+        Ok(selector)
+    }
+
+    fn check_flags_fit_kind(&self) -> anyhow::Result<()> {
+        match self.kind {
+            PackedKind::ClusterResourceSet => ensure!(
+                !self.template && self.strategy != Strategy::Enforce,
+                "--template and --strategy=Enforce need --kind=AddonSet"
+            ),
+            PackedKind::AddonSet => ensure!(
+                !self.hand_over,
+                "--hand-over is for a ClusterResourceSet; Cluster API leaves an AddonSet alone"
+            ),
+        }
+        Ok(())
+    }
+
+    /// Reads the files, and prints the warnings that `lint` has about them.
+    fn read_documents(&self) -> anyhow::Result<Vec<PackedDocument>> {
+        let files = self.files.read()?;
+        let make = if self.template {
+            PackedDocument::of_template
+        } else {
+            PackedDocument::of_manifest
+        };
+        let mut documents = Vec::new();
+        for file in &files {
+            let read = payload::read_with(&file.bytes, make)
+                .map_err(|error| anyhow!("{}:{}: {}", file.name, error.line, error.problem))?;
+            documents.extend(read.into_iter().map(|(_, document)| document));
+        }
+        ensure!(!documents.is_empty(), "the input has no objects");
+        if !self.template {
+            eprint!("{}", super::lint::warnings(&files));
+        }
+        Ok(documents)
+    }
+
+    /// A ClusterResourceSet's sources are numbered, and an AddonSet's are named by their content.
+    fn source_name(&self, kind: SourceKind, index: usize, text: &str) -> String {
+        let infix = match kind {
+            SourceKind::ConfigMap => "",
+            SourceKind::Secret => "-secrets",
+        };
+        match self.kind {
+            PackedKind::ClusterResourceSet => format!("{}{infix}-{}", self.name, index + 1),
+            PackedKind::AddonSet => {
+                let prefix = digest::shortened(&self.name, 230);
+                format!("{prefix}{infix}-{}", digest::of::<10>([text]))
+            }
+        }
+    }
+
+    /// The ConfigMap or Secret that holds `text`. Only an AddonSet reads gzip.
+    fn source(&self, kind: SourceKind, name: &str, text: String) -> Value {
+        let mut source = json!({"apiVersion": "v1", "kind": kind, "metadata": self.metadata(name)});
+        match (self.kind, kind) {
+            (PackedKind::ClusterResourceSet, SourceKind::ConfigMap) => {
+                source["data"][KEY] = text.into();
+            }
+            (PackedKind::ClusterResourceSet, SourceKind::Secret) => {
+                source["data"][KEY] = BASE64_STANDARD.encode(text).into();
+            }
+            (PackedKind::AddonSet, SourceKind::ConfigMap) => {
+                source["binaryData"] = compressed_data(&text);
+            }
+            (PackedKind::AddonSet, SourceKind::Secret) => source["data"] = compressed_data(&text),
+        }
+        if kind == SourceKind::Secret {
+            source["type"] = SECRET_TYPE.into();
+        }
+        source
+    }
+
+    fn set(&self, selector: &LabelSelector, resources: &[SourceSpec]) -> Value {
+        let (api_version, kind) = match self.kind {
+            PackedKind::ClusterResourceSet => (format!("{GROUP}/{}", self.api_version), KIND),
+            PackedKind::AddonSet => (addon_set::API_VERSION.into(), addon_set::KIND),
+        };
+        let mut set = json!({
+            "apiVersion": api_version,
+            "kind": kind,
+            "metadata": self.metadata(&self.name),
+            "spec": {
+                "clusterSelector": selector,
+                "strategy": self.strategy,
+                "resources": resources,
+            },
+        });
+        if self.hand_over {
+            set["metadata"]["annotations"] = json!({cluster::PAUSED_ANNOTATION: HANDED_OVER});
+        }
+        set
+    }
+
+    fn metadata(&self, name: &str) -> ObjectMeta {
+        ObjectMeta {
+            name: Some(name.into()),
+            namespace: self.namespace.clone(),
+            ..ObjectMeta::default()
+        }
+    }
+}
+
+fn compressed_data(text: &str) -> Value {
+    let key = format!("{KEY}{}", gzip::SUFFIX);
+    json!({key: BASE64_STANDARD.encode(gzip::pack(text.as_bytes()))})
+}
+
+/// One object, as a document of a YAML stream.
+struct PackedDocument {
     identity: Identity,
-    is_secret: bool,
     text: String,
 }
 
-impl Document {
-    fn new(object: Value, is_template: bool) -> Result<Self, payload::ObjectError> {
-        // A template stays as it is written: tidying would encode a Secret's expressions.
-        let template = if is_template {
-            match Expressions::default()
-                .adopt(object.clone(), crate::payload::Sensitivity::Public)?
-            {
-                payload::Adopted::Templated(template) => Some(template),
-                payload::Adopted::Plain(_) => None,
-            }
-        } else {
-            None
-        };
-        let (identity, object) = match template {
-            Some(template) => (template.identity, object),
-            None => Manifest::new(object, crate::payload::Sensitivity::Public)
-                .map(|manifest| (manifest.identity.clone(), manifest.object()))?,
-        };
-        let mut text = format!(
-            "---\n{}",
-            to_yaml(&object).map_err(|error| payload::ObjectError::Unprintable {
-                message: error.to_string()
-            })?
-        );
+impl PackedDocument {
+    fn of_manifest(object: Value) -> Result<Self, ObjectError> {
+        let manifest = Manifest::new(object, Sensitivity::Public)?;
+        Self::new(manifest.identity.clone(), &manifest.object())
+    }
+
+    /// An object with expressions stays as it is written. Tidying it would encode the expressions
+    /// in a Secret's `stringData`.
+    fn of_template(object: Value) -> Result<Self, ObjectError> {
+        match Expressions::default().adopt(object.clone(), Sensitivity::Public)? {
+            Adopted::Templated(template) => Self::new(template.identity, &object),
+            Adopted::Plain(_) => Self::of_manifest(object),
+        }
+    }
+
+    fn new(identity: Identity, object: &Value) -> Result<Self, ObjectError> {
+        let yaml = to_yaml(object).map_err(|error| ObjectError::Unprintable {
+            message: error.to_string(),
+        })?;
+        let mut text = format!("---\n{yaml}");
         if text.len() > MAX_SOURCE_BYTES {
-            // A large CRD is mostly indentation.
+            // A large CRD is mostly indentation, so it may still fit as JSON.
             text = format!("---\n{object}\n");
         }
-        Ok(Self {
-            is_secret: identity.is("", "Secret"),
-            identity,
-            text,
-        })
+        Ok(Self { identity, text })
     }
 
     fn too_large(&self) -> anyhow::Error {
@@ -224,57 +298,39 @@ impl Document {
     }
 }
 
-fn source(kind: SourceKind, text: String, is_packed: bool) -> Value {
-    let mut source = json!({"apiVersion": "v1", "kind": kind});
-    let packed = |text: &str| json!({format!("{KEY}{}", gzip::SUFFIX): BASE64_STANDARD.encode(gzip::pack(text.as_bytes()))});
-    match (kind, is_packed) {
-        (SourceKind::ConfigMap, false) => source["data"][KEY] = text.into(),
-        (SourceKind::ConfigMap, true) => source["binaryData"] = packed(&text),
-        (SourceKind::Secret, false) => source["data"][KEY] = BASE64_STANDARD.encode(text).into(),
-        (SourceKind::Secret, true) => source["data"] = packed(&text),
-    }
-    if kind == SourceKind::Secret {
-        source["type"] = SECRET_TYPE.into();
-    }
-    source
-}
-
 /// The documents in order, in as few texts as fit a source each.
-fn split(documents: &[&Document]) -> anyhow::Result<Vec<String>> {
+fn split(documents: &[&PackedDocument]) -> anyhow::Result<Vec<String>> {
     let mut texts: Vec<String> = Vec::new();
     for document in documents {
         ensure!(
             document.text.len() <= MAX_SOURCE_BYTES,
             document.too_large()
         );
-        match texts
-            .last_mut()
-            .filter(|text| text.len() + document.text.len() <= MAX_SOURCE_BYTES)
-        {
-            Some(text) => text.push_str(&document.text),
-            None => texts.push(document.text.clone()),
+        match texts.last_mut() {
+            Some(last) if last.len() + document.text.len() <= MAX_SOURCE_BYTES => {
+                last.push_str(&document.text);
+            }
+            _ => texts.push(document.text.clone()),
         }
     }
     Ok(texts)
 }
 
 /// The documents in order, halved until each part fits a source when it is compressed.
-fn split_packed(documents: &[&Document]) -> anyhow::Result<Vec<String>> {
+fn split_compressed(documents: &[&PackedDocument]) -> anyhow::Result<Vec<String>> {
+    if documents.is_empty() {
+        return Ok(Vec::new());
+    }
     let text: String = documents
         .iter()
         .map(|document| document.text.as_str())
         .collect();
-    match documents {
-        [] => Ok(Vec::new()),
-        _ if text.len() <= payload::MAX_BYTES
-            && gzip::pack(text.as_bytes()).len() <= MAX_SOURCE_BYTES =>
-        {
-            Ok(vec![text])
-        }
-        [only] => Err(only.too_large()),
-        _ => {
-            let (first, second) = documents.split_at(documents.len() / 2);
-            Ok([split_packed(first)?, split_packed(second)?].concat())
-        }
+    if text.len() <= payload::MAX_BYTES && gzip::pack(text.as_bytes()).len() <= MAX_SOURCE_BYTES {
+        return Ok(vec![text]);
     }
+    if let [only] = documents {
+        return Err(only.too_large());
+    }
+    let (first, second) = documents.split_at(documents.len() / 2);
+    Ok([split_compressed(first)?, split_compressed(second)?].concat())
 }

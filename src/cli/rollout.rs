@@ -4,11 +4,12 @@ use std::collections::HashMap;
 
 use anyhow::Context;
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::hub::SetFlags;
 use super::reader::{ADDON_BINDINGS, ADDON_SETS, HubReader};
-use super::{counted, print, table};
+use super::table::{self, TableCell};
+use super::{counted, print};
 use crate::api::Key;
 use crate::api::outfitter::addon_binding::DeliveryState;
 use crate::api::outfitter::addon_ledger::{Phase, RevisionRecord};
@@ -35,10 +36,8 @@ pub async fn approve(flags: &SetFlags) -> anyhow::Result<bool> {
         return Ok(false);
     };
     annotate(&reader, &set, APPROVE_ANNOTATION, &approval.digest).await?;
-    let (count, named) = (
-        approval.count as usize,
-        table::harmless(&approval.clusters.join(", ")),
-    );
+    let count = approval.count as usize;
+    let named = table::harmless(&approval.clusters.join(", "));
     let more = if count > approval.clusters.len() {
         " and more"
     } else {
@@ -48,8 +47,8 @@ pub async fn approve(flags: &SetFlags) -> anyhow::Result<bool> {
         "Approved the withdrawal of {} from {}: {named}{more}\n",
         set.key(),
         counted(count, "cluster")
-    ))
-    .map(|()| true)
+    ))?;
+    Ok(true)
 }
 
 /// Says whether anything had failed.
@@ -57,84 +56,95 @@ pub async fn approve(flags: &SetFlags) -> anyhow::Result<bool> {
 pub async fn retry(flags: &SetFlags) -> anyhow::Result<bool> {
     let reader = HubReader::connect_to_write(&flags.hub).await?;
     let set = read(&reader, flags).await?;
-    let has_failed = |record: &&RevisionRecord| {
-        matches!(record.phase, Phase::Halted | Phase::RolledBack) || set.status.failed > 0
+    let ledger = set.ledger();
+    let has_stopped = matches!(ledger.phase(), Some(Phase::Halted | Phase::RolledBack));
+    let revision = match ledger.newest() {
+        Some(newest) if has_stopped || set.status.failed > 0 => table::harmless(&newest.id),
+        _ => {
+            eprintln!("Nothing of {} has failed.", set.key());
+            return Ok(false);
+        }
     };
-    let Some(RevisionRecord { id, .. }) = set.ledger().newest().filter(has_failed).cloned() else {
-        eprintln!("Nothing of {} has failed.", set.key());
-        return Ok(false);
-    };
-    annotate(
-        &reader,
-        &set,
-        RETRY_ANNOTATION,
-        &Timestamp::now().to_string(),
-    )
-    .await?;
+    // Any new value of the annotation asks for a retry.
+    let now = Timestamp::now().to_string();
+    annotate(&reader, &set, RETRY_ANNOTATION, &now).await?;
     print(&format!(
-        "Asked {} to try revision {} again\n",
-        set.key(),
-        table::harmless(&id)
-    ))
-    .map(|()| true)
+        "Asked {} to try revision {revision} again\n",
+        set.key()
+    ))?;
+    Ok(true)
 }
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn history(arguments: &HistoryArguments) -> anyhow::Result<()> {
     let reader = HubReader::connect(&arguments.set.hub).await?;
     let set = read(&reader, &arguments.set).await?;
-    let (key, ledger) = (set.key(), set.ledger());
+    let key = set.key();
+    let ledger = set.ledger();
     let bindings: HashMap<Key, AddonBinding> =
         reader.mirror(ADDON_BINDINGS, &key.namespace).await?;
-    let entries = || {
+    let clusters_on = |revision: &String| {
         bindings
             .values()
-            .filter_map(|it| it.spec.entry(&key.name))
-            .filter(|it| it.state != DeliveryState::Left)
-    };
-    let clusters = |record: &RevisionRecord| {
-        entries()
-            .filter(|entry| entry.revision.as_ref() == Some(&record.id))
+            .filter_map(|binding| binding.spec.entry(&key.name))
+            .filter(|entry| entry.state != DeliveryState::Left)
+            .filter(|entry| entry.revision.as_ref() == Some(revision))
             .count()
     };
-    let is_current = |record: &RevisionRecord| ledger.current.as_ref() == Some(&record.id);
-    let newest_first = ledger.history.iter().rev();
+    let newest_first = ledger.history.iter().rev().map(|record| HistoryRow {
+        record,
+        is_current: ledger.current.as_ref() == Some(&record.id),
+        clusters: clusters_on(&record.id),
+    });
     if arguments.output.is_some() {
-        let item = |it: &RevisionRecord| {
-            json!({
-                "number": it.number, "revision": it.id, "began": it.began, "phase": it.phase,
-                "current": is_current(it), "clusters": clusters(it), "cause": it.cause,
-            })
-        };
-        return print(&format!(
-            "{:#}\n",
-            json!({"items": newest_first.map(item).collect::<Vec<_>>()})
-        ));
+        let items: Vec<_> = newest_first.map(|row| row.to_json()).collect();
+        return print(&format!("{:#}\n", json!({"items": items})));
     }
     if ledger.history.is_empty() {
         eprintln!("{key} has no revision yet.");
         return Ok(());
     }
-    let line = |it: &RevisionRecord| {
-        let id = format!(
-            "{}{}",
-            it.id,
-            if is_current(it) { " (current)" } else { "" }
-        );
-        let cells = [
-            it.number.to_string(),
-            id,
-            format!("{:.0}", it.began),
-            format!("{:?}", it.phase),
-            clusters(it).to_string(),
-            it.cause.clone(),
+    let rows = newest_first.map(|row| row.to_cells()).collect();
+    print(&table::aligned(&HistoryRow::HEADER, rows))
+}
+
+/// One revision, as `outfitter history` shows it.
+struct HistoryRow<'a> {
+    record: &'a RevisionRecord,
+    is_current: bool,
+    /// How many clusters have the revision, or are getting it.
+    clusters: usize,
+}
+
+impl HistoryRow<'_> {
+    const HEADER: [&'static str; 6] = ["NUMBER", "REVISION", "BEGAN", "PHASE", "CLUSTERS", "CAUSE"];
+
+    fn to_json(&self) -> Value {
+        let record = self.record;
+        json!({
+            "number": record.number,
+            "revision": record.id,
+            "began": record.began,
+            "phase": record.phase,
+            "current": self.is_current,
+            "clusters": self.clusters,
+            "cause": record.cause,
+        })
+    }
+
+    fn to_cells(&self) -> Vec<TableCell> {
+        let record = self.record;
+        let mark = if self.is_current { " (current)" } else { "" };
+        let texts = [
+            record.number.to_string(),
+            format!("{}{mark}", record.id),
+            format!("{:.0}", record.began),
+            format!("{:?}", record.phase),
+            self.clusters.to_string(),
+            record.cause.clone(),
         ];
-        cells.map(|text| (text, anstyle::Style::new())).into()
-    };
-    print(&table::aligned(
-        &["NUMBER", "REVISION", "BEGAN", "PHASE", "CLUSTERS", "CAUSE"],
-        newest_first.map(line).collect(),
-    ))
+        texts.map(TableCell::plain).into()
+    }
 }
 
 async fn read(reader: &HubReader, flags: &SetFlags) -> anyhow::Result<StoredAddonSet> {
@@ -154,14 +164,13 @@ async fn annotate(
     key: &str,
     value: &str,
 ) -> anyhow::Result<()> {
+    // With the UID, the patch fails if the set has been replaced since it was read.
     let patch = json!({"metadata": {"uid": set.uid(), "annotations": {key: value}}});
-    let reply = reader
+    let request = Request::merge(&reader.kind(ADDON_SETS)?, &set.key(), &patch);
+    reader
         .client
-        .send(Request::merge(
-            &reader.kind(ADDON_SETS)?,
-            &set.key(),
-            &patch,
-        ))
-        .await;
-    reply.map(drop).context("cannot annotate the set")
+        .send(request)
+        .await
+        .context("cannot annotate the set")?;
+    Ok(())
 }

@@ -1,16 +1,22 @@
-//! `outfitter lint`
+//! `outfitter lint`: finds what is wrong with manifests, sources and sets without asking a cluster.
+//! No finding quotes a Secret's value.
 
 mod checks;
+mod finding;
+mod input;
+mod placeholders;
 mod sets;
+mod sources;
 
-use std::fmt::Write;
-
-use self::checks::{Finding, Level};
+use self::checks::LintReport;
+use self::finding::{Level, LintFinding, LintFindings};
 use super::counted;
 use super::files::{File, Files};
 
+pub use self::LintArguments as Arguments; // TRANSITION
+
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct LintArguments {
     #[command(flatten)]
     files: Files,
     /// The namespace of the sets and sources that name none
@@ -21,25 +27,20 @@ pub struct Arguments {
     strict: bool,
 }
 
-/// Says whether the files pass.
-pub fn run(arguments: &Arguments) -> anyhow::Result<bool> {
+/// Prints the findings, and says whether the files pass.
+pub fn run(arguments: &LintArguments) -> anyhow::Result<bool> {
     let files = arguments.files.read()?;
-    let (findings, objects) = checks::check(&files, &arguments.namespace);
-    let mut text = lines(&files, &findings);
-    let errors = findings
-        .iter()
-        .filter(|finding| finding.level == Level::Error)
-        .count();
-    let counts = [
-        (objects, "object"),
-        (files.len(), "file"),
-        (errors, "error"),
-        (findings.len() - errors, "warning"),
-    ];
-    let [objects, files, error_count, warning_count] =
-        counts.map(|(count, noun)| counted(count, noun));
-    writeln!(text, "{objects} in {files}: {error_count}, {warning_count}")?;
-    super::print(&text)?;
+    let LintReport { findings, objects } = checks::check(&files, &arguments.namespace);
+    let errors = at_level(&findings, Level::Error).count();
+    let warnings = findings.len() - errors;
+    super::print(&format!(
+        "{}{} in {}: {}, {}\n",
+        lines(&files, &findings),
+        counted(objects, "object"),
+        counted(files.len(), "file"),
+        counted(errors, "error"),
+        counted(warnings, "warning"),
+    ))?;
     Ok(if arguments.strict {
         findings.is_empty()
     } else {
@@ -49,42 +50,25 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<bool> {
 
 /// Only the warnings, for a command that goes on despite them.
 pub fn warnings(files: &[File]) -> String {
-    lines(
-        files,
-        checks::check(files, "default")
-            .0
-            .iter()
-            .filter(|finding| finding.level == Level::Warning),
-    )
+    let report = checks::check(files, "default");
+    lines(files, at_level(&report.findings, Level::Warning))
 }
 
 /// Only the errors, for a command that cannot go on with any.
 pub fn errors(files: &[File], namespace: &str) -> String {
-    lines(
-        files,
-        checks::check(files, namespace)
-            .0
-            .iter()
-            .filter(|finding| finding.level == Level::Error),
-    )
+    let report = checks::check(files, namespace);
+    lines(files, at_level(&report.findings, Level::Error))
 }
 
-fn lines<'a>(files: &[File], findings: impl IntoIterator<Item = &'a Finding>) -> String {
-    findings.into_iter().fold(
-        String::new(),
-        |text,
-         Finding {
-             file,
-             line,
-             level,
-             message,
-         }| {
-            let level = if *level == Level::Error {
-                "error"
-            } else {
-                "warning"
-            };
-            text + &format!("{}:{line}: {level}: {message}\n", files[*file].name)
-        },
-    )
+fn at_level(findings: &LintFindings, level: Level) -> impl Iterator<Item = &LintFinding> {
+    findings
+        .iter()
+        .filter(move |finding| finding.level == level)
+}
+
+fn lines<'a>(files: &[File], findings: impl IntoIterator<Item = &'a LintFinding>) -> String {
+    findings
+        .into_iter()
+        .map(|finding| finding.to_line(files))
+        .collect()
 }

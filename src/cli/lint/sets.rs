@@ -1,82 +1,91 @@
-//! What can be known to be wrong with a set of either kind.
+//! Checks ClusterResourceSets and AddonSets.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use kube::CustomResourceExt;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::checks::{Finding, Item, Level};
+use super::finding::{Level, LintFindings};
+use super::input::{InputObject, KindAndKey};
+use crate::api::Kind;
 use crate::api::cluster_api::binding::MAX_ITEMS;
 use crate::api::cluster_api::resource_set::{self, ClusterResourceSet, ResourceSetSpec};
 use crate::api::outfitter::addon_set::{self, AddonSet, AddonSetSpec, SourceSpec};
-use crate::api::{Key, Kind};
 use crate::controllers::sets::addon_sets::{
     Policy, Revision, RevisionPart, SourceContent, dependencies,
 };
 use crate::payload::gzip;
 use crate::sources::Content;
+use crate::targets::SetKind;
 
-/// How the sets read a source.
+/// How the sets in the input read a source.
 #[derive(Clone, Copy, Default)]
-pub struct Listed {
+pub struct SourceUsage {
+    /// At least one ClusterResourceSet lists it.
     pub by_resource_set: bool,
-    pub template: bool,
+    /// At least one AddonSet lists it with `template: true`.
+    pub as_template: bool,
 }
 
-/// Returns the sources that the sets list, by their kind and place.
-pub fn check(
-    items: &[Item<'_>],
-    findings: &mut BTreeSet<Finding>,
-) -> HashMap<(String, Key), Listed> {
-    let mut listed = HashMap::<_, Listed>::new();
-    for item in items {
-        let mut set = Check {
-            item,
-            items,
-            findings,
-        };
-        let (resources, by_resource_set) = match (
-            Kind::group_of(&item.manifest.api_version),
-            item.place.0.as_str(),
+pub type ListedSources = HashMap<KindAndKey, SourceUsage>;
+
+/// Checks every set among `inputs`, and returns the sources that they list.
+pub fn check(inputs: &[InputObject<'_>], findings: &mut LintFindings) -> ListedSources {
+    let mut listed = ListedSources::new();
+    for set in inputs {
+        let kind = match (
+            Kind::group_of(&set.manifest.api_version),
+            set.id.kind.as_str(),
         ) {
-            (resource_set::GROUP, resource_set::KIND) => (set.resource_set(), true),
-            (addon_set::GROUP, addon_set::KIND) => (set.addon_set(), false),
+            (resource_set::GROUP, resource_set::KIND) => SetKind::ResourceSet,
+            (addon_set::GROUP, addon_set::KIND) => SetKind::AddonSet,
             _ => continue,
         };
+        let mut check = SetCheck {
+            set,
+            inputs,
+            findings,
+        };
+        let resources = match kind {
+            SetKind::ResourceSet => check.resource_set(),
+            SetKind::AddonSet => check.addon_set(),
+        };
         if resources.len() > MAX_ITEMS {
-            set.error("resources", &format!("lists more than {MAX_ITEMS} sources"));
+            check.error("resources", &format!("lists more than {MAX_ITEMS} sources"));
         }
         for resource in resources {
-            if set.source(&resource).is_none() {
-                let message =
-                    format_args!("lists {}, which is not among these files", resource.source);
-                set.findings
-                    .insert(item.finding(Level::Warning, "resources", message));
+            let id = check.source_id(&resource);
+            if check.find(&id).is_none() {
+                let message = format!("lists {}, which is not among these files", resource.source);
+                check
+                    .findings
+                    .insert(set.finding_at("resources", Level::Warning, message));
             }
-            let how = listed.entry(set.place(&resource)).or_default();
-            how.by_resource_set |= by_resource_set;
-            how.template |= resource.template;
+            let usage = listed.entry(id).or_default();
+            usage.by_resource_set |= kind == SetKind::ResourceSet;
+            usage.as_template |= resource.template;
         }
     }
     listed
 }
 
-struct Check<'a, 'i> {
-    item: &'a Item<'i>,
-    items: &'a [Item<'i>],
-    findings: &'a mut BTreeSet<Finding>,
+struct SetCheck<'a> {
+    set: &'a InputObject<'a>,
+    inputs: &'a [InputObject<'a>],
+    findings: &'a mut LintFindings,
 }
 
-impl<'a, 'i> Check<'a, 'i> {
+impl<'a> SetCheck<'a> {
+    /// Checks a ClusterResourceSet, and returns its sources.
     fn resource_set(&mut self) -> Vec<SourceSpec> {
         let Some(spec) = self.spec::<ClusterResourceSet, ResourceSetSpec>() else {
             return Vec::new();
         };
-        if let Err(problem) = spec.cluster_selector.validate() {
+        if let Err(error) = spec.cluster_selector.validate() {
             self.error(
                 "clusterSelector",
-                &format!("has an invalid clusterSelector: {problem}"),
+                &format!("has an invalid clusterSelector: {error}"),
             );
         }
         spec.resources
@@ -88,94 +97,94 @@ impl<'a, 'i> Check<'a, 'i> {
             .collect()
     }
 
+    /// Checks an AddonSet, and returns its sources.
     fn addon_set(&mut self) -> Vec<SourceSpec> {
         let Some(spec) = self.spec::<AddonSet, AddonSetSpec>() else {
             return Vec::new();
         };
-        let (policy, key) = (Policy::new(spec), &self.item.place.1);
-        let needs = |name: &str| {
-            let other = self
-                .items
-                .iter()
-                .find(|it| it.place == (addon_set::KIND.into(), key.sibling(name)))?;
+        let policy = Policy::new(spec);
+        let key = &self.set.id.key;
+        let dependencies_of = |name: &str| {
+            let other = self.find(&KindAndKey {
+                kind: addon_set::KIND.into(),
+                key: key.sibling(name),
+            })?;
             serde_json::from_value(other.object["spec"]["dependsOn"].clone()).ok()
         };
-        for problem in policy
-            .problems
-            .iter()
-            .chain(&dependencies::cycle(&key.name, needs))
-        {
-            self.error(
-                problem.split(['.', ':', ' ']).nth(1).unwrap_or_default(),
-                &format!("is invalid: {problem}"),
-            );
+        let cycle = dependencies::cycle(&key.name, dependencies_of);
+        for problem in policy.problems.iter().chain(&cycle) {
+            // Each problem starts with the path of its field, such as `spec.rollout.stages`.
+            let field = problem.split(['.', ':', ' ']).nth(1).unwrap_or_default();
+            self.error(field, &format!("is invalid: {problem}"));
         }
         for resource in &policy.spec.resources {
-            let Some(item) = self.source(resource) else {
-                continue;
-            };
-            // What is wrong with a plain source as such is reported where it stands, with its line.
-            let Ok(content) = Content::of_manifest(resource.source.kind, &item.object) else {
-                continue;
-            };
-            let is_plain = !resource.template
-                && content.binary.is_empty()
-                && !content.values.keys().any(|it| it.ends_with(gzip::SUFFIX));
-            if is_plain && content.parse().manifests.is_err() {
-                continue;
-            }
-            if let Err(problem) = Revision::parse(
-                key,
-                vec![RevisionPart {
-                    resource: resource.clone(),
-                    source: SourceContent::new(content).into(),
-                }],
-            ) {
-                let problem = problem
-                    .split_once(": ")
-                    .map_or(&*problem, |(_, cause)| cause);
-                self.findings.insert(item.finding(
-                    Level::Error,
-                    "",
-                    format_args!("has a bad payload: {problem}"),
-                ));
-            }
+            self.addon_set_source(resource);
         }
         policy.spec.resources
     }
 
-    fn spec<K: CustomResourceExt, Spec: DeserializeOwned>(&mut self) -> Option<Spec> {
-        let (crd, written) = (json!(K::crd()), &self.item.object["spec"]);
-        self.find_unknown(
-            written,
-            &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"],
-        );
-        let spec = serde_path_to_error::deserialize(written).inspect_err(|problem| {
-            let path = problem.path().to_string();
-            self.error(
-                path.split(['.', '[']).next().unwrap_or_default(),
-                &format!("has an invalid spec: {problem}"),
-            );
-        });
-        spec.ok()
+    /// Parses one source as the daemon would for this AddonSet, with its gzip and its templates.
+    fn addon_set_source(&mut self, resource: &SourceSpec) {
+        let Some(source) = self.find(&self.source_id(resource)) else {
+            return;
+        };
+        // A source that does not decode, or a plain one that does not parse, is reported by its own
+        // check, which can give the line.
+        let Ok(content) = Content::of_manifest(resource.source.kind, &source.object) else {
+            return;
+        };
+        let is_plain = !resource.template
+            && content.binary.is_empty()
+            && !content.values.keys().any(|key| key.ends_with(gzip::SUFFIX));
+        if is_plain && content.parse().manifests.is_err() {
+            return;
+        }
+        let part = RevisionPart {
+            resource: resource.clone(),
+            source: SourceContent::new(content).into(),
+        };
+        if let Err(problem) = Revision::parse(&self.set.id.key, vec![part]) {
+            // The problem starts with the source's name, which the finding has already.
+            let cause = problem
+                .split_once(": ")
+                .map_or(&*problem, |(_, cause)| cause);
+            self.findings
+                .insert(source.finding(Level::Error, format!("has a bad payload: {cause}")));
+        }
     }
 
-    fn find_unknown(&mut self, value: &Value, schema: &Value) {
+    /// The set's spec, checked against the CRD of `K`. `None`, with a finding, if it does not
+    /// decode.
+    fn spec<K: CustomResourceExt, Spec: DeserializeOwned>(&mut self) -> Option<Spec> {
+        let crd = json!(K::crd());
+        let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+        let written = &self.set.object["spec"];
+        self.unknown_fields(written, &schema["properties"]["spec"]);
+        match serde_path_to_error::deserialize(written) {
+            Ok(spec) => Some(spec),
+            Err(error) => {
+                let path = error.path().to_string();
+                let field = path.split(['.', '[']).next().unwrap_or_default();
+                self.error(field, &format!("has an invalid spec: {error}"));
+                None
+            }
+        }
+    }
+
+    /// Reports each field of `value`, at any depth, that `schema` does not have.
+    fn unknown_fields(&mut self, value: &Value, schema: &Value) {
         for item in value.as_array().into_iter().flatten() {
-            self.find_unknown(item, &schema["items"]);
+            self.unknown_fields(item, &schema["items"]);
         }
         let Some((fields, known)) = value.as_object().zip(schema["properties"].as_object()) else {
             return;
         };
         for (name, field) in fields {
             if let Some(schema) = known.get(name) {
-                self.find_unknown(field, schema);
+                self.unknown_fields(field, schema);
             } else {
-                let expected = known
-                    .keys()
-                    .map(String::as_str)
-                    .collect::<Vec<_>>()
-                    .join(", ");
+                let expected: Vec<_> = known.keys().map(String::as_str).collect();
+                let expected = expected.join(", ");
                 self.error(
                     name,
                     &format!("has the unknown field {name}; expected {expected}"),
@@ -184,20 +193,20 @@ impl<'a, 'i> Check<'a, 'i> {
         }
     }
 
-    fn place(&self, SourceSpec { source, .. }: &SourceSpec) -> (String, Key) {
-        (
-            source.kind.served().name.clone(),
-            self.item.place.1.sibling(&source.name),
-        )
+    fn source_id(&self, SourceSpec { source, .. }: &SourceSpec) -> KindAndKey {
+        KindAndKey {
+            kind: source.kind.served().name.clone(),
+            key: self.set.id.key.sibling(&source.name),
+        }
     }
 
-    fn source(&self, resource: &SourceSpec) -> Option<&'a Item<'i>> {
-        let place = self.place(resource);
-        self.items.iter().find(|item| item.place == place)
+    fn find(&self, id: &KindAndKey) -> Option<&'a InputObject<'a>> {
+        self.inputs.iter().find(|input| input.id == *id)
     }
 
+    /// Reports an error in the set, on the line of `key`.
     fn error(&mut self, key: &str, message: &str) {
         self.findings
-            .insert(self.item.finding(Level::Error, key, message));
+            .insert(self.set.finding_at(key, Level::Error, message));
     }
 }

@@ -1,7 +1,7 @@
 //! Where an AddonSet stands on each cluster, by the daemon's own rules.
 
-use super::read::Snapshot;
-use super::rows::{Row, State, Verdict, passed_over};
+use super::read::StatusSnapshot;
+use super::rows::{RowState, RowVerdict, StatusRow, why_skipped};
 use crate::api::condition;
 use crate::api::outfitter::addon_ledger::AddonLedger;
 use crate::api::outfitter::addon_set::KIND;
@@ -11,94 +11,82 @@ use crate::controllers::sets::addon_sets::{
 };
 use crate::targets::{SetKind, may_select};
 
-pub fn rows(snapshot: &Snapshot, set: &StoredAddonSet, only: Option<&str>) -> Vec<Row> {
-    let (key, ledger, policy) = (set.key(), set.ledger(), Policy::new(set.spec.clone()));
-    let row = |cluster: String, (state, message): Verdict| {
-        let (namespace, set) = (key.namespace.clone(), key.name.clone());
-        Row {
-            state,
-            namespace,
-            set,
-            object: String::new(),
-            cluster,
-            message,
-            kind: KIND,
-        }
-    };
+pub fn rows(
+    snapshot: &StatusSnapshot,
+    set: &StoredAddonSet,
+    only_cluster: Option<&str>,
+) -> Vec<StatusRow> {
+    let key = set.key();
+    let ledger = set.ledger();
+    let policy = Policy::new(set.spec.clone());
     let mut rows = Vec::new();
-    for (target, cluster) in snapshot
-        .targets
-        .iter()
-        .filter(|(target, _)| may_select(SetKind::AddonSet, &key, target))
-    {
-        let member = Member::new(
-            &key.name,
-            &policy,
-            cluster,
-            snapshot.addon_bindings.get(&binding_key(target)),
-        );
-        let verdict =
-            passed_over(&set.spec.cluster_selector, cluster).unwrap_or_else(|| match member {
-                Some(member) if !set.spec.suspend => on(&ledger, &policy, &member),
-                _ => (State::Paused, "the set is suspended".into()),
-            });
-        if only.map_or(verdict.0 != State::NotSelected, |name| {
-            name == target.key().name || name == short_name(target)
-        }) {
-            rows.push(row(short_name(target), verdict));
+    for (target, cluster) in &snapshot.targets {
+        if !may_select(SetKind::AddonSet, &key, target) {
+            continue;
+        }
+        let binding = snapshot.addon_bindings.get(&binding_key(target));
+        let verdict = if let Some(skipped) = why_skipped(&set.spec.cluster_selector, cluster) {
+            skipped
+        } else if !set.spec.suspend
+            && let Some(member) = Member::new(&key.name, &policy, cluster, binding)
+        {
+            on_cluster(&ledger, &policy, &member)
+        } else {
+            RowState::Paused.because("the set is suspended")
+        };
+        let name = short_name(target);
+        let is_shown = match only_cluster {
+            Some(only) => only == target.key().name || only == name,
+            None => verdict.state != RowState::NotSelected,
+        };
+        if is_shown {
+            rows.push(StatusRow::of_set(KIND, &key, &name, verdict));
         }
     }
-    if only.is_none() {
-        let are_final = rows.iter().all(|row| row.state.is_final());
-        rows.extend(
-            as_a_whole(set, are_final)
-                .filter(|it| it.0 != State::Paused || rows.is_empty())
-                .map(|it| row(String::new(), it)),
-        );
+    if only_cluster.is_none()
+        && let Some(verdict) = as_a_whole(set, &rows)
+    {
+        rows.push(StatusRow::of_set(KIND, &key, "", verdict));
     }
     rows
 }
 
-fn on(ledger: &AddonLedger, policy: &Policy, member: &Member) -> Verdict {
-    let found = standing(ledger, policy.rules.as_ref(), member, false);
+fn on_cluster(ledger: &AddonLedger, policy: &Policy, member: &Member) -> RowVerdict {
+    let standing = standing(ledger, policy.rules.as_ref(), member, false);
     let goal = ledger.goal().map_or("", |goal| &goal.id);
-    let (state, otherwise) = match (found.bucket, member.revision()) {
-        (Bucket::Ready, _) => (State::Applied, format!("revision {goal}")),
-        (Bucket::Failed, _) => (State::Failed, String::new()),
-        (Bucket::Unreachable, _) => (State::Unreachable, String::new()),
-        (Bucket::Paused, _) => (State::Paused, String::new()),
-        (_, Some(held)) if held != goal => (
-            State::Outdated,
-            format!("it has revision {held}, and waits for {goal}"),
-        ),
-        (_, Some(_)) => (State::Pending, format!("it is getting revision {goal}")),
-        (_, None) => (State::Pending, "it has no revision yet".into()),
+    let mut verdict = match (standing.bucket, member.revision()) {
+        (Bucket::Ready, _) => RowState::Applied.because(format!("revision {goal}")),
+        (Bucket::Failed, _) => RowState::Failed.because(""),
+        (Bucket::Unreachable, _) => RowState::Unreachable.because(""),
+        (Bucket::Paused, _) => RowState::Paused.because(""),
+        (_, Some(held)) if held != goal => {
+            RowState::Outdated.because(format!("it has revision {held}, and waits for {goal}"))
+        }
+        (_, Some(_)) => RowState::Pending.because(format!("it is getting revision {goal}")),
+        (_, None) => RowState::Pending.because("it has no revision yet"),
     };
-    (
-        state,
-        if found.cause.is_empty() {
-            otherwise
-        } else {
-            found.cause.into()
-        },
-    )
+    // The daemon's own cause says more than any of the messages above.
+    if !standing.cause.is_empty() {
+        verdict.message = standing.cause.into();
+    }
+    verdict
 }
 
-/// What the clusters do not show: that the set needs a person, or is not done although each of them is.
-fn as_a_whole(set: &StoredAddonSet, clusters_are_final: bool) -> Option<Verdict> {
-    let ready = condition::find(&set.status.conditions, READY)
-        .filter(|_| set.status.observed_generation == set.metadata.generation);
-    let Some(ready) = ready else {
-        return Some((
-            State::Pending,
-            "its last edit has not been served yet".into(),
-        ));
+/// What the rows of the set's clusters do not show, if anything: that someone must act, or that the
+/// set is not done although each of its clusters is.
+fn as_a_whole(set: &StoredAddonSet, cluster_rows: &[StatusRow]) -> Option<RowVerdict> {
+    let ready = match condition::find(&set.status.conditions, READY) {
+        Some(ready) if set.status.observed_generation == set.metadata.generation => ready,
+        _ => return Some(RowState::Pending.because("its last edit has not been served yet")),
     };
+    let clusters_are_final = cluster_rows.iter().all(|row| row.state.is_final());
     let state = match ready.reason.as_deref().unwrap_or_default() {
-        "Suspended" => State::Paused,
-        "RemovalNeedsApproval" | "SourceInvalid" | "RolledBack" | "Halted" => State::Failed,
+        "Suspended" if cluster_rows.is_empty() => RowState::Paused,
+        // Each cluster's row says so already.
+        "Suspended" => return None,
+        "RemovalNeedsApproval" | "SourceInvalid" | "RolledBack" | "Halted" => RowState::Failed,
         _ if ready.is_true() || !clusters_are_final => return None,
-        _ => State::Pending,
+        _ => RowState::Pending,
     };
-    Some((state, ready.message.clone().unwrap_or_default()))
+    Some(state.because(ready.message.as_deref().unwrap_or_default()))
 }

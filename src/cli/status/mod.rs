@@ -1,32 +1,37 @@
-//! `outfitter status`
+//! `outfitter status`: reads the hub, makes a row for each set on each cluster and for each Object,
+//! and prints the rows.
 
 mod addon_rows;
+mod object_rows;
 mod read;
+mod resource_set_rows;
 mod rows;
 mod table;
 
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-
 use serde_json::json;
 
-use self::rows::Row;
+use self::rows::StatusRow;
+use self::table::StatusTable;
 use super::hub::HubFlags;
 use super::reader::HubReader;
 
 const WAIT_POLL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Output {
+enum StatusFormat {
     /// A line for every set on every cluster
     Wide,
     Json,
     Yaml,
 }
 
+pub use self::StatusArguments as Arguments; // TRANSITION
+
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct StatusArguments {
     /// Show one cluster, and also the sets that do not select it
     #[arg(long, value_name = "NAME")]
     cluster: Option<String>,
@@ -41,7 +46,7 @@ pub struct Arguments {
     all_namespaces: bool,
     /// The form of the output [default: a summary]
     #[arg(long, short, value_name = "FORMAT")]
-    output: Option<Output>,
+    output: Option<StatusFormat>,
     /// Wait until everything shown is applied or paused; exit with 1 if the time runs out
     #[arg(long)]
     wait: bool,
@@ -52,114 +57,137 @@ pub struct Arguments {
     hub: HubFlags,
 }
 
-/// Says `false` only if a wait ran out.
+/// What one reading of the hub has found.
+struct FleetStatus {
+    rows: Vec<StatusRow>,
+    /// The resources that the user may not list.
+    forbidden: Vec<String>,
+}
+
+/// Prints the status. Returns `false` only if `--wait` ran out of time.
 #[tokio::main(flavor = "current_thread")]
-pub async fn run(arguments: &Arguments) -> anyhow::Result<bool> {
+pub async fn run(arguments: &StatusArguments) -> anyhow::Result<bool> {
     let reader = HubReader::connect(&arguments.hub).await?;
     let namespace = if arguments.all_namespaces {
         ""
     } else {
         reader.namespace(arguments.namespace.as_ref())
     };
-    let look = async || {
-        let snapshot = read::snapshot(&reader, namespace).await?;
-        let mut rows = rows::rows(&snapshot, arguments.cluster.as_deref());
-        if let Some(name) = &arguments.cluster {
-            let exists = !rows.is_empty()
-                || snapshot
-                    .targets
-                    .iter()
-                    .any(|(target, _)| target.key().name == *name);
-            ensure!(
-                exists,
-                "there is no Cluster or config {name} in {}",
-                scope(namespace)
-            );
-        }
-        if let Some(name) = &arguments.set {
-            rows.retain(|row| row.set == *name);
-            ensure!(
-                !rows.is_empty(),
-                "there is no set {name} in {}",
-                scope(namespace)
-            );
-        }
-        Ok((rows, snapshot.hidden))
-    };
-    let (rows, hidden) = if arguments.wait {
-        wait(arguments, look).await?
+    let status = if arguments.wait {
+        wait(arguments, &reader, namespace).await?
     } else {
-        look().await?
+        read_status(arguments, &reader, namespace).await?
     };
-
-    for what in hidden {
-        eprintln!("warning: you may not list {what}, so they are left out");
+    for resource in &status.forbidden {
+        eprintln!("warning: you may not list {resource}, so they are left out");
     }
-    match arguments.output {
-        Some(Output::Json) => super::print(&format!("{:#}\n", json!({"items": rows})))?,
-        Some(Output::Yaml) => super::print_yaml(&[json!({"items": rows})])?,
-        _ if rows.is_empty() => eprintln!("No sets or Objects found in {}.", scope(namespace)),
-        output => {
-            let style = table::Style {
-                colour: super::wants_colour(),
-                namespaces: arguments.all_namespaces,
-            };
-            let every_row = output.is_some() || arguments.cluster.is_some();
-            super::print(&if every_row {
-                style.list(&rows)
-            } else {
-                style.summary(&rows)
-            })?;
-        }
-    }
-    let timed_out = arguments.wait && !is_done(arguments, &rows);
-    if timed_out {
+    print_rows(arguments, &status.rows, namespace)?;
+    if arguments.wait && !is_done(arguments, &status.rows) {
         eprintln!(
             "error: not everything was applied within {:#}",
             arguments.timeout
         );
+        return Ok(false);
     }
-    Ok(!timed_out)
+    Ok(true)
 }
 
-/// The rows, and what we may not list.
-type Look = anyhow::Result<(Vec<Row>, Vec<String>)>;
+/// Reads the hub once. It fails if `--cluster` or `--set` names something that does not exist.
+async fn read_status(
+    arguments: &StatusArguments,
+    reader: &HubReader,
+    namespace: &str,
+) -> anyhow::Result<FleetStatus> {
+    let snapshot = read::snapshot(reader, namespace).await?;
+    let mut rows = rows::all(&snapshot, arguments.cluster.as_deref());
+    if let Some(name) = &arguments.cluster {
+        let mut targets = snapshot.targets.iter();
+        let exists = !rows.is_empty() || targets.any(|(target, _)| target.key().name == *name);
+        ensure!(
+            exists,
+            "there is no Cluster or config {name} in {}",
+            scope(namespace)
+        );
+    }
+    if let Some(name) = &arguments.set {
+        rows.retain(|row| row.set == *name);
+        ensure!(
+            !rows.is_empty(),
+            "there is no set {name} in {}",
+            scope(namespace)
+        );
+    }
+    Ok(FleetStatus {
+        rows,
+        forbidden: snapshot.forbidden,
+    })
+}
 
-/// Looks until all is done or the time is up, and returns the last look. One that fails is tried again.
-async fn wait(arguments: &Arguments, look: impl AsyncFn() -> Look) -> Look {
-    let (bar, began) = (super::progress_bar(0)?, Instant::now());
+fn print_rows(
+    arguments: &StatusArguments,
+    rows: &[StatusRow],
+    namespace: &str,
+) -> anyhow::Result<()> {
+    let table = StatusTable {
+        colour: super::wants_colour(),
+        shows_namespaces: arguments.all_namespaces,
+    };
+    match arguments.output {
+        Some(StatusFormat::Json) => super::print(&format!("{:#}\n", json!({"items": rows}))),
+        Some(StatusFormat::Yaml) => super::print_yaml(&[json!({"items": rows})]),
+        _ if rows.is_empty() => {
+            eprintln!("No sets or Objects found in {}.", scope(namespace));
+            Ok(())
+        }
+        None if arguments.cluster.is_none() => super::print(&table.summary(rows)),
+        Some(StatusFormat::Wide) | None => super::print(&table.list(rows)),
+    }
+}
+
+/// Reads the hub until everything is done or the time is up, and returns the last reading. One that
+/// fails is tried again.
+async fn wait(
+    arguments: &StatusArguments,
+    reader: &HubReader,
+    namespace: &str,
+) -> anyhow::Result<FleetStatus> {
+    let bar = super::progress_bar(0)?;
+    let began = Instant::now();
     let mut was_done = false;
     loop {
-        let seen = look().await;
-        let rows = seen.as_ref().map_or(&[][..], |(rows, _)| rows);
-        // Right after an edit the daemon may not have noticed it, so two looks must agree.
-        if (was_done && is_done(arguments, rows))
-            || began.elapsed() >= arguments.timeout.unsigned_abs()
-        {
-            return seen;
+        let status = read_status(arguments, reader, namespace).await;
+        let rows = status.as_ref().map_or(&[][..], |status| &status.rows);
+        // Right after an edit the daemon may not have noticed it, so two readings must agree.
+        let is_done_now = is_done(arguments, rows);
+        if (was_done && is_done_now) || began.elapsed() >= arguments.timeout.unsigned_abs() {
+            return status;
         }
-        was_done = is_done(arguments, rows);
+        was_done = is_done_now;
         bar.set_length(rows.len() as u64);
         bar.set_position(rows.iter().filter(|row| row.state.is_final()).count() as u64);
-        bar.set_message(
-            seen.as_ref()
-                .map_or_else(|error| format!("{error:#}"), |_| table::counts(rows)),
-        );
+        bar.set_message(match &status {
+            Ok(_) => table::counts(rows),
+            Err(error) => format!("{error:#}"),
+        });
         tokio::time::sleep(WAIT_POLL).await;
     }
 }
 
-/// Nothing at all is no success: the namespace may be mistyped, or the set not created yet. So a wait for a named
-/// namespace does not count the cluster-scoped Objects that are shown beside it.
-fn is_done(arguments: &Arguments, rows: &[Row]) -> bool {
-    let is_named = arguments.namespace.is_some() && !arguments.all_namespaces;
+/// Whether `--wait` may end.
+///
+/// Having no rows is no success: the namespace may be mistyped, or the set not created yet. For
+/// that reason a wait for a named namespace does not count the cluster-scoped Objects, which are
+/// shown with every namespace.
+fn is_done(arguments: &StatusArguments, rows: &[StatusRow]) -> bool {
+    let names_a_namespace = arguments.namespace.is_some() && !arguments.all_namespaces;
     let mut awaited = rows
         .iter()
-        .filter(|row| !is_named || !row.namespace.is_empty())
+        .filter(|row| !names_a_namespace || !row.namespace.is_empty())
         .peekable();
     awaited.peek().is_some() && awaited.all(|row| row.state.is_final())
 }
 
+/// How messages name the namespace that was searched.
 fn scope(namespace: &str) -> String {
     if namespace.is_empty() {
         "any namespace".into()

@@ -1,10 +1,9 @@
-//! Reading what `status` shows. It takes no Secret and no CRD, and writes nothing.
+//! Reads from the hub what `status` shows. It reads no Secret and no CRD, and writes nothing.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::api::cluster_api::binding::BindingSpec;
 use crate::api::cluster_api::resource_set::{ResourceSetSpec, ResourceSetStatus};
@@ -12,114 +11,90 @@ use crate::api::provider_kubernetes::object::{
     CLUSTER_GROUP, NAMESPACED_GROUP, ObjectSpec, ObjectStatus,
 };
 use crate::api::source::SourceKind;
-use crate::api::{Key, TargetId};
+use crate::api::{Key, Stored, TargetId};
 use crate::cli::reader::{self, HubReader};
+use crate::client::RequestError;
 use crate::controllers::sets::addon_sets;
 use crate::payload::digest;
 use crate::sources::Content;
 use crate::targets::{SetKind, Target};
 
-#[derive(Deserialize)]
-pub struct Stored<Spec, Status = serde::de::IgnoredAny> {
-    pub metadata: ObjectMeta,
-    pub spec: Option<Spec>,
-    pub status: Option<Status>,
-}
+// An object without a spec is skipped when the rows are made, and causes no warning.
+pub type ListedResourceSet = Stored<Option<ResourceSetSpec>, Option<ResourceSetStatus>>;
+pub type ListedBinding = Stored<Option<BindingSpec>, IgnoredAny>;
+pub type ListedObject = Stored<Option<ObjectSpec>, Option<ObjectStatus>>;
 
-impl<Spec, Status> Stored<Spec, Status> {
-    pub fn key(&self) -> Key {
-        Key::new(
-            self.metadata.namespace.clone().unwrap_or_default(),
-            self.metadata.name.clone().unwrap_or_default(),
-        )
-    }
-
-    pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.metadata
-            .annotations
-            .as_ref()?
-            .get(key)
-            .map(String::as_str)
-    }
-}
-
+/// Everything on the hub that the rows are made from.
 #[derive(Default)]
-pub struct Snapshot {
-    pub sets: Vec<Stored<ResourceSetSpec, ResourceSetStatus>>,
+pub struct StatusSnapshot {
     pub targets: Vec<(TargetId, Arc<Target>)>,
+    pub resource_sets: Vec<ListedResourceSet>,
+    pub resource_set_bindings: Vec<ListedBinding>,
     pub addon_sets: Vec<addon_sets::StoredAddonSet>,
     pub addon_bindings: HashMap<Key, addon_sets::AddonBinding>,
-    pub bindings: Vec<Stored<BindingSpec>>,
-    pub objects: Vec<Stored<ObjectSpec, ObjectStatus>>,
-    /// The present hash of each ConfigMap that a set lists and that we may read.
-    pub hashes: HashMap<Key, String>,
-    /// What we may not list.
-    pub hidden: Vec<String>,
+    pub objects: Vec<ListedObject>,
+    /// The current hash of each ConfigMap that a ClusterResourceSet lists and the user may read.
+    pub config_map_hashes: HashMap<Key, String>,
+    /// The resources that the user may not list.
+    pub forbidden: Vec<String>,
 }
 
-pub async fn snapshot(reader: &HubReader, namespace: &str) -> anyhow::Result<Snapshot> {
-    let mut snapshot = Snapshot {
-        sets: reader.list(reader::RESOURCE_SETS, namespace).await?,
-        bindings: reader
+/// Reads `namespace`, or every namespace if that is empty.
+pub async fn snapshot(reader: &HubReader, namespace: &str) -> anyhow::Result<StatusSnapshot> {
+    let mut snapshot = StatusSnapshot {
+        resource_sets: reader.list(reader::RESOURCE_SETS, namespace).await?,
+        resource_set_bindings: reader
             .list(reader::RESOURCE_SET_BINDINGS, namespace)
             .await?,
-        ..Snapshot::default()
+        ..StatusSnapshot::default()
     };
-    let hidden = &mut snapshot.hidden;
     for group in [CLUSTER_GROUP, NAMESPACED_GROUP] {
-        snapshot.objects.extend(if_allowed(
-            reader.list((group, "objects"), namespace).await,
-            &format!("objects.{group}"),
-            hidden,
-        )?);
+        let listed = reader.list((group, "objects"), namespace).await;
+        let objects = snapshot.unless_forbidden(listed, &format!("objects.{group}"))?;
+        snapshot.objects.extend(objects);
     }
-    snapshot.addon_sets = if_allowed(
-        reader.list(reader::ADDON_SETS, namespace).await,
-        "addonsets.outfitter.dev",
-        hidden,
-    )?;
-    if !snapshot.addon_sets.is_empty() {
-        snapshot.addon_bindings = reader.mirror(reader::ADDON_BINDINGS, namespace).await?;
-    }
-    let widest_kind = if snapshot.addon_sets.is_empty() {
-        SetKind::ResourceSet
+    let listed = reader.list(reader::ADDON_SETS, namespace).await;
+    snapshot.addon_sets = snapshot.unless_forbidden(listed, "addonsets.outfitter.dev")?;
+    if snapshot.addon_sets.is_empty() {
+        snapshot.targets = reader.targets(namespace, SetKind::ResourceSet).await?;
     } else {
-        SetKind::AddonSet
-    };
-    snapshot.targets = reader.targets(namespace, widest_kind).await?;
-    for set in &snapshot.sets {
-        for source in set
-            .spec
-            .iter()
-            .flat_map(|spec| &spec.resources)
-            .filter(|it| it.kind == SourceKind::ConfigMap)
-        {
-            let key = set.key().sibling(&source.name);
-            if let Ok(content) = Content::fetch(&reader.client, source.kind, &key).await {
-                snapshot
-                    .hashes
-                    .insert(key, digest::source_hash(&content.values));
-            }
-        }
+        snapshot.addon_bindings = reader.mirror(reader::ADDON_BINDINGS, namespace).await?;
+        snapshot.targets = reader.targets(namespace, SetKind::AddonSet).await?;
     }
+    snapshot.config_map_hashes = config_map_hashes(reader, &snapshot.resource_sets).await;
     Ok(snapshot)
 }
 
-fn if_allowed<T>(
-    listed: anyhow::Result<Vec<T>>,
-    what: &str,
-    hidden: &mut Vec<String>,
-) -> anyhow::Result<Vec<T>> {
-    match listed {
-        Err(error)
-            if error
-                .downcast_ref()
-                .and_then(crate::client::RequestError::code)
-                == Some(403) =>
-        {
-            hidden.push(what.into());
-            Ok(Vec::new())
+/// A ConfigMap that cannot be read is left out.
+async fn config_map_hashes(reader: &HubReader, sets: &[ListedResourceSet]) -> HashMap<Key, String> {
+    let mut hashes = HashMap::new();
+    for set in sets {
+        for source in set.spec.iter().flat_map(|spec| &spec.resources) {
+            if source.kind != SourceKind::ConfigMap {
+                continue;
+            }
+            let key = set.key().sibling(&source.name);
+            if let Ok(content) = Content::fetch(&reader.client, source.kind, &key).await {
+                hashes.insert(key, digest::source_hash(&content.values));
+            }
         }
-        listed => listed,
+    }
+    hashes
+}
+
+impl StatusSnapshot {
+    /// Turns a list that the user may not read into an empty one, and notes its `resource`.
+    fn unless_forbidden<T>(
+        &mut self,
+        listed: anyhow::Result<Vec<T>>,
+        resource: &str,
+    ) -> anyhow::Result<Vec<T>> {
+        if let Err(error) = &listed
+            && error.downcast_ref().and_then(RequestError::code) == Some(403)
+        {
+            self.forbidden.push(resource.into());
+            return Ok(Vec::new());
+        }
+        listed
     }
 }

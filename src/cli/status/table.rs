@@ -4,31 +4,38 @@ use std::collections::BTreeMap;
 
 use anstyle::AnsiColor;
 
-use super::rows::{Row, State};
+use super::rows::{RowState, StatusRow};
 use crate::api::outfitter::addon_set;
-use crate::cli::{some_of, table};
+use crate::cli::some_of;
+use crate::cli::table::{self, TableCell};
 
-const COLUMNS: [State; 6] = [
-    State::Applied,
-    State::Pending,
-    State::Outdated,
-    State::Failed,
-    State::Unreachable,
-    State::Paused,
+const COLUMNS: [RowState; 6] = [
+    RowState::Applied,
+    RowState::Pending,
+    RowState::Outdated,
+    RowState::Failed,
+    RowState::Unreachable,
+    RowState::Paused,
 ];
 const MAX_PROBLEMS: usize = 15;
 /// How many of the clusters that share a problem are named.
-const NAMED: usize = 3;
+const MAX_NAMED_CLUSTERS: usize = 3;
 
-type Cell = (String, Option<State>);
-
-pub struct Style {
+/// How rows are printed.
+pub struct StatusTable {
     pub colour: bool,
-    pub namespaces: bool,
+    /// Whether each name has its namespace in front.
+    pub shows_namespaces: bool,
 }
 
-/// For example `2 failed, 998 applied`.
-pub fn counts(rows: &[Row]) -> String {
+/// How many clusters of one set, or how many Objects, are in each state.
+struct StateTotals {
+    name: String,
+    counts: BTreeMap<RowState, usize>,
+}
+
+/// For example `2 failed, 998 applied`. The rows must be sorted.
+pub fn counts(rows: &[StatusRow]) -> String {
     let groups = rows.chunk_by(|one, other| one.state == other.state);
     groups
         .map(|group| format!("{} {:?}", group.len(), group[0].state).to_lowercase())
@@ -36,139 +43,119 @@ pub fn counts(rows: &[Row]) -> String {
         .join(", ")
 }
 
-impl Style {
+impl StatusTable {
     /// Every row.
-    pub fn list(&self, rows: &[Row]) -> String {
-        self.problems(rows.iter().map(|row| (row, row.cluster.clone())), "CLUSTER")
+    pub fn list(&self, rows: &[StatusRow]) -> String {
+        let lines = rows.iter().map(|row| self.line(row, &row.cluster));
+        table::aligned(&["STATE", "NAME", "CLUSTER", "MESSAGE"], lines.collect())
     }
 
-    /// The problems, each once with the clusters that share it, and then each set's counts.
-    pub fn summary(&self, rows: &[Row]) -> String {
-        let mut shared: BTreeMap<_, Vec<&Row>> = BTreeMap::new();
+    /// The problems, and then each set's counts.
+    pub fn summary(&self, rows: &[StatusRow]) -> String {
+        match self.problems(rows) {
+            Some(problems) => format!("{problems}\n{}", self.totals(rows)),
+            None => self.totals(rows),
+        }
+    }
+
+    /// Each problem once, with the clusters that share it. `None` if there is none.
+    fn problems(&self, rows: &[StatusRow]) -> Option<String> {
+        let mut problems: BTreeMap<_, Vec<&StatusRow>> = BTreeMap::new();
         for row in rows.iter().filter(|row| !row.state.is_final()) {
-            shared
-                .entry((row.state, self.name(row), &row.message))
-                .or_default()
-                .push(row);
+            let problem = (row.state, self.name(row), &row.message);
+            problems.entry(problem).or_default().push(row);
         }
-        let clusters = |rows: &[&Row]| {
-            some_of(
-                &rows.iter().map(|row| &row.cluster).collect::<Vec<_>>(),
-                NAMED,
-            )
-        };
-        let mut sections = Vec::new();
-        if !shared.is_empty() {
-            let shown = self.problems(
-                shared
-                    .values()
-                    .take(MAX_PROBLEMS)
-                    .map(|rows| (rows[0], clusters(rows))),
-                "CLUSTERS",
-            );
-            sections.push(match shared.len().saturating_sub(MAX_PROBLEMS) {
-                0 => shown,
-                more => format!("{shown}... and {more} more; -o wide shows all\n"),
-            });
+        if problems.is_empty() {
+            return None;
         }
-        sections.push(self.totals(rows));
-        sections.join("\n")
+        let mut lines = Vec::new();
+        for alike in problems.values().take(MAX_PROBLEMS) {
+            let clusters: Vec<_> = alike.iter().map(|row| &row.cluster).collect();
+            lines.push(self.line(alike[0], &some_of(&clusters, MAX_NAMED_CLUSTERS)));
+        }
+        let shown = table::aligned(&["STATE", "NAME", "CLUSTERS", "MESSAGE"], lines);
+        Some(match problems.len().saturating_sub(MAX_PROBLEMS) {
+            0 => shown,
+            more => format!("{shown}... and {more} more; -o wide shows all\n"),
+        })
     }
 
-    fn problems<'r>(
-        &self,
-        rows: impl Iterator<Item = (&'r Row, String)>,
-        clusters: &str,
-    ) -> String {
-        let line = |(row, clusters): (&Row, String)| {
-            let clusters = if clusters.is_empty() {
-                "-".into()
-            } else {
-                clusters
-            };
-            vec![
-                (format!("{:?}", row.state), Some(row.state)),
-                (self.name(row), None),
-                (clusters, None),
-                (row.message.clone(), None),
-            ]
-        };
-        self.table(
-            &["STATE", "NAME", clusters, "MESSAGE"].map(String::from),
-            rows.map(line).collect(),
-        )
+    fn line(&self, row: &StatusRow, clusters: &str) -> Vec<TableCell> {
+        vec![
+            self.coloured(format!("{:?}", row.state), row.state),
+            TableCell::plain(self.name(row)),
+            TableCell::plain(if clusters.is_empty() { "-" } else { clusters }),
+            TableCell::plain(&row.message),
+        ]
     }
 
     /// A line for each set, and one for all Objects.
-    fn totals(&self, rows: &[Row]) -> String {
-        // The rows are sorted by state, so the lines that come up first have the worst.
-        let mut lines: Vec<(String, BTreeMap<State, usize>)> = Vec::new();
-        let mut places = BTreeMap::new();
+    fn totals(&self, rows: &[StatusRow]) -> String {
+        // The rows are sorted by state, so the sets that come up first have the worst.
+        let mut totals: Vec<StateTotals> = Vec::new();
+        let mut indices = BTreeMap::new();
         for row in rows {
             let name = if row.set.is_empty() {
                 "(Objects)".into()
             } else {
                 self.name(row)
             };
-            let place = *places.entry(name.clone()).or_insert_with(|| {
-                lines.push((name, BTreeMap::new()));
-                lines.len() - 1
+            let index = *indices.entry(name.clone()).or_insert(totals.len());
+            if index == totals.len() {
+                totals.push(StateTotals {
+                    name,
+                    counts: BTreeMap::new(),
+                });
+            }
+            // A row about a set as a whole gives the set a line, but is no cluster to count.
+            if !row.cluster.is_empty() {
+                *totals[index].counts.entry(row.state).or_default() += 1;
+            }
+        }
+        let mut header = vec!["NAME".to_owned(), "TOTAL".to_owned()];
+        header.extend(COLUMNS.map(|state| format!("{state:?}").to_uppercase()));
+        let lines = totals.iter().map(|totals| self.totals_line(totals));
+        table::aligned(&header, lines.collect())
+    }
+
+    fn totals_line(&self, StateTotals { name, counts }: &StateTotals) -> Vec<TableCell> {
+        let total: usize = counts.values().sum();
+        let mut cells = vec![TableCell::plain(name), TableCell::plain(total.to_string())];
+        for state in COLUMNS {
+            cells.push(match counts.get(&state) {
+                Some(count) => self.coloured(count.to_string(), state),
+                None => TableCell::plain("-"),
             });
-            *lines[place].1.entry(row.state).or_default() += usize::from(!row.cluster.is_empty());
         }
-        let line = |(name, counts): (String, BTreeMap<State, usize>)| {
-            let cell = |state| {
-                counts
-                    .get(&state)
-                    .filter(|count| **count > 0)
-                    .map_or(("-".into(), None), |count| (count.to_string(), Some(state)))
-            };
-            [
-                (name, None),
-                (counts.values().sum::<usize>().to_string(), None),
-            ]
-            .into_iter()
-            .chain(COLUMNS.map(cell))
-            .collect()
-        };
-        let header = ["NAME".into(), "TOTAL".into()]
-            .into_iter()
-            .chain(COLUMNS.map(|state| format!("{state:?}").to_uppercase()));
-        self.table(
-            &header.collect::<Vec<_>>(),
-            lines.into_iter().map(line).collect(),
-        )
+        cells
     }
 
-    fn name(&self, row: &Row) -> String {
-        let namespace = if self.namespaces && !row.namespace.is_empty() {
-            format!("{}/", row.namespace)
+    fn name(&self, row: &StatusRow) -> String {
+        let name = if row.set.is_empty() {
+            format!("object/{}", row.object)
+        } else if row.kind == addon_set::KIND {
+            format!("addonset/{}", row.set)
         } else {
-            String::new()
+            row.set.clone()
         };
-        match row.kind {
-            _ if row.set.is_empty() => format!("{namespace}object/{}", row.object),
-            addon_set::KIND => format!("{namespace}addonset/{}", row.set),
-            _ => format!("{namespace}{}", row.set),
+        if self.shows_namespaces && !row.namespace.is_empty() {
+            format!("{}/{name}", row.namespace)
+        } else {
+            name
         }
     }
 
-    fn table(&self, header: &[String], lines: Vec<Vec<Cell>>) -> String {
-        let painted = |line: Vec<Cell>| {
-            line.into_iter()
-                .map(|(text, state)| (text, self.paint(state)))
-                .collect()
-        };
-        table::aligned(header, lines.into_iter().map(painted).collect())
-    }
-
-    fn paint(&self, state: Option<State>) -> anstyle::Style {
-        match state.filter(|_| self.colour) {
-            Some(State::Failed | State::Unreachable) => AnsiColor::Red.on_default(),
-            Some(State::Outdated | State::Pending) => AnsiColor::Yellow.on_default(),
-            Some(State::Applied) => AnsiColor::Green.on_default(),
-            Some(State::Paused | State::NotSelected) | None => anstyle::Style::new(),
+    fn coloured(&self, text: String, state: RowState) -> TableCell {
+        if !self.colour {
+            return TableCell::plain(text);
         }
+        let style = match state {
+            RowState::Failed | RowState::Unreachable => AnsiColor::Red.on_default(),
+            RowState::Outdated | RowState::Pending => AnsiColor::Yellow.on_default(),
+            RowState::Applied => AnsiColor::Green.on_default(),
+            RowState::Paused | RowState::NotSelected => anstyle::Style::new(),
+        };
+        TableCell { text, style }
     }
 }
 
@@ -180,11 +167,11 @@ mod tests {
     fn a_thousand_clusters_fit_a_screen_with_their_problems_first() {
         let row = |number: usize| {
             let (state, message) = match number {
-                0..40 => (State::Unreachable, "silent".into()),
-                40..70 => (State::Outdated, format!("its own\x1b[2Jcause {number}")),
-                _ => (State::Applied, String::new()),
+                0..40 => (RowState::Unreachable, "silent".into()),
+                40..70 => (RowState::Outdated, format!("its own\x1b[2Jcause {number}")),
+                _ => (RowState::Applied, String::new()),
             };
-            Row {
+            StatusRow {
                 kind: "ClusterResourceSet",
                 state,
                 namespace: "a".into(),
@@ -194,9 +181,9 @@ mod tests {
                 message,
             }
         };
-        let text = Style {
+        let text = StatusTable {
             colour: false,
-            namespaces: true,
+            shows_namespaces: true,
         }
         .summary(&(0..1000).map(row).collect::<Vec<_>>());
         let lines: Vec<_> = text

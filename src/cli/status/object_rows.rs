@@ -1,0 +1,71 @@
+//! The row of each Object, from its conditions.
+
+use super::read::{ListedObject, StatusSnapshot};
+use super::rows::{RowState, RowVerdict, StatusRow};
+use crate::api::condition::{self, Condition};
+use crate::api::provider_kubernetes::object::{KIND, ObjectSpec, PAUSED_ANNOTATION, READY, SYNCED};
+
+/// How the message of `Synced` starts if the cluster cannot be reached. The condition has no reason
+/// of its own for that.
+const CONNECT_FAILED: &str = "connect failed";
+
+pub fn rows(snapshot: &StatusSnapshot, only_cluster: Option<&str>) -> Vec<StatusRow> {
+    let mut rows = Vec::new();
+    for object in &snapshot.objects {
+        let Some(spec) = &object.spec else {
+            continue;
+        };
+        let config = &spec.provider_config_ref.name;
+        if only_cluster.is_some_and(|name| name != config) {
+            continue;
+        }
+        let key = object.key();
+        let RowVerdict { state, message } = verdict(object, spec);
+        rows.push(StatusRow {
+            state,
+            namespace: key.namespace,
+            set: String::new(),
+            object: key.name,
+            cluster: config.clone(),
+            message,
+            kind: KIND,
+        });
+    }
+    rows
+}
+
+fn verdict(object: &ListedObject, spec: &ObjectSpec) -> RowVerdict {
+    if object.annotation(PAUSED_ANNOTATION) == Some("true") || spec.management_policies.is_empty() {
+        return RowState::Paused.because("the Object is paused");
+    }
+    let conditions = object
+        .status
+        .as_ref()
+        .map_or(&[][..], |status| &status.conditions);
+    let Some(synced) = condition::find(conditions, SYNCED) else {
+        return RowState::Pending.because("it has not been served yet");
+    };
+    if let Some(observed) = synced.observed_generation
+        && Some(observed) < object.metadata.generation
+    {
+        return RowState::Outdated.because("its last edit has not been served yet");
+    }
+    let message = synced.message.as_deref().unwrap_or_default();
+    if !synced.is_true() {
+        let state = if message.starts_with(CONNECT_FAILED) {
+            RowState::Unreachable
+        } else {
+            RowState::Failed
+        };
+        return state.because(message);
+    }
+    let ready = condition::find(conditions, READY);
+    if ready.is_some_and(Condition::is_true) {
+        return RowState::Applied.because(message);
+    }
+    match ready.and_then(|ready| ready.message.as_deref()) {
+        Some(why) => RowState::Pending.because(why),
+        None if message.is_empty() => RowState::Pending.because("the target is not ready"),
+        None => RowState::Pending.because(message),
+    }
+}
