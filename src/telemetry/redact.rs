@@ -17,13 +17,7 @@ use crate::pattern;
 
 pub use super::secrets::Secrets;
 
-pub use super::immutable::PATTERN as IMMUTABLE; // TRANSITION
 pub use super::text::truncated as bounded; // TRANSITION
-
-// TRANSITION: use `refusal_message`.
-pub fn refusal(status: &Status, confidential: bool) -> String {
-    refusal_message(status, Sensitivity::confidential_if(confidential))
-}
 
 const MAX_MESSAGE_BYTES: usize = 1024;
 
