@@ -29,16 +29,22 @@ spec:
         description: A workload cluster. Its kubeconfig is under the key `value` of the Secret `<name>-kubeconfig`.
         properties:
           spec:
-            description: What is asked of the cluster. Fields that Outfitter does not know are kept.
+            description: |-
+              The cluster's settings. Outfitter reads only paused. Any other field is kept, and the templates
+              of an AddonSet can read it.
             properties:
               paused:
-                description: Nothing is delivered to a paused cluster.
+                description: |-
+                  If true, no set changes anything on this cluster, until it is false again. The default is
+                  false.
                 nullable: true
                 type: boolean
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
-            description: Free for other controllers; Outfitter neither reads nor writes it.
+            description: |-
+              For other controllers to write. Outfitter never writes it, and only the templates of an AddonSet
+              can read it.
             nullable: true
             type: object
             x-kubernetes-preserve-unknown-fields: true
@@ -65,16 +71,22 @@ spec:
         description: A workload cluster. Its kubeconfig is under the key `value` of the Secret `<name>-kubeconfig`.
         properties:
           spec:
-            description: What is asked of the cluster. Fields that Outfitter does not know are kept.
+            description: |-
+              The cluster's settings. Outfitter reads only paused. Any other field is kept, and the templates
+              of an AddonSet can read it.
             properties:
               paused:
-                description: Nothing is delivered to a paused cluster.
+                description: |-
+                  If true, no set changes anything on this cluster, until it is false again. The default is
+                  false.
                 nullable: true
                 type: boolean
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
-            description: Free for other controllers; Outfitter neither reads nor writes it.
+            description: |-
+              For other controllers to write. Outfitter never writes it, and only the templates of an AddonSet
+              can read it.
             nullable: true
             type: object
             x-kubernetes-preserve-unknown-fields: true
@@ -101,16 +113,22 @@ spec:
         description: A workload cluster. Its kubeconfig is under the key `value` of the Secret `<name>-kubeconfig`.
         properties:
           spec:
-            description: What is asked of the cluster. Fields that Outfitter does not know are kept.
+            description: |-
+              The cluster's settings. Outfitter reads only paused. Any other field is kept, and the templates
+              of an AddonSet can read it.
             properties:
               paused:
-                description: Nothing is delivered to a paused cluster.
+                description: |-
+                  If true, no set changes anything on this cluster, until it is false again. The default is
+                  false.
                 nullable: true
                 type: boolean
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
-            description: Free for other controllers; Outfitter neither reads nor writes it.
+            description: |-
+              For other controllers to write. Outfitter never writes it, and only the templates of an AddonSet
+              can read it.
             nullable: true
             type: object
             x-kubernetes-preserve-unknown-fields: true

@@ -50,57 +50,75 @@ spec:
         description: Keeps one manifest, the target, in the cluster that a config points to.
         properties:
           spec:
-            description: What is to be kept where, and how.
+            description: |-
+              Which resource to keep in which cluster, and what may be done to it. That resource is called the
+              target.
             properties:
               connectionDetails:
-                description: Values to copy from the target's cluster into the connection Secret.
+                description: |-
+                  Values to copy from resources in the target's cluster into the Secret that
+                  writeConnectionSecretToRef names.
                 items:
-                  description: A value of any resource in the target's cluster.
+                  description: One value to copy into the connection Secret, from any resource in the target's cluster.
                   properties:
                     apiVersion:
+                      description: The API group and version of the resource that has the value.
                       type: string
                     fieldPath:
-                      description: The value's path. What is under `data` in a Secret is decoded.
+                      description: |-
+                        The path of the value from the resource's root, such as `data.token`. A value under `data`
+                        in a Secret is decoded from base64.
                       type: string
                     kind:
+                      description: The kind of the resource that has the value.
                       type: string
                     name:
+                      description: The name of the resource that has the value.
                       type: string
                     namespace:
+                      description: The namespace of the resource that has the value, if its kind is namespaced.
                       type: string
                     resourceVersion:
-                      description: Without effect.
+                      description: Has no effect. It is accepted for compatibility with provider-kubernetes.
                       nullable: true
                       type: string
                     toConnectionSecretKey:
-                      description: The value's key in the connection Secret.
+                      description: The key under which the value is stored in the connection Secret.
                       type: string
                     uid:
-                      description: Without effect.
+                      description: Has no effect. It is accepted for compatibility with provider-kubernetes.
                       nullable: true
                       type: string
                   type: object
                 type: array
               deletionPolicy:
                 default: Delete
-                description: Whether the target goes with the Object, when managementPolicies is `*`.
+                description: |-
+                  What happens to the target when the Object is deleted. Delete, the default, deletes it.
+                  Orphan leaves it. This counts only while managementPolicies is `*`; any other list decides
+                  by whether it has Delete.
                 enum:
                 - Orphan
                 - Delete
                 type: string
               forProvider:
-                description: The target.
+                description: The target's manifest, and how the target is deleted.
                 properties:
                   deletionPropagationPolicy:
                     default: Background
-                    description: What becomes of the target's dependants when it is deleted.
+                    description: |-
+                      What the garbage collector does with the target's dependents when the target is deleted.
+                      Background, the default, deletes them afterwards. Foreground deletes them first. Orphan
+                      leaves them.
                     enum:
                     - Orphan
                     - Background
                     - Foreground
                     type: string
                   manifest:
-                    description: Any Kubernetes object. Without a name, it takes the Object's.
+                    description: |-
+                      The target: any Kubernetes object. Without a name, it takes the Object's. Its namespace is
+                      never defaulted.
                     type: object
                     x-kubernetes-embedded-resource: true
                     x-kubernetes-preserve-unknown-fields: true
@@ -110,7 +128,10 @@ spec:
               managementPolicies:
                 default:
                 - '*'
-                description: What may be done to the target. An empty list pauses the Object.
+                description: |-
+                  What Outfitter may do to the target. The default, `*`, allows everything. Any other list
+                  needs Observe, and may add Create, Update, Delete and `LateInitialize`; Delete together with
+                  Update or `LateInitialize` also needs Create. An empty list pauses the Object.
                 items:
                   enum:
                   - Observe
@@ -122,7 +143,7 @@ spec:
                   type: string
                 type: array
               managementPolicy:
-                description: The older form of managementPolicies. If both are set, only what both allow is done.
+                description: The form of managementPolicies in v1alpha1. If both are set, only what both allow is done.
                 enum:
                 - Default
                 - ObserveCreateUpdate
@@ -134,19 +155,23 @@ spec:
               providerConfigRef:
                 default:
                   name: default
-                description: The config that says how to reach the cluster.
+                description: |-
+                  The provider config that says how to reach the target's cluster. The default is the one
+                  called default.
                 properties:
                   name:
                     description: The config's name.
                     type: string
                   policy:
-                    description: Accepted, and without effect.
+                    description: Has no effect. It is accepted for compatibility with provider-kubernetes.
                     nullable: true
                     properties:
                       resolution:
+                        description: Has no effect.
                         nullable: true
                         type: string
                       resolve:
+                        description: Has no effect.
                         nullable: true
                         type: string
                     type: object
@@ -154,24 +179,26 @@ spec:
                 - name
                 type: object
               providerRef:
-                description: Accepted from v1alpha1, and without effect.
+                description: Has no effect; use providerConfigRef. It is accepted so that v1alpha1 manifests stay valid.
                 nullable: true
                 properties:
                   kind:
-                    description: ClusterProviderConfig, or ProviderConfig for one in this namespace.
+                    description: 'The config''s kind: ClusterProviderConfig, or ProviderConfig for one in this namespace.'
                     nullable: true
                     type: string
                   name:
                     description: The config's name.
                     type: string
                   policy:
-                    description: Accepted, and without effect.
+                    description: Has no effect. It is accepted for compatibility with provider-kubernetes.
                     nullable: true
                     properties:
                       resolution:
+                        description: Has no effect.
                         nullable: true
                         type: string
                       resolve:
+                        description: Has no effect.
                         nullable: true
                         type: string
                     type: object
@@ -179,15 +206,20 @@ spec:
                 - name
                 type: object
               readiness:
-                description: When the Object counts as ready.
+                description: When the Object counts as ready. By default, once the target has been seen up to date.
                 nullable: true
                 properties:
                   celQuery:
-                    description: A CEL expression over `object`, the live target, that yields true when it is ready.
+                    description: |-
+                      A CEL expression that is true when the target is ready. The variable `object` is the live
+                      target. Required for the policy `DeriveFromCelQuery`, and ignored otherwise.
                     type: string
                   policy:
                     default: SuccessfulCreate
-                    description: Ready once the target is up to date; or by its Ready condition, by all of its conditions, or by a query.
+                    description: |-
+                      `SuccessfulCreate`, the default: ready once the target has been seen up to date.
+                      `DeriveFromObject`: when the target's Ready condition is true. `AllTrue`: when the target
+                      has conditions, and all are true. `DeriveFromCelQuery`: when celQuery is true.
                     enum:
                     - SuccessfulCreate
                     - DeriveFromObject
@@ -199,73 +231,95 @@ spec:
                 - message: celQuery must be set if policy is DeriveFromCelQuery
                   rule: self.policy != 'DeriveFromCelQuery' || has(self.celQuery) && size(self.celQuery) > 0
               references:
-                description: Resources on the management cluster to wait for, or to copy values from.
+                description: |-
+                  Resources on the management cluster to wait for, or to copy values from, before the target
+                  is synced. Each gets a finalizer for as long as it is listed.
                 items:
-                  description: One reference. If it has both kinds, patchesFrom counts.
+                  description: |-
+                    A resource on the management cluster that the Object needs. Set dependsOn or patchesFrom; if
+                    both are set, patchesFrom is used.
                   properties:
                     dependsOn:
-                      description: Waits for the resource to exist.
+                      description: |-
+                        A resource that must exist before the target is synced. If the Object has the annotation
+                        outfitter.dev/wait-for-ready: "true", the resource must also be ready.
                       nullable: true
                       properties:
                         apiVersion:
                           default: kubernetes.crossplane.io/v1alpha1
-                          description: An Object is read in its stored version, whichever is named here.
+                          description: |-
+                            The resource's API group and version. The default is that of an Object. An Object is read in
+                            its stored version, whichever version is named here.
                           type: string
                         kind:
                           default: Object
-                          description: The resource's kind.
+                          description: The resource's kind. The default is Object.
                           type: string
                         name:
                           description: The resource's name.
                           type: string
                         namespace:
-                          description: Needed if the kind is namespaced.
+                          description: The resource's namespace. Required if its kind is namespaced.
                           type: string
                       required:
                       - name
                       type: object
                     patchesFrom:
-                      description: Waits for a value of the resource, and copies it into the manifest.
+                      description: |-
+                        A value of another resource to copy into the manifest. The Object waits until that value
+                        exists. The Object's own spec is not changed.
                       nullable: true
                       properties:
                         apiVersion:
                           default: kubernetes.crossplane.io/v1alpha1
-                          description: An Object is read in its stored version, whichever is named here.
+                          description: |-
+                            The resource's API group and version. The default is that of an Object. An Object is read in
+                            its stored version, whichever version is named here.
                           type: string
                         fieldPath:
-                          description: The value's path from the resource's root, such as `data.key` or `spec.ports[0].port`.
+                          description: |-
+                            The path of the value from the resource's root, such as `data.key`, `spec.ports[0].port` or
+                            `metadata.labels[example.org/a]`.
                           type: string
                         kind:
                           default: Object
-                          description: The resource's kind.
+                          description: The resource's kind. The default is Object.
                           type: string
                         name:
                           description: The resource's name.
                           type: string
                         namespace:
-                          description: Needed if the kind is namespaced.
+                          description: The resource's namespace. Required if its kind is namespaced.
                           type: string
                       required:
                       - fieldPath
                       - name
                       type: object
                     toFieldPath:
-                      description: Where in the manifest the value goes. The default is the fieldPath that it came from.
+                      description: |-
+                        Where in the manifest the value of patchesFrom goes, such as `data.key`. The default is the
+                        fieldPath that it came from.
                       nullable: true
                       type: string
                   type: object
                 type: array
               watch:
                 default: false
-                description: React at once to changes of the target and of the references, and not only at the next poll.
+                description: |-
+                  If true, the Object is synced as soon as the target or a reference changes. If false, the
+                  default, such a change is noticed at the next poll.
                 type: boolean
               writeConnectionSecretToRef:
-                description: The Secret on the management cluster that receives the connection details.
+                description: |-
+                  The Secret on the management cluster that receives the connectionDetails. Without it, none
+                  is written.
                 nullable: true
                 properties:
                   name:
+                    description: The Secret's name.
                     type: string
                   namespace:
+                    description: The Secret's namespace.
                     type: string
                 required:
                 - name
@@ -275,51 +329,59 @@ spec:
             - forProvider
             type: object
           status:
-            description: What was last seen.
+            description: What Outfitter last saw of the target and of the references.
             nullable: true
             properties:
               atProvider:
-                description: The target's cluster's side.
+                description: What was last seen in the target's cluster.
                 nullable: true
                 properties:
                   manifest:
-                    description: The live target.
+                    description: |-
+                      The live target. By default, a Secret's data and annotations are redacted, and so are values
+                      that were patched in from a Secret.
                     type: object
                     x-kubernetes-embedded-resource: true
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
               conditions:
-                description: Ready and Synced.
+                description: |-
+                  Synced says whether the last attempt to sync the target succeeded, and if not, why. Ready
+                  says whether the target is ready, as spec.readiness defines it.
                 items:
-                  description: One aspect of an object's state.
+                  description: One aspect of an object's state, such as whether it is ready.
                   properties:
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the status last changed. A change of only the reason or the message does not count.
                       format: date-time
                       nullable: true
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: Why the condition has this status, in words for people.
                       nullable: true
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this condition describes.
+                      description: |-
+                        The object's metadata.generation when this condition was set. If the object has a newer
+                        generation, the condition may be out of date.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, in one word.
+                      description: Why the condition has this status, as one word that programs can match on.
                       nullable: true
                       type: string
                     severity:
-                      description: Error, Warning or Info. Only conditions in Cluster API's older style have one.
+                      description: |-
+                        How serious a false condition is: Error, Warning or Info. Only conditions in the style of
+                        Cluster API's v1beta1 have a severity.
                       nullable: true
                       type: string
                     status:
-                      description: True, False or Unknown.
+                      description: 'Whether the condition holds: True, False or Unknown.'
                       type: string
                     type:
-                      description: The aspect that this condition describes.
+                      description: The aspect that this condition describes, such as Ready.
                       type: string
                   required:
                   - status
@@ -330,33 +392,39 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               observedGeneration:
-                description: Never written; the Synced condition has the generation.
+                description: Never written. Read observedGeneration in the Synced condition instead.
                 format: int64
                 nullable: true
                 type: integer
               references:
-                description: Where each reference stands, in order.
+                description: The state of each of spec.references, in the same order.
                 items:
+                  description: The state of one reference.
                   properties:
                     apiVersion:
                       default: kubernetes.crossplane.io/v1alpha1
-                      description: An Object is read in its stored version, whichever is named here.
+                      description: |-
+                        The resource's API group and version. The default is that of an Object. An Object is read in
+                        its stored version, whichever version is named here.
                       type: string
                     kind:
                       default: Object
-                      description: The resource's kind.
+                      description: The resource's kind. The default is Object.
                       type: string
                     message:
-                      description: Why it is not Ready.
+                      description: Why the status is not Ready.
                       type: string
                     name:
                       description: The resource's name.
                       type: string
                     namespace:
-                      description: Needed if the kind is namespaced.
+                      description: The resource's namespace. Required if its kind is namespaced.
                       type: string
                     status:
-                      description: 'NotReady: it exists, but is not ready or lacks the field. Unknown: it cannot be read.'
+                      description: |-
+                        Ready: the reference does not block the Object. NotReady: the resource exists, but is not
+                        ready or lacks the field. `NotFound`: it does not exist. Unknown: it cannot be read, or the
+                        reference is invalid.
                       enum:
                       - Ready
                       - NotReady
@@ -411,57 +479,75 @@ spec:
         description: Keeps one manifest, the target, in the cluster that a config points to.
         properties:
           spec:
-            description: What is to be kept where, and how.
+            description: |-
+              Which resource to keep in which cluster, and what may be done to it. That resource is called the
+              target.
             properties:
               connectionDetails:
-                description: Values to copy from the target's cluster into the connection Secret.
+                description: |-
+                  Values to copy from resources in the target's cluster into the Secret that
+                  writeConnectionSecretToRef names.
                 items:
-                  description: A value of any resource in the target's cluster.
+                  description: One value to copy into the connection Secret, from any resource in the target's cluster.
                   properties:
                     apiVersion:
+                      description: The API group and version of the resource that has the value.
                       type: string
                     fieldPath:
-                      description: The value's path. What is under `data` in a Secret is decoded.
+                      description: |-
+                        The path of the value from the resource's root, such as `data.token`. A value under `data`
+                        in a Secret is decoded from base64.
                       type: string
                     kind:
+                      description: The kind of the resource that has the value.
                       type: string
                     name:
+                      description: The name of the resource that has the value.
                       type: string
                     namespace:
+                      description: The namespace of the resource that has the value, if its kind is namespaced.
                       type: string
                     resourceVersion:
-                      description: Without effect.
+                      description: Has no effect. It is accepted for compatibility with provider-kubernetes.
                       nullable: true
                       type: string
                     toConnectionSecretKey:
-                      description: The value's key in the connection Secret.
+                      description: The key under which the value is stored in the connection Secret.
                       type: string
                     uid:
-                      description: Without effect.
+                      description: Has no effect. It is accepted for compatibility with provider-kubernetes.
                       nullable: true
                       type: string
                   type: object
                 type: array
               deletionPolicy:
                 default: Delete
-                description: Whether the target goes with the Object, when managementPolicies is `*`.
+                description: |-
+                  What happens to the target when the Object is deleted. Delete, the default, deletes it.
+                  Orphan leaves it. This counts only while managementPolicies is `*`; any other list decides
+                  by whether it has Delete.
                 enum:
                 - Orphan
                 - Delete
                 type: string
               forProvider:
-                description: The target.
+                description: The target's manifest, and how the target is deleted.
                 properties:
                   deletionPropagationPolicy:
                     default: Background
-                    description: What becomes of the target's dependants when it is deleted.
+                    description: |-
+                      What the garbage collector does with the target's dependents when the target is deleted.
+                      Background, the default, deletes them afterwards. Foreground deletes them first. Orphan
+                      leaves them.
                     enum:
                     - Orphan
                     - Background
                     - Foreground
                     type: string
                   manifest:
-                    description: Any Kubernetes object. Without a name, it takes the Object's.
+                    description: |-
+                      The target: any Kubernetes object. Without a name, it takes the Object's. Its namespace is
+                      never defaulted.
                     type: object
                     x-kubernetes-embedded-resource: true
                     x-kubernetes-preserve-unknown-fields: true
@@ -471,7 +557,10 @@ spec:
               managementPolicies:
                 default:
                 - '*'
-                description: What may be done to the target. An empty list pauses the Object.
+                description: |-
+                  What Outfitter may do to the target. The default, `*`, allows everything. Any other list
+                  needs Observe, and may add Create, Update, Delete and `LateInitialize`; Delete together with
+                  Update or `LateInitialize` also needs Create. An empty list pauses the Object.
                 items:
                   enum:
                   - Observe
@@ -483,7 +572,7 @@ spec:
                   type: string
                 type: array
               managementPolicy:
-                description: The older form of managementPolicies. If both are set, only what both allow is done.
+                description: The form of managementPolicies in v1alpha1. If both are set, only what both allow is done.
                 enum:
                 - Default
                 - ObserveCreateUpdate
@@ -495,19 +584,23 @@ spec:
               providerConfigRef:
                 default:
                   name: default
-                description: The config that says how to reach the cluster.
+                description: |-
+                  The provider config that says how to reach the target's cluster. The default is the one
+                  called default.
                 properties:
                   name:
                     description: The config's name.
                     type: string
                   policy:
-                    description: Accepted, and without effect.
+                    description: Has no effect. It is accepted for compatibility with provider-kubernetes.
                     nullable: true
                     properties:
                       resolution:
+                        description: Has no effect.
                         nullable: true
                         type: string
                       resolve:
+                        description: Has no effect.
                         nullable: true
                         type: string
                     type: object
@@ -515,24 +608,26 @@ spec:
                 - name
                 type: object
               providerRef:
-                description: Accepted from v1alpha1, and without effect.
+                description: Has no effect; use providerConfigRef. It is accepted so that v1alpha1 manifests stay valid.
                 nullable: true
                 properties:
                   kind:
-                    description: ClusterProviderConfig, or ProviderConfig for one in this namespace.
+                    description: 'The config''s kind: ClusterProviderConfig, or ProviderConfig for one in this namespace.'
                     nullable: true
                     type: string
                   name:
                     description: The config's name.
                     type: string
                   policy:
-                    description: Accepted, and without effect.
+                    description: Has no effect. It is accepted for compatibility with provider-kubernetes.
                     nullable: true
                     properties:
                       resolution:
+                        description: Has no effect.
                         nullable: true
                         type: string
                       resolve:
+                        description: Has no effect.
                         nullable: true
                         type: string
                     type: object
@@ -540,15 +635,20 @@ spec:
                 - name
                 type: object
               readiness:
-                description: When the Object counts as ready.
+                description: When the Object counts as ready. By default, once the target has been seen up to date.
                 nullable: true
                 properties:
                   celQuery:
-                    description: A CEL expression over `object`, the live target, that yields true when it is ready.
+                    description: |-
+                      A CEL expression that is true when the target is ready. The variable `object` is the live
+                      target. Required for the policy `DeriveFromCelQuery`, and ignored otherwise.
                     type: string
                   policy:
                     default: SuccessfulCreate
-                    description: Ready once the target is up to date; or by its Ready condition, by all of its conditions, or by a query.
+                    description: |-
+                      `SuccessfulCreate`, the default: ready once the target has been seen up to date.
+                      `DeriveFromObject`: when the target's Ready condition is true. `AllTrue`: when the target
+                      has conditions, and all are true. `DeriveFromCelQuery`: when celQuery is true.
                     enum:
                     - SuccessfulCreate
                     - DeriveFromObject
@@ -560,73 +660,95 @@ spec:
                 - message: celQuery must be set if policy is DeriveFromCelQuery
                   rule: self.policy != 'DeriveFromCelQuery' || has(self.celQuery) && size(self.celQuery) > 0
               references:
-                description: Resources on the management cluster to wait for, or to copy values from.
+                description: |-
+                  Resources on the management cluster to wait for, or to copy values from, before the target
+                  is synced. Each gets a finalizer for as long as it is listed.
                 items:
-                  description: One reference. If it has both kinds, patchesFrom counts.
+                  description: |-
+                    A resource on the management cluster that the Object needs. Set dependsOn or patchesFrom; if
+                    both are set, patchesFrom is used.
                   properties:
                     dependsOn:
-                      description: Waits for the resource to exist.
+                      description: |-
+                        A resource that must exist before the target is synced. If the Object has the annotation
+                        outfitter.dev/wait-for-ready: "true", the resource must also be ready.
                       nullable: true
                       properties:
                         apiVersion:
                           default: kubernetes.crossplane.io/v1alpha1
-                          description: An Object is read in its stored version, whichever is named here.
+                          description: |-
+                            The resource's API group and version. The default is that of an Object. An Object is read in
+                            its stored version, whichever version is named here.
                           type: string
                         kind:
                           default: Object
-                          description: The resource's kind.
+                          description: The resource's kind. The default is Object.
                           type: string
                         name:
                           description: The resource's name.
                           type: string
                         namespace:
-                          description: Needed if the kind is namespaced.
+                          description: The resource's namespace. Required if its kind is namespaced.
                           type: string
                       required:
                       - name
                       type: object
                     patchesFrom:
-                      description: Waits for a value of the resource, and copies it into the manifest.
+                      description: |-
+                        A value of another resource to copy into the manifest. The Object waits until that value
+                        exists. The Object's own spec is not changed.
                       nullable: true
                       properties:
                         apiVersion:
                           default: kubernetes.crossplane.io/v1alpha1
-                          description: An Object is read in its stored version, whichever is named here.
+                          description: |-
+                            The resource's API group and version. The default is that of an Object. An Object is read in
+                            its stored version, whichever version is named here.
                           type: string
                         fieldPath:
-                          description: The value's path from the resource's root, such as `data.key` or `spec.ports[0].port`.
+                          description: |-
+                            The path of the value from the resource's root, such as `data.key`, `spec.ports[0].port` or
+                            `metadata.labels[example.org/a]`.
                           type: string
                         kind:
                           default: Object
-                          description: The resource's kind.
+                          description: The resource's kind. The default is Object.
                           type: string
                         name:
                           description: The resource's name.
                           type: string
                         namespace:
-                          description: Needed if the kind is namespaced.
+                          description: The resource's namespace. Required if its kind is namespaced.
                           type: string
                       required:
                       - fieldPath
                       - name
                       type: object
                     toFieldPath:
-                      description: Where in the manifest the value goes. The default is the fieldPath that it came from.
+                      description: |-
+                        Where in the manifest the value of patchesFrom goes, such as `data.key`. The default is the
+                        fieldPath that it came from.
                       nullable: true
                       type: string
                   type: object
                 type: array
               watch:
                 default: false
-                description: React at once to changes of the target and of the references, and not only at the next poll.
+                description: |-
+                  If true, the Object is synced as soon as the target or a reference changes. If false, the
+                  default, such a change is noticed at the next poll.
                 type: boolean
               writeConnectionSecretToRef:
-                description: The Secret on the management cluster that receives the connection details.
+                description: |-
+                  The Secret on the management cluster that receives the connectionDetails. Without it, none
+                  is written.
                 nullable: true
                 properties:
                   name:
+                    description: The Secret's name.
                     type: string
                   namespace:
+                    description: The Secret's namespace.
                     type: string
                 required:
                 - name
@@ -636,51 +758,59 @@ spec:
             - forProvider
             type: object
           status:
-            description: What was last seen.
+            description: What Outfitter last saw of the target and of the references.
             nullable: true
             properties:
               atProvider:
-                description: The target's cluster's side.
+                description: What was last seen in the target's cluster.
                 nullable: true
                 properties:
                   manifest:
-                    description: The live target.
+                    description: |-
+                      The live target. By default, a Secret's data and annotations are redacted, and so are values
+                      that were patched in from a Secret.
                     type: object
                     x-kubernetes-embedded-resource: true
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
               conditions:
-                description: Ready and Synced.
+                description: |-
+                  Synced says whether the last attempt to sync the target succeeded, and if not, why. Ready
+                  says whether the target is ready, as spec.readiness defines it.
                 items:
-                  description: One aspect of an object's state.
+                  description: One aspect of an object's state, such as whether it is ready.
                   properties:
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the status last changed. A change of only the reason or the message does not count.
                       format: date-time
                       nullable: true
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: Why the condition has this status, in words for people.
                       nullable: true
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this condition describes.
+                      description: |-
+                        The object's metadata.generation when this condition was set. If the object has a newer
+                        generation, the condition may be out of date.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, in one word.
+                      description: Why the condition has this status, as one word that programs can match on.
                       nullable: true
                       type: string
                     severity:
-                      description: Error, Warning or Info. Only conditions in Cluster API's older style have one.
+                      description: |-
+                        How serious a false condition is: Error, Warning or Info. Only conditions in the style of
+                        Cluster API's v1beta1 have a severity.
                       nullable: true
                       type: string
                     status:
-                      description: True, False or Unknown.
+                      description: 'Whether the condition holds: True, False or Unknown.'
                       type: string
                     type:
-                      description: The aspect that this condition describes.
+                      description: The aspect that this condition describes, such as Ready.
                       type: string
                   required:
                   - status
@@ -691,33 +821,39 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               observedGeneration:
-                description: Never written; the Synced condition has the generation.
+                description: Never written. Read observedGeneration in the Synced condition instead.
                 format: int64
                 nullable: true
                 type: integer
               references:
-                description: Where each reference stands, in order.
+                description: The state of each of spec.references, in the same order.
                 items:
+                  description: The state of one reference.
                   properties:
                     apiVersion:
                       default: kubernetes.crossplane.io/v1alpha1
-                      description: An Object is read in its stored version, whichever is named here.
+                      description: |-
+                        The resource's API group and version. The default is that of an Object. An Object is read in
+                        its stored version, whichever version is named here.
                       type: string
                     kind:
                       default: Object
-                      description: The resource's kind.
+                      description: The resource's kind. The default is Object.
                       type: string
                     message:
-                      description: Why it is not Ready.
+                      description: Why the status is not Ready.
                       type: string
                     name:
                       description: The resource's name.
                       type: string
                     namespace:
-                      description: Needed if the kind is namespaced.
+                      description: The resource's namespace. Required if its kind is namespaced.
                       type: string
                     status:
-                      description: 'NotReady: it exists, but is not ready or lacks the field. Unknown: it cannot be read.'
+                      description: |-
+                        Ready: the reference does not block the Object. NotReady: the resource exists, but is not
+                        ready or lacks the field. `NotFound`: it does not exist. Unknown: it cannot be read, or the
+                        reference is invalid.
                       enum:
                       - Ready
                       - NotReady
@@ -775,38 +911,47 @@ spec:
         description: Says how to reach the cluster in which Objects keep their targets.
         properties:
           spec:
-            description: How to reach the cluster.
+            description: How to reach the cluster and log in to it.
             properties:
               credentials:
-                description: The cluster's kubeconfig.
+                description: Where the cluster's kubeconfig comes from.
                 properties:
                   env:
-                    description: An environment variable of the daemon.
+                    description: The daemon's environment variable that holds the kubeconfig. Used if source is Environment.
                     nullable: true
                     properties:
                       name:
+                        description: The name of the environment variable.
                         type: string
                     required:
                     - name
                     type: object
                   fs:
-                    description: A file that the daemon can read.
+                    description: |-
+                      The daemon's file that holds the kubeconfig. Used if source is Filesystem. The file is read
+                      again every 30 s.
                     nullable: true
                     properties:
                       path:
+                        description: The path of the file, as the daemon sees it.
                         type: string
                     required:
                     - path
                     type: object
                   secretRef:
-                    description: A key of a Secret on the management cluster.
+                    description: |-
+                      The key of a Secret on the management cluster that holds the kubeconfig. Used if source is
+                      Secret.
                     nullable: true
                     properties:
                       key:
+                        description: The key in the Secret's data.
                         type: string
                       name:
+                        description: The Secret's name.
                         type: string
                       namespace:
+                        description: The Secret's namespace.
                         type: string
                     required:
                     - key
@@ -814,7 +959,12 @@ spec:
                     - namespace
                     type: object
                   source:
-                    description: Where they come from. InjectedIdentity is the management cluster, as the daemon itself.
+                    description: |-
+                      Where the credentials come from. Secret: the kubeconfig under secretRef. Environment: the
+                      one in the variable that env names. Filesystem: the one in the file that fs names.
+                      InjectedIdentity: the cluster is the management cluster, with the daemon's own rights. None:
+                      there are no credentials, and the config is not Ready. Namespaced Objects and configs can
+                      use only Secret, unless the daemon runs with --allow-cross-namespace.
                     enum:
                     - None
                     - Secret
@@ -826,36 +976,47 @@ spec:
                 - source
                 type: object
               identity:
-                description: 'Not supported: a config that has one is not Ready. Use a kubeconfig with an allowed exec plugin.'
+                description: |-
+                  Not supported: a config that has a cloud identity is not Ready. Use a kubeconfig with an
+                  allowed exec plugin instead.
                 nullable: true
                 properties:
                   env:
-                    description: An environment variable of the daemon.
+                    description: The daemon's environment variable that holds the kubeconfig. Used if source is Environment.
                     nullable: true
                     properties:
                       name:
+                        description: The name of the environment variable.
                         type: string
                     required:
                     - name
                     type: object
                   fs:
-                    description: A file that the daemon can read.
+                    description: |-
+                      The daemon's file that holds the kubeconfig. Used if source is Filesystem. The file is read
+                      again every 30 s.
                     nullable: true
                     properties:
                       path:
+                        description: The path of the file, as the daemon sees it.
                         type: string
                     required:
                     - path
                     type: object
                   secretRef:
-                    description: A key of a Secret on the management cluster.
+                    description: |-
+                      The key of a Secret on the management cluster that holds the kubeconfig. Used if source is
+                      Secret.
                     nullable: true
                     properties:
                       key:
+                        description: The key in the Secret's data.
                         type: string
                       name:
+                        description: The Secret's name.
                         type: string
                       namespace:
+                        description: The Secret's namespace.
                         type: string
                     required:
                     - key
@@ -863,7 +1024,12 @@ spec:
                     - namespace
                     type: object
                   source:
-                    description: Where they come from. InjectedIdentity is the management cluster, as the daemon itself.
+                    description: |-
+                      Where the credentials come from. Secret: the kubeconfig under secretRef. Environment: the
+                      one in the variable that env names. Filesystem: the one in the file that fs names.
+                      InjectedIdentity: the cluster is the management cluster, with the daemon's own rights. None:
+                      there are no credentials, and the config is not Ready. Namespaced Objects and configs can
+                      use only Secret, unless the daemon runs with --allow-cross-namespace.
                     enum:
                     - None
                     - Secret
@@ -872,6 +1038,7 @@ spec:
                     - Filesystem
                     type: string
                   type:
+                    description: The type of cloud identity. No type is supported.
                     type: string
                 required:
                 - source
@@ -881,41 +1048,47 @@ spec:
             - credentials
             type: object
           status:
-            description: Whether the cluster answers, and who needs it.
+            description: Whether the cluster answers, and how many Objects use this config.
             nullable: true
             properties:
               conditions:
-                description: Ready, and Terminating while a deletion waits for users.
+                description: |-
+                  Ready says whether the cluster answers, and is checked every 30 s. Terminating is present
+                  while a deletion waits for the config's users.
                 items:
-                  description: One aspect of an object's state.
+                  description: One aspect of an object's state, such as whether it is ready.
                   properties:
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the status last changed. A change of only the reason or the message does not count.
                       format: date-time
                       nullable: true
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: Why the condition has this status, in words for people.
                       nullable: true
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this condition describes.
+                      description: |-
+                        The object's metadata.generation when this condition was set. If the object has a newer
+                        generation, the condition may be out of date.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, in one word.
+                      description: Why the condition has this status, as one word that programs can match on.
                       nullable: true
                       type: string
                     severity:
-                      description: Error, Warning or Info. Only conditions in Cluster API's older style have one.
+                      description: |-
+                        How serious a false condition is: Error, Warning or Info. Only conditions in the style of
+                        Cluster API's v1beta1 have a severity.
                       nullable: true
                       type: string
                     status:
-                      description: True, False or Unknown.
+                      description: 'Whether the condition holds: True, False or Unknown.'
                       type: string
                     type:
-                      description: The aspect that this condition describes.
+                      description: The aspect that this condition describes, such as Ready.
                       type: string
                   required:
                   - status
@@ -926,7 +1099,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               users:
-                description: How many Objects use this config. It cannot be deleted before they are.
+                description: How many Objects use this config. Its deletion waits until none does.
                 format: int64
                 nullable: true
                 type: integer
@@ -982,52 +1155,61 @@ spec:
         description: Keeps an observe-only Object for each resource of a cluster that a selector matches.
         properties:
           spec:
-            description: What to observe, and where.
+            description: |-
+              Which resources to observe, and in which cluster. The collection lists them at every poll, and
+              keeps one observe-only Object, a member, for each of up to 10,000.
             properties:
               objectTemplate:
-                description: What each member gets.
+                description: Metadata to put on each member Object. Optional.
                 nullable: true
                 properties:
                   metadata:
+                    description: The labels and annotations of each member Object.
                     nullable: true
                     properties:
                       annotations:
                         additionalProperties:
                           type: string
+                        description: Annotations to add to each member Object.
                         type: object
                       labels:
                         additionalProperties:
                           type: string
+                        description: Labels to add to each member Object.
                         type: object
                     type: object
                 type: object
               observeObjects:
-                description: The resources to observe.
+                description: 'The resources to observe: their kind, their namespace and their labels.'
                 properties:
                   apiVersion:
+                    description: The API group and version of the resources, such as apps/v1.
                     minLength: 1
                     type: string
                   kind:
+                    description: The kind of the resources, such as Deployment.
                     minLength: 1
                     type: string
                   namespace:
-                    description: Every namespace, if absent.
+                    description: The namespace to look in. The default is every namespace.
                     type: string
                   selector:
-                    description: An empty selector matches everything.
+                    description: Chooses the resources by their labels. An empty selector matches all of them.
                     properties:
                       matchExpressions:
-                        description: Further requirements on labels.
+                        description: Requirements on an object's labels. It must meet all of them.
                         items:
                           description: A requirement on one label.
                           properties:
                             key:
-                              description: The label's key.
+                              description: The key of the label that this requirement is about.
                               maxLength: 317
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                               type: string
                             operator:
-                              description: How the label relates to the values.
+                              description: |-
+                                In: the label has one of the values. `NotIn`: it has none of them, or is absent. Exists: the
+                                label is present. `DoesNotExist`: it is absent.
                               enum:
                               - In
                               - NotIn
@@ -1035,7 +1217,9 @@ spec:
                               - DoesNotExist
                               type: string
                             values:
-                              description: The values that the label must have, or must not have.
+                              description: |-
+                                The values for the operators In and `NotIn`, which need at least one. The other operators
+                                take none.
                               items:
                                 maxLength: 63
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -1055,7 +1239,7 @@ spec:
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                           type: string
-                        description: Labels that must have exactly these values.
+                        description: Labels that an object must have, with exactly these values.
                         maxProperties: 64
                         type: object
                         x-kubernetes-validations:
@@ -1071,19 +1255,23 @@ spec:
               providerConfigRef:
                 default:
                   name: default
-                description: The config that says how to reach the cluster.
+                description: |-
+                  The provider config that says how to reach the cluster. The default is the one called
+                  default.
                 properties:
                   name:
                     description: The config's name.
                     type: string
                   policy:
-                    description: Accepted, and without effect.
+                    description: Has no effect. It is accepted for compatibility with provider-kubernetes.
                     nullable: true
                     properties:
                       resolution:
+                        description: Has no effect.
                         nullable: true
                         type: string
                       resolve:
+                        description: Has no effect.
                         nullable: true
                         type: string
                     type: object
@@ -1094,41 +1282,47 @@ spec:
             - observeObjects
             type: object
           status:
-            description: Whether the members are in step.
+            description: Whether the member Objects match the resources in the cluster.
             nullable: true
             properties:
               conditions:
-                description: Ready and Synced, whatever the state of the members.
+                description: |-
+                  Ready and Synced. They are about the list of members, and not about the state of each
+                  member.
                 items:
-                  description: One aspect of an object's state.
+                  description: One aspect of an object's state, such as whether it is ready.
                   properties:
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the status last changed. A change of only the reason or the message does not count.
                       format: date-time
                       nullable: true
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: Why the condition has this status, in words for people.
                       nullable: true
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this condition describes.
+                      description: |-
+                        The object's metadata.generation when this condition was set. If the object has a newer
+                        generation, the condition may be out of date.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, in one word.
+                      description: Why the condition has this status, as one word that programs can match on.
                       nullable: true
                       type: string
                     severity:
-                      description: Error, Warning or Info. Only conditions in Cluster API's older style have one.
+                      description: |-
+                        How serious a false condition is: Error, Warning or Info. Only conditions in the style of
+                        Cluster API's v1beta1 have a severity.
                       nullable: true
                       type: string
                     status:
-                      description: True, False or Unknown.
+                      description: 'Whether the condition holds: True, False or Unknown.'
                       type: string
                     type:
-                      description: The aspect that this condition describes.
+                      description: The aspect that this condition describes, such as Ready.
                       type: string
                   required:
                   - status
@@ -1141,10 +1335,10 @@ spec:
               membershipLabel:
                 additionalProperties:
                   type: string
-                description: The label that selects the members.
+                description: The label that every member Object has. Select by it to list the members.
                 type: object
               observedGeneration:
-                description: Never written; the Synced condition has the generation.
+                description: Never written. Read observedGeneration in the Synced condition instead.
                 format: int64
                 nullable: true
                 type: integer
@@ -1211,50 +1405,65 @@ spec:
         description: Keeps one manifest, the target, in the cluster that a config points to.
         properties:
           spec:
-            description: What is to be kept where, and how.
+            description: |-
+              Which resource to keep in which cluster, and what may be done to it. That resource is called the
+              target.
             properties:
               connectionDetails:
-                description: Values to copy from the target's cluster into the connection Secret.
+                description: |-
+                  Values to copy from resources in the target's cluster into the Secret that
+                  writeConnectionSecretToRef names.
                 items:
-                  description: A value of any resource in the target's cluster.
+                  description: One value to copy into the connection Secret, from any resource in the target's cluster.
                   properties:
                     apiVersion:
+                      description: The API group and version of the resource that has the value.
                       type: string
                     fieldPath:
-                      description: The value's path. What is under `data` in a Secret is decoded.
+                      description: |-
+                        The path of the value from the resource's root, such as `data.token`. A value under `data`
+                        in a Secret is decoded from base64.
                       type: string
                     kind:
+                      description: The kind of the resource that has the value.
                       type: string
                     name:
+                      description: The name of the resource that has the value.
                       type: string
                     namespace:
+                      description: The namespace of the resource that has the value, if its kind is namespaced.
                       type: string
                     resourceVersion:
-                      description: Without effect.
+                      description: Has no effect. It is accepted for compatibility with provider-kubernetes.
                       nullable: true
                       type: string
                     toConnectionSecretKey:
-                      description: The value's key in the connection Secret.
+                      description: The key under which the value is stored in the connection Secret.
                       type: string
                     uid:
-                      description: Without effect.
+                      description: Has no effect. It is accepted for compatibility with provider-kubernetes.
                       nullable: true
                       type: string
                   type: object
                 type: array
               forProvider:
-                description: The target.
+                description: The target's manifest, and how the target is deleted.
                 properties:
                   deletionPropagationPolicy:
                     default: Background
-                    description: What becomes of the target's dependants when it is deleted.
+                    description: |-
+                      What the garbage collector does with the target's dependents when the target is deleted.
+                      Background, the default, deletes them afterwards. Foreground deletes them first. Orphan
+                      leaves them.
                     enum:
                     - Orphan
                     - Background
                     - Foreground
                     type: string
                   manifest:
-                    description: Any Kubernetes object. Without a name, it takes the Object's.
+                    description: |-
+                      The target: any Kubernetes object. Without a name, it takes the Object's. Its namespace is
+                      never defaulted.
                     type: object
                     x-kubernetes-embedded-resource: true
                     x-kubernetes-preserve-unknown-fields: true
@@ -1264,7 +1473,10 @@ spec:
               managementPolicies:
                 default:
                 - '*'
-                description: What may be done to the target. An empty list pauses the Object.
+                description: |-
+                  What Outfitter may do to the target. The default, `*`, allows everything. Any other list
+                  needs Observe, and may add Create, Update, Delete and `LateInitialize`; Delete together with
+                  Update or `LateInitialize` also needs Create. An empty list pauses the Object.
                 items:
                   enum:
                   - Observe
@@ -1279,10 +1491,12 @@ spec:
                 default:
                   kind: ClusterProviderConfig
                   name: default
-                description: The config that says how to reach the cluster.
+                description: |-
+                  The provider config that says how to reach the target's cluster. The default is the one
+                  called default.
                 properties:
                   kind:
-                    description: ClusterProviderConfig, or ProviderConfig for one in this namespace.
+                    description: 'The config''s kind: ClusterProviderConfig, or ProviderConfig for one in this namespace.'
                     nullable: true
                     type: string
                   name:
@@ -1293,15 +1507,20 @@ spec:
                 - name
                 type: object
               readiness:
-                description: When the Object counts as ready.
+                description: When the Object counts as ready. By default, once the target has been seen up to date.
                 nullable: true
                 properties:
                   celQuery:
-                    description: A CEL expression over `object`, the live target, that yields true when it is ready.
+                    description: |-
+                      A CEL expression that is true when the target is ready. The variable `object` is the live
+                      target. Required for the policy `DeriveFromCelQuery`, and ignored otherwise.
                     type: string
                   policy:
                     default: SuccessfulCreate
-                    description: Ready once the target is up to date; or by its Ready condition, by all of its conditions, or by a query.
+                    description: |-
+                      `SuccessfulCreate`, the default: ready once the target has been seen up to date.
+                      `DeriveFromObject`: when the target's Ready condition is true. `AllTrue`: when the target
+                      has conditions, and all are true. `DeriveFromCelQuery`: when celQuery is true.
                     enum:
                     - SuccessfulCreate
                     - DeriveFromObject
@@ -1313,71 +1532,92 @@ spec:
                 - message: celQuery must be set if policy is DeriveFromCelQuery
                   rule: self.policy != 'DeriveFromCelQuery' || has(self.celQuery) && size(self.celQuery) > 0
               references:
-                description: Resources on the management cluster to wait for, or to copy values from.
+                description: |-
+                  Resources on the management cluster to wait for, or to copy values from, before the target
+                  is synced. Each gets a finalizer for as long as it is listed.
                 items:
-                  description: One reference. If it has both kinds, patchesFrom counts.
+                  description: |-
+                    A resource on the management cluster that the Object needs. Set dependsOn or patchesFrom; if
+                    both are set, patchesFrom is used.
                   properties:
                     dependsOn:
-                      description: Waits for the resource to exist.
+                      description: |-
+                        A resource that must exist before the target is synced. If the Object has the annotation
+                        outfitter.dev/wait-for-ready: "true", the resource must also be ready.
                       nullable: true
                       properties:
                         apiVersion:
                           default: kubernetes.m.crossplane.io/v1alpha1
-                          description: An Object is read in its stored version, whichever is named here.
+                          description: |-
+                            The resource's API group and version. The default is that of an Object. An Object is read in
+                            its stored version, whichever version is named here.
                           type: string
                         kind:
                           default: Object
-                          description: The resource's kind.
+                          description: The resource's kind. The default is Object.
                           type: string
                         name:
                           description: The resource's name.
                           type: string
                         namespace:
-                          description: Needed if the kind is namespaced.
+                          description: The resource's namespace. Required if its kind is namespaced.
                           type: string
                       required:
                       - name
                       type: object
                     patchesFrom:
-                      description: Waits for a value of the resource, and copies it into the manifest.
+                      description: |-
+                        A value of another resource to copy into the manifest. The Object waits until that value
+                        exists. The Object's own spec is not changed.
                       nullable: true
                       properties:
                         apiVersion:
                           default: kubernetes.m.crossplane.io/v1alpha1
-                          description: An Object is read in its stored version, whichever is named here.
+                          description: |-
+                            The resource's API group and version. The default is that of an Object. An Object is read in
+                            its stored version, whichever version is named here.
                           type: string
                         fieldPath:
-                          description: The value's path from the resource's root, such as `data.key` or `spec.ports[0].port`.
+                          description: |-
+                            The path of the value from the resource's root, such as `data.key`, `spec.ports[0].port` or
+                            `metadata.labels[example.org/a]`.
                           type: string
                         kind:
                           default: Object
-                          description: The resource's kind.
+                          description: The resource's kind. The default is Object.
                           type: string
                         name:
                           description: The resource's name.
                           type: string
                         namespace:
-                          description: Needed if the kind is namespaced.
+                          description: The resource's namespace. Required if its kind is namespaced.
                           type: string
                       required:
                       - fieldPath
                       - name
                       type: object
                     toFieldPath:
-                      description: Where in the manifest the value goes. The default is the fieldPath that it came from.
+                      description: |-
+                        Where in the manifest the value of patchesFrom goes, such as `data.key`. The default is the
+                        fieldPath that it came from.
                       nullable: true
                       type: string
                   type: object
                 type: array
               watch:
                 default: false
-                description: React at once to changes of the target and of the references, and not only at the next poll.
+                description: |-
+                  If true, the Object is synced as soon as the target or a reference changes. If false, the
+                  default, such a change is noticed at the next poll.
                 type: boolean
               writeConnectionSecretToRef:
-                description: The Secret on the management cluster that receives the connection details.
+                description: |-
+                  The Secret on the management cluster that receives the connectionDetails. Without it, none
+                  is written.
                 nullable: true
                 properties:
                   name:
+                    description: The Secret's name.
                     type: string
                 required:
                 - name
@@ -1386,51 +1626,59 @@ spec:
             - forProvider
             type: object
           status:
-            description: What was last seen.
+            description: What Outfitter last saw of the target and of the references.
             nullable: true
             properties:
               atProvider:
-                description: The target's cluster's side.
+                description: What was last seen in the target's cluster.
                 nullable: true
                 properties:
                   manifest:
-                    description: The live target.
+                    description: |-
+                      The live target. By default, a Secret's data and annotations are redacted, and so are values
+                      that were patched in from a Secret.
                     type: object
                     x-kubernetes-embedded-resource: true
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
               conditions:
-                description: Ready and Synced.
+                description: |-
+                  Synced says whether the last attempt to sync the target succeeded, and if not, why. Ready
+                  says whether the target is ready, as spec.readiness defines it.
                 items:
-                  description: One aspect of an object's state.
+                  description: One aspect of an object's state, such as whether it is ready.
                   properties:
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the status last changed. A change of only the reason or the message does not count.
                       format: date-time
                       nullable: true
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: Why the condition has this status, in words for people.
                       nullable: true
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this condition describes.
+                      description: |-
+                        The object's metadata.generation when this condition was set. If the object has a newer
+                        generation, the condition may be out of date.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, in one word.
+                      description: Why the condition has this status, as one word that programs can match on.
                       nullable: true
                       type: string
                     severity:
-                      description: Error, Warning or Info. Only conditions in Cluster API's older style have one.
+                      description: |-
+                        How serious a false condition is: Error, Warning or Info. Only conditions in the style of
+                        Cluster API's v1beta1 have a severity.
                       nullable: true
                       type: string
                     status:
-                      description: True, False or Unknown.
+                      description: 'Whether the condition holds: True, False or Unknown.'
                       type: string
                     type:
-                      description: The aspect that this condition describes.
+                      description: The aspect that this condition describes, such as Ready.
                       type: string
                   required:
                   - status
@@ -1441,33 +1689,39 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               observedGeneration:
-                description: Never written; the Synced condition has the generation.
+                description: Never written. Read observedGeneration in the Synced condition instead.
                 format: int64
                 nullable: true
                 type: integer
               references:
-                description: Where each reference stands, in order.
+                description: The state of each of spec.references, in the same order.
                 items:
+                  description: The state of one reference.
                   properties:
                     apiVersion:
                       default: kubernetes.crossplane.io/v1alpha1
-                      description: An Object is read in its stored version, whichever is named here.
+                      description: |-
+                        The resource's API group and version. The default is that of an Object. An Object is read in
+                        its stored version, whichever version is named here.
                       type: string
                     kind:
                       default: Object
-                      description: The resource's kind.
+                      description: The resource's kind. The default is Object.
                       type: string
                     message:
-                      description: Why it is not Ready.
+                      description: Why the status is not Ready.
                       type: string
                     name:
                       description: The resource's name.
                       type: string
                     namespace:
-                      description: Needed if the kind is namespaced.
+                      description: The resource's namespace. Required if its kind is namespaced.
                       type: string
                     status:
-                      description: 'NotReady: it exists, but is not ready or lacks the field. Unknown: it cannot be read.'
+                      description: |-
+                        Ready: the reference does not block the Object. NotReady: the resource exists, but is not
+                        ready or lacks the field. `NotFound`: it does not exist. Unknown: it cannot be read, or the
+                        reference is invalid.
                       enum:
                       - Ready
                       - NotReady
@@ -1525,38 +1779,47 @@ spec:
         description: Says how to reach the cluster in which Objects keep their targets.
         properties:
           spec:
-            description: How to reach the cluster.
+            description: How to reach the cluster and log in to it.
             properties:
               credentials:
-                description: The cluster's kubeconfig.
+                description: Where the cluster's kubeconfig comes from.
                 properties:
                   env:
-                    description: An environment variable of the daemon.
+                    description: The daemon's environment variable that holds the kubeconfig. Used if source is Environment.
                     nullable: true
                     properties:
                       name:
+                        description: The name of the environment variable.
                         type: string
                     required:
                     - name
                     type: object
                   fs:
-                    description: A file that the daemon can read.
+                    description: |-
+                      The daemon's file that holds the kubeconfig. Used if source is Filesystem. The file is read
+                      again every 30 s.
                     nullable: true
                     properties:
                       path:
+                        description: The path of the file, as the daemon sees it.
                         type: string
                     required:
                     - path
                     type: object
                   secretRef:
-                    description: A key of a Secret on the management cluster.
+                    description: |-
+                      The key of a Secret on the management cluster that holds the kubeconfig. Used if source is
+                      Secret.
                     nullable: true
                     properties:
                       key:
+                        description: The key in the Secret's data.
                         type: string
                       name:
+                        description: The Secret's name.
                         type: string
                       namespace:
+                        description: The Secret's namespace.
                         type: string
                     required:
                     - key
@@ -1564,7 +1827,12 @@ spec:
                     - namespace
                     type: object
                   source:
-                    description: Where they come from. InjectedIdentity is the management cluster, as the daemon itself.
+                    description: |-
+                      Where the credentials come from. Secret: the kubeconfig under secretRef. Environment: the
+                      one in the variable that env names. Filesystem: the one in the file that fs names.
+                      InjectedIdentity: the cluster is the management cluster, with the daemon's own rights. None:
+                      there are no credentials, and the config is not Ready. Namespaced Objects and configs can
+                      use only Secret, unless the daemon runs with --allow-cross-namespace.
                     enum:
                     - None
                     - Secret
@@ -1576,36 +1844,47 @@ spec:
                 - source
                 type: object
               identity:
-                description: 'Not supported: a config that has one is not Ready. Use a kubeconfig with an allowed exec plugin.'
+                description: |-
+                  Not supported: a config that has a cloud identity is not Ready. Use a kubeconfig with an
+                  allowed exec plugin instead.
                 nullable: true
                 properties:
                   env:
-                    description: An environment variable of the daemon.
+                    description: The daemon's environment variable that holds the kubeconfig. Used if source is Environment.
                     nullable: true
                     properties:
                       name:
+                        description: The name of the environment variable.
                         type: string
                     required:
                     - name
                     type: object
                   fs:
-                    description: A file that the daemon can read.
+                    description: |-
+                      The daemon's file that holds the kubeconfig. Used if source is Filesystem. The file is read
+                      again every 30 s.
                     nullable: true
                     properties:
                       path:
+                        description: The path of the file, as the daemon sees it.
                         type: string
                     required:
                     - path
                     type: object
                   secretRef:
-                    description: A key of a Secret on the management cluster.
+                    description: |-
+                      The key of a Secret on the management cluster that holds the kubeconfig. Used if source is
+                      Secret.
                     nullable: true
                     properties:
                       key:
+                        description: The key in the Secret's data.
                         type: string
                       name:
+                        description: The Secret's name.
                         type: string
                       namespace:
+                        description: The Secret's namespace.
                         type: string
                     required:
                     - key
@@ -1613,7 +1892,12 @@ spec:
                     - namespace
                     type: object
                   source:
-                    description: Where they come from. InjectedIdentity is the management cluster, as the daemon itself.
+                    description: |-
+                      Where the credentials come from. Secret: the kubeconfig under secretRef. Environment: the
+                      one in the variable that env names. Filesystem: the one in the file that fs names.
+                      InjectedIdentity: the cluster is the management cluster, with the daemon's own rights. None:
+                      there are no credentials, and the config is not Ready. Namespaced Objects and configs can
+                      use only Secret, unless the daemon runs with --allow-cross-namespace.
                     enum:
                     - None
                     - Secret
@@ -1622,6 +1906,7 @@ spec:
                     - Filesystem
                     type: string
                   type:
+                    description: The type of cloud identity. No type is supported.
                     type: string
                 required:
                 - source
@@ -1631,41 +1916,47 @@ spec:
             - credentials
             type: object
           status:
-            description: Whether the cluster answers, and who needs it.
+            description: Whether the cluster answers, and how many Objects use this config.
             nullable: true
             properties:
               conditions:
-                description: Ready, and Terminating while a deletion waits for users.
+                description: |-
+                  Ready says whether the cluster answers, and is checked every 30 s. Terminating is present
+                  while a deletion waits for the config's users.
                 items:
-                  description: One aspect of an object's state.
+                  description: One aspect of an object's state, such as whether it is ready.
                   properties:
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the status last changed. A change of only the reason or the message does not count.
                       format: date-time
                       nullable: true
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: Why the condition has this status, in words for people.
                       nullable: true
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this condition describes.
+                      description: |-
+                        The object's metadata.generation when this condition was set. If the object has a newer
+                        generation, the condition may be out of date.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, in one word.
+                      description: Why the condition has this status, as one word that programs can match on.
                       nullable: true
                       type: string
                     severity:
-                      description: Error, Warning or Info. Only conditions in Cluster API's older style have one.
+                      description: |-
+                        How serious a false condition is: Error, Warning or Info. Only conditions in the style of
+                        Cluster API's v1beta1 have a severity.
                       nullable: true
                       type: string
                     status:
-                      description: True, False or Unknown.
+                      description: 'Whether the condition holds: True, False or Unknown.'
                       type: string
                     type:
-                      description: The aspect that this condition describes.
+                      description: The aspect that this condition describes, such as Ready.
                       type: string
                   required:
                   - status
@@ -1676,7 +1967,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               users:
-                description: How many Objects use this config. It cannot be deleted before they are.
+                description: How many Objects use this config. Its deletion waits until none does.
                 format: int64
                 nullable: true
                 type: integer
@@ -1726,38 +2017,47 @@ spec:
         description: Says how to reach the cluster in which Objects keep their targets.
         properties:
           spec:
-            description: How to reach the cluster.
+            description: How to reach the cluster and log in to it.
             properties:
               credentials:
-                description: The cluster's kubeconfig.
+                description: Where the cluster's kubeconfig comes from.
                 properties:
                   env:
-                    description: An environment variable of the daemon.
+                    description: The daemon's environment variable that holds the kubeconfig. Used if source is Environment.
                     nullable: true
                     properties:
                       name:
+                        description: The name of the environment variable.
                         type: string
                     required:
                     - name
                     type: object
                   fs:
-                    description: A file that the daemon can read.
+                    description: |-
+                      The daemon's file that holds the kubeconfig. Used if source is Filesystem. The file is read
+                      again every 30 s.
                     nullable: true
                     properties:
                       path:
+                        description: The path of the file, as the daemon sees it.
                         type: string
                     required:
                     - path
                     type: object
                   secretRef:
-                    description: A key of a Secret on the management cluster.
+                    description: |-
+                      The key of a Secret on the management cluster that holds the kubeconfig. Used if source is
+                      Secret.
                     nullable: true
                     properties:
                       key:
+                        description: The key in the Secret's data.
                         type: string
                       name:
+                        description: The Secret's name.
                         type: string
                       namespace:
+                        description: The Secret's namespace.
                         type: string
                     required:
                     - key
@@ -1765,7 +2065,12 @@ spec:
                     - namespace
                     type: object
                   source:
-                    description: Where they come from. InjectedIdentity is the management cluster, as the daemon itself.
+                    description: |-
+                      Where the credentials come from. Secret: the kubeconfig under secretRef. Environment: the
+                      one in the variable that env names. Filesystem: the one in the file that fs names.
+                      InjectedIdentity: the cluster is the management cluster, with the daemon's own rights. None:
+                      there are no credentials, and the config is not Ready. Namespaced Objects and configs can
+                      use only Secret, unless the daemon runs with --allow-cross-namespace.
                     enum:
                     - None
                     - Secret
@@ -1777,36 +2082,47 @@ spec:
                 - source
                 type: object
               identity:
-                description: 'Not supported: a config that has one is not Ready. Use a kubeconfig with an allowed exec plugin.'
+                description: |-
+                  Not supported: a config that has a cloud identity is not Ready. Use a kubeconfig with an
+                  allowed exec plugin instead.
                 nullable: true
                 properties:
                   env:
-                    description: An environment variable of the daemon.
+                    description: The daemon's environment variable that holds the kubeconfig. Used if source is Environment.
                     nullable: true
                     properties:
                       name:
+                        description: The name of the environment variable.
                         type: string
                     required:
                     - name
                     type: object
                   fs:
-                    description: A file that the daemon can read.
+                    description: |-
+                      The daemon's file that holds the kubeconfig. Used if source is Filesystem. The file is read
+                      again every 30 s.
                     nullable: true
                     properties:
                       path:
+                        description: The path of the file, as the daemon sees it.
                         type: string
                     required:
                     - path
                     type: object
                   secretRef:
-                    description: A key of a Secret on the management cluster.
+                    description: |-
+                      The key of a Secret on the management cluster that holds the kubeconfig. Used if source is
+                      Secret.
                     nullable: true
                     properties:
                       key:
+                        description: The key in the Secret's data.
                         type: string
                       name:
+                        description: The Secret's name.
                         type: string
                       namespace:
+                        description: The Secret's namespace.
                         type: string
                     required:
                     - key
@@ -1814,7 +2130,12 @@ spec:
                     - namespace
                     type: object
                   source:
-                    description: Where they come from. InjectedIdentity is the management cluster, as the daemon itself.
+                    description: |-
+                      Where the credentials come from. Secret: the kubeconfig under secretRef. Environment: the
+                      one in the variable that env names. Filesystem: the one in the file that fs names.
+                      InjectedIdentity: the cluster is the management cluster, with the daemon's own rights. None:
+                      there are no credentials, and the config is not Ready. Namespaced Objects and configs can
+                      use only Secret, unless the daemon runs with --allow-cross-namespace.
                     enum:
                     - None
                     - Secret
@@ -1823,6 +2144,7 @@ spec:
                     - Filesystem
                     type: string
                   type:
+                    description: The type of cloud identity. No type is supported.
                     type: string
                 required:
                 - source
@@ -1832,41 +2154,47 @@ spec:
             - credentials
             type: object
           status:
-            description: Whether the cluster answers, and who needs it.
+            description: Whether the cluster answers, and how many Objects use this config.
             nullable: true
             properties:
               conditions:
-                description: Ready, and Terminating while a deletion waits for users.
+                description: |-
+                  Ready says whether the cluster answers, and is checked every 30 s. Terminating is present
+                  while a deletion waits for the config's users.
                 items:
-                  description: One aspect of an object's state.
+                  description: One aspect of an object's state, such as whether it is ready.
                   properties:
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the status last changed. A change of only the reason or the message does not count.
                       format: date-time
                       nullable: true
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: Why the condition has this status, in words for people.
                       nullable: true
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this condition describes.
+                      description: |-
+                        The object's metadata.generation when this condition was set. If the object has a newer
+                        generation, the condition may be out of date.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, in one word.
+                      description: Why the condition has this status, as one word that programs can match on.
                       nullable: true
                       type: string
                     severity:
-                      description: Error, Warning or Info. Only conditions in Cluster API's older style have one.
+                      description: |-
+                        How serious a false condition is: Error, Warning or Info. Only conditions in the style of
+                        Cluster API's v1beta1 have a severity.
                       nullable: true
                       type: string
                     status:
-                      description: True, False or Unknown.
+                      description: 'Whether the condition holds: True, False or Unknown.'
                       type: string
                     type:
-                      description: The aspect that this condition describes.
+                      description: The aspect that this condition describes, such as Ready.
                       type: string
                   required:
                   - status
@@ -1877,7 +2205,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               users:
-                description: How many Objects use this config. It cannot be deleted before they are.
+                description: How many Objects use this config. Its deletion waits until none does.
                 format: int64
                 nullable: true
                 type: integer
@@ -1933,52 +2261,61 @@ spec:
         description: Keeps an observe-only Object for each resource of a cluster that a selector matches.
         properties:
           spec:
-            description: What to observe, and where.
+            description: |-
+              Which resources to observe, and in which cluster. The collection lists them at every poll, and
+              keeps one observe-only Object, a member, for each of up to 10,000.
             properties:
               objectTemplate:
-                description: What each member gets.
+                description: Metadata to put on each member Object. Optional.
                 nullable: true
                 properties:
                   metadata:
+                    description: The labels and annotations of each member Object.
                     nullable: true
                     properties:
                       annotations:
                         additionalProperties:
                           type: string
+                        description: Annotations to add to each member Object.
                         type: object
                       labels:
                         additionalProperties:
                           type: string
+                        description: Labels to add to each member Object.
                         type: object
                     type: object
                 type: object
               observeObjects:
-                description: The resources to observe.
+                description: 'The resources to observe: their kind, their namespace and their labels.'
                 properties:
                   apiVersion:
+                    description: The API group and version of the resources, such as apps/v1.
                     minLength: 1
                     type: string
                   kind:
+                    description: The kind of the resources, such as Deployment.
                     minLength: 1
                     type: string
                   namespace:
-                    description: Every namespace, if absent.
+                    description: The namespace to look in. The default is every namespace.
                     type: string
                   selector:
-                    description: An empty selector matches everything.
+                    description: Chooses the resources by their labels. An empty selector matches all of them.
                     properties:
                       matchExpressions:
-                        description: Further requirements on labels.
+                        description: Requirements on an object's labels. It must meet all of them.
                         items:
                           description: A requirement on one label.
                           properties:
                             key:
-                              description: The label's key.
+                              description: The key of the label that this requirement is about.
                               maxLength: 317
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                               type: string
                             operator:
-                              description: How the label relates to the values.
+                              description: |-
+                                In: the label has one of the values. `NotIn`: it has none of them, or is absent. Exists: the
+                                label is present. `DoesNotExist`: it is absent.
                               enum:
                               - In
                               - NotIn
@@ -1986,7 +2323,9 @@ spec:
                               - DoesNotExist
                               type: string
                             values:
-                              description: The values that the label must have, or must not have.
+                              description: |-
+                                The values for the operators In and `NotIn`, which need at least one. The other operators
+                                take none.
                               items:
                                 maxLength: 63
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -2006,7 +2345,7 @@ spec:
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                           type: string
-                        description: Labels that must have exactly these values.
+                        description: Labels that an object must have, with exactly these values.
                         maxProperties: 64
                         type: object
                         x-kubernetes-validations:
@@ -2023,10 +2362,12 @@ spec:
                 default:
                   kind: ClusterProviderConfig
                   name: default
-                description: The config that says how to reach the cluster.
+                description: |-
+                  The provider config that says how to reach the cluster. The default is the one called
+                  default.
                 properties:
                   kind:
-                    description: ClusterProviderConfig, or ProviderConfig for one in this namespace.
+                    description: 'The config''s kind: ClusterProviderConfig, or ProviderConfig for one in this namespace.'
                     nullable: true
                     type: string
                   name:
@@ -2040,41 +2381,47 @@ spec:
             - observeObjects
             type: object
           status:
-            description: Whether the members are in step.
+            description: Whether the member Objects match the resources in the cluster.
             nullable: true
             properties:
               conditions:
-                description: Ready and Synced, whatever the state of the members.
+                description: |-
+                  Ready and Synced. They are about the list of members, and not about the state of each
+                  member.
                 items:
-                  description: One aspect of an object's state.
+                  description: One aspect of an object's state, such as whether it is ready.
                   properties:
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the status last changed. A change of only the reason or the message does not count.
                       format: date-time
                       nullable: true
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: Why the condition has this status, in words for people.
                       nullable: true
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this condition describes.
+                      description: |-
+                        The object's metadata.generation when this condition was set. If the object has a newer
+                        generation, the condition may be out of date.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, in one word.
+                      description: Why the condition has this status, as one word that programs can match on.
                       nullable: true
                       type: string
                     severity:
-                      description: Error, Warning or Info. Only conditions in Cluster API's older style have one.
+                      description: |-
+                        How serious a false condition is: Error, Warning or Info. Only conditions in the style of
+                        Cluster API's v1beta1 have a severity.
                       nullable: true
                       type: string
                     status:
-                      description: True, False or Unknown.
+                      description: 'Whether the condition holds: True, False or Unknown.'
                       type: string
                     type:
-                      description: The aspect that this condition describes.
+                      description: The aspect that this condition describes, such as Ready.
                       type: string
                   required:
                   - status
@@ -2087,10 +2434,10 @@ spec:
               membershipLabel:
                 additionalProperties:
                   type: string
-                description: The label that selects the members.
+                description: The label that every member Object has. Select by it to list the members.
                 type: object
               observedGeneration:
-                description: Never written; the Synced condition has the generation.
+                description: Never written. Read observedGeneration in the Synced condition instead.
                 format: int64
                 nullable: true
                 type: integer

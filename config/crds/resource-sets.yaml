@@ -36,23 +36,29 @@ spec:
         description: Delivers the manifests in ConfigMaps and Secrets to the Clusters that its selector matches.
         properties:
           spec:
-            description: Which sources go to which clusters, and how.
+            description: |-
+              Which manifests go to which clusters, and when they are applied. A set never deletes anything
+              from a cluster, and does not repair drift.
             properties:
               clusterSelector:
-                description: Chooses among the Clusters of this namespace. It cannot be empty and cannot change.
+                description: |-
+                  Chooses the Clusters in this namespace that get the set, by their labels. It must not be
+                  empty, and cannot change.
                 properties:
                   matchExpressions:
-                    description: Further requirements on labels.
+                    description: Requirements on an object's labels. It must meet all of them.
                     items:
                       description: A requirement on one label.
                       properties:
                         key:
-                          description: The label's key.
+                          description: The key of the label that this requirement is about.
                           maxLength: 317
                           pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                           type: string
                         operator:
-                          description: How the label relates to the values.
+                          description: |-
+                            In: the label has one of the values. `NotIn`: it has none of them, or is absent. Exists: the
+                            label is present. `DoesNotExist`: it is absent.
                           enum:
                           - In
                           - NotIn
@@ -60,7 +66,9 @@ spec:
                           - DoesNotExist
                           type: string
                         values:
-                          description: The values that the label must have, or must not have.
+                          description: |-
+                            The values for the operators In and `NotIn`, which need at least one. The other operators
+                            take none.
                           items:
                             maxLength: 63
                             pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -80,7 +88,7 @@ spec:
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       type: string
-                    description: Labels that must have exactly these values.
+                    description: Labels that an object must have, with exactly these values.
                     maxProperties: 64
                     type: object
                     x-kubernetes-validations:
@@ -94,18 +102,22 @@ spec:
                 - message: selector must not be empty
                   rule: has(self.matchLabels) && size(self.matchLabels) > 0 || has(self.matchExpressions) && size(self.matchExpressions) > 0
               resources:
-                description: The ConfigMaps and Secrets of this namespace that hold the manifests.
+                description: |-
+                  The sources: the ConfigMaps and Secrets in this namespace that hold the manifests. The set
+                  becomes an owner of each, so deleting it also deletes those that have no other owner.
                 items:
-                  description: A ConfigMap or Secret that holds manifests.
+                  description: 'A source: a ConfigMap or Secret whose values are manifests in YAML or JSON.'
                   properties:
                     kind:
-                      description: A Secret must have the type addons.cluster.x-k8s.io/resource-set.
+                      description: |-
+                        The source's kind: ConfigMap or Secret. A Secret must have the type
+                        addons.cluster.x-k8s.io/resource-set.
                       enum:
                       - Secret
                       - ConfigMap
                       type: string
                     name:
-                      description: The source's name, in this namespace.
+                      description: The source's name. It must be in the same namespace as the set.
                       maxLength: 253
                       minLength: 1
                       type: string
@@ -119,8 +131,9 @@ spec:
               strategy:
                 default: ApplyOnce
                 description: |-
-                  ApplyOnce creates each object and never touches it again. Reconcile applies a source again
-                  whenever it changes. The strategy cannot change.
+                  When the sources are applied. ApplyOnce, the default, creates each source's objects once,
+                  and leaves an object that exists as it is. Reconcile applies a source, and applies it again
+                  whenever it changes. An empty string means ApplyOnce. The strategy cannot change.
                 enum:
                 - ApplyOnce
                 - Reconcile
@@ -133,41 +146,48 @@ spec:
             - clusterSelector
             type: object
           status:
-            description: How far the set has been delivered.
+            description: How far the set has been delivered to its clusters.
             nullable: true
             properties:
               conditions:
-                description: Whether the resources are applied, and whether the set is paused.
+                description: |-
+                  `ResourcesApplied` is true when every source is applied on every matching cluster that is
+                  not paused; otherwise its message names the first clusters and causes. Paused says whether
+                  the set is paused.
                 items:
-                  description: One aspect of an object's state.
+                  description: One aspect of an object's state, such as whether it is ready.
                   properties:
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the status last changed. A change of only the reason or the message does not count.
                       format: date-time
                       nullable: true
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: Why the condition has this status, in words for people.
                       nullable: true
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this condition describes.
+                      description: |-
+                        The object's metadata.generation when this condition was set. If the object has a newer
+                        generation, the condition may be out of date.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, in one word.
+                      description: Why the condition has this status, as one word that programs can match on.
                       nullable: true
                       type: string
                     severity:
-                      description: Error, Warning or Info. Only conditions in Cluster API's older style have one.
+                      description: |-
+                        How serious a false condition is: Error, Warning or Info. Only conditions in the style of
+                        Cluster API's v1beta1 have a severity.
                       nullable: true
                       type: string
                     status:
-                      description: True, False or Unknown.
+                      description: 'Whether the condition holds: True, False or Unknown.'
                       type: string
                     type:
-                      description: The aspect that this condition describes.
+                      description: The aspect that this condition describes, such as Ready.
                       type: string
                   required:
                   - status
@@ -179,45 +199,49 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               deprecated:
-                description: What older versions of this API showed.
+                description: The status in the form of older versions of this API, for tools that still read it.
                 nullable: true
                 properties:
                   v1beta1:
-                    description: The status in the style of v1beta1.
+                    description: The status as Cluster API's v1beta1 showed it.
                     nullable: true
                     properties:
                       conditions:
-                        description: The set's conditions in that version's style.
+                        description: The set's conditions, in the style of that version.
                         items:
-                          description: One aspect of an object's state.
+                          description: One aspect of an object's state, such as whether it is ready.
                           properties:
                             lastTransitionTime:
-                              description: When the status last changed.
+                              description: When the status last changed. A change of only the reason or the message does not count.
                               format: date-time
                               nullable: true
                               type: string
                             message:
-                              description: The cause, for people.
+                              description: Why the condition has this status, in words for people.
                               nullable: true
                               type: string
                             observedGeneration:
-                              description: The generation of the object that this condition describes.
+                              description: |-
+                                The object's metadata.generation when this condition was set. If the object has a newer
+                                generation, the condition may be out of date.
                               format: int64
                               nullable: true
                               type: integer
                             reason:
-                              description: The cause, in one word.
+                              description: Why the condition has this status, as one word that programs can match on.
                               nullable: true
                               type: string
                             severity:
-                              description: Error, Warning or Info. Only conditions in Cluster API's older style have one.
+                              description: |-
+                                How serious a false condition is: Error, Warning or Info. Only conditions in the style of
+                                Cluster API's v1beta1 have a severity.
                               nullable: true
                               type: string
                             status:
-                              description: True, False or Unknown.
+                              description: 'Whether the condition holds: True, False or Unknown.'
                               type: string
                             type:
-                              description: The aspect that this condition describes.
+                              description: The aspect that this condition describes, such as Ready.
                               type: string
                           required:
                           - status
@@ -227,7 +251,7 @@ spec:
                     type: object
                 type: object
               observedGeneration:
-                description: The last generation that was delivered without an error.
+                description: The set's last metadata.generation that was delivered without an error.
                 format: int64
                 nullable: true
                 type: integer
@@ -259,23 +283,29 @@ spec:
         description: Delivers the manifests in ConfigMaps and Secrets to the Clusters that its selector matches.
         properties:
           spec:
-            description: Which sources go to which clusters, and how.
+            description: |-
+              Which manifests go to which clusters, and when they are applied. A set never deletes anything
+              from a cluster, and does not repair drift.
             properties:
               clusterSelector:
-                description: Chooses among the Clusters of this namespace. It cannot be empty and cannot change.
+                description: |-
+                  Chooses the Clusters in this namespace that get the set, by their labels. It must not be
+                  empty, and cannot change.
                 properties:
                   matchExpressions:
-                    description: Further requirements on labels.
+                    description: Requirements on an object's labels. It must meet all of them.
                     items:
                       description: A requirement on one label.
                       properties:
                         key:
-                          description: The label's key.
+                          description: The key of the label that this requirement is about.
                           maxLength: 317
                           pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                           type: string
                         operator:
-                          description: How the label relates to the values.
+                          description: |-
+                            In: the label has one of the values. `NotIn`: it has none of them, or is absent. Exists: the
+                            label is present. `DoesNotExist`: it is absent.
                           enum:
                           - In
                           - NotIn
@@ -283,7 +313,9 @@ spec:
                           - DoesNotExist
                           type: string
                         values:
-                          description: The values that the label must have, or must not have.
+                          description: |-
+                            The values for the operators In and `NotIn`, which need at least one. The other operators
+                            take none.
                           items:
                             maxLength: 63
                             pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -303,7 +335,7 @@ spec:
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       type: string
-                    description: Labels that must have exactly these values.
+                    description: Labels that an object must have, with exactly these values.
                     maxProperties: 64
                     type: object
                     x-kubernetes-validations:
@@ -317,18 +349,22 @@ spec:
                 - message: selector must not be empty
                   rule: has(self.matchLabels) && size(self.matchLabels) > 0 || has(self.matchExpressions) && size(self.matchExpressions) > 0
               resources:
-                description: The ConfigMaps and Secrets of this namespace that hold the manifests.
+                description: |-
+                  The sources: the ConfigMaps and Secrets in this namespace that hold the manifests. The set
+                  becomes an owner of each, so deleting it also deletes those that have no other owner.
                 items:
-                  description: A ConfigMap or Secret that holds manifests.
+                  description: 'A source: a ConfigMap or Secret whose values are manifests in YAML or JSON.'
                   properties:
                     kind:
-                      description: A Secret must have the type addons.cluster.x-k8s.io/resource-set.
+                      description: |-
+                        The source's kind: ConfigMap or Secret. A Secret must have the type
+                        addons.cluster.x-k8s.io/resource-set.
                       enum:
                       - Secret
                       - ConfigMap
                       type: string
                     name:
-                      description: The source's name, in this namespace.
+                      description: The source's name. It must be in the same namespace as the set.
                       maxLength: 253
                       minLength: 1
                       type: string
@@ -342,8 +378,9 @@ spec:
               strategy:
                 default: ApplyOnce
                 description: |-
-                  ApplyOnce creates each object and never touches it again. Reconcile applies a source again
-                  whenever it changes. The strategy cannot change.
+                  When the sources are applied. ApplyOnce, the default, creates each source's objects once,
+                  and leaves an object that exists as it is. Reconcile applies a source, and applies it again
+                  whenever it changes. An empty string means ApplyOnce. The strategy cannot change.
                 enum:
                 - ApplyOnce
                 - Reconcile
@@ -356,41 +393,48 @@ spec:
             - clusterSelector
             type: object
           status:
-            description: How far the set has been delivered.
+            description: How far the set has been delivered to its clusters.
             nullable: true
             properties:
               conditions:
-                description: Whether the resources are applied, and whether the set is paused.
+                description: |-
+                  `ResourcesApplied` is true when every source is applied on every matching cluster that is
+                  not paused; otherwise its message names the first clusters and causes. Paused says whether
+                  the set is paused.
                 items:
-                  description: One aspect of an object's state.
+                  description: One aspect of an object's state, such as whether it is ready.
                   properties:
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the status last changed. A change of only the reason or the message does not count.
                       format: date-time
                       nullable: true
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: Why the condition has this status, in words for people.
                       nullable: true
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this condition describes.
+                      description: |-
+                        The object's metadata.generation when this condition was set. If the object has a newer
+                        generation, the condition may be out of date.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, in one word.
+                      description: Why the condition has this status, as one word that programs can match on.
                       nullable: true
                       type: string
                     severity:
-                      description: Error, Warning or Info. Only conditions in Cluster API's older style have one.
+                      description: |-
+                        How serious a false condition is: Error, Warning or Info. Only conditions in the style of
+                        Cluster API's v1beta1 have a severity.
                       nullable: true
                       type: string
                     status:
-                      description: True, False or Unknown.
+                      description: 'Whether the condition holds: True, False or Unknown.'
                       type: string
                     type:
-                      description: The aspect that this condition describes.
+                      description: The aspect that this condition describes, such as Ready.
                       type: string
                   required:
                   - status
@@ -402,45 +446,49 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               deprecated:
-                description: What older versions of this API showed.
+                description: The status in the form of older versions of this API, for tools that still read it.
                 nullable: true
                 properties:
                   v1beta1:
-                    description: The status in the style of v1beta1.
+                    description: The status as Cluster API's v1beta1 showed it.
                     nullable: true
                     properties:
                       conditions:
-                        description: The set's conditions in that version's style.
+                        description: The set's conditions, in the style of that version.
                         items:
-                          description: One aspect of an object's state.
+                          description: One aspect of an object's state, such as whether it is ready.
                           properties:
                             lastTransitionTime:
-                              description: When the status last changed.
+                              description: When the status last changed. A change of only the reason or the message does not count.
                               format: date-time
                               nullable: true
                               type: string
                             message:
-                              description: The cause, for people.
+                              description: Why the condition has this status, in words for people.
                               nullable: true
                               type: string
                             observedGeneration:
-                              description: The generation of the object that this condition describes.
+                              description: |-
+                                The object's metadata.generation when this condition was set. If the object has a newer
+                                generation, the condition may be out of date.
                               format: int64
                               nullable: true
                               type: integer
                             reason:
-                              description: The cause, in one word.
+                              description: Why the condition has this status, as one word that programs can match on.
                               nullable: true
                               type: string
                             severity:
-                              description: Error, Warning or Info. Only conditions in Cluster API's older style have one.
+                              description: |-
+                                How serious a false condition is: Error, Warning or Info. Only conditions in the style of
+                                Cluster API's v1beta1 have a severity.
                               nullable: true
                               type: string
                             status:
-                              description: True, False or Unknown.
+                              description: 'Whether the condition holds: True, False or Unknown.'
                               type: string
                             type:
-                              description: The aspect that this condition describes.
+                              description: The aspect that this condition describes, such as Ready.
                               type: string
                           required:
                           - status
@@ -450,7 +498,7 @@ spec:
                     type: object
                 type: object
               observedGeneration:
-                description: The last generation that was delivered without an error.
+                description: The set's last metadata.generation that was delivered without an error.
                 format: int64
                 nullable: true
                 type: integer
@@ -482,23 +530,29 @@ spec:
         description: Delivers the manifests in ConfigMaps and Secrets to the Clusters that its selector matches.
         properties:
           spec:
-            description: Which sources go to which clusters, and how.
+            description: |-
+              Which manifests go to which clusters, and when they are applied. A set never deletes anything
+              from a cluster, and does not repair drift.
             properties:
               clusterSelector:
-                description: Chooses among the Clusters of this namespace. It cannot be empty and cannot change.
+                description: |-
+                  Chooses the Clusters in this namespace that get the set, by their labels. It must not be
+                  empty, and cannot change.
                 properties:
                   matchExpressions:
-                    description: Further requirements on labels.
+                    description: Requirements on an object's labels. It must meet all of them.
                     items:
                       description: A requirement on one label.
                       properties:
                         key:
-                          description: The label's key.
+                          description: The key of the label that this requirement is about.
                           maxLength: 317
                           pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                           type: string
                         operator:
-                          description: How the label relates to the values.
+                          description: |-
+                            In: the label has one of the values. `NotIn`: it has none of them, or is absent. Exists: the
+                            label is present. `DoesNotExist`: it is absent.
                           enum:
                           - In
                           - NotIn
@@ -506,7 +560,9 @@ spec:
                           - DoesNotExist
                           type: string
                         values:
-                          description: The values that the label must have, or must not have.
+                          description: |-
+                            The values for the operators In and `NotIn`, which need at least one. The other operators
+                            take none.
                           items:
                             maxLength: 63
                             pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -526,7 +582,7 @@ spec:
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       type: string
-                    description: Labels that must have exactly these values.
+                    description: Labels that an object must have, with exactly these values.
                     maxProperties: 64
                     type: object
                     x-kubernetes-validations:
@@ -540,18 +596,22 @@ spec:
                 - message: selector must not be empty
                   rule: has(self.matchLabels) && size(self.matchLabels) > 0 || has(self.matchExpressions) && size(self.matchExpressions) > 0
               resources:
-                description: The ConfigMaps and Secrets of this namespace that hold the manifests.
+                description: |-
+                  The sources: the ConfigMaps and Secrets in this namespace that hold the manifests. The set
+                  becomes an owner of each, so deleting it also deletes those that have no other owner.
                 items:
-                  description: A ConfigMap or Secret that holds manifests.
+                  description: 'A source: a ConfigMap or Secret whose values are manifests in YAML or JSON.'
                   properties:
                     kind:
-                      description: A Secret must have the type addons.cluster.x-k8s.io/resource-set.
+                      description: |-
+                        The source's kind: ConfigMap or Secret. A Secret must have the type
+                        addons.cluster.x-k8s.io/resource-set.
                       enum:
                       - Secret
                       - ConfigMap
                       type: string
                     name:
-                      description: The source's name, in this namespace.
+                      description: The source's name. It must be in the same namespace as the set.
                       maxLength: 253
                       minLength: 1
                       type: string
@@ -565,8 +625,9 @@ spec:
               strategy:
                 default: ApplyOnce
                 description: |-
-                  ApplyOnce creates each object and never touches it again. Reconcile applies a source again
-                  whenever it changes. The strategy cannot change.
+                  When the sources are applied. ApplyOnce, the default, creates each source's objects once,
+                  and leaves an object that exists as it is. Reconcile applies a source, and applies it again
+                  whenever it changes. An empty string means ApplyOnce. The strategy cannot change.
                 enum:
                 - ApplyOnce
                 - Reconcile
@@ -579,41 +640,48 @@ spec:
             - clusterSelector
             type: object
           status:
-            description: How far the set has been delivered.
+            description: How far the set has been delivered to its clusters.
             nullable: true
             properties:
               conditions:
-                description: Whether the resources are applied, and whether the set is paused.
+                description: |-
+                  `ResourcesApplied` is true when every source is applied on every matching cluster that is
+                  not paused; otherwise its message names the first clusters and causes. Paused says whether
+                  the set is paused.
                 items:
-                  description: One aspect of an object's state.
+                  description: One aspect of an object's state, such as whether it is ready.
                   properties:
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the status last changed. A change of only the reason or the message does not count.
                       format: date-time
                       nullable: true
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: Why the condition has this status, in words for people.
                       nullable: true
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this condition describes.
+                      description: |-
+                        The object's metadata.generation when this condition was set. If the object has a newer
+                        generation, the condition may be out of date.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, in one word.
+                      description: Why the condition has this status, as one word that programs can match on.
                       nullable: true
                       type: string
                     severity:
-                      description: Error, Warning or Info. Only conditions in Cluster API's older style have one.
+                      description: |-
+                        How serious a false condition is: Error, Warning or Info. Only conditions in the style of
+                        Cluster API's v1beta1 have a severity.
                       nullable: true
                       type: string
                     status:
-                      description: True, False or Unknown.
+                      description: 'Whether the condition holds: True, False or Unknown.'
                       type: string
                     type:
-                      description: The aspect that this condition describes.
+                      description: The aspect that this condition describes, such as Ready.
                       type: string
                   required:
                   - status
@@ -625,45 +693,49 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               deprecated:
-                description: What older versions of this API showed.
+                description: The status in the form of older versions of this API, for tools that still read it.
                 nullable: true
                 properties:
                   v1beta1:
-                    description: The status in the style of v1beta1.
+                    description: The status as Cluster API's v1beta1 showed it.
                     nullable: true
                     properties:
                       conditions:
-                        description: The set's conditions in that version's style.
+                        description: The set's conditions, in the style of that version.
                         items:
-                          description: One aspect of an object's state.
+                          description: One aspect of an object's state, such as whether it is ready.
                           properties:
                             lastTransitionTime:
-                              description: When the status last changed.
+                              description: When the status last changed. A change of only the reason or the message does not count.
                               format: date-time
                               nullable: true
                               type: string
                             message:
-                              description: The cause, for people.
+                              description: Why the condition has this status, in words for people.
                               nullable: true
                               type: string
                             observedGeneration:
-                              description: The generation of the object that this condition describes.
+                              description: |-
+                                The object's metadata.generation when this condition was set. If the object has a newer
+                                generation, the condition may be out of date.
                               format: int64
                               nullable: true
                               type: integer
                             reason:
-                              description: The cause, in one word.
+                              description: Why the condition has this status, as one word that programs can match on.
                               nullable: true
                               type: string
                             severity:
-                              description: Error, Warning or Info. Only conditions in Cluster API's older style have one.
+                              description: |-
+                                How serious a false condition is: Error, Warning or Info. Only conditions in the style of
+                                Cluster API's v1beta1 have a severity.
                               nullable: true
                               type: string
                             status:
-                              description: True, False or Unknown.
+                              description: 'Whether the condition holds: True, False or Unknown.'
                               type: string
                             type:
-                              description: The aspect that this condition describes.
+                              description: The aspect that this condition describes, such as Ready.
                               type: string
                           required:
                           - status
@@ -673,7 +745,7 @@ spec:
                     type: object
                 type: object
               observedGeneration:
-                description: The last generation that was delivered without an error.
+                description: The set's last metadata.generation that was delivered without an error.
                 format: int64
                 nullable: true
                 type: integer
@@ -713,45 +785,53 @@ spec:
         description: Records which sources of which ClusterResourceSets have been applied to the Cluster of the same name.
         properties:
           spec:
-            description: The records of one cluster.
+            description: |-
+              What each ClusterResourceSet has applied to one cluster. The controller writes this. Deleting
+              the binding makes every source due again.
             properties:
               bindings:
-                description: One entry for each set.
+                description: One entry for each ClusterResourceSet that has selected the cluster.
                 items:
-                  description: The records of one set.
+                  description: What one ClusterResourceSet has applied to the cluster.
                   properties:
                     clusterResourceSetName:
-                      description: The set's name.
+                      description: The ClusterResourceSet's name.
                       maxLength: 253
                       minLength: 1
                       type: string
                     resources:
-                      description: One record for each source that was tried.
+                      description: One record for each of the set's sources that has been tried on the cluster.
                       items:
                         description: The outcome of applying one source.
                         properties:
                           applied:
-                            description: Whether every object of the source reached the cluster.
+                            description: |-
+                              True if every object of the source has reached the cluster. Under ApplyOnce, the source is
+                              then never sent again.
                             type: boolean
                           hash:
-                            description: The SHA-256 of the source's values; absent if they could not be parsed.
+                            description: |-
+                              The SHA-256 of the source's values. Under Reconcile, a source with another hash is applied
+                              again. Absent if the values could not be parsed.
                             maxLength: 256
                             minLength: 1
                             nullable: true
                             type: string
                           kind:
-                            description: A Secret must have the type addons.cluster.x-k8s.io/resource-set.
+                            description: |-
+                              The source's kind: ConfigMap or Secret. A Secret must have the type
+                              addons.cluster.x-k8s.io/resource-set.
                             enum:
                             - Secret
                             - ConfigMap
                             type: string
                           lastAppliedTime:
-                            description: When this outcome was first seen.
+                            description: When the source was applied or, if it keeps failing, when it first failed.
                             format: date-time
                             nullable: true
                             type: string
                           name:
-                            description: The source's name, in this namespace.
+                            description: The source's name. It must be in the same namespace as the set.
                             maxLength: 253
                             minLength: 1
                             type: string
@@ -770,7 +850,9 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               clusterName:
-                description: The Cluster that this binding describes. Once set, it cannot change.
+                description: |-
+                  The name of the Cluster, in this namespace, that these records are for. Once set, it cannot
+                  change.
                 maxLength: 63
                 minLength: 1
                 nullable: true
@@ -796,45 +878,53 @@ spec:
         description: Records which sources of which ClusterResourceSets have been applied to the Cluster of the same name.
         properties:
           spec:
-            description: The records of one cluster.
+            description: |-
+              What each ClusterResourceSet has applied to one cluster. The controller writes this. Deleting
+              the binding makes every source due again.
             properties:
               bindings:
-                description: One entry for each set.
+                description: One entry for each ClusterResourceSet that has selected the cluster.
                 items:
-                  description: The records of one set.
+                  description: What one ClusterResourceSet has applied to the cluster.
                   properties:
                     clusterResourceSetName:
-                      description: The set's name.
+                      description: The ClusterResourceSet's name.
                       maxLength: 253
                       minLength: 1
                       type: string
                     resources:
-                      description: One record for each source that was tried.
+                      description: One record for each of the set's sources that has been tried on the cluster.
                       items:
                         description: The outcome of applying one source.
                         properties:
                           applied:
-                            description: Whether every object of the source reached the cluster.
+                            description: |-
+                              True if every object of the source has reached the cluster. Under ApplyOnce, the source is
+                              then never sent again.
                             type: boolean
                           hash:
-                            description: The SHA-256 of the source's values; absent if they could not be parsed.
+                            description: |-
+                              The SHA-256 of the source's values. Under Reconcile, a source with another hash is applied
+                              again. Absent if the values could not be parsed.
                             maxLength: 256
                             minLength: 1
                             nullable: true
                             type: string
                           kind:
-                            description: A Secret must have the type addons.cluster.x-k8s.io/resource-set.
+                            description: |-
+                              The source's kind: ConfigMap or Secret. A Secret must have the type
+                              addons.cluster.x-k8s.io/resource-set.
                             enum:
                             - Secret
                             - ConfigMap
                             type: string
                           lastAppliedTime:
-                            description: When this outcome was first seen.
+                            description: When the source was applied or, if it keeps failing, when it first failed.
                             format: date-time
                             nullable: true
                             type: string
                           name:
-                            description: The source's name, in this namespace.
+                            description: The source's name. It must be in the same namespace as the set.
                             maxLength: 253
                             minLength: 1
                             type: string
@@ -853,7 +943,9 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               clusterName:
-                description: The Cluster that this binding describes. Once set, it cannot change.
+                description: |-
+                  The name of the Cluster, in this namespace, that these records are for. Once set, it cannot
+                  change.
                 maxLength: 63
                 minLength: 1
                 nullable: true
@@ -879,45 +971,53 @@ spec:
         description: Records which sources of which ClusterResourceSets have been applied to the Cluster of the same name.
         properties:
           spec:
-            description: The records of one cluster.
+            description: |-
+              What each ClusterResourceSet has applied to one cluster. The controller writes this. Deleting
+              the binding makes every source due again.
             properties:
               bindings:
-                description: One entry for each set.
+                description: One entry for each ClusterResourceSet that has selected the cluster.
                 items:
-                  description: The records of one set.
+                  description: What one ClusterResourceSet has applied to the cluster.
                   properties:
                     clusterResourceSetName:
-                      description: The set's name.
+                      description: The ClusterResourceSet's name.
                       maxLength: 253
                       minLength: 1
                       type: string
                     resources:
-                      description: One record for each source that was tried.
+                      description: One record for each of the set's sources that has been tried on the cluster.
                       items:
                         description: The outcome of applying one source.
                         properties:
                           applied:
-                            description: Whether every object of the source reached the cluster.
+                            description: |-
+                              True if every object of the source has reached the cluster. Under ApplyOnce, the source is
+                              then never sent again.
                             type: boolean
                           hash:
-                            description: The SHA-256 of the source's values; absent if they could not be parsed.
+                            description: |-
+                              The SHA-256 of the source's values. Under Reconcile, a source with another hash is applied
+                              again. Absent if the values could not be parsed.
                             maxLength: 256
                             minLength: 1
                             nullable: true
                             type: string
                           kind:
-                            description: A Secret must have the type addons.cluster.x-k8s.io/resource-set.
+                            description: |-
+                              The source's kind: ConfigMap or Secret. A Secret must have the type
+                              addons.cluster.x-k8s.io/resource-set.
                             enum:
                             - Secret
                             - ConfigMap
                             type: string
                           lastAppliedTime:
-                            description: When this outcome was first seen.
+                            description: When the source was applied or, if it keeps failing, when it first failed.
                             format: date-time
                             nullable: true
                             type: string
                           name:
-                            description: The source's name, in this namespace.
+                            description: The source's name. It must be in the same namespace as the set.
                             maxLength: 253
                             minLength: 1
                             type: string
@@ -936,7 +1036,9 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               clusterName:
-                description: The Cluster that this binding describes. Once set, it cannot change.
+                description: |-
+                  The name of the Cluster, in this namespace, that these records are for. Once set, it cannot
+                  change.
                 maxLength: 63
                 minLength: 1
                 nullable: true

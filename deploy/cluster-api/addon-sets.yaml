@@ -64,23 +64,28 @@ spec:
         description: Delivers the manifests in ConfigMaps and Secrets to matching clusters, and keeps them there.
         properties:
           spec:
-            description: Which sources go to which clusters, and how they are kept, changed and removed there.
+            description: Which manifests go to which clusters, and how they are updated, repaired and removed there.
             properties:
               clusterSelector:
-                description: Chooses among the Clusters and the `ProviderConfigs` of this namespace. It cannot be empty.
+                description: |-
+                  Chooses the clusters that get the set, by the labels of the Clusters and the namespaced
+                  `ProviderConfigs` in this namespace. It must not be empty. It may be edited; onLeave says
+                  what happens on a cluster that no longer matches.
                 properties:
                   matchExpressions:
-                    description: Further requirements on labels.
+                    description: Requirements on an object's labels. It must meet all of them.
                     items:
                       description: A requirement on one label.
                       properties:
                         key:
-                          description: The label's key.
+                          description: The key of the label that this requirement is about.
                           maxLength: 317
                           pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                           type: string
                         operator:
-                          description: How the label relates to the values.
+                          description: |-
+                            In: the label has one of the values. `NotIn`: it has none of them, or is absent. Exists: the
+                            label is present. `DoesNotExist`: it is absent.
                           enum:
                           - In
                           - NotIn
@@ -88,7 +93,9 @@ spec:
                           - DoesNotExist
                           type: string
                         values:
-                          description: The values that the label must have, or must not have.
+                          description: |-
+                            The values for the operators In and `NotIn`, which need at least one. The other operators
+                            take none.
                           items:
                             maxLength: 63
                             pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -108,7 +115,7 @@ spec:
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       type: string
-                    description: Labels that must have exactly these values.
+                    description: Labels that an object must have, with exactly these values.
                     maxProperties: 64
                     type: object
                     x-kubernetes-validations:
@@ -120,7 +127,10 @@ spec:
                 - message: selector must not be empty
                   rule: has(self.matchLabels) && size(self.matchLabels) > 0 || has(self.matchExpressions) && size(self.matchExpressions) > 0
               dependsOn:
-                description: AddonSets of this namespace that must be healthy on a cluster before this one changes there.
+                description: |-
+                  The names of AddonSets in this namespace that must be healthy on a cluster before that
+                  cluster gets a new revision of this set. Other clusters do not wait, nor do repairs and
+                  rollbacks.
                 items:
                   maxLength: 253
                   minLength: 1
@@ -129,32 +139,41 @@ spec:
                 type: array
                 x-kubernetes-list-type: set
               health:
-                description: When the set counts as healthy on a cluster.
+                description: |-
+                  When the set counts as healthy on a cluster. Without this, the built-in rules apply (those
+                  of kstatus), with a timeout of 5m.
                 nullable: true
                 properties:
                   checks:
-                    description: Rules that replace the built-in ones for a kind.
+                    description: Health rules of your own. Each replaces the built-in rule for its kind.
                     items:
-                      description: The health of one kind. If the set lists no object of it, the cluster needs at least one, and all count.
+                      description: |-
+                        The health rule for one kind. It covers the set's objects of that kind. If the set has none, as
+                        with a status object that an operator creates, the cluster must have at least one, and all of
+                        them must be healthy.
                       properties:
                         apiVersion:
-                          description: The kind's group and version, such as apps/v1.
+                          description: The API group and version of the kind, such as apps/v1.
                           maxLength: 317
                           minLength: 1
                           type: string
                         failed:
-                          description: CEL over `object` that is true when waiting is of no use.
+                          description: |-
+                            A CEL expression over `object` that is true when the object has failed. The set is then
+                            unhealthy on that cluster at once, without waiting for the timeout. Optional.
                           maxLength: 4096
                           minLength: 1
                           nullable: true
                           type: string
                         kind:
-                          description: The kind, such as Deployment.
+                          description: The kind that this rule is for, such as Deployment.
                           maxLength: 63
                           minLength: 1
                           type: string
                         ready:
-                          description: CEL over `object` that is true when the object is healthy.
+                          description: |-
+                            A CEL expression that is true when the object is healthy. The variable `object` is the live
+                            object, as in has(object.status.succeeded). An expression that fails counts as false.
                           maxLength: 4096
                           minLength: 1
                           type: string
@@ -171,7 +190,9 @@ spec:
                     x-kubernetes-list-type: map
                   timeout:
                     default: 5m
-                    description: A cluster that is not healthy this long after a change is unhealthy.
+                    description: |-
+                      How long the set may take to become healthy on a cluster after a change, such as 90s or
+                      1h30m. After that it counts as unhealthy there. The default is 5m.
                     nullable: true
                     pattern: ^(0|([0-9]{1,6}([.][0-9]{1,6})?(ms|s|m|h)){1,4})$
                     x-kubernetes-int-or-string: true
@@ -180,23 +201,28 @@ spec:
                       rule: type(self) == string || self == 0
                 type: object
               ignore:
-                description: Fields that are set when their object is created, and then left to others.
+                description: |-
+                  Fields that are set when their object is created and then left to others, also in later
+                  revisions. Use this for what an autoscaler or an operator changes. By default, no field is
+                  ignored.
                 items:
-                  description: Fields of one object, or of all objects of a kind.
+                  description: Fields to ignore in one object, or in all objects of a kind.
                   properties:
                     kind:
-                      description: The objects' kind, such as Deployment.
+                      description: The kind of the objects, such as Deployment.
                       maxLength: 63
                       minLength: 1
                       type: string
                     name:
-                      description: The object's name. Without one, every object of the kind.
+                      description: The name of the object. Without a name, the rule covers every object of the kind in the set.
                       maxLength: 253
                       minLength: 1
                       nullable: true
                       type: string
                     paths:
-                      description: JSON pointers into the manifest, such as /spec/replicas. In a key, ~1 is a slash and ~0 a tilde.
+                      description: |-
+                        The fields to ignore, as JSON pointers into the manifest, such as /spec/replicas. Within a
+                        key, write ~1 for a slash and ~0 for a tilde.
                       items:
                         maxLength: 512
                         pattern: ^(/([^/~]|~[01])+)+$
@@ -213,43 +239,65 @@ spec:
                 x-kubernetes-list-type: atomic
               maxRemovals:
                 default: 5
-                description: From how many clusters the set may be withdrawn in an hour without `outfitter approve`.
+                description: |-
+                  From how many clusters the set may be withdrawn in any hour without an approval. The default
+                  is 5. A withdrawal is the removal of the set's objects under onLeave: Remove, or the pruning
+                  of over half of them. A change that would pass the limit deletes nothing until someone runs
+                  `outfitter approve`; status.approval lists the clusters that wait.
                 format: uint32
                 minimum: 0
                 type: integer
               onLeave:
                 default: Keep
-                description: Remove deletes the set's objects from a cluster that stops matching, and everywhere when the set is deleted.
+                description: |-
+                  What happens to the set's objects on a cluster that stops matching the selector, and on all
+                  clusters when the set is deleted. Keep, the default, leaves them in place. Remove deletes
+                  them, with the same exceptions as prune.
                 enum:
                 - Keep
                 - Remove
                 type: string
               prune:
                 default: false
-                description: Delete the objects that have left the sources.
+                description: |-
+                  If true, an object that is removed from the sources is deleted from the clusters, once the
+                  new revision has been applied. If false, the default, it stays and the set forgets it.
+                  Namespaces, CRDs, persistent volumes and their claims, and objects that existed before a set
+                  applied them are deleted only if they have the annotation outfitter.dev/prune: "true". With
+                  the value "false", that annotation protects any object.
                 type: boolean
               recreate:
                 default: false
-                description: Delete an object and create it again if a field that cannot change has to.
+                description: |-
+                  If true, an object whose update changes an immutable field is deleted and created again,
+                  provided that the new manifest passes a dry run. If false, the default, the update fails.
                 type: boolean
               resources:
-                description: The ConfigMaps and Secrets of this namespace that hold the manifests. A key that ends in .gz is unpacked.
+                description: |-
+                  The sources: the ConfigMaps and Secrets in this namespace that hold the manifests. The value
+                  of a key that ends in .gz is unpacked with gzip. Each change of their content is a new
+                  revision of the set.
                 items:
-                  description: A ConfigMap or Secret that holds manifests.
+                  description: 'A source: a ConfigMap or Secret whose values are manifests in YAML or JSON.'
                   properties:
                     kind:
-                      description: A Secret must have the type addons.cluster.x-k8s.io/resource-set.
+                      description: |-
+                        The source's kind: ConfigMap or Secret. A Secret must have the type
+                        addons.cluster.x-k8s.io/resource-set.
                       enum:
                       - Secret
                       - ConfigMap
                       type: string
                     name:
-                      description: The source's name, in this namespace.
+                      description: The source's name. It must be in the same namespace as the set.
                       maxLength: 253
                       minLength: 1
                       type: string
                     template:
-                      description: Read ${...} in the manifests' strings as CEL over `cluster`. $${ is a literal ${.
+                      description: |-
+                        If true, each ${...} in the keys and strings of the manifests is a CEL expression, and is
+                        replaced for each cluster. The variable `cluster` is the whole Cluster or ProviderConfig, as
+                        in ${cluster.metadata.name}. Write $${ for a literal ${. The default is false.
                       type: boolean
                   required:
                   - kind
@@ -259,12 +307,17 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               rollout:
-                description: How a revision goes through the fleet. Without this, it goes to every cluster at once.
+                description: |-
+                  How a new revision goes through the clusters: in which stages, to how many at a time, and
+                  what happens if it fails. Without this, it goes to every cluster at once.
                 nullable: true
                 properties:
                   maxConcurrent:
                     default: 100%
-                    description: 'How many clusters of a stage change at once: a count, or a share such as 25%.'
+                    description: |-
+                      How many clusters of a stage may be updating at the same time: a count such as 3, or a
+                      percentage of the stage such as 25%, which is rounded down to at least 1. The default is
+                      100%. A rollback is not limited.
                     nullable: true
                     pattern: ^([1-9][0-9]{0,8}|([1-9][0-9]?|100)%)$
                     x-kubernetes-int-or-string: true
@@ -273,42 +326,55 @@ spec:
                       rule: type(self) == string || self >= 1
                   maxFailures:
                     default: 0
-                    description: How many clusters that were healthy may fail on a revision before its rollout stops.
+                    description: |-
+                      How many clusters may fail on a revision without stopping its rollout. Only clusters on
+                      which the set was healthy before count. The default is 0: the first failure stops it.
                     format: uint32
                     minimum: 0
                     type: integer
                   onFailure:
                     default: Halt
-                    description: Halt leaves each cluster as it is. Rollback returns the updated ones to the last completed revision.
+                    description: |-
+                      What happens when more than maxFailures clusters fail. Halt, the default, leaves each
+                      cluster as it is. Rollback returns the updated clusters to the last completed revision, or
+                      halts if there is none; CRDs are not rolled back. The rollout then stays stopped until the
+                      sources change or someone runs `outfitter retry`.
                     enum:
                     - Halt
                     - Rollback
                     type: string
                   stages:
-                    description: A cluster is in the first stage that selects it. Those in none form the last stage, called rest.
+                    description: |-
+                      Groups of clusters that get a revision one after another. A stage opens when the one before
+                      it is healthy and has stayed so for its soak. A cluster belongs to the first stage that
+                      selects it. The clusters that none selects form a last stage, called rest.
                     items:
-                      description: Clusters that must prove a revision before the next stage gets it.
+                      description: A group of clusters that must be healthy on a revision before the next stage gets it.
                       properties:
                         name:
-                          description: What status and Events call the stage.
+                          description: The stage's name, as status and Events show it. It must be unique in the set.
                           maxLength: 63
                           minLength: 1
                           type: string
                         selector:
-                          description: Chooses among the set's clusters. It cannot be empty.
+                          description: |-
+                            Chooses the stage's clusters, by their labels, among those of the set. It must not be empty.
+                            A stage needs at least one healthy cluster, so one that selects none holds up the rollout.
                           properties:
                             matchExpressions:
-                              description: Further requirements on labels.
+                              description: Requirements on an object's labels. It must meet all of them.
                               items:
                                 description: A requirement on one label.
                                 properties:
                                   key:
-                                    description: The label's key.
+                                    description: The key of the label that this requirement is about.
                                     maxLength: 317
                                     pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                     type: string
                                   operator:
-                                    description: How the label relates to the values.
+                                    description: |-
+                                      In: the label has one of the values. `NotIn`: it has none of them, or is absent. Exists: the
+                                      label is present. `DoesNotExist`: it is absent.
                                     enum:
                                     - In
                                     - NotIn
@@ -316,7 +382,9 @@ spec:
                                     - DoesNotExist
                                     type: string
                                   values:
-                                    description: The values that the label must have, or must not have.
+                                    description: |-
+                                      The values for the operators In and `NotIn`, which need at least one. The other operators
+                                      take none.
                                     items:
                                       maxLength: 63
                                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -336,7 +404,7 @@ spec:
                                 maxLength: 63
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                 type: string
-                              description: Labels that must have exactly these values.
+                              description: Labels that an object must have, with exactly these values.
                               maxProperties: 64
                               type: object
                               x-kubernetes-validations:
@@ -349,7 +417,9 @@ spec:
                             rule: has(self.matchLabels) && size(self.matchLabels) > 0 || has(self.matchExpressions) && size(self.matchExpressions) > 0
                         soak:
                           default: '0'
-                          description: How long the stage must stay healthy before the next one opens.
+                          description: |-
+                            How long the stage must stay healthy before the next one opens, such as 10m. The default is
+                            0.
                           nullable: true
                           pattern: ^(0|([0-9]{1,6}([.][0-9]{1,6})?(ms|s|m|h)){1,4})$
                           x-kubernetes-int-or-string: true
@@ -370,8 +440,11 @@ spec:
               strategy:
                 default: Reconcile
                 description: |-
-                  ApplyOnce creates each source's objects once. Reconcile applies every new revision. Enforce also puts
-                  back an object that is changed or deleted.
+                  How the objects are kept up to date. The default is Reconcile. ApplyOnce creates each
+                  source's objects once and ignores later edits of that source, except that with prune it
+                  creates objects that were added. Reconcile applies every new revision in full. Enforce
+                  applies what a revision changes, and also puts back any object that someone changes or
+                  deletes on the cluster. An empty string means ApplyOnce, as it does in a ClusterResourceSet.
                 enum:
                 - ApplyOnce
                 - Reconcile
@@ -380,33 +453,38 @@ spec:
                 type: string
               suspend:
                 default: false
-                description: 'Change nothing on any cluster: no delivery, no repair and no deletion.'
+                description: |-
+                  If true, the set changes nothing on any cluster: no delivery, no repair and no deletion.
+                  Deleting a suspended set leaves its objects in place. The default is false.
                 type: boolean
             required:
             - clusterSelector
             type: object
           status:
-            description: Where the set stands in the fleet.
+            description: How far the set has been delivered to its clusters, and what is wrong.
             nullable: true
             properties:
               approval:
-                description: Withdrawals that wait for a person.
+                description: Present while withdrawals from clusters wait for an approval; see spec.maxRemovals.
                 nullable: true
                 properties:
                   clusters:
-                    description: The first 20 of them.
+                    description: The names of the first 20 clusters that wait.
                     items:
                       type: string
                     maxItems: 20
                     type: array
                     x-kubernetes-list-type: atomic
                   count:
-                    description: How many clusters wait.
+                    description: How many clusters wait for the approval.
                     format: uint32
                     minimum: 0
                     type: integer
                   digest:
-                    description: The value of the annotation outfitter.dev/approve that lets exactly these go ahead.
+                    description: |-
+                      Identifies this list of clusters. To approve it, run `outfitter approve`, or set the
+                      annotation outfitter.dev/approve on the set to this value. An approval covers exactly this
+                      list, once.
                     type: string
                 required:
                 - clusters
@@ -414,41 +492,47 @@ spec:
                 - digest
                 type: object
               completedRevision:
-                description: The last revision that passed every stage.
+                description: The id of the last revision that passed every stage. A rollback returns to it.
                 nullable: true
                 type: string
               conditions:
-                description: Ready; and Reconciling or Stalled while one of them is true.
+                description: |-
+                  Ready is true when the set is healthy on all of its clusters; otherwise its reason and
+                  message give the cause. Reconciling and Stalled are present only while they are true.
                 items:
-                  description: One aspect of an object's state.
+                  description: One aspect of an object's state, such as whether it is ready.
                   properties:
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the status last changed. A change of only the reason or the message does not count.
                       format: date-time
                       nullable: true
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: Why the condition has this status, in words for people.
                       nullable: true
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this condition describes.
+                      description: |-
+                        The object's metadata.generation when this condition was set. If the object has a newer
+                        generation, the condition may be out of date.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, in one word.
+                      description: Why the condition has this status, as one word that programs can match on.
                       nullable: true
                       type: string
                     severity:
-                      description: Error, Warning or Info. Only conditions in Cluster API's older style have one.
+                      description: |-
+                        How serious a false condition is: Error, Warning or Info. Only conditions in the style of
+                        Cluster API's v1beta1 have a severity.
                       nullable: true
                       type: string
                     status:
-                      description: True, False or Unknown.
+                      description: 'Whether the condition holds: True, False or Unknown.'
                       type: string
                     type:
-                      description: The aspect that this condition describes.
+                      description: The aspect that this condition describes, such as Ready.
                       type: string
                   required:
                   - status
@@ -461,34 +545,38 @@ spec:
                 x-kubernetes-list-type: map
               failed:
                 default: 0
-                description: An object was refused or is another's, or the set is unhealthy there.
+                description: |-
+                  On how many clusters an object was refused or belongs to another set, or the set is
+                  unhealthy.
                 format: uint32
                 minimum: 0
                 type: integer
               matched:
                 default: 0
-                description: The clusters that the selector matches. The next five counts add up to this.
+                description: |-
+                  How many clusters the selector matches. It is the sum of ready, progressing, waiting, failed
+                  and unreachable.
                 format: uint32
                 minimum: 0
                 type: integer
               observedGeneration:
-                description: The generation that this status describes.
+                description: The set's metadata.generation that this status describes.
                 format: int64
                 nullable: true
                 type: integer
               problems:
-                description: The first 20 clusters that have a problem, worst first.
+                description: The first 20 clusters that have a problem, worst first. `outfitter status` lists them all.
                 items:
                   description: What is wrong on one cluster.
                   properties:
                     cluster:
-                      description: The Cluster's name, or providerconfig/ and the ProviderConfig's.
+                      description: The name of the Cluster, or providerconfig/NAME for a ProviderConfig.
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: What is wrong, in words for people.
                       type: string
                     reason:
-                      description: The cause, in one word.
+                      description: The kind of problem, as one word that programs can match on.
                       type: string
                   required:
                   - cluster
@@ -500,33 +588,37 @@ spec:
                 x-kubernetes-list-type: atomic
               progressing:
                 default: 0
-                description: Getting a revision, or not healthy on it yet.
+                description: How many clusters are getting a revision, or have it and are not healthy yet.
                 format: uint32
                 minimum: 0
                 type: integer
               ready:
                 default: 0
-                description: Healthy on the revision that they are meant to end on.
+                description: |-
+                  How many clusters are healthy on the newest revision or, after a rollback, on the last
+                  completed one.
                 format: uint32
                 minimum: 0
                 type: integer
               revision:
-                description: The id of the newest content that could be read.
+                description: 'The id of the newest revision: the latest content of the sources that could be read.'
                 nullable: true
                 type: string
               stage:
-                description: The stage at which a rollout stands.
+                description: The name of the stage that the rollout has reached.
                 nullable: true
                 type: string
               unreachable:
                 default: 0
-                description: The cluster does not answer, or its kubeconfig cannot be used.
+                description: How many clusters do not answer, or have a kubeconfig that cannot be used.
                 format: uint32
                 minimum: 0
                 type: integer
               waiting:
                 default: 0
-                description: Paused, or waiting for their turn or for a dependency.
+                description: |-
+                  How many clusters are paused, or wait for their turn in the rollout or for a set in
+                  dependsOn.
                 format: uint32
                 minimum: 0
                 type: integer
@@ -576,79 +668,103 @@ spec:
         description: Records each AddonSet's revision, progress and objects on one cluster. Only Outfitter writes it.
         properties:
           spec:
-            description: The records of one cluster. They are in the spec, since a restore or a move drops a status.
+            description: |-
+              What each AddonSet has on one cluster. These records are in the spec because a restore from
+              backup or a `clusterctl move` drops the status.
             properties:
               kubeSystemUID:
-                description: The UID of the cluster's kube-system, which tells a recreated cluster from a moved or restored one.
+                description: |-
+                  The UID of the cluster's kube-system namespace. Another UID means that the cluster was
+                  recreated, and it gets everything anew. A cluster that was only moved or restored keeps it.
                 nullable: true
                 type: string
               sets:
-                description: One entry for each set.
+                description: One entry for each AddonSet that selects the cluster, or still has records there.
                 items:
-                  description: One set on the cluster.
+                  description: The state of one AddonSet on the cluster.
                   properties:
                     attempt:
                       default: 0
-                      description: The revision's number in the set's history. A retry gives it a new one.
+                      description: |-
+                        The number of the rollout that brought this revision. `outfitter retry` gives the revision a
+                        new number, so a failure with an older number is tried again.
                       format: uint32
                       minimum: 0
                       type: integer
                     before:
                       default: Absent
-                      description: 'How the set was before this revision: Absent, Healthy or Unhealthy. Only a failure after Healthy stops a rollout.'
+                      description: |-
+                        The set's health on this cluster before it got this revision: Absent (the set was not
+                        there), Healthy or Unhealthy. Only a failure after Healthy counts toward the rollout's
+                        maxFailures.
                       enum:
                       - Absent
                       - Healthy
                       - Unhealthy
                       type: string
                     fight:
-                      description: An object that another controller keeps changing.
+                      description: Names an object that another controller keeps changing while the set keeps putting it back.
                       nullable: true
                       type: string
                     inherited:
-                      description: The objects are still as a ClusterResourceSet left them.
+                      description: |-
+                        True from `outfitter migrate` until the set has first applied a whole revision here.
+                        Meanwhile the objects are as the ClusterResourceSet left them.
                       type: boolean
                     message:
-                      description: The cause of the state, for people.
+                      description: Why the set is in this state, in words for people.
                       type: string
                     name:
-                      description: The set's name.
+                      description: The AddonSet's name.
                       type: string
                     objects:
-                      description: The inventory. An object is listed before it is sent, and until it is deleted or let go.
+                      description: |-
+                        The inventory: the set's objects on the cluster. An object is listed before it is first
+                        sent, and stays listed until it is deleted or the set stops managing it.
                       items:
-                        description: One object on the cluster.
+                        description: One of the set's objects on the cluster.
                         properties:
                           adopted:
-                            description: It was there before any set applied it.
+                            description: |-
+                              True if the object existed before any set applied it. It is then deleted only if it has the
+                              annotation outfitter.dev/prune: "true".
                             type: boolean
                           ahead:
-                            description: A CRD that stays as a revision left it which was rolled back.
+                            description: True if this CRD was kept at a newer revision during a rollback. CRDs are never rolled back.
                             type: boolean
                           apiVersion:
-                            description: The group and version in which it was sent.
+                            description: The API group and version in which the object was sent.
                             type: string
                           confidential:
-                            description: It is a Secret, or came out of one.
+                            description: |-
+                              True if the object is a Secret, or its manifest came out of one. Messages about it then
+                              never repeat the API server's words.
                             type: boolean
                           failed:
-                            description: A Job or Pod that was seen to fail.
+                            description: |-
+                              True if the object is a Job or Pod that was seen to fail. It counts as failed even after it
+                              is gone, until a new version of it or `outfitter retry` runs it again.
                             type: boolean
                           fields:
-                            description: A digest of the fields that the set then owned. Whoever changes one takes it from the set.
+                            description: |-
+                              A digest of which fields the set owned after its last apply. Whoever changes a field becomes
+                              its field manager, so another digest on the live object means drift.
                             nullable: true
                             type: string
                           kind:
-                            description: Its kind.
+                            description: The object's kind.
                             type: string
                           name:
-                            description: Its name.
+                            description: The object's name.
                             type: string
                           namespace:
-                            description: Its namespace, as its manifest gives it.
+                            description: The object's namespace, as its manifest gives it.
                             type: string
                           sent:
-                            description: A digest of the manifest that last landed; absent until one has, and empty while another is on its way.
+                            description: |-
+                              A digest of the manifest that was last applied. Absent if the object has yet to be sent, or
+                              must be sent again. Empty while an update is on its way, so that a rollback sends the object
+                              again even if that update was never recorded.
                             nullable: true
                             type: string
                         required:
@@ -658,14 +774,19 @@ spec:
                         type: object
                       type: array
                     obstacle:
-                      description: Why the cluster does not get a revision. It keeps what it has meanwhile.
+                      description: |-
+                        Present while the cluster cannot get a revision, and says why. Meanwhile it keeps what it
+                        has.
                       nullable: true
                       properties:
                         message:
-                          description: The cause, for people.
+                          description: What holds the revision up, in words for people.
                           type: string
                         reason:
-                          description: Template, LostRevision, Dependency (not healthy yet) or FailedDependency.
+                          description: |-
+                            Template: a template cannot be rendered for this cluster. LostRevision: the revision's
+                            stored content is gone. Dependency: a set in dependsOn is not healthy here yet.
+                            FailedDependency: such a set has failed here, or does not select the cluster.
                           enum:
                           - Template
                           - LostRevision
@@ -673,7 +794,7 @@ spec:
                           - Dependency
                           type: string
                         revision:
-                          description: The revision that is held up.
+                          description: The id of the revision that the cluster cannot get.
                           type: string
                       required:
                       - message
@@ -681,30 +802,36 @@ spec:
                       - revision
                       type: object
                     pruningFrom:
-                      description: How many objects the set had when those that are to be pruned began to leave its sources.
+                      description: |-
+                        How many objects the set had before the first of those that now wait to be pruned left its
+                        sources. The share that is pruned is measured against this, so that several edits add up.
                       format: uint32
                       minimum: 0
                       nullable: true
                       type: integer
                     revision:
-                      description: The revision that the cluster has, or is getting.
+                      description: The id of the revision that the cluster has, or is getting.
                       nullable: true
                       type: string
                     since:
-                      description: When the health timeout began to run.
+                      description: When the set's health timeout began to run. Absent while the state is Ready.
                       format: date-time
                       nullable: true
                       type: string
                     spentSources:
-                      description: 'Sources whose objects are not created again: under ApplyOnce, or after a migration.'
+                      description: |-
+                        The sources that have been applied once, and whose objects are not created again. Used under
+                        ApplyOnce, and after `outfitter migrate`.
                       items:
                         type: string
                       type: array
                     state:
                       default: Progressing
                       description: |-
-                        Progressing, Ready, Retrying (an object was refused for now), ApplyFailed, Conflict, Unhealthy, or Left (the
-                        set no longer selects the cluster).
+                        Progressing: the revision is being applied, or is not healthy yet. Ready: it is applied and
+                        healthy. Retrying: an object was refused for a reason that may pass. ApplyFailed: an object
+                        was refused. Conflict: an object belongs to another set. Unhealthy: an object has failed, or
+                        did not become healthy in time. Left: the set no longer selects the cluster.
                       enum:
                       - Progressing
                       - Ready
@@ -715,11 +842,13 @@ spec:
                       - Left
                       type: string
                     undeleted:
-                      description: Why objects that are to go are still there.
+                      description: Why objects that should be deleted from the cluster are still there.
                       nullable: true
                       type: string
                     withdrawing:
-                      description: Pruning would take over half of the set's objects, and so counts as a withdrawal.
+                      description: |-
+                        True if pruning would delete over half of the set's objects. That counts as a withdrawal,
+                        which the set's maxRemovals limits.
                       type: boolean
                   required:
                   - name
@@ -727,23 +856,23 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               target:
-                description: The object of this namespace that stands for the cluster.
+                description: The Cluster or ProviderConfig, in this namespace, that these records are for.
                 properties:
                   kind:
-                    description: Cluster or ProviderConfig.
+                    description: 'The target''s kind: Cluster or ProviderConfig.'
                     enum:
                     - Cluster
                     - ProviderConfig
                     type: string
                   name:
-                    description: Its name.
+                    description: The target's name.
                     type: string
                 required:
                 - kind
                 - name
                 type: object
               unreachable:
-                description: Why the cluster cannot be reached, if it cannot.
+                description: Why the cluster cannot be reached. Absent while it can.
                 nullable: true
                 type: string
             required:

@@ -36,28 +36,43 @@ spec:
           claim of it.
         properties:
           spec:
-            description: The kinds to define.
+            description: |-
+              The kinds to define: a cluster-scoped composite and, optionally, its namespaced claim. Outfitter
+              generates a CRD for each.
             properties:
               claimNames:
-                description: The names of the claim. Without them there is none.
+                description: |-
+                  The names of the claim kind, which is namespaced. They must differ from the composite's, and
+                  cannot change once set. Without them, no claim is offered.
                 nullable: true
                 properties:
                   categories:
+                    description: |-
+                      Groups of kinds that `kubectl get` can list together. The category composite, or claim, is
+                      always added.
                     items:
                       type: string
                     type: array
                   kind:
+                    description: The name of the kind, such as Monitoring.
                     type: string
                   listKind:
+                    description: The kind of a list of these objects. The default
+                      is the kind followed by List.
                     nullable: true
                     type: string
                   plural:
+                    description: The lowercase plural, as it appears in URLs, such
+                      as monitorings.
                     type: string
                   shortNames:
+                    description: Abbreviations that kubectl accepts for the kind.
                     items:
                       type: string
                     type: array
                   singular:
+                    description: The lowercase singular. The default is the kind in
+                      lowercase.
                     nullable: true
                     type: string
                 required:
@@ -65,47 +80,57 @@ spec:
                 - plural
                 type: object
               connectionSecretKeys:
-                description: The connection details that are published. Empty means
-                  all.
+                description: |-
+                  The connection details that are written to a composite's connection Secret. By default, all
+                  are.
                 items:
                   type: string
                 type: array
               conversion:
-                description: As in a CustomResourceDefinition.
+                description: |-
+                  How objects are converted between versions. It is copied to spec.conversion of the generated
+                  CRDs.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               defaultCompositeDeletePolicy:
                 default: Background
-                description: Under Foreground, a claim's deletion waits until its
-                  composite and all that it composed are gone.
+                description: |-
+                  The default for a claim's compositeDeletePolicy. Under Background, the default, a deleted
+                  claim does not wait for the composed resources. Under Foreground, it stays until its
+                  composite and all of them are gone.
                 enum:
                 - Background
                 - Foreground
                 type: string
               defaultCompositionRef:
-                description: The Composition for a composite that names and selects
-                  none.
+                description: The Composition for a composite that neither names nor
+                  selects one.
                 nullable: true
                 properties:
                   name:
+                    description: The name of the object that this refers to.
                     type: string
                 required:
                 - name
                 type: object
               defaultCompositionUpdatePolicy:
                 default: Automatic
-                description: Under Manual, a composite stays at its revision of the
-                  Composition.
+                description: |-
+                  The default for a composite's compositionUpdatePolicy. Under Automatic, the default, every
+                  edit of its Composition reaches it at once. Under Manual, it stays at its
+                  CompositionRevision.
                 enum:
                 - Automatic
                 - Manual
                 type: string
               enforcedCompositionRef:
-                description: The Composition for every composite, whatever it names.
-                  It cannot change.
+                description: |-
+                  The Composition for every composite of this kind, even one that names another. It cannot
+                  change.
                 nullable: true
                 properties:
                   name:
+                    description: The name of the object that this refers to.
                     type: string
                 required:
                 - name
@@ -114,40 +139,57 @@ spec:
                 - message: Value is immutable
                   rule: self == oldSelf
               group:
-                description: The API group of both kinds. The XRD's name must be <names.plural>.<group>.
+                description: |-
+                  The API group of the composite and the claim. The XRD's name must be names.plural, a dot,
+                  and this group. It cannot change.
                 type: string
               metadata:
-                description: For the generated CRDs.
+                description: Labels and annotations for the generated CRDs.
                 nullable: true
                 properties:
                   annotations:
                     additionalProperties:
                       type: string
+                    description: Annotations for the generated CRDs.
                     type: object
                   labels:
                     additionalProperties:
                       type: string
+                    description: Labels for the generated CRDs, in addition to the
+                      XRD's own.
                     type: object
                 type: object
               names:
-                description: The names of the composite, which is cluster-scoped.
+                description: The names of the composite kind, which is cluster-scoped.
+                  They cannot change.
                 properties:
                   categories:
+                    description: |-
+                      Groups of kinds that `kubectl get` can list together. The category composite, or claim, is
+                      always added.
                     items:
                       type: string
                     type: array
                   kind:
+                    description: The name of the kind, such as Monitoring.
                     type: string
                   listKind:
+                    description: The kind of a list of these objects. The default
+                      is the kind followed by List.
                     nullable: true
                     type: string
                   plural:
+                    description: The lowercase plural, as it appears in URLs, such
+                      as monitorings.
                     type: string
                   shortNames:
+                    description: Abbreviations that kubectl accepts for the kind.
                     items:
                       type: string
                     type: array
                   singular:
+                    description: The lowercase singular. The default is the kind in
+                      lowercase.
                     nullable: true
                     type: string
                 required:
@@ -156,40 +198,54 @@ spec:
                 type: object
               scope:
                 default: LegacyCluster
-                description: Only LegacyCluster, the scope of the v1 API, is supported.
+                description: |-
+                  The scope of the composite. Only LegacyCluster, the scope of the v1 API, is supported. The
+                  v2 API defaults to Namespaced; a condition then says that the XRD is not served.
                 enum:
                 - LegacyCluster
                 - Namespaced
                 - Cluster
                 type: string
               versions:
-                description: The versions of both kinds.
+                description: The API versions of the composite and the claim. Exactly
+                  one must be referenceable.
                 items:
+                  description: One API version of the composite and the claim.
                   properties:
                     additionalPrinterColumns:
-                      description: They come before the standard ones.
+                      description: |-
+                        Columns for `kubectl get`, as in a CustomResourceDefinition. They come before the standard
+                        ones.
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
                     deprecated:
+                      description: If true, the API server warns clients that use
+                        this version. The default is false.
                       nullable: true
                       type: boolean
                     deprecationWarning:
+                      description: Replaces the API server's standard warning for
+                        a deprecated version.
                       nullable: true
                       type: string
                     name:
+                      description: The version's name, such as v1alpha1.
                       type: string
                     referenceable:
-                      description: The one version that is stored, and that Compositions
-                        name.
+                      description: |-
+                        Whether this is the version that is stored, and that Compositions name. Exactly one version
+                        must be referenceable, and it must be served.
                       type: boolean
                     schema:
-                      description: Under openAPIV3Schema, the fields of spec and status.
-                        The machinery's own are added.
+                      description: |-
+                        The schema of spec and status, under the key openAPIV3Schema, which every version needs. The
+                        standard fields, such as compositionRef and conditions, are added to it.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     served:
+                      description: Whether the API server serves this version.
                       type: boolean
                   required:
                   - name
@@ -209,43 +265,52 @@ spec:
               rule: '!has(oldSelf.claimNames) || has(self.claimNames) && self.claimNames
                 == oldSelf.claimNames'
           status:
-            description: Whether the kinds are served.
+            description: Whether the composite and the claim are served.
             nullable: true
             properties:
               conditions:
-                description: Established for the composite, and Offered for the claim.
+                description: |-
+                  Established says whether the composite is served, and Offered whether the claim is. If one
+                  is false, its message says what to do.
                 items:
-                  description: One aspect of an object's state.
+                  description: One aspect of an object's state, such as whether it
+                    is ready.
                   properties:
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the status last changed. A change of only
+                        the reason or the message does not count.
                       format: date-time
                       nullable: true
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: Why the condition has this status, in words for
+                        people.
                       nullable: true
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this condition
-                        describes.
+                      description: |-
+                        The object's metadata.generation when this condition was set. If the object has a newer
+                        generation, the condition may be out of date.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, in one word.
+                      description: Why the condition has this status, as one word
+                        that programs can match on.
                       nullable: true
                       type: string
                     severity:
-                      description: Error, Warning or Info. Only conditions in Cluster
-                        API's older style have one.
+                      description: |-
+                        How serious a false condition is: Error, Warning or Info. Only conditions in the style of
+                        Cluster API's v1beta1 have a severity.
                       nullable: true
                       type: string
                     status:
-                      description: True, False or Unknown.
+                      description: 'Whether the condition holds: True, False or Unknown.'
                       type: string
                     type:
-                      description: The aspect that this condition describes.
+                      description: The aspect that this condition describes, such
+                        as Ready.
                       type: string
                   required:
                   - status
@@ -256,26 +321,35 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               controllers:
-                description: The types that are being watched.
+                description: The kinds that Outfitter is watching for this XRD.
                 nullable: true
                 properties:
                   compositeResourceClaimType:
+                    description: The claim kind, and the version in which it is watched.
                     nullable: true
                     properties:
                       apiVersion:
+                        description: The API group and version of the kind, such as
+                          platform.example.org/v1.
                         type: string
                       kind:
+                        description: The name of the kind.
                         type: string
                     required:
                     - apiVersion
                     - kind
                     type: object
                   compositeResourceType:
+                    description: The composite kind, and the version in which it is
+                      watched.
                     nullable: true
                     properties:
                       apiVersion:
+                        description: The API group and version of the kind, such as
+                          platform.example.org/v1.
                         type: string
                       kind:
+                        description: The name of the kind.
                         type: string
                     required:
                     - apiVersion
@@ -308,28 +382,43 @@ spec:
           claim of it.
         properties:
           spec:
-            description: The kinds to define.
+            description: |-
+              The kinds to define: a cluster-scoped composite and, optionally, its namespaced claim. Outfitter
+              generates a CRD for each.
             properties:
               claimNames:
-                description: The names of the claim. Without them there is none.
+                description: |-
+                  The names of the claim kind, which is namespaced. They must differ from the composite's, and
+                  cannot change once set. Without them, no claim is offered.
                 nullable: true
                 properties:
                   categories:
+                    description: |-
+                      Groups of kinds that `kubectl get` can list together. The category composite, or claim, is
+                      always added.
                     items:
                       type: string
                     type: array
                   kind:
+                    description: The name of the kind, such as Monitoring.
                     type: string
                   listKind:
+                    description: The kind of a list of these objects. The default
+                      is the kind followed by List.
                     nullable: true
                     type: string
                   plural:
+                    description: The lowercase plural, as it appears in URLs, such
+                      as monitorings.
                     type: string
                   shortNames:
+                    description: Abbreviations that kubectl accepts for the kind.
                     items:
                       type: string
                     type: array
                   singular:
+                    description: The lowercase singular. The default is the kind in
+                      lowercase.
                     nullable: true
                     type: string
                 required:
@@ -337,47 +426,57 @@ spec:
                 - plural
                 type: object
               connectionSecretKeys:
-                description: The connection details that are published. Empty means
-                  all.
+                description: |-
+                  The connection details that are written to a composite's connection Secret. By default, all
+                  are.
                 items:
                   type: string
                 type: array
               conversion:
-                description: As in a CustomResourceDefinition.
+                description: |-
+                  How objects are converted between versions. It is copied to spec.conversion of the generated
+                  CRDs.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               defaultCompositeDeletePolicy:
                 default: Background
-                description: Under Foreground, a claim's deletion waits until its
-                  composite and all that it composed are gone.
+                description: |-
+                  The default for a claim's compositeDeletePolicy. Under Background, the default, a deleted
+                  claim does not wait for the composed resources. Under Foreground, it stays until its
+                  composite and all of them are gone.
                 enum:
                 - Background
                 - Foreground
                 type: string
               defaultCompositionRef:
-                description: The Composition for a composite that names and selects
-                  none.
+                description: The Composition for a composite that neither names nor
+                  selects one.
                 nullable: true
                 properties:
                   name:
+                    description: The name of the object that this refers to.
                     type: string
                 required:
                 - name
                 type: object
               defaultCompositionUpdatePolicy:
                 default: Automatic
-                description: Under Manual, a composite stays at its revision of the
-                  Composition.
+                description: |-
+                  The default for a composite's compositionUpdatePolicy. Under Automatic, the default, every
+                  edit of its Composition reaches it at once. Under Manual, it stays at its
+                  CompositionRevision.
                 enum:
                 - Automatic
                 - Manual
                 type: string
               enforcedCompositionRef:
-                description: The Composition for every composite, whatever it names.
-                  It cannot change.
+                description: |-
+                  The Composition for every composite of this kind, even one that names another. It cannot
+                  change.
                 nullable: true
                 properties:
                   name:
+                    description: The name of the object that this refers to.
                     type: string
                 required:
                 - name
@@ -386,40 +485,57 @@ spec:
                 - message: Value is immutable
                   rule: self == oldSelf
               group:
-                description: The API group of both kinds. The XRD's name must be <names.plural>.<group>.
+                description: |-
+                  The API group of the composite and the claim. The XRD's name must be names.plural, a dot,
+                  and this group. It cannot change.
                 type: string
               metadata:
-                description: For the generated CRDs.
+                description: Labels and annotations for the generated CRDs.
                 nullable: true
                 properties:
                   annotations:
                     additionalProperties:
                       type: string
+                    description: Annotations for the generated CRDs.
                     type: object
                   labels:
                     additionalProperties:
                       type: string
+                    description: Labels for the generated CRDs, in addition to the
+                      XRD's own.
                     type: object
                 type: object
               names:
-                description: The names of the composite, which is cluster-scoped.
+                description: The names of the composite kind, which is cluster-scoped.
+                  They cannot change.
                 properties:
                   categories:
+                    description: |-
+                      Groups of kinds that `kubectl get` can list together. The category composite, or claim, is
+                      always added.
                     items:
                       type: string
                     type: array
                   kind:
+                    description: The name of the kind, such as Monitoring.
                     type: string
                   listKind:
+                    description: The kind of a list of these objects. The default
+                      is the kind followed by List.
                     nullable: true
                     type: string
                   plural:
+                    description: The lowercase plural, as it appears in URLs, such
+                      as monitorings.
                     type: string
                   shortNames:
+                    description: Abbreviations that kubectl accepts for the kind.
                     items:
                       type: string
                     type: array
                   singular:
+                    description: The lowercase singular. The default is the kind in
+                      lowercase.
                     nullable: true
                     type: string
                 required:
@@ -428,40 +544,54 @@ spec:
                 type: object
               scope:
                 default: Namespaced
-                description: Only LegacyCluster, the scope of the v1 API, is supported.
+                description: |-
+                  The scope of the composite. Only LegacyCluster, the scope of the v1 API, is supported. The
+                  v2 API defaults to Namespaced; a condition then says that the XRD is not served.
                 enum:
                 - LegacyCluster
                 - Namespaced
                 - Cluster
                 type: string
               versions:
-                description: The versions of both kinds.
+                description: The API versions of the composite and the claim. Exactly
+                  one must be referenceable.
                 items:
+                  description: One API version of the composite and the claim.
                   properties:
                     additionalPrinterColumns:
-                      description: They come before the standard ones.
+                      description: |-
+                        Columns for `kubectl get`, as in a CustomResourceDefinition. They come before the standard
+                        ones.
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
                     deprecated:
+                      description: If true, the API server warns clients that use
+                        this version. The default is false.
                       nullable: true
                       type: boolean
                     deprecationWarning:
+                      description: Replaces the API server's standard warning for
+                        a deprecated version.
                       nullable: true
                       type: string
                     name:
+                      description: The version's name, such as v1alpha1.
                       type: string
                     referenceable:
-                      description: The one version that is stored, and that Compositions
-                        name.
+                      description: |-
+                        Whether this is the version that is stored, and that Compositions name. Exactly one version
+                        must be referenceable, and it must be served.
                       type: boolean
                     schema:
-                      description: Under openAPIV3Schema, the fields of spec and status.
-                        The machinery's own are added.
+                      description: |-
+                        The schema of spec and status, under the key openAPIV3Schema, which every version needs. The
+                        standard fields, such as compositionRef and conditions, are added to it.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     served:
+                      description: Whether the API server serves this version.
                       type: boolean
                   required:
                   - name
@@ -481,43 +611,52 @@ spec:
               rule: '!has(oldSelf.claimNames) || has(self.claimNames) && self.claimNames
                 == oldSelf.claimNames'
           status:
-            description: Whether the kinds are served.
+            description: Whether the composite and the claim are served.
             nullable: true
             properties:
               conditions:
-                description: Established for the composite, and Offered for the claim.
+                description: |-
+                  Established says whether the composite is served, and Offered whether the claim is. If one
+                  is false, its message says what to do.
                 items:
-                  description: One aspect of an object's state.
+                  description: One aspect of an object's state, such as whether it
+                    is ready.
                   properties:
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the status last changed. A change of only
+                        the reason or the message does not count.
                       format: date-time
                       nullable: true
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: Why the condition has this status, in words for
+                        people.
                       nullable: true
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this condition
-                        describes.
+                      description: |-
+                        The object's metadata.generation when this condition was set. If the object has a newer
+                        generation, the condition may be out of date.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, in one word.
+                      description: Why the condition has this status, as one word
+                        that programs can match on.
                       nullable: true
                       type: string
                     severity:
-                      description: Error, Warning or Info. Only conditions in Cluster
-                        API's older style have one.
+                      description: |-
+                        How serious a false condition is: Error, Warning or Info. Only conditions in the style of
+                        Cluster API's v1beta1 have a severity.
                       nullable: true
                       type: string
                     status:
-                      description: True, False or Unknown.
+                      description: 'Whether the condition holds: True, False or Unknown.'
                       type: string
                     type:
-                      description: The aspect that this condition describes.
+                      description: The aspect that this condition describes, such
+                        as Ready.
                       type: string
                   required:
                   - status
@@ -528,26 +667,35 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               controllers:
-                description: The types that are being watched.
+                description: The kinds that Outfitter is watching for this XRD.
                 nullable: true
                 properties:
                   compositeResourceClaimType:
+                    description: The claim kind, and the version in which it is watched.
                     nullable: true
                     properties:
                       apiVersion:
+                        description: The API group and version of the kind, such as
+                          platform.example.org/v1.
                         type: string
                       kind:
+                        description: The name of the kind.
                         type: string
                     required:
                     - apiVersion
                     - kind
                     type: object
                   compositeResourceType:
+                    description: The composite kind, and the version in which it is
+                      watched.
                     nullable: true
                     properties:
                       apiVersion:
+                        description: The API group and version of the kind, such as
+                          platform.example.org/v1.
                         type: string
                       kind:
+                        description: The name of the kind.
                         type: string
                     required:
                     - apiVersion
@@ -599,14 +747,17 @@ spec:
           that it stands for.
         properties:
           spec:
-            description: How composites of one kind are turned into resources.
+            description: How the composites of one kind are turned into resources.
             properties:
               compositeTypeRef:
-                description: The kind of composite that this is for. It cannot change.
+                description: The kind of composite that this Composition is for. It
+                  cannot change.
                 properties:
                   apiVersion:
+                    description: The API group and version of the kind, such as platform.example.org/v1.
                     type: string
                   kind:
+                    description: The name of the kind.
                     type: string
                 required:
                 - apiVersion
@@ -616,7 +767,9 @@ spec:
                 - message: Value is immutable
                   rule: self == oldSelf
               mode:
-                description: Only Pipeline is supported.
+                description: |-
+                  How resources are composed. Only Pipeline, the default, is supported; Resources
+                  (patch-and-transform) is not.
                 enum:
                 - Pipeline
                 - Resources
@@ -624,35 +777,48 @@ spec:
                 nullable: true
                 type: string
               patchSets:
-                description: Accepted, and without effect.
+                description: Has no effect. It is accepted for compatibility with
+                  Crossplane.
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               pipeline:
-                description: The steps, in order.
+                description: |-
+                  The functions to call, in order. Each step gets the resources that the steps before it have
+                  composed.
                 items:
                   description: One call of a function.
                   properties:
                     credentials:
-                      description: Secrets for the function. They must exist, and
-                        no built-in function reads them.
+                      description: |-
+                        Secrets to pass to the function. They must exist, although neither built-in function reads
+                        them.
                       items:
+                        description: A Secret to pass to the function.
                         properties:
                           name:
+                            description: The name under which the function finds the
+                              credential.
                             type: string
                           secretRef:
+                            description: The Secret, on the management cluster, that
+                              holds the credential.
                             nullable: true
                             properties:
                               name:
+                                description: The Secret's name.
                                 type: string
                               namespace:
+                                description: The Secret's namespace.
                                 type: string
                             required:
                             - name
                             - namespace
                             type: object
                           source:
+                            description: 'Where the credential comes from: Secret
+                              for the one in secretRef, or None.'
                             enum:
                             - None
                             - Secret
@@ -663,44 +829,57 @@ spec:
                         type: object
                       type: array
                     functionRef:
-                      description: The Function to call.
+                      description: The Function that this step calls.
                       properties:
                         name:
+                          description: The name of the object that this refers to.
                           type: string
                       required:
                       - name
                       type: object
                     input:
-                      description: What the function is told; for function-kcl, a
-                        KCLInput.
+                      description: The input for the function, such as a KCLInput
+                        for function-kcl. Optional.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     requirements:
-                      description: What is fetched before the step's first call.
+                      description: Objects to fetch from the management cluster before
+                        the function is first called.
                       nullable: true
                       properties:
                         requiredResources:
+                          description: The objects to fetch. A KCL program finds them
+                            in requiredResources.
                           items:
-                            description: Objects of the management cluster, by name
-                              or else by labels.
+                            description: |-
+                              Selects objects on the management cluster, by name or else by labels. It may select at most
+                              1,000.
                             properties:
                               apiVersion:
+                                description: The API group and version of the objects.
                                 type: string
                               kind:
+                                description: The kind of the objects.
                                 type: string
                               matchLabels:
                                 additionalProperties:
                                   type: string
+                                description: Labels that the objects must have, with
+                                  exactly these values.
                                 type: object
                               name:
+                                description: The name of the one object to fetch.
+                                  If it is set, matchLabels is ignored.
                                 nullable: true
                                 type: string
                               namespace:
+                                description: The namespace of the objects, if their
+                                  kind is namespaced.
                                 nullable: true
                                 type: string
                               requirementName:
                                 description: The key under which the function finds
-                                  them.
+                                  the objects.
                                 type: string
                             required:
                             - apiVersion
@@ -710,7 +889,7 @@ spec:
                           type: array
                       type: object
                     step:
-                      description: The step's name.
+                      description: The step's name. It must be unique in the pipeline.
                       type: string
                   required:
                   - functionRef
@@ -722,24 +901,28 @@ spec:
                 - step
                 x-kubernetes-list-type: map
               publishConnectionDetailsWithStoreConfigRef:
-                description: Accepted, and without effect.
+                description: Has no effect. It is accepted for compatibility with
+                  Crossplane.
                 nullable: true
                 properties:
                   name:
+                    description: The name of the object that this refers to.
                     type: string
                 required:
                 - name
                 type: object
               resources:
-                description: 'Not supported: a Composition that has any fails its
-                  composites.'
+                description: |-
+                  Patch-and-transform is not supported: the composites of a Composition that has resources
+                  fail. Use pipeline instead.
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               writeConnectionSecretsToNamespace:
-                description: Where a composite that names no connection Secret gets
-                  one. Without it, a claim gets none.
+                description: |-
+                  The namespace for the connection Secret of a composite that does not name one itself.
+                  Without this, a claim gets no connection Secret.
                 nullable: true
                 type: string
             required:
@@ -790,14 +973,17 @@ spec:
           to. Outfitter makes one for every edit.
         properties:
           spec:
-            description: A Composition's spec as it once was.
+            description: A copy of a Composition's spec at one point in its history.
             properties:
               compositeTypeRef:
-                description: The kind of composite that this is for. It cannot change.
+                description: The kind of composite that this Composition is for. It
+                  cannot change.
                 properties:
                   apiVersion:
+                    description: The API group and version of the kind, such as platform.example.org/v1.
                     type: string
                   kind:
+                    description: The name of the kind.
                     type: string
                 required:
                 - apiVersion
@@ -807,7 +993,9 @@ spec:
                 - message: Value is immutable
                   rule: self == oldSelf
               mode:
-                description: Only Pipeline is supported.
+                description: |-
+                  How resources are composed. Only Pipeline, the default, is supported; Resources
+                  (patch-and-transform) is not.
                 enum:
                 - Pipeline
                 - Resources
@@ -815,35 +1003,48 @@ spec:
                 nullable: true
                 type: string
               patchSets:
-                description: Accepted, and without effect.
+                description: Has no effect. It is accepted for compatibility with
+                  Crossplane.
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               pipeline:
-                description: The steps, in order.
+                description: |-
+                  The functions to call, in order. Each step gets the resources that the steps before it have
+                  composed.
                 items:
                   description: One call of a function.
                   properties:
                     credentials:
-                      description: Secrets for the function. They must exist, and
-                        no built-in function reads them.
+                      description: |-
+                        Secrets to pass to the function. They must exist, although neither built-in function reads
+                        them.
                       items:
+                        description: A Secret to pass to the function.
                         properties:
                           name:
+                            description: The name under which the function finds the
+                              credential.
                             type: string
                           secretRef:
+                            description: The Secret, on the management cluster, that
+                              holds the credential.
                             nullable: true
                             properties:
                               name:
+                                description: The Secret's name.
                                 type: string
                               namespace:
+                                description: The Secret's namespace.
                                 type: string
                             required:
                             - name
                             - namespace
                             type: object
                           source:
+                            description: 'Where the credential comes from: Secret
+                              for the one in secretRef, or None.'
                             enum:
                             - None
                             - Secret
@@ -854,44 +1055,57 @@ spec:
                         type: object
                       type: array
                     functionRef:
-                      description: The Function to call.
+                      description: The Function that this step calls.
                       properties:
                         name:
+                          description: The name of the object that this refers to.
                           type: string
                       required:
                       - name
                       type: object
                     input:
-                      description: What the function is told; for function-kcl, a
-                        KCLInput.
+                      description: The input for the function, such as a KCLInput
+                        for function-kcl. Optional.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     requirements:
-                      description: What is fetched before the step's first call.
+                      description: Objects to fetch from the management cluster before
+                        the function is first called.
                       nullable: true
                       properties:
                         requiredResources:
+                          description: The objects to fetch. A KCL program finds them
+                            in requiredResources.
                           items:
-                            description: Objects of the management cluster, by name
-                              or else by labels.
+                            description: |-
+                              Selects objects on the management cluster, by name or else by labels. It may select at most
+                              1,000.
                             properties:
                               apiVersion:
+                                description: The API group and version of the objects.
                                 type: string
                               kind:
+                                description: The kind of the objects.
                                 type: string
                               matchLabels:
                                 additionalProperties:
                                   type: string
+                                description: Labels that the objects must have, with
+                                  exactly these values.
                                 type: object
                               name:
+                                description: The name of the one object to fetch.
+                                  If it is set, matchLabels is ignored.
                                 nullable: true
                                 type: string
                               namespace:
+                                description: The namespace of the objects, if their
+                                  kind is namespaced.
                                 nullable: true
                                 type: string
                               requirementName:
                                 description: The key under which the function finds
-                                  them.
+                                  the objects.
                                 type: string
                             required:
                             - apiVersion
@@ -901,7 +1115,7 @@ spec:
                           type: array
                       type: object
                     step:
-                      description: The step's name.
+                      description: The step's name. It must be unique in the pipeline.
                       type: string
                   required:
                   - functionRef
@@ -913,28 +1127,33 @@ spec:
                 - step
                 x-kubernetes-list-type: map
               publishConnectionDetailsWithStoreConfigRef:
-                description: Accepted, and without effect.
+                description: Has no effect. It is accepted for compatibility with
+                  Crossplane.
                 nullable: true
                 properties:
                   name:
+                    description: The name of the object that this refers to.
                     type: string
                 required:
                 - name
                 type: object
               resources:
-                description: 'Not supported: a Composition that has any fails its
-                  composites.'
+                description: |-
+                  Patch-and-transform is not supported: the composites of a Composition that has resources
+                  fail. Use pipeline instead.
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               revision:
-                description: The highest is the newest.
+                description: The revision's number. Among the revisions of one Composition,
+                  the highest is the newest.
                 format: int64
                 type: integer
               writeConnectionSecretsToNamespace:
-                description: Where a composite that names no connection Secret gets
-                  one. Without it, a claim gets none.
+                description: |-
+                  The namespace for the connection Secret of a composite that does not name one itself.
+                  Without this, a claim gets no connection Secret.
                 nullable: true
                 type: string
             required:
@@ -985,12 +1204,14 @@ spec:
           is pulled or run as a Pod.
         properties:
           spec:
-            description: Which function this is. Other fields are accepted, and without
-              effect.
+            description: |-
+              Which built-in function this name stands for. Fields other than package are accepted, and have
+              no effect.
             properties:
               package:
-                description: An image whose last path segment is function-kcl or function-auto-ready.
-                  Its tag does not matter.
+                description: |-
+                  The function's image, which is never pulled. Its last path segment chooses the built-in
+                  function, and must be function-kcl or function-auto-ready. The tag is ignored.
                 type: string
             required:
             - package
@@ -1001,39 +1222,48 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: 'Installed: it is built in. Healthy: it has what it needs.'
+                description: |-
+                  Installed says whether the package names a built-in function. Healthy says whether that
+                  function has what it needs to run, such as the KCL engine.
                 items:
-                  description: One aspect of an object's state.
+                  description: One aspect of an object's state, such as whether it
+                    is ready.
                   properties:
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the status last changed. A change of only
+                        the reason or the message does not count.
                       format: date-time
                       nullable: true
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: Why the condition has this status, in words for
+                        people.
                       nullable: true
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this condition
-                        describes.
+                      description: |-
+                        The object's metadata.generation when this condition was set. If the object has a newer
+                        generation, the condition may be out of date.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, in one word.
+                      description: Why the condition has this status, as one word
+                        that programs can match on.
                       nullable: true
                       type: string
                     severity:
-                      description: Error, Warning or Info. Only conditions in Cluster
-                        API's older style have one.
+                      description: |-
+                        How serious a false condition is: Error, Warning or Info. Only conditions in the style of
+                        Cluster API's v1beta1 have a severity.
                       nullable: true
                       type: string
                     status:
-                      description: True, False or Unknown.
+                      description: 'Whether the condition holds: True, False or Unknown.'
                       type: string
                     type:
-                      description: The aspect that this condition describes.
+                      description: The aspect that this condition describes, such
+                        as Ready.
                       type: string
                   required:
                   - status
@@ -1072,12 +1302,14 @@ spec:
           is pulled or run as a Pod.
         properties:
           spec:
-            description: Which function this is. Other fields are accepted, and without
-              effect.
+            description: |-
+              Which built-in function this name stands for. Fields other than package are accepted, and have
+              no effect.
             properties:
               package:
-                description: An image whose last path segment is function-kcl or function-auto-ready.
-                  Its tag does not matter.
+                description: |-
+                  The function's image, which is never pulled. Its last path segment chooses the built-in
+                  function, and must be function-kcl or function-auto-ready. The tag is ignored.
                 type: string
             required:
             - package
@@ -1088,39 +1320,48 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: 'Installed: it is built in. Healthy: it has what it needs.'
+                description: |-
+                  Installed says whether the package names a built-in function. Healthy says whether that
+                  function has what it needs to run, such as the KCL engine.
                 items:
-                  description: One aspect of an object's state.
+                  description: One aspect of an object's state, such as whether it
+                    is ready.
                   properties:
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the status last changed. A change of only
+                        the reason or the message does not count.
                       format: date-time
                       nullable: true
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: Why the condition has this status, in words for
+                        people.
                       nullable: true
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this condition
-                        describes.
+                      description: |-
+                        The object's metadata.generation when this condition was set. If the object has a newer
+                        generation, the condition may be out of date.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, in one word.
+                      description: Why the condition has this status, as one word
+                        that programs can match on.
                       nullable: true
                       type: string
                     severity:
-                      description: Error, Warning or Info. Only conditions in Cluster
-                        API's older style have one.
+                      description: |-
+                        How serious a false condition is: Error, Warning or Info. Only conditions in the style of
+                        Cluster API's v1beta1 have a severity.
                       nullable: true
                       type: string
                     status:
-                      description: True, False or Unknown.
+                      description: 'Whether the condition holds: True, False or Unknown.'
                       type: string
                     type:
-                      description: The aspect that this condition describes.
+                      description: The aspect that this condition describes, such
+                        as Ready.
                       type: string
                   required:
                   - status
