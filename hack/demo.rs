@@ -6,19 +6,56 @@
 )]
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
 
 use lab::manifests::{ADDONS, NAMESPACED, With, cluster, kubeconfig_secret, labels, object};
-use lab::{Daemon, Lab, Plane, Prometheus, binary, cli, eventually, eventually_eq, program, text};
+use lab::{
+    Api, Daemon, Kubelet, Lab, Plane, Process, Prometheus, binary, cli, eventually, eventually_eq,
+    program, text,
+};
 use serde_json::json;
 
 fn main() {
     std::env::set_current_dir(env!("CARGO_MANIFEST_DIR")).unwrap();
     let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join(".demo");
-    let was_running = stop(&dir);
-    match std::env::args().nth(1).as_deref() {
-        Some("stop") if was_running => println!("The demo has stopped, and its files are gone."),
-        Some("stop") => println!("The demo is not running."),
-        _ => start(dir),
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match arguments.split_first() {
+        Some((command, kubeconfigs)) if command == "kubelets" => run_kubelets(kubeconfigs),
+        Some((command, _)) if command == "stop" => {
+            if stop(&dir) {
+                println!("The demo has stopped, and its files are gone.");
+            } else {
+                println!("The demo is not running.");
+            }
+        }
+        _ => {
+            stop(&dir);
+            start(dir);
+        }
+    }
+}
+
+/// Gives the clusters their kubelets, in a second process of this program, since they must outlive the first.
+fn spawn_kubelets(lab: &Arc<Lab>, members: &[Plane]) -> Process {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command
+        .arg("kubelets")
+        .args(members.iter().map(|member| &member.admin_kubeconfig));
+    Process::spawn(lab, "kubelets".into(), &mut command)
+}
+
+/// Runs until the lab's janitor ends the process.
+fn run_kubelets(kubeconfigs: &[String]) {
+    let kubelets: Vec<_> = kubeconfigs
+        .iter()
+        .map(|path| Kubelet::start(Api::from_kubeconfig(Path::new(path))))
+        .collect();
+    for kubelet in &kubelets {
+        kubelet.add_node("node-1", json!({}));
+    }
+    loop {
+        std::thread::park();
     }
 }
 
@@ -27,6 +64,12 @@ fn start(dir: PathBuf) {
     let lab = Lab::at(dir);
     let [hub, members @ ..] = lab.planes(["hub", "amber", "birch", "cedar"]);
     hub.install(&Plane::crds(&["--all"]));
+    std::thread::scope(|scope| {
+        for plane in members.iter().chain([&hub]) {
+            scope.spawn(|| plane.start_controllers());
+        }
+    });
+    let kubelets = spawn_kubelets(&lab, &members);
     let daemon = Daemon::start(&hub, "outfitter", &["--enable-compositions"]);
     for (member, greeter) in members.iter().zip(["enabled", "enabled", "disabled"]) {
         hub.create(&kubeconfig_secret(
@@ -48,6 +91,14 @@ fn start(dir: PathBuf) {
         "Applied",
     );
     show(&hub, "get clusterresourcesets,clusterresourcesetbindings");
+    for member in &members[..2] {
+        member.await_rollout(&object(
+            "apps/v1",
+            "DaemonSet",
+            "greeter-system",
+            "node-greeter",
+        ));
+    }
     for member in &members {
         show(member, "get daemonsets --all-namespaces");
     }
@@ -63,7 +114,7 @@ fn start(dir: PathBuf) {
     show(&hub, "get objects.kubernetes.m.crossplane.io");
     show(&members[2], "get configmap motd --namespace kube-public");
 
-    show_addon_set(&hub, &members);
+    show_addon_set(&hub, &members[0]);
     if cfg!(target_os = "linux") {
         show_claim(&hub, &members[1]);
     }
@@ -75,6 +126,13 @@ fn start(dir: PathBuf) {
         );
     }
 
+    explain_how_to_explore(&lab, &daemon);
+    // Dropping these would end their processes.
+    std::mem::forget((daemon, kubelets, hub, members));
+    lab.detach();
+}
+
+fn explain_how_to_explore(lab: &Lab, daemon: &Daemon) {
     for (name, path) in [
         ("kubectl", program("kubectl")),
         ("outfitter", binary().into()),
@@ -83,11 +141,11 @@ fn start(dir: PathBuf) {
         std::os::unix::fs::symlink(path, lab.dir.join(name)).unwrap();
     }
     println!(
-        "\nThe clusters have no nodes, so no Pod runs. To explore:\n\n  \
+        "\nThe controllers are real. The nodes run nothing, and only report on their Pods. To explore:\n\n  \
          export PATH=\"$PWD/.demo:$PATH\" KUBECONFIG=\"$PWD/.demo/hub.kubeconfig\"\n  \
          outfitter status --cluster cedar\n  \
          kubectl label cluster cedar greeter=enabled --overwrite\n  \
-         kubectl --kubeconfig .demo/cedar.kubeconfig get daemonsets -A\n  \
+         kubectl --kubeconfig .demo/cedar.kubeconfig get pods -A\n  \
          kubectl describe clusterresourceset node-greeter\n  \
          curl -s 127.0.0.1:{}/metrics | grep ^outfitter_\n  \
          tail -f .demo/{}\n\n\
@@ -95,12 +153,10 @@ fn start(dir: PathBuf) {
         daemon.metrics_port,
         daemon.log_file().file_name().unwrap().display(),
     );
-    std::mem::forget(daemon);
-    lab.detach();
 }
 
-/// Drift, and a revision that never becomes healthy. The demo plays the Deployment's controller.
-fn show_addon_set(hub: &Plane, members @ [canary, ..]: &[Plane; 3]) {
+/// Drift, and a revision that never becomes healthy.
+fn show_addon_set(hub: &Plane, canary: &Plane) {
     let set = object("outfitter.dev/v1alpha1", "AddonSet", "default", "echo");
     let (app, motd) = (
         object("apps/v1", "Deployment", "echo", "echo"),
@@ -112,9 +168,7 @@ fn show_addon_set(hub: &Plane, members @ [canary, ..]: &[Plane; 3]) {
     show(hub, "label clusters --all echo=enabled");
     show(hub, "label cluster amber ring=canary");
     show(hub, "apply -f config/samples/addon-set.yaml");
-    for member in members {
-        member.report_healthy(&app);
-    }
+
     await_reason("Ready");
     show(hub, "get addonsets");
 
@@ -136,7 +190,7 @@ fn show_addon_set(hub: &Plane, members @ [canary, ..]: &[Plane; 3]) {
     );
 
     println!(
-        "\nA new revision has an image that never starts. The canary has 10 s to become healthy."
+        "\nA new revision has an image that cannot be pulled. The canary has 10 s to become healthy."
     );
     let (sample, good) = (
         std::fs::read_to_string("config/samples/addon-set.yaml").unwrap(),
@@ -151,12 +205,18 @@ fn show_addon_set(hub: &Plane, members @ [canary, ..]: &[Plane; 3]) {
     show_outfitter(hub, "plan -f .demo/broken.yaml");
     show(hub, "apply -f .demo/broken.yaml");
     eventually(|| image() != good && hub.get(&set)["status"]["stage"] == "canary");
+    eventually(|| {
+        let pods = canary.list(&object("v1", "Pod", "echo", ""));
+        json!(pods).to_string().contains("ImagePullBackOff")
+    });
+    show(canary, "get pods -n echo");
     show(hub, "get addonsets");
     eventually_eq(image, good);
-    canary.report_healthy(&app);
     eventually(|| hub.get(&set)["status"]["ready"] == 3);
     await_reason("RolledBack");
     show_outfitter(hub, "history echo");
+    canary.await_rollout(&app);
+    show(canary, "get replicasets -n echo");
 }
 
 fn show_claim(hub: &Plane, member: &Plane) {
@@ -172,12 +232,7 @@ fn show_claim(hub: &Plane, member: &Plane) {
     show(hub, &format!("label cluster {} team=shop", member.name));
     show(hub, "create namespace shop");
     show(hub, "apply -n shop -f config/samples/claim.yaml");
-    member.report_healthy(&object(
-        "apps/v1",
-        "Deployment",
-        "kube-system",
-        "metrics-agent",
-    ));
+
     eventually_eq(|| hub.condition(&claim, "Ready")["status"].clone(), "True");
     show(hub, "get -n shop monitorings,secrets");
 }

@@ -56,7 +56,7 @@ pub fn many_claims() {
         let (at_hub, at_member, began) =
             (hub.api_as("bare"), member.api_as("bare"), Instant::now());
         in_parallel(CLAIMS, |number| {
-            replay_claim(&at_hub, &at_member, &hub.create(&claim(number)), number)
+            replay_claim(&at_hub, &at_member, &hub.create(&claim(number)), number);
         });
         (
             began.elapsed(),

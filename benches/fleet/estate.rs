@@ -55,11 +55,11 @@ impl Estate {
             .map(|number| simulator.cluster(&format!("c{number}")))
             .collect();
         in_parallel(size, |number| {
-            _ = hub.register(
+            hub.register(
                 "default",
                 &members[number].name,
                 &members[number].kubeconfig(),
-            )
+            );
         });
         let publish = |number| {
             let (name, source) = (format!("set{number}"), hub.create(&addon(number, 0)));

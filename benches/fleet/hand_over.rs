@@ -40,6 +40,18 @@ fn writes_nothing<T>(member: &Plane, what: &str, action: impl FnOnce() -> T) -> 
     result
 }
 
+/// The hashes of the sources that a binding records as applied for a set.
+fn applied_hashes(binding: &Value, set: &str) -> Vec<Value> {
+    let entries = binding["spec"]["bindings"].as_array().into_iter().flatten();
+    entries
+        .filter(|entry| entry["clusterResourceSetName"] == set)
+        .filter_map(|entry| entry["resources"].as_array())
+        .flatten()
+        .filter(|record| record["applied"] == true)
+        .map(|record| record["hash"].clone())
+        .collect()
+}
+
 fn with_cluster_api(peer: &Peer) {
     let [hub, member] = Lab::new().planes(["hub", "member"]);
     peer.install(&hub);
@@ -49,24 +61,7 @@ fn with_cluster_api(peer: &Peer) {
     );
     register(&hub, "member", &member.kubeconfig("daemon"), true);
     let stored = || hub.get(&binding("default", "member"));
-    let hashes = |set: &str| {
-        let entries = stored()["spec"]["bindings"]
-            .as_array()
-            .cloned()
-            .unwrap_or_default();
-        let entry = entries
-            .into_iter()
-            .find(|entry| entry["clusterResourceSetName"] == set)
-            .unwrap_or_default();
-        let applied = entry["resources"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(|record| record["applied"] == true);
-        applied
-            .map(|record| record["hash"].clone())
-            .collect::<Vec<_>>()
-    };
+    let hashes = |set: &str| applied_hashes(&stored(), set);
     let publish = |name: &str, strategy, sources: &[Value], owner| {
         let set = resource_set("default", name, strategy, &Vec::from_iter(sources))
             .with(annotation(PAUSED, owner));
@@ -83,7 +78,7 @@ fn with_cluster_api(peer: &Peer) {
         eventually_eq(
             || member.get(&item(name, json!({})))["data"].clone(),
             data.clone(),
-        )
+        );
     };
 
     let [one, two, three] =
@@ -104,11 +99,12 @@ fn with_cluster_api(peer: &Peer) {
     let uid = member.get(&item("edited", json!({})))["metadata"]["uid"].clone();
     member.delete(&item("one", json!({})));
     let assign = |sets: &[Value], owner| {
-        sets.iter()
-            .for_each(|set| hub.patch(set, &annotation(PAUSED, owner)))
+        for set in sets {
+            hub.patch(set, &annotation(PAUSED, owner));
+        }
     };
     writes_nothing(&member, "taking over", || {
-        assign(&theirs, Some("outfitter"))
+        assign(&theirs, Some("outfitter"));
     });
     edit("edited", &json!({"kept": "2"}));
     arrives("edited", &json!({"kept": "2"}));

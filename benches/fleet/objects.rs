@@ -44,7 +44,7 @@ pub fn many_objects() {
         );
         let began = Instant::now();
         in_parallel(OBJECTS, |number| {
-            replay(&hub, &members[number % MEMBERS.len()], &objects[number])
+            replay(&hub, &members[number % MEMBERS.len()], &objects[number]);
         });
         began.elapsed()
     };

@@ -103,7 +103,7 @@ fn with_controller(size: usize, peer: Option<&Peer>, start: impl Fn(&Plane) -> P
         hub.patch(
             &cluster("default", &members[index].name),
             &labels(json!({"addons": "yes"})),
-        )
+        );
     });
     // One request for all, since each waits its turn on a machine that the API servers keep busy.
     let applied = || -> usize {

@@ -1,5 +1,6 @@
 //! One test's corner of the shared clusters.
 
+use std::cell::RefCell;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -14,9 +15,29 @@ pub const APPLIED: &str = "ResourcesApplied";
 
 static FLEET: LazyLock<[Plane; 3]> = LazyLock::new(|| {
     let planes = Lab::new().planes(["hub", "east", "west"]);
-    planes[0].install(&Plane::crds(&["--all"]));
+    let [hub, east, west] = &planes;
+    std::thread::scope(|scope| {
+        scope.spawn(|| east.start_workloads());
+        scope.spawn(|| west.start_workloads());
+        hub.install(&Plane::crds(&["--all"]));
+        hub.start_controllers();
+    });
     planes
 });
+
+thread_local! {
+    /// Each test has a thread of its own, so these are dropped when it ends.
+    static OWN_PLANES: RefCell<Vec<OwnPlane>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Stops a cluster when it is dropped.
+struct OwnPlane(&'static Plane);
+
+impl Drop for OwnPlane {
+    fn drop(&mut self) {
+        self.0.stop();
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Case {
@@ -43,16 +64,30 @@ impl Case {
         }
     }
 
-    /// A case whose hub has just these CRDs and no other test.
+    /// A case whose hub has just these CRDs, no other test, and no controllers until the test starts them.
     pub fn with_own_hub(crds: &[Value]) -> Self {
         let shared = Self::new();
-        let [hub] = shared.hub.lab.planes([&format!("hub-{}", shared.ns)]);
+        let hub = shared.own_plane("hub");
         hub.install(crds);
-        hub.create(&namespace(shared.ns));
-        Self {
-            hub: Box::leak(Box::new(hub)),
-            ..shared
-        }
+        Self { hub, ..shared }
+    }
+
+    /// A case whose `east` has no other test, so that it can change the nodes or pause the controllers.
+    /// Its name is `east-<namespace>`.
+    pub fn with_own_east() -> Self {
+        let shared = Self::new();
+        let east = shared.own_plane("east");
+        east.start_workloads();
+        Self { east, ..shared }
+    }
+
+    /// A new cluster with the case's namespace, which ends with the test.
+    fn own_plane(&self, role: &str) -> &'static Plane {
+        let [plane] = self.hub.lab.planes([&format!("{role}-{}", self.ns)]);
+        let plane = &*Box::leak(Box::new(plane));
+        OWN_PLANES.with_borrow_mut(|planes| planes.push(OwnPlane(plane)));
+        plane.create(&namespace(self.ns));
+        plane
     }
 
     /// A case with a running daemon and the Cluster `east`.

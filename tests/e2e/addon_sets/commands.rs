@@ -163,7 +163,7 @@ fn migrate_recreates_nothing_replays_nothing_and_frees_the_sources() {
         case.reason(set, "Applied");
     }
     east.delete(&deleted);
-    delete_now(east, &job);
+    delete_job(east, &job);
     east.patch(&kept, &case.item("kept", "edited"));
     let before = [uid(east, &kept), uid(east, &item)];
     assert!(

@@ -57,7 +57,7 @@ fn drift_during_an_outage_is_repaired_and_a_restart_alone_writes_nothing() {
         enforce(),
         &[&case.item("item", "1"), &case.app("app:1"), &quota],
     );
-    case.east.report_healthy(&case.app(""));
+
     case.state_is(&set, "Ready", "1 of 1 cluster ready");
     drop(daemon);
     let (before, daemon) = (case.writes(), case.start(&[]));
@@ -148,16 +148,21 @@ fn a_fight_is_slowed_down_and_reported() {
 
 #[test]
 fn a_job_runs_once_for_each_version_and_its_failure_outlasts_it() {
-    let (case, _daemon) = Case::running();
+    let case = Case::with_own_east();
+    case.register(case.east);
+    let _daemon = case.start(&[]);
     let (east, job) = (case.east, case.job("job:1"));
     let set = case.addons("base", enforce(), &[&job, &case.item("item", "1")]);
-    finish_job(east, &job, true);
-    delete_now(east, &job);
+    await_job(east, &job, "Complete");
+    delete_job(east, &job);
     case.rewrite("base", &[&job, &case.item("item", "2")]);
     eventually_eq(|| case.value(east, "item"), "2");
     case.state_is(&set, "Ready", "");
     stays(|| !east.has(&job));
 
+    let paused = east.controllers().pause();
+    east.kubelet()
+        .set_behaviour(case.ns, "job:3", Behaviour::Fails);
     for image in ["job:2", "job:3"] {
         case.rewrite("base", &[&case.job(image)]);
         eventually_eq(
@@ -166,11 +171,14 @@ fn a_job_runs_once_for_each_version_and_its_failure_outlasts_it() {
         );
     }
     case.state_is(&set, "Progressing", "it has not started");
-    finish_job(east, &job, false);
-    delete_now(east, &job);
+    drop(paused);
+    await_job(east, &job, "Failed");
+    delete_job(east, &job);
     case.state_is(&set, "Unhealthy", "it has failed");
     stays(|| !east.has(&job) && case.hub.condition(&set, "Ready")["reason"] == "Unhealthy");
+    east.kubelet()
+        .set_behaviour(case.ns, "job:3", Behaviour::Works);
     assert!(case.outfitter("retry base", "").status.success());
-    finish_job(east, &job, true);
+    await_job(east, &job, "Complete");
     case.state_is(&set, "Ready", "");
 }

@@ -4,23 +4,23 @@ use super::*;
 
 #[test]
 fn health_is_watched_times_out_and_recovers() {
-    let (case, _daemon) = Case::pair();
-    let set = case.addons(
-        "base",
-        json!({"health": {"timeout": "2s"}}),
-        &[&case.app("app:1")],
-    );
-    case.east.report_healthy(&case.app(""));
+    let case = Case::with_own_east();
+    case.register(case.east);
+    case.register(case.west);
+    let _daemon = case.start(&[]);
+    let west_pods = case.west.kubelet().hold(case.ns);
+    let set = case.addons("base", health_timeout("2s"), &[&case.app("app:1")]);
     case.state_is(
         &set,
         "Unhealthy",
         "1 of 2 clusters ready (1 failed). Cluster west: Deployment",
     );
     assert_eq!(case.hub.condition(&set, "Stalled")["status"], "True");
-    case.west.report_healthy(&case.app(""));
+    drop(west_pods);
     case.state_is(&set, "Ready", "2 of 2");
     let reads = case.east.requests(case.ns).len();
     stays(|| case.east.requests(case.ns).len() == reads);
+    let _paused = case.east.controllers().pause();
     case.rewrite("base", &[&case.app("app:2")]);
     case.state_is(&set, "Unhealthy", "has not seen the present generation");
 }
@@ -64,8 +64,8 @@ fn a_dependant_waits_for_the_revision_that_each_cluster_is_meant_to_have() {
         "DependencyNotReady",
         "names first, and this namespace has no such AddonSet",
     );
+    let _west_pods = case.west.kubelet().hold(case.ns);
     let first = case.addons("first", json!({}), &[&case.app("app:1")]);
-    case.east.report_healthy(&case.app(""));
     eventually_eq(|| case.value(case.east, "item"), "1");
     case.state_is(
         &second,
@@ -74,11 +74,12 @@ fn a_dependant_waits_for_the_revision_that_each_cluster_is_meant_to_have() {
     );
     assert!(case.value(case.west, "item").is_null());
 
+    let east_pods = case.east.kubelet().hold(case.ns);
     case.rewrite("first", &[&case.app("app:2")]);
     eventually_eq(|| case.image(case.east), "app:2");
     case.rewrite("second", &[&case.item("item", "2")]);
     stays(|| case.value(case.east, "item") == "1");
-    case.east.report_healthy(&case.app(""));
+    drop(east_pods);
     eventually_eq(|| case.value(case.east, "item"), "2");
 
     case.respec(&first, json!({"dependsOn": ["second"]}));

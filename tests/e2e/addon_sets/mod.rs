@@ -69,10 +69,8 @@ impl Case {
     }
 
     /// A Deployment with this image.
-    pub fn app(&self, image: &str) -> Value {
-        let containers = json!([{"name": "app", "image": image}]);
-        workload("Deployment", self.ns, "app")
-            .with(json!({"spec": {"template": {"spec": {"containers": containers}}}}))
+    pub fn app(&self, app_image: &str) -> Value {
+        workload("Deployment", self.ns, "app").with(image(app_image))
     }
 
     pub fn image(&self, plane: &Plane) -> Value {
@@ -80,8 +78,22 @@ impl Case {
     }
 
     pub fn job(&self, image: &str) -> Value {
-        let pod = json!({"spec": {"restartPolicy": "Never", "containers": [{"name": "job", "image": image}]}});
-        object("batch/v1", "Job", self.ns, "job").with(json!({"spec": {"template": pod}}))
+        job(self.ns, "job", image)
+    }
+
+    /// Has a new set, with `spec` merged into its own, prune an object from each of the `planes`.
+    ///
+    /// Pruning waits for the sources to stand still. After this, every such wait that began earlier is over.
+    #[track_caller]
+    fn prune_a_sentinel(&self, spec: Value, planes: &[&Plane]) {
+        let [a, b, sentinel] = ["guard-a", "guard-b", "sentinel"].map(|name| self.item(name, "1"));
+        self.ready_addons(
+            "sentinel",
+            spec.with(json!({"prune": true})),
+            &[&a, &b, &sentinel],
+        );
+        self.rewrite("sentinel", &[&a, &b]);
+        eventually(|| planes.iter().all(|plane| !plane.has(&sentinel)));
     }
 
     #[track_caller]
@@ -108,36 +120,40 @@ fn uid(plane: &Plane, object: &Value) -> Value {
     plane.get(object)["metadata"]["uid"].clone()
 }
 
-/// Deletes at once an object whose kind would wait for a garbage collector.
-fn delete_now(plane: &Plane, object: &Value) {
+/// Deletes a Job and its Pods, as kubectl does. By default the server would orphan the Pods.
+fn delete_job(plane: &Plane, job: &Value) {
     let options = json!({"propagationPolicy": "Background"});
     plane
         .request(
             "DELETE",
-            &plane.path(object).unwrap(),
+            &plane.path(job).unwrap(),
             "application/json",
             &options,
         )
         .unwrap();
 }
 
-fn finish_job(plane: &Plane, job: &Value, succeeds: bool) {
-    eventually(|| plane.has(job));
-    let (now, types) = (
-        "2026-01-01T00:00:00Z",
-        if succeeds {
-            ["SuccessCriteriaMet", "Complete"]
-        } else {
-            ["FailureTarget", "Failed"]
-        },
-    );
-    let conditions = types.map(|type_| json!({"type": type_, "status": "True"}));
-    let status = json!({"startTime": now, "completionTime": succeeds.then_some(now), "conditions": conditions});
-    plane
-        .try_patch(job, "/status", &json!({"status": status}))
-        .unwrap();
+/// Waits until the Job has the condition `Complete` or `Failed`.
+#[track_caller]
+fn await_job(plane: &Plane, job: &Value, outcome: &str) {
+    eventually_eq(|| plane.condition(job, outcome)["status"].clone(), "True");
+}
+
+fn health_timeout(timeout: &str) -> Value {
+    json!({"health": {"timeout": timeout}})
 }
 
 fn selecting(key: &str, value: &str) -> Value {
     json!({"clusterSelector": {"matchLabels": {key: value}}})
+}
+
+/// The names of what the daemon has asked `east` to delete, in order.
+fn deletes(case: &Case) -> Vec<String> {
+    let name_in = |uri: &str| {
+        let path = uri.split('?').next().unwrap();
+        path.rsplit('/').next().unwrap().to_owned()
+    };
+    let writes = case.east.writes(case.ns);
+    let deletes = writes.iter().filter(|write| write.verb == "delete");
+    deletes.map(|write| name_in(&write.uri)).collect()
 }

@@ -38,6 +38,34 @@ fn the_last_five_revisions_are_kept_and_any_that_a_cluster_runs() {
 }
 
 #[test]
+fn the_garbage_collector_takes_the_revisions_with_their_set_and_leaves_its_source() {
+    let (case, _daemon) = Case::running();
+    let set = case.ready_addons("base", json!({}), &[&case.item("item", "1")]);
+    case.rewrite("base", &[&case.item("item", "2")]);
+    eventually_eq(|| case.value(case.east, "item"), "2");
+    assert_eq!(revisions(&case).len(), 2);
+
+    case.hub.delete(&set);
+    eventually(|| !case.hub.has(&set) && revisions(&case).is_empty());
+    assert!(case.hub.has(&source(case.ns, "base", &[])));
+    assert_eq!(case.value(case.east, "item"), "2");
+}
+
+#[test]
+fn the_garbage_collector_takes_a_binding_with_its_cluster() {
+    let (case, daemon) = Case::pair();
+    let item = case.item("item", "1");
+    let set = case.ready_addons("base", json!({"onLeave": "Remove"}), &[&item]);
+    drop(daemon);
+    case.hub.delete(&cluster(case.ns, "west"));
+    eventually(|| case.addon_binding("west").is_null());
+
+    let _daemon = case.start(&[]);
+    case.state_is(&set, "Ready", "1 of 1 cluster ready");
+    assert!(case.addon_binding("east").is_object() && case.west.has(&item));
+}
+
+#[test]
 fn a_large_revision_is_split_and_read_back() {
     let (case, daemon) = Case::running();
     let noise = |name| {

@@ -4,26 +4,6 @@ use super::*;
 
 const PRUNE: &str = "outfitter.dev/prune";
 
-fn deletes(case: &Case) -> Vec<String> {
-    let deletes = case
-        .east
-        .writes(case.ns)
-        .into_iter()
-        .filter(|it| it.verb == "delete");
-    deletes
-        .map(|it| {
-            it.uri
-                .split('?')
-                .next()
-                .unwrap()
-                .rsplit('/')
-                .next()
-                .unwrap()
-                .into()
-        })
-        .collect()
-}
-
 #[test]
 fn pruning_goes_in_reverse_order_and_spares_what_is_protected() {
     let (case, _daemon) = Case::running();
@@ -59,7 +39,7 @@ fn pruning_goes_in_reverse_order_and_spares_what_is_protected() {
             &app,
         ],
     );
-    east.report_healthy(&app);
+
     case.state_is(&set, "Ready", "");
     east.patch(&pinned, &annotation(PRUNE, Some("false")));
     east.patch(
@@ -143,7 +123,8 @@ fn pruning_most_of_a_set_is_a_withdrawal() {
         ],
     );
     eventually_eq(|| case.value(case.west, "a"), "4");
-    (0..4).for_each(|_| stays(|| case.east.has(&items[1]) && case.west.has(&items[1])));
+    case.prune_a_sentinel(json!({}), &[case.east, case.west]);
+    stays(|| case.east.has(&items[1]) && case.west.has(&items[1]));
     let digest = case.hub.get(&set)["status"]["approval"]["digest"].clone();
     case.hub
         .patch(&set, &annotation("outfitter.dev/approve", digest.as_str()));
@@ -239,6 +220,7 @@ fn a_deletion_waits_for_a_silent_cluster_but_not_for_one_that_is_going() {
 fn a_set_that_goes_with_a_move_a_suspension_or_its_crd_deletes_nothing() {
     let crds = Plane::crds(&["clusters", "addon-sets"]);
     let case = Case::with_own_hub(&crds);
+    case.hub.start_controllers();
     case.register(case.east);
     let _daemon = case.start(&[]);
     let sets = ["moved", "suspended", "uninstalled"]

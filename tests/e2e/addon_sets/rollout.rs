@@ -8,13 +8,15 @@ fn staged(soak: &str, on_failure: &str) -> Value {
     json!({"strategy": "Enforce", "prune": true, "rollout": {"stages": [canary], "onFailure": on_failure}})
 }
 
-fn fail(plane: &Plane, app: &Value) {
-    let conditions =
-        json!([{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}]);
-    let status = json!({"observedGeneration": plane.get(app)["metadata"]["generation"], "conditions": conditions});
-    plane
-        .try_patch(app, "/status", &json!({"status": status}))
-        .unwrap();
+/// Has the controller give up on a Deployment that is stuck, and waits until the rollback has replaced its image.
+///
+/// The deadline is short only meanwhile. In the manifest, it could fail a sound rollout on a busy machine.
+#[track_caller]
+fn miss_the_deadline(case: &Case, previous_image: &str) {
+    let deadline = |seconds: u32| json!({"spec": {"progressDeadlineSeconds": seconds}});
+    case.east.patch(&case.app(""), &deadline(1));
+    eventually_eq(|| case.image(case.east), previous_image);
+    case.east.patch(&case.app(""), &deadline(600));
 }
 
 #[test]
@@ -47,20 +49,21 @@ fn a_rollback_spares_crds_prunes_what_was_added_and_stays_until_a_retry() {
         crd(&format!("{ns}.example.org"), "Thing").with(labels(json!({"version": version})))
     };
     let set = case.addons("base", staged("0", "Rollback"), &[&app, &definition("1")]);
-    east.report_healthy(&app);
-    west.report_healthy(&app);
+
     case.state_is(&set, "Ready", "");
+    east.kubelet()
+        .set_behaviour(ns, "app:2", Behaviour::CannotBePulled);
     let added = case.item("added", "1");
     case.rewrite("base", &[&case.app("app:2"), &definition("2"), &added]);
     eventually_eq(|| case.image(east), "app:2");
-    fail(east, &app);
+    miss_the_deadline(&case, "app:1");
     case.state_is(
         &set,
         "RolledBack",
         "since it failed in stage canary on east: Deployment",
     );
     eventually(|| case.image(east) == "app:1" && !east.has(&added));
-    east.report_healthy(&app);
+    east.await_rollout(&app);
     assert_eq!(
         east.get(&definition(""))["metadata"]["labels"]["version"],
         "2"
@@ -76,13 +79,15 @@ fn a_rollback_spares_crds_prunes_what_was_added_and_stays_until_a_retry() {
     case.hub
         .patch(&set, &annotation("outfitter.dev/state", None));
     stays(|| case.image(east) == "app:1" && case.image(west) == "app:1");
+    east.kubelet().set_behaviour(ns, "app:2", Behaviour::Works);
     assert!(case.outfitter("retry base", "").status.success());
     for plane in [east, west] {
         eventually_eq(|| case.image(plane), "app:2");
-        plane.report_healthy(&app);
+        plane.await_rollout(&app);
     }
     case.state_is(&set, "Ready", "");
-    fail(east, &app);
+    east.kubelet().set_behaviour(ns, "app:2", Behaviour::Fails);
+    case.respec(&set, health_timeout("1s"));
     case.state_is(&set, "Unhealthy", "");
     stays(|| case.image(east) == "app:2");
 }
@@ -118,6 +123,7 @@ fn a_refused_object_halts_and_a_cluster_that_joins_gets_the_completed_revision()
 fn one_at_a_time_passes_over_a_cluster_that_is_down_and_catches_it_up() {
     let (case, _daemon) = Case::pair();
     let (Case { east, west, .. }, app) = (case, case.app("app:1"));
+    let east_pods = east.kubelet().hold(case.ns);
     let set = case.addons(
         "base",
         json!({"rollout": {"maxConcurrent": "50%"}}),
@@ -125,14 +131,13 @@ fn one_at_a_time_passes_over_a_cluster_that_is_down_and_catches_it_up() {
     );
     eventually(|| east.has(&app));
     stays(|| !west.has(&app));
-    east.report_healthy(&app);
-    west.report_healthy(&app);
+    drop(east_pods);
     case.state_is(&set, "Ready", "");
 
     case.set_kubeconfig("east", &east.kubeconfig_for(&json!({"token": "wrong"})));
     case.rewrite("base", &[&case.app("app:2")]);
     eventually_eq(|| case.image(west), "app:2");
-    west.report_healthy(&app);
+
     eventually(|| case.hub.get(&set)["status"]["stage"].is_null());
     case.state_is(
         &set,
@@ -175,7 +180,7 @@ fn a_rollback_does_not_wait_for_a_dependency_that_the_bad_revision_broke() {
     let (east, app, other) = (
         case.east,
         case.app("app:1"),
-        workload("Deployment", case.ns, "other"),
+        workload("Deployment", case.ns, "other").with(image("other:1")),
     );
     case.label("east", json!({"ring": "canary"}));
     let first = case.addons("first", json!({}), &[&other]);
@@ -184,13 +189,13 @@ fn a_rollback_does_not_wait_for_a_dependency_that_the_bad_revision_broke() {
         staged("0", "Rollback").with(json!({"dependsOn": ["first"]})),
         &[&app],
     );
-    east.report_healthy(&other);
-    east.report_healthy(&app);
+
     case.state_is(&set, "Ready", "");
-    case.rewrite("base", &[&case.app("app:2")]);
-    eventually_eq(|| case.image(east), "app:2");
-    fail(east, &other);
+    case.rewrite("base", &[&case.app("app:broken")]);
+    eventually_eq(|| case.image(east), "app:broken");
+    east.kubelet()
+        .set_behaviour(case.ns, "other:1", Behaviour::Fails);
+    case.respec(&first, health_timeout("1s"));
     case.state_is(&first, "Unhealthy", "");
-    fail(east, &app);
-    eventually_eq(|| case.image(east), "app:1");
+    miss_the_deadline(&case, "app:1");
 }

@@ -12,6 +12,19 @@ fn packed(bytes: &[u8]) -> String {
     base64(packed)
 }
 
+/// Leaves the set `base` with an object that is due to be pruned, and returns the set that holds up the pruning.
+fn leave_a_stale_object(case: &Case) -> Value {
+    // Nothing is deleted from a cluster while the source of any set on it is missing.
+    let missing = source(case.ns, "missing", &[]);
+    let blocker = case
+        .hub
+        .create(&addon_set(case.ns, "blocker", &[&missing], json!({})));
+    case.state_is(&blocker, "SourceInvalid", "it does not exist");
+    case.rewrite("base", &[&case.item("item", "1")]);
+    eventually_eq(|| case.value(case.east, "item"), "1");
+    blocker
+}
+
 #[test]
 fn bad_input_is_named_deletes_nothing_and_leaves_the_last_revision_enforced() {
     let (case, daemon) = Case::running();
@@ -19,8 +32,9 @@ fn bad_input_is_named_deletes_nothing_and_leaves_the_last_revision_enforced() {
     let set = case.ready_addons(
         "base",
         json!({"strategy": "Enforce", "prune": true}),
-        &[&item],
+        &[&case.item("item", "0"), &case.item("stale", "1")],
     );
+    let blocker = leave_a_stale_object(&case);
     let stored = hub.get(&source(ns, "base", &[]));
     assert!(
         stored["metadata"]["ownerReferences"].is_null()
@@ -53,6 +67,14 @@ fn bad_input_is_named_deletes_nothing_and_leaves_the_last_revision_enforced() {
         hub.patch(&stored, &change);
         is_enforced(cause);
     }
+    hub.delete(&blocker);
+    eventually(|| !hub.has(&blocker));
+    // On a cluster of its own, since the bad source would hold up the sentinel too.
+    hub.create(&kubeconfig_secret(ns, "west", &case.west.kubeconfig(ns)));
+    hub.create(&cluster(ns, "west").with(labels(json!({"addons": "sentinel"}))));
+    case.prune_a_sentinel(selecting("addons", "sentinel"), &[case.west]);
+    is_enforced("unpacks past");
+
     hub.delete(&stored);
     drop(daemon);
     let _daemon = case.start(&[]);
@@ -66,9 +88,11 @@ fn bad_input_is_named_deletes_nothing_and_leaves_the_last_revision_enforced() {
         json!({"binaryData": {"a.gz": packed(stream(&[&case.item("item", "2")]).as_bytes())}}),
     ));
     is_enforced("spec.health.checks[0].ready: the CEL query is not valid");
+    assert_eq!(deletes(&case), [""; 0]);
+
     case.respec(&set, json!({"health": null}));
     eventually_eq(|| case.value(east, "item"), "2");
-    assert!(!east.writes(ns).iter().any(|it| it.verb == "delete"));
+    eventually_eq(|| deletes(&case), ["stale"]);
 }
 
 #[test]

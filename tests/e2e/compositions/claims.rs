@@ -176,6 +176,11 @@ fn a_foreground_deletion_waits_for_the_composite_and_a_pause_holds_it_up() {
         platform.ready_claim("mine", json!({"compositeDeletePolicy": "Foreground"})),
     );
     let composite = platform.composite(&claim);
+    let part = platform.part(0);
+    hub.patch(
+        &part,
+        &json!({"metadata": {"finalizers": ["example.org/hold"]}}),
+    );
     hub.patch(&claim, &annotation("crossplane.io/paused", Some("true")));
     platform.is(&claim, "Synced", "ReconcilePaused", "");
     hub.delete(&claim);
@@ -186,7 +191,9 @@ fn a_foreground_deletion_waits_for_the_composite_and_a_pause_holds_it_up() {
         json!(["foregroundDeletion"]),
     );
     platform.is(&claim, "Ready", "Deleting", "");
-    hub.patch(&composite, &json!({"metadata": {"finalizers": null}}));
+    eventually(|| hub.get(&part)["metadata"]["deletionTimestamp"].is_string());
+    assert!(hub.has(&claim));
+    hub.patch(&part, &json!({"metadata": {"finalizers": null}}));
     eventually(|| !hub.has(&claim));
 }
 
@@ -261,9 +268,7 @@ fn a_claim_that_is_moved_leaves_its_composite_and_one_that_orphans_leaves_its_se
         json!({"writeConnectionSecretToRef": {"name": "out"}}),
     );
     platform.orphan(&orphaning);
-    eventually(|| {
-        !hub.has(&moved) && hub.get(&orphaning)["metadata"]["finalizers"] == json!(["orphan"])
-    });
+    eventually(|| !hub.has(&moved) && !hub.has(&orphaning));
     eventually_eq(|| platform.composites().len(), 1);
     assert!(hub.has(&out) && platform.composites()[0]["spec"]["claimRef"]["name"] == "moved");
 }

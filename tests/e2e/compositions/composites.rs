@@ -36,7 +36,8 @@ fn composed_resources_are_owned_repaired_and_collected_but_not_on_an_error() {
         r#"pipeline step "compose" returned a fatal result: failed to run kcl"#,
     );
     assert!(platform.part(2)["metadata"]["deletionTimestamp"].is_null());
-    hub.patch(&platform.part(1), &json!({"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": "a", "uid": "1", "controller": true}]}}));
+    let other_owner = hub.create(&config_map(platform.ns, "other-owner", json!({})));
+    hub.patch(&platform.part(1), &owned_by(&other_owner));
     platform.respec(&claim, json!({"size": 1}));
     eventually_eq(|| platform.composite(&claim)["spec"]["size"].clone(), 1);
     platform.reprogram(PARTS);
@@ -44,10 +45,23 @@ fn composed_resources_are_owned_repaired_and_collected_but_not_on_an_error() {
         || pluck(&platform.composite(&claim)["spec"]["resourceRefs"], "name"),
         ["part-0"],
     );
-    assert_eq!(
-        [1, 2].map(|it| platform.part(it)["metadata"]["deletionTimestamp"].is_string()),
-        [false, true]
-    );
+    eventually(|| platform.part(2).is_null());
+    let given_away = &platform.part(1)["metadata"];
+    assert!(given_away["uid"].is_string() && given_away["deletionTimestamp"].is_null());
+}
+
+#[test]
+fn the_garbage_collector_takes_the_composed_resources_and_the_secret_with_their_composite() {
+    let (platform, _daemon) = Platform::offering(PARTS);
+    let hub = platform.hub;
+    let claim = platform.ready_claim("mine", json!({"size": 2}));
+    let secrets = || hub.list(&object("v1", "Secret", platform.ns, ""));
+    eventually_eq(|| secrets().len(), 1);
+    assert!(platform.part(0).is_object() && platform.part(1).is_object());
+
+    hub.delete(&claim);
+    eventually(|| platform.composites().is_empty());
+    eventually(|| platform.part(0).is_null() && platform.part(1).is_null() && secrets().is_empty());
 }
 
 #[test]

@@ -173,10 +173,7 @@ fn an_xrd_that_orphans_leaves_its_crds_and_claims() {
         platform.ready_claim("mine", json!({})),
     );
     platform.orphan(&definition);
-    eventually_eq(
-        || hub.get(&definition)["metadata"]["finalizers"].clone(),
-        json!(["orphan"]),
-    );
+    eventually(|| !hub.has(&definition));
     for object in [
         generated(&platform, "bundles"),
         generated(&platform, "xbundles"),

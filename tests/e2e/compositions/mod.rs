@@ -1,5 +1,7 @@
 //! XRDs, claims and Compositions. The tests share a hub of their own, where each has an API group, a namespace and a
-//! daemon that a watch filter keeps to them. It has no garbage collector, so owners are checked instead.
+//! daemon that a watch filter keeps to them.
+//!
+//! Its garbage collector looks for new kinds every 30 s, so a test that needs it for its own kinds can take that long.
 
 mod claims;
 mod composites;
@@ -30,6 +32,7 @@ static HUB: LazyLock<Plane> = LazyLock::new(|| {
     kcl_python();
     let [hub] = Case::new().hub.lab.planes(["composer"]);
     hub.install(&Plane::crds(&["compositions"]));
+    hub.start_controllers();
     hub
 });
 

@@ -15,7 +15,6 @@ impl World {
     /// Waits until the fleet and the hub are as wished, and checks what was done on the way.
     pub fn converge(&mut self) {
         let lack = || {
-            self.collect_garbage();
             self.sites
                 .iter()
                 .find_map(|site| self.lack_on(site))
@@ -25,23 +24,6 @@ impl World {
         self.check_records();
         assert!(!self.daemon.log().contains("panicked"));
         self.released = self.wishes.absent().iter().map(name_of).collect();
-    }
-
-    /// The lab has no controller manager to do it.
-    fn collect_garbage(&self) {
-        for object in self.home.list(&managed("", "", &Value::Null)) {
-            let owner = &object["metadata"]["ownerReferences"][0];
-            if owner["kind"] == "XBundle"
-                && !self.home.has(&composite(owner["name"].as_str().unwrap()))
-            {
-                drop(self.home.request(
-                    "DELETE",
-                    &self.home.path(&object).unwrap(),
-                    "application/json",
-                    &Value::Null,
-                ));
-            }
-        }
     }
 
     fn lack_on(&self, site: &Site) -> Option<String> {

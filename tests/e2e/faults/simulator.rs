@@ -9,6 +9,34 @@ use lab::simulator::{GROUP, Simulator};
 const APPLY: &str = "application/apply-patch+yaml";
 const MERGE: &str = "application/merge-patch+json";
 
+/// An object of each kind, with its first content, someone else's edit, and its second content.
+fn subjects(ns: &str) -> [(Value, [Value; 3]); 3] {
+    let rules =
+        |verb| json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": [verb]}]});
+    [
+        (
+            object("v1", "ConfigMap", ns, ns),
+            [
+                json!({"data": {"a": "1", "b": "1"}}),
+                json!({"data": {"a": "2"}}),
+                json!({"data": {"a": "3", "c": "1"}}),
+            ],
+        ),
+        (
+            object(&format!("{GROUP}/v1"), "Widget", ns, ns),
+            [
+                json!({"spec": {"a": 1, "b": [1]}}),
+                json!({"spec": {"a": 2}}),
+                json!({"spec": {"b": [2]}}),
+            ],
+        ),
+        (
+            object("rbac.authorization.k8s.io/v1", "ClusterRole", "", ns),
+            ["get", "list", "watch"].map(rules),
+        ),
+    ]
+}
+
 /// Sends a fixed series of requests, and returns the gist of each answer and of what a watch saw meanwhile.
 fn transcript(api: &Api, ns: &str) -> Vec<Value> {
     let (mut said, ours) = (Vec::new(), labels(json!({"ours": ns})));
@@ -27,28 +55,8 @@ fn transcript(api: &Api, ns: &str) -> Vec<Value> {
         });
         answer.unwrap_or_default()
     };
-    let rules =
-        |verb| json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": [verb]}]});
-    let editions = [
-        [
-            json!({"data": {"a": "1", "b": "1"}}),
-            json!({"data": {"a": "2"}}),
-            json!({"data": {"a": "3", "c": "1"}}),
-        ],
-        [
-            json!({"spec": {"a": 1, "b": [1]}}),
-            json!({"spec": {"a": 2}}),
-            json!({"spec": {"b": [2]}}),
-        ],
-        ["get", "list", "watch"].map(rules),
-    ];
-    let kinds = [
-        object("v1", "ConfigMap", ns, ns),
-        object(&format!("{GROUP}/v1"), "Widget", ns, ns),
-        object("rbac.authorization.k8s.io/v1", "ClusterRole", "", ns),
-    ];
     let mut watched = Vec::new();
-    for (named, [first, edit, second]) in kinds.into_iter().zip(editions) {
+    for (named, [first, edit, second]) in subjects(ns) {
         let (named, path) = (named.clone().with(ours.clone()), api.path(&named).unwrap());
         let (collection, by) = (path.rsplit_once('/').unwrap().0, |manager| {
             format!("{path}?fieldManager={manager}")

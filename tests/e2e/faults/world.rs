@@ -57,6 +57,7 @@ impl World {
         let [home, spare] = Lab::new().planes(["home", "spare"]).map(Arc::new);
         for hub in [&home, &spare] {
             hub.install(&Plane::crds(&["--all"]));
+            hub.start_controllers();
         }
         let simulator = Simulator::new(Duration::from_millis(30));
         let mut world = Self {

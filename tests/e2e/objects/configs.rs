@@ -84,7 +84,9 @@ fn many_objects_share_a_connection_and_a_silent_cluster_is_reported() {
 
 #[test]
 fn a_config_is_protected_until_its_last_object_is_gone_in_a_terminating_namespace_too() {
-    let (scene, _daemon) = Scene::running(&[]);
+    // With no namespace controller, so that the test chooses the order of the deletions.
+    let scene = Scene::on(Case::with_own_hub(&Plane::crds(&["objects"])));
+    let _daemon = scene.start(&[]);
     let Case { hub, east, ns, .. } = *scene;
     let config = config(&scene, "ProviderConfig", "own", in_secret(ns));
     let state = || hub.get(&config);

@@ -136,10 +136,8 @@ fn deletion_waits_for_an_unreachable_cluster_and_says_how_to_get_out() {
 fn the_propagation_policy_is_always_sent_and_the_object_outlasts_its_target() {
     let (scene, _daemon) = Scene::running(&[]);
     let Case { hub, east, ns, .. } = *scene;
-    let pod =
-        json!({"spec": {"restartPolicy": "Never", "containers": [{"name": "a", "image": "a"}]}});
-    let job = |name| object("batch/v1", "Job", ns, name).with(json!({"spec": {"template": pod}}));
-    // Left to itself, the server orphans a Job's Pods, and with no garbage collector that never ends.
+    let job = |name| job(ns, name, "job:hanging");
+    let pods = || east.list(&object("v1", "Pod", ns, ""));
     let plain = scene.manage("plain", &job("plain"), json!({"watch": true}));
     scene.settles(&plain);
     east.request(
@@ -150,7 +148,15 @@ fn the_propagation_policy_is_always_sent_and_the_object_outlasts_its_target() {
     )
     .unwrap();
     eventually(|| east.has(&job("plain")));
+    eventually(|| {
+        pods().iter().any(|pod| {
+            pod["metadata"]["ownerReferences"][0]["uid"]
+                == east.get(&job("plain"))["metadata"]["uid"]
+        })
+    });
     scene.remove(&plain);
+    // Left to itself, the server would orphan the Job's Pod.
+    eventually(|| pods().is_empty());
 
     let careful = scene.manage(
         "careful",
@@ -158,14 +164,17 @@ fn the_propagation_policy_is_always_sent_and_the_object_outlasts_its_target() {
         json!({"forProvider": {"deletionPropagationPolicy": "Foreground"}}),
     );
     scene.settles(&careful);
+    eventually(|| pods().iter().any(|pod| pod["status"]["phase"] == "Running"));
+    let held_pods = east.kubelet().hold(ns);
     hub.delete(&careful);
     scene.synced(&careful, "True", "is terminating");
     assert_eq!(
         east.get(&job("careful"))["metadata"]["finalizers"],
         json!(["foregroundDeletion"])
     );
-    east.patch(&job("careful"), &json!({"metadata": {"finalizers": null}}));
+    drop(held_pods);
     eventually(|| !hub.has(&careful));
+    assert!(pods().is_empty());
 }
 
 #[test]
@@ -187,6 +196,7 @@ fn deleting_the_crds_keeps_every_target() {
     let crds = Plane::crds(&["objects"]);
     let scene = Scene::on(Case::with_own_hub(&crds));
     let Case { hub, east, .. } = *scene;
+    hub.start_controllers();
     let _daemon = scene.start(&[]);
     let names = ["a", "b", "c", "d"];
     let origin = hub.create(&scene.item("origin", "1"));

@@ -5,7 +5,7 @@ use super::*;
 /// Leaves an Object and its target as provider-kubernetes does after a create, and returns both.
 fn inherit(scene: &Scene, name: &str, manifest: &Value, patching: bool) -> (Value, Value) {
     let Case { hub, east, ns, .. } = **scene;
-    let target = if patching {
+    if patching {
         let last_applied = annotation(
             "kubectl.kubernetes.io/last-applied-configuration",
             Some(&manifest.to_string()),
@@ -14,15 +14,19 @@ fn inherit(scene: &Scene, name: &str, manifest: &Value, patching: bool) -> (Valu
             "crossplane-kubernetes-provider",
             &manifest.clone().with(last_applied),
         )
-        .unwrap()
+        .unwrap();
     } else {
         let path = format!(
             "{}?fieldManager=provider-kubernetes/{ns}-{name}",
             east.path(manifest).unwrap()
         );
         east.request("PATCH", &path, "application/apply-patch+yaml", manifest)
-            .unwrap()
-    };
+            .unwrap();
+    }
+    if manifest["kind"] == "Deployment" {
+        east.await_rollout(manifest);
+    }
+    let target = east.get(manifest);
     let time = "2026-01-02T03:04:05Z";
     let annotations = json!({"crossplane.io/external-name": format!("{ns}-{name}"), "crossplane.io/external-create-pending": time});
     let item = scene.add(

@@ -88,6 +88,9 @@ fn settled_objects_cause_no_write_also_after_a_restart() {
         for item in &items {
             scene.settles(item);
         }
+        east.await_rollout(&targets[0]);
+        let status = east.get(&targets[0])["status"].clone();
+        eventually_eq(|| scene.at_provider(&items[0])["status"].clone(), status);
         east.patch(&targets[3], &labels(json!({"theirs": "1"})));
         eventually(|| scene.at_provider(&items[3])["metadata"]["labels"]["theirs"] == "1");
         eventually_eq(
@@ -246,8 +249,11 @@ fn a_renamed_target_is_left_and_reported() {
 #[test]
 fn readiness_follows_the_target_by_each_policy() {
     let (scene, _daemon) = Scene::running(&[]);
-    let app = workload("Deployment", scene.ns, "app");
-    scene.east.create(&app);
+    // A custom kind, whose operator this test is.
+    let group = format!("{}.example.org", scene.ns);
+    scene.east.install(&[crd(&group, "App")]);
+    let app = object(&format!("{group}/v1"), "App", scene.ns, "app");
+    scene.east.create(&app.clone().with(json!({"status": {}})));
     let readiness = [
         json!({"policy": "DeriveFromObject"}),
         json!({"policy": "AllTrue"}),
@@ -267,12 +273,7 @@ fn readiness_follows_the_target_by_each_policy() {
     );
     assert_eq!(scene.synced(&items[2], "True", ""), "");
 
-    let report = |status: Value| {
-        scene
-            .east
-            .try_patch(&app, "/status", &json!({"status": status}))
-            .unwrap()
-    };
+    let report = |status: Value| scene.east.patch(&app, &json!({"status": status}));
     report(json!({"replicas": 2, "conditions": [{"type": "Available", "status": "True"}]}));
     eventually_eq(ready, ["Unavailable", "Available", "Available"]);
     report(

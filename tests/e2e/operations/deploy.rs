@@ -207,6 +207,7 @@ fn the_standalone_deployment_works_with_its_own_account_and_uninstalls_without_a
         &["wait", "--for=condition=Established", "crds", "--all"],
         "",
     );
+    hub.start_controllers();
     let template =
         hub.get(&workload("Deployment", SYSTEM, "outfitter"))["spec"]["template"].clone();
     // The namespace enforces the restricted profile.
@@ -288,21 +289,40 @@ fn the_standalone_deployment_works_with_its_own_account_and_uninstalls_without_a
     );
 }
 
+#[cfg(target_os = "linux")]
+fn apply(hub: &Plane, objects: &[Value]) {
+    let manifests = format!("#\n{}", stream(&Vec::from_iter(objects)));
+    hub.kubectl(&["apply", "--server-side", "-f", "-"], &manifests);
+}
+
+/// Applies the sample's ClusterRole last, and checks that it is the one that the daemon asks for.
+#[cfg(target_os = "linux")]
+fn offer_the_sample(hub: &Plane) {
+    let mut sample = documents(include_bytes!("../../../config/samples/composition.yaml"));
+    let definition = of_kind(&sample, "CompositeResourceDefinition");
+    let role = of_kind(&sample, "ClusterRole");
+    sample.retain(|object| *object != role);
+    apply(hub, &sample);
+    let offered = || hub.condition(&definition, "Offered");
+    eventually_eq(|| offered()["reason"].clone(), "WatchForbidden");
+    let advice = offered()["message"].as_str().unwrap().to_owned();
+    let (_, advised_role) = advice.split_once("ClusterRole: ").unwrap();
+    assert_eq!(advised_role.parse::<Value>().unwrap(), role);
+
+    apply(hub, &[role]);
+    eventually_eq(|| offered()["status"].clone(), "True");
+}
+
 #[test]
 #[cfg(target_os = "linux")]
 fn the_sample_claim_delivers_its_addon_under_the_shipped_roles_and_outlasts_an_uninstall() {
     let Case { hub, west, ns, .. } = Case::with_own_hub(&[]);
-    let apply = |objects: &[Value]| {
-        hub.kubectl(
-            &["apply", "--server-side", "-f", "-"],
-            &format!("#\n{}", stream(&Vec::from_iter(objects))),
-        )
-    };
-    apply(&with_compositions());
+    apply(hub, &with_compositions());
     hub.kubectl(
         &["wait", "--for=condition=Established", "crds", "--all"],
         "",
     );
+    hub.start_controllers();
     let _daemon = run_pod(
         hub,
         &hub.get(&workload("Deployment", SYSTEM, "outfitter"))["spec"]["template"]["spec"],
@@ -311,43 +331,9 @@ fn the_sample_claim_delivers_its_addon_under_the_shipped_roles_and_outlasts_an_u
         &hub.register("default", "west", &west.kubeconfig(ns)),
         &labels(json!({"team": ns})),
     );
-    let sample = documents(include_bytes!("../../../config/samples/composition.yaml"));
-    let (definition, role) = (
-        of_kind(&sample, "CompositeResourceDefinition"),
-        of_kind(&sample, "ClusterRole"),
-    );
-    apply(&sample);
-    eventually_eq(
-        || hub.condition(&definition, "Offered")["reason"].clone(),
-        "WatchForbidden",
-    );
-    let advice = hub.condition(&definition, "Offered")["message"].clone();
-    assert_eq!(
-        advice
-            .as_str()
-            .unwrap()
-            .split_once("ClusterRole: ")
-            .unwrap()
-            .1
-            .parse::<Value>()
-            .unwrap(),
-        role
-    );
-    // What the controller manager would do with the role's label.
-    hub.patch(
-        &object(
-            "rbac.authorization.k8s.io/v1",
-            "ClusterRole",
-            "",
-            "outfitter-objects",
-        ),
-        &json!({"rules": role["rules"]}),
-    );
-    eventually_eq(
-        || hub.condition(&definition, "Offered")["status"].clone(),
-        "True",
-    );
+    offer_the_sample(hub);
 
+    let held_pods = west.kubelet().hold("kube-system");
     hub.kubectl(&["apply", "-n", ns, "-f", "config/samples/claim.yaml"], "");
     let (claim, agent) = (
         object("platform.example.org/v1", "Monitoring", ns, "monitoring"),
@@ -357,7 +343,7 @@ fn the_sample_claim_delivers_its_addon_under_the_shipped_roles_and_outlasts_an_u
         || hub.condition(&claim, "Ready")["reason"].clone(),
         "Waiting",
     );
-    west.report_healthy(&agent);
+    drop(held_pods);
     eventually_eq(
         || {
             json!([

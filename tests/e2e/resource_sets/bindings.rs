@@ -111,7 +111,10 @@ fn a_set_deleted_in_the_middle_of_a_delivery_leaves_no_entry() {
 
 #[test]
 fn a_new_set_inherits_nothing_from_one_whose_finalizer_was_stripped() {
-    let (case, _daemon) = Case::running();
+    // With no garbage collector, as when the new set comes before it has taken the source and the binding.
+    let case = Case::with_own_hub(&Plane::crds(&["clusters", "resource-sets"]));
+    case.register(case.east);
+    let _daemon = case.start(&[]);
     let Case { hub, east, ns, .. } = case;
     let set = case.publish("base", ONCE, &[&case.item("old", "1")]);
     case.reason(&set, "Applied");
@@ -244,10 +247,7 @@ fn a_dropped_source_is_released_also_if_that_happened_while_the_daemon_was_down(
     let sources =
         ["a", "b", "c"].map(|name| hub.create(&source(ns, name, &[&case.item(name, "1")])));
     let [a, b, c] = &sources;
-    hub.patch(
-        a,
-        &json!({"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": "other", "uid": "1"}]}}),
-    );
+    hub.patch(a, &owned_by(&hub.create(&case.item("other", "1"))));
     let set = hub.create(&resource_set(ns, "base", ONCE, &[a, b, c]));
     eventually_eq(
         || sources.each_ref().map(|source| case.owners(source).len()),
@@ -261,7 +261,9 @@ fn a_dropped_source_is_released_also_if_that_happened_while_the_daemon_was_down(
     hub.delete(&set);
     let _daemon = case.start(&[]);
     eventually(|| !hub.has(&set));
-    assert_eq!([b, c].map(|source| case.owners(source).len()), [0, 1]);
+    // The set still owned `c`, so the garbage collector takes it.
+    eventually(|| !hub.has(c));
+    assert!(hub.has(b) && case.owners(b).is_empty());
 }
 
 #[test]

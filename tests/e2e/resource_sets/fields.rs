@@ -108,7 +108,18 @@ fn an_injected_ca_bundle_and_aggregated_rules_survive() {
         json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]),
     );
     east.patch(&webhooks(ns, "", 0), &webhooks(ns, &bundle, 5));
-    east.patch(&role, &json!({"rules": rules}));
+    let part = object(
+        "rbac.authorization.k8s.io/v1",
+        "ClusterRole",
+        "",
+        &format!("{ns}-part"),
+    );
+    east.create(
+        &part
+            .with(labels(json!({"part-of": ns})))
+            .with(json!({"rules": rules})),
+    );
+    eventually_eq(|| east.get(&role)["rules"].clone(), rules.clone());
 
     case.redeliver("base", &[&webhooks(ns, "Cg==", 6), &role]);
     let webhook = &east.get(&webhooks(ns, "", 0))["webhooks"][0];
@@ -133,10 +144,10 @@ fn the_built_in_controllers_fields_are_taken_over_once_at_the_first_edit() {
         east.try_patch(object, "?fieldManager=manager", &change)
             .unwrap()
     };
-    let owners = json!([{"apiVersion": "v1", "kind": "Pod", "name": "operator", "uid": "1"}]);
+    let operator = east.create(&case.item("operator", "1"));
     let held = as_operator(
         &first[0],
-        json!({"metadata": {"finalizers": ["example.org/hold"], "ownerReferences": owners}}),
+        owned_by(&operator).with(json!({"metadata": {"finalizers": ["example.org/hold"]}})),
     );
     as_operator(&first[1], webhooks(ns, &base64("injected"), 5));
     case.applied_by_cluster_api("base", &first.each_ref());
@@ -175,18 +186,11 @@ fn a_set_that_is_recreated_as_reconcile_owns_what_it_once_created() {
     let set = case.publish("base", ONCE, &[&map(json!({"keep": "1", "drop": "1"}))]);
     case.reason(&set, "Applied");
     hub.delete(&set);
-    eventually(|| !hub.has(&set));
+    // The garbage collector takes the source with its set.
+    eventually(|| !hub.has(&set) && !hub.has(&source(ns, "base", &[])));
 
-    case.rewrite("base", &[&map(json!({"keep": "2"}))]);
-    case.reason(
-        &hub.create(&resource_set(
-            ns,
-            "base",
-            RECONCILE,
-            &[&source(ns, "base", &[])],
-        )),
-        "Applied",
-    );
+    let successor = case.publish("base", RECONCILE, &[&map(json!({"keep": "2"}))]);
+    case.reason(&successor, "Applied");
     assert_eq!(east.get(&map(json!({})))["data"], json!({"keep": "2"}));
 }
 
@@ -197,6 +201,7 @@ fn an_immutable_field_is_named_and_the_object_is_kept() {
     let agent = workload("DaemonSet", ns, "agent");
     let set = case.publish("base", RECONCILE, &[&agent]);
     case.reason(&set, "Applied");
+    east.await_rollout(&agent);
     let before = east.get(&agent);
     case.rewrite(
         "base",

@@ -86,9 +86,13 @@ fn lists_arrays_exports_and_objects_without_a_namespace_land() {
             .iter()
             .all(|it| east.has(it))
         );
+        east.await_rollout(&exported[1]);
         assert_eq!(
             managers(&east.get(&exported[1])),
-            ["outfitter/ClusterResourceSet/base"]
+            [
+                "kube-controller-manager",
+                "outfitter/ClusterResourceSet/base"
+            ]
         );
     }
 }

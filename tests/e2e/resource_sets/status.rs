@@ -141,12 +141,7 @@ fn a_binding_that_cannot_be_written_is_reported_and_nothing_is_sent_twice() {
     let counts = json!({"count/clusterresourcesetbindings.addons.cluster.x-k8s.io": "0"});
     let quota = hub
         .create(&object("v1", "ResourceQuota", ns, "none").with(json!({"spec": {"hard": counts}})));
-    hub.try_patch(
-        &quota,
-        "/status",
-        &json!({"status": {"hard": counts, "used": counts}}),
-    )
-    .unwrap();
+    eventually_eq(|| hub.get(&quota)["status"]["used"].clone(), counts);
     let trial = binding(ns, "trial").with(json!({"spec": {}}));
     let path = hub.path(&trial).unwrap().replace("/trial", "?dryRun=All");
     eventually(|| {

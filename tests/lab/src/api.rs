@@ -1,16 +1,20 @@
 //! A small administrator's client, which shares no code with the daemon's.
 
 use std::collections::HashMap;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use serde_json::{Value, json};
-use ureq::Agent;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
 use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig, TlsConfigBuilder};
 use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
+use ureq::{Agent, Body};
 
 use super::pki::Authority;
+use super::{eventually_eq, text};
 
 pub const TOKEN: &str = "lab-admin";
 
@@ -29,6 +33,15 @@ pub struct Api {
 impl Api {
     pub(super) fn new(port: u16, ca: &str) -> Self {
         Self::named("127.0.0.1", port, Self::tls(ca).build())
+    }
+
+    /// For a cluster of a lab that another process has started.
+    pub fn from_kubeconfig(path: &Path) -> Self {
+        let kubeconfig: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+        let field = |name: &str| kubeconfig["clusters"][0]["cluster"][name].as_str().unwrap();
+        let (_, port) = field("server").rsplit_once(':').unwrap();
+        let ca = BASE64_STANDARD.decode(field("certificate-authority-data"));
+        Self::new(port.parse().unwrap(), &text(&ca.unwrap()))
     }
 
     /// Shows `user`'s certificate, which a server prefers to the token.
@@ -81,47 +94,45 @@ impl Api {
         content_type: &str,
         body: &Value,
     ) -> Result<Value, Refusal> {
-        self.exchange(method, path, content_type, body)
-            .map(|text| serde_json::from_str(&text).unwrap_or_default())
+        let text = read_whole(self.send(method, path, content_type, body)?)?;
+        Ok(serde_json::from_str(&text).unwrap_or_default())
     }
 
     /// The events of a watch that ends by itself.
     pub fn watch(&self, path: &str) -> Vec<Value> {
-        self.exchange("GET", path, "", &Value::Null)
-            .unwrap()
-            .lines()
-            .map(|line| line.parse().unwrap())
-            .collect()
+        self.events(path).unwrap().collect()
     }
 
-    fn exchange(
+    /// The events of a watch as they come, until it ends or breaks.
+    pub(super) fn events(&self, path: &str) -> Result<impl Iterator<Item = Value>, Refusal> {
+        let body = self.send("GET", path, "", &Value::Null)?;
+        let lines = BufReader::new(body.into_reader()).lines();
+        Ok(lines.map_while(|line| line.ok()?.parse().ok()))
+    }
+
+    /// Returns the body of a successful reply, unread.
+    fn send(
         &self,
         method: &str,
         path: &str,
         content_type: &str,
         body: &Value,
-    ) -> Result<String, Refusal> {
+    ) -> Result<Body, Refusal> {
         let request = http::Request::builder()
             .method(method)
-            .uri(format!("https://{}:{}{path}", self.host, self.port));
-        let request = request
+            .uri(format!("https://{}:{}{path}", self.host, self.port))
             .header("Authorization", format!("Bearer {TOKEN}"))
             .header("Content-Type", content_type);
         let reply = match body {
             Value::Null => self.agent.run(request.body(()).unwrap()),
             body => self.agent.run(request.body(body.to_string()).unwrap()),
         };
-        let mut reply = reply.map_err(|error| Refusal(0, error.to_string()))?;
-        let text = reply
-            .body_mut()
-            .with_config()
-            .limit(1 << 30)
-            .read_to_string()
-            .unwrap();
-        if reply.status().is_success() {
-            Ok(text)
+        let reply = reply.map_err(|error| Refusal(0, error.to_string()))?;
+        let status = reply.status();
+        if status.is_success() {
+            Ok(reply.into_body())
         } else {
-            Err(Refusal(reply.status().as_u16(), text))
+            Err(Refusal(status.as_u16(), read_whole(reply.into_body())?))
         }
     }
 
@@ -194,25 +205,36 @@ impl Api {
         .unwrap();
     }
 
-    /// Writes what a Deployment's controller would once its Pods run, since the lab has none.
+    /// Waits until a Deployment, DaemonSet or StatefulSet exists, and all its Pods are updated and available.
     #[track_caller]
-    pub fn report_healthy(&self, deployment: &Value) {
-        super::eventually(|| self.has(deployment));
-        let live = self.get(deployment);
-        let mut status = json!({"observedGeneration": live["metadata"]["generation"], "conditions": [
-            {"type": "Available", "status": "True"},
-            {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"},
-        ]});
-        for count in [
-            "replicas",
-            "updatedReplicas",
-            "readyReplicas",
-            "availableReplicas",
-        ] {
-            status[count] = live["spec"]["replicas"].clone();
-        }
-        self.try_patch(deployment, "/status", &json!({"status": status}))
-            .unwrap();
+    pub fn await_rollout(&self, workload: &Value) {
+        let (wanted, counts) = if workload["kind"] == "DaemonSet" {
+            (
+                "/status/desiredNumberScheduled",
+                [
+                    "currentNumberScheduled",
+                    "updatedNumberScheduled",
+                    "numberAvailable",
+                ],
+            )
+        } else {
+            (
+                "/spec/replicas",
+                ["replicas", "updatedReplicas", "availableReplicas"],
+            )
+        };
+        let unfinished = || {
+            let live = self.get(workload);
+            let status = &live["status"];
+            let wanted = live.pointer(wanted).and_then(Value::as_u64);
+            // A count of 0 is left out of the status.
+            let is_done = status["observedGeneration"] == live["metadata"]["generation"]
+                && counts
+                    .iter()
+                    .all(|count| Some(status[count].as_u64().unwrap_or(0)) == wanted);
+            (!is_done).then(|| status.to_string())
+        };
+        eventually_eq(unfinished, None::<String>);
     }
 
     /// The object's condition of this type, or null.
@@ -277,6 +299,11 @@ impl Api {
             .map(|it| (name(it), it["namespaced"] == true))
             .ok_or_else(|| Refusal(404, format!("no {kind} in {root}")))
     }
+}
+
+fn read_whole(body: Body) -> Result<String, Refusal> {
+    let text = body.into_with_config().limit(1 << 30).read_to_string();
+    text.map_err(|error| Refusal(0, error.to_string()))
 }
 
 #[derive(Debug)]

@@ -1,10 +1,12 @@
 //! Real control planes on loopback, and the means to drive a daemon against them.
 //!
 //! The tests, the benchmarks and the demo all use this harness. One etcd serves any number of API servers,
-//! each a cluster of its own. There are no nodes and no controller manager.
+//! each a cluster of its own. A [`Plane`] starts as a bare API server, and can be given the real controllers and a
+//! stand-in for the kubelet. `docs/testing.md` is the manual.
 
 #![allow(
     clippy::unwrap_used,
+    clippy::expect_used,
     clippy::panic,
     reason = "a harness reports what goes wrong by panicking"
 )]
@@ -16,7 +18,9 @@
 )]
 
 mod api;
+mod controllers;
 mod daemon;
+mod kubelet;
 mod link;
 pub mod manifests;
 mod pki;
@@ -35,14 +39,16 @@ use std::process::{Child, Command, Output, Stdio};
 use std::sync::{Arc, LazyLock, Mutex};
 
 pub use api::{Api, Refusal};
+pub use controllers::{Controllers, Pause};
 pub use daemon::{Daemon, binary, cli};
+pub use kubelet::{Behaviour, Hold, Kubelet};
 pub use link::{Link, Protocol};
 pub use plane::{Audited, Plane};
 pub use process::Process;
 pub use prometheus::Prometheus;
 pub use wait::{eventually, eventually_eq, eventually_within, free_port, in_parallel, stays};
 
-/// The path of kube-apiserver, etcd or kubectl.
+/// The path of kube-apiserver, kube-controller-manager, etcd or kubectl.
 pub fn program(name: &str) -> PathBuf {
     static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| ask_script("control-plane.sh", &[]));
     DIRECTORY.join(name)
@@ -214,13 +220,18 @@ impl Lab {
             .unwrap()
     }
 
-    /// Kills the server that has the name, if there is one.
+    /// Starts a server, in place of any that has the name.
     fn serve(&self, name: &str, command: &mut Command) {
-        let mut servers = self.servers.lock().unwrap();
-        servers
-            .get_mut(name)
-            .map(|earlier| earlier.kill().and_then(|()| earlier.wait()));
-        servers.insert(name.into(), self.spawn(name, command));
+        self.stop_server(name);
+        let server = self.spawn(name, command);
+        self.servers.lock().unwrap().insert(name.into(), server);
+    }
+
+    fn stop_server(&self, name: &str) {
+        let server = self.servers.lock().unwrap().remove(name);
+        if let Some(mut server) = server {
+            drop(server.kill().and_then(|()| server.wait()));
+        }
     }
 }
 

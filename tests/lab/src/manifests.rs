@@ -57,11 +57,24 @@ pub fn secret(namespace: &str, name: &str, key: &str, value: &str) -> Value {
     object("v1", "Secret", namespace, name).with(json!({"data": {key: base64(value)}}))
 }
 
-/// A Deployment or DaemonSet.
+/// A Deployment, DaemonSet or StatefulSet.
 pub fn workload(kind: &str, namespace: &str, name: &str) -> Value {
     let pod = json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "app", "image": "app:1"}]}});
     let spec = json!({"selector": {"matchLabels": {"app": name}}, "template": pod});
     object("apps/v1", kind, namespace, name).with(json!({"spec": spec}))
+}
+
+/// A Job that is not tried again after a failure.
+pub fn job(namespace: &str, name: &str, image: &str) -> Value {
+    let containers = json!([{"name": "job", "image": image}]);
+    let pod = json!({"spec": {"restartPolicy": "Never", "containers": containers}});
+    object("batch/v1", "Job", namespace, name)
+        .with(json!({"spec": {"backoffLimit": 0, "template": pod}}))
+}
+
+/// A change that gives a [`workload`] this image.
+pub fn image(image: &str) -> Value {
+    json!({"spec": {"template": {"spec": {"containers": [{"name": "app", "image": image}]}}}})
 }
 
 /// A namespaced kind in version `v1` that keeps any field.
@@ -164,6 +177,15 @@ pub fn kubeconfig_secret(namespace: &str, cluster: &str, kubeconfig: &Value) -> 
 /// A change that sets labels, or removes those that are null.
 pub fn labels(labels: Value) -> Value {
     Value::from_iter([("metadata", Value::from_iter([("labels", labels)]))])
+}
+
+/// A change that makes a stored object the one owner. The garbage collector deletes what has an invented owner.
+pub fn owned_by(owner: &Value) -> Value {
+    let reference = json!({
+        "apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": true,
+        "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"],
+    });
+    json!({"metadata": {"ownerReferences": [reference]}})
 }
 
 /// A change that sets an annotation, or removes it.

@@ -1,22 +1,24 @@
-//! One cluster: a real kube-apiserver, its kubeconfigs and its audit log.
+//! One cluster: a real kube-apiserver, its kubeconfigs, its audit log, and on request its controllers and nodes.
 
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
 use super::api::{Api, TOKEN};
 use super::manifests::{cluster, documents, kubeconfig, kubeconfig_secret};
-use super::{Lab, cli, eventually, free_port, program, run};
+use super::{Controllers, Kubelet, Lab, cli, eventually, free_port, program, run};
 
 pub struct Plane {
     pub name: String,
     pub lab: Arc<Lab>,
     pub admin_kubeconfig: PathBuf,
     api: Api,
+    controllers: OnceLock<Controllers>,
+    kubelet: OnceLock<Kubelet>,
 }
 
 impl Deref for Plane {
@@ -52,6 +54,8 @@ impl Plane {
             lab: Arc::clone(lab),
             admin_kubeconfig,
             api: Api::new(port, &lab.pki.pem()),
+            controllers: OnceLock::new(),
+            kubelet: OnceLock::new(),
         };
         std::fs::write(
             &plane.admin_kubeconfig,
@@ -90,6 +94,17 @@ impl Plane {
         self.await_ready();
     }
 
+    /// Ends the cluster before its lab ends. An idle API server still takes some CPU and much memory.
+    pub fn stop(&self) {
+        if let Some(kubelet) = self.kubelet.get() {
+            kubelet.stop();
+        }
+        if let Some(controllers) = self.controllers.get() {
+            controllers.stop();
+        }
+        self.lab.stop_server(&self.name);
+    }
+
     pub(super) fn await_ready(&self) {
         let began = Instant::now();
         while self
@@ -105,6 +120,35 @@ impl Plane {
             );
             std::thread::sleep(Duration::from_millis(100));
         }
+    }
+
+    /// Starts the real kube-controller-manager, for garbage collection above all.
+    ///
+    /// The garbage collector looks for new kinds only every 30 s, so install CRDs first where that is possible.
+    pub fn start_controllers(&self) {
+        self.controllers.get_or_init(|| Controllers::start(self));
+    }
+
+    /// Starts the controllers and a kubelet with the one node `node-1`, so that workloads get Pods.
+    pub fn start_workloads(&self) {
+        self.kubelet.get_or_init(|| {
+            let kubelet = Kubelet::start(Api::new(self.port, &self.lab.pki.pem()));
+            kubelet.add_node("node-1", json!({}));
+            kubelet
+        });
+        self.start_controllers();
+    }
+
+    #[track_caller]
+    pub fn controllers(&self) -> &Controllers {
+        self.controllers
+            .get()
+            .expect("start_controllers comes first")
+    }
+
+    #[track_caller]
+    pub fn kubelet(&self) -> &Kubelet {
+        self.kubelet.get().expect("start_workloads comes first")
     }
 
     /// A kubeconfig with an administrator's certificate, whose requests are audited as `user`'s.

@@ -45,7 +45,7 @@ pub fn apply(old: &Value, manifest: Value, manager: &str) -> Value {
 pub fn update(old: &Value, new: Value, manager: &str) -> Value {
     let (entries, present) = (entries(&new), fields(&new));
     book(old, new, entries, (manager, "Update"), |fields, changed| {
-        fields.extend(changed & &present)
+        fields.extend(changed & &present);
     })
 }
 
