@@ -12,3 +12,4 @@ mod kubelet;
 mod objects;
 mod operations;
 mod resource_sets;
+mod upgrade;
