@@ -23,13 +23,14 @@ kcl: ## Install the KCL engine for compositions, pinned, in the user's cache
 test: kcl ## Run every test, those on real API servers included
 	$(CARGO) test --locked -- --test-threads=$(TEST_THREADS)
 
-lint: ## Check formatting, clippy, licences, shell scripts, Python and generated files
+lint: ## Check formatting, the direction of imports, clippy, licences, shell scripts, Python and generated files
 	$(CARGO) fmt --all --check
+	hack/check_imports.py
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
 	"$$(hack/tool.sh cargo-deny)" --locked check licenses sources
 	shellcheck .ci/run hack/*.sh tests/lab/src/*.sh
-	"$$(hack/tool.sh ruff)" check --no-cache src && "$$(hack/tool.sh ruff)" format --no-cache --check src
-	"$$(hack/tool.sh mypy)" --strict --ignore-missing-imports --cache-dir $(TARGET)/mypy src/functions/kcl/worker.py
+	"$$(hack/tool.sh ruff)" check --no-cache src hack && "$$(hack/tool.sh ruff)" format --no-cache --check src hack
+	"$$(hack/tool.sh mypy)" --strict --ignore-missing-imports --cache-dir $(TARGET)/mypy src/functions/kcl/worker.py hack/*.py
 	rm -rf $(GENERATED) && mkdir -p $(GENERATED) && cp -R config deploy $(GENERATED) && hack/generate.sh $(GENERATED)
 	diff -r config $(GENERATED)/config && diff -r deploy $(GENERATED)/deploy || { echo "Run 'make generate'." >&2; exit 1; }
 	"$$(hack/tool.sh helm)" lint --quiet deploy/chart
