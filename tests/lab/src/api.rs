@@ -205,7 +205,7 @@ impl Api {
         .unwrap();
     }
 
-    /// Waits until a Deployment, DaemonSet or StatefulSet exists, and all its Pods are updated and available.
+    /// Waits until a Deployment, DaemonSet or `StatefulSet` exists, and all its Pods are updated and available.
     #[track_caller]
     pub fn await_rollout(&self, workload: &Value) {
         let (wanted, counts) = if workload["kind"] == "DaemonSet" {

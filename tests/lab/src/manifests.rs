@@ -57,7 +57,7 @@ pub fn secret(namespace: &str, name: &str, key: &str, value: &str) -> Value {
     object("v1", "Secret", namespace, name).with(json!({"data": {key: base64(value)}}))
 }
 
-/// A Deployment, DaemonSet or StatefulSet.
+/// A Deployment, DaemonSet or `StatefulSet`.
 pub fn workload(kind: &str, namespace: &str, name: &str) -> Value {
     let pod = json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "app", "image": "app:1"}]}});
     let spec = json!({"selector": {"matchLabels": {"app": name}}, "template": pod});

@@ -150,7 +150,7 @@ impl Worker {
         Some(node["metadata"]["name"].clone())
     }
 
-    /// Each request names the Pod's UID, since a StatefulSet gives the next Pod the same name.
+    /// Each request names the Pod's UID, since a `StatefulSet` gives the next Pod the same name.
     fn take(&self, step: Step, pod: &Value) -> Result<Value, Refusal> {
         let path = self.api.path(pod)?;
         let uid = &pod["metadata"]["uid"];
