@@ -92,9 +92,15 @@ impl Case {
 
     /// A case with a running daemon and the Cluster `east`.
     pub fn running() -> (Self, Daemon) {
+        Self::running_with("")
+    }
+
+    /// Like [`Self::running`], with shorter timers.
+    pub fn running_with(timings: &str) -> (Self, Daemon) {
         let case = Self::new();
         case.register(case.east);
-        let daemon = case.start(&[]);
+        let daemon =
+            Daemon::start_with_timings(case.hub, case.ns, &["--namespace", case.ns], timings);
         (case, daemon)
     }
 

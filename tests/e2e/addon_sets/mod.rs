@@ -13,10 +13,20 @@ use std::process::{Command, Output};
 
 use crate::case::*;
 
+/// Shortens the wait before pruning. Not for a test in which an object moves from one source to another.
+const QUICK_PRUNING: &str = "prune-quiet=500ms";
+/// Shortens the wait before a withdrawal. Not for a test in which several clusters leave together.
+const QUICK_WITHDRAWAL: &str = "withdrawal-quiet=300ms";
+
 impl Case {
     /// A case with a running daemon, the canary `east`, and `west`.
     pub fn pair() -> (Self, Daemon) {
-        let (case, daemon) = Self::running();
+        Self::pair_with("")
+    }
+
+    /// Like [`Self::pair`], with shorter timers.
+    fn pair_with(timings: &str) -> (Self, Daemon) {
+        let (case, daemon) = Self::running_with(timings);
         case.register(case.west);
         case.label("east", json!({"ring": "canary"}));
         (case, daemon)

@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn a_second_set_waits_for_the_first_to_let_go() {
-    let (case, _daemon) = Case::running();
+    let (case, _daemon) = Case::running_with(QUICK_WITHDRAWAL);
     let (item, removing) = (
         case.item("item", "1"),
         json!({"strategy": "Enforce", "onLeave": "Remove"}),
@@ -43,7 +43,7 @@ fn a_second_set_waits_for_the_first_to_let_go() {
 
 #[test]
 fn a_cluster_moves_over_from_a_resource_set() {
-    let (case, _daemon) = Case::running();
+    let (case, _daemon) = Case::running_with(QUICK_WITHDRAWAL);
     let item = case.item("item", "1").with(json!({"data": {"old": "x"}}));
     case.reason(&case.publish("old", RECONCILE, &[&item]), "Applied");
     let before = uid(case.east, &item);

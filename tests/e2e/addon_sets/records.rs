@@ -96,7 +96,7 @@ fn a_large_revision_is_split_and_read_back() {
 
 #[test]
 fn a_lost_binding_is_rebuilt_and_nothing_is_deleted() {
-    let (case, _daemon) = Case::running();
+    let (case, _daemon) = Case::running_with(QUICK_WITHDRAWAL);
     let (found, made) = (case.item("found", "1"), case.item("made", "1"));
     case.east.create(&found);
     let set = case.ready_addons(

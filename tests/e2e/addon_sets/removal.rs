@@ -6,7 +6,7 @@ const PRUNE: &str = "outfitter.dev/prune";
 
 #[test]
 fn pruning_goes_in_reverse_order_and_spares_what_is_protected() {
-    let (case, _daemon) = Case::running();
+    let (case, _daemon) = Case::running_with(QUICK_PRUNING);
     let Case { east, ns, .. } = case;
     let [kept, plain, found, given, pinned, taken, shared] = [
         "kept", "plain", "found", "given", "pinned", "taken", "shared",
@@ -92,7 +92,7 @@ fn an_object_that_moves_between_sources_or_is_respelled_stays() {
 
 #[test]
 fn pruning_most_of_a_set_is_a_withdrawal() {
-    let (case, _daemon) = Case::pair();
+    let (case, _daemon) = Case::pair_with(QUICK_PRUNING);
     let items = ["a", "b", "c"].map(|name| case.item(name, "1"));
     let set = case.ready_addons(
         "base",
@@ -134,7 +134,7 @@ fn pruning_most_of_a_set_is_a_withdrawal() {
 
 #[test]
 fn the_hourly_limit_counts_every_cause_and_outlasts_a_restart() {
-    let (case, daemon) = Case::pair();
+    let (case, daemon) = Case::pair_with(QUICK_WITHDRAWAL);
     let item = case.item("item", "1");
     let set = case.ready_addons(
         "base",
@@ -267,7 +267,7 @@ fn recreate_needs_an_immutable_field_a_valid_manifest_and_an_unprotected_object(
 
 #[test]
 fn what_a_suspended_set_or_a_twin_target_wants_stays() {
-    let (case, _daemon) = Case::running();
+    let (case, _daemon) = Case::running_with(&format!("{QUICK_PRUNING},{QUICK_WITHDRAWAL}"));
     let [kept, moved, gone] = ["kept", "moved", "gone"].map(|name| case.item(name, "1"));
     case.hub
         .register(case.ns, "twin", &case.east.kubeconfig(case.ns));

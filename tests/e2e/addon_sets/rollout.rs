@@ -14,6 +14,9 @@ fn staged(soak: &str, on_failure: &str) -> Value {
 #[track_caller]
 fn miss_the_deadline(case: &Case, previous_image: &str) {
     let deadline = |seconds: u32| json!({"spec": {"progressDeadlineSeconds": seconds}});
+    // An earlier patch can make the controller lose its note that a rollout has begun, and then no deadline runs.
+    let progress = || case.east.condition(&case.app(""), "Progressing")["reason"].clone();
+    eventually_eq(progress, "ReplicaSetUpdated");
     case.east.patch(&case.app(""), &deadline(1));
     eventually_eq(|| case.image(case.east), previous_image);
     case.east.patch(&case.app(""), &deadline(600));
@@ -43,7 +46,7 @@ fn a_waiting_cluster_is_enforced_at_its_old_revision_through_a_soak_and_a_restar
 
 #[test]
 fn a_rollback_spares_crds_prunes_what_was_added_and_stays_until_a_retry() {
-    let (case, _daemon) = Case::pair();
+    let (case, _daemon) = Case::pair_with(QUICK_PRUNING);
     let (Case { east, west, ns, .. }, app) = (case, case.app("app:1"));
     let definition = |version: &str| {
         crd(&format!("{ns}.example.org"), "Thing").with(labels(json!({"version": version})))

@@ -27,7 +27,7 @@ fn leave_a_stale_object(case: &Case) -> Value {
 
 #[test]
 fn bad_input_is_named_deletes_nothing_and_leaves_the_last_revision_enforced() {
-    let (case, daemon) = Case::running();
+    let (case, daemon) = Case::running_with(QUICK_PRUNING);
     let (Case { hub, east, ns, .. }, item) = (case, case.item("item", "1"));
     let set = case.ready_addons(
         "base",
@@ -239,7 +239,7 @@ fn admission_fills_the_defaults_and_refuses_what_cannot_work() {
 
 #[test]
 fn apply_once_with_prune_follows_a_rename() {
-    let (case, _daemon) = Case::running();
+    let (case, _daemon) = Case::running_with(QUICK_PRUNING);
     case.ready_addons(
         "base",
         json!({"strategy": "ApplyOnce", "prune": true}),

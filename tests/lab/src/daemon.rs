@@ -37,6 +37,13 @@ impl Daemon {
         Self::spawn(&hub.lab, &hub.kubeconfig(user), flags).ready()
     }
 
+    /// Like [`Self::start`], with shorter timers, as in `prune-quiet=500ms,lease=3s`.
+    pub fn start_with_timings(hub: &Plane, user: &str, flags: &[&str], timings: &str) -> Self {
+        let mut command = Self::command(&hub.lab, &hub.kubeconfig(user), flags);
+        command.env("OUTFITTER_TEST_TIMINGS", timings);
+        Self::launch(&hub.lab, command).ready()
+    }
+
     #[must_use]
     pub fn ready(mut self) -> Self {
         eventually(|| {
@@ -46,8 +53,13 @@ impl Daemon {
         self
     }
 
-    /// The lab's directory comes first on its `PATH`, for credential plugins, and `LAB_KUBECONFIG` has its kubeconfig.
+    /// Starts a daemon, and does not wait for it.
     pub fn spawn(lab: &Arc<Lab>, kubeconfig: &Value, flags: &[&str]) -> Self {
+        Self::launch(lab, Self::command(lab, kubeconfig, flags))
+    }
+
+    /// The lab's directory comes first on its `PATH`, for credential plugins, and `LAB_KUBECONFIG` has its kubeconfig.
+    fn command(lab: &Lab, kubeconfig: &Value, flags: &[&str]) -> Command {
         let path = lab.write(
             &format!("daemon-{:x}.kubeconfig", fastrand::u64(..)),
             &kubeconfig.to_string(),
@@ -64,7 +76,7 @@ impl Daemon {
             .env_remove("https_proxy")
             .env_remove("NO_PROXY")
             .env_remove("no_proxy");
-        Self::launch(lab, command)
+        command
     }
 
     /// Starts a command that becomes a daemon, with its endpoints on loopback.
