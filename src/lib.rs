@@ -1,9 +1,20 @@
-//! Outfitter distributes addons from one Kubernetes management cluster, the hub, to its workload clusters.
+//! Outfitter distributes addons from one Kubernetes management cluster, the hub, to its workload
+//! clusters.
 //!
-//! The product is the `outfitter` binary, and [`main`] is all that this library offers. Each module imports
-//! only from those that are listed after it:
+//! The product is the `outfitter` binary, and [`main`] is all that this library offers. Each module
+//! imports only from the rows below its own.
 //!
-//! `cli` → `daemon` → `controllers` → `functions`, `hub` → `apply` → `fleet` → `payload` → `api`, `telemetry`
+//! | Modules | Job |
+//! |---|---|
+//! | `cli` | Flags and subcommands |
+//! | `daemon` | Leader election, the HTTP endpoints, starting and stopping the controllers |
+//! | `controllers` | What each kind does |
+//! | `targets`, `sources`, `functions` | Clusters and their credentials; content; pipelines |
+//! | `apply` | Changing objects on a cluster |
+//! | `runtime` | Mirrors, work queues, Events, and the guard that confirms a deletion |
+//! | `client` | Speaking to an API server |
+//! | `payload` | From bytes to manifests |
+//! | `api`, `telemetry` | The kinds as Rust types; metrics, logging and redaction |
 
 mod api;
 mod apply;

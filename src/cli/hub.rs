@@ -7,7 +7,8 @@ use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 #[derive(clap::Args)]
 pub struct HubFlags {
-    /// The management cluster's kubeconfig [default: $KUBECONFIG, ~/.kube/config, then the Pod's service account]
+    /// The management cluster's kubeconfig [default: $KUBECONFIG, ~/.kube/config, then the Pod's
+    /// service account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context to use [default: the current one]
@@ -28,33 +29,25 @@ pub struct SetFlags {
 }
 
 impl HubFlags {
+    /// The kubeconfig that the flags or the environment name. If there are no flags and no file,
+    /// the Pod's service account is used.
     pub async fn config(&self) -> anyhow::Result<kube::Config> {
-        // The library's message about a kubeconfig that does not parse quotes it, credentials and all.
-        let explain = |error: KubeconfigError| match error {
-            KubeconfigError::Parse(_) => {
-                anyhow!("the management cluster's kubeconfig is not valid YAML of that kind")
-            }
-            KubeconfigError::LoadContext(name) => anyhow!("the kubeconfig has no context {name}"),
-            error => anyhow!("cannot use the management cluster's kubeconfig: {error}"),
+        let read = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path),
+            None => Kubeconfig::read(),
         };
-        let is_implicit = self.kubeconfig.is_none() && self.context.is_none();
-        let kubeconfig = match self
-            .kubeconfig
-            .as_ref()
-            .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
-        {
+        let has_no_flags = self.kubeconfig.is_none() && self.context.is_none();
+        let kubeconfig = match read {
+            Ok(kubeconfig) => kubeconfig,
             Err(error @ (KubeconfigError::ReadConfig(..) | KubeconfigError::FindPath))
-                if is_implicit =>
+                if has_no_flags =>
             {
-                let hint = || {
-                    format!(
-                        "{}, and this is no Pod with a service account; pass --kubeconfig",
-                        explain(error)
-                    )
-                };
-                return kube::Config::incluster().map_err(|_| anyhow!(hint()));
+                return kube::Config::incluster().map_err(|_| {
+                    let cause = explain(error);
+                    anyhow!("{cause}, and this is no Pod with a service account; pass --kubeconfig")
+                });
             }
-            result => result.map_err(explain)?,
+            Err(error) => return Err(explain(error)),
         };
         let options = KubeConfigOptions {
             context: self.context.clone(),
@@ -63,5 +56,16 @@ impl HubFlags {
         kube::Config::from_custom_kubeconfig(kubeconfig, &options)
             .await
             .map_err(explain)
+    }
+}
+
+fn explain(error: KubeconfigError) -> anyhow::Error {
+    match error {
+        // The library's message would quote the kubeconfig, with its credentials.
+        KubeconfigError::Parse(_) => {
+            anyhow!("the management cluster's kubeconfig is not valid YAML of that kind")
+        }
+        KubeconfigError::LoadContext(name) => anyhow!("the kubeconfig has no context {name}"),
+        error => anyhow!("cannot use the management cluster's kubeconfig: {error}"),
     }
 }

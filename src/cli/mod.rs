@@ -17,6 +17,7 @@ mod table;
 mod value_enums;
 
 use std::io::{ErrorKind, IsTerminal, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::builder::BoolishValueParser;
@@ -25,6 +26,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use self::hub::SetFlags;
 use crate::api::rbac;
+use crate::client::check_timings;
 use crate::payload::to_yaml;
 
 const NAME: &str = "outfitter";
@@ -33,10 +35,11 @@ const PLUGIN: &str = "kubectl-outfitter";
 
 /// Distributes addons from a Kubernetes management cluster to its workload clusters.
 #[derive(Parser)]
-#[command(name = NAME, version, after_help = "Every flag is also a variable: --log-level is OUTFITTER_LOG_LEVEL.")]
+#[command(name = NAME, version)]
+#[command(after_help = "Every flag is also a variable: --log-level is OUTFITTER_LOG_LEVEL.")]
 enum Command {
     /// Run the daemon against a management cluster
-    Run(Box<run::Arguments>),
+    Run(Box<run::RunArguments>),
     /// Show what has reached which cluster, and why not
     Status(status::Arguments),
     /// Show what applying sets and sources would do to the fleet, and change nothing
@@ -69,22 +72,31 @@ enum Command {
 
 /// Runs the command line.
 ///
-/// The exit code is 0 for success, 1 if the answer is no or the daemon failed, and 2 if a command could not be
-/// carried out.
+/// The exit code is 0 for success, 1 if the answer is no or the daemon failed, and 2 if a command
+/// could not be carried out.
 #[must_use]
 pub fn main() -> ExitCode {
-    let command =
-        Command::from_arg_matches(&definition().get_matches()).unwrap_or_else(|error| error.exit());
-    let on_error = if matches!(command, Command::Run(_)) {
+    let matches = definition().get_matches();
+    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let code_on_error = if matches!(command, Command::Run(_)) {
         1
     } else {
         2
     };
-    if let Err(error) = crate::client::check_timings() {
-        eprintln!("error: {error}");
-        return ExitCode::from(on_error);
+    match carry_out(command) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::from(1),
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(code_on_error)
+        }
     }
-    let success = match command {
+}
+
+/// Returns whether the command's answer is yes. A command that answers no question returns `true`.
+fn carry_out(command: Command) -> anyhow::Result<bool> {
+    check_timings()?;
+    match command {
         Command::Run(arguments) => run::run(*arguments).map(|()| true),
         Command::Status(arguments) => status::run(&arguments),
         Command::Plan(arguments) => plan::run(arguments),
@@ -96,51 +108,46 @@ pub fn main() -> ExitCode {
         Command::Lint(arguments) => lint::run(&arguments),
         Command::Crds(arguments) => crds::run(arguments).map(|()| true),
         Command::Render(arguments) => render::run(*arguments).map(|()| true),
-        Command::Rbac { compositions } => print_yaml(&[if compositions {
-            rbac::composition_role()
-        } else {
-            rbac::cluster_role()
-        }])
-        .map(|()| true),
+        Command::Rbac { compositions } => {
+            let role = if compositions {
+                rbac::composition_role()
+            } else {
+                rbac::cluster_role()
+            };
+            print_yaml(&[role]).map(|()| true)
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut definition(), NAME, &mut script);
             print(&String::from_utf8_lossy(&script)).map(|()| true)
         }
-    };
-    ExitCode::from(success.map_or_else(
-        |error| {
-            eprintln!("error: {error:#}");
-            on_error
-        },
-        |success| u8::from(!success),
-    ))
+    }
 }
 
-/// The command line, with a variable for every flag.
+/// The command line, with an environment variable for every flag.
 fn definition() -> clap::Command {
-    let with_variable = |flag: clap::Arg| {
-        let Some(long) = flag.get_long() else {
-            return flag;
-        };
-        let variable = format!("OUTFITTER_{}", long.to_uppercase().replace('-', "_"));
-        let is_switch = matches!(flag.get_action(), ArgAction::SetTrue);
-        let flag = flag.env(variable).hide_env(true);
-        if is_switch {
-            flag.value_parser(BoolishValueParser::new())
-        } else {
-            flag
-        }
-    };
     let command =
         Command::command().mut_subcommands(|subcommand| subcommand.mut_args(with_variable));
-    let is_plugin = std::env::args_os()
-        .next()
-        .is_some_and(|program| std::path::Path::new(&program).ends_with(PLUGIN));
-    if is_plugin {
+    let program = std::env::args_os().next().unwrap_or_default();
+    if Path::new(&program).ends_with(PLUGIN) {
         command.bin_name("kubectl outfitter")
     } else {
         command
+    }
+}
+
+fn with_variable(flag: clap::Arg) -> clap::Arg {
+    let Some(long) = flag.get_long() else {
+        return flag;
+    };
+    let variable = format!("OUTFITTER_{}", long.to_uppercase().replace('-', "_"));
+    let is_switch = matches!(flag.get_action(), ArgAction::SetTrue);
+    let flag = flag.env(variable).hide_env(true);
+    if is_switch {
+        // A variable may then say `1` or `yes` as well as `true`.
+        flag.value_parser(BoolishValueParser::new())
+    } else {
+        flag
     }
 }
 
@@ -178,7 +185,8 @@ fn some_of(names: &[impl AsRef<str>], most: usize) -> String {
 }
 
 fn wants_colour() -> bool {
-    std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty())
+    std::io::stdout().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
 /// It draws only on a terminal, and leaves nothing behind.

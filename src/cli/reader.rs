@@ -13,7 +13,7 @@ use crate::api::outfitter::addon_set;
 use crate::api::provider_kubernetes::object::{CLUSTER_GROUP, NAMESPACED_GROUP};
 use crate::api::{Key, Kind, TargetId};
 use crate::client::watch::Detail;
-use crate::client::{Client, Gate, Request, ServerRole};
+use crate::client::{Client, Gate, Request, RequestError, ServerRole};
 use crate::runtime::Mirrored;
 use crate::targets::{SetKind, Target, selecting_namespace};
 
@@ -29,36 +29,30 @@ pub const CLUSTERS: GroupResource = ("cluster.x-k8s.io", "clusters");
 
 const PROVIDER_CONFIGS: GroupResource = (NAMESPACED_GROUP, "providerconfigs");
 
+/// The preferred `apiVersion` of each API group that the server has.
+type PreferredVersions = HashMap<String, String>;
+
 pub struct HubReader {
     pub client: Client,
     default_namespace: String,
-    /// The preferred `apiVersion` of each group.
-    versions: HashMap<String, String>,
+    versions: PreferredVersions,
 }
 
 impl HubReader {
-    /// Its client refuses every write.
+    /// Connects with a client that refuses every write.
     pub async fn connect(flags: &HubFlags) -> anyhow::Result<Self> {
-        Self::connect_to_write(flags).await.map(|reader| Self {
-            client: reader.client.read_only(),
-            ..reader
-        })
+        let mut reader = Self::connect_to_write(flags).await?;
+        reader.client = reader.client.read_only();
+        Ok(reader)
     }
 
     pub async fn connect_to_write(flags: &HubFlags) -> anyhow::Result<Self> {
         let config = flags.config().await?;
+        // The role `Hub` is for the daemon: its errors advise on the daemon's ClusterRole.
         let client = Client::new(&config, ServerRole::Workload, Gate::default())?;
-        let groups = client
-            .send(Request::groups())
+        let versions = preferred_versions(&client)
             .await
-            .and_then(|reply| reply.decode::<APIGroupList>());
-        let groups = groups
-            .context("cannot reach the management cluster")?
-            .groups
-            .into_iter();
-        let versions: HashMap<_, _> = groups
-            .filter_map(|it| Some((it.name, it.preferred_version?.group_version)))
-            .collect();
+            .context("cannot reach the management cluster")?;
         let ours = [
             resource_set::GROUP,
             addon_set::GROUP,
@@ -82,6 +76,7 @@ impl HubReader {
         flag.unwrap_or(&self.default_namespace)
     }
 
+    /// The kind in its preferred version. It has no name, which requests do not need.
     pub fn kind(&self, (group, plural): GroupResource) -> anyhow::Result<Kind> {
         let api_version = self.versions.get(group).with_context(|| {
             format!("the CRD {plural}.{group} is not installed; see `outfitter crds`")
@@ -94,6 +89,7 @@ impl HubReader {
         })
     }
 
+    /// `None` if the object does not exist.
     pub async fn get<T: DeserializeOwned>(
         &self,
         resource: GroupResource,
@@ -103,7 +99,8 @@ impl HubReader {
             .client
             .fetch(Request::get(&self.kind(resource)?, key))
             .await;
-        found.with_context(|| format!("cannot read {} {key}", resource.1))
+        let (_, plural) = resource;
+        found.with_context(|| format!("cannot read {plural} {key}"))
     }
 
     pub async fn list<T: DeserializeOwned>(
@@ -129,7 +126,7 @@ impl HubReader {
             .list_by_key(resource, namespace)
             .await?
             .into_iter()
-            .map(|(key, it)| (key, T::shrink(it)))
+            .map(|(key, stored)| (key, T::shrink(stored)))
             .collect())
     }
 
@@ -172,23 +169,37 @@ impl HubReader {
         resource: GroupResource,
         namespace: &str,
     ) -> anyhow::Result<Vec<(Key, T)>> {
-        let (Ok(kind), (_, plural)) = (self.kind(resource), resource) else {
+        let (_, plural) = resource;
+        let Ok(kind) = self.kind(resource) else {
             return Ok(Vec::new());
         };
-        let items = match self
+        let listed = self
             .client
             .list(&kind, namespace, "", Detail::Whole, usize::MAX)
-            .await
-        {
+            .await;
+        let items = match listed {
+            // The group is served, and this kind of it is not.
             Err(error) if error.is_not_found() => Vec::new(),
             items => items.with_context(|| format!("cannot list {plural}"))?,
         };
-        let decoded = items.iter().filter_map(|item| {
-            let object = item
-                .decode()
-                .inspect_err(|error| eprintln!("warning: {plural} {}: {error}", item.key()));
-            Some((item.key(), object.ok()?))
-        });
-        Ok(decoded.collect())
+        let mut objects = Vec::new();
+        for item in items {
+            match item.decode() {
+                Ok(object) => objects.push((item.key(), object)),
+                Err(error) => eprintln!("warning: {plural} {}: {error}", item.key()),
+            }
+        }
+        Ok(objects)
     }
+}
+
+async fn preferred_versions(client: &Client) -> Result<PreferredVersions, RequestError> {
+    let served: APIGroupList = client.send(Request::groups()).await?.decode()?;
+    let mut versions = HashMap::new();
+    for group in served.groups {
+        if let Some(preferred) = group.preferred_version {
+            versions.insert(group.name, preferred.group_version);
+        }
+    }
+    Ok(versions)
 }

@@ -14,7 +14,7 @@ use crate::targets::Sessions;
 use crate::telemetry::logging;
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct RunArguments {
     #[command(flatten)]
     hub: HubFlags,
     /// Serve only this namespace [default: all]
@@ -56,7 +56,7 @@ pub struct Arguments {
 }
 
 #[tokio::main]
-pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+pub async fn run(arguments: RunArguments) -> anyhow::Result<()> {
     logging::start(arguments.log_level, arguments.log_format);
     // Each cluster takes a socket, and a container often starts with a soft limit of 1,024.
     rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
@@ -68,24 +68,20 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     };
     let client = Client::new(&config, ServerRole::Hub, gate.clone())
         .context("cannot reach the management cluster")?;
-    let lease = Key::new(
-        arguments
+    let elector = if arguments.leader_elect {
+        let namespace = arguments
             .leader_election_namespace
-            .unwrap_or(config.default_namespace),
-        arguments.leader_election_id,
-    );
-    let elector = arguments
-        .leader_elect
-        .then(|| Elector::new(client.ungated(), lease, gate.clone()));
+            .unwrap_or(config.default_namespace);
+        let lease = Key::new(namespace, arguments.leader_election_id);
+        Some(Elector::new(client.ungated(), lease, gate.clone()))
+    } else {
+        None
+    };
     let hub = Hub::new(client, arguments.namespace);
+    let sessions = Sessions::new(arguments.exec.into(), gate);
     let watch_filter = arguments.watch_filter.filter(|value| !value.is_empty());
     let daemon = Daemon {
-        shared: Shared::new(
-            hub,
-            Sessions::new(arguments.exec.into(), gate),
-            watch_filter,
-        )
-        .into(),
+        shared: Shared::new(hub, sessions, watch_filter).into(),
         resource_sets: arguments.resource_sets,
         objects: arguments.objects.into(),
         compositions: arguments.compositions.into_options(),

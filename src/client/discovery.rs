@@ -1,7 +1,7 @@
 //! Finding the plural and scope of a kind that is not built in.
 //!
-//! One group-version is asked for at a time, on a miss. Full discovery costs 105 KiB a cluster, and fails
-//! or stalls on an aggregated API whose backend is not up yet.
+//! One `apiVersion` is asked for at a time, when a kind of it is not known. Full discovery costs
+//! 105 KiB a cluster, and fails or stalls on an aggregated API whose backend is not up yet.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,17 +12,21 @@ use tokio::time::Instant;
 
 use super::{Client, Request, RequestError};
 use crate::api::{Kind, builtin};
-use crate::telemetry::metrics;
+use crate::telemetry::metrics::CacheLookup;
 
 /// The kinds of one cluster, by `apiVersion`.
 #[derive(Default)]
-pub struct Discovery(Mutex<HashMap<String, Arc<tokio::sync::Mutex<Served>>>>);
+pub struct Discovery(Mutex<HashMap<String, Arc<tokio::sync::Mutex<ServedKinds>>>>);
 
 #[derive(Default)]
-struct Served {
+struct ServedKinds {
     kinds: Vec<Kind>,
-    /// When the last request went out, and how it ended.
-    lookup: Option<(Instant, Result<(), RequestError>)>,
+    last_request: Option<DiscoveryRequest>,
+}
+
+struct DiscoveryRequest {
+    sent: Instant,
+    result: Result<(), RequestError>,
 }
 
 impl Discovery {
@@ -40,26 +44,27 @@ impl Discovery {
         let served = Arc::clone(self.0.lock().entry(api_version.into()).or_default());
         let mut served = served.lock().await;
         let known = served.find(name);
-        metrics::cache_lookup("discovery", known.is_some());
+        CacheLookup::of(known.as_ref()).count("discovery");
         if known.is_some() {
             return Ok(known);
         }
-        // One request answers everyone who was waiting when it went out.
-        if served.lookup.as_ref().is_none_or(|(sent, _)| *sent < asked) {
-            let sent = Instant::now();
-            let outcome = list(client, api_version)
-                .await
-                .map(|kinds| served.kinds = kinds);
-            served.lookup = Some((sent, outcome));
+        // One request answers everyone who was already waiting when it went out.
+        if let Some(request) = &served.last_request
+            && request.sent >= asked
+        {
+            return request.result.clone().map(|()| None);
         }
-        served
-            .lookup
-            .clone()
-            .map_or(Ok(()), |(_, outcome)| outcome)
-            .map(|()| served.find(name))
+        let sent = Instant::now();
+        let result = list_kinds(client, api_version).await;
+        served.last_request = Some(DiscoveryRequest {
+            sent,
+            result: result.as_ref().map(|_| ()).map_err(RequestError::clone),
+        });
+        served.kinds = result?;
+        Ok(served.find(name))
     }
 
-    /// Drops what is known of an API group, after a CRD in it changed or one of its kinds went missing.
+    /// Drops what is known of an API group.
     pub fn forget(&self, group: &str) {
         self.0
             .lock()
@@ -67,27 +72,26 @@ impl Discovery {
     }
 }
 
-impl Served {
+impl ServedKinds {
     fn find(&self, name: &str) -> Option<Kind> {
         self.kinds.iter().find(|kind| kind.name == name).cloned()
     }
 }
 
-async fn list(client: &Client, api_version: &str) -> Result<Vec<Kind>, RequestError> {
+async fn list_kinds(client: &Client, api_version: &str) -> Result<Vec<Kind>, RequestError> {
     let Some(reply) = client.find(Request::discover(api_version)).await? else {
         return Ok(Vec::new());
     };
-    let resources = reply
-        .decode::<APIResourceList>()?
-        .resources
-        .into_iter()
-        .filter(|it| !it.name.contains('/'));
-    Ok(resources
-        .map(|it| Kind {
+    let list: APIResourceList = reply.decode()?;
+    // A subresource has a name such as `deployments/status`.
+    let resources = list.resources.into_iter();
+    let kinds = resources
+        .filter(|resource| !resource.name.contains('/'))
+        .map(|resource| Kind {
             api_version: api_version.into(),
-            name: it.kind,
-            plural: it.name,
-            namespaced: it.namespaced,
-        })
-        .collect())
+            name: resource.kind,
+            plural: resource.name,
+            namespaced: resource.namespaced,
+        });
+    Ok(kinds.collect())
 }

@@ -9,7 +9,9 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, sleep_until};
 
-/// Clones share their state. The default gate is open for good.
+pub(super) const NOT_THE_LEADER: &str = "this process is not the leader";
+
+/// Holds the moment at which it closes. Clones share it. The default gate is open for good.
 #[derive(Clone, Default)]
 pub struct Gate(Option<Arc<Mutex<Instant>>>);
 
@@ -18,7 +20,7 @@ impl Gate {
         Self(Some(Arc::new(Instant::now().into())))
     }
 
-    /// It then closes by itself, also in a process that was frozen meanwhile.
+    /// The gate closes by itself at the deadline, also in a process that was frozen meanwhile.
     pub fn open_until(&self, deadline: Instant) {
         if let Some(until) = &self.0 {
             *until.lock() = deadline;
@@ -39,12 +41,13 @@ impl Gate {
         }
     }
 
-    /// Runs `write` only while the gate is open. A timer could fire late, so the clock is read at every step.
+    /// Runs `write` only while the gate is open, and returns `None` once it is closed. A timer
+    /// could fire late, so the clock is read at every poll.
     pub(super) async fn pass<T>(&self, write: impl Future<Output = T>) -> Option<T> {
         let mut write = std::pin::pin!(write);
         let checked = std::future::poll_fn(|context| {
             if self.is_closed() {
-                None.into()
+                Poll::Ready(None)
             } else {
                 write.as_mut().poll(context).map(Some)
             }
@@ -55,9 +58,10 @@ impl Gate {
         }
     }
 
-    /// A write that has passed may still be in a buffer when the process is frozen. It must not leave after the thaw.
-    pub(super) fn guard<S>(&self, socket: S) -> Guarded<S> {
-        Guarded {
+    /// Puts the socket itself behind the gate. A write that has passed may still be in a buffer
+    /// when the process is frozen, and must not be sent when it resumes as a former leader.
+    pub(super) fn guard<S>(&self, socket: S) -> GatedSocket<S> {
+        GatedSocket {
             gate: self.clone(),
             socket,
         }
@@ -71,12 +75,12 @@ impl Gate {
 }
 
 /// A socket that sends only while the gate is open.
-pub(super) struct Guarded<S> {
+pub(super) struct GatedSocket<S> {
     gate: Gate,
     socket: S,
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Guarded<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for GatedSocket<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -86,7 +90,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Guarded<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Guarded<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for GatedSocket<S> {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -101,7 +105,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Guarded<S> {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         if self.gate.is_closed() {
-            return Poll::Ready(Err(io::Error::other("this process is not the leader")));
+            return Poll::Ready(Err(io::Error::other(NOT_THE_LEADER)));
         }
         Pin::new(&mut self.socket).poll_write_vectored(context, slices)
     }
@@ -126,7 +130,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_write_neither_starts_nor_goes_on_past_the_deadline() {
-        let (gate, second) = (Gate::closed(), Duration::from_secs(1));
+        let gate = Gate::closed();
+        let second = Duration::from_secs(1);
         assert_eq!(gate.pass(async {}).await, None);
         gate.open_until(Instant::now() + 3 * second);
         assert_eq!(gate.pass(sleep(2 * second)).await, Some(()));

@@ -7,7 +7,7 @@
 //! | [`WATCHES_PER_CONNECTION`] | 32 | Watches on one connection | 100 streams a connection |
 //! | [`DEFAULT_IN_FLIGHT`] | 32 | Ordinary requests to the hub | 100 streams a connection |
 //! | [`HUB_URGENT_IN_FLIGHT`] | 32 | Urgent requests to the hub | They never wait for the others |
-//! | [`HUB_UPDATES_IN_FLIGHT`] | 3 | Fleet-wide updates on the hub | More only queue in the server |
+//! | [`HUB_UPDATES_IN_FLIGHT`] | 3 | Fleet-wide hub updates | More only queue in the server |
 //! | [`KEPT_SESSIONS`] | 1,500 | Idle connections | 90 to 165 KiB each |
 //! | [`SLOTS`] | 64 | Passes of one queue | More dials at once fail |
 //! | [`RUNNING_PLUGINS`] | 8 | Credential plugins | Cloud command lines are heavy |

@@ -9,6 +9,7 @@ use http_body_util::Full;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
+use super::stack::HttpRequest;
 use super::watch::Detail;
 use super::{RequestError, timings};
 use crate::api::{Key, Kind, Propagation};
@@ -31,16 +32,19 @@ pub struct Request {
     accept: &'static str,
     body: Bytes,
     query: Vec<(&'static str, String)>,
-    timeout: Option<Duration>,
+    /// How long the server may take. `None` leaves that to the server.
+    server_timeout: Option<Duration>,
     pub(super) sensitivity: Sensitivity,
 }
 
+/// The kinds of request.
 impl Request {
     pub fn get(kind: &Kind, key: &Key) -> Self {
-        Self::new(Method::GET, kind.path(key), kind.is_secret())
+        Self::for_object(Method::GET, kind, key)
     }
 
-    /// One page of what `selector` matches in `namespace`, or in all if that is empty.
+    /// One page of what `selector` matches in `namespace`, or in all if that is empty. `after` is
+    /// the previous page's `continue` token, or empty for the first page.
     pub fn list(
         kind: &Kind,
         namespace: &str,
@@ -49,26 +53,17 @@ impl Request {
         detail: Detail,
         size: usize,
     ) -> Self {
-        let accept = if detail == Detail::Metadata {
-            METADATA_LIST
-        } else {
-            JSON
-        };
-        let request = Self {
-            accept,
-            ..Self::new(
-                Method::GET,
-                kind.collection_path(namespace),
-                kind.is_secret(),
-            )
-        };
+        let mut request = Self::for_collection(Method::GET, kind, namespace);
+        if detail == Detail::Metadata {
+            request.accept = METADATA_LIST;
+        }
         request
             .with("labelSelector", selector)
             .with("limit", &size.to_string())
             .with("continue", after)
     }
 
-    /// The changes after `version`, for so many seconds.
+    /// The changes after the resource `version`, for so many seconds.
     pub(super) fn watch(
         kind: &Kind,
         namespace: &str,
@@ -76,44 +71,28 @@ impl Request {
         version: &str,
         seconds: u64,
     ) -> Self {
-        let request = Self::new(
-            Method::GET,
-            kind.collection_path(namespace),
-            kind.is_secret(),
-        )
-        .with("watch", "true");
-        let request = request
+        Self::for_collection(Method::GET, kind, namespace)
+            .with("watch", "true")
             .with("labelSelector", selector)
-            .with("resourceVersion", version);
-        request
+            .with("resourceVersion", version)
             .with("timeoutSeconds", &seconds.to_string())
             .with("allowWatchBookmarks", "true")
     }
 
-    /// Lets the server take as long as it usually may.
-    pub(super) fn unhurried(self) -> Self {
-        Self {
-            timeout: None,
-            ..self
-        }
-    }
-
+    /// The API groups that the server has, with their versions.
     pub fn groups() -> Self {
-        Self::new(Method::GET, "/apis".into(), false)
+        Self::new(Method::GET, "/apis".into(), Sensitivity::Public)
     }
 
+    /// The kinds that the server has in one `apiVersion`.
     pub fn discover(api_version: &str) -> Self {
-        Self::new(Method::GET, Kind::root_of(api_version), false)
+        Self::new(Method::GET, Kind::root_of(api_version), Sensitivity::Public)
     }
 
     pub fn create(kind: &Kind, namespace: &str, body: impl Into<Bytes>) -> Self {
         Self {
             body: body.into(),
-            ..Self::new(
-                Method::POST,
-                kind.collection_path(namespace),
-                kind.is_secret(),
-            )
+            ..Self::for_collection(Method::POST, kind, namespace)
         }
     }
 
@@ -122,43 +101,35 @@ impl Request {
         Self::patch(kind, key, "application/apply-patch+yaml", body).with("force", "true")
     }
 
-    /// A JSON merge patch. A `metadata.resourceVersion` in it guards the write.
+    /// A JSON merge patch. With a `metadata.resourceVersion` in it, it fails if the object has
+    /// changed.
     pub fn merge(kind: &Kind, key: &Key, patch: &Value) -> Self {
-        Self::patch(
-            kind,
-            key,
-            "application/merge-patch+json",
-            patch.to_string().into(),
-        )
+        let body = patch.to_string().into();
+        Self::patch(kind, key, "application/merge-patch+json", body)
     }
 
-    /// A JSON patch, which alone can store a null.
+    /// A JSON patch, which is the only kind of patch that can store a null.
     pub fn json_patch(kind: &Kind, key: &Key, operations: &Value) -> Self {
-        Self::patch(
-            kind,
-            key,
-            "application/json-patch+json",
-            operations.to_string().into(),
-        )
+        let body = operations.to_string().into();
+        Self::patch(kind, key, "application/json-patch+json", body)
     }
 
     /// Replaces the status of the object with this `uid`, whatever else has changed in it.
     pub fn replace_status(kind: &Kind, key: &Key, uid: &str, status: &Value) -> Self {
-        let operations = json!([{"op": "test", "path": "/metadata/uid", "value": uid}, {"op": "add", "path": "/status", "value": status}]);
+        let operations = json!([
+            {"op": "test", "path": "/metadata/uid", "value": uid},
+            {"op": "add", "path": "/status", "value": status},
+        ]);
         Self::json_patch(kind, key, &operations).status()
     }
 
     /// A patch that merges lists by their keys. Only built-in kinds take one.
     pub fn strategic_merge(kind: &Kind, key: &Key, patch: &Value) -> Self {
-        Self::patch(
-            kind,
-            key,
-            "application/strategic-merge-patch+json",
-            patch.to_string().into(),
-        )
+        let body = patch.to_string().into();
+        Self::patch(kind, key, "application/strategic-merge-patch+json", body)
     }
 
-    /// Deletes the object only if it is still the one with this `uid` and, if given, this `version`.
+    /// Deletes the object only if it still has this `uid` and, if given, this resource `version`.
     pub fn delete(
         kind: &Kind,
         key: &Key,
@@ -166,18 +137,55 @@ impl Request {
         version: Option<&str>,
         propagation: Propagation,
     ) -> Self {
-        let options = json!({"preconditions": {"uid": uid, "resourceVersion": version}, "propagationPolicy": propagation});
+        let options = json!({
+            "preconditions": {"uid": uid, "resourceVersion": version},
+            "propagationPolicy": propagation,
+        });
         Self {
             body: options.to_string().into(),
-            ..Self::new(Method::DELETE, kind.path(key), kind.is_secret())
+            ..Self::for_object(Method::DELETE, kind, key)
         }
     }
 
-    pub fn status(self) -> Self {
+    fn patch(kind: &Kind, key: &Key, content_type: &'static str, body: Bytes) -> Self {
         Self {
-            path: self.path + "/status",
-            ..self
+            content_type,
+            body,
+            ..Self::for_object(Method::PATCH, kind, key)
         }
+    }
+
+    fn for_object(method: Method, kind: &Kind, key: &Key) -> Self {
+        let sensitivity = Sensitivity::confidential_if(kind.is_secret());
+        Self::new(method, kind.path(key), sensitivity)
+    }
+
+    fn for_collection(method: Method, kind: &Kind, namespace: &str) -> Self {
+        let sensitivity = Sensitivity::confidential_if(kind.is_secret());
+        Self::new(method, kind.collection_path(namespace), sensitivity)
+    }
+
+    fn new(method: Method, path: String, sensitivity: Sensitivity) -> Self {
+        Self {
+            method,
+            path,
+            manager: MANAGER.into(),
+            content_type: JSON,
+            accept: JSON,
+            body: Bytes::new(),
+            query: Vec::new(),
+            server_timeout: Some(timings().server_timeout()),
+            sensitivity,
+        }
+    }
+}
+
+/// The options of a request.
+impl Request {
+    /// Addresses the object's `status` subresource.
+    pub fn status(mut self) -> Self {
+        self.path.push_str("/status");
+        self
     }
 
     pub fn dry_run(self) -> Self {
@@ -189,26 +197,22 @@ impl Request {
         self.with("fieldValidation", "Strict")
     }
 
-    pub fn manager(self, manager: &str) -> Self {
-        Self {
-            manager: manager.into(),
-            ..self
-        }
+    /// Writes as this field manager.
+    pub fn manager(mut self, manager: &str) -> Self {
+        self.manager = manager.into();
+        self
     }
 
     /// Asks for a reply that carries only the object's metadata.
-    pub fn metadata_only(self) -> Self {
-        Self {
-            accept: METADATA,
-            ..self
-        }
+    pub fn metadata_only(mut self) -> Self {
+        self.accept = METADATA;
+        self
     }
 
     pub fn detail(self, detail: Detail) -> Self {
-        if detail == Detail::Metadata {
-            self.metadata_only()
-        } else {
-            self
+        match detail {
+            Detail::Metadata => self.metadata_only(),
+            Detail::Whole => self,
         }
     }
 
@@ -220,24 +224,10 @@ impl Request {
         self
     }
 
-    fn new(method: Method, path: String, confidential: bool) -> Self {
-        let (manager, body, query, timeout) = (
-            MANAGER.into(),
-            Bytes::new(),
-            Vec::new(),
-            Some(timings().server_timeout()),
-        );
-        Self {
-            method,
-            path,
-            manager,
-            content_type: JSON,
-            accept: JSON,
-            body,
-            query,
-            timeout,
-            sensitivity: Sensitivity::confidential_if(confidential),
-        }
+    /// Lets the server take as long as it usually may.
+    pub(super) fn without_server_timeout(mut self) -> Self {
+        self.server_timeout = None;
+        self
     }
 
     fn with(mut self, name: &'static str, value: &str) -> Self {
@@ -245,46 +235,30 @@ impl Request {
         self
     }
 
-    fn patch(kind: &Kind, key: &Key, content_type: &'static str, body: Bytes) -> Self {
-        Self {
-            content_type,
-            body,
-            ..Self::new(Method::PATCH, kind.path(key), kind.is_secret())
-        }
-    }
-
-    pub(super) fn into_http(self) -> Result<http::Request<Full<Bytes>>, RequestError> {
-        let manager = matches!(self.method, Method::POST | Method::PATCH)
-            .then_some(("fieldManager", &*self.manager));
-        let query = self
-            .query
-            .iter()
-            .map(|(name, value)| (*name, value.as_str()));
+    pub(super) fn into_http(self) -> Result<HttpRequest, RequestError> {
         let mut uri = self.path;
-        let timeout = self.timeout.map(go_duration);
-        for (index, (name, value)) in timeout
-            .as_deref()
-            .map(|it| ("timeout", it))
-            .into_iter()
-            .chain(query)
-            .chain(manager)
-            .enumerate()
-        {
-            let separator = if index == 0 { "?" } else { "&" };
-            uri.extend(
-                [separator, name, "="]
-                    .into_iter()
-                    .chain(utf8_percent_encode(value, NON_ALPHANUMERIC)),
-            );
+        let mut separator = "?";
+        let mut add_parameter = |name: &str, value: &str| {
+            uri.extend([separator, name, "="]);
+            uri.extend(utf8_percent_encode(value, NON_ALPHANUMERIC));
+            separator = "&";
+        };
+        if let Some(timeout) = self.server_timeout {
+            add_parameter("timeout", &go_duration(timeout));
         }
-        let request = http::Request::builder()
+        for (name, value) in &self.query {
+            add_parameter(name, value);
+        }
+        if matches!(self.method, Method::POST | Method::PATCH) {
+            add_parameter("fieldManager", &self.manager);
+        }
+        http::Request::builder()
             .method(self.method)
             .uri(uri)
-            .header(ACCEPT, self.accept);
-        let request = request
+            .header(ACCEPT, self.accept)
             .header(CONTENT_TYPE, self.content_type)
-            .body(Full::new(self.body));
-        request.map_err(|error| RequestError::Unusable(format!("no valid request: {error}")))
+            .body(Full::new(self.body))
+            .map_err(|error| RequestError::Unusable(format!("no valid request: {error}")))
     }
 }
 
@@ -294,5 +268,22 @@ fn go_duration(duration: Duration) -> String {
         format!("{}s", duration.as_secs())
     } else {
         format!("{}ms", duration.as_millis())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::builtin;
+
+    #[test]
+    fn the_query_has_the_timeout_first_and_the_field_manager_last() {
+        let key = Key::new("team", "a");
+        let apply = Request::apply(&builtin::CONFIG_MAP, &key, Bytes::new());
+        let request = apply.manager("a/b").dry_run().into_http().unwrap();
+        assert_eq!(
+            request.uri().query(),
+            Some("timeout=13s&force=true&dryRun=All&fieldManager=a%2Fb")
+        );
     }
 }

@@ -7,7 +7,7 @@ use http::{Request, Response, StatusCode};
 use tokio::time::{Sleep, sleep};
 use tower::retry::Policy;
 
-/// A longer pause is left to the queue, where waiting holds nothing.
+/// A longer pause is left to the work queue, where waiting holds no slot and no connection.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
@@ -36,17 +36,13 @@ impl<In: Clone, Out, E> Policy<Request<In>, Response<Out>, E> for RetryAfter {
         ) {
             return None;
         }
-        let pause = Duration::from_secs(
-            response
-                .headers()
-                .get(RETRY_AFTER)?
-                .to_str()
-                .ok()?
-                .parse()
-                .ok()?,
-        );
-        self.tries_left = self.tries_left.checked_sub(1)?;
-        (pause <= LONGEST_PAUSE).then(|| sleep(pause.mul_f64(1.0 + fastrand::f64() / 4.0)))
+        let header = response.headers().get(RETRY_AFTER)?.to_str().ok()?;
+        let pause = Duration::from_secs(header.parse().ok()?);
+        if self.tries_left == 0 || pause > LONGEST_PAUSE {
+            return None;
+        }
+        self.tries_left -= 1;
+        Some(sleep(pause.mul_f64(1.0 + fastrand::f64() / 4.0)))
     }
 
     fn clone_request(&mut self, request: &Request<In>) -> Option<Request<In>> {
@@ -66,7 +62,8 @@ mod tests {
 
     /// How often a server that always gives this answer is asked, and for how many whole seconds.
     async fn asked(code: u16, retry_after: &str) -> (usize, u64) {
-        let (calls, began) = (AtomicUsize::new(0), Instant::now());
+        let calls = AtomicUsize::new(0);
+        let began = Instant::now();
         let server = service_fn(|_: Request<()>| {
             calls.fetch_add(1, Ordering::Relaxed);
             std::future::ready(

@@ -1,7 +1,8 @@
-//! The connections to one API server: a single one for HTTP/2, one for each open request for HTTP/1.1.
+//! The connections to one API server: a single one for HTTP/2, or one for each open request for
+//! HTTP/1.1.
 //!
-//! A stock pool opens a connection for every request that arrives while it is cold, and never opens a
-//! second when watches have used up the streams of the first.
+//! hyper's own pool does not fit. It opens a connection for every request that arrives before the
+//! first is ready, and never opens a second when watches have used up the streams of the first.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,52 +23,54 @@ use super::limits::WATCHES_PER_CONNECTION;
 use super::stack::HttpRequest;
 use super::{Gate, Unreachable};
 
-/// Covers TCP, the proxy and TLS together; a stalled handshake trips no other timer.
+/// Covers TCP, the proxy and TLS together. No other timer would end a stalled handshake.
 const DIAL_DEADLINE: Duration = Duration::from_secs(10);
-/// Pings go out only while a request or watch is open, and end both on a silent link.
+/// Pings go out only while a request or watch is open. One that is not answered ends them all.
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 const PING_DEADLINE: Duration = Duration::from_secs(10);
 const AGENT: HeaderValue =
     HeaderValue::from_static(concat!("outfitter/", env!("CARGO_PKG_VERSION")));
 
-/// On a request, asks for a place among a connection's watches. On the response, holds that place.
+/// As an extension of a request, marks it as a watch. As an extension of the response, counts
+/// towards the connection's watches until it is dropped.
 #[derive(Clone, Default)]
-pub struct WatchPlace(Arc<()>);
+pub struct WatchPermit(Arc<()>);
 
 pub struct Transport {
-    /// The server's address; a path in it (as behind Rancher) goes before every request's.
+    /// The server's address. A path in it, as behind Rancher, goes before every request's path.
     base: Uri,
     dialer: Dialer,
-    pool: Mutex<Pool>,
+    pool: Mutex<ConnectionPool>,
 }
 
 #[derive(Default)]
-struct Pool {
-    multiplexed: Vec<(http2::SendRequest<Full<Bytes>>, WatchPlace)>,
-    plain: Vec<http1::SendRequest<Full<Bytes>>>,
-    failed_dial: Option<(Instant, Unreachable)>,
+struct ConnectionPool {
+    http2: Vec<Http2Connection>,
+    http1: Vec<http1::SendRequest<Full<Bytes>>>,
+    failed_dial: Option<FailedDial>,
 }
 
-enum Connection {
-    Multiplexed(http2::SendRequest<Full<Bytes>>, WatchPlace),
-    Plain(http1::SendRequest<Full<Bytes>>),
+struct FailedDial {
+    ended: Instant,
+    cause: Unreachable,
 }
 
-impl Connection {
-    fn shared(
-        sender: &http2::SendRequest<Full<Bytes>>,
-        places: &WatchPlace,
-        for_watch: bool,
-    ) -> Self {
-        Self::Multiplexed(
-            sender.clone(),
-            if for_watch {
-                places.clone()
-            } else {
-                WatchPlace::default()
-            },
-        )
-    }
+struct Http2Connection {
+    sender: http2::SendRequest<Full<Bytes>>,
+    /// In the pool, each open watch holds a clone of this.
+    watch_permit: WatchPermit,
+}
+
+enum PooledConnection {
+    Http2(Http2Connection),
+    Http1(http1::SendRequest<Full<Bytes>>),
+}
+
+/// What a connection is wanted for.
+#[derive(Clone, Copy)]
+enum StreamUse {
+    Request,
+    Watch,
 }
 
 impl Transport {
@@ -87,78 +90,89 @@ impl Transport {
         self: Arc<Self>,
         mut request: HttpRequest,
     ) -> Result<Response<Incoming>, BoxError> {
-        let path = format!(
-            "{}{}",
-            self.base.path().trim_end_matches('/'),
-            request.uri()
-        );
-        let authority = self
-            .base
-            .authority()
-            .map_or("", |it| it.as_str().rsplit('@').next().unwrap_or_default());
+        let prefix = self.base.path().trim_end_matches('/');
+        let path = format!("{prefix}{}", request.uri());
         request.headers_mut().insert(USER_AGENT, AGENT);
         if self.base.scheme_str() == Some("http") {
             // Like kubectl, never send credentials in the clear.
             request.headers_mut().remove(AUTHORIZATION);
         }
-        match self
-            .connection(request.extensions().get::<WatchPlace>().is_some())
-            .await?
-        {
-            Connection::Multiplexed(mut sender, place) => {
+        let purpose = match request.extensions().get::<WatchPermit>() {
+            Some(_) => StreamUse::Watch,
+            None => StreamUse::Request,
+        };
+        match self.connection(purpose).await? {
+            PooledConnection::Http2(mut connection) => {
                 *request.uri_mut() = Uri::builder()
                     .scheme("https")
-                    .authority(authority)
+                    .authority(self.host_and_port())
                     .path_and_query(path)
                     .build()?;
-                let mut response = sender.send_request(request).await.map_err(unanswered)?;
-                response.extensions_mut().insert(place);
+                let response = connection.sender.send_request(request);
+                let mut response = response.await.map_err(ping_timeout_as_silence)?;
+                response.extensions_mut().insert(connection.watch_permit);
                 Ok(response)
             }
-            Connection::Plain(mut sender) => {
+            PooledConnection::Http1(mut sender) => {
                 *request.uri_mut() = path.parse()?;
-                request.headers_mut().insert(HOST, authority.parse()?);
+                request
+                    .headers_mut()
+                    .insert(HOST, self.host_and_port().parse()?);
                 let response = sender.send_request(request).await?;
-                self.pool.lock().await.plain.push(sender);
+                self.pool.lock().await.http1.push(sender);
                 Ok(response)
             }
         }
     }
 
-    async fn connection(&self, for_watch: bool) -> Result<Connection, Unreachable> {
+    /// The address's authority, without a user name or password.
+    fn host_and_port(&self) -> &str {
+        let Some(authority) = self.base.authority() else {
+            return "";
+        };
+        authority.as_str().rsplit('@').next().unwrap_or_default()
+    }
+
+    /// The pool stays locked during a dial, so that one dial serves everyone who is waiting.
+    async fn connection(&self, purpose: StreamUse) -> Result<PooledConnection, Unreachable> {
         let asked = Instant::now();
         let mut pool = self.pool.lock().await;
-        if let Some(connection) = pool.take(for_watch) {
+        if let Some(connection) = pool.take(purpose) {
             return Ok(connection);
         }
         // Everyone who waited through a dial shares its failure.
-        if let Some((_, error)) = pool.failed_dial.as_ref().filter(|(at, _)| *at > asked) {
-            return Err(error.clone());
-        }
-        match timeout(DIAL_DEADLINE, self.dial())
-            .await
-            .unwrap_or_else(|_| Err(Unreachable::Silent.into()))
+        if let Some(failed) = &pool.failed_dial
+            && failed.ended > asked
         {
-            Ok(Connection::Multiplexed(sender, places)) => {
-                let connection = Connection::shared(&sender, &places, for_watch);
-                pool.multiplexed.push((sender, places));
-                Ok(connection)
+            return Err(failed.cause.clone());
+        }
+        let dialed = match timeout(DIAL_DEADLINE, self.dial()).await {
+            Ok(dialed) => dialed.map_err(|error| Unreachable::from_transport(&*error)),
+            Err(_) => Err(Unreachable::Silent),
+        };
+        match dialed {
+            Ok(PooledConnection::Http2(connection)) => {
+                let lent = connection.lend(purpose);
+                pool.http2.push(connection);
+                Ok(lent)
             }
-            Ok(plain) => Ok(plain),
-            Err(error) => Err(pool
-                .failed_dial
-                .insert((Instant::now(), Unreachable::from_transport(&*error)))
-                .1
-                .clone()),
+            Ok(http1) => Ok(http1),
+            Err(cause) => {
+                pool.failed_dial = Some(FailedDial {
+                    ended: Instant::now(),
+                    cause: cause.clone(),
+                });
+                Err(cause)
+            }
         }
     }
 
-    async fn dial(&self) -> Result<Connection, BoxError> {
+    async fn dial(&self) -> Result<PooledConnection, BoxError> {
         let stream = self.dialer.dial().await?;
         if !stream.speaks_http2 {
             let (sender, connection) = http1::handshake(stream.io).await?;
             tokio::spawn(connection);
-            return Ok(Connection::Plain(sender));
+            return Ok(PooledConnection::Http1(sender));
         }
         let (sender, connection) = http2::Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
@@ -167,27 +181,51 @@ impl Transport {
             .handshake(stream.io)
             .await?;
         tokio::spawn(connection);
-        Ok(Connection::Multiplexed(sender, WatchPlace::default()))
+        Ok(PooledConnection::Http2(Http2Connection {
+            sender,
+            watch_permit: WatchPermit::default(),
+        }))
     }
 }
 
-impl Pool {
-    fn take(&mut self, for_watch: bool) -> Option<Connection> {
-        self.multiplexed.retain(|(sender, _)| !sender.is_closed());
-        self.plain.retain(|sender| !sender.is_closed());
-        let has_room = |places: &WatchPlace| {
-            !for_watch || Arc::strong_count(&places.0) <= WATCHES_PER_CONNECTION
-        };
-        if let Some((sender, places)) = self.multiplexed.iter().find(|(_, places)| has_room(places))
-        {
-            return Some(Connection::shared(sender, places, for_watch));
+impl ConnectionPool {
+    /// `None` if no open connection has room.
+    fn take(&mut self, purpose: StreamUse) -> Option<PooledConnection> {
+        self.http2
+            .retain(|connection| !connection.sender.is_closed());
+        self.http1.retain(|sender| !sender.is_closed());
+        for connection in &self.http2 {
+            if connection.has_room(purpose) {
+                return Some(connection.lend(purpose));
+            }
         }
-        let idle = self.plain.iter().position(http1::SendRequest::is_ready)?;
-        Some(Connection::Plain(self.plain.swap_remove(idle)))
+        let idle = self.http1.iter().position(http1::SendRequest::is_ready)?;
+        Some(PooledConnection::Http1(self.http1.swap_remove(idle)))
     }
 }
 
-fn unanswered(error: hyper::Error) -> BoxError {
+impl Http2Connection {
+    fn has_room(&self, purpose: StreamUse) -> bool {
+        let watches = Arc::strong_count(&self.watch_permit.0) - 1;
+        match purpose {
+            StreamUse::Request => true,
+            StreamUse::Watch => watches < WATCHES_PER_CONNECTION,
+        }
+    }
+
+    /// A handle for one stream. Only that of a watch counts towards the connection's watches.
+    fn lend(&self, purpose: StreamUse) -> PooledConnection {
+        PooledConnection::Http2(Self {
+            sender: self.sender.clone(),
+            watch_permit: match purpose {
+                StreamUse::Watch => self.watch_permit.clone(),
+                StreamUse::Request => WatchPermit::default(),
+            },
+        })
+    }
+}
+
+fn ping_timeout_as_silence(error: hyper::Error) -> BoxError {
     if error.is_timeout() {
         Unreachable::Silent.into()
     } else {

@@ -1,4 +1,4 @@
-//! A folder for each kind, and what the kinds share: the clusters that they select and the sources that they read.
+//! The controllers, with a folder for each family of kinds, and what the daemon gives all of them.
 
 pub mod compositions;
 mod connection_secret;
@@ -16,7 +16,7 @@ use crate::targets::Sessions;
 pub struct Shared {
     pub hub: Hub,
     pub sessions: Sessions,
-
+    /// The value of `--watch-filter`, if it has one.
     watch_filter: Option<String>,
 }
 
@@ -29,20 +29,21 @@ impl Shared {
         }
     }
 
-    /// The filter is applied here and not by the server, whose watch would report a removed label as a deletion.
+    /// Whether `--watch-filter` leaves an object with these labels to us. The filter is applied
+    /// here and not by the server, whose watch would report a removed label as a deletion.
     fn passes_filter(&self, labels: Option<&Labels>) -> bool {
         let label = labels.and_then(|labels| labels.get(WATCH_FILTER_LABEL));
         self.watch_filter.is_none() || label == self.watch_filter.as_ref()
     }
 }
 
-/// The moments of a controller's life.
+/// The signals between a controller and the daemon that runs it.
 #[derive(Clone, Default)]
 pub struct Lifecycle {
-    /// The controller has seen the hub's state and is at work.
+    /// The controller sets this once it has seen the hub's state and is at work.
     pub ready: Latch,
-    /// Start nothing new, and finish what has begun.
+    /// Tells it to start nothing new, and to finish what has begun.
     pub stop: CancellationToken,
-    /// Send nothing more to workload clusters, and record what was sent.
+    /// Tells it to send nothing more to workload clusters, and to record what was sent.
     pub abort: CancellationToken,
 }

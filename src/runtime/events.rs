@@ -1,4 +1,4 @@
-//! Kubernetes Events, without floods.
+//! Kubernetes Events, limited so that a pass that keeps failing does not flood the hub.
 
 use std::collections::HashMap;
 use std::hash::BuildHasher;
@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::{Hub, Priority};
 use crate::api::{Key, Kind, builtin, condition};
 use crate::client::Request;
-use crate::telemetry::redact;
+use crate::telemetry::text;
 
 /// In this time an object gets one Event for each reason, or [`MAX_DISTINCT`] different ones.
 const QUIET: Duration = Duration::from_mins(1);
@@ -31,87 +31,119 @@ pub struct EventSubject<'a> {
     pub uid: &'a str,
 }
 
+/// Remembers recent Events, so that repeats can be dropped.
 #[derive(Default)]
-pub struct Limiter(Mutex<Recent>);
+pub struct EventLimiter(Mutex<RecentEvents>);
 
 #[derive(Default)]
-struct Recent {
-    /// By a hash of object and reason: when each was emitted, and a hash of its message.
-    emitted: HashMap<u64, Vec<(Instant, u64)>>,
-    /// The size at which old entries are next swept out.
+struct RecentEvents {
+    /// By a hash of the object's UID and the reason.
+    emitted: HashMap<u64, Vec<EmittedEvent>>,
+    /// The size of `emitted` at which old entries are next removed.
     sweep_at: usize,
 }
 
-impl Limiter {
+struct EmittedEvent {
+    at: Instant,
+    message_hash: u64,
+}
+
+impl EmittedEvent {
+    fn is_recent(&self) -> bool {
+        self.at.elapsed() < QUIET
+    }
+}
+
+impl EventLimiter {
+    /// Whether the Event may be emitted: the object has had fewer than `most` recent ones for this
+    /// reason, and none with this message. If so, it is counted.
     fn admits(&self, uid: &str, reason: &str, message: &str, most: usize) -> bool {
         let mut recent = self.0.lock();
         if recent.emitted.len() >= recent.sweep_at {
             recent
                 .emitted
-                .retain(|_, events| events.iter().any(|(at, _)| at.elapsed() < QUIET));
+                .retain(|_, events| events.iter().any(EmittedEvent::is_recent));
             recent.sweep_at = 64 + 2 * recent.emitted.len();
         }
         let hasher = recent.emitted.hasher();
-        let (topic, message) = (hasher.hash_one((uid, reason)), hasher.hash_one(message));
+        let topic = hasher.hash_one((uid, reason));
+        let message_hash = hasher.hash_one(message);
         let events = recent
             .emitted
             .entry(topic)
             .or_insert_with(|| Vec::with_capacity(1));
-        events.retain(|(at, _)| at.elapsed() < QUIET);
-        let admitted = events.len() < most && events.iter().all(|(_, earlier)| *earlier != message);
-        if admitted {
-            events.push((Instant::now(), message));
+        events.retain(EmittedEvent::is_recent);
+        let is_repeat = events
+            .iter()
+            .any(|event| event.message_hash == message_hash);
+        if is_repeat || events.len() >= most {
+            return false;
         }
-        admitted
+        events.push(EmittedEvent {
+            at: Instant::now(),
+            message_hash,
+        });
+        true
     }
 }
 
 impl Hub {
-    /// Events are a courtesy: one that cannot be written is dropped.
+    /// Writes an Event, unless the object has had one for this reason within the last minute. An
+    /// Event that cannot be written is dropped, since nothing depends on it.
     pub async fn emit(
         &self,
         subject: EventSubject<'_>,
-        severity: EventType,
+        type_: EventType,
         reason: &str,
         message: &str,
     ) {
-        self.emit_at_most(1, subject, severity, reason, message)
-            .await;
+        if self.events.admits(subject.uid, reason, message, 1) {
+            self.create_event(subject, type_, reason, message).await;
+        }
     }
 
-    /// Like [`Self::emit`], for a reason whose messages tell of different happenings.
+    /// Like [`Self::emit`], for a reason under which each message reports something else.
     pub async fn emit_distinct(
         &self,
         subject: EventSubject<'_>,
-        severity: EventType,
+        type_: EventType,
         reason: &str,
         message: &str,
     ) {
-        self.emit_at_most(MAX_DISTINCT, subject, severity, reason, message)
-            .await;
+        if self
+            .events
+            .admits(subject.uid, reason, message, MAX_DISTINCT)
+        {
+            self.create_event(subject, type_, reason, message).await;
+        }
     }
 
-    async fn emit_at_most(
+    async fn create_event(
         &self,
-        most: usize,
         subject: EventSubject<'_>,
-        severity: EventType,
+        type_: EventType,
         reason: &str,
         message: &str,
     ) {
         let EventSubject { kind, key, uid } = subject;
-        if !self.events.admits(uid, reason, message, most) {
-            return;
-        }
         let now = condition::now();
         let event = json!({
             "metadata": {"name": format!("{uid}.{:x}", fastrand::u64(..))},
             "involvedObject": {
-                "apiVersion": kind.api_version, "kind": kind.name, "namespace": key.namespace, "name": key.name, "uid": uid,
+                "apiVersion": kind.api_version,
+                "kind": kind.name,
+                "namespace": key.namespace,
+                "name": key.name,
+                "uid": uid,
             },
-            "type": severity, "reason": reason, "message": redact::bounded(message.into(), MAX_MESSAGE_BYTES),
-            "source": {"component": "outfitter"}, "reportingComponent": "outfitter",
-            "firstTimestamp": now, "lastTimestamp": now, "count": 1,
+            "type": type_,
+            "reason": reason,
+            "message": text::truncated(message.into(), MAX_MESSAGE_BYTES),
+            "source": {"component": "outfitter"},
+            "reportingComponent": "outfitter",
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
         });
         let namespace = if kind.namespaced {
             &key.namespace
@@ -132,7 +164,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_reason_is_repeated_only_after_a_quiet_minute() {
-        let limiter = Limiter::default();
+        let limiter = EventLimiter::default();
         let tries = [
             ("a", "Failed"),
             ("a", "Failed"),

@@ -1,137 +1,27 @@
-//! The management cluster: mirrors of its objects, the queues that they feed, and Events.
+//! What controllers run on: mirrors of objects, the work queues that they feed, and the [`Hub`]
+//! with its Events and the guard that confirms a deletion.
 
-mod definition;
+mod backoff;
 mod deletion;
 mod events;
+mod hub;
+mod installed_crd;
 mod latch;
 mod mirror;
 mod object_version;
 mod pace;
 mod queue;
-mod retry;
 pub mod shared_watches;
 
-use std::sync::{Arc, OnceLock};
-
-pub use definition::InstalledCrd;
+pub use backoff::Backoff;
 pub use deletion::{Confirmed, DeletionIntent, IncidentalCause};
 pub use events::{EventSubject, EventType};
+pub use hub::Hub;
+pub use installed_crd::InstalledCrd;
 pub use latch::Latch;
 pub use mirror::{Mirror, MirrorChange, MirrorEvent, Mirrored, Versioned};
 pub use object_version::ObjectVersion;
 pub use pace::Pace;
 pub use queue::{Next, Priority, Queue, Turn};
-use serde::de::DeserializeOwned;
 
 pub use crate::client::limits::SLOTS;
-pub use retry::Backoff;
-
-use crate::api::source::SourceKind;
-use crate::api::{Kind, builtin};
-use crate::client::watch::{Detail, RawObject, WatchScope};
-use crate::client::{Client, Session, limits};
-
-pub struct Hub {
-    /// The hub as a cluster like any other, for kinds that only users name.
-    pub session: Arc<Session>,
-    urgent: Client,
-    updates: Client,
-    /// The only namespace that is served, or empty for all.
-    namespace: String,
-    secrets: OnceLock<Mirror<ObjectVersion>>,
-    config_maps: OnceLock<Mirror<ObjectVersion>>,
-    events: events::Limiter,
-}
-
-impl Hub {
-    pub fn new(client: Client, namespace: Option<String>) -> Self {
-        Self {
-            urgent: client.with_own_limit(limits::HUB_URGENT_IN_FLIGHT),
-            updates: client.with_own_limit(limits::HUB_UPDATES_IN_FLIGHT),
-            session: Arc::new(Session::new(client)),
-            namespace: namespace.unwrap_or_default(),
-            secrets: OnceLock::new(),
-            config_maps: OnceLock::new(),
-            events: events::Limiter::default(),
-        }
-    }
-
-    /// Urgent requests do not wait behind the others.
-    pub fn client(&self, priority: Priority) -> &Client {
-        match priority {
-            Priority::Urgent => &self.urgent,
-            Priority::Normal => &self.session.client,
-        }
-    }
-
-    /// Like [`Self::client`], for work that can be due on the whole fleet at once.
-    pub fn fleet_client(&self, priority: Priority) -> &Client {
-        if priority == Priority::Normal {
-            &self.updates
-        } else {
-            &self.urgent
-        }
-    }
-
-    /// Whether objects of this namespace, or cluster-scoped ones if it is empty, are ours to serve.
-    pub fn watches(&self, namespace: &str) -> bool {
-        self.namespace.is_empty() || self.namespace == namespace
-    }
-
-    /// Starts to follow a kind, until the mirror is dropped.
-    pub fn mirror<T: Mirrored>(&self, kind: &Kind) -> Mirror<T> {
-        self.mirror_if(Some(kind))
-    }
-
-    /// Like [`Self::mirror`], for a kind that may not be installed.
-    pub fn mirror_if<T: Mirrored>(&self, kind: Option<&Kind>) -> Mirror<T> {
-        self.start_mirror(kind, T::DETAIL, T::shrink)
-    }
-
-    /// Like [`Self::mirror_if`], for a type that each of several kinds is read into in its own way.
-    pub fn mirror_with<Whole, T>(&self, kind: Option<&Kind>, shrink: fn(Whole) -> T) -> Mirror<T>
-    where
-        Whole: DeserializeOwned + 'static,
-        T: PartialEq + Send + Sync + 'static,
-    {
-        self.start_mirror(kind, Detail::Whole, shrink)
-    }
-
-    fn start_mirror<Whole, T>(
-        &self,
-        kind: Option<&Kind>,
-        detail: Detail,
-        shrink: fn(Whole) -> T,
-    ) -> Mirror<T>
-    where
-        Whole: DeserializeOwned + 'static,
-        T: PartialEq + Send + Sync + 'static,
-    {
-        let read = move |object: &RawObject| object.decode().map(shrink).map(Arc::new);
-        let Some(kind) = kind else {
-            return Mirror::absent(detail, read);
-        };
-        let scope = WatchScope {
-            namespace: &self.namespace,
-            labels: "",
-            detail,
-        };
-        let kind_name = kind.name.clone();
-        let log_failure = move |event: MirrorEvent<'_, T>| {
-            if let MirrorEvent::Failed(error) = event {
-                tracing::warn!(kind = kind_name, %error, "cannot watch; retrying");
-            }
-        };
-        Mirror::start(&self.session.client, kind, scope, read, log_failure)
-    }
-
-    /// Which Secrets or ConfigMaps exist. Each watch starts on first use and serves every controller.
-    pub fn versions(&self, kind: SourceKind) -> &Mirror<ObjectVersion> {
-        match kind {
-            SourceKind::Secret => self.secrets.get_or_init(|| self.mirror(&builtin::SECRET)),
-            SourceKind::ConfigMap => self
-                .config_maps
-                .get_or_init(|| self.mirror(&builtin::CONFIG_MAP)),
-        }
-    }
-}

@@ -11,21 +11,22 @@ use crate::client::watch::Detail;
 #[derive(Debug, PartialEq)]
 pub struct ObjectVersion {
     pub uid: String,
+    /// The resource version.
     pub version: String,
-    /// The sets, of either kind, among the owners.
+    /// The references to its owners that are ClusterResourceSets or AddonSets.
     pub owners: Vec<OwnerReference>,
 }
 
 #[derive(Deserialize)]
-pub struct Metadata {
+pub struct MetadataOnly {
     metadata: ObjectMeta,
 }
 
 impl Mirrored for ObjectVersion {
-    type Stored = Metadata;
+    type Stored = MetadataOnly;
     const DETAIL: Detail = Detail::Metadata;
 
-    fn shrink(Metadata { metadata }: Metadata) -> Self {
+    fn shrink(MetadataOnly { metadata }: MetadataOnly) -> Self {
         Self {
             uid: metadata.uid.unwrap_or_default(),
             version: metadata.resource_version.unwrap_or_default(),
@@ -33,7 +34,7 @@ impl Mirrored for ObjectVersion {
                 .owner_references
                 .into_iter()
                 .flatten()
-                .filter(|it| resource_set::is_owner(it) || addon_set::is_owner(it))
+                .filter(|owner| resource_set::is_owner(owner) || addon_set::is_owner(owner))
                 .collect(),
         }
     }

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+/// Lets `burst` turns through at once, and further ones at a steady rate.
 #[derive(Clone)]
 pub struct Pace {
     interval: Duration,
     burst: u32,
-    /// When all turns that were handed out will have been paid for.
-    paid_at: Instant,
+    /// When the turns that were handed out so far would end, at one for each interval.
+    busy_until: Instant,
 }
 
 impl Pace {
@@ -17,15 +18,15 @@ impl Pace {
         Self {
             interval: Duration::from_secs(1) / per_second.max(1),
             burst,
-            paid_at: Instant::now(),
+            busy_until: Instant::now(),
         }
     }
 
     /// Takes a turn, and says how long to wait for it.
     pub fn reserve(&mut self) -> Duration {
         let now = Instant::now();
-        self.paid_at = self.paid_at.max(now) + self.interval;
-        (self.paid_at - now).saturating_sub(self.interval * self.burst)
+        self.busy_until = self.busy_until.max(now) + self.interval;
+        (self.busy_until - now).saturating_sub(self.interval * self.burst)
     }
 }
 

@@ -1,6 +1,9 @@
-//! Shared watches that wake Objects, claims or composites: one for each config and kind, for as long as one of them
-//! needs it. They carry only metadata, and hold nothing.
+//! Watches that wake Objects, claims or composites when something that they depend on changes.
+//!
+//! There is one watch for each config and kind, for as long as any key of the queue needs it. The
+//! watches carry only metadata, and keep no objects.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::hash::Hash;
@@ -14,17 +17,18 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Priority, Queue};
 use crate::api::selector::Labels;
 use crate::api::{Key, Kind, TargetId};
-use crate::client::Session;
-use crate::client::watch::{Detail, WatchEvent, WatchScope, watch};
+use crate::client::watch::{Detail, RawObject, WatchEvent, WatchScope, watch};
+use crate::client::{RequestError, Session};
 
-/// One kind in the cluster of one config, or on the hub.
+/// One kind in one cluster.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct WatchedKind {
+    /// The config that leads to the cluster, or `None` for the hub.
     pub config: Option<TargetId>,
     pub kind: Kind,
 }
 
-/// The resources of a kind that matter.
+/// The objects of a kind that matter to a key.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Which {
     Named(Key),
@@ -32,214 +36,236 @@ pub enum Which {
     Labelled(String, Labels),
 }
 
-/// What may be a listener: the key of a queue.
+/// The key of a queue.
 pub trait QueueKey: Clone + Eq + Hash + Display + Send + Sync + 'static {}
 
 impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> QueueKey for K {}
 
+/// Objects whose changes should wake a key.
 pub struct Interest {
     pub channel: WatchedKind,
     pub which: Which,
-    /// `None` if a mirror follows the kind already, and reports to [`SharedWatches::notify`].
+    /// The session to watch through. `None` if a mirror follows the kind already, and reports to
+    /// [`SharedWatches::notify`].
     pub session: Option<Arc<Session>>,
 }
 
-pub struct SharedWatches<K>(Arc<Registry<K>>);
+pub struct SharedWatches<K>(Arc<WatchRegistry<K>>);
 
-struct Registry<K> {
+struct WatchRegistry<K> {
     queue: Arc<Queue<K>>,
-    state: Mutex<State<K>>,
+    state: Mutex<RegistryState<K>>,
 }
 
-struct State<K> {
-    channels: HashMap<WatchedKind, Open<K>>,
+struct RegistryState<K> {
+    watches: HashMap<WatchedKind, SharedWatch<K>>,
     interests: HashMap<K, HashSet<(WatchedKind, Which)>>,
 }
 
-struct Open<K> {
-    /// Who is interested in each resource.
+struct SharedWatch<K> {
+    /// The keys to wake, by the objects that matter to them.
     listeners: HashMap<Which, HashSet<K>>,
-    /// The keys of `listeners` that go by labels.
+    /// The entries of `listeners` that select by labels, and so must be tried for every change.
     labelled: HashSet<Which>,
-    /// The credentials that it runs on, and its task.
-    running: Option<(Arc<Session>, AbortOnDropHandle<()>)>,
+    /// `None` if a mirror follows the kind.
+    task: Option<WatchTask>,
     /// Why it does not work at present.
-    trouble: Option<String>,
+    failure: Option<RequestError>,
+}
+
+struct WatchTask {
+    session: Arc<Session>,
+    _handle: AbortOnDropHandle<()>,
 }
 
 impl<K: QueueKey> SharedWatches<K> {
     pub fn new(queue: Arc<Queue<K>>) -> Self {
-        Self(Arc::new(Registry {
-            queue,
-            state: State {
-                channels: HashMap::new(),
-                interests: HashMap::new(),
-            }
-            .into(),
-        }))
+        let state = Mutex::new(RegistryState {
+            watches: HashMap::new(),
+            interests: HashMap::new(),
+        });
+        Self(Arc::new(WatchRegistry { queue, state }))
     }
 
-    /// Replaces the interests of `object`. Says whether any is new, in which case a change may have been missed.
-    pub fn set(&self, object: &K, interests: Vec<Interest>) -> bool {
+    /// Replaces the interests of `listener`. Returns whether any is new, in which case a change
+    /// may have been missed.
+    pub fn set(&self, listener: &K, interests: Vec<Interest>) -> bool {
         let mut state = self.0.state.lock();
-        let old = state.interests.remove(object).unwrap_or_default();
+        let old = state.interests.remove(listener).unwrap_or_default();
         let mut new = HashSet::new();
-        for Interest {
-            channel,
-            which: resource,
-            session,
-        } in interests
-        {
-            let open = state
-                .channels
-                .entry(channel.clone())
-                .or_insert_with(Open::new);
-            if matches!(resource, Which::Labelled(..)) {
-                open.labelled.insert(resource.clone());
+        for interest in interests {
+            let shared = state
+                .watches
+                .entry(interest.channel.clone())
+                .or_insert_with(SharedWatch::new);
+            shared.add_listener(&interest.which, listener);
+            if let Some(session) = interest.session
+                && !shared.runs_on(&session)
+            {
+                shared.task = Some(self.spawn(&interest.channel, session));
             }
-            open.listeners
-                .entry(resource.clone())
-                .or_default()
-                .insert(object.clone());
-            let is_current = |session: &Arc<Session>| {
-                open.running
-                    .as_ref()
-                    .is_some_and(|(it, _)| Arc::ptr_eq(it, session))
-            };
-            if let Some(session) = session.filter(|session| !is_current(session)) {
-                let task = tokio::spawn(follow(
-                    Arc::downgrade(&self.0),
-                    channel.clone(),
-                    Arc::clone(&session),
-                ));
-                open.running = Some((session, AbortOnDropHandle::new(task)));
-            }
-            new.insert((channel, resource));
+            new.insert((interest.channel, interest.which));
         }
-        for (channel, resource) in old.difference(&new) {
-            let Some(open) = state.channels.get_mut(channel) else {
+        for (kind, which) in old.difference(&new) {
+            let Some(shared) = state.watches.get_mut(kind) else {
                 continue;
             };
-            if open
-                .listeners
-                .get_mut(resource)
-                .is_some_and(|objects| objects.remove(object) && objects.is_empty())
-            {
-                open.listeners.remove(resource);
-                open.labelled.remove(resource);
-            }
-            if open.listeners.is_empty() {
-                state.channels.remove(channel);
+            shared.remove_listener(which, listener);
+            if shared.listeners.is_empty() {
+                state.watches.remove(kind);
             }
         }
-        let grew = !new.is_subset(&old);
+        let has_grown = !new.is_subset(&old);
         if !new.is_empty() {
-            state.interests.insert(object.clone(), new);
+            state.interests.insert(listener.clone(), new);
         }
-        grew
+        has_grown
     }
 
-    /// Why a channel is not being followed, if it is not.
-    pub fn trouble(&self, channel: &WatchedKind) -> Option<String> {
-        self.0.state.lock().channels.get(channel)?.trouble.clone()
+    /// Why the kind cannot be watched, or `None` if nothing is known to be wrong.
+    pub fn trouble(&self, kind: &WatchedKind) -> Option<String> {
+        let state = self.0.state.lock();
+        let failure = state.watches.get(kind)?.failure.as_ref()?;
+        Some(failure.to_string())
     }
 
     /// Reports a change that a mirror of the hub has seen.
-    pub fn notify(&self, kind: &Kind, resource: &Key) {
-        self.0.wake(
-            &WatchedKind {
-                config: None,
-                kind: kind.clone(),
-            },
-            resource,
-            Labels::new,
-        );
+    pub fn notify(&self, kind: &Kind, object: &Key) {
+        let on_hub = WatchedKind {
+            config: None,
+            kind: kind.clone(),
+        };
+        self.0.object_changed(&on_hub, object, Labels::new);
+    }
+
+    fn spawn(&self, kind: &WatchedKind, session: Arc<Session>) -> WatchTask {
+        let task = follow(Arc::downgrade(&self.0), kind.clone(), Arc::clone(&session));
+        WatchTask {
+            session,
+            _handle: AbortOnDropHandle::new(tokio::spawn(task)),
+        }
     }
 }
 
-impl<K> Open<K> {
+impl<K: QueueKey> SharedWatch<K> {
     fn new() -> Self {
         Self {
             listeners: HashMap::new(),
             labelled: HashSet::new(),
-            running: None,
-            trouble: None,
+            task: None,
+            failure: None,
+        }
+    }
+
+    fn runs_on(&self, session: &Arc<Session>) -> bool {
+        let task = self.task.as_ref();
+        task.is_some_and(|task| Arc::ptr_eq(&task.session, session))
+    }
+
+    fn add_listener(&mut self, which: &Which, listener: &K) {
+        if matches!(which, Which::Labelled(..)) {
+            self.labelled.insert(which.clone());
+        }
+        let listeners = self.listeners.entry(which.clone()).or_default();
+        listeners.insert(listener.clone());
+    }
+
+    fn remove_listener(&mut self, which: &Which, listener: &K) {
+        let Some(listeners) = self.listeners.get_mut(which) else {
+            return;
+        };
+        listeners.remove(listener);
+        if listeners.is_empty() {
+            self.listeners.remove(which);
+            self.labelled.remove(which);
         }
     }
 }
 
-impl<K: QueueKey> Registry<K> {
-    fn wake(&self, channel: &WatchedKind, resource: &Key, labels: impl FnOnce() -> Labels) {
+impl<K: QueueKey> WatchRegistry<K> {
+    /// Wakes the keys to which the object matters. Its labels are decoded only if one needs them.
+    fn object_changed(&self, kind: &WatchedKind, object: &Key, labels: impl FnOnce() -> Labels) {
         let state = self.state.lock();
-        let Some(open) = state.channels.get(channel) else {
+        let Some(shared) = state.watches.get(kind) else {
             return;
         };
-        let (named, labels) = (
-            Which::Named(resource.clone()),
-            std::cell::LazyCell::new(labels),
-        );
-        let selects = |which: &&Which| {
-            matches!(which, Which::Labelled(namespace, wanted) if (namespace.is_empty() || *namespace == resource.namespace)
-                && wanted.iter().all(|(key, value)| labels.get(key) == Some(value)))
+        let wake = |which: &Which| {
+            for listener in shared.listeners.get(which).into_iter().flatten() {
+                self.queue.wake(listener.clone(), Priority::Urgent);
+            }
         };
-        for object in open
-            .labelled
-            .iter()
-            .filter(selects)
-            .chain([&named])
-            .filter_map(|it| open.listeners.get(it))
-            .flatten()
-        {
-            self.queue.wake(object.clone(), Priority::Urgent);
+        let labels = LazyCell::new(labels);
+        for which in &shared.labelled {
+            if let Which::Labelled(namespace, wanted) = which
+                && (namespace.is_empty() || *namespace == object.namespace)
+                && wanted
+                    .iter()
+                    .all(|(key, value)| labels.get(key) == Some(value))
+            {
+                wake(which);
+            }
+        }
+        wake(&Which::Named(object.clone()));
+    }
+
+    /// A list does not show what was deleted before it, so every listener is woken.
+    fn listed(&self, kind: &WatchedKind) {
+        if let Some(shared) = self.state.lock().watches.get_mut(kind) {
+            shared.failure = None;
+            self.wake_all(shared);
         }
     }
 
-    /// Wakes every listener after a list, which hides deletions, and when the trouble begins or ends.
-    fn report(&self, channel: &WatchedKind, trouble: Option<String>, listed: bool) {
-        let mut state = self.state.lock();
-        let Some(open) = state.channels.get_mut(channel) else {
-            return;
-        };
-        if listed || open.trouble.is_some() != trouble.is_some() {
-            open.trouble = trouble;
-            open.listeners
-                .values()
-                .flatten()
-                .for_each(|object| self.queue.wake(object.clone(), Priority::Normal));
+    /// Only the first failure in a row is kept, and wakes the listeners.
+    fn failed(&self, kind: &WatchedKind, error: RequestError) {
+        if let Some(shared) = self.state.lock().watches.get_mut(kind)
+            && shared.failure.is_none()
+        {
+            shared.failure = Some(error);
+            self.wake_all(shared);
+        }
+    }
+
+    fn wake_all(&self, shared: &SharedWatch<K>) {
+        for listener in shared.listeners.values().flatten() {
+            self.queue.wake(listener.clone(), Priority::Normal);
         }
     }
 }
 
 async fn follow<K: QueueKey>(
-    registry: Weak<Registry<K>>,
-    channel: WatchedKind,
+    registry: Weak<WatchRegistry<K>>,
+    kind: WatchedKind,
     session: Arc<Session>,
 ) {
-    let mut events = pin!(watch(
-        &session.client,
-        &channel.kind,
-        WatchScope {
-            namespace: "",
-            labels: "",
-            detail: Detail::Metadata
-        }
-    ));
-    while let Some((event, registry)) = events.next().await.zip(registry.upgrade()) {
+    let everything = WatchScope {
+        namespace: "",
+        labels: "",
+        detail: Detail::Metadata,
+    };
+    let mut events = pin!(watch(&session.client, &kind.kind, everything));
+    while let Some(event) = events.next().await {
+        let Some(registry) = registry.upgrade() else {
+            return;
+        };
         match event {
-            Ok(WatchEvent::Apply(item) | WatchEvent::Delete(item)) => {
-                registry.wake(&channel, &item.key(), || {
-                    item.metadata()
-                        .ok()
-                        .and_then(|it| it.labels)
-                        .unwrap_or_default()
-                })
+            Ok(WatchEvent::Apply(object) | WatchEvent::Delete(object)) => {
+                registry.object_changed(&kind, &object.key(), || labels_of(&object));
             }
-            Ok(WatchEvent::InitDone) => registry.report(&channel, None, true),
-            // Anything else passes by itself, or shows in the config's condition.
-            Err(error) if matches!(error.code(), Some(403..=405)) || error.is_past_a_limit() => {
-                registry.report(&channel, Some(error.to_string()), false);
-            }
+            Ok(WatchEvent::InitDone) => registry.listed(&kind),
+            Err(error) if is_lasting(&error) => registry.failed(&kind, error),
             Ok(WatchEvent::Init | WatchEvent::InitApply(_)) | Err(_) => {}
         }
     }
+}
+
+/// Whether the kind may not or cannot be watched. Any other failure passes by itself, or shows in
+/// the config's condition.
+fn is_lasting(error: &RequestError) -> bool {
+    matches!(error.code(), Some(403..=405)) || error.is_past_a_limit()
+}
+
+fn labels_of(object: &RawObject) -> Labels {
+    let metadata = object.metadata().unwrap_or_default();
+    metadata.labels.unwrap_or_default()
 }

@@ -10,14 +10,19 @@ pub enum SetKind {
 
 /// The namespace whose sets of this kind may select the target, or `None` if no set may.
 pub fn selecting_namespace(kind: SetKind, target: &TargetId) -> Option<&str> {
-    match (target, kind) {
-        (TargetId::Cluster(key), SetKind::ResourceSet | SetKind::AddonSet) => Some(&key.namespace),
-        // The ProviderConfigs of the cluster-scoped API group have no namespace.
-        (TargetId::ProviderConfig(key), SetKind::AddonSet) if key.namespace.is_empty() => None,
-        (TargetId::ProviderConfig(key), SetKind::AddonSet) => Some(&key.namespace),
+    let key = match (target, kind) {
+        (TargetId::Cluster(key), SetKind::ResourceSet | SetKind::AddonSet)
+        | (TargetId::ProviderConfig(key), SetKind::AddonSet) => key,
         (TargetId::ProviderConfig(_), SetKind::ResourceSet)
-        | (TargetId::ClusterProviderConfig(_), SetKind::ResourceSet | SetKind::AddonSet) => None,
+        | (TargetId::ClusterProviderConfig(_), SetKind::ResourceSet | SetKind::AddonSet) => {
+            return None;
+        }
+    };
+    // A ProviderConfig of the cluster-scoped API group has no namespace.
+    if key.namespace.is_empty() {
+        return None;
     }
+    Some(&key.namespace)
 }
 
 /// Whether the target is within the set's reach. The set's label selector has yet to match it.

@@ -1,7 +1,6 @@
 //! Groups of flags, each of which becomes the plain options of a lower layer.
 //!
-//! clap turns doc comments into help text, so the structs here have plain comments where a doc
-//! comment would show.
+//! clap turns the doc comments of the fields into help text.
 
 mod compositions;
 mod exec;

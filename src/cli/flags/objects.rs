@@ -22,11 +22,13 @@ pub struct ObjectFlags {
     #[arg(long, value_name = "PERCENT", default_value_t = 10)]
     #[arg(value_parser = clap::value_parser!(u8).range(..100))]
     poll_jitter_percentage: u8,
-    /// How many Objects are worked on at once, and how many polls, retries and repairs start each second
+    /// How many Objects are worked on at once, and how many polls, retries and repairs start each
+    /// second
     #[arg(long, value_name = "N", default_value_t = 100)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
     max_reconcile_rate: u32,
-    /// Let namespaced Objects and configs use other namespaces, and the daemon's identity, files and environment
+    /// Let namespaced Objects and configs use other namespaces, and the daemon's identity, files
+    /// and environment
     #[arg(long)]
     allow_cross_namespace: bool,
     /// Sync by server-side apply

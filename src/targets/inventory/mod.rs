@@ -21,7 +21,7 @@ use crate::runtime::{Hub, Mirror, MirrorChange};
 /// Mirrors of the hub's targets. It holds them all, whatever `--watch-filter` says.
 pub struct Inventory {
     clusters: Mirror<Target>,
-    /// The namespaced ProviderConfigs.
+    /// Only those of the namespaced API group.
     configs: Mirror<Target>,
 }
 

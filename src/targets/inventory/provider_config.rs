@@ -1,4 +1,4 @@
-//! provider-kubernetes' namespaced ProviderConfigs as targets.
+//! provider-kubernetes' namespaced configs as targets.
 
 use serde::Deserialize;
 use serde_json::Value;

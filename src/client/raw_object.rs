@@ -1,22 +1,23 @@
-//! An object that is not decoded yet, so that one which does not decode fails alone and not its whole list.
+//! An object that is not decoded yet. One that does not decode then fails alone, and not its list.
 
 use kube::core::{ListMeta, ObjectMeta};
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::{RequestError, stack};
+use super::{RequestError, body};
 use crate::api::Key;
 
 #[derive(Clone)]
 pub struct RawObject {
-    names: Names,
+    metadata: IdentifyingMetadata,
     json: Box<RawValue>,
 }
 
+/// The part of the metadata that is read at once.
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Names {
+struct IdentifyingMetadata {
     name: Option<String>,
     namespace: Option<String>,
     resource_version: Option<String>,
@@ -24,7 +25,7 @@ struct Names {
 
 /// One page of a list.
 #[derive(Deserialize)]
-pub(super) struct Page {
+pub(super) struct ListPage {
     pub metadata: ListMeta,
     pub items: Option<Vec<RawObject>>,
 }
@@ -32,24 +33,29 @@ pub(super) struct Page {
 impl RawObject {
     pub fn key(&self) -> Key {
         Key::new(
-            self.names.namespace.clone().unwrap_or_default(),
-            self.names.name.clone().unwrap_or_default(),
+            self.metadata.namespace.as_deref().unwrap_or_default(),
+            self.metadata.name.as_deref().unwrap_or_default(),
         )
     }
 
+    /// Its resource version.
     pub fn version(&self) -> &str {
-        self.names.resource_version.as_deref().unwrap_or_default()
+        self.metadata
+            .resource_version
+            .as_deref()
+            .unwrap_or_default()
     }
 
     pub fn metadata(&self) -> Result<ObjectMeta, RequestError> {
-        stack::metadata(self.json.get().as_bytes())
+        body::decode_metadata(self.json.get().as_bytes())
     }
 
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, RequestError> {
-        stack::decode(self.json.get().as_bytes())
+        body::decode(self.json.get().as_bytes())
     }
 }
 
+/// Shows only the key, since the object may be a Secret.
 impl std::fmt::Debug for RawObject {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Item({})", self.key())
@@ -60,11 +66,10 @@ impl<'de> Deserialize<'de> for RawObject {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         struct Head {
-            metadata: Names,
+            metadata: IdentifyingMetadata,
         }
         let json = Box::<RawValue>::deserialize(deserializer)?;
-        let Head { metadata: names } =
-            serde_json::from_str(json.get()).map_err(D::Error::custom)?;
-        Ok(Self { names, json })
+        let Head { metadata } = serde_json::from_str(json.get()).map_err(D::Error::custom)?;
+        Ok(Self { metadata, json })
     }
 }

@@ -2,20 +2,22 @@
 
 use std::time::Duration;
 
+/// A refusal is retried often for this long, and seldom after that.
 const EAGER_FOR: Duration = Duration::from_mins(2);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Backoff {
-    /// Something was refused. That is often fixed soon after, and otherwise not for a long time.
+    /// A request was refused. The cause is often fixed soon, and otherwise not for a long time.
     Refused,
-    /// A server does not answer. It needs its addons the moment that it does, however long it took.
+    /// A server does not answer. It needs its addons as soon as it does, however long that takes.
     Unreachable,
     /// An Object has failed. Its users expect the minute that provider-kubernetes waits at most.
     Object,
 }
 
 impl Backoff {
-    /// The pause after failing for this long. It grows with that time, so it doubles until it meets its cap.
+    /// The pause after failing for this long. It is about as long as that time, so it doubles with
+    /// each try until it reaches its cap.
     pub fn pause(self, failing_for: Duration) -> Duration {
         let cap = Duration::from_secs(match self {
             // With the 15 s that a try can take, tries start at most 30 s apart.

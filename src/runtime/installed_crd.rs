@@ -18,24 +18,23 @@ pub struct InstalledCrd {
 }
 
 impl InstalledCrd {
-    /// Picks the stored version, which needs no conversion webhook, or else the first that is served.
+    /// Picks the stored version, which needs no conversion webhook, or else the first that is
+    /// served. `None` if the CRD is not established, or serves no version.
     pub fn new(crd: CustomResourceDefinition) -> Option<Self> {
-        crd.status?
-            .conditions?
+        let conditions = crd.status?.conditions?;
+        let is_established = conditions
             .iter()
-            .find(|it| it.type_ == "Established" && it.status == "True")?;
-        let converts = crd
-            .spec
-            .conversion
-            .is_some_and(|conversion| conversion.strategy == "Webhook");
-        let serves_unconverted =
-            !converts && crd.spec.versions.iter().filter(|it| it.served).count() > 1;
-        let version = crd
-            .spec
-            .versions
-            .into_iter()
-            .filter(|it| it.served)
-            .min_by_key(|it| !it.storage)?;
+            .any(|condition| condition.type_ == "Established" && condition.status == "True");
+        if !is_established {
+            return None;
+        }
+        let conversion = crd.spec.conversion;
+        let converts = conversion.is_some_and(|conversion| conversion.strategy == "Webhook");
+        let mut served = crd.spec.versions;
+        served.retain(|version| version.served);
+        let serves_unconverted = !converts && served.len() > 1;
+        let stored = served.iter().position(|version| version.storage);
+        let version = served.into_iter().nth(stored.unwrap_or(0))?;
         let kind = Kind {
             api_version: format!("{}/{}", crd.spec.group, version.name),
             name: crd.spec.names.kind,
@@ -44,7 +43,7 @@ impl InstalledCrd {
         };
         let schema = version
             .schema
-            .and_then(|it| it.open_api_v3_schema)
+            .and_then(|validation| validation.open_api_v3_schema)
             .unwrap_or_default();
         Some(Self {
             kind,
@@ -68,10 +67,7 @@ impl Hub {
     /// The CRD of this name, if it is installed and established.
     pub async fn definition(&self, name: &str) -> Result<Option<InstalledCrd>, RequestError> {
         let request = Request::get(&builtin::CRD, &Key::cluster_scoped(name));
-        Ok(self
-            .client(Priority::Urgent)
-            .fetch(request)
-            .await?
-            .and_then(InstalledCrd::new))
+        let crd = self.client(Priority::Urgent).fetch(request).await?;
+        Ok(crd.and_then(InstalledCrd::new))
     }
 }

@@ -1,0 +1,53 @@
+//! The body of an open watch, which has one event on each line.
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use tokio::time::{Instant, timeout_at};
+
+use crate::client::Unreachable;
+use crate::client::body::{self, MAX_REPLY_BYTES};
+use crate::client::transport::WatchPermit;
+
+/// The body of a successful reply to a list or a watch.
+pub struct StreamingBody {
+    pub body: Incoming,
+    /// Counts it among its connection's watches. `None` for HTTP/1.1.
+    pub permit: Option<WatchPermit>,
+}
+
+/// It holds no buffer while it waits.
+pub struct WatchLines {
+    stream: StreamingBody,
+    /// When to give up on a server that has not ended the watch as it was asked to. HTTP/1.1 has
+    /// no pings that would reveal a dead connection.
+    overdue: Instant,
+    unread: Bytes,
+}
+
+impl WatchLines {
+    pub fn new(stream: StreamingBody, overdue: Instant) -> Self {
+        Self {
+            stream,
+            overdue,
+            unread: Bytes::new(),
+        }
+    }
+
+    /// `None` once the watch has ended or is overdue.
+    pub async fn next(&mut self) -> Result<Option<Vec<u8>>, Unreachable> {
+        let mut line = Vec::new();
+        loop {
+            if let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {
+                body::append(&mut line, &self.unread.split_to(end + 1), MAX_REPLY_BYTES)?;
+                return Ok(Some(line));
+            }
+            body::append(&mut line, &self.unread, MAX_REPLY_BYTES)?;
+            self.unread = Bytes::new();
+            let Ok(Some(frame)) = timeout_at(self.overdue, self.stream.body.frame()).await else {
+                return Ok(None);
+            };
+            self.unread = body::frame_data(frame)?;
+        }
+    }
+}
