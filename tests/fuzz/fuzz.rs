@@ -58,8 +58,11 @@ fn field_paths(text: &str) {
 
 fn templates(text: &str) {
     let mut expressions = payload::Expressions::default();
-    if let Ok(Ok(template)) = expressions.adopt(json!({"data": text}), false) {
-        drop(expressions.render([&template], &cluster()));
+    let adopted = expressions.adopt(json!({"data": text}), payload::Sensitivity::Public);
+    if let Ok(payload::Adopted::Templated(template)) = adopted
+        && let Ok(values) = expressions.evaluate(&cluster())
+    {
+        drop(expressions.fill([&template], &values));
     }
 }
 
