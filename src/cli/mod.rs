@@ -41,7 +41,7 @@ enum Command {
     /// Run the daemon against a management cluster
     Run(Box<run::RunArguments>),
     /// Show what has reached which cluster, and why not
-    Status(status::Arguments),
+    Status(status::StatusArguments),
     /// Show what applying sets and sources would do to the fleet, and change nothing
     Plan(plan::Arguments),
     /// Let an AddonSet's waiting withdrawals go ahead
@@ -53,13 +53,13 @@ enum Command {
     /// Replace a ClusterResourceSet with an AddonSet, leaving what it delivered in place
     Migrate(migrate::Arguments),
     /// Turn manifests into a set and its sources
-    Pack(pack::Arguments),
+    Pack(pack::PackArguments),
     /// Check manifests, sources and sets, offline
-    Lint(lint::Arguments),
+    Lint(lint::LintArguments),
     /// Run a Composition's pipeline offline, and print what it composes
     Render(Box<render::Arguments>),
     /// Print the CRDs, or list their groups
-    Crds(crds::Arguments),
+    Crds(crds::CrdsArguments),
     /// Print the ClusterRole that the daemon needs
     Rbac {
         /// Print the further one that --enable-compositions needs
