@@ -1,6 +1,7 @@
 //! Whether an object works, by kstatus' rules or by a user's check.
 //!
-//! No message has a count in it, or every Pod that starts would cause a write on the hub.
+//! No message has a count in it. Otherwise every Pod that starts would change the message, and
+//! cause a write on the hub.
 
 use serde_json::Value;
 
@@ -8,13 +9,16 @@ use crate::api::{Kind, builtin};
 use crate::payload::query::Query;
 use crate::telemetry::text;
 
-/// From best to worst.
+const GENERATION_UNSEEN: &str = "its controller has not seen the present generation";
+const PODS_NOT_READY: &str = "not every Pod is ready";
+
+/// The variants are ordered from best to worst.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Health {
     #[default]
     Healthy,
     Waiting(String),
-    /// Waiting is of no use.
+    /// The object will not become healthy by waiting.
     Failed(String),
 }
 
@@ -24,10 +28,10 @@ pub struct HealthCheck {
     pub failed: Option<Query>,
 }
 
-type Rule = fn(&Value) -> Health;
+type HealthRule = fn(&Value) -> Health;
 
-/// `None` if an object of the kind is healthy by being there.
-fn rule(api_version: &str, kind: &str) -> Option<Rule> {
+/// `None` if an object of the kind is healthy as soon as it exists.
+fn rule(api_version: &str, kind: &str) -> Option<HealthRule> {
     Some(match (Kind::group_of(api_version), kind) {
         ("apps", "Deployment") => deployment,
         ("apps", "StatefulSet") => stateful_set,
@@ -35,52 +39,47 @@ fn rule(api_version: &str, kind: &str) -> Option<Rule> {
         ("apps", "ReplicaSet") => replica_set,
         ("batch", "Job") => job,
         ("", "Pod") => pod,
-        ("", "PersistentVolumeClaim") => {
-            |claim| all([(claim["status"]["phase"] == "Bound", "it is not bound")])
-        }
-        ("apiextensions.k8s.io", "CustomResourceDefinition") => definition,
+        ("", "PersistentVolumeClaim") => volume_claim,
+        ("apiextensions.k8s.io", "CustomResourceDefinition") => crd,
         ("", _) => return None,
         _ if builtin::find(api_version, kind).is_some() => return None,
         _ => by_conditions,
     })
 }
 
+/// Whether the health of this kind depends on more than its existence.
 pub fn has_rule(api_version: &str, kind: &str) -> bool {
     rule(api_version, kind).is_some()
 }
 
-/// With a check, it blocks.
+/// The object's health. A `check` replaces the rule for the kind, and blocks the thread while its
+/// CEL queries run. Conditions that were written for another generation are ignored.
 pub fn of(kind: &Kind, mut object: Value, check: Option<&HealthCheck>) -> Health {
     let generation = object["metadata"]["generation"].as_i64();
-    let is_old = |part: &Value| {
-        part["observedGeneration"]
-            .as_i64()
-            .zip(generation)
-            .is_some_and(|(it, now)| it != now)
+    let is_outdated = |part: &Value| match (part["observedGeneration"].as_i64(), generation) {
+        (Some(observed), Some(present)) => observed != present,
+        _ => false,
     };
-    if is_old(&object["status"])
-        || conditions(&object)
-            .iter()
-            .any(|it| it["type"] == "Ready" && is_old(it))
-    {
-        return Health::Waiting(UNSEEN.into());
+    let is_ready_outdated = conditions(&object)
+        .iter()
+        .any(|condition| condition["type"] == "Ready" && is_outdated(condition));
+    if is_outdated(&object["status"]) || is_ready_outdated {
+        return Health::Waiting(GENERATION_UNSEEN.into());
     }
     if let Some(conditions) = object
         .pointer_mut("/status/conditions")
         .and_then(Value::as_array_mut)
     {
-        conditions.retain(|condition| !is_old(condition));
+        conditions.retain(|condition| !is_outdated(condition));
     }
     match check {
-        Some(check) => checked(check, &object),
+        Some(check) => by_check(check, &object),
         None => rule(&kind.api_version, &kind.name).map_or(Health::Healthy, |rule| rule(&object)),
     }
 }
 
-const UNSEEN: &str = "its controller has not seen the present generation";
-
-/// An error only means "not yet": a new object has no status for the query to read.
-fn checked(check: &HealthCheck, object: &Value) -> Health {
+/// A query that fails only means "not yet", since a new object has no status for it to read.
+fn by_check(check: &HealthCheck, object: &Value) -> Health {
     let failed = check
         .failed
         .as_ref()
@@ -97,14 +96,15 @@ fn checked(check: &HealthCheck, object: &Value) -> Health {
 }
 
 fn deployment(object: &Value) -> Health {
-    let (progressing, wanted) = (condition(object, "Progressing"), replicas(object));
-    if progressing["reason"] == "ProgressDeadlineExceeded" {
+    let wanted = replicas(object);
+    let progress = condition_reason(object, "Progressing");
+    if progress == Some("ProgressDeadlineExceeded") {
         return Health::Failed("its progress deadline has passed".into());
     }
     // Without a deadline, the controller writes no Progressing condition.
     let has_deadline = object["spec"]["progressDeadlineSeconds"]
         .as_i64()
-        .is_some_and(|it| it < i32::MAX.into());
+        .is_some_and(|seconds| seconds < i32::MAX.into());
     all([
         (
             count(object, "updatedReplicas") >= wanted,
@@ -116,24 +116,23 @@ fn deployment(object: &Value) -> Health {
         ),
         (
             count(object, "readyReplicas").min(count(object, "availableReplicas")) >= wanted,
-            NOT_READY,
+            PODS_NOT_READY,
         ),
         (
-            !has_deadline || progressing["reason"] == "NewReplicaSetAvailable",
+            !has_deadline || progress == Some("NewReplicaSetAvailable"),
             "its new ReplicaSet is not available",
         ),
-        (holds(object, "Available"), "it is not Available"),
+        (
+            condition_is_true(object, "Available"),
+            "it is not Available",
+        ),
     ])
 }
 
-const NOT_READY: &str = "not every Pod is ready";
-
 fn stateful_set(object: &Value) -> Health {
-    let (strategy, status, wanted) = (
-        &object["spec"]["updateStrategy"],
-        &object["status"],
-        replicas(object),
-    );
+    let strategy = &object["spec"]["updateStrategy"];
+    let status = &object["status"];
+    let wanted = replicas(object);
     if strategy["type"] == "OnDelete" {
         return Health::Healthy;
     }
@@ -145,7 +144,7 @@ fn stateful_set(object: &Value) -> Health {
         }
     };
     all([
-        (count(object, "readyReplicas") >= wanted, NOT_READY),
+        (count(object, "readyReplicas") >= wanted, PODS_NOT_READY),
         (
             count(object, "replicas") == wanted,
             "it has more Pods than it should",
@@ -155,12 +154,13 @@ fn stateful_set(object: &Value) -> Health {
 }
 
 fn daemon_set(object: &Value) -> Health {
-    let (status, wanted) = (&object["status"], count(object, "desiredNumberScheduled"));
+    let status = &object["status"];
+    let wanted = count(object, "desiredNumberScheduled");
     all([
         (
             status["observedGeneration"].is_number()
                 && status["desiredNumberScheduled"].is_number(),
-            UNSEEN,
+            GENERATION_UNSEEN,
         ),
         (
             count(object, "currentNumberScheduled") >= wanted,
@@ -172,7 +172,7 @@ fn daemon_set(object: &Value) -> Health {
         ),
         (
             count(object, "numberAvailable").min(count(object, "numberReady")) >= wanted,
-            NOT_READY,
+            PODS_NOT_READY,
         ),
     ])
 }
@@ -182,12 +182,12 @@ fn replica_set(object: &Value) -> Health {
         .map(|field| count(object, field));
     all([
         (
-            !holds(object, "ReplicaFailure"),
+            !condition_is_true(object, "ReplicaFailure"),
             "it cannot create its Pods",
         ),
         (
             ready.iter().all(|count| *count >= replicas(object)),
-            NOT_READY,
+            PODS_NOT_READY,
         ),
         (
             count(object, "replicas") <= replicas(object),
@@ -197,11 +197,11 @@ fn replica_set(object: &Value) -> Health {
 }
 
 fn job(object: &Value) -> Health {
-    if holds(object, "Failed") {
-        return Health::Failed(format!("it has failed{}", reason(object, "Failed")));
+    if condition_is_true(object, "Failed") {
+        return Health::Failed(format!("it has failed{}", reason_suffix(object, "Failed")));
     }
     all([(
-        holds(object, "Complete") || object["status"]["startTime"].is_string(),
+        condition_is_true(object, "Complete") || object["status"]["startTime"].is_string(),
         "it has not started",
     )])
 }
@@ -211,47 +211,57 @@ fn pod(object: &Value) -> Health {
         .as_array()
         .into_iter()
         .flatten();
+    let is_crashing =
+        containers.any(|container| container["state"]["waiting"]["reason"] == "CrashLoopBackOff");
     match object["status"]["phase"].as_str() {
         Some("Succeeded") => Health::Healthy,
         Some("Failed") => Health::Failed("it has failed".into()),
-        _ if containers.any(|it| it["state"]["waiting"]["reason"] == "CrashLoopBackOff") => {
-            Health::Failed("a container keeps crashing".into())
-        }
-        _ => all([(holds(object, "Ready"), "it is not Ready")]),
+        _ if is_crashing => Health::Failed("a container keeps crashing".into()),
+        _ => all([(condition_is_true(object, "Ready"), "it is not Ready")]),
     }
 }
 
-fn definition(object: &Value) -> Health {
-    if condition(object, "NamesAccepted")["status"] == "False" {
+fn volume_claim(object: &Value) -> Health {
+    all([(object["status"]["phase"] == "Bound", "it is not bound")])
+}
+
+fn crd(object: &Value) -> Health {
+    let accepted = find_condition(object, "NamesAccepted");
+    if accepted.is_some_and(|condition| condition["status"] == "False") {
         return Health::Failed(format!(
             "its names are not accepted{}",
-            reason(object, "NamesAccepted")
+            reason_suffix(object, "NamesAccepted")
         ));
     }
-    all([(holds(object, "Established"), "it is not established")])
+    all([(
+        condition_is_true(object, "Established"),
+        "it is not established",
+    )])
 }
 
 fn by_conditions(object: &Value) -> Health {
-    if holds(object, "Stalled") {
-        Health::Failed(format!("it is Stalled{}", reason(object, "Stalled")))
-    } else if holds(object, "Reconciling") {
+    if condition_is_true(object, "Stalled") {
+        Health::Failed(format!("it is Stalled{}", reason_suffix(object, "Stalled")))
+    } else if condition_is_true(object, "Reconciling") {
         Health::Waiting(format!(
             "it is Reconciling{}",
-            reason(object, "Reconciling")
+            reason_suffix(object, "Reconciling")
         ))
-    } else if condition(object, "Ready").is_null() || holds(object, "Ready") {
+    } else if find_condition(object, "Ready").is_none() || condition_is_true(object, "Ready") {
         Health::Healthy
     } else {
-        Health::Waiting(format!("it is not Ready{}", reason(object, "Ready")))
+        Health::Waiting(format!("it is not Ready{}", reason_suffix(object, "Ready")))
     }
 }
 
-/// Healthy if every requirement is met, and otherwise what the first that is not says.
+/// Healthy if every requirement is met. Otherwise waiting, with the message of the first unmet one.
 fn all<const N: usize>(requirements: [(bool, &str); N]) -> Health {
     requirements
         .into_iter()
         .find(|(met, _)| !met)
-        .map_or(Health::Healthy, |(_, lack)| Health::Waiting(lack.into()))
+        .map_or(Health::Healthy, |(_, message)| {
+            Health::Waiting(message.into())
+        })
 }
 
 fn replicas(object: &Value) -> i64 {
@@ -262,29 +272,36 @@ fn count(object: &Value, field: &str) -> i64 {
     object["status"][field].as_i64().unwrap_or_default()
 }
 
-fn conditions(object: &Value) -> &[Value] {
+/// The items of `status.conditions`, for an object of any kind. Empty if it has no such list.
+pub fn conditions(object: &Value) -> &[Value] {
     object["status"]["conditions"]
         .as_array()
         .map_or(&[], Vec::as_slice)
 }
 
-fn condition<'v>(object: &'v Value, type_: &str) -> &'v Value {
+/// The first condition of this type.
+pub fn find_condition<'v>(object: &'v Value, type_: &str) -> Option<&'v Value> {
     conditions(object)
         .iter()
         .find(|condition| condition["type"] == type_)
-        .unwrap_or(&Value::Null)
 }
 
-fn holds(object: &Value, type_: &str) -> bool {
-    condition(object, type_)["status"] == "True"
+/// Whether the object has the condition, with the status `True`.
+pub fn condition_is_true(object: &Value, type_: &str) -> bool {
+    find_condition(object, type_).is_some_and(|condition| condition["status"] == "True")
 }
 
-/// A condition's message may quote the object, so only its reason is repeated.
-fn reason(object: &Value, type_: &str) -> String {
-    let reason = condition(object, type_)["reason"].as_str();
-    reason
-        .map(|reason| format!(" ({})", text::truncated(reason.into(), 64)))
-        .unwrap_or_default()
+fn condition_reason<'v>(object: &'v Value, type_: &str) -> Option<&'v str> {
+    find_condition(object, type_)?["reason"].as_str()
+}
+
+/// The condition's reason in brackets, or nothing if it has none. The condition's message is never
+/// repeated, because it may quote the object's values.
+fn reason_suffix(object: &Value, type_: &str) -> String {
+    match condition_reason(object, type_) {
+        Some(reason) => format!(" ({})", text::truncated(reason.into(), 64)),
+        None => String::new(),
+    }
 }
 
 #[cfg(test)]
@@ -293,7 +310,7 @@ mod tests {
 
     use super::*;
 
-    fn judge(
+    fn health_of(
         api_version: &str,
         name: &str,
         spec: &Value,
@@ -342,10 +359,14 @@ mod tests {
                 "currentNumberScheduled updatedNumberScheduled numberAvailable numberReady",
             ),
         ] {
-            let mut status = json!({"observedGeneration": 2, "desiredNumberScheduled": 2, "conditions": conditions});
+            let mut status = json!({
+                "observedGeneration": 2,
+                "desiredNumberScheduled": 2,
+                "conditions": conditions,
+            });
             counts.split(' ').for_each(|count| status[count] = 2.into());
             assert_eq!(
-                judge("apps/v1", kind, &spec, &status, None),
+                health_of("apps/v1", kind, &spec, &status, None),
                 "healthy",
                 "{kind}"
             );
@@ -353,13 +374,13 @@ mod tests {
                 let mut behind = status.clone();
                 behind[field] = 1.into();
                 assert_eq!(
-                    judge("apps/v1", kind, &spec, &behind, None),
+                    health_of("apps/v1", kind, &spec, &behind, None),
                     "waiting",
                     "{kind} {field}"
                 );
             }
             assert_eq!(
-                judge("apps/v1", kind, &spec, &json!({}), None),
+                health_of("apps/v1", kind, &spec, &json!({}), None),
                 "waiting",
                 "{kind}"
             );
@@ -403,7 +424,7 @@ mod tests {
             ("a.io/v1", "Thing", outdated, "waiting"),
         ] {
             assert_eq!(
-                judge(api_version, kind, &Value::Null, &status, None),
+                health_of(api_version, kind, &Value::Null, &status, None),
                 expected,
                 "{kind} {status}"
             );
@@ -423,8 +444,8 @@ mod tests {
             json!({"up": true, "observedGeneration": 1}),
             json!({"up": true, "broken": true}),
         ];
-        let judged = statuses
-            .map(|status| judge("apps/v1", "Deployment", &Value::Null, &status, Some(&check)));
-        assert_eq!(judged, ["waiting", "healthy", "waiting", "failed"]);
+        let results = statuses
+            .map(|status| health_of("apps/v1", "Deployment", &Value::Null, &status, Some(&check)));
+        assert_eq!(results, ["waiting", "healthy", "waiting", "failed"]);
     }
 }

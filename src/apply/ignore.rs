@@ -1,7 +1,12 @@
 //! Fields that are set once and then left to others.
 //!
-//! An apply removes a field that it leaves out if nobody else owns it. So such a field first goes to a second
-//! manager, which never writes.
+//! A server-side apply removes a field that it leaves out, unless another field manager owns it. So
+//! an ignored field is first handed to a second manager, the *holder*, which never writes.
+//!
+//! Fields are named by JSON pointers into the manifest. A *token* is one part of a pointer, and a
+//! *step* is one key of a field set, such as `f:spec` or `k:{"name":"a"}`.
+
+use std::cmp::Reverse;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::core::ObjectMeta;
@@ -11,7 +16,8 @@ use super::managed_fields::{self as managed, APPLY, Fields};
 
 const HOLDER: &str = "outfitter/ignored";
 
-/// The object's entries with the ignored fields moved from `manager` to the holder; `None` if nothing moves.
+/// The object's `managedFields`, with the ignored fields moved from `manager` to the holder. `None`
+/// if `manager` owns none of them.
 pub fn hand_over(
     live: &ObjectMeta,
     manifest: &Value,
@@ -22,12 +28,12 @@ pub fn hand_over(
     let ours = entries
         .iter()
         .position(|entry| managed::is(entry, manager, APPLY))?;
-    let (mut kept, mut given) = (managed::fields(&entries[ours]), Fields::new());
+    let mut kept = managed::fields(&entries[ours]);
+    let mut given = Fields::new();
     for pointer in pointers {
-        managed::union(
-            &mut given,
-            cut(&mut kept, manifest, &tokens(pointer)).unwrap_or_default(),
-        );
+        if let Some(ignored) = take_out(&mut kept, manifest, &tokens(pointer)) {
+            managed::union(&mut given, ignored);
+        }
     }
     if given.is_empty() {
         return None;
@@ -44,105 +50,121 @@ pub fn hand_over(
     Some(entries)
 }
 
-/// Makes `manifest` leave the ignored fields as `live` has them. Inside a list or map that has one owner as a
-/// whole, a field cannot be left out, so it takes its live value.
+/// Edits `manifest` so that applying it leaves the ignored fields as `live` has them.
+///
+/// Most fields are removed from the manifest. An atomic list or map is replaced as a whole, so a
+/// field inside one takes its live value instead.
 pub fn leave_out(manifest: &mut Value, live: &Value, pointers: &[String]) {
-    let everyones = managed::everyones(&managed::metadata(live));
-    let places = pointers.iter().map(|pointer| tokens(pointer));
-    let mut edits: Vec<_> = places
-        .map(|path| (atomic_value(&everyones, manifest, live, &path), path))
-        .collect();
-    // From the end of each list, so that taking an item out moves none that is still to be found.
-    edits.sort_by_key(|(_, path)| {
-        std::cmp::Reverse(
-            path.iter()
-                .map(|it| (it.len(), it.clone()))
-                .collect::<Vec<_>>(),
-        )
+    let owned = managed::everyones(&managed::metadata(live));
+    let mut paths: Vec<_> = pointers.iter().map(|pointer| tokens(pointer)).collect();
+    // Work from the end of each list, so that removing an item moves none that is still to be
+    // edited. Comparing lengths first puts indexes in numeric order.
+    paths.sort_by_cached_key(|path| {
+        let key: Vec<_> = path
+            .iter()
+            .map(|token| (token.len(), token.clone()))
+            .collect();
+        Reverse(key)
     });
-    edits.dedup_by(|one, other| one.1 == other.1);
-    for (kept, path) in edits {
-        let Some((last, parents)) = path.split_last() else {
-            continue;
-        };
-        match (
-            parents
-                .iter()
-                .try_fold(&mut *manifest, |value, token| below_mut(value, token)),
-            kept,
-        ) {
-            (Some(Value::Object(fields)), Some(kept)) => _ = fields.insert(last.clone(), kept),
-            (Some(Value::Object(fields)), None) => _ = fields.remove(last),
-            (Some(Value::Array(items)), kept) => {
-                if let Some(index) = last
-                    .parse::<usize>()
-                    .ok()
-                    .filter(|index| *index < items.len())
-                {
-                    items.splice(index..=index, kept);
-                }
-            }
-            _ => {}
-        }
+    paths.dedup();
+    // Find every live value before the first edit, while the paths still fit the manifest.
+    let live_values: Vec<_> = paths
+        .iter()
+        .map(|path| atomic_value(&owned, manifest, live, path))
+        .collect();
+    for (path, live_value) in paths.iter().zip(live_values) {
+        replace(manifest, path, live_value);
     }
 }
 
-/// The live value at `path`, if that is inside something atomic.
+/// Puts `new` at `path`, or removes what is there if `new` is `None`. Does nothing if the manifest
+/// has no such place.
+fn replace(manifest: &mut Value, path: &[String], new: Option<Value>) {
+    let Some((last, parents)) = path.split_last() else {
+        return;
+    };
+    let parent = parents
+        .iter()
+        .try_fold(manifest, |value, token| below_mut(value, token));
+    match parent {
+        Some(Value::Object(fields)) => {
+            match new {
+                Some(value) => fields.insert(last.clone(), value),
+                None => fields.remove(last),
+            };
+        }
+        Some(Value::Array(items)) => {
+            if let Ok(index) = last.parse::<usize>()
+                && index < items.len()
+            {
+                items.splice(index..=index, new);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// The live value at `path`, if that is inside an atomic list or map.
 fn atomic_value(fields: &Fields, manifest: &Value, live: &Value, path: &[String]) -> Option<Value> {
     let (token, rest) = path.split_first()?;
-    let step = step(fields, manifest, token)?;
+    let step = find_step(fields, manifest, token)?;
     let live = managed::child(live, &step)?;
-    match fields[&step]
-        .as_object()
-        .filter(|inside| !inside.is_empty())
-    {
-        Some(inside) => atomic_value(inside, below(manifest, token)?, live, rest),
-        None if rest.is_empty() => None,
-        None => rest
-            .iter()
-            .try_fold(live, |value, token| below(value, token))
-            .cloned(),
+    if let Some(inside) = managed::children(&fields[&step]) {
+        return atomic_value(inside, below(manifest, token)?, live, rest);
     }
+    // The field set ends here. If the path does too, the field has an owner of its own.
+    if rest.is_empty() {
+        return None;
+    }
+    rest.iter()
+        .try_fold(live, |value, token| below(value, token))
+        .cloned()
 }
 
-/// Takes what is at `path` out of a field set, and returns it as a field set.
-fn cut(fields: &mut Fields, manifest: &Value, path: &[String]) -> Option<Fields> {
+/// Removes what is at `path` from a field set, and returns it as a field set. `None` if the set
+/// has nothing there.
+fn take_out(fields: &mut Fields, manifest: &Value, path: &[String]) -> Option<Fields> {
     let (token, rest) = path.split_first()?;
-    let step = step(fields, manifest, token)?;
+    let step = find_step(fields, manifest, token)?;
     if rest.is_empty() {
-        return fields
-            .remove(&step)
-            .map(|found| Fields::from_iter([(step, found)]));
+        let found = fields.remove(&step)?;
+        return Some(Fields::from_iter([(step, found)]));
     }
     let inside = fields.get_mut(&step)?.as_object_mut()?;
-    let found = cut(inside, below(manifest, token)?, rest)?;
-    // An empty set would claim the parent itself.
+    let found = take_out(inside, below(manifest, token)?, rest)?;
+    // An empty set would mean that the manager owns the parent itself.
     if inside.is_empty() {
         fields.remove(&step);
     }
     Some(Fields::from_iter([(step, found.into())]))
 }
 
-/// The field set's name for a key or an index of the manifest. A list item goes by its keys or its value.
-fn step(fields: &Fields, manifest: &Value, token: &str) -> Option<String> {
+/// The step of the field set that stands for this key or index of the manifest, if it has one.
+fn find_step(fields: &Fields, manifest: &Value, token: &str) -> Option<String> {
     if !manifest.is_array() {
-        return Some(format!("f:{token}")).filter(|step| fields.contains_key(step));
+        let step = format!("f:{token}");
+        return fields.contains_key(&step).then_some(step);
     }
     let item = below(manifest, token)?;
-    let names_item = |step: &&String| match step
-        .split_once(':')
-        .map(|(how, what)| (how, what.parse::<Value>()))
-    {
-        // A key that the manifest leaves out has its default.
-        Some(("k", Ok(Value::Object(keys)))) => keys
-            .iter()
-            .all(|(key, it)| item[key].is_null() || item[key] == *it),
-        Some(("v", Ok(value))) => value == *item,
-        _ => false,
-    };
-    fields.keys().find(names_item).cloned()
+    fields.keys().find(|step| names_item(step, item)).cloned()
 }
 
+/// Whether the step names this list item, by its keys or by its value.
+fn names_item(step: &str, item: &Value) -> bool {
+    let Some((prefix, json)) = step.split_once(':') else {
+        return false;
+    };
+    match (prefix, json.parse::<Value>()) {
+        // The server has defaulted any key that the manifest leaves out.
+        ("k", Ok(Value::Object(keys))) => keys
+            .iter()
+            .all(|(key, value)| item[key].is_null() || item[key] == *value),
+        ("v", Ok(value)) => value == *item,
+        _ => false,
+    }
+}
+
+/// Splits a JSON pointer, and undoes its escapes.
 fn tokens(pointer: &str) -> Vec<String> {
     pointer
         .split('/')
@@ -174,7 +196,8 @@ mod tests {
     use super::*;
 
     fn spec(replicas: u8, image: &str, argument: &str) -> Value {
-        json!({"spec": {"replicas": replicas, "pods": [{"name": "a", "image": image, "args": ["run", argument]}]}})
+        let pod = json!({"name": "a", "image": image, "args": ["run", argument]});
+        json!({"spec": {"replicas": replicas, "pods": [pod]}})
     }
 
     fn live() -> Value {
@@ -202,7 +225,8 @@ mod tests {
 
     #[test]
     fn what_can_have_an_owner_of_its_own_goes_to_the_holder_once() {
-        let (mut live, manifest) = (managed::metadata(&live()), spec(1, "ours", "--ours"));
+        let mut live = managed::metadata(&live());
+        let manifest = spec(1, "ours", "--ours");
         live.managed_fields = hand_over(&live, &manifest, &pointers(), "us");
         let owned: Vec<Value> = managed::entries(&live)
             .map(|entry| managed::fields(entry).into())

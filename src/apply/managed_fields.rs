@@ -1,4 +1,8 @@
-//! Reading and rewriting who owns an object's fields.
+//! Reading and rewriting `metadata.managedFields`, which says who owns each field of an object.
+//!
+//! Each entry has a field manager, an operation and a *field set*. That is a tree whose keys, or
+//! *steps*, name a field (`f:spec`) or a list item, by its keys (`k:{"port":80}`), its value
+//! (`v:"a"`) or its index (`i:0`).
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry};
 use kube::core::ObjectMeta;
@@ -7,6 +11,7 @@ use serde_json::{Map, Value};
 
 use crate::payload::digest;
 
+/// A field set.
 pub(super) type Fields = Map<String, Value>;
 
 pub(super) const APPLY: &str = "Apply";
@@ -15,7 +20,7 @@ const UPDATE: &str = "Update";
 /// The field manager of Cluster API's own controller.
 pub const CLUSTER_API_MANAGER: &str = "manager";
 
-/// Whether a set of either kind writes under this name.
+/// Whether this is the field manager of an AddonSet or of a ClusterResourceSet.
 pub fn is_manager_of_a_set(manager: &str) -> bool {
     ["outfitter/AddonSet/", "outfitter/ClusterResourceSet/"]
         .iter()
@@ -36,6 +41,7 @@ pub fn manager(prefix: &str, name: &str) -> String {
     )
 }
 
+/// The object's metadata. Empty if it does not decode.
 pub fn metadata(object: &Value) -> ObjectMeta {
     ObjectMeta::deserialize(&object["metadata"]).unwrap_or_default()
 }
@@ -46,128 +52,139 @@ pub fn extract(object: &Value, metadata: &ObjectMeta, manager: &str) -> Value {
         .find(|entry| is(entry, manager, APPLY))
         .map(fields)
         .unwrap_or_default();
-    owned(object, &ours, &everyones(metadata).into()).into()
+    owned_values(object, &ours, &everyones(metadata).into()).into()
 }
 
-/// Whether applying `body` again would change nothing. It needs no dry run, and so holds only where the server
-/// stores each value as it is given.
+/// Whether applying `body` again would change nothing.
+///
+/// This makes no dry run, so it is right only for kinds whose values the server stores as given.
 pub fn is_as_applied(live: &Value, body: &Value, manager: &str, subresource: Option<&str>) -> bool {
     let metadata = metadata(live);
-    let is_ours = |it: &&ManagedFieldsEntry| {
-        (
-            it.manager.as_deref(),
-            it.operation.as_deref(),
-            it.subresource.as_deref(),
-        ) == (Some(manager), Some(APPLY), subresource)
+    let is_ours = |entry: &&ManagedFieldsEntry| {
+        entry.manager.as_deref() == Some(manager)
+            && entry.operation.as_deref() == Some(APPLY)
+            && entry.subresource.as_deref() == subresource
     };
     let Some(ours) = entries(&metadata).find(is_ours).map(fields) else {
         return false;
     };
     let everyones = everyones(&metadata).into();
-    owned(live, &ours, &everyones) == owned(body, &ours, &everyones)
+    owned_values(live, &ours, &everyones) == owned_values(body, &ours, &everyones)
         && super::shape::first_difference(live, body).is_none()
 }
 
+/// The union of the field sets of all managers.
 pub(super) fn everyones(live: &ObjectMeta) -> Fields {
     let mut everyones = Fields::new();
-    entries(live).for_each(|entry| union(&mut everyones, fields(entry)));
+    for entry in entries(live) {
+        union(&mut everyones, fields(entry));
+    }
     everyones
 }
 
-fn owned(value: &Value, ours: &Fields, everyones: &Value) -> Fields {
-    let field = |(step, below): (&String, &Value)| {
-        let child = child(value, step)?;
-        let found = match below.as_object().filter(|below| !below.is_empty()) {
-            Some(below) => owned(child, below, &everyones[step]).into(),
-            // We own an empty map or list itself, and what is in it is others'.
-            None if everyones[step]
-                .as_object()
-                .is_some_and(|inside| !inside.is_empty()) =>
-            {
-                Fields::new().into()
-            }
+/// The field set below a step. `None` if the set ends there.
+pub(super) fn children(below: &Value) -> Option<&Fields> {
+    below.as_object().filter(|fields| !fields.is_empty())
+}
+
+/// The field set `ours`, with the value of each field as its leaf. Empty maps are left out.
+fn owned_values(value: &Value, ours: &Fields, everyones: &Value) -> Fields {
+    let mut values = Fields::new();
+    for (step, below) in ours {
+        let Some(child) = child(value, step) else {
+            continue;
+        };
+        let found: Value = match children(below) {
+            Some(below) => owned_values(child, below, &everyones[step]).into(),
+            // We applied an empty map or list, and other managers own what is in it now.
+            None if children(&everyones[step]).is_some() => continue,
             None => child.clone(),
         };
-        Some((step.clone(), found))
-    };
-    let is_hollow = |value: &Value| value.as_object().is_some_and(Fields::is_empty);
-    ours.iter()
-        .filter_map(field)
-        .filter(|(_, found)| !is_hollow(found))
-        .collect()
+        if !found.as_object().is_some_and(Fields::is_empty) {
+            values.insert(step.clone(), found);
+        }
+    }
+    values
 }
 
-/// Follows one step of a field set: a field's name, or a list item's keys, value or index.
+/// The field or list item of `value` that a step names, if it has one.
 pub(super) fn child<'v>(value: &'v Value, step: &str) -> Option<&'v Value> {
-    let (how, what) = step.split_once(':')?;
-    if how == "f" {
-        return value.get(what);
+    let (prefix, name) = step.split_once(':')?;
+    if prefix == "f" {
+        return value.get(name);
     }
-    let (what, mut items): (Value, _) = (what.parse().ok()?, value.as_array()?.iter());
-    match how {
-        "k" => items.find(|item| {
-            what.as_object()
-                .into_iter()
-                .flatten()
-                .all(|(key, wanted)| item[key] == *wanted)
+    let selector: Value = name.parse().ok()?;
+    let items = value.as_array()?;
+    match prefix {
+        "k" => items.iter().find(|item| {
+            let mut keys = selector.as_object().into_iter().flatten();
+            keys.all(|(key, wanted)| item[key] == *wanted)
         }),
-        "v" => items.find(|item| **item == what),
-        _ => items.nth(what.as_u64()?.try_into().ok()?),
+        "v" => items.iter().find(|item| **item == selector),
+        _ => items.get(usize::try_from(selector.as_u64()?).ok()?),
     }
 }
 
-/// Who has the say over an object's `replicas`.
+/// Who owns an object's `spec.replicas`.
 #[derive(Debug, PartialEq)]
 pub enum Replicas {
-    /// Set through the scale subresource, as every autoscaler does it, and not by a person's `kubectl scale`.
+    /// It was set through the scale subresource, which every autoscaler uses, and not by a person's
+    /// `kubectl scale`.
     Autoscaled,
-    /// Never set, or scaled to zero: the server then forgets who did it.
+    /// It was never set, or was scaled to zero. The server then forgets who did that.
     Unowned,
     Owned,
 }
 
 pub fn replicas(live: &ObjectMeta) -> Replicas {
-    let owns = |fields: &FieldsV1| fields.0.pointer("/f:spec/f:replicas").is_some();
-    let owners = entries(live).filter(|entry| entry.fields_v1.as_ref().is_some_and(owns));
-    owners.fold(Replicas::Unowned, |found, entry| {
-        let by_hand = entry
-            .manager
-            .as_deref()
-            .is_some_and(|manager| manager.starts_with("kubectl"));
-        let autoscaled = found == Replicas::Autoscaled
-            || (entry.subresource.as_deref() == Some("scale") && !by_hand);
-        if autoscaled {
-            Replicas::Autoscaled
-        } else {
-            Replicas::Owned
+    let has_replicas = |fields: &FieldsV1| fields.0.pointer("/f:spec/f:replicas").is_some();
+    let mut replicas = Replicas::Unowned;
+    for entry in entries(live) {
+        if !entry.fields_v1.as_ref().is_some_and(has_replicas) {
+            continue;
         }
-    })
+        let manager = entry.manager.as_deref().unwrap_or_default();
+        if entry.subresource.as_deref() == Some("scale") && !manager.starts_with("kubectl") {
+            return Replicas::Autoscaled;
+        }
+        replicas = Replicas::Owned;
+    }
+    replicas
 }
 
+/// Whether `manager` has an Apply entry on the object.
 pub fn is_applied(live: &ObjectMeta, manager: &str) -> bool {
     entries(live).any(|entry| is(entry, manager, APPLY))
 }
 
-/// The object's entries with what `from` has updated, or as a set has applied, moved to what `to` has applied; `None`
-/// if nothing moves.
+/// Moves the fields of the manager `from` into the Apply entry of `to`, so that the next apply can
+/// remove them.
+///
+/// Takes Update entries, and Apply entries only if `from` is a set. Returns the object's new
+/// `managedFields`, or `None` if nothing changes.
 pub fn take_over(live: &ObjectMeta, from: &str, to: &str) -> Option<Vec<ManagedFieldsEntry>> {
-    let (mut kept, mut taken, mut template) = (Vec::new(), Fields::new(), None);
+    let mut kept = Vec::new();
+    let mut taken = Fields::new();
+    // If `to` has no entry yet, it gets the API version and the time of this one.
+    let mut template = None;
     for entry in entries(live) {
-        let (given, left) = if is(entry, from, UPDATE) {
-            split(fields(entry), &[])
+        if is(entry, from, UPDATE) {
+            let FieldSplit { movable, reserved } = split(fields(entry), &[]);
+            if !reserved.is_empty() {
+                kept.push(with_fields(entry.clone(), reserved));
+            }
+            union(&mut taken, movable);
+            template = Some(entry);
         } else if is(entry, from, APPLY) && from != to && is_manager_of_a_set(from) {
-            (fields(entry), Fields::new())
+            union(&mut taken, fields(entry));
+            template = Some(entry);
         } else {
             kept.push(entry.clone());
-            continue;
-        };
-        if !left.is_empty() {
-            kept.push(with_fields(entry.clone(), left));
         }
-        template = Some(entry);
-        union(&mut taken, given);
     }
-    let template = template.filter(|_| !taken.is_empty())?;
+    if taken.is_empty() {
+        return None;
+    }
     let ours = match kept.iter().position(|entry| is(entry, to, APPLY)) {
         Some(index) => {
             union(&mut taken, fields(&kept[index]));
@@ -176,55 +193,72 @@ pub fn take_over(live: &ObjectMeta, from: &str, to: &str) -> Option<Vec<ManagedF
         None => ManagedFieldsEntry {
             manager: Some(to.into()),
             operation: Some(APPLY.into()),
-            ..template.clone()
+            ..template?.clone()
         },
     };
     kept.push(with_fields(ours, taken));
     Some(kept)
 }
 
-/// Splits a field set into what may change hands and what may not.
-fn split(fields: Fields, path: &[&str]) -> (Fields, Fields) {
-    let (mut given, mut left) = (Fields::new(), Fields::new());
-    for (name, value) in fields {
-        match value {
-            _ if is_anothers_business(path, &name) => drop(left.insert(name, value)),
-            Value::Object(children) if !children.is_empty() => {
-                let (given_below, left_below) = split(children, &[path, &[&name]].concat());
-                // An empty set would claim the field itself.
-                for (side, below) in [(&mut given, given_below), (&mut left, left_below)] {
-                    if !below.is_empty() {
-                        side.insert(name.clone(), below.into());
-                    }
-                }
-            }
-            leaf => drop(given.insert(name, leaf)),
-        }
-    }
-    (given, left)
+/// A field set, divided by whether its fields may move to another manager.
+#[derive(Default)]
+struct FieldSplit {
+    movable: Fields,
+    reserved: Fields,
 }
 
-/// Operators often share a manager's name. These fields are theirs even then, and an apply would remove them.
-fn is_anothers_business(path: &[&str], name: &str) -> bool {
+fn split(fields: Fields, path: &[&str]) -> FieldSplit {
+    let mut parts = FieldSplit::default();
+    for (step, value) in fields {
+        if is_reserved(path, &step) {
+            parts.reserved.insert(step, value);
+            continue;
+        }
+        match value {
+            Value::Object(inside) if !inside.is_empty() => {
+                let below = split(inside, &[path, &[&step]].concat());
+                // An empty set would mean that the manager owns the field itself.
+                if !below.movable.is_empty() {
+                    parts.movable.insert(step.clone(), below.movable.into());
+                }
+                if !below.reserved.is_empty() {
+                    parts.reserved.insert(step, below.reserved.into());
+                }
+            }
+            leaf => {
+                parts.movable.insert(step, leaf);
+            }
+        }
+    }
+    parts
+}
+
+/// Whether a field is never taken over. Many operators write under the same manager name, and they
+/// set these fields. If we owned them, our next apply would remove them.
+fn is_reserved(path: &[&str], step: &str) -> bool {
     matches!(
-        (path, name),
+        (path, step),
         ([], "f:status")
             | (["f:metadata"], "f:finalizers" | "f:ownerReferences")
             | (_, "f:caBundle")
     )
 }
 
+/// Adds the field set `from` to `into`.
 pub(super) fn union(into: &mut Fields, from: Fields) {
     for (name, value) in from {
         match (into.get_mut(&name), value) {
             (Some(Value::Object(ours)), Value::Object(theirs)) => {
-                // Owning the field itself is spelled `{}` alone, and `"."` beside children.
+                // Ownership of the field itself is written `{}` if the set has nothing below it,
+                // and as the key `"."` if it has.
                 if ours.is_empty() != theirs.is_empty() {
                     ours.insert(".".into(), Fields::new().into());
                 }
                 union(ours, theirs);
             }
-            (_, value) => drop(into.insert(name, value)),
+            (_, value) => {
+                into.insert(name, value);
+            }
         }
     }
 }
@@ -233,6 +267,7 @@ pub(super) fn entries(live: &ObjectMeta) -> impl Iterator<Item = &ManagedFieldsE
     live.managed_fields.iter().flatten()
 }
 
+/// Whether the entry has this manager and operation, and is not for a subresource.
 pub(super) fn is(entry: &ManagedFieldsEntry, manager: &str, operation: &str) -> bool {
     entry.manager.as_deref() == Some(manager)
         && entry.operation.as_deref() == Some(operation)
@@ -305,16 +340,25 @@ mod tests {
 
     #[test]
     fn an_extraction_sees_our_values_and_nobody_elses() {
-        let ours = json!({"f:labels": {}, "f:ports": {r#"k:{"port":80}"#: {".": {}, "f:name": {}}}, "f:set": {r#"v:"a""#: {}}});
+        let ours = json!({
+            "f:labels": {},
+            "f:ports": {r#"k:{"port":80}"#: {".": {}, "f:name": {}}},
+            "f:set": {r#"v:"a""#: {}},
+        });
         let extracted = |mut object: Value, theirs: Value| {
-            object["metadata"] = json!({"managedFields": [entry("ours", APPLY, &ours), entry("other", UPDATE, &theirs)]});
+            let entries = [entry("ours", APPLY, &ours), entry("other", UPDATE, &theirs)];
+            object["metadata"] = json!({"managedFields": entries});
             extract(&object, &metadata(&object), "ours")
         };
         let alone = extracted(
             json!({"ports": [{"port": 80, "name": "web"}], "set": ["a"]}),
             json!({}),
         );
-        let shared = json!({"labels": {"b": "1"}, "ports": [{"port": 1}, {"port": 80, "name": "web", "more": 1}], "set": ["b", "a"]});
+        let shared = json!({
+            "labels": {"b": "1"},
+            "ports": [{"port": 1}, {"port": 80, "name": "web", "more": 1}],
+            "set": ["b", "a"],
+        });
         assert_eq!(extracted(shared, json!({"f:labels": {"f:b": {}}})), alone);
         assert_ne!(
             extracted(

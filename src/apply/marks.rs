@@ -1,4 +1,6 @@
-//! How an object says which AddonSet owns it. These are stored on workload clusters, and so cannot change.
+//! The labels and annotations by which an object says which AddonSet owns it.
+//!
+//! They are stored on workload clusters, so their names and values cannot change.
 
 use serde_json::{Value, json};
 
@@ -14,33 +16,35 @@ pub const ADOPTED: &str = "outfitter.dev/adopted";
 /// An annotation on a Job or Pod, with a digest of the manifest that it was made from.
 pub const VERSION: &str = "outfitter.dev/version";
 
+/// Marks a manifest as owned by the AddonSet `set`. A Job or a Pod also gets its `version`.
 pub fn stamp(object: &mut Value, set: &Key, version: Option<&str>) -> Result<(), ManifestError> {
     put(object, "labels", NAMESPACE, &set.namespace)?;
     put(object, "annotations", OWNER, &set.to_string())?;
-    version.map_or(Ok(()), |version| {
-        put(object, "annotations", VERSION, version)
-    })
+    if let Some(version) = version {
+        put(object, "annotations", VERSION, version)?;
+    }
+    Ok(())
 }
 
+/// Adds the [`ADOPTED`] annotation to a manifest that [`stamp`] has marked.
 pub(super) fn adopt(object: &mut Value) {
-    // It has been stamped, so it has annotations.
-    drop(put(object, "annotations", ADOPTED, "true"));
+    // This cannot fail, since a marked manifest has a map of annotations.
+    put(object, "annotations", ADOPTED, "true").ok();
 }
 
-/// A merge patch with nothing but the marks of a stamped object.
+/// A merge patch that sets the marks of this manifest, and nothing else.
 pub(super) fn only(object: &Value) -> Value {
     let pick = |part: &str, keys: &[&str]| -> Value {
         keys.iter()
             .filter_map(|key| Some((*key, object["metadata"][part].get(key)?.clone())))
             .collect()
     };
-    let (labels, annotations) = (
-        pick("labels", &[NAMESPACE]),
-        pick("annotations", &[OWNER, ADOPTED, VERSION]),
-    );
+    let labels = pick("labels", &[NAMESPACE]);
+    let annotations = pick("annotations", &[OWNER, ADOPTED, VERSION]);
     json!({"metadata": {"labels": labels, "annotations": annotations}})
 }
 
+/// Sets a label or an annotation. `part` is the field of the metadata that holds it.
 fn put(
     object: &mut Value,
     part: &'static str,

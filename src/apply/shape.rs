@@ -18,7 +18,8 @@ pub fn project(live: &Value, manifest: &Value) -> Value {
     }
 }
 
-/// The first field to which `manifest` gives another value than `live` has.
+/// The path of the first field to which `manifest` gives another value than `live` has, such as
+/// `.spec.ports[0].port`. `None` if there is none. A null in the manifest matches anything.
 pub fn first_difference(live: &Value, manifest: &Value) -> Option<String> {
     let below =
         |step: String, live, manifest| first_difference(live, manifest).map(|path| step + &path);
@@ -31,11 +32,12 @@ pub fn first_difference(live: &Value, manifest: &Value) -> Option<String> {
             .enumerate()
             .find_map(|(at, item)| below(format!("[{at}]"), &live[at], item)),
         Value::Null => None,
-        _ => (live != manifest).then(String::new),
+        _ if live == manifest => None,
+        _ => Some(String::new()),
     }
 }
 
-/// Maps merge, and anything else replaces.
+/// Merges maps key by key, at any depth. Any other value of `from` replaces that of `into`.
 pub fn merge(into: &mut Value, from: Value) {
     match (into, from) {
         (Value::Object(into), Value::Object(from)) => {
@@ -47,7 +49,9 @@ pub fn merge(into: &mut Value, from: Value) {
     }
 }
 
-/// Makes `patch` also remove each field that `last` has and it has not. A map loses only the keys of `last`.
+/// Makes the merge patch also remove each field that `last` has and the patch has not.
+///
+/// A dropped map loses only the keys that it has in `last`, since others may have added their own.
 pub fn null_dropped(patch: &mut Value, last: &Value) {
     let (Some(patch), Some(last)) = (patch.as_object_mut(), last.as_object()) else {
         return;
@@ -71,14 +75,12 @@ mod tests {
     #[test]
     fn only_what_the_manifest_sets_is_compared() {
         let manifest = json!({"spec": {"ports": [{"port": 80}], "empty": null}});
-        let live = |port: u16| json!({"status": {}, "spec": {"ports": [{"port": port, "protocol": "TCP"}, {"port": 1}]}});
-        assert_eq!(
-            (
-                project(&live(80), &manifest),
-                first_difference(&live(80), &manifest)
-            ),
-            (manifest.clone(), None)
-        );
+        let live = |port: u16| {
+            let ports = json!([{"port": port, "protocol": "TCP"}, {"port": 1}]);
+            json!({"status": {}, "spec": {"ports": ports}})
+        };
+        assert_eq!(project(&live(80), &manifest), manifest);
+        assert_eq!(first_difference(&live(80), &manifest), None);
         assert_eq!(
             first_difference(&live(81), &manifest).unwrap(),
             ".spec.ports[0].port"

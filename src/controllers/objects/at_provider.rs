@@ -1,11 +1,11 @@
-//! `status.atProvider.manifest`: the live target, without what is secret.
+//! `status.atProvider.manifest`: a copy of the live target, with its Secret values redacted.
 
 use serde_json::{Value, json};
 
 use crate::api::field_path::FieldPath;
 use crate::apply::LAST_APPLIED;
 
-/// Valid as a label's value too, which the server checks even here.
+/// This must be a valid label value, since the API server validates the copy's labels too.
 const REDACTED: &str = "REDACTED";
 const ROOT: [&str; 3] = ["status", "atProvider", "manifest"];
 
@@ -13,74 +13,88 @@ pub fn digest(manifest: &Value) -> String {
     crate::payload::digest::of::<16>([manifest.to_string()])
 }
 
-/// Hides a Secret's data and annotations, and in any target the values that were patched in from a Secret.
+/// Redacts a Secret's data and annotations. In a target of any kind, also redacts the values that
+/// were `patched` in from a Secret.
 pub fn sanitize(target: &mut Value, patched: &[Value]) {
     let is_secret = is_secret(target);
     if is_secret {
-        // As provider-kubernetes shows it.
-        target["data"] = json!({"redacted": null});
+        target["data"] = redacted_data();
     }
-    let annotations = target
-        .pointer_mut("/metadata/annotations")
-        .and_then(Value::as_object_mut)
-        .into_iter()
-        .flatten();
-    for (_, value) in
-        annotations.filter(|(key, _)| is_secret || (*key == LAST_APPLIED && !patched.is_empty()))
-    {
-        *value = REDACTED.into();
+    if let Some(Value::Object(annotations)) = target.pointer_mut("/metadata/annotations") {
+        for (key, value) in annotations {
+            if is_secret || (key == LAST_APPLIED && !patched.is_empty()) {
+                *value = REDACTED.into();
+            }
+        }
     }
-    let mut hidden = Vec::new();
+
+    let mut secrets = Vec::new();
     for value in patched {
-        texts(value, &mut hidden);
+        collect_strings(value, &mut secrets);
     }
-    for (field, value) in target.as_object_mut().into_iter().flatten() {
+    let Some(fields) = target.as_object_mut() else {
+        return;
+    };
+    for (field, value) in fields {
         match field.as_str() {
             "apiVersion" | "kind" => {}
-            // The rest of the metadata says which object this is.
-            "metadata" => ["/labels", "/annotations"].into_iter().for_each(|part| {
-                value
-                    .pointer_mut(part)
-                    .into_iter()
-                    .for_each(|part| hide(part, &hidden));
-            }),
-            _ => hide(value, &hidden),
+            // The rest of the metadata stays, because it says which resource this is.
+            "metadata" => {
+                for pointer in ["/labels", "/annotations"] {
+                    if let Some(part) = value.pointer_mut(pointer) {
+                        redact(part, &secrets);
+                    }
+                }
+            }
+            _ => redact(value, &secrets),
         }
     }
 }
 
-/// Whether `path` leads to something that was hidden in the status of this Object.
+/// Whether `path` leads to something that was redacted in the status of this Object.
 pub fn is_redacted(object: &Value, path: &FieldPath) -> bool {
+    if !path.overlaps(&ROOT) {
+        return false;
+    }
     let target = ROOT.iter().fold(object, |value, key| &value[key]);
-    let hides_data = is_secret(target) && target["data"] == json!({"redacted": null});
-    let mut found = Vec::new();
-    path.get(object)
-        .into_iter()
-        .for_each(|value| texts(value, &mut found));
-    path.overlaps(&ROOT)
-        && (found.contains(&REDACTED)
-            || (hides_data && path.overlaps(&[&ROOT[..], &["data"]].concat())))
+    let has_redacted_data = is_secret(target) && target["data"] == redacted_data();
+    if has_redacted_data && path.overlaps(&[&ROOT[..], &["data"]].concat()) {
+        return true;
+    }
+    let mut strings = Vec::new();
+    if let Some(value) = path.get(object) {
+        collect_strings(value, &mut strings);
+    }
+    strings.contains(&REDACTED)
 }
 
 pub fn is_secret(object: &Value) -> bool {
     object["apiVersion"] == "v1" && object["kind"] == "Secret"
 }
 
-fn texts<'v>(value: &'v Value, found: &mut Vec<&'v str>) {
+/// What provider-kubernetes shows in place of a Secret's data.
+fn redacted_data() -> Value {
+    json!({"redacted": null})
+}
+
+/// Collects the strings that are not empty, at any depth.
+fn collect_strings<'v>(value: &'v Value, found: &mut Vec<&'v str>) {
     match value {
         Value::String(text) if !text.is_empty() => found.push(text),
-        Value::Array(items) => items.iter().for_each(|item| texts(item, found)),
-        Value::Object(fields) => fields.values().for_each(|field| texts(field, found)),
+        Value::Array(items) => items.iter().for_each(|item| collect_strings(item, found)),
+        Value::Object(fields) => fields
+            .values()
+            .for_each(|field| collect_strings(field, found)),
         _ => {}
     }
 }
 
-/// By value and not by path, since a list's items can stand elsewhere in the live object.
-fn hide(value: &mut Value, hidden: &[&str]) {
+/// Redacts by value and not by path, since a list item can have another index in the live target.
+fn redact(value: &mut Value, secrets: &[&str]) {
     match value {
-        Value::String(text) if hidden.contains(&text.as_str()) => *text = REDACTED.into(),
-        Value::Array(items) => items.iter_mut().for_each(|item| hide(item, hidden)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| hide(field, hidden)),
+        Value::String(text) if secrets.contains(&text.as_str()) => *text = REDACTED.into(),
+        Value::Array(items) => items.iter_mut().for_each(|item| redact(item, secrets)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| redact(field, secrets)),
         _ => {}
     }
 }
@@ -104,7 +118,12 @@ mod tests {
     #[test]
     fn a_secret_shows_neither_data_nor_annotations() {
         let metadata = json!({"name": "a", "annotations": {"copy": "HUSH"}});
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {"a": "HUSH"}});
+        let secret = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": metadata,
+            "data": {"a": "HUSH"},
+        });
         let paths = [
             "manifest.data.a",
             "manifest.metadata.annotations.copy",
@@ -120,7 +139,12 @@ mod tests {
     #[test]
     fn a_value_from_a_secret_is_hidden_wherever_it_lands() {
         let metadata = json!({"annotations": {LAST_APPLIED: "{HUSH}"}, "labels": {"a": "HUSH"}});
-        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"env": ["open", "HUSH"]}});
+        let pod = json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": metadata,
+            "spec": {"env": ["open", "HUSH"]},
+        });
         let paths = [
             "manifest.spec.env[1]",
             "manifest.metadata.labels",

@@ -1,53 +1,46 @@
-//! What a scrape is told about Objects and configs.
+//! The gauges of Objects and configs, which are computed at each scrape.
 
-use super::Controller;
+use super::ObjectController;
+use super::object::StoredObject;
 use crate::api::condition;
 use crate::api::provider_kubernetes::object::{READY, SYNCED};
+use crate::runtime::Mirror;
 use crate::telemetry::metrics::{Gauges, Measured, set};
 
-impl Measured for Controller {
+impl Measured for ObjectController {
     fn measure(&self, gauges: &Gauges) {
-        let keys = self
-            .objects
-            .both()
-            .into_iter()
-            .flat_map(crate::runtime::Mirror::keys);
-        let served = keys.filter_map(|key| {
-            self.objects
-                .of(&key)
-                .get(&key)
-                .filter(|it| self.serves(&key, &it.metadata))
-        });
-        let objects: Vec<_> = served.collect();
-        for type_ in [READY, SYNCED] {
-            // A pause is the user's doing, and must not look like a failure.
-            let status = |conditions| match condition::find(conditions, type_) {
-                Some(found) if found.reason.as_deref() == Some("ReconcilePaused") => "Paused",
-                found => found.map_or("Unknown", |found| found.status.as_str()),
-            };
-            for wanted in ["True", "False", "Unknown"]
-                .into_iter()
-                .chain((type_ == SYNCED).then_some("Paused"))
-            {
-                set(
-                    &gauges.objects,
-                    &[type_, wanted],
-                    objects
-                        .iter()
-                        .filter(|it| status(&it.conditions) == wanted)
-                        .count(),
-                );
+        let keys = self.objects.both().into_iter().flat_map(Mirror::keys);
+        let objects: Vec<_> = keys.filter_map(|key| self.served_object(&key)).collect();
+        let count_objects = |type_, labels: &[&str]| {
+            for label in labels {
+                let matching = objects
+                    .iter()
+                    .filter(|object| status_label(object, type_) == *label);
+                set(&gauges.objects, &[type_, label], matching.count());
+            }
+        };
+        count_objects(READY, &["True", "False", "Unknown"]);
+        count_objects(SYNCED, &["True", "False", "Unknown", "Paused"]);
+
+        let mut ready = 0_usize;
+        let mut unreachable = 0_usize;
+        for connection in &self.connections {
+            match &connection.last_probe {
+                Some(probe) if probe.session.is_ok() => ready += 1,
+                Some(_) => unreachable += 1,
+                None => {}
             }
         }
-        for (state, is_open) in [("ready", true), ("unreachable", false)] {
-            set(
-                &gauges.configs,
-                &[state],
-                self.connections
-                    .iter()
-                    .filter(|it| it.is_open() == Some(is_open))
-                    .count(),
-            );
-        }
+        set(&gauges.configs, &["ready"], ready);
+        set(&gauges.configs, &["unreachable"], unreachable);
+    }
+}
+
+fn status_label<'a>(object: &'a StoredObject, type_: &str) -> &'a str {
+    match condition::find(&object.conditions, type_) {
+        // The user asked for the pause, so it must not look like a failure.
+        Some(found) if found.reason.as_deref() == Some("ReconcilePaused") => "Paused",
+        Some(found) => found.status.as_str(),
+        None => "Unknown",
     }
 }

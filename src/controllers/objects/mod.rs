@@ -1,100 +1,84 @@
-//! provider-kubernetes' kinds: Objects, their configs, and collections. One controller serves both API groups.
+//! provider-kubernetes' kinds: Objects, provider configs and collections.
 //!
 //! ```text
-//! config, its Secret ──> config::probe ──> Connection ──> pass ──> target
-//!                             │                │            ^
-//!                             v                v            └── Watches: targets and references
-//!                       config::status    collection ──> observe-only Objects
+//! config, its Secret ──> config::probe ──> ConfigConnection ──> pass ──> target
+//!                             │                │                 ^
+//!                             v                v                 └── watches of targets
+//!                       config::status    collection                 and referents
+//!                                              └──> observe-only Objects
 //! ```
 //!
-//! An Object's key says which group it is of: only those of the namespaced group have a namespace.
+//! An Object's *target* is the resource that its manifest describes. A *referent* is a resource on
+//! the hub that it names in `spec.references`. One controller serves both the cluster-scoped and
+//! the namespaced API group; a key has a namespace only in the second.
 
 mod at_provider;
 mod collection;
 mod config;
 mod details;
 mod gauges;
-mod ledger;
+mod metadata;
 mod object;
 mod options;
 mod pass;
 mod policy;
 mod readiness;
+mod record;
 mod references;
+mod resource;
 mod routes;
+mod scoped;
 mod serving;
 mod users;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use dashmap::DashMap;
+use kube::core::ObjectMeta;
 pub use options::{ObjectOptions, ObjectScope, SyncMethod, parse_poll_interval};
 use parking_lot::Mutex;
 pub use serving::{CRDS, ObjectKinds};
 
-use self::collection::Collection;
-use self::config::{Config, Connection};
-use self::object::Object;
+use self::collection::StoredCollection;
+use self::config::{ConfigConnection, StoredConfig};
+use self::object::StoredObject;
+use self::pass::ObjectMemory;
+use self::scoped::Scoped;
 use self::users::Users;
 use super::{Lifecycle, Shared};
 use crate::api::source::SourceKind;
 use crate::api::{Key, TargetId};
 use crate::apply::Syncer;
+use crate::client::limits::SLOTS;
 use crate::runtime::shared_watches::SharedWatches;
-use crate::runtime::{Mirror, Pace, Queue, SLOTS};
+use crate::runtime::{Mirror, Pace, Queue};
 use crate::telemetry::metrics;
 
-/// Something of which each API group has its own.
-#[derive(Clone, Debug, PartialEq)]
-struct Scoped<T> {
-    cluster: T,
-    namespaced: T,
-}
-
-impl<T> Scoped<T> {
-    fn of(&self, key: &Key) -> &T {
-        if key.namespace.is_empty() {
-            &self.cluster
-        } else {
-            &self.namespaced
-        }
-    }
-
-    fn both(&self) -> [&T; 2] {
-        [&self.cluster, &self.namespaced]
-    }
-
-    fn map<U>(&self, convert: impl Fn(&T) -> U) -> Scoped<U> {
-        Scoped {
-            cluster: convert(&self.cluster),
-            namespaced: convert(&self.namespaced),
-        }
-    }
-}
-
-struct Controller {
+struct ObjectController {
     shared: Arc<Shared>,
     options: ObjectOptions,
     serving: ObjectKinds,
     syncer: Syncer,
-    objects: Scoped<Mirror<Object>>,
-    collections: Scoped<Mirror<Collection>>,
-    provider_configs: Scoped<Mirror<Config>>,
-    cluster_configs: Mirror<Config>,
+    objects: Scoped<Mirror<StoredObject>>,
+    collections: Scoped<Mirror<StoredCollection>>,
+    provider_configs: Scoped<Mirror<StoredConfig>>,
+    cluster_configs: Mirror<StoredConfig>,
     users: Users,
-    connections: DashMap<TargetId, Connection>,
+    connections: DashMap<TargetId, ConfigConnection>,
     watches: SharedWatches<Key>,
-    memories: DashMap<Key, pass::Memory>,
-    /// When each Object was edited whose target does not have that edit yet.
-    edits: DashMap<Key, std::time::Instant>,
-    /// Limits the passes that no edit asked for.
+    memories: DashMap<Key, ObjectMemory>,
+    /// When each Object was edited, until its target has that edit. This times the delivery.
+    undelivered_edits: DashMap<Key, Instant>,
+    /// Limits the rate of polls, retries and repairs. A pass for an edit is not limited.
     pace: Mutex<Pace>,
-    /// Objects take turns at a referent's finalizers, or they would conflict with each other.
-    referent_turns: [tokio::sync::Mutex<()>; 32],
+    /// Objects change a referent's finalizers one at a time, or their writes would conflict. The
+    /// hash of the referent's key chooses the lock.
+    referent_locks: [tokio::sync::Mutex<()>; 32],
     object_queue: Arc<Queue<Key>>,
     collection_queue: Arc<Queue<Key>>,
     probe_queue: Arc<Queue<TargetId>>,
-    config_queue: Arc<Queue<TargetId>>,
+    config_status_queue: Arc<Queue<TargetId>>,
 }
 
 /// Serves until told to stop, and lets the passes that have begun finish.
@@ -104,78 +88,74 @@ pub async fn run(
     serving: ObjectKinds,
     lifecycle: Lifecycle,
 ) {
-    let rate = options.max_reconcile_rate;
-    let object_queue = Queue::new("objects", rate as usize);
-    let controller = Arc::new(Controller {
-        objects: serving
-            .objects
-            .map(|kind| shared.hub.mirror_if(kind.as_ref())),
-        collections: serving
-            .collections
-            .map(|kind| shared.hub.mirror_if(kind.as_ref())),
-        provider_configs: serving
-            .provider_configs
-            .map(|kind| shared.hub.mirror_if(kind.as_ref())),
-        cluster_configs: shared.hub.mirror_if(serving.cluster_configs.as_ref()),
-        syncer: options.syncer(),
-        users: Users::default(),
-        connections: DashMap::new(),
-        watches: SharedWatches::new(Arc::clone(&object_queue)),
-        memories: DashMap::new(),
-        edits: DashMap::new(),
-        pace: Pace::new(rate, 10 * rate).into(),
-        referent_turns: Default::default(),
-        object_queue,
-        collection_queue: Queue::new("collections", SLOTS),
-        probe_queue: Queue::new("config_probes", SLOTS),
-        config_queue: Queue::new("config_statuses", SLOTS),
-        shared,
-        options,
-        serving,
-    });
+    let controller = Arc::new(ObjectController::new(shared, options, serving));
     let stop = &lifecycle.stop;
-    if stop
-        .run_until_cancelled(controller.synced())
-        .await
-        .is_none()
-    {
+    let Some(()) = stop.run_until_cancelled(controller.synced()).await else {
         return;
-    }
+    };
     let routes = routes::start(&controller);
     metrics::follow(Arc::downgrade(&controller));
     lifecycle.ready.set();
-    tokio::join!(
-        stop.run_until_cancelled(routes),
-        controller.object_queue.run(stop, |key, turn| pass::run(
-            Arc::clone(&controller),
-            key,
-            turn
-        )),
-        controller
-            .collection_queue
-            .run(stop, |key, _| collection::run(Arc::clone(&controller), key)),
-        controller
-            .probe_queue
-            .run(stop, |target, turn| config::probe(
-                Arc::clone(&controller),
-                target,
-                turn
-            )),
-        controller
-            .config_queue
-            .run(stop, |target, _| config::write_status(
-                Arc::clone(&controller),
-                target
-            )),
-    );
+
+    let objects = controller.object_queue.run(stop, |key, turn| {
+        pass::run(Arc::clone(&controller), key, turn)
+    });
+    let collections = controller
+        .collection_queue
+        .run(stop, |key, _| collection::run(Arc::clone(&controller), key));
+    let probes = controller.probe_queue.run(stop, |config, turn| {
+        config::probe(Arc::clone(&controller), config, turn)
+    });
+    let config_statuses = controller.config_status_queue.run(stop, |config, _| {
+        config::write_status(Arc::clone(&controller), config)
+    });
+    let routes = stop.run_until_cancelled(routes);
+    tokio::join!(routes, objects, collections, probes, config_statuses);
 }
 
-impl Controller {
+impl ObjectController {
+    /// Starts the watches of the kinds that are installed.
+    fn new(shared: Arc<Shared>, options: ObjectOptions, serving: ObjectKinds) -> Self {
+        let hub = &shared.hub;
+        let rate = options.max_reconcile_rate;
+        let object_queue = Queue::new("objects", rate as usize);
+        Self {
+            objects: serving.objects.map(|kind| hub.mirror_if(kind.as_ref())),
+            collections: serving
+                .collections
+                .map(|kind| hub.mirror_with(kind.as_ref(), metadata::trim)),
+            provider_configs: serving
+                .provider_configs
+                .map(|kind| hub.mirror_with(kind.as_ref(), metadata::trim)),
+            cluster_configs: hub.mirror_with(serving.cluster_configs.as_ref(), metadata::trim),
+            syncer: options.syncer(),
+            users: Users::default(),
+            connections: DashMap::new(),
+            watches: SharedWatches::new(Arc::clone(&object_queue)),
+            memories: DashMap::new(),
+            undelivered_edits: DashMap::new(),
+            pace: Pace::new(rate, 10 * rate).into(),
+            referent_locks: Default::default(),
+            object_queue,
+            collection_queue: Queue::new("collections", SLOTS),
+            probe_queue: Queue::new("config_probes", SLOTS),
+            config_status_queue: Queue::new("config_statuses", SLOTS),
+            shared,
+            options,
+            serving,
+        }
+    }
+
+    /// Waits until every mirror has listed its kind.
     async fn synced(&self) {
-        for key in [Key::default(), Key::new("any", "")] {
-            self.objects.of(&key).synced().await;
-            self.collections.of(&key).synced().await;
-            self.provider_configs.of(&key).synced().await;
+        for mirror in self.objects.both() {
+            mirror.synced().await;
+        }
+        for mirror in self.collections.both() {
+            mirror.synced().await;
+        }
+        for mirror in self.provider_configs.both() {
+            mirror.synced().await;
         }
         self.cluster_configs.synced().await;
         for kind in SourceKind::ALL {
@@ -183,16 +163,23 @@ impl Controller {
         }
     }
 
-    fn configs(&self, target: &TargetId) -> &Mirror<Config> {
-        match target {
+    /// The mirror that holds this config.
+    fn configs(&self, config: &TargetId) -> &Mirror<StoredConfig> {
+        match config {
             TargetId::ClusterProviderConfig(_) => &self.cluster_configs,
             // No Object or collection names a Cluster.
             TargetId::ProviderConfig(key) | TargetId::Cluster(key) => self.provider_configs.of(key),
         }
     }
 
+    /// `None` if the Object does not exist, or is not ours to serve.
+    fn served_object(&self, key: &Key) -> Option<Arc<StoredObject>> {
+        let object = self.objects.of(key).get(key);
+        object.filter(|object| self.serves(key, &object.metadata))
+    }
+
     /// Whether `--namespace` and `--watch-filter` leave this object to us.
-    fn serves(&self, key: &Key, metadata: &kube::core::ObjectMeta) -> bool {
+    fn serves(&self, key: &Key, metadata: &ObjectMeta) -> bool {
         self.shared.hub.watches(&key.namespace)
             && self.shared.passes_filter(metadata.labels.as_ref())
     }

@@ -1,68 +1,64 @@
-//! What is held of an Object.
+//! The part of an Object that is kept in memory.
 
 use kube::core::ObjectMeta;
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::at_provider;
-use crate::api::STATE_ANNOTATION;
+use super::{at_provider, metadata};
 use crate::api::condition::Condition;
 use crate::api::provider_kubernetes::object::{
-    EXTERNAL_NAME_ANNOTATION, FINALIZER, ObjectSpec, ObjectStatus, ReferenceStatus, Referent,
+    FINALIZER, ObjectSpec, ObjectStatus, ReferenceStatus, Referent,
 };
-use crate::apply::LAST_APPLIED;
+use crate::api::{Stored, finalizer};
 use crate::runtime::Mirrored;
 
 #[derive(Debug, PartialEq)]
-pub struct Object {
+pub struct StoredObject {
     pub metadata: ObjectMeta,
     pub spec: ObjectSpec,
+    /// A JSON patch can add a field to the status only if there is a status.
     pub has_status: bool,
     pub conditions: Vec<Condition>,
     pub references: Vec<ReferenceStatus>,
-    /// Of `status.atProvider.manifest`, only which object it is and a digest.
-    pub at_provider: Option<(Referent, String)>,
+    pub at_provider: Option<AtProviderSummary>,
 }
 
-#[derive(Deserialize)]
-pub struct Stored {
-    metadata: ObjectMeta,
-    spec: ObjectSpec,
-    status: Option<ObjectStatus>,
+/// Stands in for `status.atProvider.manifest`, which is as large as the target.
+#[derive(Debug, PartialEq)]
+pub struct AtProviderSummary {
+    pub target: Referent,
+    pub digest: String,
 }
 
-impl Mirrored for Object {
-    type Stored = Stored;
+/// The API server has stored the manifest as JSON, so only its depth can keep it from parsing.
+#[derive(Debug, thiserror::Error)]
+#[error("the manifest is nested too deeply")]
+pub struct ManifestTooDeep;
 
-    fn shrink(
-        Stored {
-            metadata,
-            spec,
-            status,
-        }: Stored,
-    ) -> Self {
-        let has_status = status.is_some();
-        let ObjectStatus {
-            at_provider,
-            conditions,
-            references,
-            ..
-        } = status.unwrap_or_default();
-        let observed = at_provider.and_then(|it| it.manifest?.text().parse::<Value>().ok());
-        let at_provider =
-            observed.map(|manifest| (identity(&manifest), at_provider::digest(&manifest)));
+impl Mirrored for StoredObject {
+    type Stored = Stored<ObjectSpec, Option<ObjectStatus>>;
+
+    fn shrink(stored: Self::Stored) -> Self {
+        let stored = metadata::trim(stored);
+        let has_status = stored.status.is_some();
+        let status = stored.status.unwrap_or_default();
+        let observed = status
+            .at_provider
+            .and_then(|at_provider| at_provider.manifest?.text().parse::<Value>().ok());
         Self {
-            metadata: slim(metadata),
-            spec,
+            metadata: stored.metadata,
+            spec: stored.spec,
             has_status,
-            conditions,
-            references,
-            at_provider,
+            conditions: status.conditions,
+            references: status.references,
+            at_provider: observed.map(|manifest| AtProviderSummary {
+                target: identity(&manifest),
+                digest: at_provider::digest(&manifest),
+            }),
         }
     }
 }
 
-impl Object {
+impl StoredObject {
     pub fn uid(&self) -> &str {
         self.metadata.uid.as_deref().unwrap_or_default()
     }
@@ -72,29 +68,30 @@ impl Object {
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        annotation(&self.metadata, key)
+        metadata::annotation(&self.metadata, key)
     }
 
     pub fn has_finalizer(&self) -> bool {
-        self.metadata
-            .finalizers
-            .iter()
-            .flatten()
-            .any(|finalizer| finalizer == FINALIZER)
+        finalizer::has(&self.metadata, FINALIZER)
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// Whether no pass has written the Object's status yet.
+    pub fn is_new(&self) -> bool {
+        self.conditions.is_empty()
     }
 
     /// The manifest as it is stored, before any patch.
-    pub fn manifest(&self) -> Result<Value, String> {
-        self.spec
-            .for_provider
-            .manifest
-            .text()
-            .parse()
-            .map_err(|_| "the manifest is nested too deeply".into())
+    pub fn manifest(&self) -> Result<Value, ManifestTooDeep> {
+        let text = self.spec.for_provider.manifest.text();
+        text.parse().map_err(|_| ManifestTooDeep)
     }
 }
 
-/// Which object a manifest describes.
+/// Which resource a manifest describes.
 pub fn identity(manifest: &Value) -> Referent {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     Referent {
@@ -103,47 +100,4 @@ pub fn identity(manifest: &Value) -> Referent {
         namespace: text(&manifest["metadata"]["namespace"]),
         name: text(&manifest["metadata"]["name"]),
     }
-}
-
-pub fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
-    metadata.annotations.as_ref()?.get(key).map(String::as_str)
-}
-
-pub fn slim(mut metadata: ObjectMeta) -> ObjectMeta {
-    metadata.managed_fields = None;
-    metadata
-        .annotations
-        .as_mut()
-        .and_then(|annotations| annotations.remove(LAST_APPLIED));
-    metadata
-}
-
-/// Whether the metadata differs in more than what our own writes add. An edit of the spec shows in the generation.
-pub fn is_edited(old: &ObjectMeta, new: &ObjectMeta) -> bool {
-    let others = |metadata: &ObjectMeta| {
-        let mut metadata = ObjectMeta {
-            resource_version: None,
-            ..metadata.clone()
-        };
-        metadata
-            .finalizers
-            .get_or_insert_default()
-            .retain(|finalizer| finalizer != FINALIZER);
-        metadata
-            .annotations
-            .get_or_insert_default()
-            .retain(|key, _| key != STATE_ANNOTATION && key != EXTERNAL_NAME_ANNOTATION);
-        metadata
-    };
-    let ours = |it: &ObjectMeta| {
-        [
-            annotation(it, STATE_ANNOTATION).is_some(),
-            it.finalizers.iter().flatten().any(|it| it == FINALIZER),
-        ]
-    };
-    others(old) != others(new)
-        || ours(old)
-            .into_iter()
-            .zip(ours(new))
-            .any(|(had, has)| had && !has)
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
+use crate::api::condition::ConditionStatus;
 use crate::apply::Syncer;
 
 /// The field manager under which provider-kubernetes patches: its binary's name.
@@ -59,19 +60,17 @@ impl ObjectOptions {
         }
     }
 
-    /// The pause before the next poll. An annotation that is no positive duration is ignored.
-    pub(super) fn next_poll(&self, annotation: Option<&str>, ready: bool) -> Duration {
-        let interval = annotation
+    /// The pause before the next poll, given the poll-interval annotation and the status of the
+    /// Ready condition. An annotation that is no positive duration is ignored.
+    pub(super) fn next_poll(&self, annotation: Option<&str>, ready: ConditionStatus) -> Duration {
+        let mut interval = annotation
             .and_then(parse_poll_interval)
             .unwrap_or(self.poll);
-        let interval = if ready {
-            interval
-        } else {
-            interval.min(UNREADY_POLL)
-        };
-        interval.mul_f64(
-            1.0 + f64::from(self.poll_jitter_percentage) / 100.0 * (2.0 * fastrand::f64() - 1.0),
-        )
+        if ready != ConditionStatus::True {
+            interval = interval.min(UNREADY_POLL);
+        }
+        let max_jitter = f64::from(self.poll_jitter_percentage) / 100.0;
+        interval.mul_f64(1.0 + max_jitter * (2.0 * fastrand::f64() - 1.0))
     }
 }
 
@@ -116,17 +115,17 @@ mod tests {
             (Some("soon"), true, 600),
         ] {
             assert_eq!(
-                exact.next_poll(annotation, ready).as_secs(),
+                exact.next_poll(annotation, ready.into()).as_secs(),
                 seconds,
                 "{annotation:?}"
             );
         }
         let jittered: Vec<_> = (0..200)
-            .map(|_| options(10).next_poll(None, true).as_secs())
+            .map(|_| options(10).next_poll(None, ConditionStatus::True).as_secs())
             .collect();
         assert!(
-            jittered.iter().all(|it| (540..=660).contains(it))
-                && jittered.iter().any(|it| *it != jittered[0])
+            jittered.iter().all(|seconds| (540..=660).contains(seconds))
+                && jittered.iter().any(|seconds| *seconds != jittered[0])
         );
     }
 }

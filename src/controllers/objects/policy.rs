@@ -1,4 +1,6 @@
-//! What an Object's policies allow.
+//! What an Object's `managementPolicies`, `managementPolicy` and `deletionPolicy` allow together.
+
+use serde_json::json;
 
 use crate::api::provider_kubernetes::object::{
     DeletionPolicy, ManagementAction, ObjectSpec, OldPolicy,
@@ -6,59 +8,70 @@ use crate::api::provider_kubernetes::object::{
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[expect(clippy::struct_excessive_bools, reason = "independent permissions")]
-pub struct Policy {
+pub struct ManagementPolicy {
     pub create: bool,
     pub update: bool,
-    /// The target goes with the Object.
+    /// The target is deleted with the Object.
     pub delete: bool,
-    /// A missing target that may not be created is no error.
+    /// It is no error if the target is missing and may not be created.
     pub tolerates_absence: bool,
 }
 
-impl Policy {
-    /// `None` for the empty list, which pauses the Object.
-    pub fn of(spec: &ObjectSpec) -> Result<Option<Self>, String> {
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "`spec.managementPolicies` is set to {}, which is not supported: `*` stands alone, any other \
+     list needs Observe, and Delete with Update or LateInitialize needs Create",
+    json!(.actions)
+)]
+pub struct UnsupportedActions {
+    actions: Vec<ManagementAction>,
+}
+
+impl ManagementPolicy {
+    /// `None` if `managementPolicies` is empty, which pauses the Object.
+    pub fn of(spec: &ObjectSpec) -> Result<Option<Self>, UnsupportedActions> {
         let actions = &spec.management_policies;
-        let has = |action| actions.contains(&action);
-        let all = has(ManagementAction::All);
         if actions.is_empty() {
             return Ok(None);
         }
-        let supported = if all {
-            actions
-                .iter()
-                .all(|action| *action == ManagementAction::All)
-        } else {
-            let needs_create = has(ManagementAction::Delete)
-                && (has(ManagementAction::Update) || has(ManagementAction::LateInitialize));
-            has(ManagementAction::Observe) && (has(ManagementAction::Create) || !needs_create)
-        };
-        if !supported {
-            return Err(format!(
-                "`spec.managementPolicies` is set to {}, which is not supported: `*` stands alone, any other list \
-                 needs Observe, and Delete with Update or LateInitialize needs Create",
-                serde_json::json!(actions)
-            ));
+        if !is_supported(actions) {
+            return Err(UnsupportedActions {
+                actions: actions.clone(),
+            });
         }
+        let allows_all = actions.contains(&ManagementAction::All);
+        let allows = |action| allows_all || actions.contains(&action);
+
+        // An action needs the consent of both the list and v1alpha1's single policy.
         let old = spec.management_policy.unwrap_or(OldPolicy::Default);
-        let writes = matches!(old, OldPolicy::Default | OldPolicy::ObserveCreateUpdate);
-        let (create, update) = (
-            writes && (all || has(ManagementAction::Create)),
-            writes && (all || has(ManagementAction::Update)),
-        );
-        let may_delete = matches!(old, OldPolicy::Default | OldPolicy::ObserveDelete)
-            && (all || has(ManagementAction::Delete));
+        let old_allows_writes = matches!(old, OldPolicy::Default | OldPolicy::ObserveCreateUpdate);
+        let old_allows_delete = matches!(old, OldPolicy::Default | OldPolicy::ObserveDelete);
+        let create = old_allows_writes && allows(ManagementAction::Create);
+        let update = old_allows_writes && allows(ManagementAction::Update);
+        let may_delete = old_allows_delete && allows(ManagementAction::Delete);
+
         // A policy that names Delete outranks `deletionPolicy`.
-        let orphans =
-            all && old == OldPolicy::Default && spec.deletion_policy == DeletionPolicy::Orphan;
-        let tolerates_absence = !update && (may_delete || has(ManagementAction::LateInitialize));
+        let orphans = allows_all
+            && old == OldPolicy::Default
+            && spec.deletion_policy == DeletionPolicy::Orphan;
+        let late_initializes = actions.contains(&ManagementAction::LateInitialize);
         Ok(Some(Self {
             create,
             update,
             delete: may_delete && !orphans,
-            tolerates_absence,
+            tolerates_absence: !update && (may_delete || late_initializes),
         }))
     }
+}
+
+fn is_supported(actions: &[ManagementAction]) -> bool {
+    use ManagementAction::{All, Create, Delete, LateInitialize, Observe, Update};
+    let has = |action| actions.contains(&action);
+    if has(All) {
+        return actions.iter().all(|action| *action == All);
+    }
+    let needs_create = has(Delete) && (has(Update) || has(LateInitialize));
+    has(Observe) && (has(Create) || !needs_create)
 }
 
 #[cfg(test)]
@@ -82,13 +95,14 @@ mod tests {
             .filter(|name| initials.contains(&name[..1]))
             .collect();
         spec["forProvider"] = json!({"manifest": {}});
-        let policy = Policy::of(&serde_json::from_str(&spec.to_string()).unwrap()).ok()?;
-        let flags = policy.iter().flat_map(|it| {
+        let policy =
+            ManagementPolicy::of(&serde_json::from_str(&spec.to_string()).unwrap()).ok()?;
+        let flags = policy.iter().flat_map(|policy| {
             [
-                it.create,
-                it.update,
-                it.delete,
-                it.tolerates_absence && !it.create,
+                policy.create,
+                policy.update,
+                policy.delete,
+                policy.tolerates_absence && !policy.create,
             ]
         });
         Some(
@@ -106,12 +120,12 @@ mod tests {
                 .chars()
                 .enumerate()
                 .filter(|(at, _)| bits >> at & 1 == 1)
-                .map(|it| it.1)
+                .map(|(_, initial)| initial)
                 .collect()
         };
         let mut valid: Vec<String> = (0..64)
             .map(subset)
-            .filter(|it: &String| allowed(it, json!({})).is_some())
+            .filter(|initials: &String| allowed(initials, json!({})).is_some())
             .collect();
         valid.sort();
         assert_eq!(

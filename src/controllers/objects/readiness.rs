@@ -3,76 +3,95 @@
 use serde_json::Value;
 
 use crate::api::provider_kubernetes::object::{READY, Readiness, ReadinessPolicy};
-use crate::payload::query;
+use crate::apply::health::{condition_is_true, conditions, find_condition};
+use crate::payload::query::{self, QueryError};
 
-/// Whether the Object is ready, or why that cannot be told. `None` leaves its condition as it is.
-///
-/// A CEL query blocks.
-pub fn of_target(
-    readiness: &Readiness,
-    target: &Value,
-    up_to_date: bool,
-) -> Option<Result<bool, String>> {
-    let holds = |condition: &Value| condition["status"] == "True";
-    match readiness.policy {
-        ReadinessPolicy::SuccessfulCreate => up_to_date.then_some(Ok(true)),
-        ReadinessPolicy::DeriveFromObject => Some(Ok(condition(target, READY).is_some_and(holds))),
-        ReadinessPolicy::AllTrue => Some(Ok(
-            !conditions(target).is_empty() && conditions(target).iter().all(holds)
-        )),
-        ReadinessPolicy::DeriveFromCelQuery => {
-            Some(query::holds(&readiness.cel_query, target).map_err(|error| error.to_string()))
+/// Whether a target counts as matching its manifest.
+#[derive(Clone, Copy, PartialEq)]
+pub enum TargetSync {
+    UpToDate,
+    Outdated,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TargetReadiness {
+    Ready,
+    NotReady,
+    QueryFailed(QueryError),
+    /// The Object's Ready condition stays as it is.
+    Undecided,
+}
+
+/// Applies the Object's readiness policy. A CEL query blocks the thread.
+pub fn of_target(readiness: &Readiness, target: &Value, sync: TargetSync) -> TargetReadiness {
+    let is_ready = match readiness.policy {
+        ReadinessPolicy::SuccessfulCreate => match sync {
+            TargetSync::UpToDate => true,
+            TargetSync::Outdated => return TargetReadiness::Undecided,
+        },
+        ReadinessPolicy::DeriveFromObject => condition_is_true(target, READY),
+        ReadinessPolicy::AllTrue => {
+            let all = conditions(target);
+            !all.is_empty() && all.iter().all(|condition| condition["status"] == "True")
         }
-    }
-}
-
-/// `Err` says what the resource lacks.
-pub fn of_referent(resource: &Value) -> Result<(), String> {
-    let Some(found) = [READY, "Available", "Complete", "Established"]
-        .iter()
-        .find_map(|type_| condition(resource, type_))
-    else {
-        // Plain data, such as a ConfigMap or a Service, has nothing to become.
-        let is_data = resource["spec"].is_null()
-            || (resource["apiVersion"] == "v1" && resource["kind"] != "Pod");
-        return if is_data {
-            Ok(())
-        } else {
-            Err("it has no Ready condition yet".into())
-        };
+        ReadinessPolicy::DeriveFromCelQuery => match query::holds(&readiness.cel_query, target) {
+            Ok(result) => result,
+            Err(error) => return TargetReadiness::QueryFailed(error),
+        },
     };
-    let seen = found["observedGeneration"]
-        .as_i64()
-        .or(resource["status"]["observedGeneration"].as_i64());
-    let type_ = found["type"].as_str().unwrap_or_default();
-    if found["status"] != "True" {
-        Err(format!("its {type_} condition is not True"))
-    } else if seen
-        .zip(resource["metadata"]["generation"].as_i64())
-        .is_some_and(|(seen, present)| seen < present)
-    {
-        Err(format!("its {type_} condition is of an earlier generation"))
+    if is_ready {
+        TargetReadiness::Ready
     } else {
-        Ok(())
+        TargetReadiness::NotReady
     }
 }
 
-fn conditions(object: &Value) -> &[Value] {
-    object["status"]["conditions"]
-        .as_array()
-        .map_or(&[], Vec::as_slice)
+/// Why a resource that an Object depends on is not ready.
+#[derive(Debug, thiserror::Error)]
+pub enum UnreadyReferent {
+    #[error("it has no Ready condition yet")]
+    NoCondition,
+    #[error("its {type_} condition is not True")]
+    NotTrue { type_: &'static str },
+    #[error("its {type_} condition is of an earlier generation")]
+    Outdated { type_: &'static str },
 }
 
-fn condition<'v>(object: &'v Value, type_: &str) -> Option<&'v Value> {
-    conditions(object)
-        .iter()
-        .find(|condition| condition["type"] == type_)
+/// Goes by the first of the conditions Ready, Available, Complete and Established that it has.
+pub fn of_referent(resource: &Value) -> Result<(), UnreadyReferent> {
+    for type_ in [READY, "Available", "Complete", "Established"] {
+        let Some(condition) = find_condition(resource, type_) else {
+            continue;
+        };
+        if condition["status"] != "True" {
+            return Err(UnreadyReferent::NotTrue { type_ });
+        }
+        let observed = condition["observedGeneration"]
+            .as_i64()
+            .or(resource["status"]["observedGeneration"].as_i64());
+        if let Some(observed) = observed
+            && let Some(generation) = resource["metadata"]["generation"].as_i64()
+            && observed < generation
+        {
+            return Err(UnreadyReferent::Outdated { type_ });
+        }
+        return Ok(());
+    }
+    // Plain data, such as a ConfigMap or a Service, never gets a condition.
+    let is_data =
+        resource["spec"].is_null() || (resource["apiVersion"] == "v1" && resource["kind"] != "Pod");
+    if is_data {
+        Ok(())
+    } else {
+        Err(UnreadyReferent::NoCondition)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
+    use super::TargetReadiness::{NotReady, Ready, Undecided};
     use super::*;
 
     fn with(conditions: &[(&str, &str)]) -> Value {
@@ -97,16 +116,19 @@ mod tests {
             };
             targets
                 .each_ref()
-                .map(|target| of_target(&readiness, target, false).map(Result::unwrap))
+                .map(|target| of_target(&readiness, target, TargetSync::Outdated))
         };
-        assert_eq!(verdicts(ReadinessPolicy::SuccessfulCreate), [None; 3]);
+        assert_eq!(
+            verdicts(ReadinessPolicy::SuccessfulCreate),
+            [Undecided, Undecided, Undecided]
+        );
         assert_eq!(
             verdicts(ReadinessPolicy::DeriveFromObject),
-            [false, false, true].map(Some)
+            [NotReady, NotReady, Ready]
         );
         assert_eq!(
             verdicts(ReadinessPolicy::AllTrue),
-            [false, true, false].map(Some)
+            [NotReady, Ready, NotReady]
         );
     }
 
@@ -122,7 +144,7 @@ mod tests {
                 json!({"rules": []})
             ]
             .iter()
-            .all(|it| of_referent(it).is_ok())
+            .all(|resource| of_referent(resource).is_ok())
         );
         assert!(
             [
@@ -131,7 +153,7 @@ mod tests {
                 outdated
             ]
             .iter()
-            .all(|it| of_referent(it).is_err())
+            .all(|resource| of_referent(resource).is_err())
         );
     }
 }

@@ -1,47 +1,113 @@
-//! What an Object's references say about its manifest, given what was read of each referent.
+//! Resolving an Object's references, given what was read of each referent: the patched manifest,
+//! and the state of each reference.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{at_provider, readiness};
-use crate::api::field_path::FieldPath;
+use super::at_provider;
+use super::readiness::{self, UnreadyReferent};
+use super::resource::ResourceError;
+use crate::api::field_path::{FieldPath, FieldPathError};
 use crate::api::provider_kubernetes::object::{
     ObjectSpec, PatchSource, Reference, ReferenceState, ReferenceStatus, Referent, is_object,
 };
 
 /// `None` for an entry with neither kind of reference, which is skipped.
 fn referent(reference: &Reference) -> Option<&Referent> {
-    reference
-        .patches_from
-        .as_ref()
-        .map(|source| &source.referent)
-        .or(reference.depends_on.as_ref())
+    match &reference.patches_from {
+        Some(source) => Some(&source.referent),
+        None => reference.depends_on.as_ref(),
+    }
 }
 
+/// The referents that the spec names, each once.
 pub fn listed(spec: &ObjectSpec) -> BTreeSet<&Referent> {
     spec.references.iter().filter_map(referent).collect()
 }
 
-/// A referent, or `None` if it does not exist, or why it cannot be read.
-pub type Reading<'a> = Result<Option<&'a Value>, String>;
+/// The result of reading a referent from the hub.
+pub enum ReferentRead {
+    Found(Value),
+    Missing,
+    Failed(ResourceError),
+}
+
+/// What a `dependsOn` reference waits for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum WaitFor {
+    Existence,
+    Readiness,
+}
+
+/// Why a reference is not ready.
+#[derive(Debug, thiserror::Error)]
+enum ReferenceProblem<'a> {
+    #[error("{0}")]
+    Unreadable(&'a ResourceError),
+    #[error("it does not exist")]
+    Missing,
+    #[error(transparent)]
+    Unready(UnreadyReferent),
+    #[error(transparent)]
+    Patch(ReferencePatchError),
+}
+
+/// Why a `patchesFrom` reference cannot be applied.
+#[derive(Debug, thiserror::Error)]
+enum ReferencePatchError {
+    #[error(transparent)]
+    InvalidPath(#[from] FieldPathError),
+    #[error(
+        "{path} is redacted by --sanitize-secrets; \
+         patch from a connection Secret, or pass --no-sanitize-secrets"
+    )]
+    Redacted { path: String },
+    #[error("it has no {path}")]
+    MissingField { path: String },
+    #[error("cannot write {path}: {error}")]
+    Unwritable { path: String, error: FieldPathError },
+}
+
+impl ReferenceProblem<'_> {
+    fn state(&self) -> ReferenceState {
+        match self {
+            Self::Missing => ReferenceState::NotFound,
+            Self::Unready(_) | Self::Patch(ReferencePatchError::MissingField { .. }) => {
+                ReferenceState::NotReady
+            }
+            Self::Unreadable(_) | Self::Patch(_) => ReferenceState::Unknown,
+        }
+    }
+
+    /// The sentence for the Synced condition. `None` if the Object can go ahead all the same.
+    fn blocker(&self, referent: &Referent, wait_for: WaitFor) -> Option<String> {
+        let verb = match self {
+            Self::Unreadable(_) | Self::Missing => "cannot get",
+            Self::Patch(_) => "cannot patch from",
+            Self::Unready(_) if wait_for == WaitFor::Existence => return None,
+            Self::Unready(_) => "waiting for",
+        };
+        Some(format!("{verb} referenced resource: {referent}: {self}"))
+    }
+}
 
 pub struct Resolution {
-    /// The manifest with its patches. It is never stored.
+    /// The manifest with its patches. It is never stored on the hub.
     pub manifest: Value,
-    /// The patched values that came out of Secrets, and where each went.
+    /// Each place in the manifest that was patched from a Secret, and the value.
     pub secrets: Vec<(FieldPath, Value)>,
     pub statuses: Vec<ReferenceStatus>,
-    /// A sentence for each reference that holds the Object up.
+    /// A sentence for each reference that the Object has to wait for.
     pub blockers: Vec<String>,
 }
 
 impl Resolution {
     pub fn new<'a>(
         manifest: Value,
-        references: &'a [Reference],
-        read: impl Fn(&Referent) -> Reading<'a>,
-        wait_for_ready: bool,
+        references: &[Reference],
+        read: impl Fn(&Referent) -> &'a ReferentRead,
+        wait_for: WaitFor,
     ) -> Self {
         let mut resolution = Self {
             manifest,
@@ -49,41 +115,43 @@ impl Resolution {
             statuses: Vec::new(),
             blockers: Vec::new(),
         };
-        for (reference, referent) in references.iter().filter_map(|it| Some((it, referent(it)?))) {
-            let (verb, outcome) = match (read(referent), &reference.patches_from) {
-                (Err(cause), _) => ("cannot get", Err((ReferenceState::Unknown, cause))),
-                (Ok(None), _) => (
-                    "cannot get",
-                    Err((ReferenceState::NotFound, "it does not exist".into())),
-                ),
-                (Ok(Some(resource)), Some(source)) => (
-                    "cannot patch from",
-                    resolution.patch(reference, source, resource),
-                ),
-                (Ok(Some(resource)), None) => (
-                    "waiting for",
-                    readiness::of_referent(resource)
-                        .map_err(|lack| (ReferenceState::NotReady, lack)),
-                ),
+        for reference in references {
+            let Some(referent) = referent(reference) else {
+                continue;
             };
-            let (status, message) = outcome
-                .err()
-                .unwrap_or((ReferenceState::Ready, String::new()));
-            let may_be_unready = reference.patches_from.is_none() && !wait_for_ready;
-            if status != ReferenceState::Ready
-                && !(status == ReferenceState::NotReady && may_be_unready)
-            {
+            let mut status = ReferenceStatus {
+                referent: referent.clone(),
+                status: ReferenceState::Ready,
+                message: String::new(),
+            };
+            if let Err(problem) = resolution.resolve(reference, read(referent)) {
+                status.status = problem.state();
+                status.message = problem.to_string();
                 resolution
                     .blockers
-                    .push(format!("{verb} referenced resource: {referent}: {message}"));
+                    .extend(problem.blocker(referent, wait_for));
             }
-            resolution.statuses.push(ReferenceStatus {
-                referent: referent.clone(),
-                status,
-                message,
-            });
+            resolution.statuses.push(status);
         }
         resolution
+    }
+
+    fn resolve<'a>(
+        &mut self,
+        reference: &Reference,
+        read: &'a ReferentRead,
+    ) -> Result<(), ReferenceProblem<'a>> {
+        let resource = match read {
+            ReferentRead::Found(resource) => resource,
+            ReferentRead::Missing => return Err(ReferenceProblem::Missing),
+            ReferentRead::Failed(error) => return Err(ReferenceProblem::Unreadable(error)),
+        };
+        match &reference.patches_from {
+            Some(source) => self
+                .patch(reference, source, resource)
+                .map_err(ReferenceProblem::Patch),
+            None => readiness::of_referent(resource).map_err(ReferenceProblem::Unready),
+        }
     }
 
     fn patch(
@@ -91,60 +159,61 @@ impl Resolution {
         reference: &Reference,
         source: &PatchSource,
         resource: &Value,
-    ) -> Result<(), (ReferenceState, String)> {
-        let unusable = |cause: String| (ReferenceState::Unknown, cause);
-        let from: FieldPath = source
-            .field_path
-            .parse::<FieldPath>()
-            .map_err(|error| error.to_string())
-            .map_err(unusable)?;
-        let to_text = reference
-            .to_field_path
-            .as_deref()
-            .filter(|it| !it.is_empty())
-            .unwrap_or(&source.field_path);
-        let to: FieldPath = to_text
-            .parse::<FieldPath>()
-            .map_err(|error| error.to_string())
-            .map_err(unusable)?;
-        let from_object = is_object(&source.referent.api_version, &source.referent.kind);
-        if from_object && at_provider::is_redacted(resource, &from) {
-            return Err(unusable(format!(
-                "{} is redacted by --sanitize-secrets; patch from a connection Secret, or pass --no-sanitize-secrets",
-                source.field_path
-            )));
+    ) -> Result<(), ReferencePatchError> {
+        let from_text = source.field_path.as_str();
+        let to_text = match reference.to_field_path.as_deref() {
+            None | Some("") => from_text,
+            Some(path) => path,
+        };
+        let from: FieldPath = from_text.parse()?;
+        let to: FieldPath = to_text.parse()?;
+
+        let is_from_object = is_object(&source.referent.api_version, &source.referent.kind);
+        if is_from_object && at_provider::is_redacted(resource, &from) {
+            return Err(ReferencePatchError::Redacted {
+                path: from_text.into(),
+            });
         }
-        let value = from.get(resource).ok_or_else(|| {
-            (
-                ReferenceState::NotReady,
-                format!("it has no {}", source.field_path),
-            )
+        let Some(value) = from.get(resource) else {
+            return Err(ReferencePatchError::MissingField {
+                path: from_text.into(),
+            });
+        };
+        to.set(&mut self.manifest, value.clone()).map_err(|error| {
+            ReferencePatchError::Unwritable {
+                path: to_text.into(),
+                error,
+            }
         })?;
-        to.set(&mut self.manifest, value.clone())
-            .map_err(|problem| unusable(format!("cannot write {to_text}: {problem}")))?;
-        let holder = if from_object {
+
+        let origin = if is_from_object {
             &resource["spec"]["forProvider"]["manifest"]
         } else {
             resource
         };
-        // A Secret's name or type is no secret, and hiding it would hide every equal word.
-        let roots: [&[&str]; 3] = [
-            &[],
-            &["spec", "forProvider", "manifest"],
-            &["status", "atProvider", "manifest"],
-        ];
-        let fields: [&[&str]; 3] = [&["data"], &["stringData"], &["metadata", "annotations"]];
-        if at_provider::is_secret(holder)
-            && roots.iter().any(|root| {
-                fields
-                    .iter()
-                    .any(|it| from.overlaps(&[*root, *it].concat()))
-            })
-        {
+        if at_provider::is_secret(origin) && reaches_secret_values(&from) {
             self.secrets.push((to, value.clone()));
         }
         Ok(())
     }
+}
+
+/// Whether the path takes in the data or the annotations of a Secret, or of an Object's Secret.
+///
+/// Other fields, such as the name and the type, are not confidential. Redacting them would hide
+/// every equal word in the target.
+fn reaches_secret_values(path: &FieldPath) -> bool {
+    const ROOTS: [&[&str]; 3] = [
+        &[],
+        &["spec", "forProvider", "manifest"],
+        &["status", "atProvider", "manifest"],
+    ];
+    const FIELDS: [&[&str]; 3] = [&["data"], &["stringData"], &["metadata", "annotations"]];
+    ROOTS.iter().any(|root| {
+        FIELDS
+            .iter()
+            .any(|field| path.overlaps(&[*root, *field].concat()))
+    })
 }
 
 #[cfg(test)]
@@ -152,6 +221,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::client::RequestError;
 
     #[test]
     fn every_reference_gets_a_state_and_every_blocker_a_sentence() {
@@ -159,8 +229,14 @@ mod tests {
             json!({"apiVersion": "v1", "kind": "Secret", "data": {"a": "HUSH"}, "type": "Opaque"});
         let unready = json!({"spec": {}});
         let references = json!([
-            {"patchesFrom": {"name": "secret", "kind": "Secret", "fieldPath": "data.a"}, "dependsOn": {"name": "ignored"}},
-            {"patchesFrom": {"name": "secret", "kind": "Secret", "fieldPath": "type"}, "toFieldPath": "list[1]"},
+            {
+                "patchesFrom": {"name": "secret", "kind": "Secret", "fieldPath": "data.a"},
+                "dependsOn": {"name": "ignored"},
+            },
+            {
+                "patchesFrom": {"name": "secret", "kind": "Secret", "fieldPath": "type"},
+                "toFieldPath": "list[1]",
+            },
             {},
             {"dependsOn": {"name": "unready"}},
             {"dependsOn": {"name": "absent"}},
@@ -168,13 +244,17 @@ mod tests {
             {"patchesFrom": {"name": "unready", "fieldPath": "status.ip"}},
         ]);
         let references: Vec<Reference> = serde_json::from_value(references).unwrap();
+        let secret = ReferentRead::Found(secret);
+        let unready = ReferentRead::Found(unready);
+        let absent = ReferentRead::Missing;
+        let forbidden = ReferentRead::Failed(RequestError::Unusable("forbidden".into()).into());
         let read = |referent: &Referent| match referent.name.as_str() {
-            "secret" => Ok(Some(&secret)),
-            "unready" => Ok(Some(&unready)),
-            "absent" => Ok(None),
-            _ => Err("forbidden".into()),
+            "secret" => &secret,
+            "unready" => &unready,
+            "absent" => &absent,
+            _ => &forbidden,
         };
-        let resolution = Resolution::new(json!({}), &references, read, false);
+        let resolution = Resolution::new(json!({}), &references, read, WaitFor::Existence);
         assert_eq!(
             resolution.manifest,
             json!({"data": {"a": "HUSH"}, "list": [null, "Opaque"]})
@@ -183,7 +263,11 @@ mod tests {
             resolution.secrets,
             [("data.a".parse().unwrap(), json!("HUSH"))]
         );
-        let states: Vec<_> = resolution.statuses.iter().map(|it| it.status).collect();
+        let states: Vec<_> = resolution
+            .statuses
+            .iter()
+            .map(|reference| reference.status)
+            .collect();
         assert_eq!(
             json!(states),
             json!([
@@ -194,14 +278,8 @@ mod tests {
             resolution.blockers[2],
             "cannot patch from referenced resource: Object unready: it has no status.ip"
         );
-        assert_eq!(
-            (
-                resolution.blockers.len(),
-                Resolution::new(json!({}), &references, read, true)
-                    .blockers
-                    .len()
-            ),
-            (3, 4)
-        );
+        assert_eq!(resolution.blockers.len(), 3);
+        let waiting = Resolution::new(json!({}), &references, read, WaitFor::Readiness);
+        assert_eq!(waiting.blockers.len(), 4);
     }
 }

@@ -1,24 +1,27 @@
 //! Which change on the hub wakes which pass.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::{BoxFuture, JoinAll, join_all};
 use kube::core::ObjectMeta;
 
-use super::Controller;
-use super::collection::Collection;
-use super::config::Config;
-use super::object::{Object, is_edited};
+use super::ObjectController;
+use super::collection::StoredCollection;
+use super::config::StoredConfig;
+use super::metadata::is_edited;
+use super::object::StoredObject;
 use crate::api::provider_kubernetes::collection::MEMBER_LABEL;
 use crate::api::source::SourceKind;
 use crate::api::{Key, Kind, TargetId};
 use crate::runtime::{MirrorChange, Priority};
 
-/// Lets a burst of new Objects go into one write of their config's `status.users`.
-const COUNT_DELAY: Duration = Duration::from_millis(500);
+/// Lets a burst of new or deleted Objects cause one write of their config's `status.users`, and
+/// one pass of their collection.
+const DEBOUNCE: Duration = Duration::from_millis(500);
 
-/// Routes what the mirrors hold now, so the indexes are whole before any pass. The future routes what follows.
-pub fn start(controller: &Controller) -> JoinAll<BoxFuture<'_, ()>> {
+/// Routes what the mirrors hold now, so that the indexes of users are complete before any pass.
+/// The returned future routes the changes that follow.
+pub fn start(controller: &ObjectController) -> JoinAll<BoxFuture<'_, ()>> {
     let mut routes = Vec::new();
     for mirror in controller.objects.both() {
         routes.push(mirror.route(move |change| object_changed(controller, &mirror.kind, change)));
@@ -27,12 +30,14 @@ pub fn start(controller: &Controller) -> JoinAll<BoxFuture<'_, ()>> {
         routes.push(mirror.route(|change| collection_changed(controller, change)));
     }
     for mirror in controller.provider_configs.both() {
-        routes.push(
-            mirror.route(|change| config_changed(controller, TargetId::ProviderConfig, change)),
-        );
+        routes.push(mirror.route(|change| {
+            let id = TargetId::ProviderConfig(change.key.clone());
+            config_changed(controller, id, &change);
+        }));
     }
     routes.push(controller.cluster_configs.route(|change| {
-        config_changed(controller, TargetId::ClusterProviderConfig, change);
+        let id = TargetId::ClusterProviderConfig(change.key.clone());
+        config_changed(controller, id, &change);
     }));
     for kind in SourceKind::ALL {
         routes.push(controller.shared.hub.versions(kind).route(move |change| {
@@ -43,69 +48,69 @@ pub fn start(controller: &Controller) -> JoinAll<BoxFuture<'_, ()>> {
 }
 
 /// Whether someone else has created, deleted or edited the object, its status aside.
-fn asks_for_a_pass<T>(change: &MirrorChange<T>, metadata: impl Fn(&T) -> &ObjectMeta) -> bool {
-    let both = change.old.as_deref().zip(change.new.as_deref());
-    both.is_none_or(|(old, new)| is_edited(metadata(old), metadata(new)))
+fn needs_pass<T>(change: &MirrorChange<T>, metadata: impl Fn(&T) -> &ObjectMeta) -> bool {
+    match (&change.old, &change.new) {
+        (Some(old), Some(new)) => is_edited(metadata(old), metadata(new)),
+        _ => true,
+    }
 }
 
-fn object_changed(controller: &Controller, kind: &Kind, change: MirrorChange<Object>) {
-    let config = change
-        .new
-        .as_ref()
-        .and_then(|object| object.spec.provider_config_ref.target(&change.key).ok());
-    for config in controller.users.objects.put(&change.key, config) {
-        controller.config_queue.wake_within(config, COUNT_DELAY);
+fn object_changed(controller: &ObjectController, kind: &Kind, change: MirrorChange<StoredObject>) {
+    let key = &change.key;
+    let new = change.new.as_deref();
+    let config = new.and_then(|object| object.spec.provider_config_ref.target(key).ok());
+    for affected in controller.users.objects.put(key, config) {
+        controller
+            .config_status_queue
+            .wake_within(affected, DEBOUNCE);
     }
-    controller.watches.notify(kind, &change.key);
-    let generation = |object: &Object| object.metadata.generation;
-    match change.new.as_deref() {
-        Some(new)
-            if change
-                .old
-                .as_deref()
-                .map_or(new.conditions.is_empty(), |old| {
-                    generation(old) != generation(new)
-                }) =>
-        {
-            controller
-                .edits
-                .insert(change.key.clone(), std::time::Instant::now());
-        }
-        Some(_) => {}
-        None => drop(controller.edits.remove(&change.key)),
-    }
-    let labels = change
-        .old
-        .as_ref()
-        .filter(|_| change.new.is_none())
-        .and_then(|gone| gone.metadata.labels.as_ref());
-    if let Some(collection) = labels.and_then(|labels| labels.get(MEMBER_LABEL)) {
+    // Other Objects may refer to this one.
+    controller.watches.notify(kind, key);
+    track_edit(controller, &change);
+
+    // A collection replaces a member that was deleted.
+    if new.is_none()
+        && let Some(deleted) = &change.old
+        && let Some(labels) = &deleted.metadata.labels
+        && let Some(collection) = labels.get(MEMBER_LABEL)
+    {
         controller
             .collection_queue
-            .wake_within(change.key.sibling(collection), COUNT_DELAY);
+            .wake_within(key.sibling(collection), DEBOUNCE);
     }
-    if asks_for_a_pass(&change, |object| &object.metadata) {
-        let is_first = change
-            .new
-            .is_some_and(|object| object.conditions.is_empty());
-        controller.object_queue.wake(
-            change.key,
-            if is_first {
-                Priority::Urgent
-            } else {
-                Priority::Normal
-            },
-        );
+    if needs_pass(&change, |object| &object.metadata) {
+        let priority = if new.is_some_and(StoredObject::is_new) {
+            Priority::Urgent
+        } else {
+            Priority::Normal
+        };
+        controller.object_queue.wake(change.key, priority);
     }
 }
 
-fn collection_changed(controller: &Controller, change: MirrorChange<Collection>) {
-    let config = change
-        .new
-        .as_ref()
-        .and_then(|it| it.spec.provider_config_ref.target(&change.key).ok());
-    controller.users.collections.put(&change.key, config);
-    if asks_for_a_pass(&change, |collection| &collection.metadata) {
+/// Starts the clock of the delivery metric when an Object is created or its spec is edited.
+fn track_edit(controller: &ObjectController, change: &MirrorChange<StoredObject>) {
+    let Some(new) = &change.new else {
+        controller.undelivered_edits.remove(&change.key);
+        return;
+    };
+    let is_edit = match &change.old {
+        Some(old) => old.metadata.generation != new.metadata.generation,
+        None => new.is_new(),
+    };
+    if is_edit {
+        controller
+            .undelivered_edits
+            .insert(change.key.clone(), Instant::now());
+    }
+}
+
+fn collection_changed(controller: &ObjectController, change: MirrorChange<StoredCollection>) {
+    let key = &change.key;
+    let new = change.new.as_deref();
+    let config = new.and_then(|collection| collection.spec.provider_config_ref.target(key).ok());
+    controller.users.collections.put(key, config);
+    if needs_pass(&change, |collection| &collection.metadata) {
         controller
             .collection_queue
             .wake(change.key, Priority::Normal);
@@ -113,48 +118,39 @@ fn collection_changed(controller: &Controller, change: MirrorChange<Collection>)
 }
 
 fn config_changed(
-    controller: &Controller,
-    target: fn(Key) -> TargetId,
-    change: MirrorChange<Config>,
+    controller: &ObjectController,
+    id: TargetId,
+    change: &MirrorChange<StoredConfig>,
 ) {
-    let MirrorChange {
-        key,
-        old,
-        new,
-        ours,
-        ..
-    } = change;
-    let target = target(key);
-    controller
-        .users
-        .configs
-        .put(&target, new.as_ref().and_then(|config| config.secret()));
-    let identity = |config: &Config| {
-        (
-            config.metadata.uid.clone(),
-            config.metadata.generation,
-            controller.serves(target.key(), &config.metadata),
-        )
+    let secret = change
+        .new
+        .as_deref()
+        .and_then(super::config::kubeconfig_secret);
+    controller.users.configs.put(&id, secret);
+
+    let is_served = |config: &StoredConfig| controller.serves(id.key(), &config.metadata);
+    let needs_probe = match (&change.old, &change.new) {
+        (Some(old), Some(new)) => {
+            old.metadata.uid != new.metadata.uid
+                || old.metadata.generation != new.metadata.generation
+                || is_served(old) != is_served(new)
+        }
+        (None, None) => false,
+        (Some(_), None) | (None, Some(_)) => true,
     };
-    if old.as_deref().map(identity) != new.as_deref().map(identity) {
-        controller
-            .probe_queue
-            .wake(target.clone(), Priority::Urgent);
+    if needs_probe {
+        controller.probe_queue.wake(id.clone(), Priority::Urgent);
     }
-    if !ours {
-        controller.config_queue.wake(target, Priority::Normal);
+    if !change.ours {
+        controller.config_status_queue.wake(id, Priority::Normal);
     }
 }
 
-fn source_changed(controller: &Controller, kind: SourceKind, key: &Key) {
+fn source_changed(controller: &ObjectController, kind: SourceKind, key: &Key) {
     controller.watches.notify(kind.served(), key);
-    for config in controller
-        .users
-        .configs
-        .of(key)
-        .into_iter()
-        .filter(|_| kind == SourceKind::Secret)
-    {
-        controller.probe_queue.wake(config, Priority::Urgent);
+    if kind == SourceKind::Secret {
+        for config in controller.users.configs.of(key) {
+            controller.probe_queue.wake(config, Priority::Urgent);
+        }
     }
 }

@@ -1,7 +1,8 @@
-//! Whether these kinds are ours, and in which versions they are stored: both follow from the hub's CRDs.
+//! Whether the daemon serves provider-kubernetes' kinds, and in which versions. Both follow from
+//! the hub's CRDs.
 
-use super::Scoped;
 use super::options::ObjectScope;
+use super::scoped::Scoped;
 use crate::api::Kind;
 use crate::runtime::InstalledCrd;
 
@@ -16,83 +17,91 @@ pub const CRDS: [&str; 7] = [
     "observedobjectcollections.kubernetes.m.crossplane.io",
 ];
 
+/// Each kind in its stored version, or `None` if its CRD is not installed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ObjectKinds {
     pub(super) objects: Scoped<Option<Kind>>,
     pub(super) provider_configs: Scoped<Option<Kind>>,
     pub(super) cluster_configs: Option<Kind>,
     pub(super) collections: Scoped<Option<Kind>>,
-    /// provider-kubernetes' CRDs have no `status.references`.
+    /// Whether the Object CRD has `status.references`. Those of provider-kubernetes do not.
     pub(super) stores_references: Scoped<bool>,
 }
 
 impl ObjectKinds {
-    /// `None`, with a line in the log, if nothing is served.
+    /// `None` if nothing is served. Unless the operator asked for that, the log says why.
     pub fn decide(mode: ObjectScope, definitions: [Option<InstalledCrd>; 7]) -> Option<Self> {
-        let owners = definitions
-            .iter()
-            .flatten()
-            .flat_map(|crd| crd.metadata.owner_references.iter().flatten());
-        let provider = owners
-            .filter(|owner| owner.kind == "ProviderRevision")
-            .map(|owner| &owner.name)
-            .next();
-        match (mode, provider) {
-            (ObjectScope::Off, _) => return None,
-            (ObjectScope::Auto, Some(revision)) => {
-                tracing::warn!(
-                    "serving no Objects: Crossplane's ProviderRevision {revision} owns their CRDs; stop that provider \
-                     and remove the owner reference, or pass --objects=on"
-                );
-                return None;
-            }
-            _ if definitions.iter().all(Option::is_none) => {
-                tracing::info!(
-                    "serving no Objects: the CRDs that `outfitter crds objects` prints are not installed"
-                );
-                return None;
-            }
-            _ => tracing::info!("serving Objects"),
+        if mode == ObjectScope::Off {
+            return None;
         }
-        let [cluster, namespaced, ..] = &definitions;
-        if cluster.as_ref().is_some_and(|crd| {
-            crd.serves_unconverted && !crd.has_field(&["spec", "managementPolicy"])
-        }) {
+        if mode == ObjectScope::Auto
+            && let Some(revision) = owning_provider(&definitions)
+        {
             tracing::warn!(
-                "the Object CRD serves v1alpha1 with no conversion, so the server drops spec.managementPolicy and such \
-                 an Object gets full control; apply the output of `outfitter crds objects`"
+                "serving no Objects: Crossplane's ProviderRevision {revision} owns their CRDs; \
+                 stop that provider and remove the owner reference, or pass --objects=on"
+            );
+            return None;
+        }
+        if definitions.iter().all(Option::is_none) {
+            tracing::info!(
+                "serving no Objects: the CRDs that `outfitter crds objects` prints are not \
+                 installed"
+            );
+            return None;
+        }
+        tracing::info!("serving Objects");
+
+        let [cluster_crd, namespaced_crd, ..] = &definitions;
+        if let Some(crd) = cluster_crd
+            && crd.serves_unconverted
+            && !crd.has_field(&["spec", "managementPolicy"])
+        {
+            tracing::warn!(
+                "the Object CRD serves v1alpha1 with no conversion, so the server drops \
+                 spec.managementPolicy and such an Object gets full control; apply the output of \
+                 `outfitter crds objects`"
             );
         }
+        let has_references = |crd: &InstalledCrd| crd.has_field(&["status", "references"]);
         let stores_references = Scoped {
-            cluster,
-            namespaced,
+            cluster: cluster_crd.as_ref().is_some_and(has_references),
+            namespaced: namespaced_crd.as_ref().is_some_and(has_references),
         };
-        let stores_references = stores_references
-            .map(|crd| crd.iter().any(|it| it.has_field(&["status", "references"])));
         let [
             object,
-            m_object,
+            namespaced_object,
             config,
-            m_config,
+            namespaced_config,
             cluster_configs,
             collection,
-            m_collection,
+            namespaced_collection,
         ] = definitions.map(|crd| crd.map(|crd| crd.kind));
         Some(Self {
             objects: Scoped {
                 cluster: object,
-                namespaced: m_object,
+                namespaced: namespaced_object,
             },
             provider_configs: Scoped {
                 cluster: config,
-                namespaced: m_config,
+                namespaced: namespaced_config,
             },
             cluster_configs,
             collections: Scoped {
                 cluster: collection,
-                namespaced: m_collection,
+                namespaced: namespaced_collection,
             },
             stores_references,
         })
     }
+}
+
+/// The name of the Crossplane `ProviderRevision` that owns one of the CRDs, if any does.
+fn owning_provider(definitions: &[Option<InstalledCrd>]) -> Option<&str> {
+    definitions
+        .iter()
+        .flatten()
+        .flat_map(|crd| crd.metadata.owner_references.iter().flatten())
+        .find(|owner| owner.kind == "ProviderRevision")
+        .map(|owner| owner.name.as_str())
 }

@@ -9,64 +9,59 @@ use crate::api::{Key, TargetId};
 
 #[derive(Default)]
 pub struct Users {
-    pub objects: Index<TargetId, Key>,
-    pub collections: Index<TargetId, Key>,
-    pub configs: Index<Key, TargetId>,
+    /// The Objects that use each config.
+    pub objects: UserIndex<TargetId, Key>,
+    /// The collections that use each config.
+    pub collections: UserIndex<TargetId, Key>,
+    /// The configs that use each Secret.
+    pub configs: UserIndex<Key, TargetId>,
 }
 
 /// The users of each `Used`. A user uses at most one.
-pub struct Index<Used, User>(Mutex<Links<Used, User>>);
+pub struct UserIndex<Used, User>(Mutex<UserLinks<Used, User>>);
 
-struct Links<Used, User> {
+struct UserLinks<Used, User> {
     users: HashMap<Used, HashSet<User>>,
     uses: HashMap<User, Used>,
 }
 
-impl<Used, User> Default for Index<Used, User> {
+impl<Used, User> Default for UserIndex<Used, User> {
     fn default() -> Self {
-        Self(Mutex::new(Links {
+        Self(Mutex::new(UserLinks {
             users: HashMap::new(),
             uses: HashMap::new(),
         }))
     }
 }
 
-impl<Used: Clone + Eq + Hash, User: Clone + Eq + Hash> Index<Used, User> {
-    /// Notes what `user` uses now, and returns those whose users have changed.
-    pub fn put(&self, user: &User, now: Option<Used>) -> Vec<Used> {
+impl<Used: Clone + Eq + Hash, User: Clone + Eq + Hash> UserIndex<Used, User> {
+    /// Records what `user` uses now. Returns whatever has gained or lost a user by that.
+    pub fn put(&self, user: &User, new: Option<Used>) -> Vec<Used> {
         let mut links = self.0.lock();
-        if links.uses.get(user) == now.as_ref() {
+        if links.uses.get(user) == new.as_ref() {
             return Vec::new();
         }
         let old = links.uses.remove(user);
         if let Some(old) = &old
-            && links
-                .users
-                .get_mut(old)
-                .is_some_and(|users| users.remove(user) && users.is_empty())
+            && let Some(users) = links.users.get_mut(old)
         {
-            links.users.remove(old);
+            users.remove(user);
+            if users.is_empty() {
+                links.users.remove(old);
+            }
         }
-        if let Some(now) = &now {
-            links
-                .users
-                .entry(now.clone())
-                .or_default()
-                .insert(user.clone());
-            links.uses.insert(user.clone(), now.clone());
+        if let Some(new) = &new {
+            let users = links.users.entry(new.clone()).or_default();
+            users.insert(user.clone());
+            links.uses.insert(user.clone(), new.clone());
         }
-        old.into_iter().chain(now).collect()
+        old.into_iter().chain(new).collect()
     }
 
     pub fn of(&self, used: &Used) -> Vec<User> {
-        self.0
-            .lock()
-            .users
-            .get(used)
-            .into_iter()
-            .flatten()
-            .cloned()
-            .collect()
+        let links = self.0.lock();
+        let users = links.users.get(used);
+        users.into_iter().flatten().cloned().collect()
     }
 
     pub fn count(&self, used: &Used) -> usize {

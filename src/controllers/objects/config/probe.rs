@@ -1,144 +1,152 @@
-//! The pass that turns a config's credentials into a connection, and checks that the cluster answers.
+//! The pass that turns a config's credentials into a session, and checks that the cluster answers.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Basis, Config, Connection};
+use super::connection::{ConfigConnection, ProbeError, ProbeInputs, ProbeResult};
+use super::{ConfigRefusal, StoredConfig, kubeconfig_secret, refuse_daemon_credentials};
 use crate::api::TargetId;
-use crate::client::{RequestError, Session};
-use crate::controllers::objects::Controller;
+use crate::client::Session;
+use crate::controllers::objects::ObjectController;
 use crate::runtime::{Backoff, Next, Priority, Turn};
 use crate::targets::{ConnectError, Credentials, HubAccess};
 
-/// Also how soon a changed file is noticed, and well inside the minute by which credentials are renewed early.
+/// The longest pause between probes, and so also how soon a changed kubeconfig file is noticed.
+/// Credentials are renewed a minute before they expire, so this must stay well below a minute.
 const INTERVAL: Duration = Duration::from_secs(30);
 
 pub(in super::super) async fn probe(
-    controller: Arc<Controller>,
-    target: TargetId,
+    controller: Arc<ObjectController>,
+    id: TargetId,
     turn: Turn,
 ) -> Next {
-    let config = controller.configs(&target).get(target.key());
-    let basis = controller.basis(config.as_deref());
-    let is_needed = |config: &Arc<Config>| {
-        controller.serves(target.key(), &config.metadata)
-            || controller.connections.contains_key(&target)
+    // A config that is filtered out has a connection only if one of our Objects has asked for it.
+    let is_needed = |config: &Arc<StoredConfig>| {
+        controller.serves(id.key(), &config.metadata) || controller.connections.contains_key(&id)
     };
-    let Some(config) = config.filter(is_needed) else {
-        controller.connections.remove(&target);
-        controller.shared.sessions.forget(&target);
-        wake_users(&controller, &target);
+    let Some(config) = controller.configs(&id).get(id.key()).filter(is_needed) else {
+        controller.connections.remove(&id);
+        controller.shared.sessions.forget(&id);
+        wake_users(&controller, &id);
         return Next::Done;
     };
-    let session = match turn
-        .superseded
-        .run_until_cancelled(connect(&controller, &target, &config))
-        .await
-    {
-        None => return Next::After(Duration::ZERO),
-        Some(Ok(session)) => session,
-        // The hub's trouble says nothing about a connection that stands.
-        Some(Err(_))
-            if controller
-                .connections
-                .get(&target)
-                .is_some_and(|it| it.basis == basis) =>
-        {
-            return Next::Retry(Backoff::Unreachable);
-        }
-        Some(Err(error)) => Err(format!("cannot read its Secret: {error}")),
+    let inputs = controller.probe_inputs(&config);
+    let connecting = connect(&controller, &id, &config);
+    let Some(session) = turn.superseded.run_until_cancelled(connecting).await else {
+        return Next::After(Duration::ZERO);
     };
+    // A failure of the hub says nothing about the cluster, so the last result stands.
+    if let Err(ProbeError::Hub(_)) = session
+        && is_probed(&controller, &id, &inputs)
+    {
+        return Next::Retry(Backoff::Unreachable);
+    }
+
     let next = match session {
         Ok(_) => Next::After(INTERVAL.mul_f64(1.0 - fastrand::f64() / 4.0)),
         Err(_) => Next::Retry(Backoff::Unreachable),
     };
-    let outcome = |session: &Result<Arc<Session>, String>| {
-        session.as_ref().map(Arc::as_ptr).map_err(String::clone)
+    let result = ProbeResult {
+        inputs,
+        session,
+        last_session: None,
     };
-    let is_news = controller
-        .connections
-        .get(&target)
-        .is_none_or(|old| old.basis != basis || outcome(&old.session) != outcome(&session));
-    let uid = |basis: &Basis| basis.config.clone().map(|(uid, _)| uid);
-    let has_lost_its_secret = |old: &Connection| {
-        !target.key().namespace.is_empty()
-            && basis.secret.is_none()
-            && uid(&old.basis) == uid(&basis)
-    };
-    let old = controller
-        .connections
-        .get(&target)
-        .filter(|old| session.is_err() && has_lost_its_secret(old));
-    let farewell = old.and_then(|old| old.session.clone().ok().or_else(|| old.farewell.clone()));
-    controller.connections.insert(
-        target.clone(),
-        Connection {
-            basis,
-            session,
-            doubted: false,
-            farewell,
-        },
-    );
-    if is_news {
-        wake_users(&controller, &target);
-        controller.config_queue.wake(target, Priority::Normal);
+    if store(&controller, &id, result) {
+        wake_users(&controller, &id);
+        controller.config_status_queue.wake(id, Priority::Normal);
     }
     next
 }
 
-fn wake_users(controller: &Controller, target: &TargetId) {
-    for object in controller.users.objects.of(target) {
+fn is_probed(controller: &ObjectController, id: &TargetId, inputs: &ProbeInputs) -> bool {
+    let connection = controller.connections.get(id);
+    connection.is_some_and(|connection| connection.probe_of(inputs).is_some())
+}
+
+/// Replaces the config's last result. Returns whether its users would see a difference.
+fn store(controller: &ObjectController, id: &TargetId, mut new: ProbeResult) -> bool {
+    let mut connection = controller.connections.entry(id.clone()).or_default();
+    let mut has_changed = true;
+    if let Some(old) = &connection.last_probe {
+        has_changed = !is_same_result(old, &new);
+        let has_lost_its_secret = !id.key().namespace.is_empty()
+            && new.inputs.secret_version.is_none()
+            && new.inputs.config_uid == old.inputs.config_uid;
+        if new.session.is_err() && has_lost_its_secret {
+            new.last_session = old
+                .session
+                .as_ref()
+                .ok()
+                .or(old.last_session.as_ref())
+                .cloned();
+        }
+    }
+    *connection = ConfigConnection {
+        last_probe: Some(new),
+        probe_requested: false,
+    };
+    has_changed
+}
+
+fn is_same_result(old: &ProbeResult, new: &ProbeResult) -> bool {
+    let is_same_session = match (&old.session, &new.session) {
+        (Ok(old), Ok(new)) => Arc::ptr_eq(old, new),
+        // Users see only the message of an error.
+        (Err(old), Err(new)) => old.to_string() == new.to_string(),
+        _ => false,
+    };
+    is_same_session && old.inputs == new.inputs
+}
+
+fn wake_users(controller: &ObjectController, id: &TargetId) {
+    for object in controller.users.objects.of(id) {
         controller.object_queue.wake(object, Priority::Normal);
     }
-    for collection in controller.users.collections.of(target) {
+    for collection in controller.users.collections.of(id) {
         controller
             .collection_queue
             .wake(collection, Priority::Normal);
     }
 }
 
-/// The outer `Err` is the hub's.
 async fn connect(
-    controller: &Controller,
-    target: &TargetId,
-    config: &Config,
-) -> Result<Result<Arc<Session>, String>, RequestError> {
+    controller: &ObjectController,
+    id: &TargetId,
+    config: &StoredConfig,
+) -> Result<Arc<Session>, ProbeError> {
     let shared = &controller.shared;
-    if let Some(refusal) = refusal(
-        config,
-        controller
-            .is_confined(target.key())
-            .then_some(&target.key().namespace),
-    ) {
-        shared.sessions.forget(target);
-        return Ok(Err(refusal));
+    if let Err(refusal) = check_allowed(controller, id, config) {
+        shared.sessions.forget(id);
+        return Err(refusal.into());
     }
-    let connected = async {
-        let credentials = Credentials::from_spec(&config.spec.credentials)?;
-        let hub = HubAccess::Watched(&shared.hub, Priority::Urgent);
-        shared.sessions.connect(hub, target, &credentials).await
-    };
-    match connected.await {
-        Ok(contact) => Ok(Ok(contact.session)),
-        Err(ConnectError::Hub { error, .. }) => Err(error),
-        Err(error) => Ok(Err(error.to_string())),
+    let credentials = Credentials::from_spec(&config.spec.credentials)
+        .map_err(|error| ProbeError::Connect(error.into()))?;
+    let hub = HubAccess::Watched(&shared.hub, Priority::Urgent);
+    match shared.sessions.connect(hub, id, &credentials).await {
+        Ok(contact) => Ok(contact.session),
+        Err(ConnectError::Hub { error, .. }) => Err(ProbeError::Hub(error)),
+        Err(error) => Err(ProbeError::Connect(error)),
     }
 }
 
-/// Why the config may not be used, if it is `confined` to this namespace or for any other reason.
-fn refusal(config: &Config, confined: Option<&String>) -> Option<String> {
+fn check_allowed(
+    controller: &ObjectController,
+    id: &TargetId,
+    config: &StoredConfig,
+) -> Result<(), ConfigRefusal> {
     if let Some(identity) = &config.spec.identity {
-        return Some(format!(
-            "spec.identity ({}) is not supported; remove it, and use a kubeconfig whose exec plugin \
-             --allow-kubeconfig-exec permits",
-            identity.type_
-        ));
+        return Err(ConfigRefusal::Identity {
+            type_: identity.type_.clone(),
+        });
     }
-    let namespace = confined?;
-    match config.secret() {
-        Some(secret) if secret.namespace != *namespace => Some(format!(
-            "its Secret must be in the namespace {namespace}, unless the daemon has --allow-cross-namespace"
-        )),
-        _ => config.lends_the_daemon(),
+    if !controller.is_confined(id.key()) {
+        return Ok(());
     }
+    let namespace = &id.key().namespace;
+    if kubeconfig_secret(config).is_some_and(|secret| secret.namespace != *namespace) {
+        return Err(ConfigRefusal::SecretOutsideNamespace {
+            namespace: namespace.clone(),
+        });
+    }
+    refuse_daemon_credentials(config)
 }

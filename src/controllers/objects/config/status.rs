@@ -4,24 +4,26 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::Config;
+use super::StoredConfig;
+use crate::api::TargetId;
 use crate::api::condition::{self, Condition};
 use crate::api::provider_kubernetes::object::READY;
 use crate::api::provider_kubernetes::provider_config::{ConfigStatus, FINALIZER};
-use crate::api::{TargetId, finalizer};
 use crate::client::{Request, RequestError};
-use crate::controllers::objects::Controller;
+use crate::controllers::objects::ObjectController;
 use crate::runtime::{Backoff, EventSubject, EventType, Next, Priority};
 
 const TERMINATING: &str = "Terminating";
 
-pub(in super::super) async fn write_status(controller: Arc<Controller>, target: TargetId) -> Next {
-    let config = controller.configs(&target).get(target.key());
-    let Some(config) = config.filter(|config| controller.serves(target.key(), &config.metadata))
-    else {
+pub(in super::super) async fn write_status(
+    controller: Arc<ObjectController>,
+    id: TargetId,
+) -> Next {
+    let config = controller.configs(&id).get(id.key());
+    let Some(config) = config.filter(|config| controller.serves(id.key(), &config.metadata)) else {
         return Next::Done;
     };
-    match write(&controller, &target, config).await {
+    match write(&controller, &id, config).await {
         Ok(()) => Next::Done,
         Err(error) => {
             if !error.is_stale() {
@@ -33,100 +35,88 @@ pub(in super::super) async fn write_status(controller: Arc<Controller>, target: 
 }
 
 async fn write(
-    controller: &Controller,
-    target: &TargetId,
-    mut config: Arc<Config>,
+    controller: &ObjectController,
+    id: &TargetId,
+    mut config: Arc<StoredConfig>,
 ) -> Result<(), RequestError> {
-    let (mirror, key, hub) = (
-        controller.configs(target),
-        target.key(),
-        &controller.shared.hub,
-    );
+    let mirror = controller.configs(id);
+    let hub = &controller.shared.hub;
     let client = hub.client(Priority::Urgent);
-    let users = controller.users.objects.count(target);
-    let is_released = config.metadata.deletion_timestamp.is_some() && users == 0;
-    if let Some(patch) = (if !is_released {
-        finalizer::add
-    } else {
-        finalizer::remove
-    })(&config.metadata, FINALIZER)
-    {
-        config = mirror
-            .write(client, Request::merge(&mirror.kind, key, &patch))
-            .await?
-            .object;
-    }
-    let basis = controller.basis(Some(&config));
-    let probed = controller
-        .connections
-        .get(target)
-        .filter(|it| it.basis == basis)
-        .map(|it| it.session.clone().map(drop));
-    let (old, status) = (
-        config.status.clone().unwrap_or_default(),
-        next(&config, users, probed.as_ref()),
-    );
-    if is_released || status == old {
+    let users = controller.users.objects.count(id);
+    if config.is_deleting() && users == 0 {
+        mirror
+            .remove_finalizer(client, &config.metadata, FINALIZER)
+            .await?;
         return Ok(());
     }
-    let patch = json!({"metadata": {"resourceVersion": config.metadata.resource_version}, "status": status});
-    mirror
-        .write(client, Request::merge(&mirror.kind, key, &patch).status())
-        .await?;
-
-    for new in status
-        .conditions
-        .iter()
-        .filter(|new| !old.conditions.contains(new))
+    if let Some(written) = mirror
+        .add_finalizer(client, &config.metadata, FINALIZER)
+        .await?
     {
-        let (reason, Some(message)) = (
-            if new.type_ == TERMINATING {
+        config = written.object;
+    }
+
+    let old = config.status.clone().unwrap_or_default();
+    let status = next_status(&config, users, ready_condition(controller, id, &config));
+    if status == old {
+        return Ok(());
+    }
+    let patch = json!({
+        "metadata": {"resourceVersion": config.metadata.resource_version},
+        "status": status,
+    });
+    let request = Request::merge(&mirror.kind, id.key(), &patch).status();
+    mirror.write(client, request).await?;
+
+    // Only a condition that reports a problem has a message.
+    for new in &status.conditions {
+        if let Some(message) = &new.message
+            && !old.conditions.contains(new)
+        {
+            let reason = if new.type_ == TERMINATING {
                 "UsageAccounting"
             } else {
                 "CannotConnect"
-            },
-            &new.message,
-        ) else {
-            continue;
-        };
-        tracing::warn!("{message}");
-        let subject = EventSubject {
-            kind: &mirror.kind,
-            key,
-            uid: config.metadata.uid.as_deref().unwrap_or_default(),
-        };
-        hub.emit(subject, EventType::Warning, reason, message).await;
+            };
+            tracing::warn!("{message}");
+            let subject = EventSubject {
+                kind: &mirror.kind,
+                key: id.key(),
+                uid: config.uid(),
+            };
+            hub.emit(subject, EventType::Warning, reason, message).await;
+        }
     }
     Ok(())
 }
 
-/// Until the first probe has ended, `Ready` stays as it is.
-fn next(config: &Config, users: usize, probed: Option<&Result<(), String>>) -> ConfigStatus {
-    let (mut status, now) = (config.status.clone().unwrap_or_default(), condition::now());
+/// `None` until the present versions of the config and its Secret have been probed.
+fn ready_condition(
+    controller: &ObjectController,
+    id: &TargetId,
+    config: &StoredConfig,
+) -> Option<Condition> {
+    let inputs = controller.probe_inputs(config);
+    let connection = controller.connections.get(id)?;
+    let generation = config.metadata.generation;
+    Some(match &connection.probe_of(&inputs)?.session {
+        Ok(_) => Condition::terse(READY, true, "Available", "", generation),
+        Err(error) => Condition::terse(READY, false, "Unavailable", &error.to_string(), generation),
+    })
+}
+
+/// Without a new `ready` condition, the stored one stays as it is.
+fn next_status(config: &StoredConfig, users: usize, ready: Option<Condition>) -> ConfigStatus {
+    let now = condition::now();
+    let mut status = config.status.clone().unwrap_or_default();
     status.users = users.try_into().ok();
-    if let Some(probed) = probed {
-        let (reason, message) = probed.as_ref().map_or_else(
-            |cause| ("Unavailable", cause.as_str()),
-            |()| ("Available", ""),
-        );
-        let ready = Condition::terse(
-            READY,
-            probed.is_ok(),
-            reason,
-            message,
-            config.metadata.generation,
-        );
+    if let Some(ready) = ready {
         condition::set(&mut status.conditions, ready, &now);
     }
-    if config.metadata.deletion_timestamp.is_some() {
-        let waiting = Condition::terse(
-            TERMINATING,
-            true,
-            "InUse",
-            "deletion waits for the Objects that use this config",
-            None,
-        );
-        condition::set(&mut status.conditions, waiting, &now);
+    if config.is_deleting() {
+        let message = "deletion waits for the Objects that use this config";
+        let terminating = Condition::terse(TERMINATING, true, "InUse", message, None);
+        condition::set(&mut status.conditions, terminating, &now);
     }
     status
 }

@@ -1,97 +1,96 @@
-//! Letting an Object go. That needs the target's recorded identity and a client, and nothing else.
+//! The pass for an Object that is being deleted.
+//!
+//! It needs only the target's recorded identity and a session. The references are not resolved, so
+//! a referent that is gone cannot block the deletion.
 
-use super::report::{Ready, Step};
-use super::{Halt, Pass};
+use super::failure::{EarlyExit, ObjectStep};
+use super::report::ObjectReadiness;
+use super::{ObjectPass, TargetCluster};
+use crate::api::finalizer;
 use crate::api::provider_kubernetes::object::{FINALIZER, Referent};
-use crate::api::{TargetId, finalizer};
 use crate::apply::{self, DeletionProgress};
-use crate::client::{Request, RequestError, Session};
-use crate::controllers::objects::ledger::{Ledger, is_same};
-use crate::controllers::objects::policy::Policy;
-use crate::runtime::EventType;
-use crate::runtime::{Confirmed, DeletionIntent};
+use crate::client::{Request, RequestError};
+use crate::controllers::objects::policy::ManagementPolicy;
+use crate::controllers::objects::record::{ObjectRecord, is_same_resource};
+use crate::runtime::{Confirmed, DeletionIntent, EventType};
 
 /// An unreachable cluster may still have the target, so only the user can decide to give up.
-const WAY_OUT: &str =
+const HOW_TO_ORPHAN: &str =
     "to let the Object go and leave the target, set spec.managementPolicies to [Observe]";
 
-impl Pass<'_> {
-    pub(super) async fn delete(&mut self, policy: Policy) -> Result<(), Halt> {
+impl ObjectPass<'_> {
+    pub(super) async fn delete(&mut self, policy: ManagementPolicy) -> Result<(), EarlyExit> {
         if !self.object.has_finalizer() {
-            return Err(Halt::Wait);
+            return Err(EarlyExit::Idle);
         }
-        self.report.ready = Some(Ready::Deleting);
-        let ledger = Ledger::of(self.key, &self.object);
-        let config = self
-            .object
-            .spec
-            .provider_config_ref
-            .target(self.key)
-            .map(|it| it.to_string())
-            .unwrap_or_default();
-        if let Some(target) = ledger
-            .doomed(&self.object, &config)
-            .filter(|_| policy.delete)
+        self.report.ready = Some(ObjectReadiness::Deleting);
+        let record = ObjectRecord::of(self.key, &self.object);
+        let config = match self.object.spec.provider_config_ref.target(self.key) {
+            Ok(config) => config.to_string(),
+            Err(_) => String::new(),
+        };
+        if policy.delete
+            && let Some(target) = record.target_to_delete(&self.object, &config)
             && let DeletionIntent::Confirmed(proof) = self.confirm_deletion().await?
-            && !self.delete_target(target, &proof).await?
         {
-            // On the hub, a referent can be the target itself, which our own finalizer would then hold for good.
-            for own in ledger
-                .referents
-                .iter()
-                .filter(|referent| is_same(referent, target))
-            {
-                self.hold(own, false).await?;
+            let is_gone = self
+                .delete_target(target, &proof)
+                .await
+                .map_err(with_advice)?;
+            if !is_gone {
+                // A target on the hub can also be a referent. Our own reference finalizer would
+                // then keep it from ever going.
+                for referent in &record.referents {
+                    if is_same_resource(referent, target) {
+                        self.remove_reference_finalizer(referent).await?;
+                    }
+                }
+                return Ok(());
             }
-            return Ok(());
         }
-        for referent in &ledger.referents {
-            self.hold(referent, false).await?;
+
+        for referent in &record.referents {
+            self.remove_reference_finalizer(referent).await?;
         }
+        // `Mirror::remove_finalizer` would not mark the request as confidential.
         if let Some(patch) = finalizer::remove(&self.object.metadata, FINALIZER) {
-            self.write(|kind, key| Request::merge(kind, key, &patch))
+            self.write(Request::merge(self.kind(), self.key, &patch))
                 .await?;
         }
-        self.announce().await;
-        Err(Halt::Wait)
+        self.emit_events().await;
+        Err(EarlyExit::Idle)
     }
 
-    /// Whether someone chose to delete this Object. One that goes with its CRD, or moves, keeps its target.
-    async fn confirm_deletion(&self) -> Result<DeletionIntent, Halt> {
-        let mirror = self.controller.objects.of(self.key);
+    /// Whether someone chose to delete this Object. One that is deleted with its CRD, or moves to
+    /// another hub, leaves its target in place.
+    async fn confirm_deletion(&self) -> Result<DeletionIntent, EarlyExit> {
         let failed = |error: RequestError| {
-            Step::Delete.failed(format_args!("cannot read the Object or its CRD: {error}"))
+            ObjectStep::Delete.failed(format_args!("cannot read the Object or its CRD: {error}"))
         };
-        // The policy that was acted on must be the present one.
-        let live = mirror
-            .read_live(self.hub, self.key)
-            .await
-            .map_err(failed)?
-            .ok_or(Halt::Wait)?;
+        // The watch may lag, and the policy that allows the deletion must be the present one.
+        let mirror = self.controller.objects.of(self.key);
+        let Some(live) = mirror.read_live(self.hub, self.key).await.map_err(failed)? else {
+            return Err(EarlyExit::Idle);
+        };
         if live.object.metadata != self.object.metadata {
-            return Err(Halt::Stale);
+            return Err(EarlyExit::Stale);
         }
-        let intent = self
-            .controller
-            .shared
-            .hub
+        let hub = &self.controller.shared.hub;
+        let intent = hub
             .confirm_deletion(&mirror.kind, &self.object.metadata)
-            .await
-            .map_err(failed)?;
-        Ok(intent)
+            .await;
+        Ok(intent.map_err(failed)?)
     }
 
-    /// Says whether the target is gone.
-    async fn delete_target(&mut self, target: &Referent, proof: &Confirmed) -> Result<bool, Halt> {
-        let others: Vec<_> = self
-            .object
-            .metadata
-            .finalizers
-            .iter()
-            .flatten()
-            .filter(|it| *it != FINALIZER)
-            .collect();
-        // Objects that refer to this one go first.
+    /// Returns whether the target is gone.
+    async fn delete_target(
+        &mut self,
+        target: &Referent,
+        proof: &Confirmed,
+    ) -> Result<bool, EarlyExit> {
+        // Objects that refer to this one have a finalizer on it, and must be deleted first.
+        let finalizers = self.object.metadata.finalizers.iter().flatten();
+        let others: Vec<_> = finalizers.filter(|name| *name != FINALIZER).collect();
         if let Some(first) = others.first() {
             self.report.notes.push(format!(
                 "the target is deleted after {} other finalizers, such as {first}",
@@ -99,54 +98,49 @@ impl Pass<'_> {
             ));
             return Ok(false);
         }
-        let way_out = |halt| match halt {
-            Halt::Failed(failure) => Halt::Failed(failure.and(WAY_OUT)),
-            other => other,
-        };
-        let (config, session) = self.connect().map_err(way_out)?;
-        let mut deletion = self
-            .request_deletion(&config, &session, target, proof)
-            .await
-            .map_err(way_out)?;
-        if deletion == DeletionProgress::Requested {
-            deletion = self
-                .request_deletion(&config, &session, target, proof)
-                .await
-                .map_err(way_out)?;
-            self.report.events.push((
-                EventType::Normal,
-                "DeletedExternalResource",
-                format!("Deleted {target}"),
-            ));
+
+        let cluster = self.connect()?;
+        let mut progress = self.request_deletion(&cluster, target, proof).await?;
+        if progress == DeletionProgress::Requested {
+            // Most resources go at once, and asking again saves the Object another pass.
+            progress = self.request_deletion(&cluster, target, proof).await?;
+            let message = format!("Deleted {target}");
+            self.report
+                .add_event(EventType::Normal, "DeletedExternalResource", message);
         }
-        if deletion != DeletionProgress::Absent {
+        if progress != DeletionProgress::Absent {
             self.report.notes.push(format!("{target} is terminating"));
         }
-        Ok(deletion == DeletionProgress::Absent)
+        Ok(progress == DeletionProgress::Absent)
     }
 
     async fn request_deletion(
         &self,
-        config: &TargetId,
-        session: &Session,
+        cluster: &TargetCluster,
         target: &Referent,
         proof: &Confirmed,
-    ) -> Result<DeletionProgress, Halt> {
-        let deletion = async {
-            let Some(kind) = session
-                .kind_in_any_version(&target.api_version, &target.kind)
-                .await?
-            else {
-                return Ok(DeletionProgress::Absent);
-            };
-            if kind.namespaced && target.namespace.is_empty() {
-                return Ok(DeletionProgress::Absent);
-            }
-            let propagation = self.object.spec.for_provider.deletion_propagation_policy;
-            apply::delete(&session.client, &kind, &target.key(), propagation, proof).await
+    ) -> Result<DeletionProgress, EarlyExit> {
+        let failed = |error| self.remote_failure(ObjectStep::Delete, cluster, &error);
+        let session = &cluster.session;
+        let kind = session
+            .kind_in_any_version(&target.api_version, &target.kind)
+            .await;
+        let Some(kind) = kind.map_err(failed)? else {
+            return Ok(DeletionProgress::Absent);
         };
-        deletion
-            .await
-            .map_err(|error| self.remote_failure(Step::Delete, config, &error).into())
+        if kind.namespaced && target.namespace.is_empty() {
+            return Ok(DeletionProgress::Absent);
+        }
+        let propagation = self.object.spec.for_provider.deletion_propagation_policy;
+        let progress =
+            apply::delete(&session.client, &kind, &target.key(), propagation, proof).await;
+        Ok(progress.map_err(failed)?)
+    }
+}
+
+fn with_advice(exit: EarlyExit) -> EarlyExit {
+    match exit {
+        EarlyExit::Failed(failure) => failure.with_note(HOW_TO_ORPHAN).into(),
+        EarlyExit::Idle | EarlyExit::Stale => exit,
     }
 }

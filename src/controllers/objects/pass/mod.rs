@@ -1,82 +1,79 @@
-//! The pass for one Object. It syncs or deletes the target, gathers a [`Report`] on the way, and stores that.
+//! The pass for one Object. It syncs or deletes the target, gathers an [`ObjectReport`] on the way,
+//! and then stores that in the status.
 
+mod conclusion;
 mod deletion;
+mod failure;
+mod publish;
 mod referents;
 mod report;
 mod sync;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use serde_json::Value;
-
-use self::report::{Failure, Report, Step};
-use super::Controller;
-use super::config::Reach;
-use super::object::Object;
-use super::policy::Policy;
-use crate::api::provider_kubernetes::object::{KIND, PAUSED_ANNOTATION, Referent};
+use self::failure::{EarlyExit, ObjectStep, StepFailure};
+use self::report::ObjectReport;
+use super::ObjectController;
+use super::config::ConfigAccess;
+use super::object::StoredObject;
+use super::policy::ManagementPolicy;
+use crate::api::provider_kubernetes::object::{KIND, PAUSED_ANNOTATION};
 use crate::api::{Key, Kind, TargetId};
 use crate::apply::Memo;
 use crate::client::{Client, Request, RequestError, Session};
 use crate::runtime::shared_watches::Interest;
 use crate::runtime::{Next, Pace, Turn};
 use crate::telemetry::metrics;
+use crate::telemetry::redact::Sensitivity;
 
-/// What a pass leaves for the next.
-#[derive(Clone)]
-pub struct Memory {
-    /// The UID and generation that the last pass saw.
-    seen: (String, Option<i64>),
+/// Gives the watch time to show the change that made a pass stale.
+const STALE_RETRY: Duration = Duration::from_millis(50);
+
+/// What a pass leaves for the next pass of the same Object.
+pub struct ObjectMemory {
+    /// The Object's UID at the last pass.
+    uid: String,
+    /// The Object's generation at the last pass.
+    generation: Option<i64>,
     memo: Memo,
-    /// Keeps a fight with another controller from taking the turns of all other Objects.
+    /// If another controller keeps changing the target, this Object's repairs must not use up the
+    /// rate that all Objects share.
     pace: Pace,
 }
 
-/// Why a pass ends early.
-enum Halt {
-    /// Nothing is known yet, or nothing is left to do. Whatever changes that wakes the Object.
-    Wait,
-    /// The Object has changed since it was read.
-    Stale,
-    Failed(Failure),
-}
-
-impl From<Failure> for Halt {
-    fn from(failure: Failure) -> Self {
-        Self::Failed(failure)
+impl Default for ObjectMemory {
+    fn default() -> Self {
+        Self {
+            uid: String::new(),
+            generation: None,
+            memo: Memo::default(),
+            pace: Pace::new(2, 100),
+        }
     }
 }
 
-struct Pass<'a> {
-    controller: &'a Controller,
+/// The cluster that an Object's target is in.
+struct TargetCluster {
+    config: TargetId,
+    session: Arc<Session>,
+}
+
+struct ObjectPass<'a> {
+    controller: &'a ObjectController,
     hub: &'a Client,
     key: &'a Key,
-    /// Follows our own writes.
-    object: Arc<Object>,
+    /// The reply to each write of the Object replaces this.
+    object: Arc<StoredObject>,
     memo: Memo,
+    /// The resources whose changes should wake the Object after this pass.
     interests: Vec<Interest>,
-    report: Report,
+    report: ObjectReport,
 }
 
-pub async fn run(controller: Arc<Controller>, key: Key, turn: Turn) -> Next {
-    let served = || {
-        controller
-            .objects
-            .of(&key)
-            .get(&key)
-            .filter(|object| controller.serves(&key, &object.metadata))
-    };
-    let wait = served().map_or(Duration::ZERO, |object| controller.take_turn(&key, &object));
-    if !wait.is_zero() {
-        // An edit does not wait, so the pause ends when one may have come.
-        let edited = async {
-            turn.superseded.cancelled().await;
-            tokio::time::sleep(Duration::from_millis(500)).await;
-        };
-        drop(tokio::time::timeout(wait, edited).await);
-    }
-    let Some(object) = served() else {
+pub async fn run(controller: Arc<ObjectController>, key: Key, turn: Turn) -> Next {
+    wait_for_rate_limit(&controller, &key, &turn).await;
+    let Some(object) = controller.served_object(&key) else {
         controller.memories.remove(&key);
         controller.watches.set(&key, Vec::new());
         return Next::Done;
@@ -84,161 +81,159 @@ pub async fn run(controller: Arc<Controller>, key: Key, turn: Turn) -> Next {
     let memo = controller
         .memories
         .get(&key)
-        .map(|memory| memory.memo.clone())
-        .unwrap_or_default();
-    let hub = controller.shared.hub.client(turn.priority);
-    let mut pass = Pass {
+        .map(|memory| memory.memo.clone());
+    let mut pass = ObjectPass {
         controller: &controller,
-        hub,
+        hub: controller.shared.hub.client(turn.priority),
         key: &key,
         object,
-        memo,
+        memo: memo.unwrap_or_default(),
         interests: Vec::new(),
-        report: Report::default(),
+        report: ObjectReport::default(),
     };
-    let began = std::time::Instant::now();
-    let outcome = pass.work().await;
+
+    let began = Instant::now();
+    let outcome = pass.reconcile().await;
     if let Some(mut memory) = controller.memories.get_mut(&key) {
         memory.memo = pass.memo.clone();
     }
-    let may_have_missed = match outcome {
-        Err(Halt::Wait) => return Next::Done,
-        Err(Halt::Stale) => return Next::After(Duration::from_millis(50)),
-        _ => controller
-            .watches
-            .set(&key, std::mem::take(&mut pass.interests)),
+    let failure = match outcome {
+        Ok(()) => None,
+        Err(EarlyExit::Failed(failure)) => Some(failure),
+        Err(EarlyExit::Idle) => return Next::Done,
+        Err(EarlyExit::Stale) => return Next::After(STALE_RETRY),
     };
-    let failure = if let Err(Halt::Failed(failure)) = outcome {
-        Some(failure)
-    } else {
-        None
+    let has_new_watch = controller
+        .watches
+        .set(&key, std::mem::take(&mut pass.interests));
+    if failure.is_none() {
+        time_delivery(&controller, &key, began);
+    }
+    let next = pass.conclude(failure).await;
+    if has_new_watch {
+        // The resource may have changed after this pass read it, and before the watch began.
+        return Next::After(Duration::ZERO);
+    }
+    next
+}
+
+async fn wait_for_rate_limit(controller: &ObjectController, key: &Key, turn: &Turn) {
+    let delay = reserve_pass(controller, key);
+    if delay.is_zero() {
+        return;
+    }
+    // An edit must not wait. Any wake-up of the Object may be an edit, so it cuts the delay short.
+    let woken = async {
+        turn.superseded.cancelled().await;
+        tokio::time::sleep(Duration::from_millis(500)).await;
     };
-    if failure.is_none()
-        && let Some((_, edited)) = controller
-            .edits
-            .remove_if(&key, |_, edited| *edited < began)
-    {
+    tokio::select! {
+        () = woken => {}
+        () = tokio::time::sleep(delay) => {}
+    }
+}
+
+/// How long this pass has to wait. That of a new Object or a new generation never does.
+fn reserve_pass(controller: &ObjectController, key: &Key) -> Duration {
+    let Some(object) = controller.served_object(key) else {
+        return Duration::ZERO;
+    };
+    let mut memory = controller.memories.entry(key.clone()).or_default();
+    let is_edited = memory.uid != object.uid() || memory.generation != object.metadata.generation;
+    object.uid().clone_into(&mut memory.uid);
+    memory.generation = object.metadata.generation;
+    if is_edited || object.is_new() {
+        return Duration::ZERO;
+    }
+    memory.pace.reserve().max(controller.pace.lock().reserve())
+}
+
+/// A pass that succeeds has delivered any edit that came before it `began`.
+fn time_delivery(controller: &ObjectController, key: &Key, began: Instant) {
+    let delivered = controller
+        .undelivered_edits
+        .remove_if(key, |_, edited| *edited < began);
+    if let Some((_, edited)) = delivered {
         metrics::DELIVERY_DURATION
             .with_label_values(&[KIND])
             .observe(edited.elapsed().as_secs_f64());
     }
-    let next = pass.conclude(failure).await;
-    if may_have_missed {
-        Next::After(Duration::ZERO)
-    } else {
-        next
-    }
 }
 
-impl Controller {
-    /// How long this pass has to wait. One for a new generation never does.
-    fn take_turn(&self, key: &Key, object: &Object) -> Duration {
-        let seen = (object.uid().to_owned(), object.metadata.generation);
-        let fresh = || Memory {
-            seen: Default::default(),
-            memo: Memo::default(),
-            pace: Pace::new(2, 100),
-        };
-        let mut memory = self.memories.entry(key.clone()).or_insert_with(fresh);
-        if std::mem::replace(&mut memory.seen, seen.clone()) != seen || object.conditions.is_empty()
-        {
-            return Duration::ZERO;
-        }
-        memory.pace.reserve().max(self.pace.lock().reserve())
-    }
-}
-
-impl Pass<'_> {
-    async fn work(&mut self) -> Result<(), Halt> {
-        match self.policy()? {
-            policy if self.object.metadata.deletion_timestamp.is_some() => {
-                self.delete(policy).await
-            }
-            policy => self.sync(policy).await,
+impl ObjectPass<'_> {
+    async fn reconcile(&mut self) -> Result<(), EarlyExit> {
+        let policy = self.policy()?;
+        if self.object.is_deleting() {
+            self.delete(policy).await
+        } else {
+            self.sync(policy).await
         }
     }
 
-    fn policy(&self) -> Result<Policy, Failure> {
+    /// Fails if the Object is paused, or its policy is invalid.
+    fn policy(&self) -> Result<ManagementPolicy, StepFailure> {
         if self.object.annotation(PAUSED_ANNOTATION) == Some("true") {
-            return Err(Step::Pause.failed(format_args!(
-                "the annotation {PAUSED_ANNOTATION} is \"true\""
-            )));
+            let cause = format!("the annotation {PAUSED_ANNOTATION} is \"true\"");
+            return Err(ObjectStep::Pause.failed(cause));
         }
-        let policy =
-            Policy::of(&self.object.spec).map_err(|problem| Step::Policy.failed(problem))?;
-        policy.ok_or_else(|| Step::Pause.failed("spec.managementPolicies is empty"))
+        match ManagementPolicy::of(&self.object.spec) {
+            Ok(Some(policy)) => Ok(policy),
+            Ok(None) => Err(ObjectStep::Pause.failed("spec.managementPolicies is empty")),
+            Err(error) => Err(ObjectStep::Policy.failed(error)),
+        }
     }
 
-    fn connect(&self) -> Result<(TargetId, Arc<Session>), Halt> {
+    fn connect(&self) -> Result<TargetCluster, EarlyExit> {
         match self
             .controller
-            .reach(self.key, &self.object.spec.provider_config_ref)
+            .access(self.key, &self.object.spec.provider_config_ref)
         {
-            Reach::Open(config, session) => Ok((config, session)),
-            Reach::Closed(cause) => Err(Step::Connect.failed(cause).into()),
-            Reach::Pending => Err(Halt::Wait),
+            ConfigAccess::Open { config, session } => Ok(TargetCluster { config, session }),
+            ConfigAccess::Closed(cause) => Err(ObjectStep::Connect.failed(cause).into()),
+            ConfigAccess::Pending => Err(EarlyExit::Idle),
         }
     }
 
-    /// A failed request to the target's cluster. One that went unanswered has the config probed.
-    fn remote_failure(&self, step: Step, config: &TargetId, error: &RequestError) -> Failure {
-        if matches!(error, RequestError::Unreachable(_)) {
-            self.controller.doubt(config);
-            return Step::Connect.failed(format_args!("{config}: {error}"));
+    /// Describes a failed request to the target's cluster. If the cluster did not answer, this also
+    /// asks for a probe of the config.
+    fn remote_failure(
+        &self,
+        step: ObjectStep,
+        cluster: &TargetCluster,
+        error: &RequestError,
+    ) -> StepFailure {
+        if let RequestError::Unreachable(_) = error {
+            self.controller.request_probe(&cluster.config);
+            return ObjectStep::Connect.failed(format_args!("{}: {error}", cluster.config));
         }
-        Failure {
+        StepFailure {
             quotes_server: error.code().is_some(),
             ..step.failed(error)
         }
     }
 
-    /// Patches the Object itself.
-    async fn write(&mut self, request: impl FnOnce(&Kind, &Key) -> Request) -> Result<(), Halt> {
-        let mirror = self.controller.objects.of(self.key);
-        // The server's complaint could quote the manifest or the target.
-        match mirror
-            .write(
-                self.hub,
-                request(&mirror.kind, self.key)
-                    .sensitivity(crate::telemetry::redact::Sensitivity::Confidential),
-            )
+    /// The Object's own kind.
+    fn kind(&self) -> &Kind {
+        &self.controller.objects.of(self.key).kind
+    }
+
+    /// Sends a patch of the Object itself.
+    async fn write(&mut self, request: Request) -> Result<(), EarlyExit> {
+        // A refusal could quote the manifest or the target.
+        let request = request.sensitivity(Sensitivity::Confidential);
+        match self
+            .controller
+            .objects
+            .of(self.key)
+            .write(self.hub, request)
             .await
         {
-            Ok(written) => self.object = written.object,
-            Err(error) if error.is_stale() => return Err(Halt::Stale),
-            Err(error) => return Err(Step::Store.failed(error).into()),
-        }
-        Ok(())
-    }
-}
-
-/// The kind of a resource that a user named, and its key there. No namespace is ever defaulted.
-async fn locate(session: &Session, resource: &Referent) -> Result<(Kind, Key), RequestError> {
-    let kind = session
-        .served(&resource.api_version, &resource.kind)
-        .await?;
-    match kind.namespaced {
-        true if resource.namespace.is_empty() => Err(RequestError::Unusable(format!(
-            "a {} needs a namespace",
-            resource.kind
-        ))),
-        true => Ok((kind, resource.key())),
-        false => Ok((kind, Key::cluster_scoped(&resource.name))),
-    }
-}
-
-async fn read(session: &Session, kind: &Kind, key: &Key) -> Result<Option<Value>, RequestError> {
-    match session.client.send(Request::get(kind, key)).await {
-        Ok(reply) => reply.decode().map(Some),
-        // A missing object is named in the reply. With no reason, it is the kind that has gone.
-        Err(RequestError::Refused {
-            code: 404, reason, ..
-        }) if reason == "NotFound" => Ok(None),
-        Err(error) => {
-            if error.is_not_found() {
-                session.forget_kinds(Kind::group_of(&kind.api_version));
+            Ok(written) => {
+                self.object = written.object;
+                Ok(())
             }
-            Err(error)
+            Err(error) if error.is_stale() => Err(EarlyExit::Stale),
+            Err(error) => Err(ObjectStep::Store.failed(error).into()),
         }
     }
 }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::report::{Failure, Step};
-use super::{Pass, locate, read};
+use super::ObjectPass;
+use super::failure::{ObjectStep, StepFailure};
 use crate::api::provider_kubernetes::object::{
     CLUSTER_GROUP, REFERENCE_FINALIZER, ReferenceState, Referent, WAIT_FOR_READY_ANNOTATION,
     is_object,
@@ -16,189 +16,243 @@ use crate::api::provider_kubernetes::object::{
 use crate::api::source::SourceKind;
 use crate::api::{Key, Kind, finalizer};
 use crate::client::{Request, RequestError};
-use crate::controllers::objects::references::{self, Resolution};
+use crate::controllers::objects::references::{self, ReferentRead, Resolution, WaitFor};
+use crate::controllers::objects::resource::{self, ResourceAddress, ResourceError};
 use crate::runtime::shared_watches::{Interest, WatchedKind, Which};
 
 const WRITE_TRIES: usize = 10;
 
-/// The referents that exist, and whether each has this Object's finalizer.
-pub type Found = BTreeMap<Referent, bool>;
+/// Whether a referent has, or should have, this Object's reference finalizer.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ReferentFinalizer {
+    Present,
+    Absent,
+}
 
-impl Pass<'_> {
-    /// Reads every referent, so that all that block can be named at once.
-    pub(super) async fn resolve(&mut self) -> Result<(Resolution, Found), Failure> {
+pub type ExistingReferents = BTreeMap<Referent, ReferentFinalizer>;
+
+struct ReferentLookup {
+    /// `None` if the referent could not be located.
+    address: Option<ResourceAddress>,
+    read: ReferentRead,
+}
+
+impl ObjectPass<'_> {
+    /// Reads every referent, so that the status can name all that block the Object at once.
+    pub(super) async fn resolve_references(
+        &mut self,
+    ) -> Result<(Resolution, ExistingReferents), StepFailure> {
         let object = Arc::clone(&self.object);
         let manifest = object
             .manifest()
-            .map_err(|problem| Step::Observe.failed(problem))?;
-        let this = &*self;
-        let look_up = |referent| async move {
-            let place = this.place(referent).await;
-            let resource = match &place {
-                Ok((kind, key)) => read(&this.controller.shared.hub.session, kind, key).await,
-                Err(error) => Err(error.clone()),
-            };
-            (referent, (place.ok(), resource))
-        };
-        let lookups: BTreeMap<_, _> =
-            join_all(references::listed(&object.spec).into_iter().map(look_up))
-                .await
-                .into_iter()
-                .collect();
-        let reading = |referent: &Referent| {
-            lookups[referent]
-                .1
-                .as_ref()
-                .map(Option::as_ref)
-                .map_err(RequestError::to_string)
-        };
-        let waits = object.annotation(WAIT_FOR_READY_ANNOTATION) == Some("true");
-        let resolution = Resolution::new(manifest, &object.spec.references, reading, waits);
+            .map_err(|error| ObjectStep::Observe.failed(error))?;
+        let listed = references::listed(&object.spec);
+        let lookups = join_all(listed.iter().map(|referent| self.look_up(referent))).await;
+        let lookups: BTreeMap<_, _> = listed.into_iter().zip(lookups).collect();
 
-        for reference in resolution
-            .statuses
-            .iter()
-            .filter(|it| object.spec.watch || it.status != ReferenceState::Ready)
-        {
-            if let Some((kind, key)) = &lookups[&reference.referent].0 {
-                self.listen(kind, key);
+        let wait_for = match object.annotation(WAIT_FOR_READY_ANNOTATION) {
+            Some("true") => WaitFor::Readiness,
+            _ => WaitFor::Existence,
+        };
+        let read = |referent: &Referent| &lookups[referent].read;
+        let resolution = Resolution::new(manifest, &object.spec.references, read, wait_for);
+
+        for reference in &resolution.statuses {
+            let needs_watch = object.spec.watch || reference.status != ReferenceState::Ready;
+            if needs_watch && let Some(address) = &lookups[&reference.referent].address {
+                self.watch_referent(address);
             }
         }
-        self.report.references = Some(resolution.statuses.clone());
-        let name = Value::from(self.reference_finalizer());
-        let holds = |resource: &Value| {
-            resource["metadata"]["finalizers"]
-                .as_array()
-                .is_some_and(|it| it.contains(&name))
-        };
-        let existing = lookups.iter().filter_map(|(referent, (_, resource))| {
-            Some((*referent, resource.as_ref().ok()?.as_ref()?))
-        });
-        // An Object that held itself could never be deleted.
-        let others = existing.filter(|(_, resource)| resource["metadata"]["uid"] != object.uid());
-        let found = others
-            .map(|(referent, resource)| (referent.clone(), holds(resource)))
-            .collect();
-        Ok((resolution, found))
-    }
+        if *self.controller.serving.stores_references.of(self.key) {
+            self.report.references = Some(resolution.statuses.clone());
+        }
 
-    /// Puts this Object's finalizer on a referent, or takes it off. A referent that is gone needs neither.
-    pub(super) async fn hold(&self, referent: &Referent, wanted: bool) -> Result<(), Failure> {
-        let failed = |error: RequestError| {
-            Step::Store.failed(format_args!(
-                "the finalizer on the referenced {referent}: {error}"
-            ))
-        };
-        let (kind, key) = if wanted {
-            self.place(referent).await.map_err(failed)?
-        } else {
-            // Our own finalizer comes off wherever it is, also where the Object may no longer look.
-            let session = &self.controller.shared.hub.session;
-            let kind = session
-                .kind_in_any_version(self.stored_version(referent), &referent.kind)
-                .await
-                .map_err(failed)?;
-            let Some(kind) = kind.filter(|kind| !kind.namespaced || !referent.namespace.is_empty())
-            else {
-                return Ok(());
-            };
-            (kind, referent.key())
-        };
-        let turns = &self.controller.referent_turns;
-        let turn =
-            BuildHasherDefault::<DefaultHasher>::default().hash_one(&key) % turns.len() as u64;
-        let _turn = turns[usize::try_from(turn).unwrap_or_default()]
-            .lock()
-            .await;
-        let mut tries = 1;
-        loop {
-            let Some(reply) = self
-                .hub
-                .find(Request::get(&kind, &key).metadata_only())
-                .await
-                .map_err(failed)?
-            else {
-                return Ok(());
-            };
-            let metadata = reply.metadata().map_err(failed)?;
-            let Some(patch) = (if wanted {
-                finalizer::add
-            } else {
-                finalizer::remove
-            })(&metadata, &self.reference_finalizer()) else {
-                return Ok(());
-            };
-            match self
-                .hub
-                .send(Request::merge(&kind, &key, &patch).metadata_only())
-                .await
+        let mut existing = ExistingReferents::new();
+        for (referent, lookup) in lookups {
+            // An Object with its own reference finalizer on itself could never be deleted.
+            if let ReferentRead::Found(resource) = &lookup.read
+                && resource["metadata"]["uid"] != object.uid()
             {
-                Err(error) if error.is_stale() && tries < WRITE_TRIES => tries += 1,
-                result => return result.map(drop).map_err(failed),
+                existing.insert(referent.clone(), self.finalizer_on(resource));
             }
+        }
+        Ok((resolution, existing))
+    }
+
+    async fn look_up(&self, referent: &Referent) -> ReferentLookup {
+        let address = match self.locate_referent(referent).await {
+            Ok(address) => address,
+            Err(error) => {
+                return ReferentLookup {
+                    address: None,
+                    read: ReferentRead::Failed(error),
+                };
+            }
+        };
+        let read = match resource::read(&self.controller.shared.hub.session, &address).await {
+            Ok(Some(resource)) => ReferentRead::Found(resource),
+            Ok(None) => ReferentRead::Missing,
+            Err(error) => ReferentRead::Failed(error.into()),
+        };
+        ReferentLookup {
+            address: Some(address),
+            read,
         }
     }
 
-    fn reference_finalizer(&self) -> String {
-        format!("{REFERENCE_FINALIZER}{}", self.object.uid())
+    /// Where a referent is on the hub. Fails if this Object may not look there.
+    async fn locate_referent(&self, referent: &Referent) -> Result<ResourceAddress, ResourceError> {
+        let stored = Referent {
+            api_version: self.version_to_read(referent).into(),
+            ..referent.clone()
+        };
+        let address = resource::locate(&self.controller.shared.hub.session, &stored).await?;
+        if self.controller.is_confined(self.key) && address.key.namespace != self.key.namespace {
+            return Err(ResourceError::OutsideNamespace {
+                namespace: self.key.namespace.clone(),
+            });
+        }
+        Ok(address)
     }
 
-    /// An Object is read in its stored version, which needs no conversion and drops no field.
-    fn stored_version<'r>(&'r self, referent: &'r Referent) -> &'r str {
+    /// An Object is read in its stored version, which needs no conversion and drops no field. Any
+    /// other kind is read in the version that the reference names.
+    fn version_to_read<'r>(&'r self, referent: &'r Referent) -> &'r str {
+        if !is_object(&referent.api_version, &referent.kind) {
+            return &referent.api_version;
+        }
         let objects = &self.controller.serving.objects;
         let stored = if Kind::group_of(&referent.api_version) == CLUSTER_GROUP {
             &objects.cluster
         } else {
             &objects.namespaced
         };
-        let stored = stored
+        stored
             .as_ref()
-            .filter(|_| is_object(&referent.api_version, &referent.kind));
-        stored.map_or(&referent.api_version, |kind| &kind.api_version)
+            .map_or(&referent.api_version, |kind| &kind.api_version)
     }
 
-    /// Where a referent is on the hub, if this Object may look there.
-    async fn place(&self, referent: &Referent) -> Result<(Kind, Key), RequestError> {
-        let api_version = self.stored_version(referent).into();
-        let (kind, key) = locate(
-            &self.controller.shared.hub.session,
-            &Referent {
-                api_version,
-                ..referent.clone()
-            },
-        )
-        .await?;
-        if self.controller.is_confined(self.key) && key.namespace != self.key.namespace {
-            return Err(RequestError::Unusable(format!(
-                "it is outside the namespace {}, which needs --allow-cross-namespace",
-                self.key.namespace
-            )));
-        }
-        Ok((kind, key))
-    }
-
-    fn listen(&mut self, kind: &Kind, key: &Key) {
-        let hub = &self.controller.shared.hub;
-        let mut mirrors = SourceKind::ALL
-            .map(SourceKind::served)
-            .into_iter()
-            .chain(self.controller.objects.both().map(|it| &it.kind));
-        let session = (!mirrors.any(|mirrored| mirrored == kind)).then(|| Arc::clone(&hub.session));
+    fn watch_referent(&mut self, ResourceAddress { kind, key }: &ResourceAddress) {
+        let controller = self.controller;
+        // Secrets, ConfigMaps and Objects are watched already, and need no second watch.
+        let is_mirrored = SourceKind::ALL.iter().any(|source| source.served() == kind)
+            || controller
+                .objects
+                .both()
+                .iter()
+                .any(|mirror| mirror.kind == *kind);
+        let session = if is_mirrored {
+            None
+        } else {
+            Some(Arc::clone(&controller.shared.hub.session))
+        };
         let channel = WatchedKind {
             config: None,
             kind: kind.clone(),
         };
-        let trouble = self.controller.watches.trouble(&channel);
-        self.report.notes.extend(trouble.map(|cause| {
-            format!(
+        if let Some(cause) = controller.watches.trouble(&channel) {
+            let note = format!(
                 "{} {key} is polled, since it cannot be watched: {cause}",
                 kind.name
-            )
-        }));
+            );
+            self.report.notes.push(note);
+        }
         self.interests.push(Interest {
             channel,
             which: Which::Named(key.clone()),
             session,
         });
     }
+
+    fn reference_finalizer(&self) -> String {
+        format!("{REFERENCE_FINALIZER}{}", self.object.uid())
+    }
+
+    fn finalizer_on(&self, resource: &Value) -> ReferentFinalizer {
+        let ours = Value::from(self.reference_finalizer());
+        match resource["metadata"]["finalizers"].as_array() {
+            Some(finalizers) if finalizers.contains(&ours) => ReferentFinalizer::Present,
+            _ => ReferentFinalizer::Absent,
+        }
+    }
+
+    pub(super) async fn add_reference_finalizer(
+        &self,
+        referent: &Referent,
+    ) -> Result<(), StepFailure> {
+        let failed = |error| finalizer_failure(referent, &error);
+        let address = self.locate_referent(referent).await.map_err(failed)?;
+        self.set_finalizer(&address.kind, &address.key, ReferentFinalizer::Present)
+            .await
+            .map_err(|error| failed(error.into()))
+    }
+
+    /// Removes the finalizer wherever it is, even in a namespace that the Object may no longer use.
+    pub(super) async fn remove_reference_finalizer(
+        &self,
+        referent: &Referent,
+    ) -> Result<(), StepFailure> {
+        let failed = |error: RequestError| finalizer_failure(referent, &error.into());
+        let session = &self.controller.shared.hub.session;
+        let kind = session
+            .kind_in_any_version(self.version_to_read(referent), &referent.kind)
+            .await;
+        let Some(kind) = kind.map_err(failed)? else {
+            return Ok(());
+        };
+        if kind.namespaced && referent.namespace.is_empty() {
+            return Ok(());
+        }
+        self.set_finalizer(&kind, &referent.key(), ReferentFinalizer::Absent)
+            .await
+            .map_err(failed)
+    }
+
+    /// Does nothing to a referent that is gone.
+    async fn set_finalizer(
+        &self,
+        kind: &Kind,
+        key: &Key,
+        wanted: ReferentFinalizer,
+    ) -> Result<(), RequestError> {
+        let locks = &self.controller.referent_locks;
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(key);
+        let index = usize::try_from(hash % locks.len() as u64).unwrap_or_default();
+        let _guard = locks[index].lock().await;
+
+        let name = self.reference_finalizer();
+        let mut tries = 1;
+        loop {
+            let Some(reply) = self
+                .hub
+                .find(Request::get(kind, key).metadata_only())
+                .await?
+            else {
+                return Ok(());
+            };
+            let metadata = reply.metadata()?;
+            let patch = match wanted {
+                ReferentFinalizer::Present => finalizer::add(&metadata, &name),
+                ReferentFinalizer::Absent => finalizer::remove(&metadata, &name),
+            };
+            let Some(patch) = patch else {
+                return Ok(());
+            };
+            match self
+                .hub
+                .send(Request::merge(kind, key, &patch).metadata_only())
+                .await
+            {
+                Ok(_) => return Ok(()),
+                Err(error) if error.is_stale() && tries < WRITE_TRIES => tries += 1,
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
+fn finalizer_failure(referent: &Referent, error: &ResourceError) -> StepFailure {
+    ObjectStep::Store.failed(format_args!(
+        "the finalizer on the referenced {referent}: {error}"
+    ))
 }

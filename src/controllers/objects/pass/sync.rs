@@ -1,128 +1,127 @@
-//! Bringing a target in step with its Object.
+//! Making a target match its Object's manifest.
 
 use std::sync::Arc;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::Value;
 
-use super::referents::Found;
-use super::report::{Failure, Ready, Step};
-use super::{Halt, Pass, locate, read};
+use super::failure::{EarlyExit, ObjectStep, StepFailure};
+use super::referents::{ExistingReferents, ReferentFinalizer};
+use super::report::ObjectReadiness;
+use super::{ObjectPass, TargetCluster};
+use crate::api::Kind;
 use crate::api::provider_kubernetes::object::{ReadinessPolicy, Referent};
-use crate::api::{Key, Kind, TargetId, builtin};
 use crate::apply::{self, SyncedObject, shape};
-use crate::client::{Request, RequestError, Session};
-use crate::controllers::connection_secret::{self, Details, Others};
-use crate::controllers::objects::ledger::Ledger;
+use crate::client::Request;
+use crate::controllers::objects::at_provider;
 use crate::controllers::objects::object::identity;
-use crate::controllers::objects::policy::Policy;
+use crate::controllers::objects::policy::ManagementPolicy;
+use crate::controllers::objects::readiness::{self, TargetReadiness, TargetSync};
+use crate::controllers::objects::record::ObjectRecord;
 use crate::controllers::objects::references::{self, Resolution};
-use crate::controllers::objects::{at_provider, details, readiness};
-use crate::payload::Manifest;
+use crate::controllers::objects::resource::{self, ResourceAddress, ResourceError};
+use crate::payload::{Manifest, Sensitivity};
 use crate::runtime::EventType;
 use crate::runtime::shared_watches::{Interest, WatchedKind, Which};
 
 /// The target as it is wanted, and as it was found.
-struct Observation {
-    config: TargetId,
-    session: Arc<Session>,
+struct TargetObservation {
+    cluster: TargetCluster,
     kind: Kind,
     target: Referent,
     manifest: Manifest,
+    /// `None` if the target does not exist.
     live: Option<Value>,
 }
 
-impl Pass<'_> {
-    pub(super) async fn sync(&mut self, policy: Policy) -> Result<(), Halt> {
-        let (resolution, found) = self.resolve().await?;
+/// The target after the writes that the policy allows.
+enum ConvergedTarget {
+    /// It does not exist, and may not be created.
+    Absent,
+    Present {
+        live: Value,
+        sync: TargetSync,
+    },
+}
+
+impl ObjectPass<'_> {
+    pub(super) async fn sync(&mut self, policy: ManagementPolicy) -> Result<(), EarlyExit> {
+        let (resolution, referents) = self.resolve_references().await?;
+        // The referents are recorded and get their finalizers even if the target cannot be read.
         let observation = self.observe(policy, &resolution).await;
-        self.keep_books(policy, observation.as_ref().ok(), &found)
+        self.record_intent(policy, observation.as_ref().ok(), &referents)
             .await?;
         let observation = observation?;
 
-        let (live, up_to_date) = match self
+        match self
             .converge(policy, &observation, &resolution.manifest)
             .await
         {
-            Ok(Some(converged)) => converged,
-            Ok(None) => return Ok(self.publish(&Details::new()).await?),
+            Ok(ConvergedTarget::Present { live, sync }) => {
+                self.report_target(live, sync, &resolution).await;
+                if sync == TargetSync::Outdated {
+                    return Ok(self.ensure_connection_secret().await?);
+                }
+                match self.read_details(&observation.cluster).await {
+                    Ok(details) => Ok(self.publish(&details).await?),
+                    Err(failure) => {
+                        self.ensure_connection_secret().await?;
+                        Err(failure.into())
+                    }
+                }
+            }
+            Ok(ConvergedTarget::Absent) => Ok(self.ensure_connection_secret().await?),
             Err(failure) => {
                 match observation.live {
-                    Some(live) => self.describe(live, false, &resolution).await,
-                    None => self.report.ready = Some(Ready::Creating),
+                    Some(live) => {
+                        self.report_target(live, TargetSync::Outdated, &resolution)
+                            .await;
+                    }
+                    None => self.report.ready = Some(ObjectReadiness::Creating),
                 }
-                self.publish(&Details::new()).await?;
-                return Err(failure.into());
+                self.ensure_connection_secret().await?;
+                Err(failure.into())
             }
-        };
-        self.describe(live, up_to_date, &resolution).await;
-        let details = if up_to_date {
-            self.collect(&observation).await
-        } else {
-            Ok(Details::new())
-        };
-        self.publish(details.as_ref().unwrap_or(&Details::new()))
-            .await?;
-        Ok(details.map(drop)?)
+        }
     }
 
+    /// Reads the target that the patched manifest names.
     async fn observe(
         &mut self,
-        policy: Policy,
+        policy: ManagementPolicy,
         resolution: &Resolution,
-    ) -> Result<Observation, Halt> {
-        let (config, session) = self.connect()?;
+    ) -> Result<TargetObservation, EarlyExit> {
+        let step = ObjectStep::Observe;
+        let cluster = self.connect()?;
         if !resolution.blockers.is_empty() {
             let blockers = resolution.blockers.join("; ");
-            return Err(Step::Observe
-                .failed(format_args!(
-                    "cannot resolve resource references: {blockers}"
-                ))
-                .into());
+            let cause = format!("cannot resolve resource references: {blockers}");
+            return Err(step.failed(cause).into());
         }
-        let manifest = Manifest::named(
-            resolution.manifest.clone(),
-            self.object.name(),
-            crate::payload::Sensitivity::confidential_if(!resolution.secrets.is_empty()),
-        );
-        let manifest = manifest.map_err(|problem| {
-            Step::Observe.failed(format_args!("spec.forProvider.manifest: {problem}"))
-        })?;
+        let sensitivity = Sensitivity::confidential_if(!resolution.secrets.is_empty());
+        let manifest =
+            Manifest::named(resolution.manifest.clone(), self.object.name(), sensitivity)
+                .map_err(|error| step.failed(format_args!("spec.forProvider.manifest: {error}")))?;
+
         let named = identity(&manifest.object());
-        let located = locate(&session, &named).await;
-        let (kind, key) =
-            located.map_err(|error| self.remote_failure(Step::Observe, &config, &error))?;
+        let address = resource::locate(&cluster.session, &named).await;
+        let address = address.map_err(|error| match error {
+            ResourceError::Request(error) => self.remote_failure(step, &cluster, &error),
+            error => step.failed(error),
+        })?;
         if self.object.spec.watch {
-            let channel = WatchedKind {
-                config: Some(config.clone()),
-                kind: kind.clone(),
-            };
-            let trouble = self.controller.watches.trouble(&channel);
-            self.report.notes.extend(
-                trouble.map(|cause| {
-                    format!("the target is polled, since it cannot be watched: {cause}")
-                }),
-            );
-            self.interests.push(Interest {
-                channel,
-                which: Which::Named(key.clone()),
-                session: Some(Arc::clone(&session)),
-            });
+            self.watch_target(&cluster, &address);
         }
-        let live = read(&session, &kind, &key)
+        let live = resource::read(&cluster.session, &address)
             .await
-            .map_err(|error| self.remote_failure(Step::Observe, &config, &error))?;
+            .map_err(|error| self.remote_failure(step, &cluster, &error))?;
         if live.is_none() && !policy.create && !policy.tolerates_absence {
-            return Err(Step::Observe
-                .failed("external resource does not exist")
-                .into());
+            return Err(step.failed("external resource does not exist").into());
         }
-        Ok(Observation {
-            config,
-            session,
-            kind,
+        Ok(TargetObservation {
+            cluster,
+            kind: address.kind,
             target: Referent {
-                namespace: key.namespace,
+                namespace: address.key.namespace,
                 ..named
             },
             manifest,
@@ -130,67 +129,90 @@ impl Pass<'_> {
         })
     }
 
-    /// Notes the target and the referents on the Object before either is touched, and moves reference finalizers.
-    async fn keep_books(
-        &mut self,
-        policy: Policy,
-        observation: Option<&Observation>,
-        found: &Found,
-    ) -> Result<(), Halt> {
-        let object = Arc::clone(&self.object);
-        let mut ledger = Ledger::of(self.key, &object);
-        let generation = object.metadata.generation.unwrap_or_default();
-        let has_moved = observation
-            .is_some_and(|it| ledger.aim(it.target.clone(), it.config.to_string(), generation));
-        ledger.kept = observation.map_or(ledger.kept, |_| !policy.delete);
-        let listed = references::listed(&object.spec);
-        let dropped: Vec<_> = ledger
-            .referents
-            .iter()
-            .filter(|it| !listed.contains(it))
-            .cloned()
-            .collect();
-        for referent in &dropped {
-            self.hold(referent, false).await?;
-            ledger.referents.remove(referent);
+    fn watch_target(&mut self, cluster: &TargetCluster, address: &ResourceAddress) {
+        let channel = WatchedKind {
+            config: Some(cluster.config.clone()),
+            kind: address.kind.clone(),
+        };
+        if let Some(cause) = self.controller.watches.trouble(&channel) {
+            let note = format!("the target is polled, since it cannot be watched: {cause}");
+            self.report.notes.push(note);
         }
-        ledger.referents.extend(found.keys().cloned());
-        let has_anything =
-            ledger.target.is_some() || !ledger.referents.is_empty() || !dropped.is_empty();
-        if let Some(patch) = ledger.patch(&object).filter(|_| has_anything) {
-            self.write(|kind, key| Request::merge(kind, key, &patch))
+        self.interests.push(Interest {
+            channel,
+            which: Which::Named(address.key.clone()),
+            session: Some(Arc::clone(&cluster.session)),
+        });
+    }
+
+    /// Records the target and the referents on the Object before either is changed, and moves the
+    /// reference finalizers to match.
+    ///
+    /// A finalizer is removed before its referent leaves the record, and added after its referent
+    /// is in the record, so that a crash leaves none that the Object does not know of.
+    async fn record_intent(
+        &mut self,
+        policy: ManagementPolicy,
+        observation: Option<&TargetObservation>,
+        existing: &ExistingReferents,
+    ) -> Result<(), EarlyExit> {
+        let object = Arc::clone(&self.object);
+        let mut record = ObjectRecord::of(self.key, &object);
+        let mut has_moved = false;
+        if let Some(TargetObservation {
+            target, cluster, ..
+        }) = observation
+        {
+            let generation = object.metadata.generation.unwrap_or_default();
+            has_moved = record.set_target(target.clone(), cluster.config.to_string(), generation);
+            record.kept = !policy.delete;
+        }
+
+        let listed = references::listed(&object.spec);
+        let mut dropped = record.referents.clone();
+        dropped.retain(|referent| !listed.contains(referent));
+        for referent in &dropped {
+            self.remove_reference_finalizer(referent).await?;
+            record.referents.remove(referent);
+        }
+        record.referents.extend(existing.keys().cloned());
+
+        let needs_record =
+            record.target.is_some() || !record.referents.is_empty() || !dropped.is_empty();
+        if needs_record && let Some(patch) = record.patch(&object) {
+            self.write(Request::merge(self.kind(), self.key, &patch))
                 .await?;
         }
-        // A dropped entry may have named, in another version, a resource that is still listed.
-        for (referent, _) in found
-            .iter()
-            .filter(|(_, holds)| !**holds || !dropped.is_empty())
-        {
-            self.hold(referent, true).await?;
+        for (referent, finalizer) in existing {
+            // A dropped reference may have named, in another API version, a resource that is still
+            // listed. That resource has then just lost its finalizer.
+            if *finalizer == ReferentFinalizer::Absent || !dropped.is_empty() {
+                self.add_reference_finalizer(referent).await?;
+            }
         }
-        if let Some(leftover) = ledger.leftover() {
-            self.report.events.extend(has_moved.then(|| {
-                (
+
+        if let Some(note) = record.abandonment_note() {
+            if has_moved {
+                self.report.add_event(
                     EventType::Warning,
                     "AbandonedExternalResource",
-                    leftover.clone(),
-                )
-            }));
-            self.report.notes.push(leftover);
+                    note.clone(),
+                );
+            }
+            self.report.notes.push(note);
         }
         Ok(())
     }
 
-    /// Writes what the policy allows. Returns the target, if there is one, and whether it is up to date.
+    /// Creates or updates the target, as far as the policy allows.
     async fn converge(
         &mut self,
-        policy: Policy,
-        observation: &Observation,
+        policy: ManagementPolicy,
+        observation: &TargetObservation,
         written: &Value,
-    ) -> Result<Option<(Value, bool)>, Failure> {
-        let Observation {
-            config,
-            session,
+    ) -> Result<ConvergedTarget, StepFailure> {
+        let TargetObservation {
+            cluster,
             kind,
             target,
             manifest,
@@ -198,142 +220,123 @@ impl Pass<'_> {
         } = observation;
         let manager = apply::manager("provider-kubernetes", self.object.name());
         let subject = SyncedObject {
-            client: &session.client,
+            client: &cluster.session.client,
             kind,
             manifest,
             written,
             manager: &manager,
             may_create: policy.create,
         };
-        let syncer = &self.controller.syncer;
-        let (step, reason, verb) = match live {
-            None if policy.create => (Step::Create, "CreatedExternalResource", "Created"),
-            None => return Ok(None),
-            // Observing needs only read access, so there is no dry run.
-            Some(live) if !policy.create && !policy.update => {
-                let difference = shape::first_difference(live, &manifest.object());
-                self.report.notes.extend(
-                    difference
-                        .map(|path| format!("the target differs from the manifest at {path}")),
-                );
-                return Ok(Some((live.clone(), true)));
+        if let Some(live) = live {
+            let sync = self.compare(policy, cluster, &subject, live).await?;
+            if sync == TargetSync::UpToDate || !policy.update {
+                return Ok(ConvergedTarget::Present {
+                    live: live.clone(),
+                    sync,
+                });
             }
-            Some(live) => match syncer.is_in_step(&subject, live, &mut self.memo).await {
-                Ok(true) => return Ok(Some((live.clone(), true))),
-                Ok(false) if policy.update => (Step::Update, "UpdatedExternalResource", "Updated"),
-                Ok(false) => {
-                    self.report.notes.push(
-                        "the target differs from the manifest, and the policy allows no update"
-                            .into(),
-                    );
-                    return Ok(Some((live.clone(), false)));
-                }
-                Err(error) => return Err(self.remote_failure(Step::DryRun, config, &error)),
-            },
+        } else if !policy.create {
+            return Ok(ConvergedTarget::Absent);
+        }
+
+        let step = if live.is_some() {
+            ObjectStep::Update
+        } else {
+            ObjectStep::Create
         };
-        let result = syncer.sync(&subject, live.as_ref(), &mut self.memo).await;
-        let result = result.map_err(|error| self.remote_failure(step, config, &error))?;
-        self.report
-            .events
-            .push((EventType::Normal, reason, format!("{verb} {target}")));
-        Ok(Some((result, true)))
+        let syncer = &self.controller.syncer;
+        let reply = syncer.sync(&subject, live.as_ref(), &mut self.memo).await;
+        let reply = reply.map_err(|error| self.remote_failure(step, cluster, &error))?;
+        if live.is_some() {
+            let message = format!("Updated {target}");
+            self.report
+                .add_event(EventType::Normal, "UpdatedExternalResource", message);
+        } else {
+            let message = format!("Created {target}");
+            self.report
+                .add_event(EventType::Normal, "CreatedExternalResource", message);
+        }
+        Ok(ConvergedTarget::Present {
+            live: reply,
+            sync: TargetSync::UpToDate,
+        })
     }
 
-    /// Readiness sees the whole target, and the status only what may be shown.
-    async fn describe(&mut self, mut live: Value, up_to_date: bool, resolution: &Resolution) {
-        let readiness = self.object.spec.readiness.clone().unwrap_or_default();
-        let verdict = if readiness.policy == ReadinessPolicy::DeriveFromCelQuery {
-            let live = live.clone();
-            tokio::task::spawn_blocking(move || readiness::of_target(&readiness, &live, up_to_date))
-                .await
-                .unwrap_or_default()
-        } else {
-            readiness::of_target(&readiness, &live, up_to_date)
+    /// Compares the target with the manifest, and notes a difference that will not be corrected.
+    async fn compare(
+        &mut self,
+        policy: ManagementPolicy,
+        cluster: &TargetCluster,
+        subject: &SyncedObject<'_>,
+        live: &Value,
+    ) -> Result<TargetSync, StepFailure> {
+        // An Object that only observes must work with read access alone, so it makes no dry run.
+        // Its target always counts as up to date.
+        if !policy.create && !policy.update {
+            if let Some(path) = shape::first_difference(live, &subject.manifest.object()) {
+                let note = format!("the target differs from the manifest at {path}");
+                self.report.notes.push(note);
+            }
+            return Ok(TargetSync::UpToDate);
+        }
+        let syncer = &self.controller.syncer;
+        match syncer.is_in_step(subject, live, &mut self.memo).await {
+            Ok(true) => Ok(TargetSync::UpToDate),
+            Ok(false) => {
+                if !policy.update {
+                    let note =
+                        "the target differs from the manifest, and the policy allows no update";
+                    self.report.notes.push(note.into());
+                }
+                Ok(TargetSync::Outdated)
+            }
+            Err(error) => Err(self.remote_failure(ObjectStep::DryRun, cluster, &error)),
+        }
+    }
+
+    /// Reports the target's readiness, and its copy for the status. Readiness is decided on the
+    /// whole target, before anything is redacted.
+    async fn report_target(&mut self, mut live: Value, sync: TargetSync, resolution: &Resolution) {
+        self.report.ready = match self.readiness(&live, sync).await {
+            TargetReadiness::Ready => Some(ObjectReadiness::Available),
+            TargetReadiness::NotReady => Some(ObjectReadiness::Unavailable(None)),
+            TargetReadiness::QueryFailed(error) => Some(ObjectReadiness::Unavailable(Some(error))),
+            TargetReadiness::Undecided => None,
         };
-        self.report.ready = verdict.map(|verdict| match verdict {
-            Ok(true) => Ready::Available,
-            other => Ready::Unavailable(other.err().unwrap_or_default()),
-        });
         let options = &self.controller.options;
-        if let Some(metadata) = live
-            .get_mut("metadata")
-            .and_then(Value::as_object_mut)
-            .filter(|_| options.remove_managed_fields)
+        if options.remove_managed_fields
+            && let Some(Value::Object(metadata)) = live.get_mut("metadata")
         {
             metadata.remove("managedFields");
         }
         if options.sanitize_secrets {
-            // A target that lags may hold a Secret's earlier value, and in a list not where the manifest has it.
-            if !up_to_date && !resolution.secrets.is_empty() && self.object.at_provider.is_some() {
+            // An outdated target may hold an earlier value of a Secret, and in a list at another
+            // index than the manifest has. We could not find that to redact it, so the stored copy
+            // stays.
+            if sync == TargetSync::Outdated
+                && !resolution.secrets.is_empty()
+                && self.object.at_provider.is_some()
+            {
                 return;
             }
-            let values = resolution
-                .secrets
-                .iter()
-                .flat_map(|(path, value)| [Some(value), path.get(&live)]);
-            let values: Vec<_> = values.flatten().cloned().collect();
+            let mut values = Vec::new();
+            for (path, patched) in &resolution.secrets {
+                values.push(patched.clone());
+                values.extend(path.get(&live).cloned());
+            }
             at_provider::sanitize(&mut live, &values);
         }
         self.report.at_provider = Some(live);
     }
 
-    async fn collect(
-        &self,
-        Observation {
-            config, session, ..
-        }: &Observation,
-    ) -> Result<Details, Failure> {
-        let mut values = Details::new();
-        for detail in &self.object.spec.connection_details {
-            let source = details::source(detail);
-            let value = async {
-                let (kind, key) = locate(session, &source).await?;
-                let resource = read(session, &kind, &key)
-                    .await?
-                    .ok_or_else(|| RequestError::Unusable("it does not exist".into()))?;
-                details::value(detail, &resource).map_err(RequestError::Unusable)
-            };
-            let value = value.await.map_err(|error| match error {
-                RequestError::Unreachable(_) => self.remote_failure(Step::Observe, config, &error),
-                error => Step::Observe.failed(format_args!(
-                    "cannot get connection details from {source}: {error}"
-                )),
-            })?;
-            values.insert(detail.to_connection_secret_key.clone(), value);
+    async fn readiness(&self, live: &Value, sync: TargetSync) -> TargetReadiness {
+        let spec = self.object.spec.readiness.clone().unwrap_or_default();
+        if spec.policy != ReadinessPolicy::DeriveFromCelQuery {
+            return readiness::of_target(&spec, live, sync);
         }
-        Ok(values)
-    }
-
-    /// The connection Secret exists from the first pass on, even while it has nothing to hold.
-    async fn publish(&self, values: &Details) -> Result<(), Failure> {
-        let Some(secret) = &self.object.spec.write_connection_secret_to_ref else {
-            return Ok(());
-        };
-        let key = if self.key.namespace.is_empty() {
-            Key::new(&secret.namespace, &secret.name)
-        } else {
-            self.key.sibling(&secret.name)
-        };
-        let kind = &self.controller.objects.of(self.key).kind;
-        let owner = OwnerReference {
-            api_version: kind.api_version.clone(),
-            kind: kind.name.clone(),
-            name: self.key.name.clone(),
-            uid: self.object.uid().into(),
-            controller: Some(true),
-            block_owner_deletion: Some(true),
-        };
-        let written = async {
-            let stored = self.hub.fetch(Request::get(&builtin::SECRET, &key)).await?;
-            match connection_secret::publish(&key, stored, owner, values, Others::Stay)
-                .map_err(RequestError::Unusable)?
-            {
-                Some(request) => self.hub.send(request.metadata_only()).await.map(drop),
-                None => Ok(()),
-            }
-        };
-        written
+        let live = live.clone();
+        tokio::task::spawn_blocking(move || readiness::of_target(&spec, &live, sync))
             .await
-            .map_err(|error| Step::Publish.failed(format_args!("Secret {key}: {error}")))
+            .unwrap_or(TargetReadiness::Undecided)
     }
 }
