@@ -1,42 +1,30 @@
-//! function-auto-ready: a composed resource that no step has judged is ready when it says so itself.
+//! function-auto-ready: if no earlier step has decided whether a composed resource is ready, its
+//! own status decides.
 
 use serde_json::Value;
 
-use super::{Request, Response};
+use super::{FunctionRequest, FunctionResponse, ResourceReadiness};
 use crate::api::cluster_api::resource_set;
 use crate::api::{Kind, builtin};
 use crate::apply::health::{self, Health};
 
-pub fn run(request: &Request<'_>) -> Response {
-    let mut response = Response::to(request);
-    for (name, desired) in response
-        .desired
-        .resources
-        .iter_mut()
-        .filter(|(_, desired)| desired.ready.is_none())
-    {
-        desired.ready = request
-            .observed
-            .resources
-            .get(name)
-            .is_some_and(|it| is_ready(&it.object))
-            .then_some(true);
+pub fn run(request: &FunctionRequest<'_>) -> FunctionResponse {
+    let mut response = FunctionResponse::unchanged(request);
+    for (name, desired) in &mut response.desired.resources {
+        if desired.ready == ResourceReadiness::Unspecified
+            && let Some(observed) = request.observed.resources.get(name)
+            && is_ready(&observed.object)
+        {
+            desired.ready = ResourceReadiness::True;
+        }
     }
     response
 }
 
 fn is_ready(object: &Value) -> bool {
-    let (api_version, kind) = (
-        object["apiVersion"].as_str().unwrap_or_default(),
-        object["kind"].as_str().unwrap_or_default(),
-    );
-    let conditions = || {
-        object["status"]["conditions"]
-            .as_array()
-            .into_iter()
-            .flatten()
-    };
-    let holds = |type_: &str| conditions().any(|it| it["type"] == type_ && it["status"] == "True");
+    let api_version = object["apiVersion"].as_str().unwrap_or_default();
+    let kind = object["kind"].as_str().unwrap_or_default();
+    let holds = |type_: &str| has_true_condition(object, type_);
     let has_address = object["status"]["loadBalancer"]["ingress"][0].is_object();
     match (Kind::group_of(api_version), kind) {
         ("", "Service") => object["spec"]["type"] != "LoadBalancer" || has_address,
@@ -51,6 +39,15 @@ fn is_ready(object: &Value) -> bool {
             None => holds("Ready"),
         },
     }
+}
+
+fn has_true_condition(object: &Value, type_: &str) -> bool {
+    let Some(conditions) = object["status"]["conditions"].as_array() else {
+        return false;
+    };
+    conditions
+        .iter()
+        .any(|condition| condition["type"] == type_ && condition["status"] == "True")
 }
 
 #[cfg(test)]

@@ -1,4 +1,6 @@
-//! A Composition's steps, one after another. The daemon and `outfitter render` differ only in their [`Surroundings`].
+//! Runs a Composition's steps, one after another.
+//!
+//! The daemon and `outfitter render` differ only in their [`PipelineLookup`].
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,8 +8,8 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 use super::{
-    Details, Finding, Function, Functions, Remark, Request, Required, Response, Selector, Severity,
-    State,
+    BuiltinFunction, ByRequirement, Details, FunctionCondition, FunctionRequest, FunctionResponse,
+    FunctionResult, Functions, PipelineState, ResourceSelector, ResultSeverity, UnsupportedPackage,
 };
 use crate::api::Key;
 use crate::api::crossplane::composition::{CompositionMode, CompositionSpec, PipelineStep};
@@ -17,223 +19,296 @@ use crate::telemetry::redact::Secrets;
 const MAX_ITERATIONS: usize = 5;
 
 /// Where a pipeline finds what its steps name.
-pub trait Surroundings: Sync {
-    /// The package of the Function of this name.
+pub trait PipelineLookup: Sync {
+    type Error: std::error::Error + Send;
+
+    /// The package of the Function of this name. `None` if there is no such Function.
     fn package(&self, function: &str) -> Option<String>;
-    fn find(&self, selector: &Selector) -> impl Future<Output = Result<Vec<Value>, String>> + Send;
-    fn secret(&self, key: &Key) -> impl Future<Output = Result<Details, String>> + Send;
+
+    /// The objects that a requirement selects, in any order.
+    fn required_objects(
+        &self,
+        selector: &ResourceSelector,
+    ) -> impl Future<Output = Result<Vec<Value>, Self::Error>> + Send;
+
+    /// The data of the Secret that a step names as a credential.
+    fn credential(&self, secret: &Key)
+    -> impl Future<Output = Result<Details, Self::Error>> + Send;
 }
 
-/// What a pipeline has come to. No message in it has a Secret value that the pipeline was given.
+/// What a pipeline has produced. Its messages are redacted.
 #[derive(Default)]
-pub struct Run {
-    pub desired: State,
+pub struct PipelineOutput {
+    pub desired: PipelineState,
     pub context: Map<String, Value>,
-    pub results: Vec<Remark>,
-    pub conditions: Vec<Finding>,
+    pub results: Vec<FunctionResult>,
+    pub conditions: Vec<FunctionCondition>,
+    /// The shortest time after which a step wants to be run again.
     pub ttl: Option<Duration>,
-    /// Why it ended early. Then nothing that it desires counts.
+    /// The message that says why the pipeline ended early. If there is one, `desired` is
+    /// incomplete and must not be applied.
     pub failure: Option<String>,
-    /// For the messages of whoever carries it out.
+    /// Every Secret value that the pipeline has seen, so that the caller can redact its own
+    /// messages.
     pub secrets: Secrets,
 }
 
+/// Why a pipeline ended early. A function's message may quote a Secret, so this type stays in this
+/// module, and only its redacted text leaves.
+#[derive(Debug, thiserror::Error)]
+enum PipelineError<E> {
+    #[error(
+        "the Composition uses patch-and-transform (mode: Resources), which is not supported; \
+         use mode: Pipeline with function-kcl"
+    )]
+    PatchAndTransform,
+    #[error("the Composition has no pipeline step")]
+    NoSteps,
+    #[error("cannot run pipeline step {step:?}: {cause}")]
+    Call {
+        step: String,
+        cause: FunctionCallError<E>,
+    },
+    #[error("pipeline step {step:?} returned a fatal result: {message}")]
+    FatalResult { step: String, message: String },
+}
+
+/// Why a step's function gave no final response. `E` is the error of the [`PipelineLookup`].
+#[derive(Debug, thiserror::Error)]
+enum FunctionCallError<E> {
+    #[error("there is no Function {name}")]
+    NoSuchFunction { name: String },
+    #[error(transparent)]
+    Package(#[from] UnsupportedPackage),
+    #[error("credential {name}: {cause}")]
+    Credential { name: String, cause: E },
+    #[error("required resource {key}: {cause}")]
+    RequiredResource { key: String, cause: E },
+    #[error(
+        "requirements didn't stabilize after the maximum number of iterations ({MAX_ITERATIONS})"
+    )]
+    UnstableRequirements,
+}
+
+/// Runs the Composition's pipeline. `context` is the context of its first step.
 pub async fn run(
     functions: &Functions,
-    surroundings: &impl Surroundings,
+    lookup: &impl PipelineLookup,
     composition: &CompositionSpec,
-    observed: &State,
+    observed: &PipelineState,
     context: Map<String, Value>,
-) -> Run {
-    let mut run = Run {
-        context,
-        ..Run::default()
+) -> PipelineOutput {
+    let mut runner = PipelineRunner {
+        functions,
+        lookup,
+        observed,
+        output: PipelineOutput {
+            context,
+            ..PipelineOutput::default()
+        },
     };
-    note_secrets(observed, &mut run.secrets);
-    run.failure = unsupported(composition).map(Into::into);
-    for step in &composition.pipeline {
-        if run.failure.is_none() {
-            run.failure = run
-                .take(functions, surroundings, step, observed)
-                .await
-                .err();
-        }
+    note_secrets(observed, &mut runner.output.secrets);
+    if let Err(error) = runner.run_steps(composition).await {
+        runner.output.fail(&error);
     }
-
-    let of_results = run
-        .results
-        .iter_mut()
-        .flat_map(|it| it.reason.iter_mut().chain([&mut it.message]));
-    let of_conditions = run
-        .conditions
-        .iter_mut()
-        .flat_map(|it| [&mut it.reason, &mut it.message]);
-    for text in of_results.chain(of_conditions).chain(&mut run.failure) {
-        *text = run.secrets.hide(text);
-    }
-    run
+    runner.output.redact_reports();
+    runner.output
 }
 
-fn unsupported(composition: &CompositionSpec) -> Option<&'static str> {
-    if composition.mode == Some(CompositionMode::Resources) || !composition.resources.is_empty() {
-        Some(
-            "the Composition uses patch-and-transform (mode: Resources), which is not supported; use mode: Pipeline with function-kcl",
-        )
-    } else {
-        composition
-            .pipeline
-            .is_empty()
-            .then_some("the Composition has no pipeline step")
+impl PipelineOutput {
+    /// Records a failure of the pipeline, or of applying its output, with Secret values redacted.
+    pub fn fail(&mut self, error: &impl std::error::Error) {
+        self.failure = Some(self.secrets.hide(&error.to_string()));
     }
-}
 
-fn note_secrets(state: &State, secrets: &mut Secrets) {
-    for resource in state.resources.values().chain([&state.composite]) {
-        secrets.extend(resource.details.values().map(|value| value.0.as_slice()));
-        secrets.note_object(&resource.object);
-    }
-}
-
-impl Run {
-    async fn take(
-        &mut self,
-        functions: &Functions,
-        surroundings: &impl Surroundings,
-        step: &PipelineStep,
-        observed: &State,
-    ) -> Result<(), String> {
-        let name = &step.step;
-        let called = self.call(functions, surroundings, step, observed).await;
-        let response =
-            called.map_err(|cause| format!("cannot run pipeline step {name:?}: {cause}"))?;
-        self.conditions.extend(response.conditions);
-        for result in response.results {
-            if result.severity == Severity::Fatal {
-                return Err(format!(
-                    "pipeline step {name:?} returned a fatal result: {}",
-                    result.message
-                ));
+    fn redact_reports(&mut self) {
+        let redact = |text: &mut String| *text = self.secrets.hide(text);
+        for result in &mut self.results {
+            if let Some(reason) = &mut result.reason {
+                redact(reason);
             }
-            self.results.push(Remark {
-                step: name.clone(),
-                ..result
-            });
+            redact(&mut result.message);
         }
-        (self.desired, self.context) = (response.desired, response.context);
-        self.ttl = self
-            .ttl
-            .into_iter()
-            .chain(response.ttl.filter(|ttl| !ttl.is_zero()))
-            .min();
+        for condition in &mut self.conditions {
+            redact(&mut condition.reason);
+            redact(&mut condition.message);
+        }
+    }
+}
+
+struct PipelineRunner<'a, L> {
+    functions: &'a Functions,
+    lookup: &'a L,
+    observed: &'a PipelineState,
+    output: PipelineOutput,
+}
+
+impl<L: PipelineLookup> PipelineRunner<'_, L> {
+    async fn run_steps(
+        &mut self,
+        composition: &CompositionSpec,
+    ) -> Result<(), PipelineError<L::Error>> {
+        if composition.mode == Some(CompositionMode::Resources) || !composition.resources.is_empty()
+        {
+            return Err(PipelineError::PatchAndTransform);
+        }
+        if composition.pipeline.is_empty() {
+            return Err(PipelineError::NoSteps);
+        }
+        for step in &composition.pipeline {
+            self.run_step(step).await?;
+        }
         Ok(())
     }
 
-    /// Calls a step until it asks for the same resources twice in a row.
+    async fn run_step(&mut self, step: &PipelineStep) -> Result<(), PipelineError<L::Error>> {
+        let response = self.call(step).await.map_err(|cause| PipelineError::Call {
+            step: step.step.clone(),
+            cause,
+        })?;
+        let output = &mut self.output;
+        output.conditions.extend(response.conditions);
+        for mut result in response.results {
+            if result.severity == ResultSeverity::Fatal {
+                return Err(PipelineError::FatalResult {
+                    step: step.step.clone(),
+                    message: result.message,
+                });
+            }
+            result.step.clone_from(&step.step);
+            output.results.push(result);
+        }
+        output.desired = response.desired;
+        output.context = response.context;
+        if let Some(ttl) = response.ttl
+            && !ttl.is_zero()
+        {
+            output.ttl = Some(output.ttl.map_or(ttl, |shortest| shortest.min(ttl)));
+        }
+        Ok(())
+    }
+
+    /// Calls a step's function until it asks for the same resources as it was given.
     async fn call(
         &mut self,
-        functions: &Functions,
-        surroundings: &impl Surroundings,
         step: &PipelineStep,
-        observed: &State,
-    ) -> Result<Response, String> {
+    ) -> Result<FunctionResponse, FunctionCallError<L::Error>> {
         let name = &step.function_ref.name;
-        let package = surroundings
-            .package(name)
-            .ok_or_else(|| format!("there is no Function {name}"))?;
-        let (function, mut credentials) = (Function::of_package(&package)?, BTreeMap::new());
-        for (name, secret) in step
-            .credentials
-            .iter()
-            .filter_map(|it| Some((&it.name, it.secret_ref.as_ref()?)))
-        {
-            let data = surroundings
-                .secret(&Key::new(&secret.namespace, &secret.name))
-                .await;
-            let data = data.map_err(|cause| format!("credential {name}: {cause}"))?;
-            self.secrets
-                .extend(data.values().map(|value| value.0.as_slice()));
-            credentials.insert(name.clone(), data);
-        }
-        let declared = step
-            .requirements
-            .iter()
-            .flat_map(|it| &it.required_resources)
-            .map(|it| {
-                let (api_version, kind) = (it.api_version.clone(), it.kind.clone());
-                let selector = Selector {
-                    api_version,
-                    kind,
-                    name: it.name.clone(),
-                    labels: it.match_labels.clone(),
-                    namespace: it.namespace.clone(),
-                };
-                (it.requirement_name.clone(), selector)
-            });
-        let declared = self.fetch(surroundings, &declared.collect()).await?;
-
-        let (mut asked, mut context) = (Required::default(), self.context.clone());
-        let mut found = Required {
-            resources: declared.clone(),
-            ..Required::default()
+        let Some(package) = self.lookup.package(name) else {
+            return Err(FunctionCallError::NoSuchFunction { name: name.clone() });
         };
+        let function = BuiltinFunction::of_package(&package)?;
+        self.read_credentials(step).await?;
+        let declared = self.fetch(&declared_requirements(step)).await?;
+
         let input = step.input.clone().unwrap_or_default();
+        let mut context = self.output.context.clone();
+        let mut requirements = ByRequirement::default();
+        let mut required = ByRequirement {
+            extra_resources: BTreeMap::new(),
+            resources: declared.clone(),
+        };
         for _ in 0..=MAX_ITERATIONS {
-            let request = Request {
-                observed,
-                desired: &self.desired,
+            let request = FunctionRequest {
+                observed: self.observed,
+                desired: &self.output.desired,
                 input: &input,
                 context: &context,
-                found: &found,
-                credentials: &credentials,
+                required: &required,
             };
-            let mut response = functions.run(function, &request).await;
-            note_secrets(&response.desired, &mut self.secrets);
+            let mut response = self.functions.run(function, &request).await;
+            note_secrets(&response.desired, &mut self.output.secrets);
             if let Some(printed) = response.printed.take() {
                 tracing::info!(
                     step = step.step,
                     "the program printed: {}",
-                    self.secrets.hide(printed.trim_end())
+                    self.output.secrets.hide(printed.trim_end())
                 );
             }
-            if response.requirements == asked
-                || response
-                    .results
-                    .iter()
-                    .any(|it| it.severity == Severity::Fatal)
-            {
+            if response.requirements == requirements || response.is_fatal() {
                 return Ok(response);
             }
-            (asked, context) = (response.requirements, response.context);
-            found.extra_resources = self.fetch(surroundings, &asked.extra_resources).await?;
-            found.resources.clone_from(&declared);
-            found
-                .resources
-                .extend(self.fetch(surroundings, &asked.resources).await?);
+            requirements = response.requirements;
+            context = response.context;
+            required.extra_resources = self.fetch(&requirements.extra_resources).await?;
+            required.resources.clone_from(&declared);
+            let requested = self.fetch(&requirements.resources).await?;
+            required.resources.extend(requested);
         }
-        Err(format!(
-            "requirements didn't stabilize after the maximum number of iterations ({MAX_ITERATIONS})"
-        ))
+        Err(FunctionCallError::UnstableRequirements)
     }
 
+    /// No built-in function uses credentials. They are read all the same, so that a missing Secret
+    /// fails the step, and so that their values are redacted.
+    async fn read_credentials(
+        &mut self,
+        step: &PipelineStep,
+    ) -> Result<(), FunctionCallError<L::Error>> {
+        for credential in &step.credentials {
+            let Some(secret) = &credential.secret_ref else {
+                continue;
+            };
+            let key = Key::new(&secret.namespace, &secret.name);
+            let data = self.lookup.credential(&key).await;
+            let data = data.map_err(|cause| FunctionCallError::Credential {
+                name: credential.name.clone(),
+                cause,
+            })?;
+            note_details(&data, &mut self.output.secrets);
+        }
+        Ok(())
+    }
+
+    /// The objects of each requirement, sorted by namespace and name.
     async fn fetch(
         &mut self,
-        surroundings: &impl Surroundings,
-        wanted: &BTreeMap<String, Selector>,
-    ) -> Result<BTreeMap<String, Vec<Value>>, String> {
+        requirements: &BTreeMap<String, ResourceSelector>,
+    ) -> Result<BTreeMap<String, Vec<Value>>, FunctionCallError<L::Error>> {
         let mut found = BTreeMap::new();
-        for (key, selector) in wanted {
-            let mut objects = surroundings
-                .find(selector)
-                .await
-                .map_err(|cause| format!("required resource {key}: {cause}"))?;
-            objects.sort_by_cached_key(|it| {
-                ["namespace", "name"].map(|field| it["metadata"][field].to_string())
+        for (key, selector) in requirements {
+            let objects = self.lookup.required_objects(selector).await;
+            let mut objects = objects.map_err(|cause| FunctionCallError::RequiredResource {
+                key: key.clone(),
+                cause,
+            })?;
+            objects.sort_by_cached_key(|object| {
+                ["namespace", "name"].map(|field| object["metadata"][field].to_string())
             });
             for object in &objects {
-                self.secrets.note_object(object);
+                self.output.secrets.note_object(object);
             }
             found.insert(key.clone(), objects);
         }
         Ok(found)
     }
+}
+
+/// The requirements that are written in the Composition, which a function gets without asking.
+fn declared_requirements(step: &PipelineStep) -> BTreeMap<String, ResourceSelector> {
+    let mut selectors = BTreeMap::new();
+    let Some(requirements) = &step.requirements else {
+        return selectors;
+    };
+    for required in &requirements.required_resources {
+        let selector = ResourceSelector {
+            api_version: required.api_version.clone(),
+            kind: required.kind.clone(),
+            name: required.name.clone(),
+            labels: required.match_labels.clone(),
+            namespace: required.namespace.clone(),
+        };
+        selectors.insert(required.requirement_name.clone(), selector);
+    }
+    selectors
+}
+
+fn note_secrets(state: &PipelineState, secrets: &mut Secrets) {
+    for resource in state.resources.values().chain([&state.composite]) {
+        note_details(&resource.details, secrets);
+        secrets.note_object(&resource.object);
+    }
+}
+
+fn note_details(details: &Details, secrets: &mut Secrets) {
+    secrets.extend(details.values().map(|value| value.0.as_slice()));
 }

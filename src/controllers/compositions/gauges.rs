@@ -1,34 +1,30 @@
-//! What a scrape is told about claims and composites.
+//! The gauges of claims and composites, counted from the mirrors at each scrape.
 
-use super::Controller;
+use super::CompositionController;
 use crate::api::crossplane::xrd_crds::Side;
 use crate::api::provider_kubernetes::object::{READY, SYNCED};
 use crate::telemetry::metrics::{self, Gauges, Measured};
 
-impl Measured for Controller {
+impl Measured for CompositionController {
     fn measure(&self, gauges: &Gauges) {
         for side in Side::BOTH {
-            let mut docs = Vec::new();
-            for offer in &self.offers {
-                docs.extend(
-                    offer
-                        .feed(side)
-                        .into_iter()
-                        .flat_map(|feed| feed.mirror.select_all(|_| true)),
-                );
+            let mut total = 0;
+            let mut ready = 0;
+            let mut synced = 0;
+            for served in &self.served_xrds {
+                let Some(kind) = served.kind_of(side) else {
+                    continue;
+                };
+                for (_, instance) in kind.mirror.select_all(|_| true) {
+                    total += 1;
+                    ready += usize::from(instance.is_ready);
+                    synced += usize::from(instance.is_synced);
+                }
             }
-            for (index, condition) in [READY, SYNCED].into_iter().enumerate() {
-                let holding = docs.iter().filter(|(_, doc)| doc.holds[index]).count();
-                metrics::set(
-                    &gauges.compositions,
-                    &[side.category(), condition, "True"],
-                    holding,
-                );
-                metrics::set(
-                    &gauges.compositions,
-                    &[side.category(), condition, "False"],
-                    docs.len() - holding,
-                );
+            for (condition, holding) in [(READY, ready), (SYNCED, synced)] {
+                let labels = |status| [side.category(), condition, status];
+                metrics::set(&gauges.compositions, &labels("True"), holding);
+                metrics::set(&gauges.compositions, &labels("False"), total - holding);
             }
         }
     }

@@ -1,67 +1,80 @@
-//! The pass for one Function: it says whether that can run here, and warms it up.
+//! The pass for one Function: it reports whether the function can run here, and warms it up.
 
 use std::sync::Arc;
 
 use serde_json::json;
 
-use super::Controller;
+use super::CompositionController;
 use crate::api::Key;
 use crate::api::condition::{self, Condition};
 use crate::client::Request;
-use crate::functions::Function;
+use crate::functions::{BuiltinFunction, Functions, UnsupportedPackage, WorkerError};
 use crate::runtime::{Backoff, Next, Priority};
 
-pub async fn run(controller: Arc<Controller>, key: Key) -> Next {
-    let Controller {
-        packages,
-        functions,
-        shared,
-        ..
-    } = &*controller;
-    let Some(stored) = packages
-        .get(&key)
-        .filter(|it| shared.passes_filter(it.metadata.labels.as_ref()))
-    else {
+pub async fn run(controller: Arc<CompositionController>, key: Key) -> Next {
+    let packages = &controller.packages;
+    let Some(stored) = packages.get(&key) else {
         return Next::Done;
     };
-    let function = Function::of_package(&stored.spec.package);
-    let health = match function.clone() {
-        Ok(function) => functions.check(function).await,
-        Err(unsupported) => Err(unsupported),
-    };
+    let labels = stored.metadata.labels.as_ref();
+    if !controller.shared.passes_filter(labels) {
+        return Next::Done;
+    }
+
+    let health = PackageHealth::check(&controller.functions, &stored.spec.package).await;
     let mut status = stored.status.clone();
-    for (type_, reasons, problem) in [
-        (
-            "Installed",
-            ["ActivePackageRevision", "UnsupportedPackage"],
-            function.as_ref().err(),
-        ),
-        (
-            "Healthy",
-            ["HealthyPackageRevision", "UnhealthyPackageRevision"],
-            health.as_ref().err(),
-        ),
-    ] {
-        let (reason, message) = problem.map_or((reasons[0], ""), |problem| (reasons[1], problem));
-        condition::set(
-            &mut status.conditions,
-            Condition::terse(type_, problem.is_none(), reason, message, None),
-            &condition::now(),
-        );
+    for new in [health.installed_condition(), health.healthy_condition()] {
+        condition::set(&mut status.conditions, new, &condition::now());
     }
     if status != stored.status {
         let request = Request::replace_status(&packages.kind, &key, stored.uid(), &json!(status));
-        if let Err(error) = packages
-            .write(shared.hub.client(Priority::Normal), request)
-            .await
-        {
+        let client = controller.hub().client(Priority::Normal);
+        if let Err(error) = packages.write(client, request).await {
             tracing::warn!(%error, "cannot write the Function's status");
             return Next::Retry(Backoff::Refused);
         }
     }
-    if function.is_ok() && health.is_err() {
-        Next::Retry(Backoff::Object)
-    } else {
-        Next::Done
+    match health {
+        // No watch tells us when the engine has been installed.
+        PackageHealth::CannotRun(_) => Next::Retry(Backoff::Object),
+        PackageHealth::Healthy | PackageHealth::Unsupported(_) => Next::Done,
+    }
+}
+
+enum PackageHealth {
+    Healthy,
+    Unsupported(UnsupportedPackage),
+    CannotRun(WorkerError),
+}
+
+impl PackageHealth {
+    async fn check(functions: &Functions, package: &str) -> Self {
+        let function = match BuiltinFunction::of_package(package) {
+            Ok(function) => function,
+            Err(error) => return Self::Unsupported(error),
+        };
+        match functions.warm_up(function).await {
+            Ok(()) => Self::Healthy,
+            Err(error) => Self::CannotRun(error),
+        }
+    }
+
+    fn installed_condition(&self) -> Condition {
+        let Self::Unsupported(error) = self else {
+            return Condition::terse("Installed", true, "ActivePackageRevision", "", None);
+        };
+        let message = error.to_string();
+        Condition::terse("Installed", false, "UnsupportedPackage", &message, None)
+    }
+
+    fn healthy_condition(&self) -> Condition {
+        let message = match self {
+            Self::Healthy => {
+                return Condition::terse("Healthy", true, "HealthyPackageRevision", "", None);
+            }
+            Self::Unsupported(error) => error.to_string(),
+            Self::CannotRun(error) => error.to_string(),
+        };
+        Condition::terse("Healthy", false, "UnhealthyPackageRevision", &message, None)
     }
 }

@@ -1,112 +1,113 @@
-//! Which change on the hub wakes which pass. Claims and composites are routed by their [`Offer`](super::offer::Offer).
+//! Which change on the hub wakes which pass. Changes of claims and composites are routed in
+//! `served`.
 
 use futures::future::{BoxFuture, JoinAll, join_all};
 
-use super::Controller;
-use super::instance::Instance;
-use super::stored::{Stored, Xrd};
+use super::CompositionController;
+use super::instance::InstanceId;
+use super::stored::{Composition, CompositionRevision, FunctionPackage, Xrd};
 use crate::api::crossplane::xrd_crds::Side;
 use crate::api::source::SourceKind;
 use crate::api::{Key, builtin};
 use crate::runtime::{MirrorChange, Priority};
 
-/// Wakes what exists, and returns the future that follows the changes.
-pub fn start(it: &Controller) -> JoinAll<BoxFuture<'_, ()>> {
-    let any_xrd = |_: &Xrd| true;
+/// Wakes the passes of all objects that exist, and returns the future that follows the changes.
+pub fn start(controller: &CompositionController) -> JoinAll<BoxFuture<'_, ()>> {
+    let secrets = controller.hub().versions(SourceKind::Secret);
     join_all([
-        it.xrds.route(move |change| {
-            if is_edit(&change) {
-                it.wake_instances(|xrd| xrd.name() == change.key.name);
-            }
-            if !change.ours {
-                it.xrd_queue.wake(change.key, Priority::Normal);
-            }
-        }),
-        it.crds.route(move |change| {
-            let defines = |xrd: &Xrd| {
-                Side::BOTH
-                    .iter()
-                    .filter_map(|side| xrd.spec.names_of(*side))
-                    .any(|names| xrd.spec.crd_name(names) == change.key.name)
-            };
-            for (key, _) in it.xrds.select("", defines) {
-                it.xrd_queue.wake(key, Priority::Normal);
-            }
-        }),
-        it.compositions.route(move |change| {
-            if let Some(composition) = change.new.as_ref().or(change.old.as_ref()) {
-                it.wake_instances(|xrd| {
-                    xrd.spec.names.kind == composition.spec.composite_type_ref.kind
-                });
-            }
-            it.composition_queue.wake(change.key, Priority::Normal);
-        }),
-        it.revisions.route(move |change| {
-            let Some(revision) = change.new.as_ref().or(change.old.as_ref()) else {
-                return;
-            };
-            it.wake_instances(|xrd| {
-                xrd.spec.names.kind == revision.spec.composition.composite_type_ref.kind
-            });
-            for owner in revision
-                .metadata
-                .owner_references
-                .iter()
-                .flatten()
-                .filter(|_| !change.ours)
-            {
-                it.composition_queue
-                    .wake(Key::cluster_scoped(&owner.name), Priority::Normal);
-            }
-        }),
-        it.packages.route(move |change| {
-            // Also when it turns healthy, since the engine may just have been installed.
-            it.wake_instances(any_xrd);
-            if !change.ours {
-                it.package_queue.wake(change.key, Priority::Normal);
-            }
-        }),
-        it.shared
-            .hub
-            .versions(SourceKind::Secret)
-            .route(move |change| {
-                it.claim_watches.notify(&builtin::SECRET, &change.key);
-                it.composite_watches.notify(&builtin::SECRET, &change.key);
-            }),
+        controller
+            .xrds
+            .route(|change| controller.xrd_changed(change)),
+        controller
+            .crds
+            .route(|change| controller.crd_changed(&change.key.name)),
+        controller
+            .compositions
+            .route(|change| controller.composition_changed(change)),
+        controller
+            .revisions
+            .route(|change| controller.revision_changed(&change)),
+        controller
+            .packages
+            .route(|change| controller.package_changed(change)),
+        secrets.route(|change| controller.secret_changed(&change.key)),
     ])
 }
 
-fn is_edit<Spec: PartialEq, Status: Default>(change: &MirrorChange<Stored<Spec, Status>>) -> bool {
-    change.old.as_ref().map(|it| &it.spec) != change.new.as_ref().map(|it| &it.spec)
-}
+impl CompositionController {
+    fn xrd_changed(&self, change: MirrorChange<Xrd>) {
+        let old_spec = change.old.as_ref().map(|xrd| &xrd.spec);
+        let new_spec = change.new.as_ref().map(|xrd| &xrd.spec);
+        if old_spec != new_spec {
+            self.wake_instances(|xrd| xrd.name() == change.key.name);
+        }
+        if !change.ours {
+            self.xrd_queue.wake(change.key, Priority::Normal);
+        }
+    }
 
-impl Controller {
-    /// Wakes the composites of these XRDs, and their claims.
-    fn wake_instances(&self, concerned: impl Fn(&Xrd) -> bool) {
-        for (Key { name, .. }, _) in self.xrds.select("", concerned) {
-            let Some(offer) = self
-                .offers
-                .get(&name)
-                .map(|offer| std::sync::Arc::clone(&offer))
-            else {
+    fn crd_changed(&self, crd_name: &str) {
+        let defines_crd = |xrd: &Xrd| {
+            Side::BOTH
+                .iter()
+                .filter_map(|side| xrd.spec.names_of(*side))
+                .any(|names| xrd.spec.crd_name(names) == crd_name)
+        };
+        for (key, _) in self.xrds.select("", defines_crd) {
+            self.xrd_queue.wake(key, Priority::Normal);
+        }
+    }
+
+    fn composition_changed(&self, change: MirrorChange<Composition>) {
+        if let Some(composition) = change.new.as_ref().or(change.old.as_ref()) {
+            let composite_kind = &composition.spec.composite_type_ref.kind;
+            self.wake_instances(|xrd| xrd.spec.names.kind == *composite_kind);
+        }
+        self.composition_queue.wake(change.key, Priority::Normal);
+    }
+
+    fn revision_changed(&self, change: &MirrorChange<CompositionRevision>) {
+        let Some(revision) = change.new.as_ref().or(change.old.as_ref()) else {
+            return;
+        };
+        let composite_kind = &revision.spec.composition.composite_type_ref.kind;
+        self.wake_instances(|xrd| xrd.spec.names.kind == *composite_kind);
+        if change.ours {
+            return;
+        }
+        for owner in revision.metadata.owner_references.iter().flatten() {
+            self.composition_queue
+                .wake(Key::cluster_scoped(&owner.name), Priority::Normal);
+        }
+    }
+
+    fn package_changed(&self, change: MirrorChange<FunctionPackage>) {
+        // Our own write of the status counts too: if the Function has turned healthy, the engine
+        // may just have been installed.
+        self.wake_instances(|_| true);
+        if !change.ours {
+            self.package_queue.wake(change.key, Priority::Normal);
+        }
+    }
+
+    fn secret_changed(&self, key: &Key) {
+        self.claim_watches.notify(&builtin::SECRET, key);
+        self.composite_watches.notify(&builtin::SECRET, key);
+    }
+
+    /// Wakes every composite and every claim of the XRDs that are concerned.
+    fn wake_instances(&self, is_concerned: impl Fn(&Xrd) -> bool) {
+        for (xrd, _) in self.xrds.select("", is_concerned) {
+            let Some(served) = self.served_xrd(&xrd.name) else {
                 continue;
             };
-            for (side, queue) in Side::BOTH
-                .into_iter()
-                .zip([&self.composite_queue, &self.claim_queue])
-            {
-                for key in offer
-                    .feed(side)
-                    .into_iter()
-                    .flat_map(|feed| feed.mirror.keys())
-                {
-                    queue.wake(
-                        Instance {
-                            xrd: name.clone(),
-                            key,
-                        },
-                        Priority::Normal,
-                    );
+            for side in Side::BOTH {
+                let Some(kind) = served.kind_of(side) else {
+                    continue;
+                };
+                for key in kind.mirror.keys() {
+                    let id = InstanceId::new(&xrd.name, key);
+                    self.queue_of(side).wake(id, Priority::Normal);
                 }
             }
         }

@@ -1,48 +1,77 @@
 //! A step's `KCLInput`.
+//!
+//! Users see serde's errors, which name the expected type. `expecting` keeps those messages apart
+//! from the names of the Rust types.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
+#[derive(Debug, thiserror::Error)]
+pub enum KclInputError {
+    #[error("the step has no input; give it a KCLInput with spec.source")]
+    Missing,
+    #[error("invalid KCLInput: {0}")]
+    Undecodable(serde_path_to_error::Error<serde_json::Error>),
+    #[error("invalid KCLInput: spec.source is empty")]
+    EmptySource,
+    #[error(
+        "invalid KCLInput: the target PatchResources needs spec.resources, each with a name and \
+         a base"
+    )]
+    MissingBases,
+    #[error("each of spec.config.arguments must be NAME=VALUE")]
+    MalformedArgument,
+}
+
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Document {
+#[serde(deny_unknown_fields, expecting = "struct Document")]
+struct KclInputDocument {
     #[serde(default, rename = "apiVersion")]
     _api_version: IgnoredAny,
     #[serde(default, rename = "kind")]
     _kind: IgnoredAny,
     #[serde(default, rename = "metadata")]
     _metadata: IgnoredAny,
-    spec: Input,
+    spec: KclInput,
 }
 
+/// The `spec` of a `KCLInput`.
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Input {
+#[serde(deny_unknown_fields, default, expecting = "struct Input")]
+pub struct KclInput {
+    /// The program's text, or its path among the modules.
     pub source: String,
-    pub target: Target,
+    pub target: KclTarget,
     pub params: Map<String, Value>,
     pub resources: Vec<Base>,
     /// In the syntax of a `kcl.mod`'s `[dependencies]`.
     pub dependencies: String,
-    pub config: Config,
-    /// They are for remote sources only.
+    pub config: KclConfig,
+    /// Accepted and ignored: only a remote source needs credentials, and nothing is downloaded.
     #[serde(rename = "credentials")]
     _credentials: IgnoredAny,
 }
 
+/// What the program's items do to the desired state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-pub enum Target {
+pub enum KclTarget {
+    /// Every item is a composed resource.
     Resources,
+    /// Every item patches a resource that an earlier step desires.
     PatchDesired,
+    /// Like `PatchDesired`, after `spec.resources` have been added to the desired resources.
     PatchResources,
+    /// Every item patches the composite.
     #[serde(rename = "XR")]
     Composite,
+    /// An item is a composed resource, the composite's status, or an instruction, by its kind.
     #[default]
     #[serde(other)]
     Default,
 }
 
+/// An entry of `spec.resources`: the object that the target `PatchResources` starts from.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Base {
@@ -51,10 +80,12 @@ pub struct Base {
     pub object: Map<String, Value>,
 }
 
+/// The engine's settings, from `spec.config`.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default, rename_all = "camelCase")]
+#[serde(expecting = "struct Config")]
 #[expect(clippy::struct_excessive_bools, reason = "function-kcl's switches")]
-pub struct Config {
+pub struct KclConfig {
     pub arguments: Vec<String>,
     pub settings: Vec<String>,
     pub overrides: Vec<String>,
@@ -68,29 +99,27 @@ pub struct Config {
     _vendor: bool,
 }
 
-impl Input {
-    pub fn read(input: &Value) -> Result<Self, String> {
+impl KclInput {
+    pub fn read(input: &Value) -> Result<Self, KclInputError> {
         if input.is_null() {
-            return Err("the step has no input; give it a KCLInput with spec.source".into());
+            return Err(KclInputError::Missing);
         }
-        // As in Go, an empty YAML value is an absent one.
+        // function-kcl is written in Go, where a null field decodes as an absent one.
         let mut input = input.clone();
         if let Some(spec) = input.get_mut("spec").and_then(Value::as_object_mut) {
             spec.retain(|_, field| !field.is_null());
         }
-        let document: Document = serde_path_to_error::deserialize(&input)
-            .map_err(|error| format!("invalid KCLInput: {error}"))?;
-        let input = document.spec;
-        if input.source.trim().is_empty() {
-            return Err("invalid KCLInput: spec.source is empty".into());
+        let document: KclInputDocument =
+            serde_path_to_error::deserialize(&input).map_err(KclInputError::Undecodable)?;
+        let spec = document.spec;
+        if spec.source.trim().is_empty() {
+            return Err(KclInputError::EmptySource);
         }
-        if input.target == Target::PatchResources
-            && (input.resources.is_empty() || input.resources.iter().any(|it| it.name.is_empty()))
-        {
-            return Err(
-                "invalid KCLInput: the target PatchResources needs spec.resources, each with a name and a base".into(),
-            );
+        let lacks_bases =
+            spec.resources.is_empty() || spec.resources.iter().any(|base| base.name.is_empty());
+        if spec.target == KclTarget::PatchResources && lacks_bases {
+            return Err(KclInputError::MissingBases);
         }
-        Ok(input)
+        Ok(spec)
     }
 }

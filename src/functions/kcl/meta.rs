@@ -8,16 +8,46 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use crate::api::condition::ConditionStatus;
 use crate::api::selector::Labels;
 use crate::apply::shape::merge;
-use crate::functions::{Finding, RESERVED_CONDITIONS, Remark, Response, Selector, Severity};
+use crate::functions::{
+    Details, FunctionCondition, FunctionResponse, FunctionResult, RESERVED_CONDITIONS,
+    ReportTarget, ResourceSelector, ResultSeverity,
+};
 
 pub const API_VERSION: &str = "meta.krm.kcl.dev/v1alpha1";
-const BOTH: &str = "CompositeAndClaim";
+const COMPOSITE_AND_CLAIM: &str = "CompositeAndClaim";
+
+/// Why a meta item cannot be followed. No variant holds the value of a connection detail.
+#[derive(Debug, thiserror::Error)]
+pub enum MetaItemError {
+    #[error("{API_VERSION} has no kind {kind:?}")]
+    UnknownKind { kind: String },
+    /// `location` is a path with a colon after it. `message` is serde's, and names the field.
+    #[error("invalid {kind}: {location} {message}")]
+    MissingField {
+        kind: String,
+        location: String,
+        message: String,
+    },
+    #[error("invalid {kind}: {location} it is missing or of the wrong type")]
+    WrongType { kind: String, location: String },
+    #[error("invalid CompositeConnectionDetails: data {key} is not base64")]
+    DetailNotBase64 { key: String },
+    #[error("duplicate extra resource key {key:?}")]
+    DuplicateExtraResource { key: String },
+    #[error("duplicate required resource key {key:?}")]
+    DuplicateRequiredResource { key: String },
+    #[error("cannot set ClaimCondition type: {type_} is a reserved Crossplane Condition")]
+    ReservedCondition { type_: String },
+    #[error("invalid type {type_}, must be one of [Normal, Warning]")]
+    InvalidEventType { type_: String },
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Requirement {
+struct KclRequirement {
     api_version: String,
     kind: String,
     #[serde(alias = "matchName")]
@@ -31,11 +61,11 @@ struct Requirement {
 struct TargetedCondition {
     target: Option<String>,
     force: Option<bool>,
-    condition: Condition,
+    condition: KclCondition,
 }
 
 #[derive(Deserialize)]
-struct Condition {
+struct KclCondition {
     #[serde(rename = "type")]
     type_: String,
     status: Value,
@@ -46,363 +76,182 @@ struct Condition {
 #[derive(Deserialize)]
 struct TargetedEvent {
     target: Option<String>,
-    event: Event,
+    event: KclEvent,
 }
 
 #[derive(Deserialize)]
-struct Event {
+struct KclEvent {
     #[serde(rename = "type")]
     type_: Option<String>,
     reason: Option<String>,
     message: String,
 }
 
-pub fn follow(items: &[Value], response: &mut Response) -> Result<(), String> {
+/// Adds to the response what the meta items ask for.
+pub fn follow(items: &[Value], response: &mut FunctionResponse) -> Result<(), MetaItemError> {
     let mut context = Map::new();
     for item in items {
         match item["kind"].as_str().unwrap_or_default() {
             "CompositeConnectionDetails" if item["data"].is_null() => {}
-            "CompositeConnectionDetails" => add_details(payload(item, "data")?, response)?,
+            "CompositeConnectionDetails" => {
+                let details = &mut response.desired.composite.details;
+                add_details(decode(item, "data")?, details)?;
+            }
             "ExtraResources" => {
-                require(
-                    payload(item, "requirements")?,
-                    "extra",
-                    &mut response.requirements.extra_resources,
-                )?;
+                let selectors = &mut response.requirements.extra_resources;
+                add_requirements(item, selectors, |key| {
+                    MetaItemError::DuplicateExtraResource { key }
+                })?;
             }
             "RequiredResources" => {
-                require(
-                    payload(item, "requirements")?,
-                    "required",
-                    &mut response.requirements.resources,
-                )?;
+                let selectors = &mut response.requirements.resources;
+                add_requirements(item, selectors, |key| {
+                    MetaItemError::DuplicateRequiredResource { key }
+                })?;
             }
-            "Conditions" => add_conditions(payload(item, "conditions")?, response)?,
-            "Events" => add_events(payload(item, "events")?, response)?,
-            "Context" => context.append(&mut payload(item, "data")?),
-            other => return Err(format!("{API_VERSION} has no kind {other:?}")),
+            "Conditions" => add_conditions(decode(item, "conditions")?, &mut response.conditions)?,
+            "Events" => add_events(decode(item, "events")?, &mut response.results)?,
+            "Context" => context.append(&mut decode(item, "data")?),
+            other => return Err(MetaItemError::UnknownKind { kind: other.into() }),
         }
     }
+    // Among these items, a later key replaces an earlier one. Only then is it merged into the
+    // context that came in.
     for (key, value) in context {
         merge(response.context.entry(key).or_insert(Value::Null), value);
     }
     Ok(())
 }
 
-/// An error names the place and not the value, which may be a connection detail.
-fn payload<T: DeserializeOwned>(item: &Value, field: &str) -> Result<T, String> {
-    let kind = item["kind"].as_str().unwrap_or_default();
+/// Decodes one field of an item. An error gives the path and never the value, which may be a
+/// connection detail.
+fn decode<T: DeserializeOwned>(item: &Value, field: &str) -> Result<T, MetaItemError> {
     serde_path_to_error::deserialize(&item[field]).map_err(|error| {
-        let (cause, below) = (
-            error.inner().to_string(),
-            Some(error.path().to_string()).filter(|path| path != "."),
-        );
-        let cause = if cause.starts_with("missing field") {
-            &cause
-        } else {
-            "it is missing or of the wrong type"
+        let kind = item["kind"].as_str().unwrap_or_default().to_owned();
+        let location = match error.path().to_string().as_str() {
+            "." => format!("{field}:"),
+            below => format!("{field} {below}:").replace(" :", ":"),
         };
-        format!(
-            "invalid {kind}: {field} {}: {cause}",
-            below.unwrap_or_default()
-        )
-        .replace(" :", ":")
+        // serde's errors have no variants, so only the text tells this one from those that quote a
+        // value.
+        let message = error.inner().to_string();
+        if message.starts_with("missing field") {
+            MetaItemError::MissingField {
+                kind,
+                location,
+                message,
+            }
+        } else {
+            MetaItemError::WrongType { kind, location }
+        }
     })
 }
 
 fn add_details(
     data: BTreeMap<String, Option<String>>,
-    response: &mut Response,
-) -> Result<(), String> {
-    // A detail that is None has not been observed yet.
-    for (key, encoded) in data
-        .into_iter()
-        .filter_map(|(key, value)| Some((key, value?)))
-    {
-        let value = BASE64_STANDARD
-            .decode(encoded.trim())
-            .map_err(|_| format!("invalid CompositeConnectionDetails: data {key} is not base64"))?;
-        response
-            .desired
-            .composite
-            .details
-            .insert(key, ByteString(value));
-    }
-    Ok(())
-}
-
-fn require(
-    requirements: BTreeMap<String, Requirement>,
-    word: &str,
-    wanted: &mut BTreeMap<String, Selector>,
-) -> Result<(), String> {
-    for (
-        key,
-        Requirement {
-            api_version,
-            kind,
-            name,
-            match_labels,
-            namespace,
-        },
-    ) in requirements
-    {
-        let (name, namespace) = (
-            name.filter(|it| !it.is_empty()),
-            namespace.filter(|it| !it.is_empty()),
-        );
-        let selector = Selector {
-            api_version,
-            kind,
-            name,
-            labels: match_labels.unwrap_or_default(),
-            namespace,
+    details: &mut Details,
+) -> Result<(), MetaItemError> {
+    for (key, encoded) in data {
+        // A program yields None for a detail that has not been observed yet.
+        let Some(encoded) = encoded else {
+            continue;
         };
-        if wanted.insert(key.clone(), selector).is_some() {
-            return Err(format!("duplicate {word} resource key {key:?}"));
-        }
+        let Ok(value) = BASE64_STANDARD.decode(encoded.trim()) else {
+            return Err(MetaItemError::DetailNotBase64 { key });
+        };
+        details.insert(key, ByteString(value));
     }
     Ok(())
 }
 
+/// `duplicate` makes the error for a key that `selectors` has already.
+fn add_requirements(
+    item: &Value,
+    selectors: &mut BTreeMap<String, ResourceSelector>,
+    duplicate: fn(String) -> MetaItemError,
+) -> Result<(), MetaItemError> {
+    let requirements: BTreeMap<String, KclRequirement> = decode(item, "requirements")?;
+    for (key, requirement) in requirements {
+        if selectors.contains_key(&key) {
+            return Err(duplicate(key));
+        }
+        let selector = ResourceSelector {
+            api_version: requirement.api_version,
+            kind: requirement.kind,
+            name: requirement.name.filter(|name| !name.is_empty()),
+            labels: requirement.match_labels.unwrap_or_default(),
+            namespace: requirement.namespace.filter(|name| !name.is_empty()),
+        };
+        selectors.insert(key, selector);
+    }
+    Ok(())
+}
+
+/// Within one item, the first condition of a type wins unless a later one has `force`. An item
+/// always overrides the items before it.
 fn add_conditions(
-    conditions: Vec<TargetedCondition>,
-    response: &mut Response,
-) -> Result<(), String> {
-    let mut own: Vec<Finding> = Vec::new();
-    for TargetedCondition {
-        target,
-        force,
-        condition:
-            Condition {
-                type_,
-                status,
-                reason,
-                message,
-            },
-    } in conditions
-    {
+    entries: Vec<TargetedCondition>,
+    conditions: &mut Vec<FunctionCondition>,
+) -> Result<(), MetaItemError> {
+    let mut added: Vec<FunctionCondition> = Vec::new();
+    for entry in entries {
+        let type_ = entry.condition.type_;
         if RESERVED_CONDITIONS.contains(&type_.as_str()) {
-            return Err(format!(
-                "cannot set ClaimCondition type: {type_} is a reserved Crossplane Condition"
-            ));
+            return Err(MetaItemError::ReservedCondition { type_ });
         }
-        if force == Some(true) || own.iter().all(|earlier| earlier.type_ != type_) {
-            let status = [("True", true), ("False", false)]
-                .into_iter()
-                .find(|(word, _)| status == *word)
-                .map(|(_, it)| it);
-            let (reason, message) = (reason.unwrap_or_default(), message.unwrap_or_default());
-            own.retain(|earlier| earlier.type_ != type_);
-            own.push(Finding {
-                type_,
-                status,
-                reason,
-                message,
-                for_claim: target.as_deref() == Some(BOTH),
-            });
+        let is_repeated = added.iter().any(|earlier| earlier.type_ == type_);
+        if is_repeated && entry.force != Some(true) {
+            continue;
         }
+        added.retain(|earlier| earlier.type_ != type_);
+        added.push(FunctionCondition {
+            type_,
+            status: match entry.condition.status.as_str() {
+                Some("True") => ConditionStatus::True,
+                Some("False") => ConditionStatus::False,
+                _ => ConditionStatus::Unknown,
+            },
+            reason: entry.condition.reason.unwrap_or_default(),
+            message: entry.condition.message.unwrap_or_default(),
+            target: report_target(entry.target.as_deref()),
+        });
     }
-    response
-        .conditions
-        .retain(|earlier| own.iter().all(|it| it.type_ != earlier.type_));
-    response.conditions.append(&mut own);
+    conditions.retain(|earlier| added.iter().all(|new| new.type_ != earlier.type_));
+    conditions.append(&mut added);
     Ok(())
 }
 
-fn add_events(events: Vec<TargetedEvent>, response: &mut Response) -> Result<(), String> {
-    for TargetedEvent {
-        target,
-        event: Event {
-            type_,
-            reason,
-            message,
-        },
-    } in events
-    {
-        let severity = match type_.as_deref() {
-            None | Some("Normal") => Severity::Normal,
-            Some("Warning") => Severity::Warning,
+fn add_events(
+    entries: Vec<TargetedEvent>,
+    results: &mut Vec<FunctionResult>,
+) -> Result<(), MetaItemError> {
+    for TargetedEvent { target, event } in entries {
+        let severity = match event.type_.as_deref() {
+            None | Some("Normal") => ResultSeverity::Normal,
+            Some("Warning") => ResultSeverity::Warning,
             Some(other) => {
-                return Err(format!(
-                    "invalid type {other}, must be one of [Normal, Warning]"
-                ));
+                let type_ = other.into();
+                return Err(MetaItemError::InvalidEventType { type_ });
             }
         };
-        response.results.push(Remark {
+        results.push(FunctionResult {
             severity,
-            reason,
-            message,
-            for_claim: target.as_deref() == Some(BOTH),
-            ..Remark::default()
+            reason: event.reason,
+            message: event.message,
+            target: report_target(target.as_deref()),
+            ..FunctionResult::default()
         });
     }
     Ok(())
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::super::targets::tests::step;
-    use super::*;
-    use crate::functions::State;
-
-    fn told(items: &[(&str, Value)]) -> Result<Response, String> {
-        let item = |(kind, payload): &(&str, Value)| {
-            let mut item = json!({"apiVersion": API_VERSION, "kind": kind});
-            merge(&mut item, payload.clone());
-            item
-        };
-        step(
-            json!({}),
-            &State::default(),
-            &items.iter().map(item).collect(),
-        )
-    }
-
-    #[test]
-    fn connection_details_are_decoded_and_later_ones_win() {
-        let details = |data| ("CompositeConnectionDetails", json!({"data": data}));
-        let response = told(&[
-            details(json!({"a": "MQ==", "b": "MQ==", "c": null})),
-            details(json!({"b": "Mg=="})),
-            details(json!(null)),
-        ]);
-        assert_eq!(
-            json!(response.unwrap().desired.composite.details),
-            json!({"a": "MQ==", "b": "Mg=="})
-        );
-        for bad in [json!({"a": "HUSH!"}), json!({"a": ["HUSH"]})] {
-            let error = told(&[details(bad)]).unwrap_err();
-            assert!(
-                error.contains("data a") && !error.contains("HUSH"),
-                "{error}"
-            );
-        }
-    }
-
-    #[test]
-    fn both_kinds_of_requirement_have_keys_of_their_own() {
-        let extra = (
-            "ExtraResources",
-            json!({"requirements": {"a": {"apiVersion": "v1", "kind": "Pod", "matchName": "x", "matchNamespace": "n"}}}),
-        );
-        let required = (
-            "RequiredResources",
-            json!({"requirements": {"a": {"apiVersion": "v1", "kind": "Pod", "name": "", "matchLabels": {"k": "v"}}}}),
-        );
-        let asked = told(&[extra.clone(), required.clone()])
-            .unwrap()
-            .requirements;
-        let (by_name, by_labels, labels) = (
-            &asked.extra_resources["a"],
-            &asked.resources["a"],
-            Labels::from([("k".into(), "v".into())]),
-        );
-        assert!(by_name.matches("n", "x", &Labels::new()) && !by_name.matches("m", "x", &labels));
-        assert!(
-            by_labels.matches("m", "y", &labels) && !by_labels.matches("m", "y", &Labels::new())
-        );
-        assert_eq!(
-            told(&[extra.clone(), extra]).unwrap_err(),
-            r#"duplicate extra resource key "a""#
-        );
-        assert_eq!(
-            told(&[required.clone(), required]).unwrap_err(),
-            r#"duplicate required resource key "a""#
-        );
-    }
-
-    #[test]
-    fn the_first_condition_of_a_type_wins_unless_a_later_one_is_forced() {
-        let one = |type_: &str, status: &str, force: bool| json!({"force": force, "target": BOTH, "condition": {"type": type_, "status": status}});
-        let conditions = [
-            one("A", "True", false),
-            one("A", "False", false),
-            one("B", "True", false),
-            one("B", "Maybe", true),
-        ];
-        let found = told(&[("Conditions", json!({"conditions": conditions}))])
-            .unwrap()
-            .conditions;
-        assert_eq!(
-            found
-                .iter()
-                .map(|it| (&*it.type_, it.status, it.for_claim))
-                .collect::<Vec<_>>(),
-            [("A", Some(true), true), ("B", None, true)]
-        );
-        assert!(
-            told(&[(
-                "Conditions",
-                json!({"conditions": [one("Ready", "True", false)]})
-            )])
-            .unwrap_err()
-            .contains("reserved")
-        );
-    }
-
-    #[test]
-    fn events_become_results() {
-        let events = |type_: Value| {
-            (
-                "Events",
-                json!({"events": [{"event": {"type": type_, "message": "{{ m }}"}}]}),
-            )
-        };
-        let results = told(&[events(json!(null)), events(json!("Warning"))])
-            .unwrap()
-            .results;
-        assert_eq!(
-            results
-                .iter()
-                .map(|it| (it.severity, &*it.message))
-                .collect::<Vec<_>>(),
-            [
-                (Severity::Normal, "{{ m }}"),
-                (Severity::Warning, "{{ m }}")
-            ]
-        );
-        assert_eq!(
-            told(&[events(json!("Fatal"))]).unwrap_err(),
-            "invalid type Fatal, must be one of [Normal, Warning]"
-        );
-    }
-
-    #[test]
-    fn context_is_merged_over_what_came_in() {
-        let context = |data| ("Context", json!({"data": data}));
-        let response = told(&[
-            context(json!({"in": {"lost": 1}})),
-            context(json!({"in": {"new": 2}, "b": 3})),
-        ])
-        .unwrap();
-        assert_eq!(
-            json!(response.context),
-            json!({"in": {"old": 1, "new": 2}, "b": 3})
-        );
-    }
-
-    #[test]
-    fn another_kind_or_a_missing_payload_is_fatal() {
-        assert!(
-            told(&[("Other", json!({}))])
-                .unwrap_err()
-                .contains(r#"no kind "Other""#)
-        );
-        for kind in [
-            "ExtraResources",
-            "RequiredResources",
-            "Conditions",
-            "Events",
-            "Context",
-        ] {
-            assert!(
-                told(&[(kind, json!({}))])
-                    .unwrap_err()
-                    .starts_with(&format!("invalid {kind}: "))
-            );
-        }
+fn report_target(written: Option<&str>) -> ReportTarget {
+    if written == Some(COMPOSITE_AND_CLAIM) {
+        ReportTarget::CompositeAndClaim
+    } else {
+        ReportTarget::Composite
     }
 }
+
+#[cfg(test)]
+mod tests;

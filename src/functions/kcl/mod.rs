@@ -1,30 +1,34 @@
 //! function-kcl, built in.
 //!
-//! `input` and `modules` say what to run, the real engine runs it in one of the confined `workers`, and `targets` and
-//! `meta` turn what it prints into a response.
+//! 1. `input` reads the step's `KCLInput`.
+//! 2. `modules` finds the program's files, and `options` builds what the program can read.
+//! 3. The real KCL engine runs it in one of the `workers`, which `seccomp` helps to confine.
+//! 4. `output` and `meta` turn what the program yields into a response.
 
 mod input;
 mod meta;
 mod modules;
+mod options;
+mod output;
 mod seccomp;
-mod targets;
 mod workers;
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use self::input::Input;
-use self::modules::Modules;
-use self::workers::Workers;
-use super::{Request, Resource, Response};
-use crate::payload::{digest, whole_numbers};
+use self::input::{KclInput, KclInputError};
+use self::modules::{ModuleDirectory, ModuleError};
+use self::output::KclOutputError;
+pub use self::workers::WorkerError;
+use self::workers::{WorkerPool, WorkerReply};
+use super::{FunctionRequest, FunctionResponse};
+use crate::payload::digest;
 
-const FAILED: &str = "failed to run kcl function pipelines";
-static SETS_ITEMS: LazyLock<Regex> = crate::pattern!(r"(?m)^items *[:=]");
+/// How function-kcl begins the message for a program that it could not run.
+const RUN_FAILED: &str = "failed to run kcl function pipelines";
 
 /// The operator's choices for KCL. `cli::flags` fills them in.
 #[derive(Clone)]
@@ -35,192 +39,169 @@ pub struct KclOptions {
     pub kcl_modules: Option<PathBuf>,
 }
 
-pub struct Kcl {
-    workers: Workers,
-    modules: Option<PathBuf>,
+/// Why a step's result is fatal. It may quote the program's data, so the pipeline redacts it.
+#[derive(Debug, thiserror::Error)]
+enum KclError {
+    #[error(transparent)]
+    Input(#[from] KclInputError),
+    #[error(transparent)]
+    Module(#[from] ModuleError),
+    #[error("{RUN_FAILED}: {0}")]
+    Worker(WorkerError),
+    /// The program does not compile, or failed while it ran.
+    #[error("{RUN_FAILED}: {}", one_line(.report))]
+    Program { report: String },
+    #[error(transparent)]
+    Output(#[from] KclOutputError),
 }
 
-impl Kcl {
-    pub fn new(
-        KclOptions {
-            kcl_python,
-            kcl_modules,
-        }: KclOptions,
-    ) -> Self {
-        let cache = std::env::var_os("XDG_CACHE_HOME")
-            .filter(|it| !it.is_empty())
-            .map(PathBuf::from);
-        let cache =
-            cache.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
-        let python = kcl_python.unwrap_or_else(|| cache.join("outfitter/kcl/bin/python"));
-        // The worker starts in another directory, and with no PATH to search.
-        let path = std::env::var_os("PATH")
-            .filter(|_| python.components().count() == 1)
-            .unwrap_or_default();
-        let on_path = std::env::split_paths(&path)
-            .map(|it| it.join(&python))
-            .find(|it| it.is_file());
-        let python = std::path::absolute(on_path.as_ref().unwrap_or(&python)).unwrap_or(python);
+pub struct KclFunction {
+    workers: WorkerPool,
+    modules: ModuleDirectory,
+}
+
+impl KclFunction {
+    pub fn new(options: KclOptions) -> Self {
+        let python = options.kcl_python.unwrap_or_else(installed_python);
         Self {
-            workers: Workers::new(python, kcl_modules.clone()),
-            modules: kcl_modules,
+            workers: WorkerPool::new(absolute_program(python), options.kcl_modules.clone()),
+            modules: ModuleDirectory::new(options.kcl_modules),
         }
     }
 
-    pub async fn warm_up(&self) -> Result<(), String> {
+    pub async fn warm_up(&self) -> Result<(), WorkerError> {
         self.workers.warm_up().await
     }
 
-    /// An `Err` is a fatal result.
-    pub async fn run(&self, request: &Request<'_>) -> Result<Response, String> {
-        let input = Input::read(request.input)?;
-        let reply = self
-            .workers
-            .evaluate(
-                digest::of::<16>([&input.source]),
-                &self.call(&input, request)?,
-            )
-            .await;
-        let reply = reply.map_err(|cause| format!("{FAILED}: {cause}"))?;
-        let response = match reply.error.as_str() {
-            // A missing key is Undefined, which the output leaves out. That must not read as "delete everything".
-            "" if reply.output.trim() == "{}" && SETS_ITEMS.is_match(&input.source) => {
-                Err("the program's `items` is Undefined, and must be a list".into())
-            }
-            "" => targets::items(&reply.output)
-                .and_then(|items| targets::respond(&input, request, items)),
-            error => Err(format!("{FAILED}: {}", one_line(error))),
+    pub async fn run(&self, request: &FunctionRequest<'_>) -> FunctionResponse {
+        let input = match KclInput::read(request.input) {
+            Ok(input) => input,
+            Err(error) => return FunctionResponse::fatal(&error),
         };
-        let printed = Some(reply.printed).filter(|it| !it.is_empty());
-        Ok(Response {
-            printed,
-            ..response.unwrap_or_else(Response::fatal)
-        })
+        let reply = match self.evaluate(&input, request).await {
+            Ok(reply) => reply,
+            Err(error) => return FunctionResponse::fatal(&error),
+        };
+        let mut response = response_from(&reply, &input, request)
+            .unwrap_or_else(|error| FunctionResponse::fatal(&error));
+        // What a program printed is kept even if it then failed.
+        if !reply.printed.is_empty() {
+            response.printed = Some(reply.printed);
+        }
+        response
     }
 
-    /// The worker's request. Its `program` is the engine's `ExecProgramArgs`.
-    fn call(&self, input: &Input, request: &Request<'_>) -> Result<Value, String> {
-        let (modules, config) = (Modules(self.modules.as_deref()), &input.config);
-        let program = modules.program(&input.source, &input.dependencies)?;
-        let text = |path: &PathBuf| path.to_string_lossy().into_owned();
-        let settings = config
-            .settings
-            .iter()
-            .map(|file| modules.find(file.as_ref()).map(|it| text(&it)));
-        let packages = program
+    async fn evaluate(
+        &self,
+        input: &KclInput,
+        request: &FunctionRequest<'_>,
+    ) -> Result<WorkerReply, KclError> {
+        let source_digest = digest::of::<16>([&input.source]);
+        let worker_request = self.worker_request(input, request)?;
+        let reply = self.workers.evaluate(source_digest, &worker_request).await;
+        reply.map_err(KclError::Worker)
+    }
+
+    /// The line that `worker.py` reads. Its `program` is the engine's `ExecProgramArgs`.
+    fn worker_request(
+        &self,
+        input: &KclInput,
+        request: &FunctionRequest<'_>,
+    ) -> Result<Value, KclError> {
+        let config = &input.config;
+        let program = self.modules.program(&input.source, &input.dependencies)?;
+        let files: Value = program.files.iter().map(|file| path_json(file)).collect();
+        let packages: Value = program
             .packages
             .iter()
-            .map(|(name, path)| json!({"pkg_name": name, "pkg_path": text(path)}));
-        let arguments = options(input, request)?
+            .map(|(name, path)| json!({"pkg_name": name, "pkg_path": path_json(path)}))
+            .collect();
+        let arguments: Value = options::for_program(input, request)?
             .into_iter()
-            .map(|(name, value)| json!({"name": name, "value": value}));
-        let program = json!({
-            "k_filename_list": program.files.iter().map(text).collect::<Vec<_>>(), "k_code_list": Vec::from_iter(&program.code),
-            "external_pkgs": packages.collect::<Vec<_>>(), "args": arguments.collect::<Vec<_>>(),
-            "overrides": config.overrides, "path_selector": config.path_selectors, "sort_keys": config.sort_keys,
-            "show_hidden": config.show_hidden, "disable_none": config.disable_none, "debug": i32::from(config.debug),
-            "strict_range_check": config.strict_range_check, "disable_yaml_result": true,
+            .map(|(name, value)| json!({"name": name, "value": value}))
+            .collect();
+        let mut settings = Vec::new();
+        for file in &config.settings {
+            settings.push(path_json(&self.modules.find(Path::new(file))?));
+        }
+        Ok(json!({
+            "program": {
+                "k_filename_list": files,
+                "k_code_list": program.inline_code.as_slice(),
+                "external_pkgs": packages,
+                "args": arguments,
+                "overrides": config.overrides,
+                "path_selector": config.path_selectors,
+                "sort_keys": config.sort_keys,
+                "show_hidden": config.show_hidden,
+                "disable_none": config.disable_none,
+                "debug": i32::from(config.debug),
+                "strict_range_check": config.strict_range_check,
+                "disable_yaml_result": true,
+            },
+            "settings": settings,
+        }))
+    }
+}
+
+fn response_from(
+    reply: &WorkerReply,
+    input: &KclInput,
+    request: &FunctionRequest<'_>,
+) -> Result<FunctionResponse, KclError> {
+    static SETS_ITEMS: LazyLock<Regex> = crate::pattern!(r"(?m)^items *[:=]");
+    if !reply.error.is_empty() {
+        return Err(KclError::Program {
+            report: reply.error.clone(),
         });
-        Ok(json!({"program": program, "settings": settings.collect::<Result<Vec<_>, _>>()?}))
     }
-}
-
-/// What a program reads with `option(…)`.
-fn options(input: &Input, request: &Request<'_>) -> Result<BTreeMap<String, String>, String> {
-    let params = params(input, request);
-    let mut config = json!({"apiVersion": "krm.kcl.dev/v1alpha1", "kind": "KCLRun", "metadata": request.input["metadata"]});
-    config["spec"] = json!({"source": input.source, "params": params});
-    let list = json!({"apiVersion": "config.kubernetes.io/v1", "kind": "ResourceList", "items": [], "functionConfig": config});
-    let mut options = BTreeMap::new();
-    for argument in &input.config.arguments {
-        let (name, value) = argument
-            .split_once('=')
-            .ok_or("each of spec.config.arguments must be NAME=VALUE")?;
-        options.insert(name.to_owned(), value.to_owned());
+    // In KCL, looking up a missing key gives Undefined, and the engine leaves an Undefined `items`
+    // out of its output. That must not read as "delete every composed resource".
+    if reply.output.trim() == "{}" && SETS_ITEMS.is_match(&input.source) {
+        return Err(KclOutputError::ItemsUndefined.into());
     }
-    let ours = [
-        ("params", params),
-        ("resource_list", list),
-        ("items", json!([])),
-        ("env", json!({})),
-        ("PATH", json!("")),
-    ];
-    options.extend(ours.map(|(name, value)| (name.to_owned(), value.to_string())));
-    Ok(options)
+    let items = output::items(&reply.output)?;
+    Ok(output::respond(input, request, items)?)
 }
 
-fn params(input: &Input, request: &Request<'_>) -> Value {
-    let oxr = &request.observed.composite.object;
-    let each = |resources: &BTreeMap<String, Resource>,
-                field: &str,
-                value: fn(&Resource) -> Value|
-     -> Value {
-        resources
-            .iter()
-            .map(|(name, it)| (name, json!({"Resource": it.object, field: value(it)})))
-            .collect()
+/// The Python that `make kcl` installs.
+fn installed_python() -> PathBuf {
+    let cache = match std::env::var_os("XDG_CACHE_HOME") {
+        Some(directory) if !directory.is_empty() => PathBuf::from(directory),
+        _ => std::env::home_dir().unwrap_or_default().join(".cache"),
     };
-    let found = |found: &BTreeMap<String, Vec<Value>>| -> Value {
-        found
-            .iter()
-            .map(|(key, objects)| {
-                (
-                    key,
-                    objects
-                        .iter()
-                        .map(|it| json!({"Resource": it}))
-                        .collect::<Value>(),
-                )
-            })
-            .collect()
-    };
-    let ours = [
-        ("oxr", oxr.clone()),
-        ("dxr", targets::desired_composite(request)),
-        ("ctx", request.context.clone().into()),
-        (
-            "ocds",
-            each(&request.observed.resources, "ConnectionDetails", |it| {
-                json!(it.details)
-            }),
-        ),
-        (
-            "dcds",
-            each(&request.desired.resources, "Ready", |it| {
-                targets::readiness(it.ready).into()
-            }),
-        ),
-        ("extraResources", found(&request.found.extra_resources)),
-        ("requiredResources", found(&request.found.resources)),
-    ];
-    let mut params = input
-        .params
-        .clone()
-        .into_iter()
-        .chain(ours.map(|(name, value)| (name.into(), value)))
-        .collect::<Map<_, _>>()
-        .into();
-    whole_numbers(&mut params);
-    params
+    cache.join("outfitter/kcl/bin/python")
 }
 
-/// The engine's report, which is made for a terminal, as the message of a condition.
+/// Resolves a program's path here, because a worker starts in another directory and has no `PATH`.
+fn absolute_program(program: PathBuf) -> PathBuf {
+    let is_bare_name = program.components().count() == 1;
+    let mut on_path = None;
+    if is_bare_name {
+        let search_path = std::env::var_os("PATH").unwrap_or_default();
+        on_path = std::env::split_paths(&search_path)
+            .map(|directory| directory.join(&program))
+            .find(|candidate| candidate.is_file());
+    }
+    std::path::absolute(on_path.as_ref().unwrap_or(&program)).unwrap_or(program)
+}
+
+fn path_json(path: &Path) -> Value {
+    path.to_string_lossy().into()
+}
+
+/// Shortens the engine's report, which is made for a terminal, to the message of a condition. Only
+/// the first error is kept.
 fn one_line(report: &str) -> String {
     static DECORATION: LazyLock<Regex> = crate::pattern!(
         r"\x1b\[[0-9;]*m|(?m)^suggestion: (?:try 'kcl mod|browse more).*$|-+> (?:File )?"
     );
     let report = DECORATION.replace_all(report, "");
-    let first = report
-        .trim()
-        .split("\n\n\n")
-        .next()
-        .unwrap_or_default()
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ");
-    if first.contains("CannotFindModule") {
-        format!("{first}; list it in spec.dependencies: {}", modules::ADVICE)
+    let first_error = report.trim().split("\n\n\n").next().unwrap_or_default();
+    let line = first_error.split_whitespace().collect::<Vec<_>>().join(" ");
+    if line.contains("CannotFindModule") {
+        format!("{line}; list it in spec.dependencies: {}", modules::ADVICE)
     } else {
-        first
+        line
     }
 }

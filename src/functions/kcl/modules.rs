@@ -1,11 +1,13 @@
-//! Finding a program's files and packages in the directory that the operator fills. Nothing is downloaded.
+//! Finds a program's files and packages in the directory that the operator fills.
+//!
+//! Nothing is downloaded. The functions here read the file system, and block while they do.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
-const REMOTE: [&str; 7] = [
+const REMOTE_PREFIXES: [&str; 7] = [
     "oci://",
     "git::",
     "github.com",
@@ -14,134 +16,198 @@ const REMOTE: [&str; 7] = [
     "http://",
     "https://",
 ];
+const MANIFEST_FILE: &str = "kcl.mod";
 pub const ADVICE: &str = "modules come only from the directory that --kcl-modules names";
 
-/// What the engine is to compile.
-#[derive(Debug, Default, PartialEq)]
-pub struct Program {
-    pub files: Vec<PathBuf>,
-    /// The text of the one file, if it is inline.
-    pub code: Option<String>,
-    /// By the name under which they are imported.
-    pub packages: BTreeMap<String, PathBuf>,
+/// Why a program's files cannot be found.
+///
+/// An address may have a password in it. So no variant holds one, nor the TOML parser's whole
+/// error, which quotes its input.
+#[derive(Debug, thiserror::Error)]
+pub enum ModuleError {
+    #[error("spec.dependencies: {message}")]
+    InvalidDependencies { message: String },
+    #[error(
+        "spec.source is remote, and nothing is downloaded: {ADVICE}; put it there and give its path"
+    )]
+    RemoteSource,
+    #[error(
+        "the dependency {name} is remote, and nothing is downloaded: {ADVICE}; put it there as \
+         {directory}"
+    )]
+    RemoteDependency { name: String, directory: String },
+    #[error("{} is not among the modules: {ADVICE}", .path.display())]
+    NotFound { path: PathBuf },
+    #[error("{}: {cause}", .path.display())]
+    UnreadableManifest {
+        path: PathBuf,
+        cause: std::io::Error,
+    },
+    #[error("{}: {message}", .path.display())]
+    InvalidManifest { path: PathBuf, message: String },
 }
 
-/// The directory, as a canonical path.
-pub struct Modules<'a>(pub Option<&'a Path>);
+/// The directory of each package, by the name under which it is imported.
+type PackagePaths = BTreeMap<String, PathBuf>;
 
-impl Modules<'_> {
-    /// It blocks.
-    pub fn program(&self, source: &str, dependencies: &str) -> Result<Program, String> {
-        let (mut program, location) = (Program::default(), source.trim());
-        let declared = dependencies
-            .parse()
-            .map_err(|error: toml::de::Error| format!("spec.dependencies: {}", error.message()))?;
-        self.add(&declared, Path::new(""), &mut program.packages)?;
-        if REMOTE.iter().any(|prefix| location.starts_with(prefix)) {
-            // The address may have a password in it.
-            return Err(format!(
-                "spec.source is remote, and nothing is downloaded: {ADVICE}; put it there and give its path"
-            ));
-        } else if !location.starts_with(['/', '.']) {
-            return Ok(Program {
+/// What the engine is to compile.
+pub struct KclProgram {
+    pub files: Vec<PathBuf>,
+    /// The text of the one file, if the program is written in the Composition.
+    pub inline_code: Option<String>,
+    pub packages: PackagePaths,
+}
+
+/// The directory that `--kcl-modules` names.
+pub struct ModuleDirectory {
+    /// A canonical path. `None` if there is no such directory, and so no file can be found.
+    root: Option<PathBuf>,
+}
+
+impl ModuleDirectory {
+    pub fn new(root: Option<PathBuf>) -> Self {
+        Self { root }
+    }
+
+    /// Resolves `spec.source`, which is the program's text or a path, and `spec.dependencies`.
+    pub fn program(&self, source: &str, dependencies: &str) -> Result<KclProgram, ModuleError> {
+        let declared = dependencies.parse::<Table>().map_err(|error| {
+            let message = error.message().into();
+            ModuleError::InvalidDependencies { message }
+        })?;
+        let mut packages = PackagePaths::new();
+        self.add_dependencies(&declared, Path::new(""), &mut packages)?;
+
+        let location = source.trim();
+        if REMOTE_PREFIXES
+            .iter()
+            .any(|prefix| location.starts_with(prefix))
+        {
+            return Err(ModuleError::RemoteSource);
+        }
+        if !location.starts_with(['/', '.']) {
+            return Ok(KclProgram {
                 files: vec!["prog.k".into()],
-                code: Some(source.into()),
-                ..program
+                inline_code: Some(source.into()),
+                packages,
             });
         }
         let path = self.find(Path::new(location))?;
-        let home = path
-            .ancestors()
-            .take_while(|it| self.has(it))
-            .find(|it| it.join("kcl.mod").is_file());
-        let manifest = home
-            .map(|home| self.add_needs_of(home, &mut program.packages))
-            .transpose()?
-            .unwrap_or_default();
-        let entries = manifest
-            .get("profile")
-            .and_then(|it| it.get("entries")?.as_array())
-            .filter(|_| home == Some(&path));
-        program.files = match entries {
-            Some(entries) => entries
-                .iter()
-                .filter_map(Value::as_str)
-                .map(|it| self.find(&path.join(it)))
-                .collect::<Result<_, _>>()?,
-            None => vec![path],
-        };
-        Ok(program)
+        let mut files = vec![path.clone()];
+        if let Some(package) = self.enclosing_package(&path) {
+            let manifest = self.add_dependencies_of(package, &mut packages)?;
+            // A source that is a whole package runs the files that its manifest lists.
+            if package == path
+                && let Some(entries) = profile_entries(&manifest)
+            {
+                files.clear();
+                for entry in entries.iter().filter_map(Value::as_str) {
+                    files.push(self.find(&path.join(entry))?);
+                }
+            }
+        }
+        Ok(KclProgram {
+            files,
+            inline_code: None,
+            packages,
+        })
     }
 
-    /// A path that is relative to the directory, or else lies inside it.
-    pub fn find(&self, path: &Path) -> Result<PathBuf, String> {
-        let found = self
-            .0
-            .and_then(|root| root.join(path).canonicalize().ok())
-            .filter(|found| self.has(found));
-        found.ok_or_else(|| format!("{} is not among the modules: {ADVICE}", path.display()))
+    /// The canonical form of a path, which is relative to the directory or absolute. It must exist
+    /// and, with symbolic links resolved, lie inside the directory.
+    pub fn find(&self, path: &Path) -> Result<PathBuf, ModuleError> {
+        if let Some(root) = &self.root
+            && let Ok(found) = root.join(path).canonicalize()
+            && self.contains(&found)
+        {
+            return Ok(found);
+        }
+        Err(ModuleError::NotFound { path: path.into() })
     }
 
-    fn has(&self, path: &Path) -> bool {
-        self.0.is_some_and(|root| path.starts_with(root))
+    fn contains(&self, path: &Path) -> bool {
+        self.root
+            .as_ref()
+            .is_some_and(|root| path.starts_with(root))
     }
 
-    fn add(
+    /// The nearest directory at or above `path` that has a `kcl.mod`, if one does.
+    fn enclosing_package<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        path.ancestors()
+            .take_while(|ancestor| self.contains(ancestor))
+            .find(|ancestor| ancestor.join(MANIFEST_FILE).is_file())
+    }
+
+    /// Adds each dependency, and those that it has in turn. The first package of a name wins. A
+    /// dependency's `path` is relative to `base`.
+    fn add_dependencies(
         &self,
         dependencies: &Table,
-        beside: &Path,
-        packages: &mut BTreeMap<String, PathBuf>,
-    ) -> Result<(), String> {
+        base: &Path,
+        packages: &mut PackagePaths,
+    ) -> Result<(), ModuleError> {
         for (name, dependency) in dependencies {
             let imported_as = name.replace('-', "_");
             if packages.contains_key(&imported_as) {
                 continue;
             }
             let field = |name: &str| dependency.get(name).and_then(Value::as_str);
-            let home = match field("path") {
-                Some(path) => self.find(&beside.join(path))?,
-                None => self.stand_in(
-                    name,
-                    dependency.as_str().or(field("version")).or(field("tag")),
-                )?,
+            let package = if let Some(path) = field("path") {
+                self.find(&base.join(path))?
+            } else {
+                let version = dependency.as_str().or(field("version")).or(field("tag"));
+                self.local_copy(name, version)?
             };
-            packages.insert(imported_as, home.clone());
-            self.add_needs_of(&home, packages)?;
+            packages.insert(imported_as, package.clone());
+            self.add_dependencies_of(&package, packages)?;
         }
         Ok(())
     }
 
     /// The local copy of a remote package: `NAME_VERSION`, as `kcl mod` stores it, or else `NAME`.
-    fn stand_in(&self, name: &str, version: Option<&str>) -> Result<PathBuf, String> {
-        let versioned = version.map(|version| format!("{name}_{version}"));
-        let found = versioned
-            .iter()
-            .map(String::as_str)
-            .chain([name])
-            .find_map(|it| self.find(Path::new(it)).ok());
-        let wanted = versioned.as_deref().unwrap_or(name);
-        found.ok_or_else(|| {
-            format!("the dependency {name} is remote, and nothing is downloaded: {ADVICE}; put it there as {wanted}")
-        })
+    fn local_copy(&self, name: &str, version: Option<&str>) -> Result<PathBuf, ModuleError> {
+        let directory = match version {
+            Some(version) => format!("{name}_{version}"),
+            None => name.to_owned(),
+        };
+        self.find(Path::new(&directory))
+            .or_else(|_| self.find(Path::new(name)))
+            .map_err(|_| ModuleError::RemoteDependency {
+                name: name.into(),
+                directory,
+            })
     }
 
-    /// Adds what the package's `kcl.mod` depends on, and returns that file.
-    fn add_needs_of(
+    /// Adds what a package's `kcl.mod` depends on. Returns that manifest, which is empty if the
+    /// package has none.
+    fn add_dependencies_of(
         &self,
-        home: &Path,
-        packages: &mut BTreeMap<String, PathBuf>,
-    ) -> Result<Table, String> {
-        let Ok(path) = self.find(&home.join("kcl.mod")) else {
+        package: &Path,
+        packages: &mut PackagePaths,
+    ) -> Result<Table, ModuleError> {
+        let Ok(path) = self.find(&package.join(MANIFEST_FILE)) else {
             return Ok(Table::new());
         };
-        let invalid = |cause: &str| format!("{}: {cause}", path.display());
-        let text = std::fs::read_to_string(&path).map_err(|error| invalid(&error.to_string()))?;
-        let manifest: Table = text
-            .parse()
-            .map_err(|error: toml::de::Error| invalid(error.message()))?;
+        let manifest = read_manifest(path)?;
         if let Some(dependencies) = manifest.get("dependencies").and_then(Value::as_table) {
-            self.add(dependencies, home, packages)?;
+            self.add_dependencies(dependencies, package, packages)?;
         }
         Ok(manifest)
     }
+}
+
+fn read_manifest(path: PathBuf) -> Result<Table, ModuleError> {
+    let text = match std::fs::read_to_string(&path) {
+        Ok(text) => text,
+        Err(cause) => return Err(ModuleError::UnreadableManifest { path, cause }),
+    };
+    text.parse::<Table>().map_err(|error| {
+        let message = error.message().into();
+        ModuleError::InvalidManifest { path, message }
+    })
+}
+
+/// The files that a manifest lists as `profile.entries`, if it has such a list.
+fn profile_entries(manifest: &Table) -> Option<&Vec<Value>> {
+    manifest.get("profile")?.get("entries")?.as_array()
 }

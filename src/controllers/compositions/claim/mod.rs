@@ -1,5 +1,8 @@
-//! The pass for one claim: bind one composite, keep both in step, and hand on its connection Secret.
+//! The pass for one claim: it binds one composite, keeps the two in step, and copies the
+//! composite's status and connection Secret.
 
+mod deletion;
+mod secret;
 mod sync;
 
 use std::sync::Arc;
@@ -7,413 +10,296 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use self::sync::Rules;
-use super::instance::{Halt, Instance, Pass, Status, failed};
-use super::stored::{self, controller_of, text};
-use super::{Controller, PATCH_MANAGER, UNKNOWN_MANAGER};
+use self::sync::{ClaimBinding, ClaimSyncRules};
+use super::instance::{
+    BIND_REASON, InstanceError, InstanceHalt, InstanceId, InstancePass, InstanceStatus,
+    InstanceStep, PassEnding, failed,
+};
+use super::object_json::uid;
+use super::served::MirroredInstance;
+use super::{CompositionController, PATCH_MANAGER};
+use crate::api::Key;
 use crate::api::crossplane::xrd::UpdatePolicy;
 use crate::api::crossplane::xrd_crds::Side;
 use crate::api::provider_kubernetes::object::READY;
-use crate::api::{Key, Propagation, builtin};
 use crate::apply::{self, shape};
 use crate::client::{Request, RequestError};
-use crate::controllers::connection_secret::Others;
-use crate::runtime::{Backoff, EventType, Next, Priority};
+use crate::runtime::{Backoff, EventType, Mirror, Next, Priority};
 
+/// The field manager under which a claim applies its composite.
 const MANAGER: &str = "apiextensions.crossplane.io/claim";
 const FINALIZER: &str = "finalizer.apiextensions.crossplane.io";
-const BIND: &str = "BindCompositeResource";
-const DELETE: &str = "DeleteCompositeResource";
-const PROPAGATE: &str = "PropagateConnectionSecret";
+/// How many random names are tried for a new composite.
 const NAME_TRIES: usize = 10;
 
-pub async fn run(controller: Arc<Controller>, instance: Instance) -> Next {
-    let Some(pass) = Pass::begin(&controller, &instance, Side::Claim).await else {
+pub async fn run(controller: Arc<CompositionController>, id: InstanceId) -> Next {
+    let Some(instance) = InstancePass::begin(&controller, &id, Side::Claim).await else {
         return Next::Done;
     };
-    // Until the composites are listed, one that is bound to this claim could be overlooked.
-    let can_go = pass.is_deleting() && pass.object["spec"]["resourceRef"].is_object();
-    if !pass.offer.composites.mirror.is_synced() && !can_go {
-        return pass.end(Some(Next::After(Duration::from_secs(1)))).await;
+    // Until the composites are listed, one that is bound to this claim could be overlooked. A claim
+    // that is being deleted need not wait for that if it names its composite.
+    let may_skip_wait =
+        instance.is_deleting() && instance.object["spec"]["resourceRef"].is_object();
+    if !instance.served.composites.mirror.is_synced() && !may_skip_wait {
+        let next = Next::After(Duration::from_secs(1));
+        return instance.end(PassEnding::Finished(next)).await;
     }
-    let rules = Rules {
-        is_manual_by_default: pass.xrd.spec.default_composition_update_policy
-            == UpdatePolicy::Manual,
-        is_enforced: pass.xrd.spec.enforced_composition_ref.is_some(),
+    let xrd = &instance.xrd.spec;
+    let rules = ClaimSyncRules {
+        is_enforced: xrd.enforced_composition_ref.is_some(),
+        is_manual_by_default: xrd.default_composition_update_policy == UpdatePolicy::Manual,
         is_server_side: controller.options.server_side_claims,
     };
-    let mut claim = Claim { pass, rules };
-    let outcome = Box::pin(claim.work()).await;
-    let mut pass = claim.pass;
-    let mut next = pass.note(outcome).await;
-    let status = pass.status.to_json();
-    if next.is_some() && !pass.is_released && status != pass.object["status"] {
-        let request = Request::replace_status(
-            &pass.mirror().kind,
-            &instance.key,
-            text(&pass.object["metadata"]["uid"]),
-            &status,
-        );
-        if let Err(error) = pass.write(request).await {
-            tracing::warn!(%error, "cannot write the claim's status");
-            next = Some(Next::Retry(Backoff::Object));
-        }
+    let mut pass = ClaimPass { instance, rules };
+    let outcome = Box::pin(pass.reconcile()).await;
+    let mut ending = pass.instance.record(outcome).await;
+    if pass.instance.should_store_status(&ending)
+        && let Err(error) = pass.store_status().await
+    {
+        tracing::warn!(%error, "cannot write the claim's status");
+        ending = PassEnding::Finished(Next::Retry(Backoff::Object));
     }
-    pass.end(next).await
+    pass.instance.end(ending).await
 }
 
-struct Claim<'a> {
-    pass: Pass<'a>,
-    rules: Rules,
+struct ClaimPass<'a> {
+    instance: InstancePass<'a>,
+    rules: ClaimSyncRules,
 }
 
-impl Claim<'_> {
-    async fn work(&mut self) -> Result<Next, Halt> {
-        self.pass.check_pause()?;
-        let named = self.pass.object["spec"]["resourceRef"]["name"]
-            .as_str()
-            .filter(|name| !name.is_empty());
-        // `kubectl replace` drops the reference, and an edit of it must not leave a composite behind.
-        let bound = self
-            .pass
-            .offer
-            .composites
-            .bound_to(&self.pass.instance.key, named);
-        let named = bound.or(named.map(str::to_owned));
-        let is_new = named.is_none();
-        let key = Key::cluster_scoped(match named {
-            None if self.pass.is_deleting() => return self.release().await,
-            None => self.free_name().await?,
-            Some(name) => name,
-        });
-        let (turns, composite) = (
-            &self.pass.controller.binding_turns,
-            Instance {
-                xrd: self.pass.instance.xrd.clone(),
-                key: key.clone(),
-            },
-        );
-        // Apart from the wait, through which the map's guard must not be held.
-        let turn = Arc::clone(&turns.entry(composite.clone()).or_default());
-        let turn = turn.lock_owned().await;
-        let outcome = self.work_on(&key, is_new).await;
-        drop(turn);
-        turns.remove_if(&composite, |_, turn| Arc::strong_count(turn) == 1);
-        outcome
+/// Where the name of a claim's composite comes from.
+#[derive(Clone, Copy)]
+enum NameOrigin {
+    /// The claim names it, or it is bound to the claim.
+    Reference,
+    /// This pass has generated it, and has seen that no composite has it.
+    Generated,
+}
+
+impl ClaimPass<'_> {
+    async fn reconcile(&mut self) -> Result<Next, InstanceHalt> {
+        self.instance.halt_if_paused()?;
+        if let Some(name) = self.composite_name() {
+            return self.reconcile_in_turn(name, NameOrigin::Reference).await;
+        }
+        if self.instance.is_deleting() {
+            return self.release().await;
+        }
+        let name = self.free_name().await?;
+        self.reconcile_in_turn(name, NameOrigin::Generated).await
     }
 
-    async fn work_on(&mut self, key: &Key, is_new: bool) -> Result<Next, Halt> {
-        let live = if is_new {
-            Value::Null
-        } else {
-            self.read(key)
+    /// The name of the claim's composite. `None` if it has none yet.
+    ///
+    /// A composite that is bound to the claim wins over `spec.resourceRef`. `kubectl replace` drops
+    /// that reference, and an edit of it must not leave a composite behind.
+    fn composite_name(&self) -> Option<String> {
+        let instance = &self.instance;
+        let reference = instance.object["spec"]["resourceRef"]["name"].as_str();
+        let named = reference.filter(|name| !name.is_empty());
+        let bound = instance.served.composite_bound_to(&instance.id.key, named);
+        bound.or(named.map(str::to_owned))
+    }
+
+    async fn free_name(&self) -> Result<String, InstanceHalt> {
+        for _ in 0..NAME_TRIES {
+            let name = sync::new_name(&self.instance.id.key.name);
+            let existing = self
+                .read_composite(&Key::cluster_scoped(&name))
                 .await
-                .map_err(failed(BIND, "read the composite"))?
-        };
-        let is_unbound = !live.is_null() && live["spec"]["claimRef"].is_null();
-        let refusal = match (
-            sync::other_claim(&self.pass.object, &live),
-            controller_of(&live),
-        ) {
-            (Some(other), _) => Some(format!("bound to claim {other:?}")),
-            (None, Some(owner)) if is_unbound => Some(format!(
-                "it is a part of {} {}",
-                text(&owner["kind"]),
-                owner["name"]
-            )),
-            _ => None,
-        };
-        if self.pass.is_deleting() {
-            return if refusal.is_some() || is_unbound {
-                self.release().await
-            } else {
-                self.delete(key, &live).await
-            };
-        }
-        if let Some(why) = refusal {
-            let message = format!(
-                "refusing to operate on composite resource {:?} that is not bound to this claim: {why}",
-                key.name
-            );
-            self.pass.status.set(
-                READY,
-                false,
-                "Waiting",
-                "Claim is not bound to a composite resource",
-            );
-            return Err(Halt::Refused(BIND, message));
-        }
-
-        // The claim names its composite before that exists, so neither a crash nor a stale read can yield two.
-        let kind = self.pass.offer.composites.mirror.kind.clone();
-        let change = sync::back_to_claim(&self.pass.object, &live, &kind, &key.name, self.rules);
-        self.pass
-            .update(change, (FINALIZER, true))
-            .await
-            .map_err(failed(BIND, "update the claim"))?;
-        let was_bound = !live.is_null() && !is_unbound;
-        let live = self
-            .sync(key, live)
-            .await
-            .map_err(failed(BIND, "apply the composite"))?;
-        if !was_bound {
-            self.pass
-                .tell(
-                    EventType::Normal,
-                    BIND,
-                    "Successfully bound composite resource",
-                )
-                .await;
-        }
-
-        let (theirs, status) = (Status::read(&live), &mut self.pass.status);
-        let mut user = if self.rules.is_server_side {
-            json!({})
-        } else {
-            status.user.clone().into()
-        };
-        shape::merge(&mut user, theirs.user.clone().into());
-        status.user = Status::users_part(&user);
-        for condition in theirs
-            .conditions
-            .iter()
-            .filter(|it| theirs.claim_condition_types.contains(&it.type_))
-        {
-            status.put(condition.clone());
-        }
-        if theirs.is_ready() {
-            self.propagate(&live).await?;
-            self.pass.status.set(READY, true, "Available", "");
-        } else {
-            status.set(
-                READY,
-                false,
-                "Waiting",
-                "Claim is waiting for composite resource to become Ready",
-            );
-        }
-        self.pass.check_stores().map(|()| Next::Done)
-    }
-
-    /// Null if there is none. Only the server can say that.
-    async fn read(&self, key: &Key) -> Result<Value, RequestError> {
-        let mirror = &self.pass.offer.composites.mirror;
-        let doc = match mirror.get(key) {
-            None => mirror
-                .read_live(self.pass.hub, key)
-                .await?
-                .map(|it| it.object),
-            doc => doc,
-        };
-        Ok(doc.map(|doc| doc.object()).unwrap_or_default())
-    }
-
-    async fn free_name(&self) -> Result<String, Halt> {
-        for name in
-            std::iter::repeat_with(|| sync::new_name(&self.pass.instance.key.name)).take(NAME_TRIES)
-        {
-            if self
-                .read(&Key::cluster_scoped(&name))
-                .await
-                .map_err(failed(BIND, "name the composite"))?
-                .is_null()
-            {
+                .map_err(failed(InstanceStep::NameComposite))?;
+            if existing.is_null() {
                 return Ok(name);
             }
         }
-        Err(Halt::Failed(
-            BIND,
-            "cannot find a free name for the composite".into(),
-        ))
+        Err(InstanceError::NoFreeName.into())
     }
 
-    /// Creates or updates the composite, and returns it.
-    async fn sync(&self, key: &Key, mut live: Value) -> Result<Value, RequestError> {
-        let kind = &self.pass.offer.composites.mirror.kind;
-        let mut wanted = sync::composite(&self.pass.object, &live, kind, &key.name, self.rules);
-        if !self.rules.is_server_side {
-            let request = match live {
-                Value::Null => Request::create(kind, "", wanted.to_string()),
-                _ if is_merged(&live, &wanted) => return Ok(live),
-                _ => Request::merge(kind, key, &wanted),
-            };
-            return self.write(key, request.manager(PATCH_MANAGER)).await;
-        }
-
-        if !apply::is_as_applied(&live, &wanted, MANAGER, None) {
-            // With a UID, the apply cannot hit a composite that has taken this one's place.
-            if let Some(uid) = live["metadata"].get("uid") {
-                wanted["metadata"]["uid"] = uid.clone();
-            }
-            live = self
-                .write(
-                    key,
-                    Request::apply(kind, key, wanted.to_string().into()).manager(MANAGER),
-                )
-                .await?;
-        }
-        match sync::upgrade(&live) {
-            Some(patch) => self.write(key, Request::merge(kind, key, &patch)).await,
-            None => Ok(live),
-        }
+    /// Works on the composite while no other claim does.
+    async fn reconcile_in_turn(
+        &mut self,
+        composite_name: String,
+        origin: NameOrigin,
+    ) -> Result<Next, InstanceHalt> {
+        let composite = self.composite_id(Key::cluster_scoped(composite_name));
+        let locks = &self.instance.controller.binding_locks;
+        // This is a statement of its own, so that the map's guard is not held during the wait.
+        let lock = Arc::clone(&locks.entry(composite.clone()).or_default());
+        let turn = lock.lock_owned().await;
+        let outcome = self.reconcile_with(&composite.key, origin).await;
+        drop(turn);
+        locks.remove_if(&composite, |_, lock| Arc::strong_count(lock) == 1);
+        outcome
     }
 
-    async fn write(&self, key: &Key, request: Request) -> Result<Value, RequestError> {
-        let written = self
-            .pass
-            .offer
-            .composites
-            .mirror
-            .write(self.pass.hub, request)
-            .await?;
-        let composite = Instance {
-            xrd: self.pass.instance.xrd.clone(),
-            key: key.clone(),
-        };
-        self.pass
-            .controller
-            .composite_queue
-            .wake(composite, Priority::Normal);
-        Ok(written.object.object())
-    }
-
-    async fn propagate(&mut self, live: &Value) -> Result<(), Halt> {
-        let Some((from, to)) = live["spec"]
-            .get("writeConnectionSecretToRef")
-            .map(stored::key)
-            .zip(self.secret_key())
-        else {
-            return Ok(());
-        };
-        let copied = async {
-            let source = self.pass.secret(&from).await?.ok_or_else(|| {
-                RequestError::Unusable("the composite's Secret does not exist".into())
-            })?;
-            // Without this, a claim could be used to read any Secret.
-            let mut owners = source.metadata.owner_references.iter().flatten();
-            if !owners
-                .any(|owner| owner.controller == Some(true) && owner.uid == live["metadata"]["uid"])
-            {
-                return Err(RequestError::Unusable(
-                    "cannot establish control of existing connection secret".into(),
-                ));
-            }
-            self.pass
-                .publish(&to, &source.data.unwrap_or_default(), Others::Go)
+    async fn reconcile_with(
+        &mut self,
+        key: &Key,
+        origin: NameOrigin,
+    ) -> Result<Next, InstanceHalt> {
+        let live = match origin {
+            NameOrigin::Generated => Value::Null,
+            NameOrigin::Reference => self
+                .read_composite(key)
                 .await
+                .map_err(failed(InstanceStep::ReadComposite))?,
         };
-        if copied.await.map_err(failed(
-            PROPAGATE,
-            format!("propagate connection details to Secret {}", to.name),
-        ))? {
-            self.pass
-                .tell(
-                    EventType::Normal,
-                    PROPAGATE,
-                    "Successfully propagated connection details from composite resource",
-                )
+        let binding = sync::binding(&self.instance.object, &live);
+        if self.instance.is_deleting() {
+            return match binding {
+                ClaimBinding::Bound | ClaimBinding::NoComposite => self.delete(key, &live).await,
+                ClaimBinding::Unbound | ClaimBinding::Refused(_) => self.release().await,
+            };
+        }
+        if let ClaimBinding::Refused(refusal) = binding {
+            let message = "Claim is not bound to a composite resource";
+            self.instance.status.set(READY, false, "Waiting", message);
+            let composite = key.name.clone();
+            return Err(InstanceError::CannotBind { composite, refusal }.into());
+        }
+
+        // The claim names its composite before that exists, so that neither a crash nor a stale
+        // read can lead to a second one.
+        let kind = &self.composites().kind;
+        let patch = sync::claim_patch(&self.instance.object, &live, kind, &key.name, self.rules);
+        self.instance
+            .update_with_finalizer(patch, FINALIZER)
+            .await
+            .map_err(failed(InstanceStep::UpdateClaim))?;
+        let live = self
+            .sync_composite(key, live)
+            .await
+            .map_err(failed(InstanceStep::ApplyComposite))?;
+        if !matches!(binding, ClaimBinding::Bound) {
+            let message = "Successfully bound composite resource";
+            self.instance
+                .emit(EventType::Normal, BIND_REASON, message)
                 .await;
         }
-        Ok(())
-    }
 
-    fn secret_key(&self) -> Option<Key> {
-        Some(
-            self.pass
-                .instance
-                .key
-                .sibling(self.pass.object["spec"]["writeConnectionSecretToRef"]["name"].as_str()?),
-        )
-    }
-
-    async fn delete(&mut self, key: &Key, live: &Value) -> Result<Next, Halt> {
-        let pass = &mut self.pass;
-        pass.status.set(READY, false, "Deleting", "");
-        let is_foreground = pass.object["spec"]["compositeDeletePolicy"] == "Foreground";
-        if live.is_null() {
-            return self.release().await;
-        } else if live["metadata"]["deletionTimestamp"].is_null() {
-            // A claim that goes with its CRD, or to another hub, has not been withdrawn by anyone.
-            let intent = pass
-                .controller
-                .shared
-                .hub
-                .confirm_deletion(&pass.mirror().kind, &apply::metadata(&pass.object))
-                .await
-                .map_err(failed(DELETE, "read the claim's CRD"))?;
-            if intent.is_incidental() {
-                return self.release().await;
-            }
-            let propagation = if is_foreground {
-                Propagation::Foreground
-            } else {
-                Propagation::Background
-            };
-            let deleted = apply::delete_exactly(
-                pass.hub,
-                &pass.offer.composites.mirror.kind,
-                key,
-                text(&live["metadata"]["uid"]),
-                propagation,
-            );
-            deleted
-                .await
-                .map_err(failed(DELETE, "delete the composite"))?;
-            pass.tell(
-                EventType::Normal,
-                DELETE,
-                "Successfully deleted composite resource",
-            )
-            .await;
-        }
-        // The composite's going wakes us.
-        if is_foreground {
-            Ok(Next::Done)
+        let composite_status = InstanceStatus::read(&live);
+        self.copy_status(&composite_status);
+        if composite_status.is_true(READY) {
+            self.propagate_details(&live).await?;
+            self.instance.status.set(READY, true, "Available", "");
         } else {
-            self.release().await
+            let message = "Claim is waiting for composite resource to become Ready";
+            self.instance.status.set(READY, false, "Waiting", message);
+        }
+        self.instance.refuse_external_secret_store()?;
+        Ok(Next::Done)
+    }
+
+    /// Copies the composite's user fields, and the conditions that a function meant for the claim.
+    fn copy_status(&mut self, composite: &InstanceStatus) {
+        let status = &mut self.instance.status;
+        // Under merge patches, a field that has left the composite stays on the claim.
+        let mut fields = if self.rules.is_server_side {
+            json!({})
+        } else {
+            status.user_fields.clone().into()
+        };
+        shape::merge(&mut fields, composite.user_fields.clone().into());
+        status.user_fields = InstanceStatus::user_fields_of(&fields);
+        for condition in &composite.conditions {
+            if composite.claim_condition_types.contains(&condition.type_) {
+                status.put(condition.clone());
+            }
         }
     }
 
-    /// Deletes the claim's Secret, which the garbage collector could take a while to notice, and lets the claim go.
-    async fn release(&mut self) -> Result<Next, Halt> {
-        let is_orphaning = self.pass.object["metadata"]["finalizers"]
-            .as_array()
-            .is_some_and(|it| it.contains(&"orphan".into()));
-        let unpublished = async {
-            let Some(key) = self.secret_key().filter(|_| !is_orphaning) else {
-                return Ok(());
-            };
-            let metadata = self.pass.secret(&key).await?.unwrap_or_default().metadata;
-            if !metadata.owner_references.iter().flatten().any(|it| {
-                it.controller == Some(true) && it.uid == self.pass.object["metadata"]["uid"]
-            }) {
-                return Ok(());
-            }
-            apply::delete_exactly(
-                self.pass.hub,
-                &builtin::SECRET,
-                &key,
-                &metadata.uid.unwrap_or_default(),
-                Propagation::Background,
-            )
-            .await
-        };
-        unpublished
-            .await
-            .map_err(failed(DELETE, "delete the connection Secret"))?;
-        self.pass
-            .release(FINALIZER)
-            .await
-            .map_err(failed(DELETE, "remove the finalizer"))
+    /// Writes the status, unless the claim has it already.
+    async fn store_status(&mut self) -> Result<(), RequestError> {
+        let instance = &mut self.instance;
+        let status = instance.status.to_json();
+        if status == instance.object["status"] {
+            return Ok(());
+        }
+        let uid = uid(&instance.object);
+        let request = Request::replace_status(instance.kind(), &instance.id.key, uid, &status);
+        instance.write(request).await
     }
-}
 
-/// Whether `wanted`, as a merge patch, would change nothing.
-fn is_merged(live: &Value, wanted: &Value) -> bool {
-    match wanted {
-        Value::Object(fields) => fields
-            .iter()
-            .all(|(key, field)| is_merged(&live[key], field)),
-        other => live == other,
+    fn composites(&self) -> &Mirror<MirroredInstance> {
+        &self.instance.served.composites.mirror
+    }
+
+    fn composite_id(&self, key: Key) -> InstanceId {
+        InstanceId::new(&self.instance.id.xrd, key)
+    }
+
+    /// The composite, or null if it does not exist. The mirror may lag, so only the server can say
+    /// that.
+    async fn read_composite(&self, key: &Key) -> Result<Value, RequestError> {
+        let mirror = self.composites();
+        if let Some(composite) = mirror.get(key) {
+            return Ok(composite.object());
+        }
+        match mirror.read_live(self.instance.client, key).await? {
+            Some(read) => Ok(read.object.object()),
+            None => Ok(Value::Null),
+        }
+    }
+
+    /// Creates or updates the composite, and returns it. `live` is null if it does not exist.
+    async fn sync_composite(&self, key: &Key, live: Value) -> Result<Value, RequestError> {
+        let claim = &self.instance.object;
+        let kind = &self.composites().kind;
+        let desired = sync::desired_composite(claim, &live, kind, &key.name, self.rules);
+        if self.rules.is_server_side {
+            self.apply_composite(key, live, desired).await
+        } else {
+            self.patch_composite(key, live, &desired).await
+        }
+    }
+
+    async fn patch_composite(
+        &self,
+        key: &Key,
+        live: Value,
+        desired: &Value,
+    ) -> Result<Value, RequestError> {
+        let kind = &self.composites().kind;
+        let request = if live.is_null() {
+            Request::create(kind, "", desired.to_string())
+        } else if sync::is_merged(&live, desired) {
+            return Ok(live);
+        } else {
+            Request::merge(kind, key, desired)
+        };
+        self.write_composite(key, request.manager(PATCH_MANAGER))
+            .await
+    }
+
+    async fn apply_composite(
+        &self,
+        key: &Key,
+        mut live: Value,
+        mut desired: Value,
+    ) -> Result<Value, RequestError> {
+        let kind = &self.composites().kind;
+        if !apply::is_as_applied(&live, &desired, MANAGER, None) {
+            // With a UID, the apply cannot hit a composite that has taken this one's place.
+            if let Some(uid) = live["metadata"].get("uid") {
+                desired["metadata"]["uid"] = uid.clone();
+            }
+            let request = Request::apply(kind, key, desired.to_string().into());
+            live = self.write_composite(key, request.manager(MANAGER)).await?;
+        }
+        let Some(patch) = sync::legacy_managers_patch(&live) else {
+            return Ok(live);
+        };
+        self.write_composite(key, Request::merge(kind, key, &patch))
+            .await
+    }
+
+    /// Sends a write to the composite, and returns the composite.
+    async fn write_composite(&self, key: &Key, request: Request) -> Result<Value, RequestError> {
+        let client = self.instance.client;
+        let written = self.composites().write(client, request).await?;
+        // The mirror does not wake a composite for a write of ours.
+        let queue = &self.instance.controller.composite_queue;
+        queue.wake(self.composite_id(key.clone()), Priority::Normal);
+        Ok(written.object.object())
     }
 }

@@ -1,15 +1,22 @@
-//! What flows between a claim and its composite. All of this is pure.
+//! Which fields flow between a claim and its composite. All of this is pure.
+//!
+//! `live` is the composite as the hub has it, or null if it does not exist yet.
 
 use serde_json::{Map, Value, json};
 
+use super::MANAGER;
 use crate::api::Kind;
 use crate::controllers::compositions::composite::{CLAIM_NAME_LABEL, CLAIM_NAMESPACE_LABEL};
-use crate::controllers::compositions::stored::{is_same_kind, key, text};
+use crate::controllers::compositions::instance::BindRefusal;
+use crate::controllers::compositions::object_json::{
+    controller_of, elements, is_same_kind, key_in, text,
+};
+use crate::controllers::compositions::{PATCH_MANAGER, UNKNOWN_MANAGER};
 
 const EXTERNAL_NAME: &str = "crossplane.io/external-name";
 const REVISION: &str = "compositionRevisionRef";
-/// These never go from one spec to the other. Under a schema that keeps unknown fields, a claim could otherwise
-/// make its composite adopt or delete any object, or write any Secret.
+/// The fields that never go from one spec to the other. Under a schema that keeps unknown fields, a
+/// claim could otherwise make its composite adopt or delete any object, or write any Secret.
 const UNSHARED: [&str; 6] = [
     "resourceRef",
     "resourceRefs",
@@ -19,60 +26,78 @@ const UNSHARED: [&str; 6] = [
     "publishConnectionDetailsTo",
 ];
 
+/// The settings of the XRD and of the daemon that decide which way a field flows.
 #[derive(Clone, Copy)]
-pub struct Rules {
+pub struct ClaimSyncRules {
     /// The XRD enforces a Composition.
     pub is_enforced: bool,
-    /// The XRD's default, which only the composite's schema has.
+    /// The XRD's default update policy is Manual. Only the composite's schema has that default, so
+    /// it does not show on a claim.
     pub is_manual_by_default: bool,
+    /// The composite is written by server-side apply, and not by merge patches.
     pub is_server_side: bool,
 }
 
-/// The claim that the composite is bound to, unless that is this one or there is none.
-pub fn other_claim(claim: &Value, composite: &Value) -> Option<String> {
-    let reference = composite["spec"].get("claimRef")?;
-    let is_this = is_same_kind(reference, claim) && key(reference) == key(&claim["metadata"]);
-    (!is_this).then(|| text(&reference["name"]).into())
+/// How a claim stands to the composite that it names.
+pub enum ClaimBinding {
+    NoComposite,
+    /// The composite has no claim, and this one may bind it.
+    Unbound,
+    Bound,
+    Refused(BindRefusal),
 }
 
-/// A name as the API server would generate it.
+pub fn binding(claim: &Value, live: &Value) -> ClaimBinding {
+    if live.is_null() {
+        return ClaimBinding::NoComposite;
+    }
+    if let Some(reference) = live["spec"].get("claimRef") {
+        if is_same_kind(reference, claim) && key_in(reference) == key_in(&claim["metadata"]) {
+            return ClaimBinding::Bound;
+        }
+        return ClaimBinding::Refused(BindRefusal::BoundToOtherClaim {
+            claim: text(&reference["name"]).into(),
+        });
+    }
+    match controller_of(live) {
+        Some(owner) => ClaimBinding::Refused(BindRefusal::HasController {
+            kind: text(&owner["kind"]).into(),
+            name: owner["name"].clone(),
+        }),
+        None => ClaimBinding::Unbound,
+    }
+}
+
+/// A name for a new composite, as the API server would generate it from the claim's name.
 pub fn new_name(claim: &str) -> String {
-    const LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+    const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+    const MAX_NAME_BYTES: usize = 63;
+    const SUFFIX_BYTES: usize = 5;
     let mut name = format!("{claim}-");
-    name.truncate(name.floor_char_boundary(58));
-    name.extend(
-        std::iter::repeat_with(|| fastrand::choice(LETTERS))
-            .take(5)
-            .flatten()
-            .map(|letter| char::from(*letter)),
-    );
+    name.truncate(name.floor_char_boundary(MAX_NAME_BYTES - SUFFIX_BYTES));
+    for _ in 0..SUFFIX_BYTES {
+        name.push(char::from(ALPHABET[fastrand::usize(..ALPHABET.len())]));
+    }
     name
 }
 
-/// The composite as the claim wants it. `live` is null if there is none yet.
-pub fn composite(claim: &Value, live: &Value, kind: &Kind, name: &str, rules: Rules) -> Value {
-    let shared = |part: &str| {
-        let is_reserved = |key: &str| {
-            ["kubernetes.io", "k8s.io"].iter().any(|it| {
-                key.split('/')
-                    .next()
-                    .is_some_and(|domain| domain.ends_with(it))
-            })
-        };
-        let mut map = claim["metadata"][part]
-            .as_object()
-            .cloned()
-            .unwrap_or_default();
-        map.retain(|key, _| !is_reserved(key));
-        Value::from(map)
-    };
-    let (mut labels, mut annotations, own) =
-        (shared("labels"), shared("annotations"), &claim["metadata"]);
-    (labels[CLAIM_NAME_LABEL], labels[CLAIM_NAMESPACE_LABEL]) =
-        (own["name"].clone(), own["namespace"].clone());
-    if let Some(external) = live["metadata"]["annotations"].get(EXTERNAL_NAME) {
-        annotations[EXTERNAL_NAME] = external.clone();
+/// The composite as the claim wants it.
+pub fn desired_composite(
+    claim: &Value,
+    live: &Value,
+    kind: &Kind,
+    name: &str,
+    rules: ClaimSyncRules,
+) -> Value {
+    let metadata = &claim["metadata"];
+    let mut labels = without_kubernetes_keys(&metadata["labels"]);
+    labels[CLAIM_NAME_LABEL] = metadata["name"].clone();
+    labels[CLAIM_NAMESPACE_LABEL] = metadata["namespace"].clone();
+    let mut annotations = without_kubernetes_keys(&metadata["annotations"]);
+    if let Some(external_name) = live["metadata"]["annotations"].get(EXTERNAL_NAME) {
+        annotations[EXTERNAL_NAME] = external_name.clone();
     }
+
     let mut spec = shared_spec(claim);
     if !is_manual(claim, live, rules) {
         spec.remove(REVISION);
@@ -80,36 +105,65 @@ pub fn composite(claim: &Value, live: &Value, kind: &Kind, name: &str, rules: Ru
     if rules.is_enforced {
         spec.remove("compositionRef");
     }
-    let reference = json!({"apiVersion": claim["apiVersion"], "kind": claim["kind"], "namespace": own["namespace"], "name": own["name"]});
-    spec.insert("claimRef".into(), reference);
-    let metadata = json!({"name": name, "labels": labels, "annotations": annotations});
-    json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": spec})
+    let claim_reference = json!({
+        "apiVersion": claim["apiVersion"],
+        "kind": claim["kind"],
+        "namespace": metadata["namespace"],
+        "name": metadata["name"],
+    });
+    spec.insert("claimRef".into(), claim_reference);
+    json!({
+        "apiVersion": kind.api_version,
+        "kind": kind.name,
+        "metadata": {"name": name, "labels": labels, "annotations": annotations},
+        "spec": spec,
+    })
 }
 
-/// The merge patch that names the composite in the claim, and brings back what that has chosen.
-pub fn back_to_claim(claim: &Value, live: &Value, kind: &Kind, name: &str, rules: Rules) -> Value {
+/// The merge patch that names the composite in the claim, and copies back what the composite has
+/// chosen.
+pub fn claim_patch(
+    claim: &Value,
+    live: &Value,
+    kind: &Kind,
+    name: &str,
+    rules: ClaimSyncRules,
+) -> Value {
     let mut spec = shared_spec(live);
-    spec.retain(|field, _| match field.as_str() {
-        REVISION => {
-            !is_manual(claim, live, rules)
-                || (!rules.is_server_side && claim["spec"][field].is_null())
-        }
-        "compositionRef" => rules.is_enforced || claim["spec"][field].is_null(),
-        // The claim's own selector is on the composite too, and must not come back once it has been removed.
-        "compositionRevisionSelector" if rules.is_server_side => {
-            claim["spec"][field].is_null() && !is_claims(live, field)
-        }
-        _ => !rules.is_server_side && claim["spec"][field].is_null(),
-    });
-    spec.insert(
-        "resourceRef".into(),
-        json!({"apiVersion": kind.api_version, "kind": kind.name, "name": name}),
-    );
+    spec.retain(|field, _| flows_back(field, claim, live, rules));
+    let reference = json!({"apiVersion": kind.api_version, "kind": kind.name, "name": name});
+    spec.insert("resourceRef".into(), reference);
     let mut patch = json!({"spec": spec});
-    if let Some(external) = live["metadata"]["annotations"].get(EXTERNAL_NAME) {
-        patch["metadata"] = json!({"annotations": {EXTERNAL_NAME: external}});
+    if let Some(external_name) = live["metadata"]["annotations"].get(EXTERNAL_NAME) {
+        patch["metadata"] = json!({"annotations": {EXTERNAL_NAME: external_name}});
     }
     patch
+}
+
+/// Whether this field of the composite's spec is copied to the claim.
+fn flows_back(field: &str, claim: &Value, live: &Value, rules: ClaimSyncRules) -> bool {
+    let is_unset = claim["spec"][field].is_null();
+    match field {
+        REVISION if !is_manual(claim, live, rules) => true,
+        "compositionRef" => rules.is_enforced || is_unset,
+        // The claim's own selector is on the composite too. It must not come back once the user has
+        // removed it from the claim.
+        "compositionRevisionSelector" if rules.is_server_side => {
+            is_unset && !was_applied_by_claim(live, field)
+        }
+        // Under merge patches, the composite fills in whatever the claim leaves unset.
+        _ => !rules.is_server_side && is_unset,
+    }
+}
+
+/// A copy of labels or annotations, without the keys in Kubernetes' own domains.
+fn without_kubernetes_keys(map: &Value) -> Value {
+    let mut map = map.as_object().cloned().unwrap_or_default();
+    map.retain(|key, _| {
+        let domain = key.split('/').next().unwrap_or_default();
+        !domain.ends_with("kubernetes.io") && !domain.ends_with("k8s.io")
+    });
+    map.into()
 }
 
 fn shared_spec(object: &Value) -> Map<String, Value> {
@@ -118,55 +172,77 @@ fn shared_spec(object: &Value) -> Map<String, Value> {
     spec
 }
 
-fn is_manual(claim: &Value, live: &Value, rules: Rules) -> bool {
-    [claim, live]
-        .iter()
-        .find_map(|it| it["spec"].get("compositionUpdatePolicy"))
-        .map_or(rules.is_manual_by_default, |policy| policy == "Manual")
+/// Whether the update policy is Manual: the claim's, or else the composite's, or else the XRD's.
+fn is_manual(claim: &Value, live: &Value, rules: ClaimSyncRules) -> bool {
+    let field = "compositionUpdatePolicy";
+    match claim["spec"].get(field).or(live["spec"].get(field)) {
+        Some(policy) => policy == "Manual",
+        None => rules.is_manual_by_default,
+    }
 }
 
-fn is_claims(live: &Value, field: &str) -> bool {
-    let mut entries = live["metadata"]["managedFields"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    entries.any(|it| {
-        it["manager"] == super::MANAGER && !it["fieldsV1"]["f:spec"][format!("f:{field}")].is_null()
+/// Whether the claim's field manager owns this field of the composite's spec.
+fn was_applied_by_claim(live: &Value, field: &str) -> bool {
+    let entries = elements(&live["metadata"]["managedFields"]);
+    entries.iter().any(|entry| {
+        entry["manager"] == MANAGER && !entry["fieldsV1"]["f:spec"][format!("f:{field}")].is_null()
     })
 }
 
-/// The patch that frees an applied composite of the managers of the client-side syncer, whose fields could otherwise
-/// never be removed. Other managers stay, or the composite's own status would lose its owner.
-pub fn upgrade(live: &Value) -> Option<Value> {
-    let entries = live["metadata"]["managedFields"].as_array()?;
-    let is_legacy = |entry: &Value| {
-        [super::PATCH_MANAGER, super::UNKNOWN_MANAGER]
+/// The patch that removes the field managers of earlier merge patches from an applied composite.
+/// `None` if it has none of them.
+///
+/// An apply could never remove a field that they own. Other managers stay, or the composite's
+/// status would lose its owner.
+pub fn legacy_managers_patch(live: &Value) -> Option<Value> {
+    let entries = elements(&live["metadata"]["managedFields"]);
+    let kept: Vec<_> = entries
+        .iter()
+        .filter(|entry| entry["manager"] != PATCH_MANAGER && entry["manager"] != UNKNOWN_MANAGER)
+        .collect();
+    if kept.len() == entries.len() {
+        return None;
+    }
+    let version = &live["metadata"]["resourceVersion"];
+    Some(json!({"metadata": {"resourceVersion": version, "managedFields": kept}}))
+}
+
+/// Whether `desired`, as a merge patch, would change nothing.
+pub fn is_merged(live: &Value, desired: &Value) -> bool {
+    match desired {
+        Value::Object(fields) => fields
             .iter()
-            .any(|it| entry["manager"] == *it)
-    };
-    let kept: Vec<_> = entries.iter().filter(|entry| !is_legacy(entry)).collect();
-    (kept.len() < entries.len())
-        .then(|| json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": kept}}))
+            .all(|(key, field)| is_merged(&live[key], field)),
+        other => live == other,
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const RULES: Rules = Rules {
+    const RULES: ClaimSyncRules = ClaimSyncRules {
         is_enforced: false,
         is_manual_by_default: false,
         is_server_side: true,
     };
 
-    fn flows(claim: &Value, live: &Value, rules: Rules) -> [Value; 2] {
-        [composite, back_to_claim].map(|flow| flow(claim, live, &Kind::default(), "x", rules))
+    fn flows(claim: &Value, live: &Value, rules: ClaimSyncRules) -> [Value; 2] {
+        [desired_composite, claim_patch].map(|flow| flow(claim, live, &Kind::default(), "x", rules))
     }
 
     #[test]
     fn a_claim_cannot_set_its_composites_machinery() {
-        let labels = json!({"team": "a", "app.kubernetes.io/name": "b", "x.k8s.io/c": "c", CLAIM_NAME_LABEL: "forged"});
-        let mut claim = json!({"metadata": {"name": "c", "namespace": "n", "labels": labels}, "spec": {"size": 1, REVISION: {"name": "r"}}});
+        let labels = json!({
+            "team": "a",
+            "app.kubernetes.io/name": "b",
+            "x.k8s.io/c": "c",
+            CLAIM_NAME_LABEL: "forged",
+        });
+        let mut claim = json!({
+            "metadata": {"name": "c", "namespace": "n", "labels": labels},
+            "spec": {"size": 1, REVISION: {"name": "r"}},
+        });
         for field in UNSHARED {
             claim["spec"][field] = json!({"name": "forged"});
         }
@@ -188,7 +264,7 @@ mod tests {
         let [made, _] = flows(
             &claim,
             &Value::Null,
-            Rules {
+            ClaimSyncRules {
                 is_manual_by_default: true,
                 ..RULES
             },
@@ -199,14 +275,19 @@ mod tests {
     #[test]
     fn each_choice_flows_from_the_side_that_makes_it() {
         let side = |name: &str, policy: &str| {
-            let spec = json!({"compositionRef": {"name": name}, REVISION: {"name": name}, "compositionUpdatePolicy": policy, name: 1});
+            let spec = json!({
+                "compositionRef": {"name": name},
+                REVISION: {"name": name},
+                "compositionUpdatePolicy": policy,
+                name: 1,
+            });
             json!({"metadata": {"annotations": {EXTERNAL_NAME: name}}, "spec": spec})
         };
-        let names = |it: &Value| {
+        let names = |object: &Value| {
             json!([
-                it["spec"]["compositionRef"]["name"],
-                it["spec"][REVISION]["name"],
-                it["spec"]["live"]
+                object["spec"]["compositionRef"]["name"],
+                object["spec"][REVISION]["name"],
+                object["spec"]["live"]
             ])
         };
         for (policy, rules, down, back) in [
@@ -224,7 +305,7 @@ mod tests {
             ),
             (
                 "Manual",
-                Rules {
+                ClaimSyncRules {
                     is_enforced: true,
                     is_server_side: false,
                     ..RULES
@@ -238,7 +319,7 @@ mod tests {
             assert!(
                 flowed
                     .iter()
-                    .all(|it| it["metadata"]["annotations"][EXTERNAL_NAME] == "live")
+                    .all(|object| object["metadata"]["annotations"][EXTERNAL_NAME] == "live")
             );
         }
         assert_eq!(new_name(&"a".repeat(63)).len(), 63);

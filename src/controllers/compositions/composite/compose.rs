@@ -1,4 +1,6 @@
-//! From what a pipeline desires to the objects to apply, and to the composite's status. All of this is pure.
+//! Turns the resources that a pipeline desires into the objects to apply. All of this is pure.
+//!
+//! A resource's `name` here is its name in the pipeline, which need not be its `metadata.name`.
 
 use std::collections::BTreeMap;
 
@@ -7,263 +9,185 @@ use sha2::{Digest, Sha256};
 
 use super::{CLAIM_NAME_LABEL, CLAIM_NAMESPACE_LABEL, COMPOSITE_LABEL, NAME_ANNOTATION};
 use crate::api::Kind;
-use crate::api::condition::Condition;
-use crate::api::provider_kubernetes::object::READY;
-use crate::controllers::compositions::instance::Status;
-use crate::controllers::compositions::stored::{controller_reference, is_same_kind, text};
-use crate::functions::pipeline::Run;
-use crate::functions::{RESERVED_CONDITIONS, State};
+use crate::controllers::compositions::object_json::{
+    controller_reference, elements, is_same_kind, remove_field, text, uid,
+};
+use crate::functions::PipelineState;
 
 const MAX_NAME_BYTES: usize = 63;
+/// The fields of `metadata` that a function may set. The others are dropped, since a program may
+/// well start from the observed object, which has the server's fields too.
+const SETTABLE_METADATA: [&str; 7] = [
+    "name",
+    "generateName",
+    "namespace",
+    "labels",
+    "annotations",
+    "finalizers",
+    "ownerReferences",
+];
 
-/// The name of the outermost composite that this one is a part of.
-pub fn root(composite: &Value) -> &str {
+/// Why a desired resource cannot be applied, or could not be found again afterwards.
+#[derive(Debug, thiserror::Error)]
+pub enum ComposeError {
+    #[error("composed resource {name:?}: {cause}")]
+    InvalidMetadata { name: String, cause: NotAMap },
+    #[error("composed resource {name:?} has no {field}")]
+    MissingField { name: String, field: &'static str },
+    #[error(
+        "a composed {kind} has no name: give it metadata.name or the annotation \
+         krm.kcl.dev/composition-resource-name"
+    )]
+    Unnamed { kind: String },
+    #[error("two composed resources are both {identity}")]
+    Duplicate { identity: String },
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("its {path} must be a map")]
+pub struct NotAMap {
+    path: &'static str,
+}
+
+/// The name of the outermost composite that this one is a part of, or else its own.
+pub fn root_name(composite: &Value) -> &str {
     composite["metadata"]["labels"][COMPOSITE_LABEL]
         .as_str()
         .unwrap_or_else(|| text(&composite["metadata"]["name"]))
 }
 
-/// Each desired object with its name, its labels and its owner.
-pub fn objects(observed: &State, desired: &State) -> Result<BTreeMap<String, Value>, String> {
-    let object = |(name, resource): (&String, &crate::functions::Resource)| {
-        let earlier = observed
-            .resources
-            .get(name)
-            .map(|it| &it.object)
-            .filter(|it| is_same_kind(it, &resource.object));
-        let made = render(
-            &observed.composite.object,
-            name,
-            resource.object.clone(),
-            earlier,
-        );
-        Ok((
-            name.clone(),
-            made.map_err(|problem| format!("composed resource {name:?}: {problem}"))?,
-        ))
-    };
-    desired.resources.iter().map(object).collect()
-}
-
-/// Says why the object could not be applied, or not be found again afterwards.
-pub fn check(name: &str, object: &Value) -> Result<(), String> {
-    match ["apiVersion", "kind"]
-        .iter()
-        .find(|field| text(&object[field]).is_empty())
-    {
-        Some(field) => Err(format!("composed resource {name:?} has no {field}")),
-        None if name.is_empty() => Err(format!(
-            "a composed {} has no name: give it metadata.name or the annotation krm.kcl.dev/composition-resource-name",
-            text(&object["kind"])
-        )),
-        None => Ok(()),
+/// Each desired object by its name, with its `metadata.name`, its labels and its owner filled in.
+pub fn objects(
+    observed: &PipelineState,
+    desired: &PipelineState,
+) -> Result<BTreeMap<String, Value>, ComposeError> {
+    let composite = &observed.composite.object;
+    let mut objects = BTreeMap::new();
+    for (name, resource) in &desired.resources {
+        let live = observed.resources.get(name).map(|live| &live.object);
+        let live = live.filter(|live| is_same_kind(live, &resource.object));
+        let object = render(composite, name, resource.object.clone(), live).map_err(|cause| {
+            let name = name.clone();
+            ComposeError::InvalidMetadata { name, cause }
+        })?;
+        objects.insert(name.clone(), object);
     }
+    Ok(objects)
 }
 
+/// Checks that the object has a type, and a name in the pipeline.
+pub fn check(name: &str, object: &Value) -> Result<(), ComposeError> {
+    for field in ["apiVersion", "kind"] {
+        if text(&object[field]).is_empty() {
+            let name = name.into();
+            return Err(ComposeError::MissingField { name, field });
+        }
+    }
+    if name.is_empty() {
+        let kind = text(&object["kind"]).into();
+        return Err(ComposeError::Unnamed { kind });
+    }
+    Ok(())
+}
+
+/// Fills in the object's metadata. `live` is the object that stands for this resource on the hub.
 fn render(
     composite: &Value,
     name: &str,
     mut object: Value,
-    earlier: Option<&Value>,
-) -> Result<Value, String> {
-    let mut metadata = map(object["metadata"].take(), "metadata")?;
-    // A program may well start from the observed object.
-    metadata.retain(|field, value| {
-        !value.is_null()
-            && [
-                "name",
-                "generateName",
-                "namespace",
-                "labels",
-                "annotations",
-                "finalizers",
-                "ownerReferences",
-            ]
-            .contains(&field.as_str())
-    });
+    live: Option<&Value>,
+) -> Result<Value, NotAMap> {
+    let mut metadata = take_map(&mut object["metadata"], "metadata")?;
+    metadata.retain(|field, value| !value.is_null() && SETTABLE_METADATA.contains(&field.as_str()));
     let mut metadata = Value::from(metadata);
-    for field in ["name", "namespace"] {
-        if let Some(kept) = earlier.and_then(|it| it["metadata"].get(field)) {
-            metadata[field] = kept.clone();
+
+    // An object that exists keeps its name and namespace, whatever the function asks for now.
+    if let Some(live) = live {
+        for field in ["name", "namespace"] {
+            if let Some(kept) = live["metadata"].get(field) {
+                metadata[field] = kept.clone();
+            }
         }
     }
     if metadata.get("name").is_none_or(|name| name == "") {
-        let prefix = metadata["generateName"]
-            .as_str()
-            .map_or_else(|| format!("{}-", root(composite)), Into::into);
-        metadata["name"] =
-            generated_name(&prefix, text(&composite["metadata"]["uid"]), name).into();
+        let prefix = match metadata["generateName"].as_str() {
+            Some(prefix) => prefix.to_owned(),
+            None => format!("{}-", root_name(composite)),
+        };
+        metadata["name"] = generated_name(&prefix, uid(composite), name).into();
     }
-    // It has done its work, and would otherwise go with the second apply.
-    metadata
-        .as_object_mut()
-        .map(|fields| fields.remove("generateName"));
+    // The name is settled, so `generateName` is not sent. The second apply would remove it again.
+    remove_field(&mut metadata, "generateName");
 
-    let (mut labels, mut annotations) = (
-        map(metadata["labels"].take(), "metadata.labels")?,
-        map(metadata["annotations"].take(), "metadata.annotations")?,
-    );
-    labels.insert(COMPOSITE_LABEL.into(), root(composite).into());
-    labels.extend(
-        [CLAIM_NAME_LABEL, CLAIM_NAMESPACE_LABEL]
-            .into_iter()
-            .filter_map(|it| Some((it.into(), composite["metadata"]["labels"].get(it)?.clone()))),
-    );
+    let mut labels = take_map(&mut metadata["labels"], "metadata.labels")?;
+    labels.insert(COMPOSITE_LABEL.into(), root_name(composite).into());
+    for key in [CLAIM_NAME_LABEL, CLAIM_NAMESPACE_LABEL] {
+        if let Some(value) = composite["metadata"]["labels"].get(key) {
+            labels.insert(key.into(), value.clone());
+        }
+    }
+    metadata["labels"] = labels.into();
+
+    let mut annotations = take_map(&mut metadata["annotations"], "metadata.annotations")?;
     annotations.insert(NAME_ANNOTATION.into(), name.into());
-    let others = metadata["ownerReferences"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(|it| it["controller"] != true)
-        .cloned();
-    metadata["ownerReferences"] = others.chain([controller_reference(composite)]).collect();
-    (metadata["labels"], metadata["annotations"]) = (labels.into(), annotations.into());
+    metadata["annotations"] = annotations.into();
+
+    let mut owners = elements(&metadata["ownerReferences"]).to_vec();
+    owners.retain(|owner| owner["controller"] != true);
+    owners.push(controller_reference(composite));
+    metadata["ownerReferences"] = owners.into();
+
     object["metadata"] = metadata;
     Ok(object)
 }
 
-fn map(value: Value, field: &str) -> Result<Map<String, Value>, String> {
-    match value {
+/// Takes the map that is at `path` in its object. Null counts as an empty map.
+fn take_map(value: &mut Value, path: &'static str) -> Result<Map<String, Value>, NotAMap> {
+    match value.take() {
         Value::Null => Ok(Map::new()),
         Value::Object(fields) => Ok(fields),
-        _ => Err(format!("its {field} must be a map")),
+        _ => Err(NotAMap { path }),
     }
 }
 
-/// The same composite always gives the same name, so a pass that is cut short leaves no second object.
-fn generated_name(prefix: &str, uid: &str, name: &str) -> String {
-    let suffix = hex::encode(&Sha256::digest(format!("{uid}{name}"))[..6]);
+/// The same composite and resource always give the same name, so a pass that is cut short leaves no
+/// second object.
+fn generated_name(prefix: &str, composite_uid: &str, name: &str) -> String {
+    let suffix = hex::encode(&Sha256::digest(format!("{composite_uid}{name}"))[..6]);
     let room = MAX_NAME_BYTES - suffix.len() - 1;
-    format!(
-        "{}-{suffix}",
-        prefix[..prefix.floor_char_boundary(room)].trim_end_matches(['-', '.'])
-    )
+    let prefix = prefix[..prefix.floor_char_boundary(room)].trim_end_matches(['-', '.']);
+    format!("{prefix}-{suffix}")
 }
 
-/// The value of `spec.resourceRefs`.
+/// The value of `spec.resourceRefs` for these objects, in a stable order.
 pub fn references<'a>(objects: impl Iterator<Item = &'a Value>) -> Vec<Value> {
-    let reference = |object: &Value| {
-        let mut reference = json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "name": object["metadata"]["name"]});
+    let mut references = Vec::new();
+    for object in objects {
+        let mut reference = json!({
+            "apiVersion": object["apiVersion"],
+            "kind": object["kind"],
+            "name": object["metadata"]["name"],
+        });
         if let Some(namespace) = object["metadata"].get("namespace") {
             reference["namespace"] = namespace.clone();
         }
-        reference
-    };
-    let mut references: Vec<_> = objects.map(reference).collect();
-    references.sort_by_cached_key(|it| {
+        references.push(reference);
+    }
+    references.sort_by_cached_key(|reference| {
         ["apiVersion", "kind", "name", "namespace"]
-            .map(|field| text(&it[field]))
+            .map(|field| text(&reference[field]))
             .concat()
     });
     references
 }
 
-/// Each composite applies under a name of its own.
+/// The field manager under which a composite applies its resources. Each composite has its own.
 pub fn manager(composite: &Value) -> String {
-    let (name, kind) = (
-        text(&composite["metadata"]["name"]),
-        text(&composite["kind"]),
-    );
-    let digest = Sha256::digest(format!(
-        "{name}{kind}.{}",
-        Kind::group_of(text(&composite["apiVersion"]))
-    ));
-    format!(
-        "apiextensions.crossplane.io/composed/{}",
-        hex::encode(digest)
-    )
-}
-
-/// Puts in the status all that a pipeline has said. Of one that failed, only the conditions count.
-pub fn report(run: &Run, status: &mut Status) {
-    let reported: Vec<_> = run
-        .conditions
-        .iter()
-        .filter(|it| !RESERVED_CONDITIONS.contains(&it.type_.as_str()))
-        .collect();
-    for finding in &reported {
-        let (reason, message) = (
-            &finding.reason,
-            crate::telemetry::text::truncated(finding.message.clone(), 2048),
-        );
-        let full = Condition::new(&finding.type_, finding.status, reason, &message, 0);
-        status.put(Condition {
-            message: full.message.filter(|it| !it.is_empty()),
-            observed_generation: None,
-            ..full
-        });
-        if finding.for_claim && !status.claim_condition_types.contains(&finding.type_) {
-            status.claim_condition_types.push(finding.type_.clone());
-        }
-    }
-    if run.failure.is_some() {
-        let is_silent = |type_: &String| {
-            !RESERVED_CONDITIONS.contains(&type_.as_str())
-                && reported.iter().all(|it| it.type_ != *type_)
-        };
-        for type_ in status
-            .conditions
-            .iter()
-            .map(|it| it.type_.clone())
-            .filter(is_silent)
-            .collect::<Vec<_>>()
-        {
-            let message =
-                "A fatal error occurred before the status of this condition could be determined.";
-            status.put(Condition {
-                observed_generation: None,
-                ..Condition::new(&type_, None, "FatalError", message, 0)
-            });
-        }
-        return;
-    }
-    let mut desired = run.desired.composite.object["status"].clone();
-    drop_nulls(&mut desired);
-    status.user = Status::users_part(&desired);
-    let unready: Vec<_> = run
-        .desired
-        .resources
-        .iter()
-        .filter(|(_, it)| it.ready != Some(true))
-        .map(|(name, _)| name.as_str())
-        .collect();
-    match run.desired.composite.ready {
-        Some(false) if unready.is_empty() => {
-            status.set(
-                READY,
-                false,
-                "Creating",
-                "Composite resource was explicitly marked as unready by the composer",
-            );
-        }
-        None | Some(false) if !unready.is_empty() => {
-            status.set(
-                READY,
-                false,
-                "Creating",
-                &format!("Unready resources: {}", listed(&unready)),
-            );
-        }
-        _ => status.set(READY, true, "Available", ""),
-    }
-}
-
-/// KCL's None stands for what is not known yet, and an API server would drop it.
-fn drop_nulls(value: &mut Value) {
-    if let Some(fields) = value.as_object_mut() {
-        fields.retain(|_, field| !field.is_null());
-        fields.values_mut().for_each(drop_nulls);
-    } else if let Some(items) = value.as_array_mut() {
-        items.iter_mut().for_each(drop_nulls);
-    }
-}
-
-pub fn listed(names: &[&str]) -> String {
-    match names {
-        [a, b, c] => format!("{a}, {b}, and {c}"),
-        [a, b, c, rest @ ..] => format!("{a}, {b}, {c}, and {} more", rest.len()),
-        _ => names.join(", "),
-    }
+    let name = text(&composite["metadata"]["name"]);
+    let kind = text(&composite["kind"]);
+    let group = Kind::group_of(text(&composite["apiVersion"]));
+    let digest = hex::encode(Sha256::digest(format!("{name}{kind}.{group}")));
+    format!("apiextensions.crossplane.io/composed/{digest}")
 }
 
 #[cfg(test)]
@@ -271,17 +195,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn names_are_listed_as_crossplane_does_it() {
-        let names = ["a", "b", "c", "d", "e"];
-        assert_eq!(
-            [2, 3, 5].map(|count| listed(&names[..count])),
-            ["a, b", "a, b, and c", "a, b, c, and 2 more"]
-        );
-    }
-
-    #[test]
     fn an_object_is_named_once_and_then_keeps_its_name() {
-        let composite = json!({"metadata": {"name": "inner", "uid": "1", "labels": {COMPOSITE_LABEL: "r".repeat(63)}}});
+        let labels = json!({COMPOSITE_LABEL: "r".repeat(63)});
+        let composite = json!({"metadata": {"name": "inner", "uid": "1", "labels": labels}});
         let made = |metadata: Value, earlier| {
             render(
                 &composite,
@@ -308,7 +224,7 @@ mod tests {
                 .starts_with("own-")
         );
         assert_eq!(
-            made(json!({"labels": []}), None).unwrap_err(),
+            made(json!({"labels": []}), None).unwrap_err().to_string(),
             "its metadata.labels must be a map"
         );
     }

@@ -4,122 +4,176 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::COMPOSITE_LABEL;
+use super::{COMPOSITE_LABEL, compose};
+use crate::api::Stored;
 use crate::api::crossplane::composition::CompositionSpec;
 use crate::api::crossplane::xrd::XrdSpec;
-use crate::controllers::compositions::stored::{Composition, Revision, Stored, text};
+use crate::controllers::compositions::object_json::text;
+use crate::controllers::compositions::stored::{self, Composition, CompositionRevision};
 
-/// The enforced one; else the one that it names; else the default; else any that fits.
-pub fn composition(
-    composite: &Value,
-    xrd: &XrdSpec,
-    all: &[Arc<Composition>],
-) -> Result<String, String> {
-    let (named, selector) = (
-        composite["spec"]["compositionRef"]["name"].as_str(),
-        &composite["spec"]["compositionSelector"],
-    );
-    let default = xrd
-        .default_composition_ref
-        .as_ref()
-        .filter(|_| selector.is_null())
-        .map(|it| it.name.as_str());
-    let fitting = || {
-        let fitting: Vec<_> = all
-            .iter()
-            .filter(|it| fits(composite, &it.spec) && matches(selector, it))
-            .collect();
-        fastrand::choice(fitting).map(|it| it.name())
-    };
-    let chosen = xrd
-        .enforced_composition_ref
-        .as_ref()
-        .map(|it| it.name.as_str())
-        .or(named)
-        .or(default)
-        .or_else(fitting);
-    let chosen = chosen.ok_or("no compatible Compositions found")?;
-    let pinned = composite["spec"]["compositionUpdatePolicy"] == "Manual"
-        && composite["spec"].get("compositionRevisionRef").is_some();
-    if pinned || all.iter().any(|it| it.name() == chosen) {
-        Ok(chosen.into())
-    } else {
-        Err(format!("there is no Composition {chosen}"))
+#[derive(Debug, thiserror::Error)]
+pub enum CompositionSelectError {
+    #[error("no compatible Compositions found")]
+    NoCompatibleComposition,
+    #[error("there is no Composition {composition}")]
+    NoSuchComposition { composition: String },
+    #[error("no compatible CompositionRevisions found for the Composition {composition}")]
+    NoCompatibleRevision { composition: String },
+    #[error("the Composition {composition} has no revision {revision}")]
+    NoSuchRevision {
+        composition: String,
+        revision: String,
+    },
+    /// Each type is an `apiVersion` and a `kind`, with a space between them.
+    #[error("the Composition {composition} is for {its_type}, and not for {composite_type}")]
+    WrongType {
+        composition: String,
+        its_type: String,
+        composite_type: String,
+    },
+}
+
+pub struct CompositionChoice {
+    /// The Composition's name.
+    composition: String,
+    pub revision: Arc<CompositionRevision>,
+}
+
+impl CompositionChoice {
+    /// `revisions_of` gives the revisions of the Composition of a name.
+    pub fn make(
+        composite: &Value,
+        xrd: &XrdSpec,
+        compositions: &[Arc<Composition>],
+        revisions_of: impl FnOnce(&str) -> Vec<Arc<CompositionRevision>>,
+    ) -> Result<Self, CompositionSelectError> {
+        let composition = choose_composition(composite, xrd, compositions)
+            .ok_or(CompositionSelectError::NoCompatibleComposition)?
+            .to_owned();
+        // A composite that is pinned to a revision does not need the Composition itself.
+        let is_pinned =
+            is_manual(composite) && composite["spec"].get("compositionRevisionRef").is_some();
+        if !is_pinned && !compositions.iter().any(|known| known.name() == composition) {
+            return Err(CompositionSelectError::NoSuchComposition { composition });
+        }
+        let revision = choose_revision(composite, &composition, revisions_of(&composition))?;
+        check_type(composite, &composition, &revision.spec.composition)?;
+        Ok(Self {
+            composition,
+            revision,
+        })
+    }
+
+    /// The merge patch that records the choice. It also gives the composite its label, and the
+    /// connection Secret that the Composition asks for.
+    pub fn composite_patch(&self, composite: &Value) -> Value {
+        let mut patch = json!({
+            "metadata": {"labels": {COMPOSITE_LABEL: compose::root_name(composite)}},
+            "spec": {
+                "compositionRef": {"name": self.composition},
+                "compositionRevisionRef": {"name": self.revision.name()},
+            },
+        });
+        let composition = &self.revision.spec.composition;
+        if let Some(namespace) = &composition.write_connection_secrets_to_namespace
+            && composite["spec"]["writeConnectionSecretToRef"].is_null()
+        {
+            patch["spec"]["writeConnectionSecretToRef"] =
+                json!({"name": composite["metadata"]["uid"], "namespace": namespace});
+        }
+        patch
     }
 }
 
-/// Under Manual, the one that it names; otherwise the highest.
-pub fn revision(
-    composite: &Value,
-    composition: &str,
-    all: Vec<Arc<Revision>>,
-) -> Result<Arc<Revision>, String> {
-    let (spec, mut all) = (&composite["spec"], all.into_iter());
-    let is_manual = spec["compositionUpdatePolicy"] == "Manual";
-    let revision = if let Some(name) = spec["compositionRevisionRef"]["name"]
-        .as_str()
-        .filter(|_| is_manual)
+/// The name of the Composition to use, which need not exist. `None` if none is named and none fits.
+///
+/// The first of these wins: the one that the XRD enforces, the one that the composite names, the
+/// XRD's default if the composite has no selector, and a random one of those that fit.
+fn choose_composition<'a>(
+    composite: &'a Value,
+    xrd: &'a XrdSpec,
+    compositions: &'a [Arc<Composition>],
+) -> Option<&'a str> {
+    if let Some(enforced) = &xrd.enforced_composition_ref {
+        return Some(&enforced.name);
+    }
+    if let Some(named) = composite["spec"]["compositionRef"]["name"].as_str() {
+        return Some(named);
+    }
+    let selector = &composite["spec"]["compositionSelector"];
+    if selector.is_null()
+        && let Some(default) = &xrd.default_composition_ref
     {
-        all.find(|it| it.name() == name)
-            .ok_or_else(|| format!("the Composition {composition} has no revision {name}"))?
-    } else {
-        let highest = all
-            .filter(|it| is_manual || matches(&spec["compositionRevisionSelector"], it))
-            .max_by_key(|it| it.spec.revision);
-        highest.ok_or_else(|| {
-            format!("no compatible CompositionRevisions found for the Composition {composition}")
-        })?
-    };
-    check_type(composite, composition, &revision.spec.composition).map(|()| revision)
+        return Some(&default.name);
+    }
+    let candidates: Vec<_> = compositions
+        .iter()
+        .filter(|candidate| is_for(&candidate.spec, composite) && selects(selector, candidate))
+        .collect();
+    fastrand::choice(candidates).map(|chosen| chosen.name())
 }
 
+/// Under the Manual policy, the revision that the composite names. Otherwise the highest, where the
+/// revision selector counts only under Automatic.
+fn choose_revision(
+    composite: &Value,
+    composition: &str,
+    revisions: Vec<Arc<CompositionRevision>>,
+) -> Result<Arc<CompositionRevision>, CompositionSelectError> {
+    let is_manual = is_manual(composite);
+    if is_manual && let Some(name) = composite["spec"]["compositionRevisionRef"]["name"].as_str() {
+        return revisions
+            .into_iter()
+            .find(|revision| revision.name() == name)
+            .ok_or_else(|| CompositionSelectError::NoSuchRevision {
+                composition: composition.into(),
+                revision: name.into(),
+            });
+    }
+    let selector = &composite["spec"]["compositionRevisionSelector"];
+    revisions
+        .into_iter()
+        .filter(|revision| is_manual || selects(selector, revision))
+        .max_by_key(|revision| revision.spec.revision)
+        .ok_or_else(|| CompositionSelectError::NoCompatibleRevision {
+            composition: composition.into(),
+        })
+}
+
+/// Checks that the Composition, which is called `name`, is for the composite's type.
 pub fn check_type(
     composite: &Value,
     name: &str,
     composition: &CompositionSpec,
-) -> Result<(), String> {
-    let (wanted, (api_version, kind)) = (
-        &composition.composite_type_ref,
-        (text(&composite["apiVersion"]), text(&composite["kind"])),
-    );
-    let mismatch = || {
-        format!(
-            "the Composition {name} is for {} {}, and not for {api_version} {kind}",
-            wanted.api_version, wanted.kind
-        )
-    };
-    fits(composite, composition)
-        .then_some(())
-        .ok_or_else(mismatch)
-}
-
-/// The merge patch that records the choice, and gives the composite its label and its Secret.
-pub fn record(composite: &Value, composition: &str, revision: &Revision) -> Value {
-    let spec = json!({"compositionRef": {"name": composition}, "compositionRevisionRef": {"name": revision.name()}});
-    let mut patch = json!({"metadata": {"labels": {COMPOSITE_LABEL: super::compose::root(composite)}}, "spec": spec});
-    let namespace = revision
-        .spec
-        .composition
-        .write_connection_secrets_to_namespace
-        .as_ref();
-    if let Some(namespace) =
-        namespace.filter(|_| composite["spec"]["writeConnectionSecretToRef"].is_null())
-    {
-        patch["spec"]["writeConnectionSecretToRef"] =
-            json!({"name": composite["metadata"]["uid"], "namespace": namespace});
+) -> Result<(), CompositionSelectError> {
+    if is_for(composition, composite) {
+        return Ok(());
     }
-    patch
+    let type_ref = &composition.composite_type_ref;
+    let api_version = text(&composite["apiVersion"]);
+    let kind = text(&composite["kind"]);
+    Err(CompositionSelectError::WrongType {
+        composition: name.into(),
+        its_type: format!("{} {}", type_ref.api_version, type_ref.kind),
+        composite_type: format!("{api_version} {kind}"),
+    })
 }
 
-fn fits(composite: &Value, composition: &CompositionSpec) -> bool {
+fn is_manual(composite: &Value) -> bool {
+    composite["spec"]["compositionUpdatePolicy"] == "Manual"
+}
+
+fn is_for(composition: &CompositionSpec, composite: &Value) -> bool {
     composite["apiVersion"] == composition.composite_type_ref.api_version
         && composite["kind"] == composition.composite_type_ref.kind
 }
 
-fn matches<Spec, Status: Default>(selector: &Value, stored: &Stored<Spec, Status>) -> bool {
-    selector["matchLabels"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .all(|(key, value)| stored.label(key) == value.as_str())
+/// Whether the object has the selector's `matchLabels`. A missing selector selects everything.
+fn selects<Spec, Status>(selector: &Value, object: &Stored<Spec, Status>) -> bool {
+    let Some(labels) = selector["matchLabels"].as_object() else {
+        return true;
+    };
+    labels
+        .iter()
+        .all(|(key, value)| stored::label(object, key) == value.as_str())
 }

@@ -1,0 +1,126 @@
+//! Reads a composite's observed state from the hub. A change of anything that was read wakes the
+//! composite.
+
+use futures::future::try_join_all;
+use serde_json::Value;
+
+use super::{CompositePass, NAME_ANNOTATION};
+use crate::api::{Key, Kind};
+use crate::client::{Request, RequestError};
+use crate::controllers::compositions::instance::StepFailure;
+use crate::controllers::compositions::object_json::{
+    controller_of, elements, key_in, remove_field, text,
+};
+use crate::functions::{PipelineResource, PipelineState};
+use crate::runtime::shared_watches::Which;
+
+/// A composed resource as it is on the hub.
+pub struct LiveComposed {
+    /// Its name in the pipeline.
+    pub name: String,
+    pub kind: Kind,
+    pub key: Key,
+    pub object: Value,
+}
+
+impl CompositePass<'_> {
+    /// The objects in `spec.resourceRefs` that exist, and that no other owner controls.
+    pub(super) async fn read_composed(&self) -> Result<Vec<LiveComposed>, StepFailure> {
+        let reads = elements(&self.instance.object["spec"]["resourceRefs"])
+            .iter()
+            .filter(|reference| reference["name"].is_string())
+            .map(|reference| self.read_referenced(reference));
+        let found = try_join_all(reads).await?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    /// `None` if the object does not exist, or is not this composite's.
+    async fn read_referenced(
+        &self,
+        reference: &Value,
+    ) -> Result<Option<LiveComposed>, StepFailure> {
+        let instance = &self.instance;
+        let key = key_in(reference);
+        let Some(kind) = self.referenced_kind(reference).await? else {
+            return Ok(None);
+        };
+        let has_namespace = !key.namespace.is_empty();
+        if kind.namespaced != has_namespace {
+            return Ok(None);
+        }
+        instance.watch(&kind, Which::Named(key.clone()));
+        let object: Option<Value> = instance.client.fetch(Request::get(&kind, &key)).await?;
+        let Some(object) = object else {
+            return Ok(None);
+        };
+        let controller = controller_of(&object);
+        if controller.is_some_and(|owner| owner["uid"] != instance.object["metadata"]["uid"]) {
+            return Ok(None);
+        }
+        match text(&object["metadata"]["annotations"][NAME_ANNOTATION]) {
+            // The object existed before the composite named it. The apply that adopts it has
+            // failed, or has yet to come.
+            "" if controller.is_none() => Ok(None),
+            "" => Err(StepFailure::NameAnnotationMissing {
+                kind: kind.name,
+                key,
+            }),
+            name => Ok(Some(LiveComposed {
+                name: name.into(),
+                kind,
+                key,
+                object,
+            })),
+        }
+    }
+
+    /// The kind in the reference's version, or else in any. `None` if the hub serves it in none.
+    async fn referenced_kind(&self, reference: &Value) -> Result<Option<Kind>, RequestError> {
+        let session = &self.instance.controller.hub().session;
+        let api_version = text(&reference["apiVersion"]);
+        let kind = text(&reference["kind"]);
+        if let Some(served) = session.kind(api_version, kind).await? {
+            return Ok(Some(served));
+        }
+        session.kind_in_any_version(api_version, kind).await
+    }
+
+    /// The composite and its composed resources, each with its connection details.
+    pub(super) async fn observed_state(
+        &self,
+        composed: &[LiveComposed],
+    ) -> Result<PipelineState, RequestError> {
+        let reads = composed.iter().map(|live| self.with_details(&live.object));
+        let resources = try_join_all(reads).await?;
+        let names = composed.iter().map(|live| live.name.clone());
+        let resources = names.zip(resources).collect();
+        Ok(PipelineState {
+            composite: self.with_details(&self.instance.object).await?,
+            resources,
+        })
+    }
+
+    async fn with_details(&self, object: &Value) -> Result<PipelineResource, RequestError> {
+        let mut resource = PipelineResource::new(without_managed_fields(object.clone()));
+        let Some(reference) = object["spec"].get("writeConnectionSecretToRef") else {
+            return Ok(resource);
+        };
+        // A namespaced object's Secret is in the same namespace, whatever the reference says.
+        let namespace = object["metadata"]
+            .get("namespace")
+            .unwrap_or(&reference["namespace"]);
+        let key = Key::new(text(namespace), text(&reference["name"]));
+        if let Some(secret) = self.instance.read_secret(&key).await? {
+            resource.details = secret.data.unwrap_or_default();
+        }
+        Ok(resource)
+    }
+}
+
+/// No program needs `managedFields`, which are half of an object's size.
+pub fn without_managed_fields(mut object: Value) -> Value {
+    if let Some(metadata) = object.get_mut("metadata") {
+        remove_field(metadata, "managedFields");
+    }
+    object
+}

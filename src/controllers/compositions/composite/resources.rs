@@ -1,0 +1,227 @@
+//! Makes the hub match a pipeline's output: the composed resources, and the connection Secret.
+
+use std::collections::{BTreeMap, HashSet};
+
+use futures::future::{join_all, try_join_all};
+use serde_json::{Value, json};
+
+use super::compose::{self, ComposeError};
+use super::observe::LiveComposed;
+use super::{CLAIM_NAME_LABEL, CLAIM_NAMESPACE_LABEL, COMPOSITE_LABEL, CompositePass};
+use crate::api::{Key, Kind, Propagation};
+use crate::apply::{self, Memo, SyncedObject};
+use crate::client::{Request, RequestError};
+use crate::controllers::compositions::instance::{InstanceHalt, InstanceStep, StepFailure, failed};
+use crate::controllers::compositions::object_json::{
+    elements, is_same_kind, key_in, remove_field, text, uid,
+};
+use crate::controllers::connection_secret::Others;
+use crate::functions::{Details, PipelineState};
+use crate::payload::{Manifest, Sensitivity};
+use crate::runtime::shared_watches::Which;
+
+/// What came of applying a pipeline's output.
+#[derive(Default)]
+pub struct AppliedResources {
+    /// The server's refusal of each resource that it found invalid, by its name in the pipeline.
+    pub invalid: BTreeMap<String, RequestError>,
+    /// A composed resource or the connection Secret had to be written.
+    pub has_written: bool,
+}
+
+/// A composed resource as it is to be.
+struct DesiredComposed {
+    kind: Kind,
+    key: Key,
+    object: Value,
+    manifest: Manifest,
+}
+
+impl DesiredComposed {
+    fn is_same_object(&self, live: &LiveComposed) -> bool {
+        self.key == live.key && is_same_kind(&self.object, &live.object)
+    }
+}
+
+impl CompositePass<'_> {
+    /// Deletes the composed resources that are no longer desired, applies the others, and publishes
+    /// the connection details.
+    pub(super) async fn apply_desired(
+        &mut self,
+        observed: &PipelineState,
+        desired: &PipelineState,
+        composed: &[LiveComposed],
+    ) -> Result<AppliedResources, InstanceHalt> {
+        // Nothing is deleted until it is known that all that takes its place can be sent.
+        let resources = self.place_all(compose::objects(observed, desired)?).await?;
+        let is_desired =
+            |live: &LiveComposed| resources.values().any(|new| new.is_same_object(live));
+        let deletions = composed
+            .iter()
+            .filter(|live| !is_desired(live))
+            .map(|live| self.delete_composed(live));
+        try_join_all(deletions).await?;
+
+        // The references are stored first, because an object that the composite does not name would
+        // never be found again.
+        let references = compose::references(resources.values().map(|new| &new.object));
+        self.store_references(references)
+            .await
+            .map_err(failed(InstanceStep::StoreReferences))?;
+        let mut applied = self.apply_all(&resources, composed).await?;
+        applied.has_written |= self.publish_details(&desired.composite.details).await?;
+        Ok(applied)
+    }
+
+    /// Checks each object, and that no two of them are the same object on the hub.
+    async fn place_all(
+        &self,
+        objects: BTreeMap<String, Value>,
+    ) -> Result<BTreeMap<String, DesiredComposed>, InstanceHalt> {
+        let mut resources = BTreeMap::new();
+        let mut identities = HashSet::new();
+        for (name, object) in objects {
+            compose::check(&name, &object)?;
+            let step = InstanceStep::PlaceComposed { name: name.clone() };
+            let resource = self.place(object).await.map_err(failed(step))?;
+            let identity = &resource.manifest.identity;
+            if !identities.insert(identity.clone()) {
+                let identity = identity.to_string();
+                return Err(ComposeError::Duplicate { identity }.into());
+            }
+            resources.insert(name, resource);
+        }
+        Ok(resources)
+    }
+
+    /// Finds the object's kind on the hub, and with that whether it has a namespace.
+    async fn place(&self, mut object: Value) -> Result<DesiredComposed, StepFailure> {
+        let session = &self.instance.controller.hub().session;
+        let kind = session
+            .served(text(&object["apiVersion"]), text(&object["kind"]))
+            .await?;
+        if !kind.namespaced {
+            remove_field(&mut object["metadata"], "namespace");
+        } else if text(&object["metadata"]["namespace"]).is_empty() {
+            return Err(StepFailure::NamespaceMissing { kind: kind.name });
+        }
+        // An Object may hold a Secret, which the server's refusal of the Object could quote.
+        let holds_secret = object["spec"]["forProvider"]["manifest"]["kind"] == "Secret";
+        let manifest = Manifest::new(object.clone(), Sensitivity::confidential_if(holds_secret))?;
+        Ok(DesiredComposed {
+            kind,
+            key: key_in(&object["metadata"]),
+            object,
+            manifest,
+        })
+    }
+
+    async fn delete_composed(&self, live: &LiveComposed) -> Result<(), InstanceHalt> {
+        let name = live.name.clone();
+        self.unlabel_and_delete(live)
+            .await
+            .map_err(failed(InstanceStep::DeleteComposed { name }))
+    }
+
+    /// The labels go first, so that an object that a finalizer holds no longer looks composed.
+    async fn unlabel_and_delete(&self, live: &LiveComposed) -> Result<(), RequestError> {
+        let client = self.instance.client;
+        let uid = uid(&live.object);
+        let labels =
+            json!({COMPOSITE_LABEL: null, CLAIM_NAME_LABEL: null, CLAIM_NAMESPACE_LABEL: null});
+        let patch = json!({"metadata": {"uid": uid, "labels": labels}});
+        let unlabel = Request::merge(&live.kind, &live.key, &patch).metadata_only();
+        client.find(unlabel).await?;
+        apply::delete_exactly(client, &live.kind, &live.key, uid, Propagation::Foreground).await
+    }
+
+    async fn store_references(&mut self, references: Vec<Value>) -> Result<(), RequestError> {
+        if elements(&self.instance.object["spec"]["resourceRefs"]) == references {
+            return Ok(());
+        }
+        let body = self.apply_body("spec", json!({"resourceRefs": references}));
+        let request = self.apply_request(&body);
+        self.instance.write(request).await
+    }
+
+    /// Applies all resources at once. One that the server finds invalid does not fail the others.
+    async fn apply_all(
+        &mut self,
+        resources: &BTreeMap<String, DesiredComposed>,
+        composed: &[LiveComposed],
+    ) -> Result<AppliedResources, InstanceHalt> {
+        let manager = compose::manager(&self.instance.object);
+        let mut old_memos = std::mem::take(&mut self.instance.memory.memos);
+        let mut memos: Vec<Memo> = resources
+            .keys()
+            .map(|name| old_memos.remove(name).unwrap_or_default())
+            .collect();
+        let mut syncs = Vec::new();
+        for (resource, memo) in resources.values().zip(&mut memos) {
+            let live = composed.iter().find(|live| resource.is_same_object(live));
+            let live = live.map(|live| &live.object);
+            syncs.push(self.apply_one(resource, live, &manager, memo));
+        }
+        let outcomes = join_all(syncs).await;
+        self.instance.memory.memos = resources.keys().cloned().zip(memos).collect();
+
+        let mut applied = AppliedResources::default();
+        for (name, outcome) in resources.keys().cloned().zip(outcomes) {
+            match outcome {
+                Ok(was_written) => applied.has_written |= was_written,
+                Err(error) if error.code() == Some(422) => {
+                    applied.invalid.insert(name, error);
+                }
+                Err(error) => return Err(failed(InstanceStep::ApplyComposed { name })(error)),
+            }
+        }
+        Ok(applied)
+    }
+
+    /// Returns whether the resource had to be written.
+    async fn apply_one(
+        &self,
+        resource: &DesiredComposed,
+        live: Option<&Value>,
+        manager: &str,
+        memo: &mut Memo,
+    ) -> Result<bool, RequestError> {
+        let instance = &self.instance;
+        instance.watch(&resource.kind, Which::Named(resource.key.clone()));
+        let syncer = &instance.controller.syncer;
+        let subject = SyncedObject {
+            client: instance.client,
+            kind: &resource.kind,
+            manifest: &resource.manifest,
+            written: &resource.object,
+            manager,
+            may_create: true,
+        };
+        if let Some(live) = live
+            && syncer.is_in_step(&subject, live, memo).await?
+        {
+            return Ok(false);
+        }
+        syncer.sync(&subject, live, memo).await?;
+        Ok(true)
+    }
+
+    /// Publishes the details that the XRD allows, if the composite names a connection Secret.
+    /// Returns whether the Secret had to be written.
+    async fn publish_details(&mut self, details: &Details) -> Result<bool, InstanceHalt> {
+        let instance = &mut self.instance;
+        let Some(reference) = instance.object["spec"].get("writeConnectionSecretToRef") else {
+            return Ok(false);
+        };
+        let secret = key_in(reference);
+        let allowed = &instance.xrd.spec.connection_secret_keys;
+        let mut details = details.clone();
+        if !allowed.is_empty() {
+            details.retain(|key, _| allowed.contains(key));
+        }
+        let published = instance
+            .publish_details(&secret, &details, Others::Stay)
+            .await;
+        published.map_err(failed(InstanceStep::PublishDetails { secret }))
+    }
+}

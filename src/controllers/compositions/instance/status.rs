@@ -1,0 +1,90 @@
+//! The status of a claim or a composite.
+
+use serde_json::{Map, Value, json};
+
+use crate::api::condition::{self, Condition, ConditionStatus};
+use crate::telemetry::text::truncated;
+
+// The fields of a status that the controller keeps, whatever the XRD's schema has.
+const CONDITIONS: &str = "conditions";
+const CONNECTION_DETAILS: &str = "connectionDetails";
+const CLAIM_CONDITION_TYPES: &str = "claimConditionTypes";
+
+const MAX_MESSAGE_BYTES: usize = 2048;
+
+#[derive(Clone, Default)]
+pub struct InstanceStatus {
+    /// The fields that the XRD's author has defined.
+    pub user_fields: Map<String, Value>,
+    pub conditions: Vec<Condition>,
+    /// Says when the connection Secret was last written. It holds none of the details.
+    pub connection_details: Option<Value>,
+    /// The types of a composite's conditions that its claim copies.
+    pub claim_condition_types: Vec<String>,
+}
+
+impl InstanceStatus {
+    /// The status of this object. A field that does not decode reads as empty.
+    pub fn read(object: &Value) -> Self {
+        let status = &object["status"];
+        Self {
+            user_fields: Self::user_fields_of(status),
+            conditions: serde_json::from_value(status[CONDITIONS].clone()).unwrap_or_default(),
+            connection_details: status.get(CONNECTION_DETAILS).cloned(),
+            claim_condition_types: serde_json::from_value(status[CLAIM_CONDITION_TYPES].clone())
+                .unwrap_or_default(),
+        }
+    }
+
+    /// A `status` without the fields that the controller keeps.
+    pub fn user_fields_of(status: &Value) -> Map<String, Value> {
+        let mut fields = status.as_object().cloned().unwrap_or_default();
+        for name in [CONDITIONS, CONNECTION_DETAILS, CLAIM_CONDITION_TYPES] {
+            fields.remove(name);
+        }
+        fields
+    }
+
+    /// Sets a condition. A long message is truncated.
+    pub fn set(
+        &mut self,
+        type_: &str,
+        status: impl Into<ConditionStatus>,
+        reason: &str,
+        message: &str,
+    ) {
+        let message = truncated(message.into(), MAX_MESSAGE_BYTES);
+        self.put(Condition::terse(type_, status, reason, &message, None));
+    }
+
+    /// Puts the condition in place of the one of its type.
+    pub fn put(&mut self, condition: Condition) {
+        condition::set(&mut self.conditions, condition, &condition::now());
+    }
+
+    pub fn is_true(&self, type_: &str) -> bool {
+        condition::find(&self.conditions, type_).is_some_and(Condition::is_true)
+    }
+
+    /// Whether the condition has this message, as [`Self::set`] would store it.
+    pub fn has_message(&self, type_: &str, message: &str) -> bool {
+        let Some(stored) = condition::find(&self.conditions, type_) else {
+            return false;
+        };
+        stored.message == Some(truncated(message.into(), MAX_MESSAGE_BYTES))
+    }
+
+    pub fn to_json(&self) -> Value {
+        let mut status = Value::from(self.user_fields.clone());
+        status[CONDITIONS] = json!(self.conditions);
+        if let Some(details) = &self.connection_details
+            && !details.is_null()
+        {
+            status[CONNECTION_DETAILS] = details.clone();
+        }
+        if !self.claim_condition_types.is_empty() {
+            status[CLAIM_CONDITION_TYPES] = json!(self.claim_condition_types);
+        }
+        status
+    }
+}
