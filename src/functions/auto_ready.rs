@@ -41,11 +41,9 @@ fn is_ready(object: &Value) -> bool {
     }
 }
 
+/// If the object lists the type more than once, any entry counts, and not only the first.
 fn has_true_condition(object: &Value, type_: &str) -> bool {
-    let Some(conditions) = object["status"]["conditions"].as_array() else {
-        return false;
-    };
-    conditions
+    health::conditions(object)
         .iter()
         .any(|condition| condition["type"] == type_ && condition["status"] == "True")
 }

@@ -8,7 +8,7 @@ use crate::api::{Key, Propagation, builtin};
 use crate::apply;
 use crate::client::RequestError;
 use crate::controllers::compositions::instance::{
-    InstanceHalt, InstanceStep, PROPAGATE_REASON, StepFailure, failed,
+    InstanceHalt, InstanceStep, InstanceStepError, PROPAGATE_REASON, failed,
 };
 use crate::controllers::compositions::object_json::key_in;
 use crate::controllers::connection_secret::Others;
@@ -46,13 +46,13 @@ impl ClaimPass<'_> {
         composite: &Value,
         source: &Key,
         destination: &Key,
-    ) -> Result<bool, StepFailure> {
+    ) -> Result<bool, InstanceStepError> {
         let Some(source) = self.instance.read_secret(source).await? else {
-            return Err(StepFailure::CompositeSecretMissing);
+            return Err(InstanceStepError::CompositeSecretMissing);
         };
         // Without this check, a claim could be used to read any Secret.
         if !is_controlled_by(&source, composite) {
-            return Err(StepFailure::CompositeSecretNotOwned);
+            return Err(InstanceStepError::CompositeSecretNotOwned);
         }
         let details = source.data.unwrap_or_default();
         self.instance

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{CompositePass, NAME_ANNOTATION};
 use crate::api::{Key, Kind};
 use crate::client::{Request, RequestError};
-use crate::controllers::compositions::instance::StepFailure;
+use crate::controllers::compositions::instance::InstanceStepError;
 use crate::controllers::compositions::object_json::{
     controller_of, elements, key_in, remove_field, text,
 };
@@ -25,7 +25,7 @@ pub struct LiveComposed {
 
 impl CompositePass<'_> {
     /// The objects in `spec.resourceRefs` that exist, and that no other owner controls.
-    pub(super) async fn read_composed(&self) -> Result<Vec<LiveComposed>, StepFailure> {
+    pub(super) async fn read_composed(&self) -> Result<Vec<LiveComposed>, InstanceStepError> {
         let reads = elements(&self.instance.object["spec"]["resourceRefs"])
             .iter()
             .filter(|reference| reference["name"].is_string())
@@ -38,7 +38,7 @@ impl CompositePass<'_> {
     async fn read_referenced(
         &self,
         reference: &Value,
-    ) -> Result<Option<LiveComposed>, StepFailure> {
+    ) -> Result<Option<LiveComposed>, InstanceStepError> {
         let instance = &self.instance;
         let key = key_in(reference);
         let Some(kind) = self.referenced_kind(reference).await? else {
@@ -61,7 +61,7 @@ impl CompositePass<'_> {
             // The object existed before the composite named it. The apply that adopts it has
             // failed, or has yet to come.
             "" if controller.is_none() => Ok(None),
-            "" => Err(StepFailure::NameAnnotationMissing {
+            "" => Err(InstanceStepError::NameAnnotationMissing {
                 kind: kind.name,
                 key,
             }),

@@ -11,7 +11,9 @@ use super::{CLAIM_NAME_LABEL, CLAIM_NAMESPACE_LABEL, COMPOSITE_LABEL, CompositeP
 use crate::api::{Key, Kind, Propagation};
 use crate::apply::{self, Memo, SyncedObject};
 use crate::client::{Request, RequestError};
-use crate::controllers::compositions::instance::{InstanceHalt, InstanceStep, StepFailure, failed};
+use crate::controllers::compositions::instance::{
+    InstanceHalt, InstanceStep, InstanceStepError, failed,
+};
 use crate::controllers::compositions::object_json::{
     elements, is_same_kind, key_in, remove_field, text, uid,
 };
@@ -95,7 +97,7 @@ impl CompositePass<'_> {
     }
 
     /// Finds the object's kind on the hub, and with that whether it has a namespace.
-    async fn place(&self, mut object: Value) -> Result<DesiredComposed, StepFailure> {
+    async fn place(&self, mut object: Value) -> Result<DesiredComposed, InstanceStepError> {
         let session = &self.instance.controller.hub().session;
         let kind = session
             .served(text(&object["apiVersion"]), text(&object["kind"]))
@@ -103,7 +105,7 @@ impl CompositePass<'_> {
         if !kind.namespaced {
             remove_field(&mut object["metadata"], "namespace");
         } else if text(&object["metadata"]["namespace"]).is_empty() {
-            return Err(StepFailure::NamespaceMissing { kind: kind.name });
+            return Err(InstanceStepError::NamespaceMissing { kind: kind.name });
         }
         // An Object may hold a Secret, which the server's refusal of the Object could quote.
         let holds_secret = object["spec"]["forProvider"]["manifest"]["kind"] == "Secret";

@@ -42,9 +42,9 @@ impl From<ComposeError> for InstanceHalt {
 
 /// For `map_err`: names the step that has failed. A conflict is no failure, and only makes the pass
 /// stale.
-pub fn failed<E: Into<StepFailure>>(step: InstanceStep) -> impl FnOnce(E) -> InstanceHalt {
+pub fn failed<E: Into<InstanceStepError>>(step: InstanceStep) -> impl FnOnce(E) -> InstanceHalt {
     move |cause| match cause.into() {
-        StepFailure::Request(error) if error.code() == Some(409) => InstanceHalt::Stale,
+        InstanceStepError::Request(error) if error.code() == Some(409) => InstanceHalt::Stale,
         cause => InstanceError::Step { step, cause }.into(),
     }
 }
@@ -55,7 +55,7 @@ pub enum InstanceError {
     #[error("cannot {step}: {cause}")]
     Step {
         step: InstanceStep,
-        cause: StepFailure,
+        cause: InstanceStepError,
     },
     #[error(
         "spec.publishConnectionDetailsTo (external secret stores) is not supported; use \
@@ -203,7 +203,7 @@ impl fmt::Display for InstanceStep {
 
 /// Why an [`InstanceStep`] has failed.
 #[derive(Debug, thiserror::Error)]
-pub enum StepFailure {
+pub enum InstanceStepError {
     #[error(transparent)]
     Request(#[from] RequestError),
     #[error(transparent)]

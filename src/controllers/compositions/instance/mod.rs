@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 pub use self::error::{
     BIND_REASON, BindRefusal, COMPOSE_REASON, DELETE_REASON, InstanceError, InstanceHalt,
-    InstanceStep, PROPAGATE_REASON, StepFailure, failed,
+    InstanceStep, InstanceStepError, PROPAGATE_REASON, failed,
 };
 pub use self::status::InstanceStatus;
 use super::CompositionController;

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::json;
 
-use super::{InstanceError, InstancePass, StepFailure};
+use super::{InstanceError, InstancePass, InstanceStepError};
 use crate::api::source::SourceKind;
 use crate::api::{Key, builtin, condition};
 use crate::client::{Request, RequestError};
@@ -30,7 +30,7 @@ impl InstancePass<'_> {
         key: &Key,
         details: &Details,
         others: Others,
-    ) -> Result<bool, StepFailure> {
+    ) -> Result<bool, InstanceStepError> {
         let owner = serde_json::from_value(controller_reference(&self.object)).unwrap_or_default();
         let stored = self.read_secret(key).await?;
         let request = connection_secret::publish_request(key, stored, owner, details, others)?;
