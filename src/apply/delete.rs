@@ -1,9 +1,26 @@
-//! Deleting one object.
+//! Deleting an object. Every deletion names the UID that was read, so an object that has taken its
+//! place since is spared. Deleting what was delivered to a cluster also needs a [`Confirmed`].
 
+use super::Action;
 use crate::api::{Key, Kind, Propagation};
 use crate::client::{Client, Request, RequestError};
+use crate::payload::Identity;
 use crate::runtime::Confirmed;
-use crate::telemetry::metrics;
+
+/// An object that has been read, and is to be deleted.
+pub struct Deletion {
+    pub object: Identity,
+    pub kind: Kind,
+    pub uid: String,
+}
+
+impl Deletion {
+    pub(super) async fn send(&self, client: &Client, _: &Confirmed) -> Result<(), RequestError> {
+        let key = self.object.place();
+        let request = Request::delete(&self.kind, &key, &self.uid, None, Propagation::Background);
+        send(client, request).await
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum DeletionProgress {
@@ -15,7 +32,7 @@ pub enum DeletionProgress {
     Held,
 }
 
-/// The UID that was read is a precondition, so an object that takes its place meanwhile is spared.
+/// Reads the object, and deletes it unless it is gone or going.
 pub async fn delete(
     client: &Client,
     kind: &Kind,
@@ -30,18 +47,12 @@ pub async fn delete(
     if live.deletion_timestamp.is_some() {
         return Ok(DeletionProgress::Held);
     }
-    delete_exactly(
-        client,
-        kind,
-        key,
-        &live.uid.unwrap_or_default(),
-        propagation,
-    )
-    .await
-    .map(|()| DeletionProgress::Requested)
+    let uid = live.uid.unwrap_or_default();
+    send(client, Request::delete(kind, key, &uid, None, propagation)).await?;
+    Ok(DeletionProgress::Requested)
 }
 
-/// Deletes the object only if it is the one with this `uid`.
+/// Deletes an object on the hub that a claim, a composite or an XRD owns.
 pub async fn delete_exactly(
     client: &Client,
     kind: &Kind,
@@ -49,9 +60,11 @@ pub async fn delete_exactly(
     uid: &str,
     propagation: Propagation,
 ) -> Result<(), RequestError> {
-    client
-        .find(Request::delete(kind, key, uid, None, propagation))
-        .await?;
-    metrics::APPLIES.with_label_values(&["deleted"]).inc();
+    send(client, Request::delete(kind, key, uid, None, propagation)).await
+}
+
+async fn send(client: &Client, request: Request) -> Result<(), RequestError> {
+    client.find(request).await?;
+    Action::Deleted.count();
     Ok(())
 }

@@ -1,7 +1,8 @@
 //! The little that is held of an object on a workload cluster.
 //!
-//! Drift needs no values. Whoever changes or removes a field takes it from its manager, so an object has drifted
-//! exactly when the set of fields that we own is no longer the one that our apply left.
+//! Finding drift needs no values. Whoever changes or removes a field takes it from its field
+//! manager, so an object has drifted exactly when the set of fields that we own is no longer the one
+//! that our apply left.
 
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use crate::client::watch::{Detail, RawObject};
 use crate::client::{Client, Request, RequestError};
 use crate::payload::digest;
 
-static SEEN: Interner<LiveObject> = Interner::new();
+static LIVE_OBJECTS: Interner<LiveObject> = Interner::new();
 
 /// It has no name or UID, so that all the objects of a fleet that are alike share one.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
@@ -26,19 +27,19 @@ pub struct LiveObject {
     /// The `namespace/name` of the set whose mark it bears.
     pub owner: Option<String>,
     pub adopted: bool,
-    /// Of a Job's or Pod's manifest.
+    /// For a Job or Pod, the digest of the manifest that it was made from.
     pub version: Option<String>,
     /// What its prune annotation says.
     pub prunable: Option<bool>,
     pub terminating: bool,
     pub has_finalizers: bool,
     /// Those that write only its status are left out.
-    pub managers: Vec<Manager>,
+    pub managers: Vec<FieldManager>,
     pub health: Health,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Manager {
+pub struct FieldManager {
     pub name: String,
     /// By server-side apply.
     pub applied: bool,
@@ -76,29 +77,29 @@ impl LiveObject {
         let mut annotations = metadata.annotations.unwrap_or_default();
         let writers = metadata.managed_fields.into_iter().flatten();
         let managers = writers
-            .filter(|it| it.subresource.as_deref() != Some("status"))
-            .map(|entry| Manager {
+            .filter(|entry| entry.subresource.as_deref() != Some("status"))
+            .map(|entry| FieldManager {
                 applied: entry.operation.as_deref() == Some("Apply") && entry.subresource.is_none(),
                 fields: digest::of::<12>(entry.fields_v1.map(|fields| fields.0.to_string())),
                 name: entry.manager.unwrap_or_default(),
             });
-        Ok(SEEN.share(Arc::new(Self {
+        Ok(LIVE_OBJECTS.share(Arc::new(Self {
             generation: metadata.generation,
             owner: annotations.remove(marks::OWNER),
             adopted: annotations.contains_key(marks::ADOPTED),
             version: annotations.remove(marks::VERSION),
-            // Whatever else someone writes there, they did not mean "delete it".
+            // Any value other than "true" protects the object.
             prunable: annotations
                 .get(PRUNE_ANNOTATION)
                 .map(|value| value.eq_ignore_ascii_case("true")),
             terminating: metadata.deletion_timestamp.is_some(),
-            has_finalizers: metadata.finalizers.is_some_and(|it| !it.is_empty()),
+            has_finalizers: metadata.finalizers.is_some_and(|names| !names.is_empty()),
             managers: managers.collect(),
             health,
         })))
     }
 
-    /// Asks the cluster, for all but the object's health.
+    /// Reads the object's metadata from the cluster, which tells all but its health.
     pub async fn fetch(
         client: &Client,
         kind: &Kind,
@@ -111,12 +112,18 @@ impl LiveObject {
             .transpose()
     }
 
+    /// The set whose mark the object has.
+    pub fn owner_key(&self) -> Option<Key> {
+        let (namespace, name) = self.owner.as_ref()?.split_once('/')?;
+        Some(Key::new(namespace, name))
+    }
+
     /// A digest of the fields that `manager` has applied.
     pub fn fields(&self, manager: &str) -> Option<&str> {
         self.managers
             .iter()
-            .find(|it| it.applied && it.name == manager)
-            .map(|it| it.fields.as_str())
+            .find(|entry| entry.applied && entry.name == manager)
+            .map(|entry| entry.fields.as_str())
     }
 
     /// The managers from whom the write that led to `after` took a field.
@@ -124,6 +131,6 @@ impl LiveObject {
         self.managers
             .iter()
             .filter(|manager| !after.managers.contains(manager))
-            .map(|it| it.name.as_str())
+            .map(|manager| manager.name.as_str())
     }
 }

@@ -1,17 +1,16 @@
 //! Keeping one object in step with a manifest, by server-side apply or by patching.
 //!
-//! Both syncers reduce an object to a *state*: a digest of the part that the manifest answers for. The desired
-//! state is that of a dry run's result, which takes in the server's defaults.
+//! Both syncers reduce an object to a *state*: a digest of the fields that the manifest sets. The
+//! desired state is that of a dry run's result, so it includes the server's defaults.
 
 use serde_json::{Value, json};
 
-use super::object::Object;
-use super::{Method, Outcome, Write, managed_fields, shape};
+use super::object_client::ObjectClient;
+use super::{Action, managed_fields, shape};
 use crate::api::Kind;
 use crate::client::{Client, Request, RequestError};
-use crate::payload::{Manifest, digest};
+use crate::payload::{Manifest, Sensitivity, digest};
 use crate::telemetry::metrics;
-use crate::telemetry::redact::Sensitivity;
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -34,7 +33,7 @@ pub struct SyncedObject<'a> {
     pub may_create: bool,
 }
 
-/// What is known of a subject's last manifest. It saves the dry run for as long as that stays the same.
+/// What is known of an object's last manifest. It saves the dry run while that stays the same.
 #[derive(Clone, Default)]
 pub struct Memo {
     /// A digest of the manifest and of the object's UID.
@@ -42,7 +41,8 @@ pub struct Memo {
     desired: Option<String>,
     /// A digest of the last-applied annotation that goes with it.
     annotation: String,
-    /// A digest of the manifest that the object was last seen to match. Syncing that one again repairs drift.
+    /// A digest of the manifest that the object was last seen to match. Syncing the same one again
+    /// is a repair of drift.
     matched: String,
 }
 
@@ -55,8 +55,10 @@ impl Syncer {
                 let is_due = |legacy: &String| {
                     managed_fields::take_over(&metadata, legacy, subject.manager).is_some()
                 };
-                (!legacy_managers.iter().any(is_due))
-                    .then(|| managed_fields::extract(live, &metadata, subject.manager))?
+                if legacy_managers.iter().any(is_due) {
+                    return None;
+                }
+                managed_fields::extract(live, &metadata, subject.manager)
             }
             Self::Patching { .. } => {
                 let last = last_applied(live, subject.manifest)?;
@@ -100,10 +102,8 @@ impl Syncer {
         };
         let in_step = self.desired(subject, live, memo).await? == Some(observed);
         if in_step {
-            (memo.annotation, memo.matched) = (
-                annotation_digest(live),
-                digest::of::<16>([&subject.manifest.body]),
-            );
+            memo.annotation = annotation_digest(live);
+            memo.matched = digest::of::<16>([&subject.manifest.body]);
         }
         Ok(in_step)
     }
@@ -116,15 +116,18 @@ impl Syncer {
         memo: &mut Memo,
     ) -> Result<Value, RequestError> {
         if let (Self::ServerSide { legacy_managers }, Some(live)) = (self, live) {
-            let write = Write {
-                manifest: subject.manifest,
-                manager: subject.manager,
-                method: Method::Apply(None),
-            };
-            let object = Object {
-                client: subject.client,
-                kind: subject.kind,
-                write: &write,
+            let SyncedObject {
+                client,
+                kind,
+                manifest,
+                manager,
+                ..
+            } = *subject;
+            let object = ObjectClient {
+                client,
+                kind,
+                manifest,
+                manager,
             };
             for legacy in legacy_managers {
                 object
@@ -133,15 +136,19 @@ impl Syncer {
             }
         }
         let result = subject.send(self.request(subject, live, memo)).await;
-        let outcome = match (&result, live) {
-            (Ok(_), None) => Outcome::Created,
-            (Ok(_), Some(_)) => Outcome::Applied,
-            (Err(RequestError::Unreachable(_)), _) => Outcome::Unfinished,
-            (Err(error), _) => Outcome::Rejected(error.clone()),
+        let action = match (&result, live) {
+            (Ok(_), None) => Action::Created,
+            (Ok(_), Some(_)) => Action::Applied,
+            (Err(RequestError::Unreachable(_)), _) => Action::Unfinished,
+            (Err(error), _) => Action::Rejected(error.clone().into()),
         };
-        metrics::APPLIES.with_label_values(&[outcome.label()]).inc();
-        let (result, matched) = (result?, digest::of::<16>([&subject.manifest.body]));
-        metrics::DRIFT_REPAIRS.inc_by((matched == memo.matched).into());
+        action.count();
+        let result = result?;
+
+        let matched = digest::of::<16>([&subject.manifest.body]);
+        if matched == memo.matched {
+            metrics::DRIFT_REPAIRS.inc();
+        }
         let desired = self.observed(subject, &result);
         *memo = Memo {
             input: input(subject, &result),
@@ -157,8 +164,10 @@ impl Syncer {
         let mut object = manifest.object();
         match (self, live) {
             (Self::ServerSide { .. }, _) => {
-                // With a UID, an apply fails if the object has gone since it was read, and does not create it.
-                if let Some(live) = live.filter(|_| !subject.may_create) {
+                // With a UID, an apply fails if the object has gone, and does not create it.
+                if let Some(live) = live
+                    && !subject.may_create
+                {
                     object["metadata"]["uid"] = live["metadata"]["uid"].clone();
                 }
                 Request::apply(kind, &manifest.key(), object.to_string().into())
@@ -171,9 +180,9 @@ impl Syncer {
             )
             .manager(manager),
             (Self::Patching { manager }, Some(live)) => {
-                // Anyone may have written the annotation, and what they applied is not ours to remove.
+                // If someone else has written the annotation, its fields are not ours to remove.
                 if let Some(last) = last_applied(live, manifest)
-                    .filter(|_| annotation_digest(live) == memo.annotation)
+                    && annotation_digest(live) == memo.annotation
                 {
                     shape::null_dropped(&mut object, &last);
                 }
@@ -186,7 +195,7 @@ impl Syncer {
 impl SyncedObject<'_> {
     async fn send(&self, request: Request) -> Result<Value, RequestError> {
         self.client
-            .send(request.sensitivity(Sensitivity::confidential_if(self.manifest.confidential)))
+            .send(request.sensitivity(self.manifest.sensitivity()))
             .await?
             .decode()
     }
@@ -223,7 +232,7 @@ fn last_applied(live: &Value, manifest: &Manifest) -> Option<Value> {
     Manifest::named(
         written,
         &manifest.identity.key.name,
-        crate::payload::Sensitivity::Confidential,
+        Sensitivity::Confidential,
     )
     .ok()
     .map(|last| last.object())

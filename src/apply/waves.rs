@@ -1,4 +1,4 @@
-//! Sending many objects: wave after wave, each in parallel.
+//! Sending many objects: one wave after another, and the objects of a wave in parallel.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -9,24 +9,17 @@ use futures::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::{ChangeSet, Outcome, Write, object};
+use super::sender::Sender;
+use super::{Action, Change, ChangeSet, Detail, LiveObject, OnRejection, Presence, Refusal, Write};
 use crate::api::{Key, Kind, builtin};
 use crate::client::watch::RawObject;
-use crate::client::{Client, Request, RequestError, Session};
+use crate::client::{Client, Request, RequestError, Session, Unreachable};
 use crate::payload::{Manifest, Wave};
-use crate::telemetry::metrics;
 
 /// How long an object waits for a CRD of the same delivery to be served.
-const DEFINITION_PATIENCE: Duration = Duration::from_secs(15);
+const CRD_DEADLINE: Duration = Duration::from_secs(15);
 
-/// What a rejected object means for the later waves.
-#[derive(Clone, Copy, PartialEq)]
-pub enum OnRejection {
-    GoOn,
-    HoldBack,
-}
-
-/// Sends the writes through `client`, which is the session's or shares its connection. A lost cluster or `abort` stops it.
+/// Stops early if the cluster stops answering or `abort` fires. The rest is then `Unfinished`.
 pub async fn deliver(
     session: &Session,
     client: &Client,
@@ -34,156 +27,165 @@ pub async fn deliver(
     on_rejection: OnRejection,
     abort: &CancellationToken,
 ) -> ChangeSet {
-    let mut changes = ChangeSet {
-        outcomes: vec![Outcome::Unfinished; writes.len()],
-        ..ChangeSet::default()
-    };
-    let sent = abort
-        .run_until_cancelled(send_waves(
-            session,
-            client,
-            writes,
-            on_rejection,
-            &mut changes,
-        ))
-        .await;
-    for (write, outcome) in writes.iter().zip(&changes.outcomes) {
-        metrics::APPLIES.with_label_values(&[outcome.label()]).inc();
-        tracing::debug!(object = %write.manifest.identity, manager = write.manager, ?outcome, "sent");
-    }
-    ChangeSet {
-        lost: sent.and_then(Result::err),
-        ..changes
-    }
-}
-
-async fn send_waves(
-    session: &Session,
-    client: &Client,
-    writes: &[Write<'_>],
-    on_rejection: OnRejection,
-    ChangeSet {
-        outcomes, replies, ..
-    }: &mut ChangeSet,
-) -> Result<(), String> {
-    let has_service = writes.iter().any(|write| {
-        write.manifest.identity.group.is_empty() && write.manifest.identity.kind == "Service"
-    });
-    let api_address = check_api_address(session).boxed().shared();
-    // Asked beside the first wave, so that the Services of the second do not wait a round trip for it.
-    let mut early = api_address.clone().fuse();
+    let unfinished =
+        |write: &Write<'_>| Change::new(write.manifest.identity.clone(), Action::Unfinished);
+    let mut changes: Vec<_> = writes.iter().map(unfinished).collect();
     let mut delivery = Delivery {
         session,
         client,
-        defined: HashSet::new(),
-        api_address,
+        writes,
+        new_kinds: HashSet::new(),
+        api_service: check_api_service(session).boxed().shared(),
     };
-    for wave in Wave::ALL {
-        let members = || {
-            writes
-                .iter()
-                .enumerate()
-                .filter(|(_, write)| write.manifest.wave == wave)
-        };
-        let mut sending: FuturesUnordered<_> = members()
-            .map(|(index, write)| delivery.send(index, write))
-            .collect();
-        loop {
-            let (index, result) = tokio::select! {
-                _ = &mut early, if has_service && !early.is_terminated() => continue,
-                next = sending.next() => match next { Some(next) => next, None => break },
-            };
-            outcomes[index] = match result {
-                Ok((outcome, reply)) => {
-                    replies.extend(reply.map(|(kind, object)| (index, kind, object)));
-                    outcome
+    let sent = abort
+        .run_until_cancelled(delivery.send_waves(on_rejection, &mut changes))
+        .await;
+    for (write, Change { object, action, .. }) in writes.iter().zip(&changes) {
+        action.count();
+        tracing::debug!(%object, manager = write.manager, outcome = ?action, "sent");
+    }
+    ChangeSet {
+        changes,
+        lost: sent.and_then(Result::err),
+    }
+}
+
+struct Delivery<'a> {
+    session: &'a Session,
+    client: &'a Client,
+    writes: &'a [Write<'a>],
+    /// The `apiVersion` and kind of each CRD version that has landed.
+    new_kinds: HashSet<(&'a str, &'a str)>,
+    /// One request, whose answer all the Services share.
+    api_service: Shared<BoxFuture<'a, Result<(), Refusal>>>,
+}
+
+/// A write that has landed.
+struct Landing {
+    action: Action,
+    reply: Option<Box<(Kind, RawObject)>>,
+}
+
+impl Delivery<'_> {
+    async fn send_waves(
+        &mut self,
+        on_rejection: OnRejection,
+        changes: &mut [Change],
+    ) -> Result<(), Unreachable> {
+        for wave in Wave::ALL {
+            self.send_wave(wave, changes).await?;
+            let mut is_complete = true;
+            for (write, change) in self.writes.iter().zip(&*changes) {
+                if write.manifest.wave != wave {
+                    continue;
                 }
-                Err(RequestError::Unreachable(cause)) => return Err(cause.to_string()),
-                Err(error) => Outcome::Rejected(error),
-            };
+                if !change.action.has_landed() {
+                    is_complete = false;
+                } else if let Some(defined) = &write.manifest.defines {
+                    self.session.forget_kinds(&defined.group);
+                    for api_version in &defined.api_versions {
+                        self.new_kinds.insert((api_version, &defined.kind));
+                    }
+                }
+            }
+            if !is_complete && on_rejection == OnRejection::HoldBack {
+                break;
+            }
         }
-        drop(sending);
-        if on_rejection == OnRejection::HoldBack
-            && members().any(|(index, _)| !outcomes[index].landed())
+        Ok(())
+    }
+
+    async fn send_wave(&self, wave: Wave, changes: &mut [Change]) -> Result<(), Unreachable> {
+        let members = self
+            .writes
+            .iter()
+            .enumerate()
+            .filter(|(_, write)| write.manifest.wave == wave);
+        let mut sending: FuturesUnordered<_> = members
+            .map(|(index, write)| self.send(write).map(move |sent| (index, sent)))
+            .collect();
+
+        // Asked during the earlier waves, so that the Services need not wait a round trip for it.
+        let has_service = self
+            .writes
+            .iter()
+            .any(|write| write.manifest.identity.is("", "Service"));
+        let mut early_check = self.api_service.clone().fuse();
+        while !sending.is_empty() {
+            tokio::select! {
+                _ = &mut early_check, if has_service && !early_check.is_terminated() => {}
+                Some((index, sent)) = sending.next() => record(sent, &mut changes[index])?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn send(&self, write: &Write<'_>) -> Result<Landing, Refusal> {
+        let sent = self.try_to_send(write).await;
+        // The kind may have gone, or be served under another plural by now.
+        if let Err(Refusal::Request(error)) = &sent
+            && error.is_not_found()
         {
-            break;
+            self.session.forget_kinds(&write.manifest.identity.group);
         }
-        let landed = members().filter(|(index, _)| outcomes[*index].landed());
-        for definition in landed.filter_map(|(_, write)| write.manifest.defines.as_ref()) {
-            session.forget_kinds(&definition.group);
-            delivery.defined.extend(
-                definition
-                    .api_versions
-                    .iter()
-                    .map(|version| (&**version, &*definition.kind)),
-            );
+        sent
+    }
+
+    async fn try_to_send(&self, write: &Write<'_>) -> Result<Landing, Refusal> {
+        let kind = self.kind(write.manifest).await?;
+        if kind == *builtin::SERVICE {
+            self.api_service.clone().await?;
+        }
+        let (action, reply) = Sender::new(self.client, &kind, write).send().await?;
+        // Whoever has not looked at an object before writing it has no use for the reply either.
+        let reply = match write.options.presence {
+            Presence::Unknown => None,
+            Presence::Present | Presence::Absent => reply.map(|reply| Box::new((kind, reply))),
+        };
+        Ok(Landing { action, reply })
+    }
+
+    /// Only an object whose CRD has just been sent waits for its kind to be served.
+    async fn kind(&self, manifest: &Manifest) -> Result<Kind, RequestError> {
+        let api_version = manifest.api_version.as_str();
+        let kind = manifest.identity.kind.as_str();
+        let began = Instant::now();
+        while self.new_kinds.contains(&(api_version, kind))
+            && began.elapsed() < CRD_DEADLINE
+            && self.session.kind(api_version, kind).await?.is_none()
+        {
+            sleep(Duration::from_millis(20) + began.elapsed() / 4).await;
+        }
+        self.session.served(api_version, kind).await
+    }
+}
+
+fn record(sent: Result<Landing, Refusal>, change: &mut Change) -> Result<(), Unreachable> {
+    match sent {
+        Ok(Landing { action, reply }) => {
+            if let Some((kind, object)) = reply.as_deref() {
+                change.live = LiveObject::read(kind, object, Detail::Metadata, None).ok();
+            }
+            change.action = action;
+            change.reply = reply;
+        }
+        Err(refusal) => {
+            if let Some(unreachable) = refusal.unreachable() {
+                return Err(unreachable);
+            }
+            change.action = Action::Rejected(refusal);
         }
     }
     Ok(())
 }
 
-/// What became of an object, and the object itself if it was claimed.
-type Sent = (Outcome, Option<(Kind, RawObject)>);
-
-struct Delivery<'a> {
-    session: &'a Session,
-    client: &'a Client,
-    /// Each `apiVersion` and kind of the CRDs that have landed.
-    defined: HashSet<(&'a str, &'a str)>,
-    api_address: Shared<BoxFuture<'a, Result<(), RequestError>>>,
-}
-
-impl Delivery<'_> {
-    async fn send(&self, index: usize, write: &Write<'_>) -> (usize, Result<Sent, RequestError>) {
-        let result = async {
-            let kind = self.kind(write.manifest).await?;
-            if kind == *builtin::SERVICE {
-                self.api_address.clone().await?;
-            }
-            let (outcome, reply) = object::write(self.client, &kind, write).await?;
-            Ok((outcome, reply.map(|object| (kind, object))))
-        };
-        let result = result.await;
-        if result.as_ref().is_err_and(RequestError::is_not_found) {
-            self.session.forget_kinds(&write.manifest.identity.group);
-        }
-        (index, result)
-    }
-
-    /// Only an object whose CRD was just sent waits for its kind.
-    async fn kind(
-        &self,
-        Manifest {
-            api_version,
-            identity,
-            ..
-        }: &Manifest,
-    ) -> Result<Kind, RequestError> {
-        let expected = self.defined.contains(&(api_version, &identity.kind));
-        let began = Instant::now();
-        while expected
-            && began.elapsed() < DEFINITION_PATIENCE
-            && self
-                .session
-                .kind(api_version, &identity.kind)
-                .await?
-                .is_none()
-        {
-            sleep(Duration::from_millis(20) + began.elapsed() / 4).await;
-        }
-        self.session.served(api_version, &identity.kind).await
-    }
-}
-
-/// Before Kubernetes 1.25, a Service that comes ahead of the API server's own can take its address.
-async fn check_api_address(session: &Session) -> Result<(), RequestError> {
-    let request =
-        Request::get(&builtin::SERVICE, &Key::new("default", "kubernetes")).metadata_only();
-    match session.client.send(request).await {
-        Err(error) if error.is_not_found() => Err(RequestError::Unusable(
-            "waiting for Service default/kubernetes".into(),
-        )),
-        Err(error @ RequestError::Unreachable(_)) => Err(error),
+/// Before Kubernetes 1.25, a Service that is created ahead of the API server's own can take that
+/// one's address.
+async fn check_api_service(session: &Session) -> Result<(), Refusal> {
+    let request = Request::get(&builtin::SERVICE, &Key::new("default", "kubernetes"));
+    match session.client.send(request.metadata_only()).await {
+        Err(error) if error.is_not_found() => Err(Refusal::NoApiService),
+        Err(error) if error.unreachable().is_some() => Err(error.into()),
         _ => Ok(()),
     }
 }

@@ -6,8 +6,6 @@ use std::fmt::Write;
 use crate::api::crds::Group;
 use crate::payload::whole_numbers;
 
-pub use self::CrdsArguments as Arguments; // TRANSITION
-
 #[derive(clap::Args)]
 pub struct CrdsArguments {
     /// The groups to print. With none, they are only listed

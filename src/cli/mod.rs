@@ -43,7 +43,7 @@ enum Command {
     /// Show what has reached which cluster, and why not
     Status(status::StatusArguments),
     /// Show what applying sets and sources would do to the fleet, and change nothing
-    Plan(plan::Arguments),
+    Plan(plan::PlanArguments),
     /// Let an AddonSet's waiting withdrawals go ahead
     Approve(SetFlags),
     /// Try an AddonSet's newest revision again where it has failed
@@ -51,7 +51,7 @@ enum Command {
     /// List an AddonSet's revisions
     History(rollout::HistoryArguments),
     /// Replace a ClusterResourceSet with an AddonSet, leaving what it delivered in place
-    Migrate(migrate::Arguments),
+    Migrate(migrate::MigrateArguments),
     /// Turn manifests into a set and its sources
     Pack(pack::PackArguments),
     /// Check manifests, sources and sets, offline

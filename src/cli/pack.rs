@@ -25,8 +25,6 @@ const MAX_SOURCE_BYTES: usize = 900 << 10;
 /// The one key in each source's data.
 const KEY: &str = "manifests.yaml";
 
-pub use self::PackArguments as Arguments; // TRANSITION
-
 #[derive(clap::Args)]
 pub struct PackArguments {
     /// The set's name, with which the names of its sources begin

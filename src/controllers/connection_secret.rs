@@ -25,17 +25,6 @@ pub enum ForeignSecret {
     OtherType,
 }
 
-// TRANSITION: use `publish_request`.
-pub fn publish(
-    key: &Key,
-    stored: Option<Secret>,
-    owner: OwnerReference,
-    details: &Details,
-    others: Others,
-) -> Result<Option<Request>, String> {
-    publish_request(key, stored, owner, details, others).map_err(|error| error.to_string())
-}
-
 /// The write that puts `details` in the Secret. `None` if the stored Secret is up to date.
 ///
 /// A Secret with no controller is adopted, but only if it has the type of a connection Secret.

@@ -5,6 +5,8 @@ mod connection_secret;
 pub mod objects;
 pub mod sets;
 
+use std::sync::Arc;
+
 use tokio_util::sync::CancellationToken;
 
 use crate::api::cluster_api::cluster::WATCH_FILTER_LABEL;
@@ -14,7 +16,7 @@ use crate::targets::Sessions;
 
 /// What every controller works with.
 pub struct Shared {
-    pub hub: Hub,
+    pub hub: Arc<Hub>,
     pub sessions: Sessions,
     /// The value of `--watch-filter`, if it has one.
     watch_filter: Option<String>,
@@ -23,7 +25,7 @@ pub struct Shared {
 impl Shared {
     pub fn new(hub: Hub, sessions: Sessions, watch_filter: Option<String>) -> Self {
         Self {
-            hub,
+            hub: hub.into(),
             sessions,
             watch_filter,
         }

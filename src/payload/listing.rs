@@ -6,7 +6,7 @@ use super::{Identity, Scoping};
 
 /// A set of objects that can be searched however a manifest wrote their namespace: as `default` or
 /// not at all, or as a stray one on a cluster-scoped kind.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Listing {
     by_name: HashMap<String, Vec<Identity>>,
 }

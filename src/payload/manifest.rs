@@ -175,6 +175,10 @@ impl Manifest {
     }
 
     /// Where the object lives if its kind is namespaced.
+    pub fn sensitivity(&self) -> Sensitivity {
+        Sensitivity::confidential_if(self.confidential)
+    }
+
     pub fn key(&self) -> Key {
         self.identity.place()
     }

@@ -14,7 +14,7 @@ mod queue;
 pub mod shared_watches;
 
 pub use backoff::Backoff;
-pub use deletion::{Confirmed, DeletionIntent, IncidentalCause};
+pub use deletion::{Confirmed, DeletionIntent};
 pub use events::{EventSubject, EventType};
 pub use hub::Hub;
 pub use installed_crd::InstalledCrd;
@@ -23,5 +23,3 @@ pub use mirror::{Mirror, MirrorChange, MirrorEvent, Mirrored, Versioned};
 pub use object_version::ObjectVersion;
 pub use pace::Pace;
 pub use queue::{Next, Priority, Queue, Turn};
-
-pub use crate::client::limits::SLOTS;

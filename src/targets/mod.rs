@@ -23,7 +23,7 @@ mod target;
 pub use credentials::Credentials;
 pub use error::{ConnectError, CredentialsError};
 pub use exec::ExecPolicy;
-pub use inventory::{Inventory, TargetChange, TargetChanges};
+pub use inventory::{Inventory, TargetChange};
 pub use remote::{Contact, Remote};
 pub use resolver::HubAccess;
 pub use scope::{SetKind, may_select, selecting_namespace};

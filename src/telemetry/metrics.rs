@@ -237,16 +237,6 @@ impl CacheLookup {
     }
 }
 
-// TRANSITION: use `CacheLookup::count`.
-pub fn cache_lookup(cache: &'static str, hit: bool) {
-    let lookup = if hit {
-        CacheLookup::Hit
-    } else {
-        CacheLookup::Miss
-    };
-    lookup.count(cache);
-}
-
 /// Every metric, in Prometheus' text format.
 pub fn render() -> prometheus::Result<String> {
     // The lock is held to the end, so that one scrape does not empty the gauges of another.

@@ -17,8 +17,6 @@ use crate::pattern;
 
 pub use super::secrets::Secrets;
 
-pub use super::text::truncated as bounded; // TRANSITION
-
 const MAX_MESSAGE_BYTES: usize = 1024;
 
 /// Whether an object's values may appear in messages.

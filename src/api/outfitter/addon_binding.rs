@@ -84,10 +84,11 @@ pub enum TargetKind {
 
 impl TargetRef {
     pub fn of(target: &TargetId) -> Self {
-        let kind = if matches!(target, TargetId::Cluster(_)) {
-            TargetKind::Cluster
-        } else {
-            TargetKind::ProviderConfig
+        let kind = match target {
+            TargetId::Cluster(_) => TargetKind::Cluster,
+            TargetId::ProviderConfig(_) | TargetId::ClusterProviderConfig(_) => {
+                TargetKind::ProviderConfig
+            }
         };
         Self {
             kind,
@@ -284,14 +285,6 @@ pub enum Sent {
 impl Sent {
     pub fn is_never(&self) -> bool {
         *self == Self::Never
-    }
-
-    /// The digest of the manifest that the cluster is known to have, if one is.
-    pub fn landed(&self) -> Option<&str> {
-        match self {
-            Self::Landed(digest) => Some(digest),
-            Self::Never | Self::InFlight => None,
-        }
     }
 }
 

@@ -13,8 +13,6 @@ use self::finding::{Level, LintFinding, LintFindings};
 use super::counted;
 use super::files::{File, Files};
 
-pub use self::LintArguments as Arguments; // TRANSITION
-
 #[derive(clap::Args)]
 pub struct LintArguments {
     #[command(flatten)]

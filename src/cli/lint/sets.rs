@@ -12,11 +12,11 @@ use crate::api::Kind;
 use crate::api::cluster_api::binding::MAX_ITEMS;
 use crate::api::cluster_api::resource_set::{self, ClusterResourceSet, ResourceSetSpec};
 use crate::api::outfitter::addon_set::{self, AddonSet, AddonSetSpec, SourceSpec};
-use crate::controllers::sets::addon_sets::{
-    Policy, Revision, RevisionPart, SourceContent, dependencies,
-};
+use crate::controllers::sets::addon_sets::{Policy, dependencies};
 use crate::payload::gzip;
-use crate::sources::Content;
+use crate::sources::{
+    FetchedSource, ParsedSource, Revision, RevisionError, RevisionPart, SourceContent,
+};
 use crate::targets::SetKind;
 
 /// How the sets in the input read a source.
@@ -112,10 +112,11 @@ impl<'a> SetCheck<'a> {
             serde_json::from_value(other.object["spec"]["dependsOn"].clone()).ok()
         };
         let cycle = dependencies::cycle(&key.name, dependencies_of);
-        for problem in policy.problems.iter().chain(&cycle) {
-            // Each problem starts with the path of its field, such as `spec.rollout.stages`.
-            let field = problem.split(['.', ':', ' ']).nth(1).unwrap_or_default();
-            self.error(field, &format!("is invalid: {problem}"));
+        for problem in &policy.problems {
+            self.error(problem.top_level_field(), &format!("is invalid: {problem}"));
+        }
+        if let Some(cycle) = cycle {
+            self.error("dependsOn", &format!("is invalid: {cycle}"));
         }
         for resource in &policy.spec.resources {
             self.addon_set_source(resource);
@@ -130,26 +131,24 @@ impl<'a> SetCheck<'a> {
         };
         // A source that does not decode, or a plain one that does not parse, is reported by its own
         // check, which can give the line.
-        let Ok(content) = Content::of_manifest(resource.source.kind, &source.object) else {
+        let Ok(content) = FetchedSource::of_manifest(resource.source.kind, &source.object) else {
             return;
         };
         let is_plain = !resource.template
             && content.binary.is_empty()
             && !content.values.keys().any(|key| key.ends_with(gzip::SUFFIX));
-        if is_plain && content.parse().manifests.is_err() {
+        if is_plain && ParsedSource::new(&content).manifests.is_err() {
             return;
         }
         let part = RevisionPart {
             resource: resource.clone(),
             source: SourceContent::new(content).into(),
         };
-        if let Err(problem) = Revision::parse(&self.set.id.key, vec![part]) {
-            // The problem starts with the source's name, which the finding has already.
-            let cause = problem
-                .split_once(": ")
-                .map_or(&*problem, |(_, cause)| cause);
+        if let Err(RevisionError::Source { problem, .. }) =
+            Revision::parse(&self.set.id.key, vec![part])
+        {
             self.findings
-                .insert(source.finding(Level::Error, format!("has a bad payload: {cause}")));
+                .insert(source.finding(Level::Error, format!("has a bad payload: {problem}")));
         }
     }
 

@@ -6,58 +6,73 @@ use serde_json::Value;
 use similar::TextDiff;
 
 use crate::apply::{LAST_APPLIED, Preview, marks};
-use crate::payload::to_yaml;
+use crate::payload::{Sensitivity, to_yaml};
 
 const MASK: &str = "(hidden)";
 const CONTEXT_LINES: usize = 2;
 
-/// Empty if nothing differs that a user has written. A line starts with `-`, `+` or a space, or names a field.
+/// The diff, which is empty if nothing differs that a user has written. A line starts with `-`, `+`
+/// or a space, or names a field.
 pub fn lines(
     Preview {
         mut before,
         mut after,
-        confidential,
+        sensitivity,
     }: Preview,
 ) -> Vec<String> {
-    [&mut before, &mut after].into_iter().for_each(tidy);
+    remove_bookkeeping(&mut before);
+    remove_bookkeeping(&mut after);
     let mut lines = Vec::new();
     if before.is_null() {
-        let shown = if confidential { masked(&after) } else { after };
+        let shown = if sensitivity.is_confidential() {
+            masked(&after)
+        } else {
+            after
+        };
         lines.extend(text(&shown).lines().map(|line| format!("+ {line}")));
     } else {
-        compare("", &before, &after, confidential, &mut lines);
+        compare("", &before, &after, sensitivity, &mut lines);
     }
     lines
 }
 
-/// Leaves out what the server and the daemon keep for themselves.
-fn tidy(object: &mut Value) {
-    let servers = [
-        "managedFields",
-        "resourceVersion",
-        "generation",
-        "uid",
-        "creationTimestamp",
-    ]
-    .map(|it| ("/metadata", it));
-    let annotations = [marks::OWNER, marks::ADOPTED, marks::VERSION, LAST_APPLIED]
-        .map(|it| ("/metadata/annotations", it));
-    for (parent, field) in [("", "status"), ("/metadata/labels", marks::NAMESPACE)]
-        .into_iter()
-        .chain(servers)
-        .chain(annotations)
-    {
-        object
-            .pointer_mut(parent)
-            .and_then(Value::as_object_mut)
-            .map(|fields| fields.remove(field));
+/// Leaves out the fields that the server and the daemon keep for themselves.
+fn remove_bookkeeping(object: &mut Value) {
+    let bookkeeping: [(&str, &[&str]); 4] = [
+        ("", &["status"]),
+        (
+            "/metadata",
+            &[
+                "managedFields",
+                "resourceVersion",
+                "generation",
+                "uid",
+                "creationTimestamp",
+            ],
+        ),
+        ("/metadata/labels", &[marks::NAMESPACE]),
+        (
+            "/metadata/annotations",
+            &[marks::OWNER, marks::ADOPTED, marks::VERSION, LAST_APPLIED],
+        ),
+    ];
+    for (parent, names) in bookkeeping {
+        if let Some(Value::Object(fields)) = object.pointer_mut(parent) {
+            fields.retain(|name, _| !names.contains(&name.as_str()));
+        }
     }
-    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
         metadata.retain(|_, field| field.as_object().is_none_or(|inside| !inside.is_empty()));
     }
 }
 
-fn compare(path: &str, before: &Value, after: &Value, confidential: bool, lines: &mut Vec<String>) {
+fn compare(
+    path: &str,
+    before: &Value,
+    after: &Value,
+    sensitivity: Sensitivity,
+    lines: &mut Vec<String>,
+) {
     match (before, after) {
         _ if before == after => {}
         (Value::Object(old), Value::Object(new)) => {
@@ -73,17 +88,17 @@ fn compare(path: &str, before: &Value, after: &Value, confidential: bool, lines:
                 } else {
                     format!("{path}[{key:?}]")
                 };
-                compare(&below, &before[key], &after[key], confidential, lines);
+                compare(&below, &before[key], &after[key], sensitivity, lines);
             }
         }
         (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
             for (index, (old, new)) in old.iter().zip(new).enumerate() {
-                compare(&format!("{path}[{index}]"), old, new, confidential, lines);
+                compare(&format!("{path}[{index}]"), old, new, sensitivity, lines);
             }
         }
         _ => {
             lines.push(format!("{}:", path.trim_start_matches('.')));
-            if confidential {
+            if sensitivity.is_confidential() {
                 let sides = [("-", before), ("+", after)]
                     .into_iter()
                     .filter(|(_, value)| !value.is_null());
@@ -100,7 +115,9 @@ fn compare_texts(before: &str, after: &str, lines: &mut Vec<String>) {
         .timeout(std::time::Duration::from_secs(1))
         .diff_lines(before, after);
     for (index, hunk) in diff.grouped_ops(CONTEXT_LINES).iter().enumerate() {
-        lines.extend((index > 0).then(|| "  ...".into()));
+        if index > 0 {
+            lines.push("  ...".into());
+        }
         let changes = hunk
             .iter()
             .flat_map(|operation| diff.iter_changes(operation));
@@ -137,32 +154,41 @@ mod tests {
 
     use super::*;
 
-    fn between(before: Value, after: Value, confidential: bool) -> String {
+    fn between(before: Value, after: Value, sensitivity: Sensitivity) -> String {
         lines(Preview {
             before,
             after,
-            confidential,
+            sensitivity,
         })
         .join("\n")
     }
 
     #[test]
     fn only_what_a_user_has_written_differs() {
-        let before = json!({"metadata": {"uid": "1"}, "spec": {"ip": "a", "list": [{"x": 1}], "gone": true, "n": "1"}, "status": 1});
+        let before = json!({
+            "metadata": {"uid": "1"},
+            "spec": {"ip": "a", "list": [{"x": 1}], "gone": true, "n": "1"},
+            "status": 1,
+        });
         let marked = json!({"uid": "1", "generation": 2, "labels": {marks::NAMESPACE: "n"}});
-        let after = json!({"metadata": marked, "spec": {"ip": "a", "list": [{"x": 2}], "a.b": "new", "n": 1}, "status": 2});
-        let expected = "spec.gone:\n- true\nspec.list[0].x:\n- 1\n+ 2\nspec.n:\n- '1'\n+ 1\nspec[\"a.b\"]:\n+ new";
-        assert_eq!(between(before, after, false), expected);
+        let after = json!({
+            "metadata": marked,
+            "spec": {"ip": "a", "list": [{"x": 2}], "a.b": "new", "n": 1},
+            "status": 2,
+        });
+        let expected = "spec.gone:\n- true\nspec.list[0].x:\n- 1\n+ 2\n\
+            spec.n:\n- '1'\n+ 1\nspec[\"a.b\"]:\n+ new";
+        assert_eq!(between(before, after, Sensitivity::Public), expected);
     }
 
     #[test]
     fn a_secret_shows_its_keys_and_no_value() {
         let secret = |value| json!({"data": {"key": value}, "list": [value]});
         assert_eq!(
-            between(Value::Null, secret("HUSH"), true),
+            between(Value::Null, secret("HUSH"), Sensitivity::Confidential),
             "+ data:\n+   key: (hidden)\n+ list:\n+ - (hidden)"
         );
-        let changed = between(secret("HUSH"), secret("HUSH2"), true);
+        let changed = between(secret("HUSH"), secret("HUSH2"), Sensitivity::Confidential);
         assert!(
             changed.starts_with("data.key:\n- (hidden)\n+ (hidden)") && !changed.contains("HUSH")
         );

@@ -1,190 +1,332 @@
-//! What the planned sets would do on one cluster.
+//! What the changed sets would do on one cluster.
 
-use futures::future::join_all;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use super::world::{Draft, Place, Set, World};
+use jiff::Timestamp;
+
+use super::namespace::{PlannedCluster, PlannedNamespace, PlannedSet, SetContent};
+use super::surroundings::PlannedSurroundings;
 use crate::api::outfitter::addon_binding::SetEntry;
 use crate::api::outfitter::addon_set::OnLeave;
-use crate::apply::{self, Effect};
+use crate::apply::{Action, Change, Executor, OnRejection, Preview};
 use crate::cli::reader::HubReader;
-use crate::client::{RequestError, Session};
-use crate::controllers::sets::addon_sets::{Neighbour, binding_key};
-use crate::payload::Identity;
-use crate::targets::{ConnectError, Contact, HubAccess, Sessions};
+use crate::client::{Session, Unreachable};
+use crate::controllers::sets::addon_sets::plan::{
+    self, ClusterSnapshot, Horizon, NotRecreated, Rejected, Rendering, SetMemory, SetSnapshot,
+};
+use crate::controllers::sets::addon_sets::{self, Member, SetPlan, binding_key};
+use crate::controllers::sets::resource_sets::{ResourceBinding, ResourceSetForecast};
+use crate::payload::{Identity, Sensitivity};
+use crate::sources::RevisionError;
+use crate::targets::{ConnectError, HubAccess, Sessions};
 
-pub struct Forecast<'a> {
-    pub place: &'a Place,
-    pub outcome: Outcome<'a>,
-    /// Its records show that it would get something, whether or not it could be asked.
+pub struct ClusterForecast<'a> {
+    pub cluster: &'a PlannedCluster,
+    pub result: ForecastResult<'a>,
+    /// Its bindings show that it would get something, whether or not it could be asked.
     pub is_behind: bool,
 }
 
-/// What becomes of each object, or why the set cannot be tried at all.
-pub type Effects = Result<Vec<(Identity, Effect)>, String>;
-
-pub enum Outcome<'a> {
-    /// With how many objects each set has there now.
-    Tried(Vec<(&'a Set, usize, Effects)>),
+pub enum ForecastResult<'a> {
+    Tried(Vec<SetForecast<'a>>),
     Paused,
-    Unreachable(String),
+    Unreachable(NotAsked),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NotAsked {
+    #[error(transparent)]
+    Connect(#[from] ConnectError),
+    #[error(transparent)]
+    Lost(#[from] Unreachable),
+}
+
+pub struct SetForecast<'a> {
+    pub set: &'a PlannedSet,
+    /// How many objects the set has on the cluster now.
+    pub size: usize,
+    /// An error if the set does not render for this cluster.
+    pub effects: Result<Effects, RevisionError>,
+}
+
+pub type Effects = BTreeMap<Identity, Effect>;
+
+/// What would become of one object.
+pub enum Effect {
+    Written(Preview),
+    /// It would be deleted and created again. The manifest stands for the result.
+    Recreated(Preview),
+    Deleted,
+    /// With the message to show.
+    Refused(String),
+}
+
+impl Effect {
+    fn hide_values(&mut self) {
+        if let Self::Written(preview) | Self::Recreated(preview) = self {
+            preview.sensitivity = Sensitivity::Confidential;
+        }
+    }
 }
 
 pub async fn of<'a>(
     reader: &HubReader,
     sessions: &Sessions,
-    world: &'a World,
-    place: &'a Place,
-) -> Forecast<'a> {
-    let tried = async {
-        let Contact {
-            session,
-            cluster_id,
-        } = connect(reader, sessions, place)
-            .await
-            .map_err(|error| error.to_string())?;
-        let trial = Trial {
-            world,
-            place,
-            cluster_id,
-        };
-        let mut sets = Vec::new();
-        for set in world.planned_for(place) {
-            match trial.effects(&session, set).await {
-                Err(RequestError::Unreachable(cause)) => return Err(cause.to_string()),
-                effects => sets.push((
-                    set,
-                    trial.entry(set).map_or(0, |it| it.objects.len()),
-                    effects.map_err(|error| error.to_string()),
-                )),
-            }
-        }
-        Ok(sets)
-    };
-    let outcome = if place.1.paused {
-        Outcome::Paused
+    namespace: &'a PlannedNamespace,
+    cluster: &'a PlannedCluster,
+) -> ClusterForecast<'a> {
+    let result = if cluster.target.paused {
+        ForecastResult::Paused
     } else {
-        tried
-            .await
-            .map_or_else(Outcome::Unreachable, Outcome::Tried)
+        let tried = try_sets(reader, sessions, namespace, cluster).await;
+        tried.map_or_else(ForecastResult::Unreachable, ForecastResult::Tried)
     };
-    sessions.forget(&place.0);
-    let by_records = Trial {
-        world,
-        place,
+    sessions.forget(&cluster.id);
+    let by_bindings = Trial {
+        namespace,
+        cluster,
         cluster_id: None,
     };
-    Forecast {
-        place,
-        outcome,
-        is_behind: world
-            .planned_for(place)
-            .any(|set| by_records.is_behind(set)),
+    let is_behind = namespace
+        .changed_on(cluster)
+        .any(|set| by_bindings.is_behind(set));
+    ClusterForecast {
+        cluster,
+        result,
+        is_behind,
     }
 }
 
-async fn connect(
+async fn try_sets<'a>(
     reader: &HubReader,
     sessions: &Sessions,
-    (target, cluster): &Place,
-) -> Result<Contact, ConnectError> {
-    let credentials = cluster.credentials.as_ref().map_err(Clone::clone)?;
-    sessions
-        .connect(HubAccess::Direct(&reader.client), target, credentials)
-        .await
+    namespace: &'a PlannedNamespace,
+    cluster: &'a PlannedCluster,
+) -> Result<Vec<SetForecast<'a>>, NotAsked> {
+    let credentials = cluster
+        .target
+        .credentials
+        .clone()
+        .map_err(ConnectError::from)?;
+    let contact = sessions
+        .connect(HubAccess::Direct(&reader.client), &cluster.id, &credentials)
+        .await?;
+    let trial = Trial {
+        namespace,
+        cluster,
+        cluster_id: contact.cluster_id,
+    };
+    let mut forecasts = trial.try_addon_sets(&contact.session).await?;
+    for set in namespace.changed_on(cluster) {
+        if let SetContent::ResourceSet(forecast) = &set.content {
+            let effects = trial.try_resource_set(&contact.session, forecast).await?;
+            forecasts.push(SetForecast {
+                set,
+                size: 0,
+                effects: Ok(effects),
+            });
+        }
+    }
+    Ok(forecasts)
 }
 
 struct Trial<'a> {
-    world: &'a World,
-    place: &'a Place,
+    namespace: &'a PlannedNamespace,
+    cluster: &'a PlannedCluster,
+    /// The UID of the cluster's `kube-system`, if it is known.
     cluster_id: Option<String>,
 }
 
-impl Trial<'_> {
-    async fn effects(
-        &self,
-        session: &Session,
-        set: &Set,
-    ) -> Result<Vec<(Identity, Effect)>, RequestError> {
-        match &set.draft {
-            Draft::Addons(draft) => {
-                draft
-                    .effects(
-                        session,
-                        &self.place.1,
-                        self.entry(set),
-                        &self.neighbours(set),
-                    )
-                    .await
+impl<'a> Trial<'a> {
+    /// Plans all AddonSets together, as the daemon does, and executes the changed ones by dry run.
+    async fn try_addon_sets(&self, session: &Session) -> Result<Vec<SetForecast<'a>>, Unreachable> {
+        let plans = self
+            .namespace
+            .sets
+            .iter()
+            .filter_map(PlannedSet::addon_plan);
+        let sets: Vec<_> = plans.filter_map(|plan| self.snapshot(plan)).collect();
+        let mut render_errors = BTreeMap::new();
+        for set in &sets {
+            if let Some(Rendering {
+                result: Err(error), ..
+            }) = set.renderings.first()
+            {
+                render_errors.insert(set.plan.key.clone(), error.clone());
             }
-            Draft::Resources(draft) => {
-                let writes = draft.writes(self.resource_binding());
-                let previews = writes.iter().map(|write| {
-                    apply::preview(session, write, writes.iter().map(|it| it.manifest))
+        }
+        let target = self.cluster.id.clone();
+        let snapshot = ClusterSnapshot {
+            target,
+            horizon: Horizon::Eventually,
+            sets,
+        };
+        let mut cluster_plan = plan::plan(snapshot, Timestamp::now());
+        let surroundings = PlannedSurroundings {
+            namespace: self.namespace,
+            cluster: self.cluster,
+            session,
+        };
+
+        let mut forecasts = Vec::new();
+        for set in self
+            .namespace
+            .changed_on(self.cluster)
+            .filter(|set| set.addon_plan().is_some())
+        {
+            let size = self
+                .entry(&set.key.name)
+                .map_or(0, |entry| entry.objects.len());
+            if let Some(error) = render_errors.remove(&set.key) {
+                forecasts.push(SetForecast {
+                    set,
+                    size,
+                    effects: Err(error),
                 });
-                let objects = writes.iter().map(|it| it.manifest.identity.clone());
-                let mut effects = Effect::collect(objects.zip(join_all(previews).await).collect())?;
-                if draft.replaces_secret(self.resource_binding()) {
-                    for (_, effect) in &mut effects {
-                        effect.mask();
+                continue;
+            }
+            let mut effects = Effects::new();
+            if let Some(work) = cluster_plan
+                .sets
+                .iter_mut()
+                .find(|work| work.plan.key == set.key)
+            {
+                let before = work.draft.clone();
+                let executor = Executor::dry_run(session);
+                let done =
+                    addon_sets::execute(work, &cluster_plan.cluster, executor, &surroundings).await;
+                done.lost.map_or(Ok(()), Err)?;
+                effects = fold(done.changes, &work.rejected);
+                // What is replaced may have come out of a Secret, even if its replacement does not.
+                for (object, effect) in &mut effects {
+                    if before.item(object).confidential {
+                        effect.hide_values();
                     }
                 }
-                Ok(effects)
             }
+            forecasts.push(SetForecast {
+                set,
+                size,
+                effects: Ok(effects),
+            });
+        }
+        Ok(forecasts)
+    }
+
+    /// `None` if the set neither selects the cluster nor has an entry there.
+    fn snapshot(&self, plan: &Arc<SetPlan>) -> Option<SetSnapshot> {
+        let target = &self.cluster.target;
+        let member = Member::of_entry(&plan.policy, &target.labels, self.entry(&plan.key.name))?;
+        let mut renderings = Vec::new();
+        if member.selected {
+            let revision = plan.ledger.current.clone()?;
+            let strategy = plan.policy.spec.strategy;
+            let result = plan
+                .revision(&revision)
+                .and_then(|new| new.render(strategy, &target.document));
+            renderings.push(Rendering {
+                revision,
+                result,
+                last_good: None,
+            });
+        }
+        Some(SetSnapshot {
+            plan: Arc::clone(plan),
+            member,
+            renderings,
+            memory: SetMemory::default(),
+        })
+    }
+
+    async fn try_resource_set(
+        &self,
+        session: &Session,
+        set: &ResourceSetForecast,
+    ) -> Result<Effects, Unreachable> {
+        let binding = self.resource_binding();
+        let done = Executor::dry_run(session)
+            .apply(&set.writes(binding), OnRejection::GoOn)
+            .await;
+        done.lost.map_or(Ok(()), Err)?;
+        let mut effects = fold(done.changes, &[]);
+        if binding.is_some_and(|binding| set.replaces_secret(binding)) {
+            effects.values_mut().for_each(Effect::hide_values);
+        }
+        Ok(effects)
+    }
+
+    fn is_behind(&self, set: &PlannedSet) -> bool {
+        match &set.content {
+            SetContent::AddonSet(plan) if set.will_select(self.cluster) => {
+                let held = self
+                    .entry(&set.key.name)
+                    .and_then(|entry| entry.revision.as_ref());
+                held != plan.ledger.current.as_ref()
+            }
+            SetContent::AddonSet(plan) => plan.policy.spec.on_leave == OnLeave::Remove,
+            SetContent::ResourceSet(set) => !set.writes(self.resource_binding()).is_empty(),
         }
     }
 
-    fn is_behind(&self, set: &Set) -> bool {
-        match &set.draft {
-            Draft::Addons(draft) if !set.selects(self.place) => {
-                draft.policy.spec.on_leave == OnLeave::Remove
-            }
-            Draft::Addons(draft) => {
-                self.entry(set).and_then(|it| it.revision.as_deref()) != Some(draft.revision())
-            }
-            Draft::Resources(draft) => !draft.writes(self.resource_binding()).is_empty(),
-        }
-    }
-
-    /// Records of an earlier cluster of this name say nothing about this one.
-    fn is_own(&self, recorded: Option<&String>) -> bool {
-        recorded
+    /// The binding of an earlier cluster of this name says nothing about this one.
+    fn is_this_cluster(&self, recorded_id: Option<&String>) -> bool {
+        recorded_id
             .zip(self.cluster_id.as_ref())
             .is_none_or(|(recorded, live)| recorded == live)
     }
 
-    fn entry(&self, set: &Set) -> Option<&SetEntry> {
-        let binding = self.world.addon_bindings.get(&binding_key(&self.place.0));
-        binding
-            .filter(|it| self.is_own(it.spec.kube_system_uid.as_ref()))?
-            .spec
-            .entry(&set.key.name)
+    fn entry(&self, set: &str) -> Option<&SetEntry> {
+        let binding = self
+            .namespace
+            .addon_bindings
+            .get(&binding_key(&self.cluster.id));
+        let binding =
+            binding.filter(|binding| self.is_this_cluster(binding.spec.kube_system_uid.as_ref()));
+        binding?.spec.entry(set)
     }
 
-    fn resource_binding(
-        &self,
-    ) -> Option<&crate::controllers::sets::resource_sets::ResourceBinding> {
-        self.world
-            .resource_bindings
-            .get(self.place.0.key())
-            .filter(|it| self.is_own(it.state.kube_system_uid.as_ref()))
+    fn resource_binding(&self) -> Option<&ResourceBinding> {
+        let binding = self.namespace.resource_bindings.get(self.cluster.id.key());
+        binding.filter(|binding| self.is_this_cluster(binding.state.kube_system_uid.as_ref()))
     }
+}
 
-    fn neighbours(&self, set: &Set) -> Vec<Neighbour> {
-        let others = self
-            .world
-            .sets
-            .iter()
-            .filter(|other| !std::ptr::eq(*other, set) && other.selects(self.place));
-        let neighbour = |other: &Set| match &other.draft {
-            Draft::Addons(draft) => Neighbour {
-                owner: Some(other.key.to_string()),
-                listing: draft.listing(&self.place.1).unwrap_or_default(),
-            },
-            Draft::Resources(draft) => Neighbour {
-                owner: None,
-                listing: draft.listing(),
-            },
+/// The net effect on each object. One that is recreated is rejected, deleted and then written.
+fn fold(changes: Vec<Change>, rejected: &[Rejected]) -> Effects {
+    let mut effects = Effects::new();
+    for Change {
+        object,
+        action,
+        preview,
+        ..
+    } in changes
+    {
+        let was_deleted = matches!(effects.remove(&object), Some(Effect::Deleted));
+        let effect = match (action, preview) {
+            (Action::Deleted, _) => Effect::Deleted,
+            (Action::Rejected(refusal), _) => Effect::Refused(refusal.to_string()),
+            (_, Some(preview)) if was_deleted => Effect::Recreated(*preview),
+            (_, Some(preview)) => Effect::Written(*preview),
+            (_, None) => continue,
         };
-        others.map(neighbour).collect()
+        effects.insert(object, effect);
     }
+    for Rejected {
+        write,
+        refusal,
+        not_recreated,
+    } in rejected
+    {
+        let message = match not_recreated {
+            None | Some(NotRecreated::NotEnabled) => continue,
+            Some(NotRecreated::NotCreatable(why)) => why.to_string(),
+            Some(why) => format!("{refusal}{}{why}", plan::NOT_RECREATED),
+        };
+        effects.insert(
+            write.desired.manifest.identity.clone(),
+            Effect::Refused(message),
+        );
+    }
+    effects
 }

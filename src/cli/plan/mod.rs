@@ -1,41 +1,42 @@
 //! `outfitter plan`
 //!
-//! `world` lays the files over what the hub has, `forecast` tries each cluster by dry run, and `report` folds the
-//! results, with each `diff` once.
+//! `input` reads the files, and `namespace` lays them over what the hub has. `forecast` then runs the
+//! daemon's planner and executor against each cluster, by dry run. `report` folds the results, and
+//! shows each `diff` once for all the clusters that have it.
 
 mod diff;
 mod forecast;
+mod input;
+mod namespace;
 mod report;
-mod world;
+mod surroundings;
+mod text;
 
-use std::collections::BTreeMap;
-
-use anyhow::{anyhow, bail, ensure};
+use anyhow::bail;
 use futures::StreamExt;
 
-use self::report::Report;
-use self::world::{Local, World};
+use self::namespace::PlannedNamespace;
+use self::report::PlanReport;
+use self::text::{Length, Palette};
 use super::files::Files;
 use super::flags::ExecFlags;
 use super::hub::HubFlags;
 use super::reader::HubReader;
-use crate::api::Key;
 use crate::client::Gate;
-use crate::payload;
 use crate::targets::Sessions;
 
 /// How many clusters are asked at once.
-const AT_ONCE: usize = 32;
+const CLUSTERS_AT_ONCE: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Output {
+enum PlanFormat {
     /// Every line of every diff, and every cluster's name
     Wide,
     Json,
 }
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct PlanArguments {
     #[command(flatten)]
     files: Files,
     /// The namespace of the sets and sources that name none [default: the context's]
@@ -43,84 +44,56 @@ pub struct Arguments {
     namespace: Option<String>,
     /// The form of the output [default: text, with long diffs and lists cut short]
     #[arg(long, short, value_name = "FORMAT")]
-    output: Option<Output>,
+    output: Option<PlanFormat>,
     #[command(flatten)]
     hub: HubFlags,
     #[command(flatten)]
     exec: ExecFlags,
 }
 
-/// Says whether nothing would change.
+/// Returns whether nothing would change.
 #[tokio::main]
-pub async fn run(arguments: Arguments) -> anyhow::Result<bool> {
-    let (files, reader) = (
-        arguments.files.read()?,
-        HubReader::connect(&arguments.hub).await?,
-    );
-    let namespace = reader.namespace(arguments.namespace.as_ref());
-    let errors = super::lint::errors(&files, namespace);
-    ensure!(
-        errors.is_empty(),
-        "the files cannot be applied\n{}",
-        errors.trim_end()
-    );
-    let mut locals: BTreeMap<String, Local> = BTreeMap::new();
-    for file in &files {
-        for (_, manifest) in
-            payload::read(&file.bytes).map_err(|error| anyhow!("{}: {error}", file.name))?
-        {
-            let object = manifest.object();
-            let key = Key::new(
-                object["metadata"]["namespace"]
-                    .as_str()
-                    .unwrap_or(namespace),
-                &manifest.identity.key.name,
-            );
-            if !locals.entry(key.namespace.clone()).or_default().take(
-                &key,
-                &manifest.identity,
-                object,
-            )? {
-                eprintln!(
-                    "warning: {} {} is neither a set nor a source, and is left out",
-                    manifest.identity.kind, key.name
-                );
-            }
-        }
+pub async fn run(arguments: PlanArguments) -> anyhow::Result<bool> {
+    let files = arguments.files.read()?;
+    let reader = HubReader::connect(&arguments.hub).await?;
+    let default_namespace = reader.namespace(arguments.namespace.as_ref());
+    let mut namespaces = Vec::new();
+    for (name, input) in input::by_namespace(&files, default_namespace)? {
+        namespaces.push(PlannedNamespace::read(&reader, &name, &input).await?);
     }
-    locals.retain(|_, local| !local.is_empty());
-    ensure!(
-        !locals.is_empty(),
-        "the input has no set and no source; `outfitter pack` makes them from manifests"
-    );
 
-    let mut worlds = Vec::new();
-    for (namespace, local) in &locals {
-        worlds.push(World::read(&reader, namespace, local).await?);
-    }
-    // Dry runs are writes to a gate.
+    // The gate is open, since it takes a dry run for a write.
     let sessions = Sessions::new(arguments.exec.into(), Gate::default());
-    let visits: Vec<_> = worlds
-        .iter()
-        .flat_map(|world| world.concerned().map(move |place| (world, place)))
-        .collect();
-    let (bar, mut report) = (super::progress_bar(visits.len())?, Report::new(&worlds));
-    let forecasts = visits
-        .into_iter()
-        .map(|(world, place)| forecast::of(&reader, &sessions, world, place));
-    let mut forecasts = futures::stream::iter(forecasts).buffer_unordered(AT_ONCE);
+    let mut forecasts = Vec::new();
+    for namespace in &namespaces {
+        let clusters = namespace.affected_clusters();
+        forecasts
+            .extend(clusters.map(|cluster| forecast::of(&reader, &sessions, namespace, cluster)));
+    }
+    let progress = super::progress_bar(forecasts.len())?;
+    let mut report = PlanReport::new(&namespaces);
+    let mut forecasts = futures::stream::iter(forecasts).buffer_unordered(CLUSTERS_AT_ONCE);
     while let Some(forecast) = forecasts.next().await {
         report.add(forecast);
-        bar.inc(1);
+        progress.inc(1);
     }
-    drop(bar);
+    drop(progress);
 
+    let palette = if super::wants_colour() {
+        Palette::Coloured
+    } else {
+        Palette::Plain
+    };
     super::print(&match arguments.output {
-        Some(Output::Json) => format!("{:#}\n", report.json()),
-        output => report.text(output.is_some(), super::wants_colour()),
+        Some(PlanFormat::Json) => format!("{:#}\n", report.json()),
+        Some(PlanFormat::Wide) => text::render(&report, Length::Full, palette),
+        None => text::render(&report, Length::Abridged, palette),
     })?;
-    if let Some(problem) = report.problem() {
-        bail!("{problem}");
+    if report.has_errors() {
+        bail!("not everything could be applied");
+    }
+    if report.tried == 0 && !report.unreachable.is_empty() {
+        bail!("no cluster could be asked");
     }
     Ok(!report.has_changes())
 }

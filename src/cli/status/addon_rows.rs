@@ -6,8 +6,9 @@ use crate::api::condition;
 use crate::api::outfitter::addon_ledger::AddonLedger;
 use crate::api::outfitter::addon_set::KIND;
 use crate::api::outfitter::addon_status::READY;
+use crate::controllers::sets::ClusterState;
 use crate::controllers::sets::addon_sets::{
-    Bucket, Member, Policy, StoredAddonSet, binding_key, short_name, standing,
+    Member, Policy, SlotState, StoredAddonSet, binding_key, short_name, standing,
 };
 use crate::targets::{SetKind, may_select};
 
@@ -52,13 +53,18 @@ pub fn rows(
 }
 
 fn on_cluster(ledger: &AddonLedger, policy: &Policy, member: &Member) -> RowVerdict {
-    let standing = standing(ledger, policy.rules.as_ref(), member, false);
+    let standing = standing(
+        ledger,
+        policy.rules.as_ref(),
+        member,
+        SlotState::NotAdmitted,
+    );
     let goal = ledger.goal().map_or("", |goal| &goal.id);
-    let mut verdict = match (standing.bucket, member.revision()) {
-        (Bucket::Ready, _) => RowState::Applied.because(format!("revision {goal}")),
-        (Bucket::Failed, _) => RowState::Failed.because(""),
-        (Bucket::Unreachable, _) => RowState::Unreachable.because(""),
-        (Bucket::Paused, _) => RowState::Paused.because(""),
+    let mut verdict = match (standing.state, member.revision()) {
+        (ClusterState::Ready, _) => RowState::Applied.because(format!("revision {goal}")),
+        (ClusterState::Failed, _) => RowState::Failed.because(""),
+        (ClusterState::Unreachable, _) => RowState::Unreachable.because(""),
+        (ClusterState::Paused, _) => RowState::Paused.because(""),
         (_, Some(held)) if held != goal => {
             RowState::Outdated.because(format!("it has revision {held}, and waits for {goal}"))
         }

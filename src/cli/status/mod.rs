@@ -28,8 +28,6 @@ enum StatusFormat {
     Yaml,
 }
 
-pub use self::StatusArguments as Arguments; // TRANSITION
-
 #[derive(clap::Args)]
 pub struct StatusArguments {
     /// Show one cluster, and also the sets that do not select it

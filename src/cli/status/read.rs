@@ -16,7 +16,7 @@ use crate::cli::reader::{self, HubReader};
 use crate::client::RequestError;
 use crate::controllers::sets::addon_sets;
 use crate::payload::digest;
-use crate::sources::Content;
+use crate::sources::FetchedSource;
 use crate::targets::{SetKind, Target};
 
 // An object without a spec is skipped when the rows are made, and causes no warning.
@@ -74,7 +74,7 @@ async fn config_map_hashes(reader: &HubReader, sets: &[ListedResourceSet]) -> Ha
                 continue;
             }
             let key = set.key().sibling(&source.name);
-            if let Ok(content) = Content::fetch(&reader.client, source.kind, &key).await {
+            if let Ok(content) = FetchedSource::fetch(&reader.client, source.kind, &key).await {
                 hashes.insert(key, digest::source_hash(&content.values));
             }
         }

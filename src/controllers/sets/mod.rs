@@ -1,22 +1,24 @@
-//! Runs ClusterResourceSets and AddonSets side by side. One task at a time works on a cluster, for both kinds.
+//! ClusterResourceSets and AddonSets, side by side.
+//!
+//! Each kind has its own planner and its own format of binding. Both run in the same [`shell`], and
+//! share one queue of clusters: one task at a time works on a cluster, for both kinds.
 
 pub mod addon_sets;
 pub mod resource_sets;
-mod targets;
-pub mod visit;
+mod shell;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::future::OptionFuture;
 
-use self::resource_sets::ResourceSetScope;
-use self::targets::Targets;
-use self::visit::Visit;
+use self::addon_sets::{AddonSetKinds, AddonSets};
+use self::resource_sets::{ResourceSetKinds, ResourceSetScope, ResourceSets};
+pub use self::shell::{ClusterState, kind_name};
+use self::shell::{ConnectionUse, Fleet, FleetGauges, Visit};
 use super::{Lifecycle, Shared};
-use crate::api::cluster_api::binding_state::ApplyState;
 use crate::api::{Kind, TargetId};
 use crate::runtime::{InstalledCrd, Next, Turn};
+use crate::targets::{SetKind, selecting_namespace};
 use crate::telemetry::metrics::{self, Gauges, Measured};
 
 /// The CRDs that [`SetKinds::decide`] takes, in its order.
@@ -29,17 +31,18 @@ pub const CRDS: [&str; 6] = [
     "providerconfigs.kubernetes.m.crossplane.io",
 ];
 
+/// Which kinds of set and of target are installed on the hub, and in which versions.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SetKinds {
-    resource_sets: Option<resource_sets::ResourceSetKinds>,
-    addon_sets: Option<addon_sets::AddonSetKinds>,
+    resource_sets: Option<ResourceSetKinds>,
+    addon_sets: Option<AddonSetKinds>,
     clusters: Option<Kind>,
     configs: Option<Kind>,
 }
 
 impl SetKinds {
-    /// `None`, with lines in the log, if nothing is served.
-    pub fn decide(scope: ResourceSetScope, definitions: [Option<InstalledCrd>; 6]) -> Option<Self> {
+    /// Logs what is served, and why not. `None` if no kind of set is.
+    pub fn decide(scope: ResourceSetScope, crds: [Option<InstalledCrd>; 6]) -> Option<Self> {
         let [
             sets,
             bindings,
@@ -47,16 +50,23 @@ impl SetKinds {
             addon_sets,
             addon_bindings,
             configs,
-        ] = definitions;
+        ] = crds;
         let cluster_kind = clusters.as_ref().map(|crd| crd.kind.clone());
-        let resource_sets =
-            resource_sets::ResourceSetKinds::decide(scope, [sets, bindings, clusters])
-                .inspect(resource_sets::ResourceSetKinds::announce)
-                .inspect_err(|why| tracing::warn!("serving no ClusterResourceSets: {why}"))
-                .ok();
-        let addon_sets = addon_sets::AddonSetKinds::decide(addon_sets, addon_bindings);
-        let configs = configs.filter(|_| addon_sets.is_some()).map(|crd| crd.kind);
-        (resource_sets.is_some() || addon_sets.is_some()).then_some(Self {
+        let resource_sets = ResourceSetKinds::decide(scope, [sets, bindings, clusters])
+            .inspect(ResourceSetKinds::announce)
+            .inspect_err(|why| tracing::warn!("serving no ClusterResourceSets: {why}"))
+            .ok();
+        let addon_sets = AddonSetKinds::decide(addon_sets, addon_bindings);
+        if resource_sets.is_none() && addon_sets.is_none() {
+            return None;
+        }
+        // Only AddonSets select configs.
+        let configs = if addon_sets.is_some() {
+            configs.map(|crd| crd.kind)
+        } else {
+            None
+        };
+        Some(Self {
             resource_sets,
             addon_sets,
             clusters: cluster_kind,
@@ -65,147 +75,112 @@ impl SetKinds {
     }
 }
 
-struct Controllers {
-    targets: Arc<Targets>,
-    resource_sets: Option<Arc<resource_sets::ResourceSets>>,
-    addon_sets: Option<Arc<addon_sets::AddonSets>>,
+struct SetControllers {
+    fleet: Arc<Fleet>,
+    resource_sets: Option<Arc<ResourceSets>>,
+    addon_sets: Option<Arc<AddonSets>>,
 }
 
 /// Serves until told to stop, then records what was done.
-pub async fn run(shared: Arc<Shared>, serving: SetKinds, lifecycle: Lifecycle) {
-    let targets = Arc::new(Targets::new(
-        shared,
-        lifecycle.clone(),
-        serving.clusters.as_ref(),
-        serving.configs.as_ref(),
-    ));
-    let resource_sets = serving
-        .resource_sets
-        .map(|it| resource_sets::ResourceSets::new(&targets, it));
-    let addon_sets = serving
-        .addon_sets
-        .map(|it| addon_sets::AddonSets::new(&targets, &it, resource_sets.clone()));
-    let sets = Arc::new(Controllers {
-        targets,
+pub async fn run(shared: Arc<Shared>, kinds: SetKinds, lifecycle: Lifecycle) {
+    let controllers = Arc::new(SetControllers::new(shared, kinds, lifecycle.clone()));
+    let SetControllers {
+        fleet,
         resource_sets,
         addon_sets,
-    });
-    let (
-        stop,
-        Controllers {
-            targets,
-            resource_sets,
-            addon_sets,
-        },
-    ) = (&lifecycle.stop, &*sets);
+    } = &*controllers;
+    let stop = &lifecycle.stop;
 
     let start = async {
-        targets.synced().await;
-        let kubeconfigs = targets.follow_kubeconfigs();
-        let one = OptionFuture::from(
-            resource_sets
-                .as_ref()
-                .map(resource_sets::ResourceSets::start),
-        )
-        .await;
+        fleet.synced().await;
         (
-            kubeconfigs,
-            one,
-            OptionFuture::from(addon_sets.as_ref().map(addon_sets::AddonSets::start)).await,
+            fleet.follow_kubeconfigs(),
+            OptionFuture::from(resource_sets.as_ref().map(shell::start)).await,
+            OptionFuture::from(addon_sets.as_ref().map(shell::start)).await,
         )
     };
-    let Some((kubeconfigs, one, other)) = stop.run_until_cancelled(start).await else {
+    let Some((kubeconfigs, resource_set_work, addon_set_work)) =
+        stop.run_until_cancelled(start).await
+    else {
         return;
     };
-    metrics::follow(Arc::downgrade(&sets));
+    metrics::follow(Arc::downgrade(&controllers));
     lifecycle.ready.set();
+
     tokio::join!(
         stop.run_until_cancelled(kubeconfigs),
-        OptionFuture::from(one),
-        OptionFuture::from(other),
-        targets
+        OptionFuture::from(resource_set_work),
+        OptionFuture::from(addon_set_work),
+        fleet
             .queue
-            .run(stop, |target, turn| Arc::clone(&sets).visit(target, turn)),
+            .run(stop, |target, turn| Arc::clone(&controllers)
+                .visit(target, turn)),
     );
+    if let Some(addon_sets) = addon_sets {
+        addon_sets.close_watches();
+    }
     tokio::join!(
-        OptionFuture::from(
-            resource_sets
-                .as_ref()
-                .map(resource_sets::ResourceSets::finish)
-        ),
-        OptionFuture::from(addon_sets.as_ref().map(addon_sets::AddonSets::finish)),
+        OptionFuture::from(resource_sets.as_ref().map(shell::write_last_statuses)),
+        OptionFuture::from(addon_sets.as_ref().map(shell::write_last_statuses)),
     );
 }
 
-impl Controllers {
-    async fn visit(self: Arc<Self>, target: TargetId, turn: Turn) -> Next {
-        let may_be_watched = self
-            .addon_sets
-            .as_ref()
-            .is_some_and(|controller| controller.has_sets_beside(&target));
-        let visit = Visit::new(&self.targets, &target, turn, may_be_watched);
-        let resource_sets = self
-            .resource_sets
-            .as_ref()
-            .filter(|_| matches!(target, TargetId::Cluster(_)));
-        let asked = tokio::join!(
-            OptionFuture::from(resource_sets.map(|controller| controller.visit(&visit))),
-            OptionFuture::from(
-                self.addon_sets
-                    .as_ref()
-                    .map(|controller| Box::pin(controller.visit(&visit)))
-            ),
+impl SetControllers {
+    fn new(shared: Arc<Shared>, kinds: SetKinds, lifecycle: Lifecycle) -> Self {
+        let fleet = Fleet::new(
+            shared,
+            lifecycle,
+            kinds.clusters.as_ref(),
+            kinds.configs.as_ref(),
         );
-        visit.end([asked.0, asked.1].map(|next| next.unwrap_or(Next::Done)))
-    }
-}
-
-/// For each cluster, the worst state among the sets that select it.
-#[derive(Default)]
-pub struct Worst(HashMap<TargetId, ApplyState>);
-
-impl Worst {
-    pub fn note(&mut self, target: TargetId, state: ApplyState) {
-        self.0
-            .entry(target)
-            .and_modify(|other| *other = state.max(*other))
-            .or_insert(state);
-    }
-}
-
-/// From best to worst, each with its word for one set and for a cluster as a whole.
-pub const STATES: [(ApplyState, &str, &str); 5] = [
-    (ApplyState::Applied, "applied", "ready"),
-    (ApplyState::Pending, "pending", "pending"),
-    (ApplyState::Failed, "failed", "failed"),
-    (ApplyState::Unreachable, "unreachable", "unreachable"),
-    (ApplyState::Paused, "paused", "paused"),
-];
-
-impl Measured for Controllers {
-    fn measure(&self, gauges: &Gauges) {
-        let mut worst = Worst::default();
-        self.resource_sets
-            .iter()
-            .for_each(|controller| controller.measure(gauges, &mut worst));
-        self.addon_sets
-            .iter()
-            .for_each(|controller| controller.measure(gauges, &mut worst));
-        for (state, _, word) in STATES {
-            metrics::set(
-                &gauges.clusters,
-                &[word],
-                worst.0.values().filter(|worst| **worst == state).count(),
-            );
+        let resource_sets = kinds
+            .resource_sets
+            .map(|kinds| ResourceSets::new(&fleet, kinds));
+        let addon_sets = kinds
+            .addon_sets
+            .map(|kinds| AddonSets::new(&fleet, &kinds, resource_sets.clone()));
+        Self {
+            fleet,
+            resource_sets,
+            addon_sets,
         }
-        let clusters = self
-            .targets
-            .inventory
-            .all()
-            .into_iter()
-            .filter(|it| matches!(it, TargetId::Cluster(_)));
-        let unselected =
-            clusters.filter(|it| !worst.0.contains_key(it) && self.targets.served(it).is_some());
-        metrics::set(&gauges.clusters, &["unselected"], unselected.count());
+    }
+
+    async fn visit(self: Arc<Self>, target: TargetId, turn: Turn) -> Next {
+        let connection_use = match &self.addon_sets {
+            Some(addon_sets) if addon_sets.may_select(&target) => ConnectionUse::MayBeWatched,
+            _ => ConnectionUse::DeliveryOnly,
+        };
+        let visit = Visit::new(&self.fleet, &target, turn, connection_use);
+        let for_resource_sets = async {
+            match (
+                &self.resource_sets,
+                selecting_namespace(SetKind::ResourceSet, &target),
+            ) {
+                (Some(resource_sets), Some(_)) => resource_sets.visit(&visit).await,
+                _ => Next::Done,
+            }
+        };
+        let for_addon_sets = async {
+            match &self.addon_sets {
+                Some(addon_sets) => Box::pin(addon_sets.visit(&visit)).await,
+                None => Next::Done,
+            }
+        };
+        let (first, second) = tokio::join!(for_resource_sets, for_addon_sets);
+        visit.end([first, second])
+    }
+}
+
+impl Measured for SetControllers {
+    fn measure(&self, gauges: &Gauges) {
+        let mut fleet_gauges = FleetGauges::new(gauges);
+        if let Some(resource_sets) = &self.resource_sets {
+            fleet_gauges.add_sets(&**resource_sets);
+        }
+        if let Some(addon_sets) = &self.addon_sets {
+            fleet_gauges.add_sets(&**addon_sets);
+        }
+        fleet_gauges.add_clusters(&self.fleet);
     }
 }

@@ -50,7 +50,7 @@ impl Board {
 
     /// The orders of the sets in a target's namespace.
     pub fn orders(&self, target: &TargetId) -> Vec<Arc<SetPlan>> {
-        beside(&mut self.0.lock(), target)
+        id_in_namespace_of(&mut self.0.lock(), target)
             .filter_map(|(_, row)| row.order())
             .collect()
     }
@@ -60,7 +60,7 @@ impl Board {
     pub fn begin_pass(&self, target: &TargetId) -> Vec<Arc<SetPlan>> {
         let claim =
             |(_, row): (_, &mut Row)| row.order().inspect(|_| _ = row.busy.insert(target.clone()));
-        beside(&mut self.0.lock(), target)
+        id_in_namespace_of(&mut self.0.lock(), target)
             .filter_map(claim)
             .collect()
     }
@@ -111,7 +111,7 @@ impl Row {
 impl AddonSets {
     /// Whether the target's namespace has any set.
     pub(in crate::controllers) fn has_sets_beside(&self, target: &TargetId) -> bool {
-        beside(&mut self.board.0.lock(), target).next().is_some()
+        id_in_namespace_of(&mut self.board.0.lock(), target).next().is_some()
     }
 
     /// Counts the set's members by this policy, unless they are already.
@@ -263,7 +263,7 @@ impl AddonSets {
         mut also: impl FnMut(&Key, &mut Row) -> bool,
     ) -> bool {
         let mut is_member = false;
-        for (set, row) in beside(&mut self.board.0.lock(), target) {
+        for (set, row) in id_in_namespace_of(&mut self.board.0.lock(), target) {
             let member = self.member(set, &row.policy, target);
             is_member |= member.is_some();
             if member.is_none() {

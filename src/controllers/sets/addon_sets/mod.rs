@@ -1,55 +1,51 @@
 //! AddonSets.
 //!
 //! ```text
-//! sets, sources ──> set_pass ──> Order ──> cluster ──> workload cluster
-//!                    │  ^  ^                 │  ^ ^          │
-//!                    v  │  └── Members       v  │ └─ watches ┘
-//!     Ledger, archive, status     ^───── Binding  └── clusters, kubeconfigs
+//! set, sources ──> set_pass ──> SetPlan ──> cluster_pass ──> plan ⇄ execute ──> workload cluster
+//!                   │    ^                   │      ^                              │
+//!                   v    │                   v      └────────── watches ───────────┘
+//!    ledger, revisions   └── members <── binding ──> status
 //! ```
 //!
-//! A set's pass decides for the fleet: which revision is rolling out and how far (`rollout`), and from where the
-//! set may be withdrawn (`withdrawal`). It stores that in the ledger before any cluster is told. A cluster's pass
-//! carries out the orders of all its sets and stores the result in its binding. Both decide from stored state with
-//! pure functions, so a restart at any point loses nothing.
+//! The **set pass** decides for the fleet, with `rollout`: which revision is rolling out and how far,
+//! and from which clusters the set may be withdrawn. It stores that in the ledger before any cluster
+//! is told. The **cluster pass** decides for one cluster, with `plan`, and stores the result in the
+//! cluster's binding. Both decide from stored state with pure functions, so a restart at any point
+//! loses nothing.
 
-mod archive;
-mod board;
-mod cluster;
+mod cluster_pass;
 pub mod dependencies;
-mod draft;
-mod gauges;
-mod member;
-mod order;
+mod execute;
+pub mod plan;
 mod policy;
-mod revision;
 mod rollout;
-mod routes;
 mod set_pass;
+mod standings;
 mod status;
-mod status_pass;
 mod stored;
-mod withdrawal;
+mod twins;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use dashmap::{DashMap, DashSet};
-pub use draft::{Draft, Neighbour};
-use futures::StreamExt;
-pub use member::{Member, short_name};
-pub use policy::Policy;
-pub use revision::{Revision, RevisionPart, SourceContent};
-pub use status::{Bucket, standing};
-pub use stored::{AddonBinding, StoredAddonSet, binding_key};
 
-pub use withdrawal::is_over_half;
-
-use self::board::Board;
-use super::resource_sets;
+pub use self::execute::{Surroundings, execute};
+pub use self::policy::Policy;
+pub use self::rollout::{Member, SetPlan, SetProblem, is_over_half};
+use self::standings::FleetStandings;
+pub use self::status::{SlotState, standing};
+pub use self::stored::{AddonBinding, BindingOwner, StoredAddonSet, binding_key, short_name};
+use self::twins::TwinIndex;
+use super::resource_sets::ResourceSets;
+use super::shell::{BoardRow, Fleet, SetController, SetGauges, Shell, StatusUpdate};
+use crate::api::outfitter::addon_set::AddonSetSpec;
+use crate::api::outfitter::addon_status::AddonSetStatus;
+use crate::api::source::{SourceKind, SourceRef};
 use crate::api::{Key, Kind, TargetId};
-use crate::controllers::Shared;
-use crate::controllers::sets::targets::Targets;
-use crate::runtime::{InstalledCrd, Mirror, Next, Priority, Queue, SLOTS};
-use crate::sources::Sources;
+use crate::runtime::{InstalledCrd, MirrorChange, Next, ObjectVersion, Priority};
+use crate::sources::{SourceContent, SourcesPending, archive};
+use crate::targets::{SetKind, TargetChange};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct AddonSetKinds {
@@ -62,7 +58,8 @@ impl AddonSetKinds {
     pub fn decide(sets: Option<InstalledCrd>, bindings: Option<InstalledCrd>) -> Option<Self> {
         let Some(sets) = sets else {
             tracing::info!(
-                "serving no AddonSets: the CRDs that `outfitter crds addon-sets` prints are not installed"
+                "serving no AddonSets: the CRDs that `outfitter crds addon-sets` prints are not \
+                 installed"
             );
             return None;
         };
@@ -76,82 +73,144 @@ impl AddonSetKinds {
 }
 
 pub(super) struct AddonSets {
-    shared: Arc<Shared>,
-    targets: Arc<Targets>,
-    resource_sets: Option<Arc<resource_sets::ResourceSets>>,
+    shell: Shell<Self>,
+    /// Asked what ClusterResourceSets list, before an object is deleted or taken over.
+    resource_sets: Option<Arc<ResourceSets>>,
     has_bindings: bool,
-    sets: Mirror<StoredAddonSet>,
-    bindings: Mirror<AddonBinding>,
-    sources: Sources<SourceContent>,
-    board: Board,
-    /// What each set's pass, and each cluster's, leaves for its next one.
-    notes: DashMap<Key, set_pass::Notes>,
-    memories: DashMap<TargetId, cluster::Memory>,
-    /// Sets whose revision Secrets someone else has changed.
-    disturbed_archives: DashSet<Key>,
-    set_queue: Arc<Queue<Key>>,
-    status_queue: Arc<Queue<Key>>,
+    twins: TwinIndex,
+    set_memories: DashMap<Key, set_pass::SetPassMemory>,
+    connections: DashMap<TargetId, cluster_pass::ClusterConnection>,
+    /// The sets whose revision Secrets someone else has changed since their last pass.
+    changed_archives: DashSet<Key>,
 }
 
 impl AddonSets {
     pub fn new(
-        targets: &Arc<Targets>,
-        serving: &AddonSetKinds,
-        resource_sets: Option<Arc<resource_sets::ResourceSets>>,
+        fleet: &Arc<Fleet>,
+        kinds: &AddonSetKinds,
+        resource_sets: Option<Arc<ResourceSets>>,
     ) -> Arc<Self> {
-        let shared = Arc::clone(&targets.shared);
+        let hub = &fleet.shared.hub;
         Arc::new(Self {
-            has_bindings: serving.bindings.is_some(),
-            sets: shared.hub.mirror(&serving.sets),
-            bindings: shared.hub.mirror_if(serving.bindings.as_ref()),
-            sources: Sources::new(),
-            board: Board::default(),
-            notes: DashMap::new(),
-            memories: DashMap::new(),
-            disturbed_archives: DashSet::new(),
-            set_queue: Queue::new("addon_sets", SLOTS),
-            status_queue: Queue::new("addon_set_statuses", SLOTS),
-            targets: Arc::clone(targets),
+            shell: Shell::new(
+                fleet,
+                hub.mirror(&kinds.sets),
+                hub.mirror_if(kinds.bindings.as_ref()),
+            ),
             resource_sets,
-            shared,
+            has_bindings: kinds.bindings.is_some(),
+            twins: TwinIndex::default(),
+            set_memories: DashMap::new(),
+            connections: DashMap::new(),
+            changed_archives: DashSet::new(),
         })
     }
 
-    /// Reads every set before any cluster's pass, which must know all that want its objects. Returns the work that
-    /// goes on until the controller stops.
-    pub async fn start(self: &Arc<Self>) -> impl Future<Output = ()> {
-        self.sets.synced().await;
-        self.bindings.synced().await;
-        let changes = routes::Changes::subscribe(self);
-        let first_pass = |key: Key| async move {
-            if set_pass::run(Arc::clone(self), key.clone()).await != Next::Done {
-                self.set_queue.wake(key, Priority::Normal);
-            }
-        };
-        futures::stream::iter(self.sets.keys())
-            .for_each_concurrent(16, first_pass)
-            .await;
-        async move {
-            let stop = &self.targets.lifecycle.stop;
-            tokio::join!(
-                stop.run_until_cancelled(routes::follow(self, changes)),
-                self.set_queue
-                    .run(stop, |key, _| set_pass::run(Arc::clone(self), key)),
-                self.status_queue
-                    .run(stop, |key, _| status_pass::run(Arc::clone(self), key)),
-            );
+    pub fn close_watches(&self) {
+        self.connections.clear();
+    }
+}
+
+impl SetController for AddonSets {
+    const KIND: SetKind = SetKind::AddonSet;
+    const COUNTS_INTERVAL: Duration = Duration::from_secs(1);
+
+    type Spec = AddonSetSpec;
+    type Status = AddonSetStatus;
+    type Binding = AddonBinding;
+    type Source = SourceContent;
+    type Standings = FleetStandings;
+
+    fn shell(&self) -> &Shell<Self> {
+        &self.shell
+    }
+
+    fn sources(spec: &AddonSetSpec) -> impl Iterator<Item = &SourceRef> {
+        spec.resources.iter().map(|resource| &resource.source)
+    }
+
+    async fn set_pass(&self, key: &Key) -> Result<Next, SourcesPending> {
+        Box::pin(set_pass::run(self, key)).await
+    }
+
+    fn status_update(
+        &self,
+        set: &StoredAddonSet,
+        row: &BoardRow<FleetStandings>,
+    ) -> Option<StatusUpdate> {
+        status::update(&self.shell.sets.kind, set, row)
+    }
+
+    fn gauges(&self, _: &Key, row: &BoardRow<FleetStandings>) -> Option<SetGauges> {
+        status::gauges(row)
+    }
+
+    fn started(&self) {
+        for (key, binding) in self.shell.bindings.select_all(|_| true) {
+            self.twins.add(&key, &binding);
         }
     }
 
-    /// Records what the last passes did.
-    pub async fn finish(self: &Arc<Self>) {
-        self.memories.clear();
-        futures::future::join_all(
-            self.sets
-                .keys()
-                .into_iter()
-                .map(|key| status_pass::run(Arc::clone(self), key)),
-        )
-        .await;
+    /// A change of `dependsOn` can make or break a cycle, as a new or deleted set can a dependency.
+    fn set_changed(&self, change: &MirrorChange<StoredAddonSet>) {
+        let before = change.old.as_ref().map(|set| &set.spec.depends_on);
+        let after = change.new.as_ref().map(|set| &set.spec.depends_on);
+        if before == after {
+            return;
+        }
+        let has_dependencies = |set: &StoredAddonSet| !set.spec.depends_on.is_empty();
+        for (dependent, _) in self
+            .shell
+            .sets
+            .select(&change.key.namespace, has_dependencies)
+        {
+            self.shell.set_queue.wake(dependent, Priority::Normal);
+        }
+    }
+
+    fn source_changed(&self, _: SourceKind, change: &MirrorChange<ObjectVersion>) {
+        if change.ours {
+            return;
+        }
+        for owner in change
+            .old
+            .iter()
+            .chain(&change.new)
+            .flat_map(|secret| archive::owners(secret))
+        {
+            let set = change.key.sibling(owner);
+            self.changed_archives.insert(set.clone());
+            self.shell.set_queue.wake(set, Priority::Normal);
+        }
+    }
+
+    fn target_changed(&self, change: TargetChange) {
+        let queue = &self.shell.fleet.queue;
+        if change.is_material() {
+            let is_member = standings::recount(self, &change.id);
+            if is_member || change.old.is_some() || self.connections.contains_key(&change.id) {
+                queue.wake(change.id, Priority::Urgent);
+            }
+        } else if let Some(target) = &change.new {
+            let plans = standings::plans_for(self, &change.id);
+            if plans
+                .iter()
+                .any(|plan| plan.policy.selects(&target.labels) && plan.has_templates())
+            {
+                queue.wake(change.id, Priority::Normal);
+            }
+        }
+    }
+
+    fn binding_changed(&self, change: MirrorChange<AddonBinding>) {
+        self.twins.update(&change);
+        let Some(binding) = change.new.or(change.old) else {
+            return;
+        };
+        let target = binding.spec.target.id_in_namespace_of(&change.key);
+        standings::recount(self, &target);
+        if !change.ours {
+            self.shell.fleet.queue.wake(target, Priority::Normal);
+        }
     }
 }

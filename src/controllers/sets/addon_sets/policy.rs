@@ -7,58 +7,95 @@ use regex::Regex;
 
 use super::rollout::{RolloutRules, Stage};
 use crate::api::Kind;
-use crate::api::outfitter::addon_set::{self, AddonSetSpec, POINTER, Rollout};
-use crate::api::selector::Labels;
-use crate::apply::health::HealthCheck;
+use crate::api::outfitter::addon_set::{self, AddonSetSpec, CheckSpec, POINTER, Rollout};
+use crate::api::selector::{Labels, SelectorError};
+use crate::api::units::UnitError;
+use crate::apply::health::{self, HealthCheck};
 use crate::payload::Manifest;
-use crate::payload::query::Query;
+use crate::payload::query::{Query, QueryError};
+
+/// Used while `health.timeout` is not valid.
+const FALLBACK_TIMEOUT: Duration = Duration::from_mins(5);
+
+/// A field of the spec that cannot be used.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("spec.{field}: {problem}")]
+pub struct SpecError {
+    field: String,
+    problem: FieldProblem,
+}
+
+impl SpecError {
+    /// For example `rollout`, for an error in `rollout.stages[0].soak`.
+    pub fn top_level_field(&self) -> &str {
+        self.field.split('.').next().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+enum FieldProblem {
+    #[error(transparent)]
+    Selector(#[from] SelectorError),
+    #[error(transparent)]
+    Unit(#[from] UnitError),
+    #[error(transparent)]
+    Query(#[from] QueryError),
+    #[error("{0:?} is no JSON pointer such as /spec/replicas")]
+    NotAPointer(String),
+    #[error("{0} says which object it is, or whose, and cannot be ignored")]
+    IdentifyingField(String),
+    #[error("every stage needs a name of its own")]
+    DuplicateStage,
+}
 
 pub struct Policy {
     pub spec: AddonSetSpec,
     pub timeout: Duration,
     pub checks: Vec<KindCheck>,
     pub rules: Option<RolloutRules>,
-    /// What admission cannot see, or an older CRD has let through. While there is any, no new revision is taken.
-    pub problems: Vec<String>,
+    /// What the CRD's validation cannot see, or an older CRD has let through. While there is any,
+    /// the set takes no new revision.
+    pub problems: Vec<SpecError>,
     has_valid_selector: bool,
 }
 
+/// An entry of `health.checks`.
 pub struct KindCheck {
     pub api_version: String,
     pub kind: String,
-    /// `None` if it does not compile, and then the kind's health is unknown.
-    pub check: Option<Arc<HealthCheck>>,
+    /// `None` if it does not compile. The health of the kind's objects is then unknown.
+    pub compiled: Option<Arc<HealthCheck>>,
 }
 
 impl Policy {
-    /// It blocks.
+    /// This blocks.
     pub fn new(spec: AddonSetSpec) -> Self {
-        let mut problems = Problems::default();
-        let has_valid_selector = problems
-            .take("clusterSelector", spec.cluster_selector.validate())
+        let mut checker = SpecChecker::default();
+        let has_valid_selector = checker
+            .check("clusterSelector", spec.cluster_selector.validate())
             .is_some();
-        let timeout = spec
-            .health
-            .as_ref()
-            .map_or_else(addon_set::default_timeout, |health| health.timeout.clone());
-        let timeout = problems
-            .take("health.timeout", timeout.duration())
-            .unwrap_or(Duration::from_mins(5));
+        let timeout = match &spec.health {
+            Some(health) => health.timeout.duration(),
+            None => addon_set::default_timeout().duration(),
+        };
+        let timeout = checker
+            .check("health.timeout", timeout)
+            .unwrap_or(FALLBACK_TIMEOUT);
         let written = spec.health.iter().flat_map(|health| &health.checks);
         let checks = written
             .enumerate()
-            .map(|(index, check)| problems.compile(index, check))
+            .map(|(index, check)| checker.compile(index, check))
             .collect();
-        let rules = spec.rollout.as_ref().map(|rollout| problems.rules(rollout));
+        let rules = spec.rollout.as_ref().map(|rollout| checker.rules(rollout));
         for path in spec.ignore.iter().flat_map(|rule| &rule.paths) {
-            problems.take("ignore", validate_pointer(path));
+            checker.check("ignore", validate_pointer(path));
         }
         Self {
             spec,
             timeout,
             checks,
             rules,
-            problems: problems.0,
+            problems: checker.errors,
             has_valid_selector,
         }
     }
@@ -67,118 +104,132 @@ impl Policy {
         self.has_valid_selector && self.spec.cluster_selector.matches(labels)
     }
 
+    /// The index of the stage that a cluster with these labels is in.
     pub fn stage(&self, labels: &Labels) -> usize {
         self.rules
             .as_ref()
             .map_or(0, |rules| rules.stage_of(labels))
     }
 
+    /// The user's check for a kind, in whatever version.
     pub fn check(&self, api_version: &str, kind: &str) -> Option<&KindCheck> {
-        self.checks.iter().find(|it| {
-            it.kind == kind && Kind::group_of(&it.api_version) == Kind::group_of(api_version)
-        })
+        let group = Kind::group_of(api_version);
+        let checks = &self.checks;
+        checks
+            .iter()
+            .find(|check| check.kind == kind && Kind::group_of(&check.api_version) == group)
     }
 
-    /// The fields of this object that are set on creation only.
+    /// Whether an object of the kind has to do more than exist to be healthy.
+    pub fn judges_health_of(&self, api_version: &str, kind: &str) -> bool {
+        health::has_rule(api_version, kind) || self.check(api_version, kind).is_some()
+    }
+
+    /// JSON pointers to the fields of this object that are set on creation only.
     pub fn ignored(&self, manifest: &Manifest) -> Vec<String> {
         let identity = &manifest.identity;
-        let rules = self
-            .spec
-            .ignore
-            .iter()
-            .filter(|rule| rule.kind == identity.kind);
-        let rules = rules.filter(|rule| {
-            rule.name
-                .as_ref()
-                .is_none_or(|name| *name == identity.key.name)
+        let rules = self.spec.ignore.iter().filter(|rule| {
+            rule.kind == identity.kind
+                && rule
+                    .name
+                    .as_ref()
+                    .is_none_or(|name| *name == identity.key.name)
         });
         let mut pointers = Vec::new();
-        for path in rules
-            .flat_map(|rule| &rule.paths)
-            .filter(|path| validate_pointer(path).is_ok())
-        {
-            // The set's own marks are among the labels and annotations, and must stay its own.
+        for path in rules.flat_map(|rule| &rule.paths) {
             if matches!(path.as_str(), "/metadata/labels" | "/metadata/annotations") {
-                let object = manifest.object();
-                let keys = object
-                    .pointer(path)
-                    .and_then(|map| map.as_object())
-                    .into_iter()
-                    .flat_map(|map| map.keys());
-                let keys = keys.filter(|key| !key.starts_with("outfitter.dev/"));
-                pointers.extend(
-                    keys.map(|key| format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"))),
-                );
-            } else {
+                pointers.extend(keys_but_marks(manifest, path));
+            } else if validate_pointer(path).is_ok() {
                 pointers.push(path.clone());
             }
         }
-        // A custom kind with no status subresource takes a manifest's status, and its controller then changes it.
-        pointers.extend(manifest.sets_custom_status.then(|| "/status".into()));
+        // A custom kind with no status subresource takes the status from the manifest, and its
+        // controller then changes it.
+        if manifest.sets_custom_status {
+            pointers.push("/status".into());
+        }
         pointers
     }
 }
 
-fn validate_pointer(path: &str) -> Result<(), String> {
+/// A pointer to each of the manifest's labels or annotations, but not to the set's own marks.
+fn keys_but_marks(manifest: &Manifest, map_pointer: &str) -> Vec<String> {
+    let object = manifest.object();
+    let Some(map) = object.pointer(map_pointer).and_then(|map| map.as_object()) else {
+        return Vec::new();
+    };
+    let keys = map.keys().filter(|key| !key.starts_with("outfitter.dev/"));
+    keys.map(|key| {
+        format!(
+            "{map_pointer}/{}",
+            key.replace('~', "~0").replace('/', "~1")
+        )
+    })
+    .collect()
+}
+
+fn validate_pointer(path: &str) -> Result<(), FieldProblem> {
     static VALID: LazyLock<Regex> = crate::pattern!(POINTER);
-    let is_needed = matches!(
+    if !VALID.is_match(path) {
+        return Err(FieldProblem::NotAPointer(path.into()));
+    }
+    let names_object = matches!(
         path,
         "/apiVersion" | "/kind" | "/metadata" | "/metadata/name" | "/metadata/namespace"
     );
-    if !VALID.is_match(path) {
-        Err(format!(
-            "{path:?} is no JSON pointer such as /spec/replicas"
-        ))
-    } else if is_needed || (path.starts_with("/metadata/") && path.contains("/outfitter.dev~1")) {
-        Err(format!(
-            "{path} says which object it is, or whose, and cannot be ignored"
-        ))
-    } else {
-        Ok(())
+    let is_mark = path.starts_with("/metadata/") && path.contains("/outfitter.dev~1");
+    if names_object || is_mark {
+        return Err(FieldProblem::IdentifyingField(path.into()));
     }
+    Ok(())
 }
 
+/// Collects every error of a spec, and not only the first.
 #[derive(Default)]
-struct Problems(Vec<String>);
+struct SpecChecker {
+    errors: Vec<SpecError>,
+}
 
-impl Problems {
-    fn take<T>(&mut self, field: &str, result: Result<T, impl std::fmt::Display>) -> Option<T> {
+impl SpecChecker {
+    fn check<T>(&mut self, field: &str, result: Result<T, impl Into<FieldProblem>>) -> Option<T> {
         result
-            .map_err(|problem| self.0.push(format!("spec.{field}: {problem}")))
+            .map_err(|problem| self.report(field, problem.into()))
             .ok()
     }
 
-    fn compile(&mut self, index: usize, written: &addon_set::CheckSpec) -> KindCheck {
+    fn report(&mut self, field: &str, problem: FieldProblem) {
+        self.errors.push(SpecError {
+            field: field.into(),
+            problem,
+        });
+    }
+
+    fn compile(&mut self, index: usize, written: &CheckSpec) -> KindCheck {
         let field = |name: &str| format!("health.checks[{index}].{name}");
-        let ready = self.take(&field("ready"), Query::compile(&written.ready));
-        let failed = self.take(
-            &field("failed"),
-            written.failed.as_deref().map(Query::compile).transpose(),
-        );
-        let check = ready
-            .zip(failed)
-            .map(|(ready, failed)| Arc::new(HealthCheck { ready, failed }));
+        let ready = self.check(&field("ready"), Query::compile(&written.ready));
+        let failed = written.failed.as_deref().map(Query::compile).transpose();
+        let failed = self.check(&field("failed"), failed);
         KindCheck {
             api_version: written.api_version.clone(),
             kind: written.kind.clone(),
-            check,
+            compiled: ready
+                .zip(failed)
+                .map(|(ready, failed)| Arc::new(HealthCheck { ready, failed })),
         }
     }
 
     fn rules(&mut self, rollout: &Rollout) -> RolloutRules {
-        self.take("rollout.maxConcurrent", rollout.max_concurrent.validate());
+        self.check("rollout.maxConcurrent", rollout.max_concurrent.validate());
         let mut stages: Vec<Stage> = Vec::new();
         for (index, stage) in rollout.stages.iter().enumerate() {
             let field = |name: &str| format!("rollout.stages[{index}].{name}");
             if stages.iter().any(|earlier| earlier.name == stage.name) {
-                self.0.push(format!(
-                    "spec.{}: every stage needs a name of its own",
-                    field("name")
-                ));
+                self.report(&field("name"), FieldProblem::DuplicateStage);
             }
-            self.take(&field("selector"), stage.selector.validate());
+            self.check(&field("selector"), stage.selector.validate());
+            // A stage whose soak cannot be read never passes.
             let soak = self
-                .take(&field("soak"), stage.soak.duration())
+                .check(&field("soak"), stage.soak.duration())
                 .unwrap_or(Duration::MAX);
             stages.push(Stage {
                 name: stage.name.clone(),
@@ -186,14 +237,10 @@ impl Problems {
                 soak,
             });
         }
-        let (max_concurrent, max_failures) = (
-            rollout.max_concurrent.clone(),
-            rollout.max_failures as usize,
-        );
         RolloutRules {
             stages,
-            max_concurrent,
-            max_failures,
+            max_concurrent: rollout.max_concurrent.clone(),
+            max_failures: rollout.max_failures as usize,
             on_failure: rollout.on_failure,
         }
     }

@@ -1,4 +1,4 @@
-//! What is held of an AddonSet and of an AddonSetBinding.
+//! What is held of an AddonSet and of an AddonSetBinding, and what they call a target.
 
 use std::sync::Arc;
 
@@ -7,72 +7,33 @@ use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::outfitter::addon_binding::{self, AddonBindingSpec, InventoryItem, TargetRef};
+use crate::api::outfitter::addon_binding::{self, AddonBindingSpec, InventoryItem};
 use crate::api::outfitter::addon_ledger::AddonLedger;
 use crate::api::outfitter::addon_set::{API_VERSION, AddonSetSpec};
 use crate::api::outfitter::addon_status::AddonSetStatus;
-use crate::api::{Interner, Key, Kind, STATE_ANNOTATION, TargetId};
+use crate::api::{Interner, Key, Kind, STATE_ANNOTATION, Stored, TargetId};
 use crate::apply::LAST_APPLIED;
 use crate::client::Request;
 use crate::payload::digest;
 use crate::runtime::Mirrored;
 
-#[derive(Debug, PartialEq, Deserialize)]
-pub struct StoredAddonSet {
-    pub metadata: ObjectMeta,
-    pub spec: AddonSetSpec,
-    #[serde(default)]
-    pub status: AddonSetStatus,
-}
+pub type StoredAddonSet = Stored<AddonSetSpec, AddonSetStatus>;
 
 impl Mirrored for StoredAddonSet {
     type Stored = Self;
 
     fn shrink(mut set: Self) -> Self {
         set.metadata.managed_fields = None;
-        set.metadata
-            .annotations
-            .as_mut()
-            .map(|annotations| annotations.remove(LAST_APPLIED));
+        if let Some(annotations) = &mut set.metadata.annotations {
+            annotations.remove(LAST_APPLIED);
+        }
         set
     }
 }
 
 impl StoredAddonSet {
-    pub fn key(&self) -> Key {
-        Key::new(
-            self.metadata.namespace.clone().unwrap_or_default(),
-            self.metadata.name.clone().unwrap_or_default(),
-        )
-    }
-
-    pub fn uid(&self) -> &str {
-        self.metadata.uid.as_deref().unwrap_or_default()
-    }
-
-    pub fn generation(&self) -> i64 {
-        self.metadata.generation.unwrap_or_default()
-    }
-
-    pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.metadata
-            .annotations
-            .as_ref()?
-            .get(key)
-            .map(String::as_str)
-    }
-
     pub fn ledger(&self) -> AddonLedger {
-        AddonLedger::read(&self.key().name, self.annotation(STATE_ANNOTATION))
-    }
-
-    /// Whether more than the status differs.
-    pub fn asks_other_than(&self, other: &Self) -> bool {
-        let unversioned = |set: &Self| ObjectMeta {
-            resource_version: None,
-            ..set.metadata.clone()
-        };
-        self.spec != other.spec || unversioned(self) != unversioned(other)
+        AddonLedger::read(self.name(), self.annotation(STATE_ANNOTATION))
     }
 }
 
@@ -86,15 +47,16 @@ pub struct AddonBinding {
 }
 
 #[derive(Deserialize)]
-pub struct StoredBinding {
+pub struct WholeAddonBinding {
     metadata: ObjectMeta,
     spec: AddonBindingSpec,
 }
 
 impl Mirrored for AddonBinding {
-    type Stored = StoredBinding;
+    type Stored = WholeAddonBinding;
 
-    fn shrink(StoredBinding { metadata, mut spec }: StoredBinding) -> Self {
+    fn shrink(WholeAddonBinding { metadata, mut spec }: WholeAddonBinding) -> Self {
+        // Most clusters of a fleet have the same inventory, which is most of a binding.
         static INVENTORIES: Interner<Vec<InventoryItem>> = Interner::new();
         for entry in &mut spec.sets {
             entry.objects = INVENTORIES.share(Arc::clone(&entry.objects));
@@ -116,39 +78,64 @@ impl Mirrored for AddonBinding {
     }
 }
 
-/// A Cluster and a ProviderConfig may share a name, so a binding's has the kind in front.
-pub fn binding_key(target: &TargetId) -> Key {
-    let kind = format!("{:?}", TargetRef::of(target).kind).to_lowercase();
-    target.key().sibling(digest::shortened(
-        &format!("{kind}-{}", target.key().name),
-        253,
-    ))
+/// The target that owns a binding, so that the binding is deleted with it.
+pub struct BindingOwner<'a> {
+    pub target: &'a TargetId,
+    pub kind: &'a Kind,
+    pub uid: &'a str,
 }
 
 impl AddonBinding {
-    /// Creates the binding or, given the version that `spec` was made from, replaces its content. The `owner` is the
-    /// target's kind and UID.
+    /// Creates the binding or, given the version that `spec` was made from, replaces its content.
     pub fn request(
         kind: &Kind,
-        target: &TargetId,
-        owner: (&Kind, &str),
+        owner: &BindingOwner<'_>,
         spec: &AddonBindingSpec,
         version: Option<&str>,
     ) -> Request {
-        let (key, name) = (binding_key(target), &target.key().name);
-        let owner = json!({"apiVersion": owner.0.api_version, "kind": owner.0.name, "name": name, "uid": owner.1});
-        let metadata =
-            json!({"name": key.name, "resourceVersion": version, "ownerReferences": [owner]});
-        let mut object = json!({"apiVersion": API_VERSION, "kind": addon_binding::KIND, "metadata": metadata, "spec": spec});
+        let key = binding_key(owner.target);
+        let owner = json!({
+            "apiVersion": owner.kind.api_version,
+            "kind": owner.kind.name,
+            "name": owner.target.key().name,
+            "uid": owner.uid,
+        });
+        let mut object = json!({
+            "apiVersion": API_VERSION,
+            "kind": addon_binding::KIND,
+            "metadata": {"name": key.name, "resourceVersion": version, "ownerReferences": [owner]},
+            "spec": spec,
+        });
         if version.is_none() {
             return Request::create(kind, &key.namespace, object.to_string());
         }
+        // A merge patch removes only the fields that it sets to null.
         for field in ["kubeSystemUID", "unreachable", "sets"] {
-            // A merge patch removes only what it names.
             if object["spec"].get(field).is_none() {
                 object["spec"][field] = Value::Null;
             }
         }
         Request::merge(kind, &key, &object)
+    }
+}
+
+/// Targets of different kinds may share a name, so a binding's name starts with the kind.
+pub fn binding_key(target: &TargetId) -> Key {
+    let kind = match target {
+        TargetId::Cluster(_) => "cluster",
+        TargetId::ProviderConfig(_) | TargetId::ClusterProviderConfig(_) => "providerconfig",
+    };
+    let key = target.key();
+    key.sibling(digest::shortened(&format!("{kind}-{}", key.name), 253))
+}
+
+/// What a set's messages call a target. The ledger's permits are digests of this, so it is a stored
+/// format.
+pub fn short_name(target: &TargetId) -> String {
+    match target {
+        TargetId::Cluster(key) => key.name.clone(),
+        TargetId::ProviderConfig(key) | TargetId::ClusterProviderConfig(key) => {
+            format!("providerconfig/{}", key.name)
+        }
     }
 }

@@ -21,28 +21,23 @@ pub struct ResourceBinding {
     pub created: Timestamp,
     pub owners: Vec<OwnerReference>,
     pub spec: BindingSpec,
+    /// From our own annotation.
     pub state: BindingState,
 }
 
 #[derive(Deserialize)]
-pub struct Stored {
+pub struct WholeResourceBinding {
     metadata: ObjectMeta,
     #[serde(default)]
     spec: BindingSpec,
 }
 
 impl Mirrored for ResourceBinding {
-    type Stored = Stored;
+    type Stored = WholeResourceBinding;
 
-    fn shrink(Stored { metadata, spec }: Stored) -> Self {
+    fn shrink(WholeResourceBinding { metadata, spec }: WholeResourceBinding) -> Self {
+        let annotations = metadata.annotations.unwrap_or_default();
         Self {
-            state: BindingState::read(
-                metadata
-                    .annotations
-                    .unwrap_or_default()
-                    .get(STATE_ANNOTATION)
-                    .map(String::as_str),
-            ),
             uid: metadata.uid.unwrap_or_default(),
             created: metadata
                 .creation_timestamp
@@ -50,6 +45,7 @@ impl Mirrored for ResourceBinding {
                 .unwrap_or_default(),
             owners: metadata.owner_references.unwrap_or_default(),
             spec,
+            state: BindingState::read(annotations.get(STATE_ANNOTATION).map(String::as_str)),
         }
     }
 }
@@ -59,27 +55,36 @@ impl ResourceBinding {
         self.spec.bindings.iter().find(|entry| entry.set == set)
     }
 
+    pub(super) fn entry_mut(&mut self, set: &str) -> Option<&mut BindingEntry> {
+        self.spec.bindings.iter_mut().find(|entry| entry.set == set)
+    }
+
+    /// The set's record of each source. There are none if it has no entry.
+    pub fn records(&self, set: &str) -> &[SourceRecord] {
+        self.entry(set).map_or(&[], |entry| &entry.resources)
+    }
+
     pub fn record(&self, set: &str, source: &SourceRef) -> Option<&SourceRecord> {
-        self.entry(set)?
-            .resources
+        self.records(set)
             .iter()
             .find(|record| record.source == *source)
     }
 
-    /// What we noted when we wrote this record; `None` if we did not write it.
-    pub fn mark(&self, set: &str, record: &SourceRecord) -> Option<&RecordNote> {
+    /// What we noted when we wrote this record. `None` if Cluster API's controller wrote it.
+    pub fn note(&self, set: &str, record: &SourceRecord) -> Option<&RecordNote> {
         self.state.sets.get(set)?.written.get(&fingerprint(record))
     }
 
-    /// Whether anything here refers to the set.
+    /// Whether anything in the binding refers to the set.
     pub fn names(&self, set: &str) -> bool {
         self.entry(set).is_some()
             || self.state.sets.contains_key(set)
-            || self.owners.iter().any(|it| is_set(it, set))
+            || self.owners.iter().any(|owner| is_set(owner, set))
     }
 
     /// Creates the binding or, given the version that it was made from, replaces our part of it.
     pub fn request(&self, kind: &Kind, key: &Key, version: Option<&str>) -> Request {
+        let state = serde_json::to_string(&self.state).unwrap_or_default();
         let object = json!({
             "apiVersion": kind.api_version,
             "kind": kind.name,
@@ -87,7 +92,7 @@ impl ResourceBinding {
                 "name": key.name,
                 "resourceVersion": version,
                 "ownerReferences": self.owners,
-                "annotations": {STATE_ANNOTATION: serde_json::to_string(&self.state).unwrap_or_default()},
+                "annotations": {STATE_ANNOTATION: state},
             },
             "spec": self.spec,
         });
@@ -98,22 +103,21 @@ impl ResourceBinding {
     }
 }
 
+/// Whether the owner is the ClusterResourceSet of this name.
 pub fn is_set(owner: &OwnerReference, name: &str) -> bool {
     owner.name == name && resource_set::is_owner(owner)
 }
 
-/// Changes whenever any controller writes the record anew.
+/// Changes whenever any controller writes the record again. This is a stored format.
 pub fn fingerprint(record: &SourceRecord) -> String {
     let time = record
         .last_applied_time
         .as_ref()
-        .map(|time| time.0.as_second().to_string())
-        .unwrap_or_default();
-    let hash = record.hash.as_deref().unwrap_or_default();
+        .map(|time| time.0.as_second().to_string());
     digest::of::<8>([
         &record.source.kind.served().name,
         &record.source.name,
-        hash,
-        &time,
+        record.hash.as_deref().unwrap_or_default(),
+        time.as_deref().unwrap_or_default(),
     ])
 }

@@ -3,324 +3,316 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
-use super::ResourceSets;
-use super::binding::ResourceBinding;
-use super::intent::ResourceSetPlan;
-use super::plan::{Attempt, DueWrites, Progress};
-use super::record::{PassContext, Reachability};
+use super::due::{Attempt, AttemptResult, DueWrites, PartialDeliveries};
+use super::kinds::Coexistence;
+use super::record::{ClusterFacts, Reachability};
+use super::set_plan::ResourceSetPlan;
+use super::{ResourceBinding, ResourceSets, standings};
 use crate::api::cluster_api::binding_state::ApplyState;
 use crate::api::{Key, condition};
-use crate::apply::{self, ChangeSet, OnRejection};
-use crate::client::{Client, Request, RequestError};
-use crate::controllers::sets::visit::{self, Visit};
+use crate::apply::{Executor, OnRejection};
+use crate::client::{Request, RequestError};
+use crate::controllers::sets::shell::{
+    self, Access, BINDING_WRITE_TRIES, ContactResult, ORPHAN_GRACE, Visit,
+};
 use crate::runtime::{Backoff, Next, Versioned};
-use crate::targets::Contact;
+use crate::targets::{Contact, Target};
 
-/// A restore or a move can bring a binding ahead of its Cluster.
-const ORPHAN_GRACE: Duration = Duration::from_mins(5);
-/// How often a write is made anew because another controller changed the binding.
-const WRITE_TRIES: usize = 5;
-
-/// What a pass leaves for the next.
+/// What one pass leaves for the next.
 #[derive(Default)]
-pub struct Memory {
-    progress: Progress,
-    /// The UIDs of the binding and of `kube-system` for which `progress` holds.
-    progress_for: (String, Option<String>),
+pub struct DeliveryMemory {
+    partial: PartialDeliveries,
+    /// `partial` holds only for as long as the binding and the cluster stay these.
+    binding_uid: String,
+    cluster_id: Option<String>,
 }
 
 impl ResourceSets {
-    pub(in crate::controllers) async fn visit(&self, visit: &Visit<'_>) -> Next {
+    pub(in crate::controllers::sets) async fn visit(&self, visit: &Visit<'_>) -> Next {
         let key = visit.target.key();
-        let intents = self.board.begin_pass(key);
+        let plans = standings::begin_pass(self, visit.target);
         let memory = self
             .memories
             .remove(key)
             .map(|(_, memory)| memory)
             .unwrap_or_default();
-        let mut pass = Pass {
+        let mut pass = BindingPass {
             controller: self,
             visit,
-            hub: visit.hub,
             key,
+            stored: None,
             memory,
         };
-        let result = pass.run(&intents).await;
-        if !pass.memory.progress.is_empty() {
+        let result = pass.run(&plans).await;
+        if !pass.memory.partial.is_empty() {
             self.memories.insert(key.clone(), pass.memory);
         }
-        self.end_pass(
-            key,
-            result
-                .as_ref()
-                .err()
-                .map(|error| format!("the management cluster failed a request: {error}")),
-        );
-        result.unwrap_or_else(|error| visit::after_hub_error(&error))
+        let hub_failure = result.as_ref().err().map(shell::hub_failure);
+        standings::end_pass(self, visit.target, hub_failure.as_deref());
+        result.unwrap_or_else(|error| shell::after_hub_error(&error))
     }
 }
 
-struct Pass<'a> {
+struct BindingPass<'a> {
     controller: &'a ResourceSets,
     visit: &'a Visit<'a>,
-    hub: &'a Client,
     key: &'a Key,
-    memory: Memory,
+    /// The binding as it was last read or written.
+    stored: Option<Versioned<ResourceBinding>>,
+    memory: DeliveryMemory,
 }
 
-impl Pass<'_> {
-    /// An `Err` is the hub's; what goes wrong on the workload cluster is recorded.
-    async fn run(&mut self, intents: &[Arc<ResourceSetPlan>]) -> Result<Next, RequestError> {
-        let ResourceSets {
-            serving, bindings, ..
-        } = self.controller;
+/// What came of a pass's writes.
+#[derive(Default)]
+struct Delivered<'a> {
+    attempts: Vec<Attempt<'a>>,
+    /// The message to record if the cluster stopped answering.
+    lost: Option<String>,
+}
+
+impl BindingPass<'_> {
+    /// It fails only if the hub does. What goes wrong on the workload cluster is recorded.
+    async fn run(&mut self, plans: &[Arc<ResourceSetPlan>]) -> Result<Next, RequestError> {
         if self.is_uninstalling().await? {
             return Ok(Next::Retry(Backoff::Refused));
         }
-        let cluster = self
-            .controller
-            .served_cluster(self.key)
-            .filter(|cluster| !cluster.paused);
-        let (name, cluster, now) = (&self.key.name, cluster.as_deref(), condition::now());
-        let mut scene = PassContext {
-            serving,
-            name,
-            cluster,
-            intents,
+        let served = self.controller.served_cluster(self.visit.target);
+        let is_paused = served.as_ref().is_some_and(|cluster| cluster.paused);
+        let facts = ClusterFacts {
+            kinds: &self.controller.kinds,
+            name: &self.key.name,
+            cluster: if is_paused { None } else { served.as_deref() },
+            plans,
             server: None,
-            reach: Reachability::NotTried,
-            now,
+            reachability: Reachability::NotTried,
+            now: condition::now(),
         };
-        let mut stored = bindings.versioned(self.key);
-        let wanted = scene.wanted();
-        let Some(cluster) = cluster.filter(|_| !wanted.is_empty()) else {
-            if self
-                .controller
-                .served_cluster(self.key)
-                .is_none_or(|cluster| !cluster.paused)
-            {
-                self.memory = Memory::default();
-            }
-            self.record(&scene, stored, &[], None).await?;
-            return self.collect_orphan().await;
-        };
-        self.controller.departed.remove(self.key);
-
-        let access = self.visit.access(cluster).await?;
-        scene.server = access
-            .as_ref()
-            .ok()
-            .map(|remote| remote.server().to_owned());
-        let binding = scene.prepare(content(stored.as_ref()));
-        let (mut attempts, mut changes) = (Vec::new(), ChangeSet::default());
-        if scene.is_unidentified(&binding)
-            || !DueWrites::new(&wanted, &binding, &self.memory.progress).is_empty()
+        self.stored = self.controller.shell.bindings.versioned(self.key);
+        if let Some(cluster) = facts.cluster
+            && !facts.wanted().is_empty()
         {
-            match self.visit.contact(access).await {
-                None => return Ok(Next::After(Duration::ZERO)),
-                Some(Err(error)) => scene.reach = Reachability::Failed(error.to_string()),
-                Some(Ok(contact)) => {
-                    scene.reach = Reachability::Answered(contact.cluster_id.clone());
-                    // Nothing is sent on the word of a watch that may lag, or while the hub could not record it.
-                    stored = bindings.read_live(self.hub, self.key).await?;
-                    let binding = scene.prepare(content(stored.as_ref()));
-                    if scene.obstacle(&binding).is_none() {
-                        let plan = self.plan(&contact, &wanted, &binding);
-                        // Or else an edit that is undone after a crash would leave its objects under the old record.
-                        let overwrites = plan.overwrites(&binding);
-                        if !overwrites.is_empty() {
-                            self.record(&scene, stored, &overwrites, None).await?;
-                            stored = bindings.versioned(self.key);
-                        }
-                        (attempts, changes) = self.deliver(&contact, plan).await;
-                    }
+            return self.serve(facts, cluster).await;
+        }
+        if !is_paused {
+            self.memory = DeliveryMemory::default();
+        }
+        self.store(&facts, &Delivered::default()).await?;
+        self.delete_if_orphaned().await
+    }
+
+    async fn serve(
+        &mut self,
+        mut facts: ClusterFacts<'_>,
+        cluster: &Target,
+    ) -> Result<Next, RequestError> {
+        self.controller.deleted_clusters.remove(self.key);
+        let access = self.visit.access(cluster).await?;
+        if let Access::Usable(remote) = &access {
+            facts.server = Some(remote.server().to_owned());
+        }
+
+        let wanted = facts.wanted();
+        let binding = facts.prepare(self.binding());
+        let is_due = !DueWrites::new(&wanted, &binding, &self.memory.partial).is_empty();
+        let mut delivered = Delivered::default();
+        if is_due || facts.is_unidentified(&binding) {
+            match self.visit.contact(&access).await {
+                ContactResult::Superseded => return Ok(Next::After(Duration::ZERO)),
+                ContactResult::Failed(error) => {
+                    facts.reachability = Reachability::Failed(error.to_string());
+                }
+                ContactResult::Answered(contact) => {
+                    facts.reachability = Reachability::Answered(contact.cluster_id.clone());
+                    delivered = self.deliver(&facts, &contact).await?;
                 }
             }
         }
 
-        scene.now = condition::now();
-        let binding = self
-            .record(&scene, stored, &attempts, changes.lost.as_deref())
-            .await?;
-        self.memory.progress.recorded(&wanted, &binding);
-        self.memory.progress_for.0.clone_from(&binding.uid);
-        let is_applied = |intent: &&ResourceSetPlan| {
+        facts.now = condition::now();
+        let binding = self.store(&facts, &delivered).await?;
+        self.memory.partial.forget_settled(&wanted, &binding);
+        self.memory.binding_uid.clone_from(&binding.uid);
+
+        if facts.obstacle(&binding).is_some() || delivered.lost.is_some() {
+            return Ok(Next::Retry(Backoff::Unreachable));
+        }
+        let is_applied = |plan: &&ResourceSetPlan| {
             binding
                 .state
                 .sets
-                .get(intent.name())
-                .is_some_and(|it| it.state == ApplyState::Applied)
+                .get(plan.name())
+                .is_some_and(|set| set.state == ApplyState::Applied)
         };
-        Ok(
-            if scene.obstacle(&binding).is_some() || changes.lost.is_some() {
-                Next::Retry(Backoff::Unreachable)
-            } else if attempts.iter().all(|attempt| attempt.applied == Some(true))
-                || wanted.iter().all(is_applied)
-            {
-                Next::Done
-            } else {
-                Next::Retry(Backoff::Refused)
-            },
-        )
+        let has_failed = delivered
+            .attempts
+            .iter()
+            .any(|attempt| attempt.result == AttemptResult::Failed);
+        if has_failed && !wanted.iter().all(is_applied) {
+            return Ok(Next::Retry(Backoff::Refused));
+        }
+        Ok(Next::Done)
+    }
+
+    async fn deliver<'p>(
+        &mut self,
+        facts: &ClusterFacts<'p>,
+        contact: &Contact,
+    ) -> Result<Delivered<'p>, RequestError> {
+        // Nothing is sent on the word of a watch that may lag, or while the hub could not record it.
+        let bindings = &self.controller.shell.bindings;
+        self.stored = bindings.read_live(self.visit.hub, self.key).await?;
+        let binding = facts.prepare(self.binding());
+        if facts.obstacle(&binding).is_some() {
+            return Ok(Delivered::default());
+        }
+        if self.memory.binding_uid != binding.uid || self.memory.cluster_id != contact.cluster_id {
+            self.memory = DeliveryMemory {
+                partial: PartialDeliveries::default(),
+                binding_uid: binding.uid.clone(),
+                cluster_id: contact.cluster_id.clone(),
+            };
+        }
+        let due = DueWrites::new(&facts.wanted(), &binding, &self.memory.partial);
+
+        // A record is withdrawn before its objects are overwritten. Otherwise an edit that is undone
+        // after a crash would leave the edited objects under the old record.
+        let overwrites = Delivered {
+            attempts: due.overwrites(&binding),
+            lost: None,
+        };
+        if !overwrites.attempts.is_empty() {
+            self.store(facts, &overwrites).await?;
+            self.stored = bindings.versioned(self.key);
+        }
+
+        let client = self.visit.bulk_client(contact);
+        let abort = &self.controller.shell.fleet.lifecycle.abort;
+        let mut executor = Executor::new(&contact.session, &client, abort);
+        let done = executor.apply(&due.writes, OnRejection::GoOn).await;
+        let (attempts, partial) = due.conclude(&done.changes);
+        self.memory.partial = partial;
+        Ok(Delivered {
+            attempts,
+            lost: done.lost.map(|cause| cause.to_string()),
+        })
     }
 
     /// A binding that went with its CRD is no request to apply everything again.
     async fn is_uninstalling(&self) -> Result<bool, RequestError> {
-        if !self.controller.unbound.contains(self.key) {
+        if !self.controller.deleted_bindings.contains(self.key) {
             return Ok(false);
         }
-        if self
-            .controller
-            .shared
-            .hub
-            .crd_is_terminating(&self.controller.bindings.kind)
-            .await?
-        {
+        let shell = &self.controller.shell;
+        if shell.hub().crd_is_terminating(&shell.bindings.kind).await? {
             return Ok(true);
         }
-        self.controller.unbound.remove(self.key);
+        self.controller.deleted_bindings.remove(self.key);
         Ok(false)
     }
 
-    fn plan<'i>(
-        &mut self,
-        contact: &Contact,
-        wanted: &[&'i ResourceSetPlan],
-        binding: &ResourceBinding,
-    ) -> DueWrites<'i> {
-        let progress_for = (binding.uid.clone(), contact.cluster_id.clone());
-        if self.memory.progress_for != progress_for {
-            self.memory = Memory {
-                progress_for,
-                ..Memory::default()
-            };
-        }
-        DueWrites::new(wanted, binding, &self.memory.progress)
-    }
-
-    async fn deliver<'i>(
-        &mut self,
-        contact: &Contact,
-        plan: DueWrites<'i>,
-    ) -> (Vec<Attempt<'i>>, ChangeSet) {
-        let (client, abort) = (
-            self.visit.bulk_client(contact),
-            &self.controller.targets.lifecycle.abort,
-        );
-        let changes = apply::deliver(
-            &contact.session,
-            &client,
-            &plan.writes,
-            OnRejection::GoOn,
-            abort,
-        )
-        .await;
-        let (attempts, progress) = plan.conclude(&changes.outcomes);
-        self.memory.progress = progress;
-        (attempts, changes)
+    fn binding(&self) -> ResourceBinding {
+        self.stored
+            .as_ref()
+            .map(|stored| (*stored.object).clone())
+            .unwrap_or_default()
     }
 
     /// Stores the binding if it has changed, and returns it.
-    async fn record(
-        &self,
-        scene: &PassContext<'_>,
-        mut stored: Option<Versioned<ResourceBinding>>,
-        attempts: &[Attempt<'_>],
-        lost: Option<&str>,
+    async fn store(
+        &mut self,
+        facts: &ClusterFacts<'_>,
+        delivered: &Delivered<'_>,
     ) -> Result<ResourceBinding, RequestError> {
-        let bindings = &self.controller.bindings;
         let mut tries = 1;
         loop {
-            let old = content(stored.as_ref());
-            let new = scene.conclude(old.clone(), attempts, lost);
-            let version = stored.as_ref().map(|stored| stored.version.as_str());
-            let written = match version {
-                _ if new == old => return Ok(new),
-                Some(version) if new.spec.bindings.is_empty() => bindings
-                    .delete(self.hub, self.key, &old.uid, version)
-                    .await
-                    .map(|()| ResourceBinding::default()),
-                _ => {
-                    let written = bindings
-                        .write(self.hub, new.request(&bindings.kind, self.key, version))
-                        .await;
-                    written.map(|written| content(Some(&written)))
-                }
-            };
-            match written {
-                Err(error) if error.is_stale() && tries < WRITE_TRIES => tries += 1,
-                result => return result.inspect(|new| log_changes(&old, new)),
+            let old = self.binding();
+            let new = facts.conclude(old.clone(), &delivered.attempts, delivered.lost.as_deref());
+            if new == old {
+                return Ok(new);
             }
-            stored = bindings.read_live(self.hub, self.key).await?;
+            match self.write(&new).await {
+                Err(error) if error.is_stale() && tries < BINDING_WRITE_TRIES => tries += 1,
+                result => return result.inspect(|written| log_changes(&old, written)),
+            }
+            self.stored = self
+                .controller
+                .shell
+                .bindings
+                .read_live(self.visit.hub, self.key)
+                .await?;
         }
     }
 
-    /// Deletes the binding of a Cluster that is gone. One that is filtered out or not listed yet is not gone.
-    async fn collect_orphan(&self) -> Result<Next, RequestError> {
+    /// A binding with no entry left is deleted.
+    async fn write(&self, new: &ResourceBinding) -> Result<ResourceBinding, RequestError> {
+        let bindings = &self.controller.shell.bindings;
+        if let Some(stored) = &self.stored
+            && new.spec.bindings.is_empty()
+        {
+            bindings
+                .delete(
+                    self.visit.hub,
+                    self.key,
+                    &stored.object.uid,
+                    &stored.version,
+                )
+                .await?;
+            return Ok(ResourceBinding::default());
+        }
+        let version = self.stored.as_ref().map(|stored| stored.version.as_str());
+        let request = new.request(&bindings.kind, self.key, version);
+        Ok((*bindings.write(self.visit.hub, request).await?.object).clone())
+    }
+
+    /// Deletes the binding of a Cluster that is gone. One that is filtered out, or not listed yet, is
+    /// not gone.
+    async fn delete_if_orphaned(&self) -> Result<Next, RequestError> {
         let ResourceSets {
-            targets,
-            bindings,
-            departed,
-            serving,
+            shell,
+            kinds,
+            deleted_clusters,
             ..
         } = self.controller;
-        let cluster = crate::api::TargetId::Cluster(self.key.clone());
-        let is_ours = |binding: &Versioned<ResourceBinding>| {
-            !serving.beside_cluster_api
-                && binding
-                    .object
-                    .spec
-                    .cluster_name
-                    .as_ref()
-                    .is_none_or(|it| *it == self.key.name)
-        };
-        let is_missing = serving.clusters.is_some() && targets.inventory.get(&cluster).is_none();
-        if let Some(binding) = bindings
-            .versioned(self.key)
-            .filter(|binding| is_missing && is_ours(binding))
+        if let Some(cluster_kind) = &kinds.clusters
+            && kinds.coexistence == Coexistence::Alone
+            && shell.fleet.inventory.get(self.visit.target).is_none()
+            && let Some(binding) = shell.bindings.versioned(self.key)
+            && binding
+                .object
+                .spec
+                .cluster_name
+                .as_ref()
+                .is_none_or(|name| *name == self.key.name)
         {
-            let age = Duration::try_from(Timestamp::now().duration_since(binding.object.created))
-                .unwrap_or_default();
-            if !departed.contains(self.key) && age <= ORPHAN_GRACE {
-                return Ok(Next::After(
-                    ORPHAN_GRACE.saturating_sub(age) + Duration::from_secs(1),
-                ));
-            }
-            if self
-                .hub
-                .find(Request::get(targets.inventory.kind_of(&cluster), self.key).metadata_only())
-                .await?
-                .is_none()
+            if !deleted_clusters.contains(self.key)
+                && let Some(grace_left) =
+                    ORPHAN_GRACE.checked_sub(shell::age(binding.object.created))
             {
-                bindings
-                    .delete(self.hub, self.key, &binding.object.uid, &binding.version)
+                return Ok(Next::After(grace_left + Duration::from_secs(1)));
+            }
+            let live = Request::get(cluster_kind, self.key).metadata_only();
+            if self.visit.hub.find(live).await?.is_none() {
+                let uid = &binding.object.uid;
+                shell
+                    .bindings
+                    .delete(self.visit.hub, self.key, uid, &binding.version)
                     .await?;
                 tracing::info!("deleted the binding of a Cluster that is gone");
             }
         }
-        departed.remove(self.key);
+        deleted_clusters.remove(self.key);
         Ok(Next::Done)
     }
 }
 
-fn content(stored: Option<&Versioned<ResourceBinding>>) -> ResourceBinding {
-    stored
-        .map(|stored| ResourceBinding::clone(&stored.object))
-        .unwrap_or_default()
-}
-
 fn log_changes(old: &ResourceBinding, new: &ResourceBinding) {
-    for (set, now) in new
-        .state
-        .sets
-        .iter()
-        .filter(|(set, now)| old.state.sets.get(*set) != Some(now))
-    {
+    for (set, now) in &new.state.sets {
+        if old.state.sets.get(set) == Some(now) {
+            continue;
+        }
         match now.state {
             ApplyState::Failed | ApplyState::Unreachable => {
-                tracing::warn!(set, state = ?now.state, "{}", now.cause)
+                tracing::warn!(set, state = ?now.state, "{}", now.cause);
             }
             state => tracing::info!(set, ?state, "recorded"),
         }

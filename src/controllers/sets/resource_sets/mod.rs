@@ -1,141 +1,166 @@
 //! ClusterResourceSets.
 //!
 //! ```text
-//! sets, sources ──> set_pass ──> Intent ──> cluster_pass ──> workload cluster
-//!                                  │           │    ^
-//!                                  v           v    └── clusters, kubeconfigs
-//!        set's status <── status_pass <── Board <── Binding
+//! set, sources ──> set_pass ──> ResourceSetPlan ──> cluster_pass ──> workload cluster
+//!                                                        │
+//!                        status <── standings <── binding
 //! ```
 //!
-//! `routes` turns each change on the hub into wake-ups of the three passes. The passes only carry out what
-//! `serving`, `intent`, `plan`, `record` and `status` decide, and those are pure. A set's status is folded
-//! from the stored bindings, so it says the same after a restart.
+//! The passes only carry out what `set_plan`, `due`, `record` and `status` decide, and those are
+//! pure. A set's status is folded from the stored bindings, so it says the same after a restart.
 
 mod binding;
-mod board;
 mod cluster_pass;
+mod due;
 #[cfg(test)]
 mod fixtures;
-mod gauges;
-mod intent;
+mod forecast;
+mod kinds;
 mod listing;
-mod plan;
 mod record;
-mod routes;
-mod serving;
 mod set;
 mod set_pass;
+mod set_plan;
+mod standings;
 mod status;
-mod status_pass;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-pub use binding::ResourceBinding;
 use dashmap::{DashMap, DashSet};
-use futures::StreamExt;
-pub use listing::Draft;
-pub use serving::{ResourceSetKinds, ResourceSetScope};
-pub use set::StoredResourceSet;
 
-use self::board::Board;
+pub use self::binding::ResourceBinding;
+pub use self::forecast::ResourceSetForecast;
+pub use self::kinds::{ResourceSetKinds, ResourceSetScope};
+pub use self::listing::UnreadableSet;
+pub use self::set::StoredResourceSet;
+use self::standings::SetStandings;
+use super::shell::{BoardRow, Fleet, SetController, SetGauges, Shell, StatusUpdate};
+use crate::api::cluster_api::resource_set::{ResourceSetSpec, ResourceSetStatus};
+use crate::api::source::{SourceKind, SourceRef};
 use crate::api::{Key, TargetId};
-use crate::controllers::Shared;
-use crate::controllers::sets::targets::Targets;
-use crate::runtime::{Mirror, Next, Priority, Queue, SLOTS};
-use crate::sources::{Source, Sources};
-use crate::targets::Target;
+use crate::runtime::{MirrorChange, Next, ObjectVersion, Priority};
+use crate::sources::{ParsedSource, SourcesPending};
+use crate::targets::{SetKind, Target, TargetChange, selecting_namespace};
 
+/// A binding has the name of its Cluster, so one key stands for both.
 pub(super) struct ResourceSets {
-    shared: Arc<Shared>,
-    targets: Arc<Targets>,
-    serving: ResourceSetKinds,
-    sets: Mirror<StoredResourceSet>,
-    bindings: Mirror<ResourceBinding>,
-    sources: Sources<Source>,
-    board: Board,
+    shell: Shell<Self>,
+    kinds: ResourceSetKinds,
     /// What a cluster's pass leaves for its next one. A settled cluster leaves nothing.
-    memories: DashMap<Key, cluster_pass::Memory>,
-    /// Clusters that we saw being deleted, and whose bindings have yet to go.
-    departed: DashSet<Key>,
-    /// Clusters whose bindings someone else has deleted.
-    unbound: DashSet<Key>,
-    set_queue: Arc<Queue<Key>>,
-    status_queue: Arc<Queue<Key>>,
+    memories: DashMap<Key, cluster_pass::DeliveryMemory>,
+    /// The Clusters that we saw being deleted, and whose bindings have yet to go.
+    deleted_clusters: DashSet<Key>,
+    /// The bindings that someone else has deleted.
+    deleted_bindings: DashSet<Key>,
 }
 
 impl ResourceSets {
-    pub fn new(targets: &Arc<Targets>, serving: ResourceSetKinds) -> Arc<Self> {
-        let shared = Arc::clone(&targets.shared);
+    pub fn new(fleet: &Arc<Fleet>, kinds: ResourceSetKinds) -> Arc<Self> {
+        let hub = &fleet.shared.hub;
         Arc::new(Self {
-            sets: shared.hub.mirror(&serving.sets),
-            bindings: shared.hub.mirror_if(serving.bindings.as_ref()),
-            sources: Sources::new(),
-            board: Board::default(),
+            shell: Shell::new(
+                fleet,
+                hub.mirror(&kinds.sets),
+                hub.mirror_if(kinds.bindings.as_ref()),
+            ),
+            kinds,
             memories: DashMap::new(),
-            departed: DashSet::new(),
-            unbound: DashSet::new(),
-            set_queue: Queue::new("resource_sets", SLOTS),
-            status_queue: Queue::new("resource_set_statuses", SLOTS),
-            targets: Arc::clone(targets),
-            shared,
-            serving,
+            deleted_clusters: DashSet::new(),
+            deleted_bindings: DashSet::new(),
         })
     }
 
-    /// Reads every set before any cluster's pass, so that each binding is written once for all of them. Returns
-    /// the work that goes on until the controller stops.
-    pub async fn start(self: &Arc<Self>) -> impl Future<Output = ()> {
-        self.sets.synced().await;
-        self.bindings.synced().await;
-        let changes = routes::Changes::subscribe(self);
-        let first_pass = |key: Key| async move {
-            if set_pass::run(Arc::clone(self), key.clone()).await != Next::Done {
-                self.set_queue.wake(key, Priority::Normal);
-            }
-        };
-        futures::stream::iter(self.sets.keys())
-            .for_each_concurrent(16, first_pass)
-            .await;
-        self.bindings
-            .keys()
-            .into_iter()
-            .for_each(|key| self.wake_cluster(key, Priority::Normal));
-        async move {
-            let stop = &self.targets.lifecycle.stop;
-            tokio::join!(
-                stop.run_until_cancelled(routes::follow(self, changes)),
-                self.set_queue
-                    .run(stop, |key, _| set_pass::run(Arc::clone(self), key)),
-                self.status_queue
-                    .run(stop, |key, _| status_pass::run(Arc::clone(self), key)),
-            );
-        }
-    }
-
-    /// Records what the last passes did.
-    pub async fn finish(self: &Arc<Self>) {
-        futures::future::join_all(
-            self.sets
-                .keys()
-                .into_iter()
-                .map(|key| status_pass::run(Arc::clone(self), key)),
-        )
-        .await;
-    }
-
     /// The Cluster, unless it is filtered out or being deleted.
-    fn served_cluster(&self, key: &Key) -> Option<Arc<Target>> {
-        self.targets
+    fn served_cluster(&self, id: &TargetId) -> Option<Arc<Target>> {
+        self.shell
+            .fleet
             .inventory
-            .get(&TargetId::Cluster(key.clone()))
+            .get(id)
             .filter(|cluster| self.serves(cluster))
     }
 
     fn serves(&self, cluster: &Target) -> bool {
-        self.serving.clusters.is_some() && self.targets.serves(cluster)
+        self.kinds.clusters.is_some() && self.shell.fleet.serves(cluster)
+    }
+}
+
+impl SetController for ResourceSets {
+    const KIND: SetKind = SetKind::ResourceSet;
+    const COUNTS_INTERVAL: Duration = Duration::from_secs(2);
+
+    type Spec = ResourceSetSpec;
+    type Status = ResourceSetStatus;
+    type Binding = ResourceBinding;
+    type Source = ParsedSource;
+    type Standings = SetStandings;
+
+    fn shell(&self) -> &Shell<Self> {
+        &self.shell
     }
 
-    fn wake_cluster(&self, key: Key, priority: Priority) {
-        self.targets.queue.wake(TargetId::Cluster(key), priority);
+    fn sources(spec: &ResourceSetSpec) -> impl Iterator<Item = &SourceRef> {
+        spec.resources.iter()
+    }
+
+    async fn set_pass(&self, key: &Key) -> Result<Next, SourcesPending> {
+        Box::pin(set_pass::run(self, key)).await
+    }
+
+    fn status_update(
+        &self,
+        set: &StoredResourceSet,
+        row: &BoardRow<SetStandings>,
+    ) -> Option<StatusUpdate> {
+        status::update(&self.kinds, set, &row.standings)
+    }
+
+    fn gauges(&self, _: &Key, row: &BoardRow<SetStandings>) -> Option<SetGauges> {
+        Some(status::gauges(&self.kinds, &row.standings))
+    }
+
+    /// A binding may have outlived its Cluster or its sets while no daemon ran.
+    fn started(&self) {
+        for key in self.shell.bindings.keys() {
+            self.shell
+                .fleet
+                .queue
+                .wake(TargetId::Cluster(key), Priority::Normal);
+        }
+    }
+
+    /// A set lets go of a source that it owns and no longer lists.
+    fn source_changed(&self, _: SourceKind, change: &MirrorChange<ObjectVersion>) {
+        let Some(source) = &change.new else { return };
+        let is_owner =
+            |set: &StoredResourceSet| source.owners.iter().any(|owner| owner.uid == set.uid());
+        for (set, _) in self.shell.sets.select(&change.key.namespace, is_owner) {
+            self.shell.set_queue.wake(set, Priority::Normal);
+        }
+    }
+
+    fn target_changed(&self, change: TargetChange) {
+        if !change.is_material() || selecting_namespace(Self::KIND, &change.id).is_none() {
+            return;
+        }
+        if change.new.is_none() {
+            self.deleted_clusters.insert(change.id.key().clone());
+        }
+        standings::recount(self, &change.id);
+        self.shell.fleet.queue.wake(change.id, Priority::Urgent);
+    }
+
+    fn binding_changed(&self, change: MirrorChange<ResourceBinding>) {
+        if change.ours {
+            return;
+        }
+        let mut priority = Priority::Normal;
+        if change.new.is_none() {
+            self.deleted_bindings.insert(change.key.clone());
+            priority = Priority::Urgent;
+        }
+        let cluster = TargetId::Cluster(change.key);
+        standings::recount(self, &cluster);
+        self.shell.fleet.queue.wake(cluster, priority);
     }
 }

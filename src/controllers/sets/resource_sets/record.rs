@@ -5,58 +5,60 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 
 use super::binding::{ResourceBinding, fingerprint, is_set};
-use super::intent::{PlannedSource, ResourceSetPlan};
-use super::plan::{self, Attempt};
-use super::serving::ResourceSetKinds;
+use super::due::{self, Attempt, AttemptResult};
+use super::kinds::{Coexistence, ResourceSetKinds};
 use super::set::ResourceSetMode;
+use super::set_plan::{PlannedSource, ResourceSetPlan};
 use crate::api::Kind;
 use crate::api::cluster_api::binding::{BindingEntry, MAX_ITEMS, SourceRecord};
 use crate::api::cluster_api::binding_state::{ApplyState, MAX_CAUSE_BYTES, RecordNote};
 use crate::api::cluster_api::resource_set::ResourceSetStrategy;
-use crate::apply::Method;
 use crate::targets::Target;
 use crate::telemetry::text;
 
+const CANNOT_IDENTIFY: &str = "the Cluster or its server has changed, and its kubeconfig may not \
+    get the Namespace kube-system, which tells whether it was recreated";
+
 /// Everything that a pass knows about its cluster, apart from the binding.
-pub struct PassContext<'a> {
-    pub serving: &'a ResourceSetKinds,
+pub struct ClusterFacts<'a> {
+    pub kinds: &'a ResourceSetKinds,
     pub name: &'a str,
     /// `None` if the Cluster is to be left alone. Its binding then only loses retired sets.
     pub cluster: Option<&'a Target>,
-    /// Every set of the namespace that is ours.
-    pub intents: &'a [Arc<ResourceSetPlan>],
+    /// Of every set in the namespace that we serve.
+    pub plans: &'a [Arc<ResourceSetPlan>],
     /// A digest of the address and CA in the cluster's kubeconfig, if it has a usable one.
     pub server: Option<String>,
-    pub reach: Reachability,
+    pub reachability: Reachability,
     pub now: Time,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reachability {
     NotTried,
+    /// With the message to record.
     Failed(String),
     /// With the UID of its `kube-system`, if we may read that.
     Answered(Option<String>),
 }
 
-impl<'a> PassContext<'a> {
+impl<'a> ClusterFacts<'a> {
     /// The sets that are to be delivered to the cluster.
     pub fn wanted(&self) -> Vec<&'a ResourceSetPlan> {
-        let selected = |intent: &&ResourceSetPlan| {
-            self.cluster
-                .is_some_and(|cluster| intent.selects(&cluster.labels))
+        let Some(cluster) = self.cluster else {
+            return Vec::new();
         };
-        self.intents
+        self.plans
             .iter()
             .map(Arc::as_ref)
-            .filter(selected)
+            .filter(|plan| plan.selects(&cluster.labels))
             .collect()
     }
 
     /// Whether `kube-system` has yet to be read for this Cluster and this server.
     pub fn is_unidentified(&self, binding: &ResourceBinding) -> bool {
         let state = &binding.state;
-        state.cluster_uid.as_deref() != self.cluster.map(|cluster| cluster.uid.as_str())
+        state.cluster_uid.as_ref() != self.cluster.map(|cluster| &cluster.uid)
             || state.server.is_none()
             || (self.server.is_some() && state.server != self.server)
     }
@@ -66,51 +68,50 @@ impl<'a> PassContext<'a> {
         binding.state.kube_system_uid.is_some() && self.is_unidentified(binding)
     }
 
-    /// Why nothing can be sent to the cluster.
+    /// Why nothing can be sent to the cluster, if that is so.
     pub fn obstacle(&self, binding: &ResourceBinding) -> Option<&str> {
-        match &self.reach {
+        match &self.reachability {
             Reachability::Failed(cause) => Some(cause),
-            Reachability::Answered(None) if self.is_in_doubt(binding) => Some(
-                "the Cluster or its server has changed, and its kubeconfig may not get the Namespace kube-system, \
-                 which tells whether it was recreated",
-            ),
-            _ => None,
+            Reachability::Answered(None) if self.is_in_doubt(binding) => Some(CANNOT_IDENTIFY),
+            Reachability::Answered(_) | Reachability::NotTried => None,
         }
     }
 
-    /// The binding before anything is sent: the one to plan from.
+    /// The binding before anything is sent, which is the one to plan from.
     pub fn prepare(&self, mut binding: ResourceBinding) -> ResourceBinding {
-        for intent in self
-            .intents
+        for plan in self
+            .plans
             .iter()
-            .filter(|intent| intent.role == ResourceSetMode::Retired)
+            .filter(|plan| plan.mode == ResourceSetMode::Retired)
         {
             binding
                 .spec
                 .bindings
-                .retain(|entry| entry.set != intent.name());
-            binding.owners.retain(|owner| !is_set(owner, intent.name()));
-            binding.state.sets.remove(intent.name());
+                .retain(|entry| entry.set != plan.name());
+            binding.owners.retain(|owner| !is_set(owner, plan.name()));
+            binding.state.sets.remove(plan.name());
         }
         let Some(cluster) = self.cluster else {
             return binding;
         };
+
         let wanted = self.wanted();
-        for intent in &wanted {
-            if binding.entry(intent.name()).is_none() && binding.spec.bindings.len() < MAX_ITEMS {
-                binding.spec.bindings.push(BindingEntry {
-                    set: intent.name().into(),
+        for plan in &wanted {
+            if binding.entry(plan.name()).is_none() && binding.spec.bindings.len() < MAX_ITEMS {
+                let entry = BindingEntry {
+                    set: plan.name().into(),
                     resources: Vec::new(),
-                });
+                };
+                binding.spec.bindings.push(entry);
             }
         }
-        for intent in self
-            .intents
+        for plan in self
+            .plans
             .iter()
-            .filter(|intent| intent.role == ResourceSetMode::Active)
+            .filter(|plan| plan.mode == ResourceSetMode::Active)
         {
-            if binding.entry(intent.name()).is_some() {
-                set_owner(&mut binding.owners, &intent.owner);
+            if binding.entry(plan.name()).is_some() {
+                set_owner(&mut binding.owners, &plan.owner);
             }
         }
         if !wanted.is_empty() {
@@ -120,7 +121,8 @@ impl<'a> PassContext<'a> {
         binding
     }
 
-    /// The binding to store, after `attempts` and with `lost` as the reason if the cluster stopped answering.
+    /// The binding to store after the `attempts`. `lost` is the cause if the cluster stopped
+    /// answering during them.
     pub fn conclude(
         &self,
         stored: ResourceBinding,
@@ -129,54 +131,36 @@ impl<'a> PassContext<'a> {
     ) -> ResourceBinding {
         let mut binding = self.prepare(stored);
         let obstacle = self.obstacle(&binding).or(lost);
-        for intent in self.wanted() {
-            let attempts: Vec<_> = attempts
-                .iter()
-                .filter(|it| it.due.intent.name() == intent.name())
-                .collect();
-            for Attempt { due, applied, .. } in &attempts {
-                let taking_over =
-                    *applied != Some(true) && matches!(due.method, Method::Apply(Some(_)));
-                let mark = RecordNote {
-                    overridden: due.part.share.overridden.clone(),
-                    taking_over,
+        for plan in self.wanted() {
+            let is_of_set = |attempt: &&Attempt<'_>| attempt.due.plan.name() == plan.name();
+            let attempts: Vec<_> = attempts.iter().filter(is_of_set).collect();
+            for Attempt { due, result, .. } in &attempts {
+                let note = RecordNote {
+                    overridden: due.source.share.overridden.clone(),
+                    taking_over: due.method.takes_over() && *result != AttemptResult::Applied,
                 };
-                self.put(&mut binding, intent, due.part, *applied, mark);
+                self.put_record(&mut binding, plan, due.source, *result, note);
             }
-            self.record_unparsable(&mut binding, intent);
-            drop_stale_records(&mut binding, intent);
-            let (state, cause) = self.judge(&binding, intent, &attempts, obstacle);
-            let digest = plan::wanted_digest(intent, &binding);
-            let records = binding
-                .entry(intent.name())
-                .into_iter()
-                .flat_map(|entry| &entry.resources);
-            let present: Vec<_> = records.map(fingerprint).collect();
-            let stored = binding.state.sets.entry(intent.name().into()).or_default();
-            let cause = text::truncated(cause, MAX_CAUSE_BYTES);
-            if (stored.state, &stored.digest) != (state, &digest)
-                || !is_same_cause(&stored.cause, &cause)
-            {
-                (stored.state, stored.digest, stored.cause) = (state, digest, cause);
-            }
-            stored.written.retain(|record, _| present.contains(record));
+            self.record_unparsable(&mut binding, plan);
+            drop_stale_records(&mut binding, plan);
+            let (state, cause) = self.state_of(&binding, plan, &attempts, obstacle);
+            put_state(&mut binding, plan, state, cause);
         }
         binding
     }
 
     fn name_cluster(&self, binding: &mut ResourceBinding, cluster: &Target) {
-        let Some(kind) = &self.serving.clusters else {
+        let Some(kind) = &self.kinds.clusters else {
             return;
         };
-        let (api_version, kind) = (kind.api_version.clone(), kind.name.clone());
         let owner = OwnerReference {
-            api_version,
-            kind,
+            api_version: kind.api_version.clone(),
+            kind: kind.name.clone(),
             name: self.name.into(),
             uid: cluster.uid.clone(),
-            ..Default::default()
+            ..OwnerReference::default()
         };
-        if !self.serving.has_cluster_name {
+        if !self.kinds.has_cluster_name {
             set_owner(&mut binding.owners, &owner);
         } else if binding.spec.cluster_name.is_none() {
             binding.spec.cluster_name = Some(self.name.into());
@@ -184,191 +168,216 @@ impl<'a> PassContext<'a> {
         }
     }
 
-    /// Another `kube-system` is another cluster, which has none of what the records claim.
+    /// Notes which cluster the records are about, and drops them if that is no longer the same.
     fn identify(&self, binding: &mut ResourceBinding, cluster: &Target) {
         let cluster_uid = Some(cluster.uid.clone());
-        let answer = match &self.reach {
+        let answer = match &self.reachability {
             Reachability::Answered(answer) if self.obstacle(binding).is_none() => answer,
-            _ if self.is_in_doubt(binding) || binding.state.cluster_uid == cluster_uid => return,
-            _ => return (binding.state.cluster_uid, binding.state.server) = (cluster_uid, None),
+            _ => {
+                if !self.is_in_doubt(binding) && binding.state.cluster_uid != cluster_uid {
+                    binding.state.cluster_uid = cluster_uid;
+                    binding.state.server = None;
+                }
+                return;
+            }
         };
-        if answer
-            .as_ref()
-            .zip(binding.state.kube_system_uid.as_ref())
-            .is_some_and(|(now, before)| now != before)
-        {
-            let is_ours = |set: &str| {
-                !self.serving.beside_cluster_api || self.intents.iter().any(|it| it.name() == set)
-            };
-            binding
-                .spec
-                .bindings
-                .iter_mut()
-                .filter(|entry| is_ours(&entry.set))
-                .for_each(|it| it.resources.clear());
-            binding.state.sets.clear();
-        }
-        let state = &mut binding.state;
-        state.kube_system_uid = answer.clone().or(state.kube_system_uid.take());
-        (state.cluster_uid, state.server) = (cluster_uid, self.server.clone());
-    }
-
-    fn record_unparsable(&self, binding: &mut ResourceBinding, intent: &ResourceSetPlan) {
-        for part in intent
-            .parts
-            .iter()
-            .filter(|part| part.source.is_ok() && !part.is_sound())
-        {
-            if !plan::is_settled(intent, part, binding) {
-                let record = binding.record(intent.name(), &part.reference);
-                let inherited = RecordNote {
-                    taking_over: record.is_some(),
-                    overridden: None,
-                };
-                let mark = record
-                    .and_then(|record| binding.mark(intent.name(), record))
-                    .cloned()
-                    .unwrap_or(inherited);
-                self.put(binding, intent, part, Some(false), mark);
+        if let Some(present) = answer {
+            let recorded = binding.state.kube_system_uid.replace(present.clone());
+            // Another `kube-system` is another cluster, which has none of what the records claim.
+            if recorded.is_some_and(|recorded| recorded != *present) {
+                self.clear_our_records(binding);
             }
         }
+        binding.state.cluster_uid = cluster_uid;
+        binding.state.server.clone_from(&self.server);
     }
 
-    fn put(
+    fn clear_our_records(&self, binding: &mut ResourceBinding) {
+        for entry in &mut binding.spec.bindings {
+            let is_ours = self.kinds.coexistence == Coexistence::Alone
+                || self.plans.iter().any(|plan| plan.name() == entry.set);
+            if is_ours {
+                entry.resources.clear();
+            }
+        }
+        binding.state.sets.clear();
+    }
+
+    /// A source that exists and does not parse is recorded as failed, although nothing was sent.
+    fn record_unparsable(&self, binding: &mut ResourceBinding, plan: &ResourceSetPlan) {
+        for source in &plan.sources {
+            let is_unparsable = source.content.is_ok() && !source.is_usable();
+            if !is_unparsable || due::is_settled(plan, source, binding) {
+                continue;
+            }
+            let note = match binding.record(plan.name(), &source.reference) {
+                None => RecordNote::default(),
+                Some(record) => match binding.note(plan.name(), record) {
+                    Some(note) => note.clone(),
+                    // The record is Cluster API's, whose fields have yet to be taken over.
+                    None => RecordNote {
+                        taking_over: true,
+                        overridden: None,
+                    },
+                },
+            };
+            self.put_record(binding, plan, source, AttemptResult::Failed, note);
+        }
+    }
+
+    fn put_record(
         &self,
         binding: &mut ResourceBinding,
-        intent: &ResourceSetPlan,
-        part: &PlannedSource,
-        outcome: Option<bool>,
-        mark: RecordNote,
+        plan: &ResourceSetPlan,
+        source: &PlannedSource,
+        result: AttemptResult,
+        note: RecordNote,
     ) {
-        let Some(entry) = binding
-            .spec
-            .bindings
-            .iter_mut()
-            .find(|entry| entry.set == intent.name())
-        else {
+        let Some(entry) = binding.entry_mut(plan.name()) else {
             return;
         };
-        let (applied, hash) = (
-            outcome == Some(true),
-            part.hash().filter(|_| part.is_sound()).map(str::to_owned),
-        );
         let mut record = SourceRecord {
-            source: part.reference.clone(),
-            applied,
-            hash,
+            source: source.reference.clone(),
+            applied: result == AttemptResult::Applied,
+            hash: if source.is_usable() {
+                source.hash().map(Into::into)
+            } else {
+                None
+            },
             last_applied_time: Some(self.now.clone()),
         };
-        let index = entry
+        if let Some(old) = entry
             .resources
-            .iter()
-            .position(|old| old.source == record.source);
-        // A hash shows only once it was tried. The same failure keeps its time, so that a retry writes nothing.
-        let stays = |old: &&SourceRecord| {
-            outcome.is_none() || (!applied && !old.applied && old.hash == record.hash)
-        };
-        if let Some(old) = index.map(|index| &entry.resources[index]).filter(stays) {
-            record = SourceRecord {
-                applied,
-                ..old.clone()
-            };
+            .iter_mut()
+            .find(|old| old.source == record.source)
+        {
+            // A hash shows only once it has been tried. The same failure keeps its time, so that a
+            // retry writes nothing.
+            let is_same_failure = !record.applied && !old.applied && old.hash == record.hash;
+            if result == AttemptResult::Announced || is_same_failure {
+                record = SourceRecord {
+                    applied: false,
+                    ..old.clone()
+                };
+            }
+            old.clone_from(&record);
+        } else {
+            entry.resources.push(record.clone());
         }
-        binding
-            .state
-            .sets
-            .entry(intent.name().into())
-            .or_default()
-            .written
-            .insert(fingerprint(&record), mark);
-        match index {
-            Some(index) => entry.resources[index] = record,
-            None => entry.resources.push(record),
-        }
+        let state = binding.state.sets.entry(plan.name().into()).or_default();
+        state.written.insert(fingerprint(&record), note);
     }
 
-    fn judge(
+    /// Where the set stands on the cluster, and the cause.
+    fn state_of(
         &self,
         binding: &ResourceBinding,
-        intent: &ResourceSetPlan,
+        plan: &ResourceSetPlan,
         attempts: &[&Attempt<'_>],
         obstacle: Option<&str>,
     ) -> (ApplyState, String) {
-        if binding.entry(intent.name()).is_none() {
-            return (
-                ApplyState::Failed,
-                format!("its binding is full: a cluster takes at most {MAX_ITEMS} sets"),
-            );
+        if binding.entry(plan.name()).is_none() {
+            let cause = format!("its binding is full: a cluster takes at most {MAX_ITEMS} sets");
+            return (ApplyState::Failed, cause);
         }
-        let unsettled: Vec<_> = intent
-            .parts
-            .iter()
-            .filter(|part| !plan::is_settled(intent, part, binding))
-            .collect();
+        let unsettled = || {
+            plan.sources
+                .iter()
+                .filter(|source| !due::is_settled(plan, source, binding))
+        };
         if let Some(cause) = obstacle
-            .filter(|_| self.is_in_doubt(binding) || unsettled.iter().any(|it| it.is_sound()))
+            && (self.is_in_doubt(binding) || unsettled().any(PlannedSource::is_usable))
         {
             return (ApplyState::Unreachable, cause.into());
         }
-        let mut rejections = attempts.iter().flat_map(|it| {
-            it.rejections
-                .iter()
-                .map(|(object, cause)| (&it.due.part.reference, object, cause))
-        });
-        if let Some((source, object, cause)) = rejections.next() {
-            let others = match rejections.count() {
-                0 => String::new(),
-                others => format!(" and {others} more"),
-            };
-            return (
-                ApplyState::Failed,
-                format!("{object}{others} (from {source}): {cause}"),
-            );
+        if let Some(cause) = first_rejection(attempts) {
+            return (ApplyState::Failed, cause);
         }
-        match intent.parts.iter().find_map(PlannedSource::problem) {
-            _ if unsettled.is_empty() => (ApplyState::Applied, String::new()),
-            Some(problem) => (ApplyState::Failed, problem),
+        if unsettled().next().is_none() {
+            return (ApplyState::Applied, String::new());
+        }
+        match plan.problems().next() {
+            Some(problem) => (ApplyState::Failed, problem.to_string()),
             None => (ApplyState::Pending, String::new()),
         }
     }
 }
 
+fn first_rejection(attempts: &[&Attempt<'_>]) -> Option<String> {
+    let first = attempts
+        .iter()
+        .find(|attempt| !attempt.rejections.is_empty())?;
+    let (object, refusal) = first.rejections.first()?;
+    let count: usize = attempts
+        .iter()
+        .map(|attempt| attempt.rejections.len())
+        .sum();
+    let others = if count > 1 {
+        format!(" and {} more", count - 1)
+    } else {
+        String::new()
+    };
+    Some(format!(
+        "{object}{others} (from {}): {refusal}",
+        first.due.source.reference
+    ))
+}
+
+fn put_state(
+    binding: &mut ResourceBinding,
+    plan: &ResourceSetPlan,
+    state: ApplyState,
+    cause: String,
+) {
+    let digest = due::wanted_digest(plan, binding);
+    let cause = text::truncated(cause, MAX_CAUSE_BYTES);
+    let present: Vec<_> = binding
+        .records(plan.name())
+        .iter()
+        .map(fingerprint)
+        .collect();
+    let stored = binding.state.sets.entry(plan.name().into()).or_default();
+    if stored.state != state || stored.digest != digest || !is_same_cause(&stored.cause, &cause) {
+        stored.state = state;
+        stored.digest = digest;
+        stored.cause = cause;
+    }
+    stored.written.retain(|record, _| present.contains(record));
+}
+
 /// A server that words the same rejection differently each time must not cause a write each time.
+/// A binding stores the cause only as text, in the form that [`first_rejection`] gives it.
 fn is_same_cause(stored: &str, new: &str) -> bool {
     match (stored.split_once("): "), new.split_once("): ")) {
-        (Some((objects, stored)), Some((same, new))) if objects == same => {
+        (Some((stored_objects, stored)), Some((objects, new))) if stored_objects == objects => {
             text::is_reworded(stored, new)
         }
         _ => stored == new,
     }
 }
 
-/// Under ApplyOnce a dropped source keeps its record while there is room, so listing it again replays nothing.
-/// Under Reconcile it must be applied when it returns, since others may have changed its objects.
-fn drop_stale_records(binding: &mut ResourceBinding, intent: &ResourceSetPlan) {
-    let Some(entry) = binding
-        .spec
-        .bindings
-        .iter_mut()
-        .find(|entry| entry.set == intent.name())
-    else {
+/// Under ApplyOnce, a source that the set has dropped keeps its record while there is room, so that
+/// listing it again replays nothing. Under Reconcile it must be applied when it returns, since
+/// others may have changed its objects.
+fn drop_stale_records(binding: &mut ResourceBinding, plan: &ResourceSetPlan) {
+    let Some(entry) = binding.entry_mut(plan.name()) else {
         return;
     };
-    let room = if intent.strategy == ResourceSetStrategy::ApplyOnce {
+    let room = if plan.strategy == ResourceSetStrategy::ApplyOnce {
         MAX_ITEMS
     } else {
         0
     };
-    let mut excess = entry.resources.len().saturating_sub(room);
-    entry.resources.retain(|record| {
-        let goes = excess > 0
-            && !intent
-                .parts
-                .iter()
-                .any(|part| part.reference == record.source);
-        excess -= usize::from(goes);
-        !goes
-    });
+    let is_stale = |record: &SourceRecord| {
+        plan.sources
+            .iter()
+            .all(|source| source.reference != record.source)
+    };
+    while entry.resources.len() > room
+        && let Some(oldest) = entry.resources.iter().position(is_stale)
+    {
+        entry.resources.remove(oldest);
+    }
 }
 
 /// Overwrites a reference to the same object, which repairs its UID and version after a restore.
@@ -379,9 +388,10 @@ fn set_owner(owners: &mut Vec<OwnerReference>, owner: &OwnerReference) {
     }
 }
 
-fn is_same_owner(a: &OwnerReference, b: &OwnerReference) -> bool {
-    let group = |owner| Kind::group_of(owner);
-    a.name == b.name && a.kind == b.kind && group(&a.api_version) == group(&b.api_version)
+fn is_same_owner(one: &OwnerReference, other: &OwnerReference) -> bool {
+    one.name == other.name
+        && one.kind == other.kind
+        && Kind::group_of(&one.api_version) == Kind::group_of(&other.api_version)
 }
 
 #[cfg(test)]

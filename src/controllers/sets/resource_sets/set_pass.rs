@@ -1,207 +1,209 @@
-//! The pass for one set: its finalizer, its intent, and the ownership of its sources.
+//! The pass for one set: its finalizer, its plan, and the ownership of its sources.
 
 use std::sync::Arc;
 
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use super::ResourceSets;
 use super::binding::is_set;
-use super::intent::ResourceSetPlan;
-use super::set::{ResourceSetMode, StoredResourceSet};
+use super::set::ResourceSetMode;
+use super::set_plan::ResourceSetPlan;
+use super::{ResourceSets, StoredResourceSet, standings};
+use crate::api::Key;
 use crate::api::cluster_api::resource_set::FINALIZER;
 use crate::api::source::SourceKind;
-use crate::api::{Key, finalizer};
 use crate::client::{Request, RequestError};
-use crate::runtime::{Backoff, EventSubject, EventType, Next, ObjectVersion, Priority};
-use crate::sources::Unavailable;
+use crate::runtime::{Backoff, EventSubject, EventType, Hub, Next, ObjectVersion, Priority};
+use crate::sources::SourcesPending;
 
-pub async fn run(controller: Arc<ResourceSets>, key: Key) -> Next {
-    let set = controller.sets.get(&key);
-    if !clear_predecessor(&controller, &key, set.as_deref()) {
-        return Next::Done;
+pub async fn run(controller: &ResourceSets, key: &Key) -> Result<Next, SourcesPending> {
+    let shell = &controller.shell;
+    let set = shell.sets.get(key);
+    if !is_predecessor_cleared(controller, key, set.as_deref()) {
+        return Ok(Next::Done);
     }
-    let served = set.filter(|set| {
-        controller
-            .shared
-            .passes_filter(set.metadata.labels.as_ref())
-    });
-    let Some((role, set)) =
-        served.and_then(|set| Some((set.role(controller.serving.beside_cluster_api)?, set)))
-    else {
-        controller.board.remove(&key);
-        return Next::Done;
+    let served = set.filter(|set| shell.serves(set));
+    let mode = served
+        .as_ref()
+        .and_then(|set| set.mode(controller.kinds.coexistence));
+    let Some((set, mode)) = served.zip(mode) else {
+        shell.board.remove(key);
+        shell.sources.release(key);
+        return Ok(Next::Done);
     };
-    match serve(&controller, &key, &set, role).await {
-        Ok(next) => next,
-        // The watch is about to bring what we missed.
-        Err(error) if error.is_stale() => Next::Retry(Backoff::Refused),
-        Err(error) => {
-            tracing::warn!(%error, "cannot update the set or its sources");
-            let subject = EventSubject {
-                kind: &controller.sets.kind,
-                key: &key,
-                uid: set.uid(),
-            };
-            let message =
-                format!("Cannot write the set's finalizer or a source's owner reference: {error}");
-            controller
-                .shared
-                .hub
-                .emit(subject, EventType::Warning, "UpdateFailed", &message)
-                .await;
-            Next::Retry(Backoff::Refused)
-        }
+
+    let listed = if mode == ResourceSetMode::Active {
+        set.spec.resources.as_slice()
+    } else {
+        &[]
+    };
+    let contents = shell.sources.read(key, listed);
+    // No binding may name the set before its deletion is sure to wait for us.
+    let hub = shell.hub().client(Priority::Urgent);
+    let mut result = shell
+        .sets
+        .add_finalizer(hub, &set.metadata, FINALIZER)
+        .await
+        .map(drop);
+    if result.is_ok() {
+        let contents = listed.iter().cloned().zip(contents?).collect();
+        standings::publish(
+            controller,
+            key,
+            ResourceSetPlan::new(&shell.sets.kind, &set, mode, contents),
+        );
+        result = update_owners(controller, &set, mode).await;
     }
+
+    let Err(error) = result else {
+        return Ok(Next::Done);
+    };
+    // After a conflict, the watch is about to bring the change that we missed.
+    if !error.is_stale() {
+        tracing::warn!(%error, "cannot update the set or its sources");
+        let subject = EventSubject {
+            kind: &shell.sets.kind,
+            key,
+            uid: set.uid(),
+        };
+        let message =
+            format!("Cannot write the set's finalizer or a source's owner reference: {error}");
+        shell
+            .hub()
+            .emit(subject, EventType::Warning, "UpdateFailed", &message)
+            .await;
+    }
+    Ok(Next::Retry(Backoff::Refused))
 }
 
-/// A set whose finalizer was stripped leaves entries behind, which a new set of its name must not inherit.
-fn clear_predecessor(
+/// A set whose finalizer was stripped leaves entries in bindings, which a new set of its name must
+/// not inherit. This has them removed, and returns whether they are all gone.
+fn is_predecessor_cleared(
     controller: &ResourceSets,
     key: &Key,
     set: Option<&StoredResourceSet>,
 ) -> bool {
-    let Some(intent) = controller.board.with(key, |row| Arc::clone(&row.intent)) else {
-        return true;
-    };
-    if set.is_some_and(|set| set.uid() == intent.owner.uid)
-        || matches!(intent.role, ResourceSetMode::Paused(_))
-    {
-        return true;
-    }
-    controller.publish(key, intent.retired());
-    controller.is_cleared(key)
-}
-
-async fn serve(
-    controller: &ResourceSets,
-    key: &Key,
-    set: &StoredResourceSet,
-    role: ResourceSetMode,
-) -> Result<Next, RequestError> {
-    // No binding may name the set before its deletion is sure to wait for us.
-    set_finalizer(controller, key, set, true).await?;
-    let shared = &controller.shared;
-    let listed = set
-        .spec
-        .resources
-        .iter()
-        .filter(|_| role == ResourceSetMode::Active);
-    let sources = join_all(listed.map(|source| async move {
-        (
-            source.clone(),
-            controller
-                .sources
-                .load(&shared.hub, source.kind, key.sibling(&source.name))
-                .await,
-        )
-    }))
-    .await;
-    let unreadable = sources
-        .iter()
-        .any(|(_, source)| matches!(source, Err(Unavailable::Unreadable(_))));
-    controller.publish(
-        key,
-        ResourceSetPlan::new(&controller.sets.kind, set, role, sources),
-    );
-
-    if !matches!(role, ResourceSetMode::Paused(_)) {
-        own_sources(controller, key, set).await?;
-    }
-    if role == ResourceSetMode::Retired && controller.is_cleared(key) {
-        set_finalizer(controller, key, set, false).await?;
-    }
-    Ok(if unreadable {
-        Next::Retry(Backoff::Unreachable)
-    } else {
-        Next::Done
-    })
-}
-
-async fn set_finalizer(
-    controller: &ResourceSets,
-    key: &Key,
-    set: &StoredResourceSet,
-    wanted: bool,
-) -> Result<(), RequestError> {
-    let Some(patch) = (if wanted {
-        finalizer::add
-    } else {
-        finalizer::remove
-    })(&set.metadata, FINALIZER) else {
-        return Ok(());
-    };
-    let request = Request::merge(&controller.sets.kind, key, &patch);
-    controller
-        .sets
-        .write(controller.shared.hub.client(Priority::Urgent), request)
-        .await
-        .map(drop)
-}
-
-/// As in Cluster API, a set owns its sources once a cluster matches. Unlike there, it lets go of dropped ones.
-async fn own_sources(
-    controller: &ResourceSets,
-    key: &Key,
-    set: &StoredResourceSet,
-) -> Result<(), RequestError> {
-    let Some((intent, matched)) = controller
+    let published = controller
+        .shell
         .board
-        .with(key, |row| (Arc::clone(&row.intent), row.tally.total() > 0))
-    else {
+        .with(key, |row| Arc::clone(&row.standings.plan));
+    let Some(plan) = published else { return true };
+    let is_same_set = set.is_some_and(|set| set.uid() == plan.owner.uid);
+    if is_same_set || matches!(plan.mode, ResourceSetMode::Paused(_)) {
+        return true;
+    }
+    standings::publish(controller, key, plan.retired());
+    standings::is_off_every_binding(controller, key)
+}
+
+/// Updates the sources' owner references, and removes the finalizer of a set that is done.
+async fn update_owners(
+    controller: &ResourceSets,
+    set: &StoredResourceSet,
+    mode: ResourceSetMode,
+) -> Result<(), RequestError> {
+    if let ResourceSetMode::Paused(_) = mode {
         return Ok(());
-    };
-    let hub = &controller.shared.hub;
-    let release = |uid: &str| json!({"$patch": "delete", "uid": uid});
-    let mut changes: Vec<(SourceKind, Key, Arc<ObjectVersion>, Vec<Value>)> = Vec::new();
-    for part in intent.parts.iter().filter(|_| matched) {
-        let (kind, source) = (part.reference.kind, key.sibling(&part.reference.name));
-        let was_read = |stamp: &Arc<ObjectVersion>| {
-            part.source.as_ref().is_ok_and(|read| read.uid == stamp.uid)
+    }
+    let shell = &controller.shell;
+    let hub = shell.hub();
+    let key = set.key();
+    let mut patches = sources_to_release(hub, set);
+    // As in Cluster API, a set owns its sources only once it selects a cluster.
+    let published = shell.board.with(&key, |row| {
+        (Arc::clone(&row.standings.plan), row.standings.tally.total())
+    });
+    if let Some((plan, 1..)) = published {
+        patches.extend(sources_to_own(hub, &key, &plan));
+    }
+    for result in join_all(patches.iter().map(|patch| patch.send(hub))).await {
+        result?;
+    }
+
+    if mode == ResourceSetMode::Retired && standings::is_off_every_binding(controller, &key) {
+        shell
+            .sets
+            .remove_finalizer(hub.client(Priority::Urgent), &set.metadata, FINALIZER)
+            .await?;
+    }
+    Ok(())
+}
+
+/// A change to one source's owner references.
+struct OwnerPatch {
+    kind: SourceKind,
+    key: Key,
+    uid: String,
+    owners: Vec<Value>,
+}
+
+impl OwnerPatch {
+    /// A merge by key lets sets that share a source write at the same time. The UID keeps the patch
+    /// off a source that has been replaced.
+    async fn send(&self, hub: &Hub) -> Result<(), RequestError> {
+        let patch = json!({"metadata": {"uid": self.uid, "ownerReferences": self.owners}});
+        let request = Request::strategic_merge(self.kind.served(), &self.key, &patch);
+        hub.versions(self.kind)
+            .write(hub.client(Priority::Urgent), request)
+            .await
+            .map(drop)
+    }
+}
+
+fn remove_owner(uid: &str) -> Value {
+    json!({"$patch": "delete", "uid": uid})
+}
+
+fn sources_to_own(hub: &Hub, set: &Key, plan: &ResourceSetPlan) -> Vec<OwnerPatch> {
+    let mut patches = Vec::new();
+    for source in &plan.sources {
+        let kind = source.reference.kind;
+        let key = set.sibling(&source.reference.name);
+        let Some(live) = hub.versions(kind).get(&key) else {
+            continue;
         };
-        if let Some(stamp) = hub
-            .versions(kind)
-            .get(&source)
-            .filter(was_read)
-            .filter(|it| !it.owners.contains(&intent.owner))
-        {
-            let mut owner = json!(intent.owner);
-            (owner["controller"], owner["blockOwnerDeletion"]) = (Value::Null, Value::Null);
-            let earlier = stamp
-                .owners
-                .iter()
-                .filter(|it| is_set(it, &key.name) && it.uid != set.uid());
-            let owners = earlier
-                .map(|earlier| release(&earlier.uid))
-                .chain([owner])
-                .collect();
-            changes.push((kind, source, stamp, owners));
+        let was_read = source
+            .content
+            .as_ref()
+            .is_ok_and(|content| content.uid == live.uid);
+        if !was_read || live.owners.contains(&plan.owner) {
+            continue;
+        }
+        let is_earlier_set = |owner: &&_| is_set(owner, &set.name) && owner.uid != plan.owner.uid;
+        let earlier = live.owners.iter().filter(is_earlier_set);
+        let mut owners: Vec<_> = earlier.map(|owner| remove_owner(&owner.uid)).collect();
+        let mut owner = json!(plan.owner);
+        owner["controller"] = Value::Null;
+        owner["blockOwnerDeletion"] = Value::Null;
+        owners.push(owner);
+        patches.push(OwnerPatch {
+            kind,
+            key,
+            uid: live.uid.clone(),
+            owners,
+        });
+    }
+    patches
+}
+
+/// Unlike in Cluster API, a set lets go of the sources that it no longer lists.
+fn sources_to_release(hub: &Hub, set: &StoredResourceSet) -> Vec<OwnerPatch> {
+    let is_owned =
+        |source: &ObjectVersion| source.owners.iter().any(|owner| owner.uid == set.uid());
+    let mut patches = Vec::new();
+    for kind in SourceKind::ALL {
+        for (key, live) in hub.versions(kind).select(&set.key().namespace, is_owned) {
+            let mut listed = set.spec.resources.iter();
+            if !listed.any(|source| source.kind == kind && source.name == key.name) {
+                let owners = vec![remove_owner(set.uid())];
+                patches.push(OwnerPatch {
+                    kind,
+                    key,
+                    uid: live.uid.clone(),
+                    owners,
+                });
+            }
         }
     }
-    for kind in SourceKind::ALL {
-        let owned = hub.versions(kind).select(&key.namespace, |stamp| {
-            stamp.owners.iter().any(|it| it.uid == set.uid())
-        });
-        let is_listed = |source: &Key| {
-            set.spec
-                .resources
-                .iter()
-                .any(|it| it.kind == kind && it.name == source.name)
-        };
-        let dropped = owned.into_iter().filter(|(source, _)| !is_listed(source));
-        changes
-            .extend(dropped.map(|(source, stamp)| (kind, source, stamp, vec![release(set.uid())])));
-    }
-    // Merging by key lets sets that share a source write at once; the UID keeps us off a replacement.
-    let writes = changes.into_iter().map(|(kind, source, stamp, owners)| {
-        let patch = json!({"metadata": {"uid": stamp.uid, "ownerReferences": owners}});
-        hub.versions(kind).write(
-            hub.client(Priority::Urgent),
-            Request::strategic_merge(kind.served(), &source, &patch),
-        )
-    });
-    join_all(writes)
-        .await
-        .into_iter()
-        .try_for_each(|result| result.map(drop))
+    patches
 }

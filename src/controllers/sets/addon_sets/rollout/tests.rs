@@ -1,23 +1,28 @@
-//! The state machine in a model fleet. Clusters change by the same pure functions as real ones, and a restart
-//! keeps only what is stored.
+//! The rollout in a model fleet. Clusters change by the same pure functions as real ones, and a
+//! restart keeps only what is stored.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use jiff::SignedDuration;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use serde_json::json;
 
+use super::history::adopt;
 use super::*;
-use crate::api::Key;
+use crate::api::outfitter::addon_binding::DeliveryState;
+use crate::api::outfitter::addon_ledger::{AddonLedger, Phase, RevisionRecord};
+use crate::api::{Key, TargetId};
 use crate::apply::health::Health;
-use crate::controllers::sets::addon_sets::Policy;
-use crate::controllers::sets::addon_sets::cluster::entry::{Finding, Sheet};
-use crate::controllers::sets::addon_sets::revision::Desired;
+use crate::controllers::sets::addon_sets::plan::{EntryDraft, Finding, Progress};
+use crate::controllers::sets::addon_sets::{Policy, StoredAddonSet};
+use crate::sources::Desired;
 
 const SOAK: i64 = 60;
+/// Two named stages, and the last.
+const STAGES: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
-enum Step {
+enum Happening {
     Edit(u8),
     Retry,
     /// The set's pass.
@@ -33,12 +38,10 @@ enum Step {
 }
 
 struct Model {
-    policy: Policy,
-    ledger: AddonLedger,
+    plan: SetPlan,
     members: Members,
-    admitted: BTreeSet<TargetId>,
     now: Timestamp,
-    /// For each stage, since when a cluster of it has been healthy on each revision at a decision.
+    /// For each revision and stage, the first decision at which a cluster was healthy on it.
     proved: BTreeMap<(String, usize), Timestamp>,
     refused: HashSet<String>,
 }
@@ -48,143 +51,143 @@ fn target(number: u8) -> TargetId {
 }
 
 impl Model {
-    /// Two named stages and the rest, with `sizes` clusters in them.
-    fn new(sizes: [u8; 3], rollout: serde_json::Value) -> Self {
+    /// `sizes` are the numbers of clusters in the stages.
+    fn new(sizes: [u8; STAGES], mut rollout: serde_json::Value) -> Self {
         let selector = json!({"matchLabels": {"a": "b"}});
         let stage = |name| json!({"name": name, "selector": selector, "soak": format!("{SOAK}s")});
-        let mut spec = json!({"clusterSelector": selector});
-        spec["rollout"] = rollout;
-        spec["rollout"]["stages"] = json!([stage("canary"), stage("early")]);
-        let (ledger, members, admitted, now, proved, refused) = Default::default();
-        let policy = Policy::new(serde_json::from_value(spec).unwrap());
+        rollout["stages"] = json!([stage("canary"), stage("early")]);
+        let set = json!({
+            "metadata": {"name": "set"},
+            "spec": {"clusterSelector": selector, "rollout": rollout},
+        });
+        let set: StoredAddonSet = serde_json::from_value(set).unwrap();
+        let now = Timestamp::UNIX_EPOCH;
         let mut model = Self {
-            policy,
-            ledger,
-            members,
-            admitted,
+            plan: SetPlan::new(&set, Policy::new(set.spec.clone()).into(), now),
+            members: Members::new(),
             now,
-            proved,
-            refused,
+            proved: BTreeMap::new(),
+            refused: HashSet::new(),
         };
-        model.ledger = AddonLedger::read("set", None);
-        let stages = (0..3).flat_map(|stage| std::iter::repeat_n(stage, sizes[stage].into()));
-        stages
-            .zip(0..)
-            .for_each(|(stage, number)| model.take(Step::Join(number, stage)));
+        let stages = (0..STAGES).flat_map(|stage| std::iter::repeat_n(stage, sizes[stage].into()));
+        for (stage, number) in stages.zip(0..) {
+            model.take(Happening::Join(number, stage));
+        }
         model
     }
 
-    fn rules(&self) -> &RolloutRules {
-        self.policy.rules.as_ref().unwrap()
-    }
-
-    fn take(&mut self, step: Step) {
-        let mut change = |number, change: &dyn Fn(&mut Member)| {
-            _ = self.members.get_mut(&target(number)).map(change)
-        };
-        match step {
-            Step::Cut(number, down) => {
-                change(number, &|it| {
-                    (it.unreachable, it.checked) = (down.then(String::new), None)
-                });
+    fn take(&mut self, happening: Happening) {
+        let ledger = &mut self.plan.ledger;
+        match happening {
+            Happening::Cut(number, is_down) => {
+                if let Some(member) = self.members.get_mut(&target(number)) {
+                    member.unreachable = is_down.then(String::new);
+                    member.checked = None;
+                }
             }
-            Step::Pause(number, paused) => {
-                change(number, &|it| (it.paused, it.checked) = (paused, None))
+            Happening::Pause(number, is_paused) => {
+                if let Some(member) = self.members.get_mut(&target(number)) {
+                    member.paused = is_paused;
+                    member.checked = None;
+                }
             }
-            Step::Leave(number) => _ = self.members.remove(&target(number)),
-            Step::Join(number, stage) => {
-                self.members.entry(target(number)).or_insert(Member {
+            Happening::Leave(number) => {
+                self.members.remove(&target(number));
+            }
+            Happening::Join(number, stage) => {
+                let member = Member {
                     selected: true,
                     stage,
                     ..Member::default()
-                });
+                };
+                self.members.entry(target(number)).or_insert(member);
             }
-            Step::Wait(seconds) => self.now += jiff::SignedDuration::from_secs(seconds),
-            Step::Visit(number, healthy) => self.visit(&target(number), healthy),
-            Step::Decide => self.decide(),
-            Step::Edit(content) => {
+            Happening::Wait(seconds) => self.now += SignedDuration::from_secs(seconds),
+            Happening::Visit(number, healthy) => self.visit(&target(number), healthy),
+            Happening::Decide => self.decide(),
+            Happening::Edit(content) => {
                 let id = content.to_string();
-                if self.ledger.current.as_ref() != Some(&id) {
+                if ledger.current.as_ref() != Some(&id) {
                     self.refused.remove(&id);
                     self.proved.retain(|(proved, _), _| *proved != id);
                 }
-                adopt(&mut self.ledger, &id, self.now);
+                adopt(ledger, &id, self.now);
                 self.decide();
             }
-            Step::Retry => {
+            Happening::Retry => {
                 self.refused
-                    .remove(&self.ledger.current.clone().unwrap_or_default());
-                let token = format!("after {:?}", self.ledger.retried);
-                retry(&mut self.ledger, Some(&token), self.now);
+                    .remove(&ledger.current.clone().unwrap_or_default());
+                let token = format!("after {:?}", ledger.retried);
+                retry(ledger, Some(&token), self.now);
                 self.decide();
             }
-            Step::Restart => {
-                self.ledger = AddonLedger::read("set", Some(&json!(self.ledger).to_string()));
-                self.members
-                    .values_mut()
-                    .for_each(|member| member.checked = None);
+            Happening::Restart => {
+                *ledger = AddonLedger::read("set", Some(&json!(ledger).to_string()));
+                for member in self.members.values_mut() {
+                    member.checked = None;
+                }
                 self.decide();
             }
         }
     }
 
     fn decide(&mut self) {
-        let (before, rules) = (self.ledger.clone(), self.policy.rules.as_ref());
-        for member in self
-            .members
-            .values()
-            .filter(|it| it.state() == Some(DeliveryState::Ready) && it.checked.is_some())
-        {
-            self.proved
-                .entry((member.revision().unwrap().into(), member.stage))
-                .or_insert(self.now);
+        for member in self.members.values() {
+            if member.state() == Some(DeliveryState::Ready) && member.checked.is_some() {
+                let proof = (member.revision().unwrap().into(), member.stage);
+                self.proved.entry(proof).or_insert(self.now);
+            }
         }
-        advance(&mut self.ledger, rules, &self.members, self.now);
-        trim(&mut self.ledger, &self.members);
-        self.admitted = admit(&self.ledger, rules, &self.members, BTreeSet::new());
+        let before = self.plan.ledger.clone();
+        let SetPlan {
+            ledger,
+            policy,
+            admitted,
+            ..
+        } = &mut self.plan;
+        let rules = policy.rules.as_ref().unwrap();
+        advance(ledger, Some(rules), &self.members, self.now);
+        trim(ledger, &self.members);
+        *admitted = admit(ledger, Some(rules), &self.members, BTreeSet::new());
 
-        let Some(newest) = self.ledger.newest() else {
+        let Some(newest) = ledger.newest() else {
             return;
         };
         if matches!(newest.phase, Phase::Halted | Phase::RolledBack) {
             assert_ne!(
-                self.ledger.completed, self.ledger.current,
+                ledger.completed, ledger.current,
                 "a completed revision is never rolled back"
             );
             self.refused.insert(newest.id.clone());
         }
         let was_open = if before.phase() == Some(Phase::Rolling) {
-            self.rules().open(&before)
+            rules.open_stage(&before)
         } else {
-            3
+            STAGES
         };
         let is_open = if newest.phase == Phase::Completed {
-            3
+            STAGES
         } else {
-            self.rules().open(&self.ledger)
+            rules.open_stage(ledger)
         };
-        for member in self
-            .members
-            .values()
-            .filter(|it| (was_open..is_open).contains(&it.stage) && !it.paused)
-        {
+        for member in self.members.values() {
+            let has_passed = (was_open..is_open).contains(&member.stage) && !member.paused;
             let is_left_behind = member.state() == Some(DeliveryState::Ready)
                 && member.revision() != Some(&newest.id);
             assert!(
-                !is_left_behind || member.unreachable.is_some(),
+                !has_passed || !is_left_behind || member.unreachable.is_some(),
                 "a stage passed without a healthy cluster of it"
             );
+            assert!(
+                member
+                    .revision()
+                    .is_none_or(|id| ledger.record(id).is_some())
+            );
         }
-        assert!(
-            self.members
-                .values()
-                .filter_map(Member::revision)
-                .all(|id| self.ledger.record(id).is_some())
-        );
     }
 
     fn visit(&mut self, target: &TargetId, healthy: Option<bool>) {
-        let Some(member) = self
+        let Some(mut member) = self
             .members
             .get(target)
             .filter(|member| !member.paused)
@@ -192,53 +195,35 @@ impl Model {
         else {
             return;
         };
-        let (mut sheet, timeout) = (
-            Sheet::open("set", member.entry.as_ref()),
-            self.policy.timeout,
-        );
+        let mut draft = EntryDraft::open("set", member.entry.as_ref());
         if member.unreachable.is_some() {
-            sheet.lose_touch(&self.ledger, timeout, self.now);
+            draft.lose_contact(&self.plan, self.now);
+            member.checked = None;
         } else {
-            let offered = offer(&self.ledger, Some(self.rules()), &member);
-            if let Some(offer) =
-                offered.filter(|it| !it.needs_slot || self.admitted.contains(target))
+            if let Some(offer) = self.plan.offer(&member)
+                && self.plan.may_take(target, offer)
             {
                 self.check(&member, offer.record);
-                sheet.begin(
-                    offer.record,
-                    &Desired::default(),
-                    &self.policy,
-                    &self.ledger,
-                    self.now,
-                );
-                self.admitted.remove(target);
+                draft.begin(offer.record, &Desired::default(), &self.plan, self.now);
+                self.plan.admitted.remove(target);
             }
-            let health = healthy.map_or(Health::Waiting(String::new()), |it| {
-                if it {
-                    Health::Healthy
-                } else {
-                    Health::Failed("no".into())
-                }
-            });
-            if sheet.entry.revision.is_some() {
-                sheet.conclude(
+            let health = match healthy {
+                None => Health::Waiting(String::new()),
+                Some(true) => Health::Healthy,
+                Some(false) => Health::Failed("no".into()),
+            };
+            if draft.entry.revision.is_some() {
+                draft.conclude(
                     Finding::Health(health),
-                    false,
-                    &self.ledger,
-                    timeout,
+                    Progress::Unchanged,
+                    &self.plan,
                     self.now,
                 );
             }
+            member.checked = Some(1);
         }
-        let checked = member.unreachable.is_none().then_some(1);
-        self.members.insert(
-            target.clone(),
-            Member {
-                entry: Some(sheet.close()),
-                checked,
-                ..member
-            },
-        );
+        member.entry = Some(draft.close());
+        self.members.insert(target.clone(), member);
     }
 
     /// A cluster is about to get this revision.
@@ -247,94 +232,89 @@ impl Model {
             !self.refused.contains(&record.id),
             "a refused revision stays refused"
         );
-        if self.ledger.completed.as_ref() == Some(&record.id) {
+        if self.plan.ledger.completed.as_ref() == Some(&record.id) {
             return;
         }
         for earlier in 0..member.stage {
             let since = self.proved.get(&(record.id.clone(), earlier));
             assert!(
-                since.is_some_and(|it| self.now.duration_since(*it).as_secs() >= SOAK),
+                since.is_some_and(|since| self.now.duration_since(*since).as_secs() >= SOAK),
                 "stage {earlier} has not proved it"
             );
         }
     }
 
-    /// Whoever has a slot begins, and nobody finishes. Returns the most that are then changing in one stage.
+    /// Whoever has a slot begins, and nobody finishes. Returns the most clusters that are then
+    /// changing in one stage.
     fn most_at_once(&mut self) -> usize {
-        let mut began = [0; 3];
+        let mut began = [0; STAGES];
         for _ in 0..4 {
-            self.take(Step::Restart);
-            for target in self.members.keys().cloned().collect::<Vec<_>>() {
-                let member = self.members[&target].clone();
-                let is_update = offer(&self.ledger, Some(self.rules()), &member).is_some()
-                    && member.revision().is_some_and(|held| {
-                        !self.ledger.is_unproven(held)
-                            || self.ledger.phase() == Some(Phase::Rolling)
-                    });
+            self.take(Happening::Restart);
+            for (target, member) in self.members.clone() {
+                let ledger = &self.plan.ledger;
+                let had_unproven = member
+                    .revision()
+                    .is_some_and(|held| ledger.is_unproven(held));
+                let is_update = self.plan.offer(&member).is_some()
+                    && member.revision().is_some()
+                    && (!had_unproven || ledger.phase() == Some(Phase::Rolling));
                 if is_update {
                     self.visit(&target, None);
-                    let began_now =
-                        offer(&self.ledger, Some(self.rules()), &self.members[&target]).is_none();
-                    let is_return = self.members[&target].revision()
-                        == self.ledger.completed.as_deref()
-                        && member
-                            .revision()
-                            .is_some_and(|held| self.ledger.is_unproven(held));
-                    began[member.stage] += usize::from(began_now && !is_return);
+                    let after = &self.members[&target];
+                    let is_rollback =
+                        had_unproven && after.revision() == self.plan.ledger.completed.as_deref();
+                    began[member.stage] +=
+                        usize::from(self.plan.offer(after).is_none() && !is_rollback);
                 }
             }
         }
         began.into_iter().max().unwrap()
     }
 
-    /// Lets time pass while the clusters that answer find what `healthy` says of their number and revision.
+    /// Lets time pass. Each cluster that answers finds what `healthy` says of its number and its
+    /// revision.
     fn settle(&mut self, healthy: impl Fn(u8, &str) -> bool) {
         for _ in 0..40 {
             for number in 0..12 {
-                self.take(Step::Visit(number, None));
-                let held = self
-                    .members
-                    .get(&target(number))
-                    .and_then(Member::revision)
-                    .unwrap_or_default();
-                self.take(Step::Visit(number, Some(healthy(number, held))));
+                self.take(Happening::Visit(number, None));
+                let held = self.members.get(&target(number)).and_then(Member::revision);
+                let is_healthy = healthy(number, held.unwrap_or_default());
+                self.take(Happening::Visit(number, Some(is_healthy)));
             }
-            self.take(Step::Decide);
-            self.take(Step::Wait(SOAK));
+            self.take(Happening::Decide);
+            self.take(Happening::Wait(SOAK));
         }
     }
 
     fn roll(&mut self, content: u8, healthy: impl Fn(u8, &str) -> bool) -> (String, Phase) {
-        self.take(Step::Edit(content));
+        self.take(Happening::Edit(content));
         self.settle(healthy);
         self.outcome()
     }
 
     /// Each cluster's revision, and the phase of the newest.
     fn outcome(&self) -> (String, Phase) {
-        (
-            self.members
-                .values()
-                .map(|member| member.revision().unwrap_or("-"))
-                .collect(),
-            self.ledger.phase().unwrap(),
-        )
+        let revisions = self
+            .members
+            .values()
+            .map(|member| member.revision().unwrap_or("-"));
+        (revisions.collect(), self.plan.ledger.phase().unwrap())
     }
 }
 
-fn step() -> impl Strategy<Value = Step> {
+fn step() -> impl Strategy<Value = Happening> {
     let cluster = || 0_u8..9;
     prop_oneof![
-        2 => (1_u8..9).prop_map(Step::Edit),
-        1 => Just(Step::Retry),
-        20 => Just(Step::Decide),
-        60 => (cluster(), prop::option::weighted(0.8, prop::bool::weighted(0.95))).prop_map(|(it, healthy)| Step::Visit(it, healthy)),
-        2 => (cluster(), 0_usize..3).prop_map(|(it, stage)| Step::Join(it, stage)),
-        1 => cluster().prop_map(Step::Leave),
-        3 => (cluster(), prop::bool::weighted(0.3)).prop_map(|(it, down)| Step::Cut(it, down)),
-        2 => (cluster(), prop::bool::weighted(0.3)).prop_map(|(it, paused)| Step::Pause(it, paused)),
-        2 => Just(Step::Restart),
-        10 => (1_i64..200).prop_map(Step::Wait),
+        2 => (1_u8..9).prop_map(Happening::Edit),
+        1 => Just(Happening::Retry),
+        20 => Just(Happening::Decide),
+        60 => (cluster(), prop::option::weighted(0.8, prop::bool::weighted(0.95))).prop_map(|(it, healthy)| Happening::Visit(it, healthy)),
+        2 => (cluster(), 0_usize..3).prop_map(|(it, stage)| Happening::Join(it, stage)),
+        1 => cluster().prop_map(Happening::Leave),
+        3 => (cluster(), prop::bool::weighted(0.3)).prop_map(|(it, down)| Happening::Cut(it, down)),
+        2 => (cluster(), prop::bool::weighted(0.3)).prop_map(|(it, paused)| Happening::Pause(it, paused)),
+        2 => Just(Happening::Restart),
+        10 => (1_i64..200).prop_map(Happening::Wait),
     ]
 }
 
@@ -356,9 +336,9 @@ proptest! {
         prop_assert!(model.most_at_once() <= max_concurrent);
 
         for number in 0..11 {
-            [Step::Join(number, usize::from(number % 9)), Step::Cut(number, false), Step::Pause(number, false)]
+            [Happening::Join(number, usize::from(number % 9)), Happening::Cut(number, false), Happening::Pause(number, false)]
                 .into_iter()
-                .filter(|step| number >= 9 || !matches!(step, Step::Join(..)))
+                .filter(|step| number >= 9 || !matches!(step, Happening::Join(..)))
                 .for_each(|step| model.take(step));
         }
         prop_assert_eq!(model.roll(0, |_, _| true), ("0".repeat(model.members.len()), Phase::Completed));
@@ -385,10 +365,10 @@ fn a_failure_halts_or_rolls_back_and_a_retry_goes_on() {
             model.roll(2, |number, id| number != 2 || id != "2"),
             (stopped.0.into(), stopped.1)
         );
-        model.take(Step::Join(5, 0));
+        model.take(Happening::Join(5, 0));
         model.settle(|_, _| true);
         assert_eq!(model.outcome(), (format!("{}1", stopped.0), stopped.1));
-        model.take(Step::Retry);
+        model.take(Happening::Retry);
         model.settle(|_, _| true);
         assert_eq!(model.outcome(), ("222222".into(), Phase::Completed));
     }
@@ -411,14 +391,14 @@ fn a_second_bad_revision_counts_against_a_canary_that_the_first_broke() {
 fn clusters_that_are_down_paused_or_unhealthy_are_passed_over_and_caught_up() {
     let mut model = on_revision_one(json!({"onFailure": "Rollback"}));
     model.settle(|number, _| number != 4);
-    model.take(Step::Cut(0, true));
-    model.take(Step::Pause(3, true));
+    model.take(Happening::Cut(0, true));
+    model.take(Happening::Pause(3, true));
     assert_eq!(
         model.roll(2, |number, _| number != 4),
         ("12212".into(), Phase::Completed)
     );
-    model.take(Step::Cut(0, false));
-    model.take(Step::Pause(3, false));
+    model.take(Happening::Cut(0, false));
+    model.take(Happening::Pause(3, false));
     model.settle(|_, _| false);
     assert_eq!(model.outcome(), ("22222".into(), Phase::Completed));
 }
@@ -426,7 +406,11 @@ fn clusters_that_are_down_paused_or_unhealthy_are_passed_over_and_caught_up() {
 #[test]
 fn a_cluster_that_goes_silent_on_a_revision_counts_against_it() {
     let mut model = on_revision_one(json!({"onFailure": "Rollback"}));
-    for step in [Step::Edit(2), Step::Visit(0, None), Step::Cut(0, true)] {
+    for step in [
+        Happening::Edit(2),
+        Happening::Visit(0, None),
+        Happening::Cut(0, true),
+    ] {
         model.take(step);
     }
     model.settle(|_, _| true);
@@ -437,12 +421,12 @@ fn a_cluster_that_goes_silent_on_a_revision_counts_against_it() {
 fn an_empty_stage_holds_and_a_first_revision_has_nowhere_to_go_back_to() {
     let mut model = Model::new([0, 1, 1], json!({"onFailure": "Rollback"}));
     assert_eq!(model.roll(1, |_, _| true), ("--".into(), Phase::Rolling));
-    model.take(Step::Join(2, 0));
+    model.take(Happening::Join(2, 0));
     model.settle(|_, _| false);
     assert_eq!(
         advance(
-            &mut model.ledger,
-            model.policy.rules.as_ref(),
+            &mut model.plan.ledger,
+            model.plan.policy.rules.as_ref(),
             &model.members,
             model.now
         ),
@@ -455,11 +439,11 @@ fn an_empty_stage_holds_and_a_first_revision_has_nowhere_to_go_back_to() {
 fn a_rollback_spares_the_crds_of_a_revision_that_was_superseded() {
     let mut model = on_revision_one(json!({"onFailure": "Rollback"}));
     for step in [
-        Step::Edit(2),
-        Step::Visit(0, Some(true)),
-        Step::Edit(3),
-        Step::Visit(1, Some(false)),
-        Step::Decide,
+        Happening::Edit(2),
+        Happening::Visit(0, Some(true)),
+        Happening::Edit(3),
+        Happening::Visit(1, Some(false)),
+        Happening::Decide,
     ] {
         model.take(step);
     }
@@ -467,7 +451,7 @@ fn a_rollback_spares_the_crds_of_a_revision_that_was_superseded() {
     let mut entry = model.members[&target(0)].entry.clone().unwrap();
     entry.objects = serde_json::from_value(definition).unwrap();
     model.members.get_mut(&target(0)).unwrap().entry = Some(entry);
-    model.take(Step::Visit(0, None));
+    model.take(Happening::Visit(0, None));
     let entry = model.members[&target(0)].entry.as_ref().unwrap();
     assert_eq!(
         (entry.revision.as_deref(), entry.objects[0].ahead),

@@ -1,0 +1,260 @@
+//! One namespace of the hub, as it would be with the files applied.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::{anyhow, bail, ensure};
+use jiff::Timestamp;
+
+use super::input::NamespaceInput;
+use crate::api::selector::LabelSelector;
+use crate::api::source::SourceRef;
+use crate::api::{Key, TargetId};
+use crate::cli::reader::{self, HubReader};
+use crate::controllers::sets::addon_sets::{AddonBinding, SetPlan, StoredAddonSet};
+use crate::controllers::sets::resource_sets::{
+    ResourceBinding, ResourceSetForecast, StoredResourceSet,
+};
+use crate::sources::{FetchedSource, ParsedSource, RevisionPart, SourceContent, Unavailable};
+use crate::targets::{SetKind, Target, may_select};
+
+pub struct PlannedNamespace {
+    pub sets: Vec<PlannedSet>,
+    pub clusters: Vec<PlannedCluster>,
+    pub addon_bindings: HashMap<Key, AddonBinding>,
+    pub resource_bindings: HashMap<Key, ResourceBinding>,
+}
+
+pub struct PlannedCluster {
+    pub id: TargetId,
+    pub target: Arc<Target>,
+}
+
+pub struct PlannedSet {
+    pub key: Key,
+    pub content: SetContent,
+    selector: LabelSelector,
+    /// The selector on the hub, if the set is there.
+    stored_selector: Option<LabelSelector>,
+    /// The files change it or one of its sources. The other sets matter only for what they protect.
+    pub is_changed: bool,
+}
+
+pub enum SetContent {
+    AddonSet(Arc<SetPlan>),
+    ResourceSet(Box<ResourceSetForecast>),
+}
+
+impl PlannedSet {
+    pub fn kind(&self) -> SetKind {
+        match self.content {
+            SetContent::AddonSet(_) => SetKind::AddonSet,
+            SetContent::ResourceSet(_) => SetKind::ResourceSet,
+        }
+    }
+
+    pub fn addon_plan(&self) -> Option<&Arc<SetPlan>> {
+        match &self.content {
+            SetContent::AddonSet(plan) => Some(plan),
+            SetContent::ResourceSet(_) => None,
+        }
+    }
+
+    pub fn will_select(&self, cluster: &PlannedCluster) -> bool {
+        self.matches(&self.selector, cluster)
+    }
+
+    pub fn selects_now(&self, cluster: &PlannedCluster) -> bool {
+        self.stored_selector
+            .as_ref()
+            .is_some_and(|selector| self.matches(selector, cluster))
+    }
+
+    fn matches(&self, selector: &LabelSelector, cluster: &PlannedCluster) -> bool {
+        may_select(self.kind(), &self.key, &cluster.id)
+            && !cluster.target.deleting
+            && selector.matches(&cluster.target.labels)
+    }
+}
+
+impl PlannedNamespace {
+    pub async fn read(
+        reader: &HubReader,
+        namespace: &str,
+        input: &NamespaceInput,
+    ) -> anyhow::Result<Self> {
+        let mut overlay = Overlay {
+            reader,
+            input,
+            sets: Vec::new(),
+            used_sources: HashSet::new(),
+        };
+
+        let stored: BTreeMap<Key, StoredAddonSet> =
+            reader.mirror(reader::ADDON_SETS, namespace).await?;
+        for (key, set) in stored
+            .iter()
+            .chain(&input.addon_sets)
+            .collect::<BTreeMap<_, _>>()
+        {
+            overlay.add_addon_set(key, set, stored.get(key)).await?;
+        }
+        let widest_kind = if overlay.sets.is_empty() {
+            SetKind::ResourceSet
+        } else {
+            SetKind::AddonSet
+        };
+
+        let stored: BTreeMap<Key, StoredResourceSet> =
+            reader.mirror(reader::RESOURCE_SETS, namespace).await?;
+        for (key, set) in stored
+            .iter()
+            .chain(&input.resource_sets)
+            .collect::<BTreeMap<_, _>>()
+        {
+            overlay.add_resource_set(key, set, stored.get(key)).await?;
+        }
+
+        for source in input
+            .sources
+            .keys()
+            .filter(|source| !overlay.used_sources.contains(source))
+        {
+            eprintln!("warning: no set in the namespace {namespace} lists {source}");
+        }
+        let targets = reader.targets(namespace, widest_kind).await?.into_iter();
+        Ok(Self {
+            sets: overlay.sets,
+            clusters: targets
+                .map(|(id, target)| PlannedCluster { id, target })
+                .collect(),
+            addon_bindings: reader.mirror(reader::ADDON_BINDINGS, namespace).await?,
+            resource_bindings: reader
+                .mirror(reader::RESOURCE_SET_BINDINGS, namespace)
+                .await?,
+        })
+    }
+
+    /// The changed sets that select the cluster, now or afterwards.
+    pub fn changed_on<'a>(
+        &'a self,
+        cluster: &'a PlannedCluster,
+    ) -> impl Iterator<Item = &'a PlannedSet> {
+        let changed = self.sets.iter().filter(|set| set.is_changed);
+        changed.filter(|set| set.will_select(cluster) || set.selects_now(cluster))
+    }
+
+    pub fn affected_clusters(&self) -> impl Iterator<Item = &PlannedCluster> {
+        self.clusters
+            .iter()
+            .filter(|cluster| self.changed_on(cluster).next().is_some())
+    }
+}
+
+/// Reads each set and source from the files if it is there, and otherwise from the hub.
+struct Overlay<'a> {
+    reader: &'a HubReader,
+    input: &'a NamespaceInput,
+    sets: Vec<PlannedSet>,
+    /// The sources from the files that some set lists.
+    used_sources: HashSet<SourceRef>,
+}
+
+impl Overlay<'_> {
+    async fn source(
+        &mut self,
+        set: &Key,
+        source: &SourceRef,
+    ) -> Result<FetchedSource, Unavailable> {
+        if let Some(content) = self.input.sources.get(source) {
+            self.used_sources.insert(source.clone());
+            return content.clone();
+        }
+        FetchedSource::fetch(&self.reader.client, source.kind, &set.sibling(&source.name)).await
+    }
+
+    async fn add_addon_set(
+        &mut self,
+        key: &Key,
+        set: &StoredAddonSet,
+        stored: Option<&StoredAddonSet>,
+    ) -> anyhow::Result<()> {
+        let mut is_changed = self.input.addon_sets.contains_key(key);
+        let mut parts = Vec::new();
+        for resource in &set.spec.resources {
+            is_changed |= self.input.sources.contains_key(&resource.source);
+            parts.push(match self.source(key, &resource.source).await {
+                Ok(source) => Ok(RevisionPart {
+                    resource: resource.clone(),
+                    source: SourceContent::new(source).into(),
+                }),
+                Err(unavailable) => Err(anyhow!("{}: {unavailable}", resource.source)),
+            });
+        }
+        // The set's ledger is in the metadata that the hub has.
+        let merged = StoredAddonSet {
+            metadata: stored.unwrap_or(set).metadata.clone(),
+            ..set.clone()
+        };
+        let parts = parts.into_iter().collect::<anyhow::Result<_>>();
+        let plan =
+            parts.and_then(|parts| Ok(SetPlan::once_completed(&merged, parts, Timestamp::now())?));
+        match plan {
+            Ok(plan) => self.sets.push(PlannedSet {
+                key: key.clone(),
+                content: SetContent::AddonSet(plan.into()),
+                selector: set.spec.cluster_selector.clone(),
+                stored_selector: stored.map(|stored| stored.spec.cluster_selector.clone()),
+                is_changed,
+            }),
+            Err(problem) if is_changed => bail!("the set {key}: {problem}"),
+            Err(problem) => warn_of_unusable(key, &problem),
+        }
+        Ok(())
+    }
+
+    async fn add_resource_set(
+        &mut self,
+        key: &Key,
+        set: &StoredResourceSet,
+        stored: Option<&StoredResourceSet>,
+    ) -> anyhow::Result<()> {
+        let keeps_immutable_fields = stored.is_none_or(|stored| {
+            stored.spec.cluster_selector == set.spec.cluster_selector
+                && stored.spec.strategy == set.spec.strategy
+        });
+        ensure!(
+            keeps_immutable_fields,
+            "the selector and the strategy of the ClusterResourceSet {key} cannot change"
+        );
+        let mut is_changed = self.input.resource_sets.contains_key(key);
+        let mut contents = Vec::new();
+        for source in &set.spec.resources {
+            is_changed |= self.input.sources.contains_key(source);
+            let content = self
+                .source(key, source)
+                .await
+                .map(|source| ParsedSource::new(&source));
+            contents.push((source.clone(), content));
+        }
+        match ResourceSetForecast::new(set, contents) {
+            Ok(forecast) => self.sets.push(PlannedSet {
+                key: key.clone(),
+                content: SetContent::ResourceSet(forecast.into()),
+                selector: set.spec.cluster_selector.clone(),
+                stored_selector: stored.map(|stored| stored.spec.cluster_selector.clone()),
+                is_changed,
+            }),
+            Err(problem) if is_changed => bail!("the set {key}: {problem}"),
+            Err(problem) => warn_of_unusable(key, &problem),
+        }
+        Ok(())
+    }
+}
+
+fn warn_of_unusable(set: &Key, problem: &impl std::fmt::Display) {
+    eprintln!(
+        "warning: the set {set} is left out, and may protect objects that are shown as deleted: \
+         {problem}"
+    );
+}

@@ -1,0 +1,348 @@
+//! The pass for one cluster: take a snapshot, plan, store the intent, execute, store the result.
+//!
+//! A pass never waits for health. A watch or a timer wakes the cluster again.
+
+mod binding;
+mod renderings;
+mod surroundings;
+mod watches;
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use jiff::Timestamp;
+
+use self::binding::{BindingWriter, OnConflict};
+use self::renderings::Renderings;
+use self::surroundings::LiveSurroundings;
+use self::watches::ClusterWatches;
+use super::plan::{self, ClusterPlan, ClusterSnapshot, Horizon, SetMemory, SetSnapshot, SetWork};
+use super::standings::{self, Checked};
+use super::{AddonSets, Member, SetPlan, execute};
+use crate::apply::Executor;
+use crate::client::{RequestError, Unreachable};
+use crate::controllers::sets::shell::{self, Access, ContactResult, Visit};
+use crate::runtime::{Backoff, Next};
+use crate::targets::{ConnectError, Contact, Remote, Target};
+
+/// What one pass leaves for the next, for as long as the cluster answers.
+pub struct ClusterConnection {
+    remote: Arc<Remote>,
+    contact: Contact,
+    watches: ClusterWatches,
+    renderings: Renderings,
+    /// By the name of the set.
+    memories: HashMap<String, SetMemory>,
+}
+
+enum Connecting {
+    Ready(Box<ClusterConnection>),
+    Unreachable(ConnectError),
+    Superseded,
+}
+
+impl AddonSets {
+    pub(in crate::controllers::sets) async fn visit(&self, visit: &Visit<'_>) -> Next {
+        let id = visit.target;
+        // Returning early drops the connection, which closes its watches.
+        let connection = self
+            .connections
+            .remove(id)
+            .map(|(_, connection)| connection);
+        let Some(target) = self.shell.fleet.served(id) else {
+            return Next::Done;
+        };
+        if target.paused || !self.has_bindings {
+            return Next::Done;
+        }
+        let binding = BindingWriter::new(self, visit, &target);
+        let is_selected = || {
+            let plans = standings::plans_for(self, id);
+            plans.iter().any(|plan| plan.policy.selects(&target.labels))
+        };
+        if !binding.exists() && !is_selected() {
+            return Next::Done;
+        }
+
+        let mut pass = ClusterPass {
+            controller: self,
+            visit,
+            target: &target,
+            binding,
+            connection,
+            checked: Vec::new(),
+        };
+        let result = pass.run().await;
+        if let Some(connection) = pass.connection {
+            self.connections.insert(id.clone(), connection);
+        }
+        let (next, hub_failure) = match result {
+            Ok(next) => (next, None),
+            // Someone else has changed the binding. That wakes us, and otherwise the retry does.
+            Err(error) if error.is_stale() => (Next::Retry(Backoff::Refused), None),
+            Err(error) => (
+                shell::after_hub_error(&error),
+                Some(shell::hub_failure(&error)),
+            ),
+        };
+        standings::end_pass(self, id, &pass.checked, hub_failure.as_deref());
+        next
+    }
+}
+
+struct ClusterPass<'a> {
+    controller: &'a AddonSets,
+    visit: &'a Visit<'a>,
+    target: &'a Target,
+    binding: BindingWriter<'a>,
+    connection: Option<ClusterConnection>,
+    checked: Vec<Checked>,
+}
+
+impl ClusterPass<'_> {
+    /// It fails only if the hub does. What goes wrong on the workload cluster is recorded.
+    async fn run(&mut self) -> Result<Next, RequestError> {
+        let id = self.visit.target;
+        let members = self.members(standings::plans_for(self.controller, id));
+        if !members
+            .iter()
+            .any(|(plan, member)| plan.duty(member).needs_cluster())
+        {
+            self.connection = None;
+            self.binding.spec.unreachable = None;
+            self.binding
+                .store(&unplanned(members), OnConflict::GiveUp)
+                .await?;
+            return Ok(Next::Done);
+        }
+
+        // A cluster has to answer before it gets a revision, so that one which is down is passed
+        // over and does not count against the rollout.
+        let has_offer = members.iter().any(|(plan, member)| {
+            member.selected
+                && plan
+                    .offer(member)
+                    .is_some_and(|offer| plan.may_take(id, offer))
+        });
+        let probe = if has_offer {
+            Probe::Always
+        } else {
+            Probe::IfInDoubt
+        };
+        match self.connect(probe).await? {
+            Connecting::Ready(connection) => self.deliver(*connection).await,
+            Connecting::Superseded => Ok(Next::After(Duration::ZERO)),
+            Connecting::Unreachable(error) => {
+                let sets = unplanned(self.members(standings::plans_for(self.controller, id)));
+                self.lose_contact(sets, &error, OnConflict::GiveUp).await
+            }
+        }
+    }
+
+    fn members(&self, plans: Vec<Arc<SetPlan>>) -> Vec<(Arc<SetPlan>, Member)> {
+        let with_member = |plan: Arc<SetPlan>| {
+            let entry = self.binding.spec.entry(&plan.key.name);
+            let member = Member::of_entry(&plan.policy, &self.target.labels, entry)?;
+            Some((plan, member))
+        };
+        plans.into_iter().filter_map(with_member).collect()
+    }
+
+    async fn deliver(&mut self, mut connection: ClusterConnection) -> Result<Next, RequestError> {
+        self.binding
+            .identify(connection.contact.cluster_id.as_ref());
+        self.binding.spec.unreachable = None;
+        let snapshot = self.snapshot(&mut connection).await;
+        let mut plan = plan::plan(snapshot, Timestamp::now());
+        connection.renderings.keep_needed(&plan.sets);
+
+        let mut stored = Ok(());
+        let mut lost = None;
+        if plan.has_new_intent {
+            stored = self.binding.store(&plan.sets, OnConflict::GiveUp).await;
+        }
+        if stored.is_ok() {
+            lost = self.execute(&mut plan, &connection).await;
+        }
+        connection.watches.close_unused();
+        if let Some(unreachable) = lost {
+            return self
+                .lose_contact(plan.sets, &unreachable, OnConflict::Overrule)
+                .await;
+        }
+
+        self.set_timers(&plan.sets);
+        let next = next_pass(&plan.sets, &connection.watches);
+        if stored.is_ok() {
+            stored = self.binding.store(&plan.sets, OnConflict::Overrule).await;
+        }
+        for work in plan.sets {
+            let set = work.plan.key.name.clone();
+            if work.memory.is_checked && stored.is_ok() {
+                self.checked.push(Checked {
+                    set: set.clone(),
+                    generation: Some(work.plan.generation),
+                });
+            }
+            connection.memories.insert(set, work.memory);
+        }
+        self.connection = Some(connection);
+        stored.map(|()| next)
+    }
+
+    async fn snapshot(&self, connection: &mut ClusterConnection) -> ClusterSnapshot {
+        let id = self.visit.target;
+        let mut memories = std::mem::take(&mut connection.memories);
+        let mut sets = Vec::new();
+        for (plan, member) in self.members(standings::begin_pass(self.controller, id)) {
+            let memory = match memories.remove(&plan.key.name) {
+                Some(memory) if plan.duty(&member).needs_cluster() => memory,
+                _ => SetMemory::default(),
+            };
+            let renderings = connection
+                .renderings
+                .render(&plan, &member, self.target)
+                .await;
+            sets.push(SetSnapshot {
+                plan,
+                member,
+                renderings,
+                memory,
+            });
+        }
+        ClusterSnapshot {
+            target: id.clone(),
+            horizon: Horizon::Now,
+            sets,
+        }
+    }
+
+    /// Runs the sets side by side. Returns the cause if the cluster stopped answering.
+    async fn execute(
+        &self,
+        plan: &mut ClusterPlan,
+        connection: &ClusterConnection,
+    ) -> Option<Unreachable> {
+        let session = &connection.contact.session;
+        let abort = &self.controller.shell.fleet.lifecycle.abort;
+        let surroundings =
+            LiveSurroundings::new(self.controller, self.visit, self.target, connection);
+        let executions = plan.sets.iter_mut().map(|work| {
+            let executor = Executor::new(session, &session.client, abort);
+            execute(work, &plan.cluster, executor, &surroundings)
+        });
+        join_all(executions)
+            .await
+            .into_iter()
+            .find_map(|changes| changes.lost)
+    }
+
+    async fn lose_contact(
+        &mut self,
+        mut sets: Vec<SetWork>,
+        cause: &(impl Display + Sync),
+        on_conflict: OnConflict,
+    ) -> Result<Next, RequestError> {
+        self.binding.spec.unreachable = Some(plan::for_binding(cause));
+        for work in &mut sets {
+            work.lose_contact(Timestamp::now());
+            self.checked.push(Checked {
+                set: work.plan.key.name.clone(),
+                generation: None,
+            });
+        }
+        self.set_timers(&sets);
+        self.binding.store(&sets, on_conflict).await?;
+        Ok(Next::Retry(Backoff::Unreachable))
+    }
+
+    fn set_timers(&self, sets: &[SetWork]) {
+        let now = Timestamp::now();
+        for time in sets.iter().filter_map(|work| work.next_wake(now)) {
+            let queue = &self.controller.shell.fleet.queue;
+            queue.wake_within(self.visit.target.clone(), shell::delay_until(time));
+        }
+    }
+
+    /// Reuses the open connection without reading `kube-system` where that is safe, so that a drift
+    /// repair takes one request. Otherwise it asks the cluster who it is.
+    async fn connect(&mut self, probe: Probe) -> Result<Connecting, RequestError> {
+        let access = self.visit.access(self.target).await?;
+        let remote = match &access {
+            Access::Usable(remote) => remote,
+            Access::Unusable(error) => {
+                self.connection = None;
+                return Ok(Connecting::Unreachable(error.clone()));
+            }
+        };
+        let is_reusable = |connection: &mut ClusterConnection| {
+            probe == Probe::IfInDoubt
+                && Arc::ptr_eq(remote, &connection.remote)
+                && connection.contact.session.lasts()
+                && !connection.watches.have_lost_the_cluster()
+                && !self.binding.is_of_an_earlier_target()
+        };
+        if let Some(connection) = self.connection.take_if(is_reusable) {
+            return Ok(Connecting::Ready(connection.into()));
+        }
+
+        let contact = match self.visit.contact(&access).await {
+            ContactResult::Answered(contact) => contact,
+            ContactResult::Superseded => return Ok(Connecting::Superseded),
+            ContactResult::Failed(error) => {
+                self.connection = None;
+                return Ok(Connecting::Unreachable(error));
+            }
+        };
+        let (renderings, memories) = match self.connection.take() {
+            Some(earlier)
+                if Arc::ptr_eq(&earlier.contact.session, &contact.session)
+                    && earlier.contact.cluster_id == contact.cluster_id =>
+            {
+                return Ok(Connecting::Ready(earlier.into()));
+            }
+            Some(earlier) => (earlier.renderings, earlier.memories),
+            None => Default::default(),
+        };
+        let queue = Arc::clone(&self.controller.shell.fleet.queue);
+        let session = Arc::clone(&contact.session);
+        Ok(Connecting::Ready(Box::new(ClusterConnection {
+            remote: Arc::clone(remote),
+            watches: ClusterWatches::new(session, queue, self.visit.target.clone()),
+            contact,
+            renderings,
+            memories,
+        })))
+    }
+}
+
+/// When a pass reads `kube-system` although it has an open connection.
+#[derive(Clone, Copy, PartialEq)]
+enum Probe {
+    Always,
+    IfInDoubt,
+}
+
+/// The sets' entries as they are when nothing can be, or has to be, asked of the cluster.
+fn unplanned(members: Vec<(Arc<SetPlan>, Member)>) -> Vec<SetWork> {
+    let work = |(plan, member)| SetWork::new(plan, &member, SetMemory::default());
+    members.into_iter().map(work).collect()
+}
+
+fn next_pass(sets: &[SetWork], watches: &ClusterWatches) -> Next {
+    if sets
+        .iter()
+        .any(|work| plan::has_outdated_obstacle(work, sets))
+    {
+        Next::After(Duration::ZERO)
+    } else if watches.need_reopening() {
+        Next::Retry(Backoff::Unreachable)
+    } else if sets.iter().any(|work| work.must_retry) {
+        Next::Retry(Backoff::Refused)
+    } else {
+        Next::Done
+    }
+}

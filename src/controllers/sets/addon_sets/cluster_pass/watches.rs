@@ -1,0 +1,413 @@
+//! One cluster's watches, for drift and for health. Its sets share them, one for each kind.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::api::outfitter::addon_binding::Sent;
+use crate::api::outfitter::addon_set::Strategy;
+use crate::api::{Key, Kind, TargetId};
+use crate::apply::health::{Health, HealthCheck};
+use crate::apply::{Detail, LiveObject, marks};
+use crate::client::watch::{RawObject, WatchScope};
+use crate::client::{RequestError, Session};
+use crate::controllers::sets::addon_sets::Policy;
+use crate::controllers::sets::addon_sets::plan::{
+    EntryDraft, KindObservation, Observation, Watched,
+};
+use crate::payload::{Identity, digest};
+use crate::runtime::{Mirror, MirrorEvent, Priority, Queue};
+use crate::sources::runs_once;
+use crate::targets::{SetKind, selecting_namespace};
+
+/// The server's answer for a kind that cannot be watched at all.
+const METHOD_NOT_ALLOWED: u16 = 405;
+/// A watch that fails within this time of being opened has failed again, and not anew.
+const SHORT_LIFE: Duration = Duration::from_mins(1);
+/// After this many such failures, even a transient error is reported.
+const FAILURES_TO_REPORT: u32 = 3;
+
+/// What one watch is about.
+struct Topic {
+    id: TopicId,
+    check: Option<Arc<HealthCheck>>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct TopicId {
+    api_version: String,
+    kind: String,
+    detail: Detail,
+    /// A digest of the check's text.
+    check: Option<String>,
+    coverage: Coverage,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Coverage {
+    /// The objects that have the label of our sets.
+    Marked,
+    /// Every object. Only a check on a kind that the set does not list needs that.
+    All,
+}
+
+impl Topic {
+    /// `None` if the set's objects of this kind need no watch.
+    fn new(policy: &Policy, api_version: &str, kind: &str, coverage: Coverage) -> Option<Self> {
+        let detail = if policy.judges_health_of(api_version, kind) {
+            Detail::Whole
+        } else if policy.spec.strategy == Strategy::Enforce {
+            Detail::Metadata
+        } else {
+            return None;
+        };
+        let check = policy
+            .check(api_version, kind)
+            .and_then(|check| check.compiled.clone());
+        let check_digest = check.as_ref().map(|check| {
+            digest::of::<16>(
+                [&check.ready]
+                    .into_iter()
+                    .chain(&check.failed)
+                    .map(|query| &query.text),
+            )
+        });
+        let id = TopicId {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            detail,
+            check: check_digest,
+            coverage,
+        };
+        Some(Self { id, check })
+    }
+}
+
+pub struct ClusterWatches {
+    session: Arc<Session>,
+    queue: Arc<Queue<TargetId>>,
+    target: TargetId,
+    open: Mutex<HashMap<TopicId, Arc<KindWatch>>>,
+    /// The topics that the running pass has asked about. The others are closed when it ends.
+    used: Mutex<HashSet<TopicId>>,
+}
+
+struct KindWatch {
+    /// `None` if the cluster did not serve the kind.
+    mirror: Option<Mirror<LiveObject>>,
+    log: Arc<Mutex<WatchLog>>,
+    opened: Instant,
+    /// How often in a row it has failed soon after it was opened.
+    failures: u32,
+}
+
+/// What a watch has met that its mirror does not keep.
+#[derive(Default)]
+struct WatchLog {
+    error: Option<RequestError>,
+    /// The version of each Job or Pod that has failed. It may be gone before a pass looks.
+    failed_runs: HashMap<Key, String>,
+}
+
+/// What a watch can tell at present.
+enum WatchView<'a> {
+    Working(&'a Mirror<LiveObject>),
+    /// The same holds for every object of the kind.
+    Blind(Observation),
+}
+
+impl KindWatch {
+    fn error(&self) -> Option<RequestError> {
+        self.log.lock().error.clone()
+    }
+
+    /// A watch that has failed is replaced, since only a new list shows that it works again.
+    fn is_due_for_reopening(&self) -> bool {
+        let is_broken = self.mirror.is_none() || self.error().is_some();
+        is_broken && self.opened.elapsed() >= Duration::from_millis(500 << self.failures.min(5))
+    }
+
+    fn view(&self) -> WatchView<'_> {
+        let Some(error) = self.error() else {
+            return match &self.mirror {
+                Some(mirror) => WatchView::Working(mirror),
+                None => WatchView::Blind(Observation::Missing),
+            };
+        };
+        WatchView::Blind(if error.is_not_found() {
+            Observation::Missing
+        } else if error.code() == Some(METHOD_NOT_ALLOWED) {
+            Observation::Unwatched
+        } else if error.is_transient() && self.failures < FAILURES_TO_REPORT {
+            Observation::Unknown
+        } else {
+            Observation::Unwatchable(error.to_string())
+        })
+    }
+}
+
+impl WatchView<'_> {
+    fn observe(&self, object: &Identity) -> Observation {
+        let mirror = match self {
+            Self::Working(mirror) => mirror,
+            Self::Blind(observation) => return observation.clone(),
+        };
+        // Read first: an object that is absent before the list ends may yet come with it.
+        let is_listed = mirror.is_synced();
+        let key = if mirror.kind.namespaced {
+            object.place()
+        } else {
+            Key::cluster_scoped(&object.key.name)
+        };
+        match mirror.get(&key) {
+            Some(live) => Observation::Present(live),
+            None if is_listed => Observation::Missing,
+            None => Observation::Unknown,
+        }
+    }
+
+    fn observe_all(self) -> KindObservation {
+        match self {
+            Self::Working(mirror) if mirror.is_synced() => {
+                KindObservation::Listed(mirror.select_all(|_| true))
+            }
+            Self::Working(_) | Self::Blind(Observation::Unknown) => KindObservation::Unknown,
+            Self::Blind(Observation::Unwatchable(cause)) => KindObservation::Unwatchable(cause),
+            Self::Blind(_) => KindObservation::NotServed,
+        }
+    }
+}
+
+impl ClusterWatches {
+    pub fn new(session: Arc<Session>, queue: Arc<Queue<TargetId>>, target: TargetId) -> Self {
+        Self {
+            session,
+            queue,
+            target,
+            open: Mutex::default(),
+            used: Mutex::default(),
+        }
+    }
+
+    /// Opens the watches for the objects that have landed, and reports what all of them show. The
+    /// watch of a kind that has not been sent yet opens with the reply to its first write.
+    pub async fn observe(&self, policy: &Policy, draft: &EntryDraft) -> Watched {
+        let mut watched = Watched::default();
+        let items: Vec<_> = draft.inventory.iter().collect();
+        let of_one_kind = items.chunk_by(|(_, one), (_, other)| {
+            one.api_version == other.api_version && one.kind == other.kind
+        });
+        for items in of_one_kind.collect::<Vec<_>>() {
+            let (_, first) = items[0];
+            let topic = Topic::new(policy, &first.api_version, &first.kind, Coverage::Marked);
+            let Some(topic) = topic else { continue };
+            if items.iter().any(|(_, item)| item.sent != Sent::Never) {
+                self.open(&topic, None).await;
+            }
+            self.observe_objects(
+                &topic,
+                items.iter().map(|(object, _)| *object),
+                &mut watched,
+            );
+        }
+
+        for check in policy
+            .checks
+            .iter()
+            .filter(|check| check.compiled.is_some())
+        {
+            let group = Kind::group_of(&check.api_version);
+            if !draft
+                .inventory
+                .keys()
+                .any(|object| object.is(group, &check.kind))
+                && let Some(topic) =
+                    Topic::new(policy, &check.api_version, &check.kind, Coverage::All)
+            {
+                let observation = self.open(&topic, None).await.view().observe_all();
+                watched
+                    .checked_kinds
+                    .push((check.kind.clone(), observation));
+            }
+        }
+        watched
+    }
+
+    fn observe_objects<'a>(
+        &self,
+        topic: &Topic,
+        objects: impl Iterator<Item = &'a Identity>,
+        watched: &mut Watched,
+    ) {
+        let watch = self.get(topic);
+        let view = watch
+            .as_ref()
+            .map_or(WatchView::Blind(Observation::Unknown), |watch| watch.view());
+        for object in objects {
+            watched.objects.insert(object.clone(), view.observe(object));
+            if runs_once(object)
+                && let Some(watch) = &watch
+                && let Some(version) = watch.log.lock().failed_runs.get(&object.place())
+            {
+                watched.failed_runs.insert(object.clone(), version.clone());
+            }
+        }
+    }
+
+    /// Shows the reply to a write at once, and not only when the watch has caught up.
+    pub async fn take_reply(&self, policy: &Policy, kind: &Kind, reply: &RawObject) {
+        let Some(topic) = Topic::new(policy, &kind.api_version, &kind.name, Coverage::Marked)
+        else {
+            return;
+        };
+        if let Some(mirror) = &self.open(&topic, Some(kind)).await.mirror {
+            // A reply that does not decode is left to the watch.
+            mirror.take_reply(reply).ok();
+        }
+    }
+
+    pub fn have_lost_the_cluster(&self) -> bool {
+        let open = self.open.lock();
+        open.values()
+            .filter_map(|watch| watch.error())
+            .any(|error| error.unreachable().is_some())
+    }
+
+    /// Closes the watches that the pass has not asked about.
+    pub fn close_unused(&self) {
+        let used = std::mem::take(&mut *self.used.lock());
+        self.open.lock().retain(|id, _| used.contains(id));
+    }
+
+    pub fn need_reopening(&self) -> bool {
+        self.open.lock().values().any(|watch| {
+            watch.mirror.is_none()
+                || watch
+                    .error()
+                    .is_some_and(|error| error.code() != Some(METHOD_NOT_ALLOWED))
+        })
+    }
+
+    fn get(&self, topic: &Topic) -> Option<Arc<KindWatch>> {
+        let mut used = self.used.lock();
+        if !used.contains(&topic.id) {
+            used.insert(topic.id.clone());
+        }
+        self.open.lock().get(&topic.id).cloned()
+    }
+
+    /// Opens the watch unless it runs. `served` is the kind if a write has just shown that the
+    /// cluster serves it, which saves discovery.
+    async fn open(&self, topic: &Topic, served: Option<&Kind>) -> Arc<KindWatch> {
+        let mut failures = 0;
+        if let Some(earlier) = self.get(topic) {
+            let is_newly_served = earlier.mirror.is_none() && served.is_some();
+            if !is_newly_served && !earlier.is_due_for_reopening() {
+                return earlier;
+            }
+            if earlier.opened.elapsed() < SHORT_LIFE {
+                failures = earlier.failures + 1;
+            }
+        }
+        let kind = match served {
+            Some(kind) => Ok(Some(kind.clone())),
+            None => {
+                self.session
+                    .kind(&topic.id.api_version, &topic.id.kind)
+                    .await
+            }
+        };
+        let log = Arc::new(Mutex::new(WatchLog::default()));
+        let mirror = match kind {
+            Ok(kind) => kind.map(|kind| self.start(topic, &kind, Arc::clone(&log))),
+            Err(error) => {
+                log.lock().error = Some(error);
+                None
+            }
+        };
+        let watch = Arc::new(KindWatch {
+            mirror,
+            log,
+            opened: Instant::now(),
+            failures,
+        });
+        self.open
+            .lock()
+            .insert(topic.id.clone(), Arc::clone(&watch));
+        watch
+    }
+
+    fn start(&self, topic: &Topic, kind: &Kind, log: Arc<Mutex<WatchLog>>) -> Mirror<LiveObject> {
+        let labels = match (
+            topic.id.coverage,
+            selecting_namespace(SetKind::AddonSet, &self.target),
+        ) {
+            (Coverage::Marked, Some(namespace)) => format!("{}={namespace}", marks::NAMESPACE),
+            (Coverage::Marked, None) | (Coverage::All, _) => String::new(),
+        };
+        let detail = topic.id.detail;
+        let check = topic.check.clone();
+        let watched_kind = kind.clone();
+        let read = move |object: &RawObject| match &check {
+            Some(check) => tokio::task::block_in_place(|| {
+                LiveObject::read(&watched_kind, object, detail, Some(check))
+            }),
+            None => LiveObject::read(&watched_kind, object, detail, None),
+        };
+        let queue = Arc::clone(&self.queue);
+        let target = self.target.clone();
+        let listen = move |event: MirrorEvent<'_, LiveObject>| {
+            let priority = log.lock().note(&event);
+            if let Some(priority) = priority {
+                queue.wake(target.clone(), priority);
+            }
+        };
+        let scope = WatchScope {
+            namespace: "",
+            labels: &labels,
+            detail,
+        };
+        Mirror::start(&self.session.client, kind, scope, read, listen)
+    }
+}
+
+impl WatchLog {
+    /// Returns how urgently the event calls for a pass, if it does.
+    fn note(&mut self, event: &MirrorEvent<'_, LiveObject>) -> Option<Priority> {
+        match event {
+            MirrorEvent::Changed(change) => {
+                match change.new.as_deref() {
+                    Some(LiveObject {
+                        health: Health::Failed(_),
+                        version: Some(version),
+                        ..
+                    }) => {
+                        self.failed_runs.insert(change.key.clone(), version.clone());
+                    }
+                    Some(_) => {
+                        self.failed_runs.remove(&change.key);
+                    }
+                    None => {}
+                }
+                // What a list brings is looked at when the list ends.
+                if change.ours || change.listed {
+                    None
+                } else {
+                    Some(Priority::Urgent)
+                }
+            }
+            MirrorEvent::Listed => Some(Priority::Normal),
+            MirrorEvent::Failed(error) => {
+                let earlier = self.error.replace((*error).clone());
+                if earlier.is_none() {
+                    Some(Priority::Normal)
+                } else {
+                    None
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! The planner: what the AddonSets of one cluster change there, and in which order.
+//!
+//! Everything here is pure. It has no client, runtime or clock, so `outfitter plan`, the daemon and
+//! the property tests all run the same decisions.
+//!
+//! 1. [`plan`] turns a [`ClusterSnapshot`] into a [`ClusterPlan`]. That says which revision each
+//!    set gets, and lists in its inventory every object that is about to be sent. The caller stores
+//!    this *intent* before it sends anything.
+//! 2. [`first_step`] gives each set's first [`Step`]. The executor carries a step out and hands
+//!    back what came of it, which gives the next step, until [`Step::Done`].
+//!
+//! | File | What it decides |
+//! |---|---|
+//! | `permission` | Whether this cluster may change now. |
+//! | `revision`, `dependency` | Which revision a set has there. |
+//! | `sequence` | The order of a set's steps. |
+//! | `object`, `ownership` | What is due for one object, whose it is, and whether it may be deleted. |
+//! | `sending`, `recreation`, `fight` | Repairs and updates. |
+//! | `pruning`, `removal` | What is deleted, and in which order. |
+//! | `health`, `entry` | What the binding then says. |
+
+mod dependency;
+mod entry;
+mod fight;
+mod health;
+mod object;
+mod observation;
+mod ownership;
+mod permission;
+mod pruning;
+mod recreation;
+mod removal;
+mod revision;
+mod sending;
+mod sequence;
+#[cfg(test)]
+mod tests;
+mod work;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+pub use self::dependency::has_outdated_obstacle;
+pub use self::entry::{EntryDraft, NOT_RECREATED, for_binding};
+#[cfg(test)]
+pub use self::entry::{Finding, Progress};
+pub use self::object::may_be_from_cluster_api;
+pub use self::observation::{
+    Existing, Found, KindObservation, Neighbourhood, Observation, Twin, Watched,
+};
+pub use self::ownership::{Holder, NeighbourError, has_delivered};
+pub use self::permission::Horizon;
+pub use self::recreation::{NotRecreated, Recreation};
+pub use self::removal::{Removal, Unconfirmed};
+pub use self::revision::{Rendering, needed_revisions};
+pub use self::sending::{Batch, Lookup, PlannedWrite, Rejected};
+pub use self::sequence::{Step, after_watching, conclude, first_step};
+pub use self::work::{Notice, SetMemory, SetWork};
+use super::rollout::{Member, SetPlan};
+use crate::api::TargetId;
+
+/// What is known of a cluster before anything is asked of it.
+pub struct ClusterSnapshot {
+    pub target: TargetId,
+    pub horizon: Horizon,
+    /// The sets that select the cluster, or have an entry in its binding.
+    pub sets: Vec<SetSnapshot>,
+}
+
+pub struct SetSnapshot {
+    pub plan: Arc<SetPlan>,
+    pub member: Member,
+    /// One for each of the [`needed_revisions`].
+    pub renderings: Vec<Rendering>,
+    pub memory: SetMemory,
+}
+
+pub struct ClusterPlan {
+    pub sets: Vec<SetWork>,
+    /// The entries name revisions or objects that the stored binding does not. They must be stored
+    /// before the first step, so that no object is ever on a cluster without a record.
+    pub has_new_intent: bool,
+    pub cluster: ClusterContext,
+}
+
+/// What the steps of all sets on a cluster have in common.
+pub struct ClusterContext {
+    pub target: TargetId,
+    horizon: Horizon,
+    /// The sets that select the cluster, as they stood before anything was sent.
+    pub holders: Vec<Holder>,
+    /// When the sources of all those sets will have been unchanged for long enough to prune.
+    prune_from: Timestamp,
+}
+
+/// A cluster's context at the moment of one decision.
+#[derive(Clone, Copy)]
+pub struct PassContext<'a> {
+    cluster: &'a ClusterContext,
+    now: Timestamp,
+}
+
+impl ClusterContext {
+    pub fn at(&self, now: Timestamp) -> PassContext<'_> {
+        PassContext { cluster: self, now }
+    }
+}
+
+pub fn plan(snapshot: ClusterSnapshot, now: Timestamp) -> ClusterPlan {
+    let mut sets = Vec::new();
+    let mut inputs = Vec::new();
+    for set in snapshot.sets {
+        sets.push(SetWork::new(set.plan, &set.member, set.memory));
+        inputs.push((set.member.entry, set.renderings));
+    }
+    let holding = sets.iter().filter(|work| work.holds_its_objects());
+    let mut cluster = ClusterContext {
+        target: snapshot.target,
+        horizon: snapshot.horizon,
+        holders: Vec::new(),
+        prune_from: holding
+            .map(|work| work.plan.prune_from)
+            .max()
+            .unwrap_or(now),
+    };
+
+    // Dependencies are judged on the entries as they were stored, before any set takes a revision.
+    let unmet: Vec<_> = sets
+        .iter()
+        .map(|work| dependency::first_unmet(work, &sets))
+        .collect();
+    let mut has_new_intent = false;
+    for ((work, (stored, renderings)), unmet) in sets.iter_mut().zip(inputs).zip(unmet) {
+        if work.duty.needs_cluster() {
+            revision::choose(work, &renderings, unmet, cluster.at(now));
+            has_new_intent |= work.has_intent_beyond(stored.as_ref());
+        }
+    }
+
+    let holding = sets.iter().filter(|work| work.holds_its_objects());
+    cluster.holders = holding.map(Holder::new).collect();
+    ClusterPlan {
+        sets,
+        has_new_intent,
+        cluster,
+    }
+}

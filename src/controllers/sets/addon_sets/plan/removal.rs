@@ -1,0 +1,280 @@
+//! The one way in which a set deletes objects, whether it prunes, withdraws or recreates them.
+//!
+//! 1. Find out what the other sets list.
+//! 2. Confirm with the hub that the set still asks for this.
+//! 3. For each wave, last first: read its objects, spare the protected ones, and delete the rest.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::object::Protection;
+use super::permission::Horizon;
+use super::recreation::Recreation;
+use super::sequence::Step;
+use super::{Existing, NeighbourError, Neighbourhood, PassContext, SetWork, ownership, pruning};
+use crate::api::builtin;
+use crate::apply::{Action, Change, Deletion, Refusal};
+use crate::controllers::sets::addon_sets::rollout::SetProblem;
+use crate::payload::{Identity, Listing, Scoping, Wave};
+use crate::sources::Desired;
+
+/// Why the hub did not confirm a deletion.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Unconfirmed {
+    #[error("the set cannot be read: {0}")]
+    Unreadable(Refusal),
+    #[error("the set has just changed, or is being moved")]
+    Changed,
+}
+
+/// Why objects that are to go are still there.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum RemovalError {
+    #[error("the set has an error ({0})")]
+    SetUnusable(SetProblem),
+    #[error(transparent)]
+    UpcomingRevision(SetProblem),
+    #[error(transparent)]
+    Neighbour(#[from] NeighbourError),
+    #[error(transparent)]
+    Unconfirmed(#[from] Unconfirmed),
+    #[error("{object}: {refusal}")]
+    Refused { object: Identity, refusal: Refusal },
+    #[error("{0} is held by its finalizers")]
+    Finalizing(Identity),
+}
+
+/// What became of an object that was to be deleted.
+#[derive(Debug)]
+pub(super) enum Fate {
+    Absent,
+    Deleted,
+    /// It has been deleted, and its finalizers keep it for now.
+    Finalizing,
+    Spared(Protection),
+    Failed(Refusal),
+}
+
+/// Why objects leave a set's inventory.
+pub(super) enum Departure {
+    /// The revision that the cluster has, which is this one, no longer lists them.
+    Pruning(Arc<Desired>),
+    Withdrawal,
+}
+
+enum Purpose {
+    Depart(Departure),
+    Recreate(Box<Recreation>),
+}
+
+/// Objects on their way to being deleted.
+pub struct Removal {
+    purpose: Purpose,
+    /// What is deleted next.
+    pub wave: Vec<Identity>,
+    /// What is deleted after that, last first.
+    later_waves: Vec<Vec<Identity>>,
+    /// What must stay because some set lists it.
+    listed: Listing,
+    fates: Vec<(Identity, Fate)>,
+}
+
+/// The objects of one wave that nothing protects.
+pub struct DeletionWave {
+    removal: Removal,
+    pub deletions: Vec<Deletion>,
+    /// For each of the `deletions`, its place among the removal's fates.
+    positions: Vec<usize>,
+}
+
+impl Removal {
+    pub(super) fn to_depart(objects: Vec<Identity>, departure: Departure) -> Self {
+        Self::new(objects, Purpose::Depart(departure))
+    }
+
+    pub(super) fn to_recreate(objects: Vec<Identity>, recreation: Recreation) -> Self {
+        Self::new(objects, Purpose::Recreate(recreation.into()))
+    }
+
+    fn new(wave: Vec<Identity>, purpose: Purpose) -> Self {
+        Self {
+            purpose,
+            wave,
+            later_waves: Vec::new(),
+            listed: Listing::default(),
+            fates: Vec::new(),
+        }
+    }
+
+    pub fn with_neighbours(
+        mut self,
+        neighbourhood: &Neighbourhood,
+        work: &mut SetWork,
+        context: PassContext<'_>,
+    ) -> Step {
+        match ownership::listed_by_others(context.cluster, &work.plan.key, neighbourhood) {
+            Ok(listed) => self.listed = listed,
+            Err(error) => return self.block(error.into(), work, context),
+        }
+        let Purpose::Depart(departure) = &self.purpose else {
+            return Step::Confirm(self);
+        };
+
+        if let Departure::Pruning(desired) = departure {
+            // The revision may list a stale object under another spelling of its namespace.
+            self.listed.extend(desired.identities().cloned());
+            match ownership::listed_by_upcoming(&work.plan.key, neighbourhood) {
+                Ok(upcoming) => pruning::keep_returning(&mut self.wave, desired, upcoming),
+                Err(problem) => {
+                    return self.block(RemovalError::UpcomingRevision(problem), work, context);
+                }
+            }
+        }
+
+        // Objects that all pass to other sets need no permit, since none of them is deleted.
+        if self
+            .wave
+            .iter()
+            .all(|object| self.listed.has(object, Scoping::Namespaced))
+        {
+            let spared = self
+                .wave
+                .drain(..)
+                .map(|object| (object, Fate::Spared(Protection::Listed)));
+            self.fates.extend(spared);
+            return self.finish(work, context);
+        }
+        if !pruning::is_permitted(departure, work, context) {
+            return self.finish(work, context);
+        }
+        self.later_waves = in_waves(std::mem::take(&mut self.wave), work);
+        self.wave = self.later_waves.pop().unwrap_or_default();
+        Step::Confirm(self)
+    }
+
+    pub fn confirmed(
+        self,
+        answer: Result<(), Unconfirmed>,
+        work: &mut SetWork,
+        context: PassContext<'_>,
+    ) -> Step {
+        match answer {
+            Ok(()) => Step::LookBeforeDeleting(self),
+            Err(unconfirmed) => self.block(unconfirmed.into(), work, context),
+        }
+    }
+
+    /// Takes what was found for each object of the `wave`, and decides which of them are deleted.
+    pub fn plan_deletions(
+        mut self,
+        found: Vec<Result<Option<Existing>, Refusal>>,
+        work: &SetWork,
+    ) -> Step {
+        let objects = work.objects();
+        let mut deletions = Vec::new();
+        let mut positions = Vec::new();
+        for (object, found) in std::mem::take(&mut self.wave).into_iter().zip(found) {
+            let fate = match found {
+                Err(refusal) => Fate::Failed(refusal),
+                Ok(None) => Fate::Absent,
+                Ok(Some(Existing { kind, uid, live })) => {
+                    let item = work.draft.item(&object);
+                    let scoping = Scoping::of(&kind);
+                    let protection =
+                        objects.protection(&object, scoping, item, &live, &self.listed);
+                    if protection.is_none() && !live.terminating {
+                        positions.push(self.fates.len());
+                        deletions.push(Deletion {
+                            object: object.clone(),
+                            kind,
+                            uid,
+                        });
+                    }
+                    match protection {
+                        Some(protection) => Fate::Spared(protection),
+                        None if live.has_finalizers => Fate::Finalizing,
+                        None => Fate::Deleted,
+                    }
+                }
+            };
+            self.fates.push((object, fate));
+        }
+        Step::Delete(DeletionWave {
+            removal: self,
+            deletions,
+            positions,
+        })
+    }
+
+    /// The cluster has stopped answering. What has been deleted so far is still recorded.
+    pub fn interrupt(self, work: &mut SetWork) {
+        if let Purpose::Depart(departure) = self.purpose {
+            pruning::record(&departure, self.fates, &self.later_waves, work);
+        }
+    }
+
+    fn block(self, error: RemovalError, work: &mut SetWork, context: PassContext<'_>) -> Step {
+        match self.purpose {
+            Purpose::Recreate(recreation) => recreation.blocked(&error, work, context),
+            Purpose::Depart(departure) => {
+                pruning::record(&departure, Vec::new(), &[], work);
+                pruning::finish(&departure, Some(error), work, context)
+            }
+        }
+    }
+
+    fn finish(self, work: &mut SetWork, context: PassContext<'_>) -> Step {
+        match self.purpose {
+            Purpose::Recreate(recreation) => recreation.removed(self.fates, work, context),
+            Purpose::Depart(departure) => {
+                let error = pruning::record(&departure, self.fates, &self.later_waves, work);
+                pruning::finish(&departure, error, work, context)
+            }
+        }
+    }
+}
+
+impl DeletionWave {
+    /// Takes one change for each of the `deletions`.
+    pub fn record(self, changes: &[Change], work: &mut SetWork, context: PassContext<'_>) -> Step {
+        let mut removal = self.into_removal(changes);
+        // A later wave may have the operator that must finalize an object of this one.
+        let must_wait = context.cluster.horizon == Horizon::Now
+            && removal
+                .fates
+                .iter()
+                .any(|(_, fate)| matches!(fate, Fate::Finalizing | Fate::Failed(_)));
+        if !must_wait && let Some(wave) = removal.later_waves.pop() {
+            removal.wave = wave;
+            return Step::LookBeforeDeleting(removal);
+        }
+        removal.finish(work, context)
+    }
+
+    /// Like [`Removal::interrupt`], with one change for each of the `deletions`.
+    pub fn interrupt(self, changes: &[Change], work: &mut SetWork) {
+        self.into_removal(changes).interrupt(work);
+    }
+
+    fn into_removal(mut self, changes: &[Change]) -> Removal {
+        for (position, change) in self.positions.into_iter().zip(changes) {
+            if let Action::Rejected(refusal) = &change.action {
+                self.removal.fates[position].1 = Fate::Failed(refusal.clone());
+            }
+        }
+        self.removal
+    }
+}
+
+/// Groups objects by the wave in which they are created. Within a wave, custom resources come after
+/// built-in kinds, so that they are deleted while the operator that finalizes them still runs.
+fn in_waves(objects: Vec<Identity>, work: &SetWork) -> Vec<Vec<Identity>> {
+    let mut waves: BTreeMap<_, Vec<Identity>> = BTreeMap::new();
+    for object in objects {
+        let item = work.draft.item(&object);
+        let is_custom = builtin::find(&item.api_version, &item.kind).is_none();
+        let wave = Wave::of(&object.group, &object.kind, &serde_json::Value::Null);
+        waves.entry((wave, is_custom)).or_default().push(object);
+    }
+    waves.into_values().collect()
+}

@@ -1,0 +1,128 @@
+//! Which revision a set has on a cluster during this pass.
+
+use std::sync::Arc;
+
+use super::dependency::UnmetDependency;
+use super::entry::for_binding;
+use super::permission::{self, Horizon, Proposal};
+use super::{PassContext, SetWork};
+use crate::api::outfitter::addon_binding::{BlockReason, Obstacle};
+use crate::controllers::sets::addon_sets::rollout::{Duty, Member, Offer, SetPlan};
+use crate::sources::{Desired, RevisionError};
+
+/// One revision, as it renders for the cluster.
+#[derive(Clone)]
+pub struct Rendering {
+    pub revision: String,
+    pub result: Result<Arc<Desired>, RevisionError>,
+    /// What it last rendered to. The cluster is kept at that while a template fails.
+    pub last_good: Option<Arc<Desired>>,
+}
+
+/// The ids of the revisions that must be rendered for [`plan`](super::plan): the one on offer, and
+/// the one that the cluster has.
+pub fn needed_revisions(plan: &SetPlan, member: &Member) -> Vec<String> {
+    let duty = plan.duty(member);
+    let mut ids = Vec::new();
+    if duty == Duty::Deliver {
+        ids.extend(plan.offer(member).map(|offer| offer.record.id.clone()));
+    }
+    if duty.needs_cluster() {
+        ids.extend(member.revision().map(str::to_owned));
+    }
+    ids.dedup();
+    ids
+}
+
+/// Takes the revision on offer unless something blocks that, and lists its objects in the inventory.
+pub fn choose(
+    work: &mut SetWork,
+    renderings: &[Rendering],
+    unmet: Option<UnmetDependency>,
+    context: PassContext<'_>,
+) {
+    let plan = Arc::clone(&work.plan);
+    let offer = match work.duty {
+        Duty::Deliver => plan.offer(&work.member()),
+        _ => None,
+    };
+    let mut obstacle = None;
+    if let Some(offer) = offer {
+        obstacle = take_offer(work, offer, renderings, unmet, context).err();
+    }
+
+    if let Some(held) = work.draft.revision() {
+        let rendering = find(renderings, held);
+        match &rendering.result {
+            Ok(desired) => work.desired = Some(Arc::clone(desired)),
+            Err(error) => {
+                // A cluster that is about to get another revision does not need this one.
+                if offer.is_none() {
+                    obstacle = Some(cannot_render(held, error));
+                }
+                work.desired = rendering.last_good;
+            }
+        }
+    }
+    work.draft.entry.obstacle = obstacle;
+
+    if work.duty == Duty::Deliver
+        && let Some(desired) = &work.desired
+    {
+        work.draft.track(desired, &plan.policy);
+    }
+}
+
+fn take_offer(
+    work: &mut SetWork,
+    offer: Offer<'_>,
+    renderings: &[Rendering],
+    unmet: Option<UnmetDependency>,
+    context: PassContext<'_>,
+) -> Result<(), Obstacle> {
+    let id = &offer.record.id;
+    let desired = find(renderings, id)
+        .result
+        .map_err(|error| cannot_render(id, &error))?;
+
+    // A rollback does not wait for a dependency, since the bad revision may be what broke that.
+    let is_rollback = work
+        .draft
+        .revision()
+        .is_some_and(|held| work.plan.ledger.is_return(held, id));
+    if let Some(unmet) = unmet
+        && !is_rollback
+        && context.cluster.horizon == Horizon::Now
+    {
+        return Err(unmet.into_obstacle(id));
+    }
+
+    if permission::ask(Proposal::TakeRevision(offer), work, context).is_granted() {
+        work.draft
+            .begin(offer.record, &desired, &work.plan, context.now);
+    }
+    Ok(())
+}
+
+fn find(renderings: &[Rendering], id: &str) -> Rendering {
+    let found = renderings.iter().find(|rendering| rendering.revision == id);
+    found.cloned().unwrap_or_else(|| Rendering {
+        revision: id.into(),
+        result: Err(RevisionError::NotRead { id: id.into() }),
+        last_good: None,
+    })
+}
+
+fn cannot_render(id: &str, error: &RevisionError) -> Obstacle {
+    let reason = match error {
+        RevisionError::Template { .. } | RevisionError::Crashed => BlockReason::Template,
+        RevisionError::Source { .. }
+        | RevisionError::Lost { .. }
+        | RevisionError::NotRead { .. } => BlockReason::LostRevision,
+    };
+    Obstacle {
+        revision: id.into(),
+        reason,
+        message: for_binding(error),
+    }
+}

@@ -1,0 +1,124 @@
+//! The order of one set's steps on a cluster: withdraw, watch, repair, update, prune, judge health.
+
+use std::sync::Arc;
+
+use super::entry::{Finding, Progress, for_binding};
+use super::object::Need;
+use super::permission::{self, Horizon, Proposal};
+use super::recreation::Recreation;
+use super::removal::{DeletionWave, Removal};
+use super::sending::{Batch, Sending};
+use super::{PassContext, SetWork, Watched, health, pruning};
+use crate::api::outfitter::addon_binding::Sent;
+use crate::controllers::sets::addon_sets::rollout::Duty;
+
+/// What the executor does next for one set. Each value has a method that takes the result and
+/// gives the step after it.
+#[must_use]
+pub enum Step {
+    /// Watch the objects that have landed, and report to [`after_watching`].
+    Watch,
+    /// Find out what is on the cluster of the objects that are due.
+    Look(Sending),
+    /// Write objects, wave by wave.
+    Apply(Batch),
+    /// Ask by dry run whether the server would create objects that it refuses to update.
+    CheckCreatable(Recreation),
+    /// Find out what the other sets list.
+    AskNeighbours(Removal),
+    /// Read the set from the hub, to be sure that the deletion is still wanted.
+    Confirm(Removal),
+    /// Read the objects of the next wave to delete.
+    LookBeforeDeleting(Removal),
+    Delete(DeletionWave),
+    /// Look at the watches again, and report to [`conclude`].
+    Assess,
+    Done,
+}
+
+pub fn first_step(work: &mut SetWork, context: PassContext<'_>) -> Step {
+    match work.duty {
+        Duty::Withdraw => pruning::begin_withdrawal(work, context),
+        Duty::Deliver | Duty::Linger => look_after(work),
+        Duty::Leave | Duty::Forget | Duty::Nothing => Step::Done,
+    }
+}
+
+/// A set that has a revision on the cluster is watched and repaired, also while it waits to leave.
+pub(super) fn look_after(work: &SetWork) -> Step {
+    if work.draft.revision().is_some() {
+        Step::Watch
+    } else {
+        Step::Done
+    }
+}
+
+/// Repairs go first and by themselves, so that no failing update holds them back.
+pub fn after_watching(watched: Watched, work: &mut SetWork, context: PassContext<'_>) -> Step {
+    let sending = Sending::of_what_is_due(&watched, work, context);
+    work.watched = Some(watched);
+    sending.begin(work, context)
+}
+
+pub(super) fn after_sending(
+    sending: Sending,
+    work: &mut SetWork,
+    context: PassContext<'_>,
+) -> Step {
+    if sending.need == Need::Repair {
+        return sending.into_updates().begin(work, context);
+    }
+    let Some(desired) = work.desired.clone() else {
+        return assess(work, context);
+    };
+    if !permission::ask(Proposal::Complete, work, context).is_granted() {
+        return assess(work, context);
+    }
+    work.draft.complete(&desired, &work.plan.policy);
+    pruning::begin_pruning(desired, work, context)
+}
+
+pub(super) fn assess(work: &mut SetWork, context: PassContext<'_>) -> Step {
+    // Health cannot be known ahead.
+    if context.cluster.horizon == Horizon::Eventually {
+        return Step::Done;
+    }
+    match work.watched.take() {
+        Some(watched) => conclude(&watched, work, context),
+        None => Step::Assess,
+    }
+}
+
+/// Writes the result of the pass into the set's entry.
+pub fn conclude(watched: &Watched, work: &mut SetWork, context: PassContext<'_>) -> Step {
+    health::note_failed_runs(watched, work);
+    let has_unsent = work
+        .draft
+        .inventory
+        .values()
+        .any(|item| item.sent == Sent::Never);
+    let finding = if let Some(failure) = work.failure.take() {
+        work.must_retry = true;
+        failure
+    } else if work.desired.is_none() && has_unsent {
+        // Without its manifests, what has not landed can be neither sent nor judged.
+        Finding::Unknown
+    } else {
+        health::judge(watched, work, context.now)
+    };
+    work.memory.is_checked |= finding != Finding::Unknown;
+    let progress = if work.has_updated {
+        Progress::Updated
+    } else {
+        Progress::Unchanged
+    };
+    let plan = Arc::clone(&work.plan);
+    work.draft.conclude(finding, progress, &plan, context.now);
+
+    let fight = work.memory.fights.report(context.now);
+    work.draft.entry.fight = fight.as_ref().map(for_binding);
+    if let Some(fight) = fight {
+        work.wake_by(fight.ends);
+    }
+    Step::Done
+}

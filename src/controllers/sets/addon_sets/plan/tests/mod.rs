@@ -1,0 +1,7 @@
+//! The planner against a model of one cluster and its hub, with seeded random histories.
+
+mod examples;
+mod model_cluster;
+mod model_set;
+mod properties;
+mod simulation;

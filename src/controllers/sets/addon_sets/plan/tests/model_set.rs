@@ -1,0 +1,164 @@
+//! An AddonSet on the model's hub, and its pass.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::api::outfitter::addon_binding::SetEntry;
+use crate::api::outfitter::addon_set::{OnLeave, Strategy};
+use crate::api::selector::Labels;
+use crate::api::{Key, TargetId};
+use crate::controllers::sets::addon_sets::rollout::{self, FleetSnapshot, SetMode, Settling};
+use crate::controllers::sets::addon_sets::{Member, Policy, SetPlan, StoredAddonSet};
+use crate::sources::{Revision, part};
+
+pub const PRUNE_QUIET: Duration = Duration::from_secs(5);
+/// The names of the objects that sets can list. `job` is a Job, `ns` a Namespace, `role` a
+/// ServiceAccount, and the others are ConfigMaps.
+pub const OBJECTS: [&str; 7] = ["ns", "role", "one", "two", "three", "four", "job"];
+
+/// The objects of a source: by name, the value that each has.
+pub type ModelSource = BTreeMap<&'static str, u8>;
+
+/// What a user has written.
+#[derive(Clone, Debug)]
+pub struct ModelSpec {
+    pub selects: bool,
+    pub suspend: bool,
+    pub strategy: Strategy,
+    pub prune: bool,
+    pub on_leave: OnLeave,
+    /// By name. An empty source does not parse.
+    pub sources: BTreeMap<&'static str, ModelSource>,
+}
+
+impl ModelSpec {
+    /// A set that selects the cluster, enforces and prunes, with one source of these objects.
+    pub fn of(objects: &[&'static str]) -> Self {
+        Self {
+            selects: true,
+            suspend: false,
+            strategy: Strategy::Enforce,
+            prune: true,
+            on_leave: OnLeave::Remove,
+            sources: [("main", objects.iter().map(|name| (*name, 0)).collect())].into(),
+        }
+    }
+
+    pub fn lists(&self, object: &str) -> bool {
+        self.selects
+            && self
+                .sources
+                .values()
+                .any(|source| source.contains_key(object))
+    }
+}
+
+pub struct ModelSet {
+    pub key: Key,
+    pub spec: ModelSpec,
+    /// It counts the edits of the sources too.
+    pub generation: i64,
+    /// From the set's last pass, which may be behind `spec`.
+    pub plan: Option<Arc<SetPlan>>,
+}
+
+pub fn target() -> TargetId {
+    TargetId::Cluster(Key::new("hub", "east"))
+}
+
+pub fn labels() -> Labels {
+    [("zone".into(), "east".into())].into()
+}
+
+pub fn manifest(name: &str, value: u8) -> Value {
+    let (api_version, kind) = match name {
+        "ns" => ("v1", "Namespace"),
+        "role" => ("v1", "ServiceAccount"),
+        "job" => ("batch/v1", "Job"),
+        _ => ("v1", "ConfigMap"),
+    };
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "value": value})
+}
+
+impl ModelSet {
+    /// Makes the set's plan, by the steps of the real pass. `entry` is from the stored binding.
+    pub fn pass(&mut self, entry: Option<&SetEntry>, now: Timestamp) {
+        let set = self.stored();
+        let mut plan = SetPlan::new(
+            &set,
+            Policy::new(set.spec.clone()).into(),
+            now + PRUNE_QUIET,
+        );
+        if let Some(previous) = &self.plan {
+            plan.ledger = previous.ledger.clone();
+            plan.revisions = previous.revisions.clone();
+            if previous.generation == self.generation {
+                plan.prune_from = previous.prune_from;
+            }
+        }
+
+        let parts = self.spec.sources.iter().map(|(name, objects)| {
+            let manifests = objects
+                .iter()
+                .map(|(object, value)| manifest(object, *value));
+            part(
+                name,
+                false,
+                "key",
+                Value::from_iter(manifests).to_string().as_bytes(),
+            )
+        });
+        let revision = Revision::parse(&self.key, parts.collect()).map(Arc::new);
+        match revision {
+            _ if self.spec.suspend => {
+                plan.mode = SetMode::Suspended;
+                plan.withheld = Some(revision.map_err(Into::into));
+            }
+            Ok(revision) => plan.adopt(revision, now),
+            Err(error) => plan.problem = Some(error.into()),
+        }
+
+        let member = Member::of_entry(&plan.policy, &labels(), entry);
+        let mut members = BTreeMap::from_iter(member.map(|member| (target(), member)));
+        // Another cluster that the set always selects keeps an edited selector from being suspect.
+        let other = TargetId::Cluster(Key::new("hub", "west"));
+        members.insert(
+            other,
+            Member {
+                selected: true,
+                ..Member::default()
+            },
+        );
+        let fleet = FleetSnapshot {
+            members: &members,
+            approved: None,
+            withdrawal_quiet: Duration::ZERO,
+            now,
+        };
+        rollout::decide(&mut plan, &fleet, &mut Settling::default());
+        self.plan = Some(plan.into());
+    }
+
+    fn stored(&self) -> StoredAddonSet {
+        let zone = if self.spec.selects { "east" } else { "west" };
+        let set = json!({
+            "metadata": {
+                "namespace": self.key.namespace,
+                "name": self.key.name,
+                "generation": self.generation,
+            },
+            "spec": {
+                "clusterSelector": {"matchLabels": {"zone": zone}},
+                "strategy": self.spec.strategy,
+                "prune": self.spec.prune,
+                "onLeave": self.spec.on_leave,
+                "maxRemovals": 1000,
+            },
+        });
+        serde_json::from_value(set).unwrap()
+    }
+}

@@ -1,0 +1,187 @@
+//! One set's share of a cluster's pass.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::entry::{EntryDraft, Finding};
+use super::fight::Fights;
+use super::object::ObjectPlanner;
+use super::{Rejected, Watched};
+use crate::api::outfitter::addon_binding::{DeliveryState, SetEntry};
+use crate::controllers::sets::addon_sets::rollout::{Duty, Member, SetMode, SetPlan};
+use crate::payload::Identity;
+use crate::sources::Desired;
+
+/// What one pass leaves for the next on the same cluster. A restart may lose it.
+#[derive(Default)]
+pub struct SetMemory {
+    pub(super) fights: Fights,
+    /// This process has seen the set's health on the cluster, and not only read it in the binding.
+    pub is_checked: bool,
+}
+
+/// Something that a pass did which users are told about, in an Event.
+#[derive(Debug, PartialEq)]
+pub enum Notice {
+    Repaired {
+        object: Identity,
+        drift: Drift,
+    },
+    Deleted {
+        first: Identity,
+        others: usize,
+    },
+    /// It was deleted so that its new manifest can be created.
+    Recreated(Identity),
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Drift {
+    #[error("was deleted")]
+    Deleted,
+    #[error("was changed by the field manager {0}")]
+    ChangedBy(String),
+    #[error("lost a field")]
+    LostField,
+}
+
+/// Whether a set is still on the cluster after the pass.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Residence {
+    Stays,
+    /// Nothing of the set is left, so its entry leaves the binding.
+    Gone,
+}
+
+/// The state of one set on one cluster, which each step moves on.
+pub struct SetWork {
+    pub plan: Arc<SetPlan>,
+    pub duty: Duty,
+    is_selected: bool,
+    stage: usize,
+    pub draft: EntryDraft,
+    /// `None` if the cluster has no revision, or if that cannot be read or rendered.
+    pub desired: Option<Arc<Desired>>,
+    pub memory: SetMemory,
+    pub(super) residence: Residence,
+
+    /// What the watches showed before the first write. `None` once a request has outdated it.
+    pub(super) watched: Option<Watched>,
+    /// Why not every object has landed.
+    pub(super) failure: Option<Finding>,
+    /// Something other than a repair has landed, which starts the health timeout again.
+    pub(super) has_updated: bool,
+
+    /// The objects that could not be written.
+    pub rejected: Vec<Rejected>,
+    /// What has happened since the caller last took these.
+    pub notices: Vec<Notice>,
+    pub must_retry: bool,
+    wake_at: Option<Timestamp>,
+}
+
+impl SetWork {
+    pub fn new(plan: Arc<SetPlan>, member: &Member, memory: SetMemory) -> Self {
+        let duty = plan.duty(member);
+        let mut draft = EntryDraft::open(&plan.key.name, member.entry.as_ref());
+        if duty == Duty::Leave {
+            draft.leave();
+        }
+        Self {
+            plan,
+            duty,
+            is_selected: member.selected,
+            stage: member.stage,
+            draft,
+            desired: None,
+            memory,
+            residence: if duty == Duty::Forget {
+                Residence::Gone
+            } else {
+                Residence::Stays
+            },
+            watched: None,
+            failure: None,
+            has_updated: false,
+            rejected: Vec::new(),
+            notices: Vec::new(),
+            must_retry: false,
+            wake_at: None,
+        }
+    }
+
+    /// The entry to store. `None` if the binding is to have none for this set.
+    pub fn entry(&self) -> Option<SetEntry> {
+        let entry = self.draft.close();
+        let blank = SetEntry {
+            name: entry.name.clone(),
+            ..SetEntry::default()
+        };
+        if self.residence == Residence::Gone || entry == blank {
+            return None;
+        }
+        Some(entry)
+    }
+
+    /// Records that the cluster does not answer.
+    pub fn lose_contact(&mut self, now: Timestamp) {
+        if self.duty == Duty::Deliver {
+            self.draft.lose_contact(&self.plan, now);
+        }
+    }
+
+    /// When time alone calls for another pass: to prune, to repair, or at the health timeout.
+    pub fn next_wake(&self, now: Timestamp) -> Option<Timestamp> {
+        if !self.duty.needs_cluster() {
+            return None;
+        }
+        let timeout = self
+            .draft
+            .deadline(self.plan.policy.timeout)
+            .filter(|time| *time > now);
+        self.wake_at.into_iter().chain(timeout).min()
+    }
+
+    /// The revisions that the next pass will need, unless something changes.
+    pub fn needed_revisions(&self) -> Vec<String> {
+        super::needed_revisions(&self.plan, &self.member())
+    }
+
+    /// The cluster as the rollout would see it with the entry as it stands.
+    pub(super) fn member(&self) -> Member {
+        Member {
+            selected: self.is_selected,
+            stage: self.stage,
+            entry: Some(self.draft.entry.clone()),
+            ..Member::default()
+        }
+    }
+
+    pub(super) fn objects(&self) -> ObjectPlanner<'_> {
+        ObjectPlanner::new(&self.plan)
+    }
+
+    /// Whether other sets must respect what this one has on the cluster.
+    pub(super) fn holds_its_objects(&self) -> bool {
+        self.is_selected && matches!(self.plan.mode, SetMode::Active | SetMode::Suspended)
+    }
+
+    pub(super) fn wake_by(&mut self, time: Timestamp) {
+        self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    /// Whether the set is about to send something that the `stored` entry does not announce.
+    pub(super) fn has_intent_beyond(&self, stored: Option<&SetEntry>) -> bool {
+        if self.duty != Duty::Deliver || self.draft.revision().is_none() {
+            return false;
+        }
+        let Some(stored) = stored else { return true };
+        let stored_digests = stored.objects.iter().map(|item| &item.sent);
+        let new_digests = self.draft.inventory.values().map(|item| &item.sent);
+        stored.revision != self.draft.entry.revision
+            || stored.attempt != self.draft.entry.attempt
+            || stored.state == DeliveryState::Left
+            || !stored_digests.eq(new_digests)
+    }
+}

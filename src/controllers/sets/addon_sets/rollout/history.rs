@@ -1,0 +1,98 @@
+//! The ledger's list of revisions.
+
+use jiff::Timestamp;
+
+use super::Members;
+use crate::api::outfitter::addon_ledger::{AddonLedger, Phase, RevisionRecord};
+use crate::payload::digest;
+
+/// How many revisions are kept, besides the last completed one and those that a cluster has.
+const KEPT_REVISIONS: usize = 5;
+
+/// Makes the content with this id the newest revision.
+pub fn adopt(ledger: &mut AddonLedger, id: &str, now: Timestamp) {
+    if ledger.current.as_deref() == Some(id) {
+        return;
+    }
+    if ledger.phase() == Some(Phase::Rolling) {
+        set_phase(ledger, Phase::Superseded, "");
+    }
+    ledger.current = Some(id.into());
+    ledger.passed.clear();
+    ledger.soaking = None;
+    // A return to the last completed revision needs no rollout.
+    if ledger.completed != ledger.current {
+        begin_attempt(ledger, id, Phase::Rolling, now);
+    }
+}
+
+/// Starts a new attempt at the newest revision, once for each value of the retry annotation.
+pub fn retry(ledger: &mut AddonLedger, annotation: Option<&str>, now: Timestamp) {
+    let token = annotation.map(|value| digest::of::<8>([value]));
+    let is_new_request = token.is_some() && token != ledger.retried;
+    ledger.retried = token;
+    if !is_new_request {
+        return;
+    }
+    let Some(RevisionRecord { id, phase, .. }) = ledger.newest().cloned() else {
+        return;
+    };
+    if phase == Phase::RolledBack {
+        ledger.passed.clear();
+    }
+    let phase = if phase == Phase::Completed {
+        phase
+    } else {
+        Phase::Rolling
+    };
+    begin_attempt(ledger, &id, phase, now);
+}
+
+/// Forgets the revisions that nothing needs.
+pub fn trim(ledger: &mut AddonLedger, members: &Members) {
+    let is_needed = |id: &String| {
+        let mut entries = members.values().filter_map(|member| member.entry.as_ref());
+        ledger.current.as_ref() == Some(id)
+            || ledger.completed.as_ref() == Some(id)
+            || entries.any(|entry| entry.revision.as_ref() == Some(id))
+    };
+    let recent = ledger
+        .history
+        .split_off(ledger.history.len().saturating_sub(KEPT_REVISIONS));
+    ledger.history.retain(|record| is_needed(&record.id));
+    ledger.history.extend(recent);
+}
+
+/// Sets the phase of the newest revision.
+pub(super) fn set_phase(ledger: &mut AddonLedger, phase: Phase, cause: &str) {
+    let current = ledger.current.as_ref();
+    if let Some(record) = ledger
+        .history
+        .iter_mut()
+        .find(|record| Some(&record.id) == current)
+    {
+        record.phase = phase;
+        record.cause = cause.into();
+    }
+    ledger.soaking = None;
+    if phase == Phase::Completed {
+        ledger.completed.clone_from(&ledger.current);
+        ledger.passed.clear();
+    }
+}
+
+fn begin_attempt(ledger: &mut AddonLedger, id: &str, phase: Phase, began: Timestamp) {
+    let number = ledger
+        .history
+        .last()
+        .map_or(1, |last| last.number.saturating_add(1));
+    ledger.history.retain(|record| record.id != id);
+    ledger.history.push(RevisionRecord {
+        id: id.into(),
+        number,
+        began,
+        phase,
+        cause: String::new(),
+    });
+    ledger.soaking = None;
+}

@@ -1,0 +1,117 @@
+//! One cluster, as a set sees it.
+
+use std::collections::BTreeMap;
+
+use crate::api::TargetId;
+use crate::api::outfitter::addon_binding::{BlockReason, DeliveryState, PriorHealth, SetEntry};
+use crate::api::outfitter::addon_ledger::{AddonLedger, RevisionRecord};
+use crate::api::selector::Labels;
+use crate::controllers::sets::addon_sets::{AddonBinding, Policy};
+use crate::targets::Target;
+
+/// The clusters that a set selects, or that have an entry for it in their binding.
+pub type Members = BTreeMap<TargetId, Member>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Member {
+    pub selected: bool,
+    /// The index of its stage.
+    pub stage: usize,
+    pub paused: bool,
+    /// Why it cannot be reached, if it cannot.
+    pub unreachable: Option<String>,
+    pub entry: Option<SetEntry>,
+    /// The set's generation at which this process has last looked at the cluster. Until it has, a
+    /// stored `Ready` may be hours old, and passes no stage.
+    pub checked: Option<i64>,
+}
+
+impl Member {
+    /// `None` if the set neither selects the cluster nor has an entry in its binding.
+    pub fn new(
+        set: &str,
+        policy: &Policy,
+        target: &Target,
+        binding: Option<&AddonBinding>,
+    ) -> Option<Self> {
+        let entry = binding.and_then(|binding| binding.spec.entry(set));
+        let mut member = Self::of_entry(policy, &target.labels, entry)?;
+        member.paused = target.paused;
+        let Some(binding) = binding else {
+            return Some(member);
+        };
+        member.unreachable.clone_from(&binding.spec.unreachable);
+        // The binding may be that of an earlier cluster of this name.
+        if let Some(entry) = &mut member.entry
+            && entry.state == DeliveryState::Ready
+            && binding.owner.as_ref() != Some(&target.uid)
+        {
+            entry.state = DeliveryState::Progressing;
+        }
+        Some(member)
+    }
+
+    /// Like [`Self::new`], for a cluster that answers and whose entry is known to be its own.
+    pub fn of_entry(policy: &Policy, labels: &Labels, entry: Option<&SetEntry>) -> Option<Self> {
+        let selected = policy.selects(labels);
+        if !selected && entry.is_none() {
+            return None;
+        }
+        Some(Self {
+            selected,
+            stage: policy.stage(labels),
+            entry: entry.cloned(),
+            ..Self::default()
+        })
+    }
+
+    /// Its entry, if the set has a revision there and has not left the cluster.
+    pub fn held(&self) -> Option<&SetEntry> {
+        let entry = self.entry.as_ref();
+        entry.filter(|entry| entry.revision.is_some() && entry.state != DeliveryState::Left)
+    }
+
+    pub fn revision(&self) -> Option<&str> {
+        self.held()?.revision.as_deref()
+    }
+
+    pub fn state(&self) -> Option<DeliveryState> {
+        self.held().map(|entry| entry.state)
+    }
+
+    /// Whether it has this revision or is getting it. A cluster that failed on it before a retry
+    /// does not, so that it is offered the revision again.
+    pub fn is_on(&self, record: &RevisionRecord) -> bool {
+        self.held().is_some_and(|entry| {
+            entry.revision.as_ref() == Some(&record.id)
+                && (entry.attempt == record.number || !entry.state.is_failure())
+        })
+    }
+
+    /// Why the cluster cannot take this revision, if its binding says so.
+    pub fn block_reason(&self, revision: &str) -> Option<BlockReason> {
+        let obstacle = self.entry.as_ref()?.obstacle.as_ref()?;
+        if obstacle.revision == revision {
+            Some(obstacle.reason)
+        } else {
+            None
+        }
+    }
+
+    /// The cluster's health before its next revision.
+    ///
+    /// If an unfinished rollout has broken it, this is its health from before that rollout, so that
+    /// a second bad revision still counts toward `maxFailures`.
+    pub fn health_before_next(&self, ledger: &AddonLedger) -> PriorHealth {
+        let Some((entry, revision)) = self.held().zip(self.revision()) else {
+            return PriorHealth::Absent;
+        };
+        if entry.state == DeliveryState::Ready {
+            PriorHealth::Healthy
+        } else if entry.state.is_open() || ledger.is_unproven(revision) {
+            entry.before
+        } else {
+            PriorHealth::Unhealthy
+        }
+    }
+}

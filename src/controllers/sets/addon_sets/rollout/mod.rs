@@ -1,0 +1,122 @@
+//! The rollout: what a set decides for its whole fleet. It is a pure state machine over the set's
+//! ledger and its clusters' bindings.
+//!
+//! | File | What it decides |
+//! |---|---|
+//! | `history` | Which revision is the newest, and which are kept. |
+//! | `stages` | Whether a stage has passed, or the rollout stops. |
+//! | `offers` | Which revision each cluster is to get, and which clusters have a slot. |
+//! | `withdrawal` | From which clusters the set may be withdrawn. |
+//! | `set_plan` | What all that means for one cluster. |
+
+mod history;
+mod member;
+mod offers;
+mod set_plan;
+mod stages;
+#[cfg(test)]
+mod tests;
+mod withdrawal;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+pub use self::history::{retry, trim};
+pub use self::member::{Member, Members};
+pub use self::offers::{Offer, admit, offer};
+pub use self::set_plan::{Duty, SetMode, SetPlan, SetProblem, UnavailableSource};
+pub use self::stages::{RolloutRules, RolloutWait, Stage, advance};
+use self::withdrawal::Allowance;
+pub use self::withdrawal::{Settling, Withdrawal, is_over_half};
+use crate::api::outfitter::addon_status::Approval;
+use crate::payload::digest;
+
+/// What [`decide`] takes besides the plan.
+pub struct FleetSnapshot<'a> {
+    pub members: &'a Members,
+    /// The value of the set's approve annotation.
+    pub approved: Option<&'a str>,
+    /// How long the wanted withdrawals must stay the same before any is permitted.
+    pub withdrawal_quiet: Duration,
+    pub now: Timestamp,
+}
+
+pub struct RolloutDecision {
+    pub wait: RolloutWait,
+    /// The withdrawals that wait for a person.
+    pub approval: Option<Approval>,
+    /// When time alone will move the rollout on.
+    pub wake_at: Option<Timestamp>,
+}
+
+/// Moves the plan's ledger on as far as the fleet's state allows.
+pub fn decide(
+    plan: &mut SetPlan,
+    fleet: &FleetSnapshot<'_>,
+    settling: &mut Settling,
+) -> RolloutDecision {
+    let mut wait = RolloutWait::Working;
+    match plan.mode {
+        SetMode::Suspended | SetMode::Abandoned => {
+            return RolloutDecision {
+                wait,
+                approval: None,
+                wake_at: None,
+            };
+        }
+        SetMode::Deleting => {}
+        SetMode::Active => {
+            check_selector(plan, fleet.members);
+            wait = advance(
+                &mut plan.ledger,
+                plan.policy.rules.as_ref(),
+                fleet.members,
+                fleet.now,
+            );
+            trim(&mut plan.ledger, fleet.members);
+        }
+    }
+
+    let wanted = withdrawal::wanted(plan, fleet.members);
+    let settles_at = settling.update(&wanted, fleet.withdrawal_quiet, fleet.now);
+    let allowance = if settles_at.is_some() {
+        Allowance::NotYet
+    } else if plan.selector_matches_nothing {
+        Allowance::ApprovalOnly
+    } else {
+        Allowance::UpTo(plan.policy.spec.max_removals as usize)
+    };
+    let approval = withdrawal::permit(
+        &mut plan.ledger,
+        &wanted,
+        allowance,
+        fleet.approved,
+        fleet.now,
+    );
+
+    let mut wake_times = Vec::from_iter(settles_at);
+    if let RolloutWait::Soaking(end) = wait {
+        wake_times.push(end);
+    }
+    if approval.is_some() {
+        wake_times.extend(withdrawal::next_free_place(&plan.ledger));
+    }
+    RolloutDecision {
+        wait,
+        approval,
+        wake_at: wake_times.into_iter().min(),
+    }
+}
+
+/// Remembers the last selector that matched a cluster, and notices an edit that matches none.
+fn check_selector(plan: &mut SetPlan, members: &Members) {
+    let selector = digest::of::<8>([json!(plan.policy.spec.cluster_selector).to_string()]);
+    if members.values().any(|member| member.selected) {
+        plan.ledger.selector = Some(selector);
+    } else {
+        let last_matching = plan.ledger.selector.as_ref();
+        plan.selector_matches_nothing = last_matching.is_some_and(|last| *last != selector);
+    }
+}

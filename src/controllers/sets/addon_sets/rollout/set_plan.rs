@@ -1,0 +1,247 @@
+//! What a set tells its clusters. It is worked out once, and they all share it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Member, Offer, Withdrawal, history, offers};
+use crate::api::outfitter::addon_binding::DeliveryState;
+use crate::api::outfitter::addon_ledger::{AddonLedger, Phase};
+use crate::api::outfitter::addon_set::{KIND, OnLeave};
+use crate::api::source::SourceRef;
+use crate::api::{Key, TargetId};
+use crate::apply;
+use crate::controllers::sets::addon_sets::dependencies::DependencyError;
+use crate::controllers::sets::addon_sets::policy::SpecError;
+use crate::controllers::sets::addon_sets::{Policy, StoredAddonSet};
+use crate::sources::archive::ArchiveError;
+use crate::sources::{Revision, RevisionError, RevisionPart, Unavailable};
+
+/// How many unavailable sources a message names.
+const NAMED_SOURCES: usize = 3;
+
+#[derive(Clone)]
+pub struct SetPlan {
+    pub key: Key,
+    pub uid: String,
+    pub generation: i64,
+    pub mode: SetMode,
+    pub policy: Arc<Policy>,
+    /// While there is one, the last good revision stays in force and nothing is deleted.
+    pub problem: Option<SetProblem>,
+    pub dependency_error: Option<DependencyError>,
+    /// The selector was edited and now matches no cluster, which is more often a typo than meant.
+    pub selector_matches_nothing: bool,
+    pub ledger: AddonLedger,
+    /// By id, the revisions that a cluster has or may be offered.
+    pub revisions: BTreeMap<String, Result<Arc<Revision>, RevisionError>>,
+    /// While the set is suspended: what its sources have now, which other sets must not delete.
+    pub withheld: Option<Result<Arc<Revision>, SetProblem>>,
+    /// The clusters that have one of `maxConcurrent`'s slots.
+    pub admitted: BTreeSet<TargetId>,
+    /// When the sources will have been unchanged for long enough to prune.
+    pub prune_from: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SetMode {
+    Active,
+    Suspended,
+    Deleting,
+    /// The set is being deleted by a move, with its CRD, or while suspended. Nobody has asked for
+    /// its objects to go.
+    Abandoned,
+}
+
+/// Why a set's newest content or its spec cannot be used.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum SetProblem {
+    #[error("The binding CRD is not installed; `outfitter crds addon-sets` prints one")]
+    NoBindingCrd,
+    #[error("spec.resources is empty; to remove everything, delete the set under onLeave: Remove")]
+    NoResources,
+    #[error("{}", sentences(.0.iter()))]
+    InvalidSpec(Vec<SpecError>),
+    #[error("{}", sentences(.0.iter().take(NAMED_SOURCES)))]
+    Unavailable(Vec<UnavailableSource>),
+    #[error(transparent)]
+    Revision(#[from] RevisionError),
+    #[error("Revision {id} cannot be stored in a Secret: {error}")]
+    NotArchived { id: String, error: ArchiveError },
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{name}: {cause}")]
+pub struct UnavailableSource {
+    pub name: SourceRef,
+    pub cause: Unavailable,
+}
+
+fn sentences(errors: impl Iterator<Item = impl Display>) -> String {
+    errors
+        .map(|error| error.to_string())
+        .collect::<Vec<_>>()
+        .join(". ")
+}
+
+/// What a set has to do on one cluster.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Duty {
+    Deliver,
+    /// Delete its objects once that is permitted, and keep them repaired until then.
+    Withdraw,
+    /// Keep its objects repaired, and bring nothing new.
+    Linger,
+    /// Let go of its objects, and remember what was delivered in case the cluster returns.
+    Leave,
+    /// Drop its entry from the binding.
+    Forget,
+    Nothing,
+}
+
+impl Duty {
+    /// Whether the duty takes a connection to the cluster.
+    pub fn needs_cluster(self) -> bool {
+        matches!(self, Self::Deliver | Self::Withdraw | Self::Linger)
+    }
+}
+
+/// The part of a plan that is about one cluster. The cluster is woken when this changes.
+#[derive(PartialEq)]
+pub struct Assignment {
+    /// The attempt that is on offer, and whether the cluster may begin it.
+    offer: Option<(u32, bool)>,
+    /// Under `prune`, the attempt that the fleet is heading for. What that lists is not pruned, so a
+    /// change of it can let an object go.
+    goal: Option<u32>,
+    has_permit: bool,
+}
+
+impl SetPlan {
+    /// The plan of an active set before any of its revisions has been read.
+    pub fn new(set: &StoredAddonSet, policy: Arc<Policy>, prune_from: Timestamp) -> Self {
+        Self {
+            key: set.key(),
+            uid: set.uid().into(),
+            generation: set.generation(),
+            mode: SetMode::Active,
+            policy,
+            problem: None,
+            dependency_error: None,
+            selector_matches_nothing: false,
+            ledger: set.ledger(),
+            revisions: BTreeMap::new(),
+            withheld: None,
+            admitted: BTreeSet::new(),
+            prune_from,
+        }
+    }
+
+    /// The plan that the set would have once these sources had passed every stage. The set need not
+    /// be stored anywhere. This blocks.
+    pub fn once_completed(
+        set: &StoredAddonSet,
+        parts: Vec<RevisionPart>,
+        now: Timestamp,
+    ) -> Result<Self, SetProblem> {
+        let revision = Revision::parse(&set.key(), parts)?;
+        let policy = Policy::new(set.spec.clone());
+        if !policy.problems.is_empty() {
+            return Err(SetProblem::InvalidSpec(policy.problems));
+        }
+        let mut plan = Self::new(set, policy.into(), now);
+        plan.adopt(revision.into(), now);
+        history::set_phase(&mut plan.ledger, Phase::Completed, "");
+        Ok(plan)
+    }
+
+    /// Makes the revision the newest.
+    pub fn adopt(&mut self, revision: Arc<Revision>, now: Timestamp) {
+        history::adopt(&mut self.ledger, &revision.id, now);
+        self.revisions.insert(revision.id.clone(), Ok(revision));
+    }
+
+    pub fn field_manager(&self) -> String {
+        apply::manager(&format!("outfitter/{KIND}"), &self.key.to_string())
+    }
+
+    pub fn revision(&self, id: &str) -> Result<&Arc<Revision>, RevisionError> {
+        match self.revisions.get(id) {
+            Some(loaded) => loaded.as_ref().map_err(RevisionError::clone),
+            None => Err(RevisionError::NotRead { id: id.into() }),
+        }
+    }
+
+    pub fn has_templates(&self) -> bool {
+        self.revisions
+            .values()
+            .flatten()
+            .any(|revision| revision.is_templated())
+    }
+
+    pub fn duty(&self, member: &Member) -> Duty {
+        let entry = member.entry.as_ref();
+        let has_objects = entry.is_some_and(|entry| entry.state != DeliveryState::Left);
+        let removes = has_objects && self.policy.spec.on_leave == OnLeave::Remove;
+        match self.mode {
+            SetMode::Active if member.selected => Duty::Deliver,
+            SetMode::Active | SetMode::Deleting if removes => Duty::Withdraw,
+            SetMode::Active if has_objects && self.selector_matches_nothing => Duty::Linger,
+            SetMode::Active if has_objects => Duty::Leave,
+            SetMode::Deleting if entry.is_some() => Duty::Forget,
+            _ => Duty::Nothing,
+        }
+    }
+
+    pub fn offer(&self, member: &Member) -> Option<Offer<'_>> {
+        offers::offer(&self.ledger, self.policy.rules.as_ref(), member)
+    }
+
+    /// Whether the cluster has a slot for the offer, or needs none.
+    pub fn may_take(&self, target: &TargetId, offer: Offer<'_>) -> bool {
+        !offer.needs_slot || self.admitted.contains(target)
+    }
+
+    pub fn permits(&self, target: &TargetId, withdrawal: Withdrawal) -> bool {
+        let permits = &self.ledger.permits;
+        !permits.is_empty() && permits.contains(&withdrawal.permit_name(target, &self.ledger))
+    }
+
+    /// Whether every cluster has to look again, and not only those whose [`Assignment`] has changed.
+    pub fn concerns_every_cluster(&self, previous: &Self) -> bool {
+        let has_read_again = self.ledger.current == previous.ledger.current
+            && self
+                .revisions
+                .iter()
+                .any(|(id, now)| now.is_ok() && previous.revision(id).is_err());
+        has_read_again
+            || self.uid != previous.uid
+            || self.generation != previous.generation
+            || self.mode != previous.mode
+            || self.selector_matches_nothing != previous.selector_matches_nothing
+            || self.problem != previous.problem
+            || self.dependency_error != previous.dependency_error
+    }
+
+    pub fn assignment(&self, target: &TargetId, member: &Member) -> Assignment {
+        let withdrawal = if member.selected && self.mode != SetMode::Deleting {
+            Withdrawal::Pruning
+        } else {
+            Withdrawal::Leaving
+        };
+        let goal = if self.policy.spec.prune {
+            self.ledger.goal()
+        } else {
+            None
+        };
+        Assignment {
+            offer: self
+                .offer(member)
+                .map(|offer| (offer.record.number, self.may_take(target, offer))),
+            goal: goal.map(|goal| goal.number),
+            has_permit: self.permits(target, withdrawal),
+        }
+    }
+}

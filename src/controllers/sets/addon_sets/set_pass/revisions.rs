@@ -1,0 +1,243 @@
+//! A set's revisions during its pass: the newest from its sources, the older ones from the archive.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::api::Key;
+use crate::api::outfitter::addon_set::MOVE_LABEL;
+use crate::client::{Request, RequestError};
+use crate::controllers::sets::addon_sets::rollout::{SetMode, UnavailableSource};
+use crate::controllers::sets::addon_sets::{AddonSets, SetPlan, SetProblem, StoredAddonSet};
+use crate::controllers::sets::shell::SetController;
+use crate::runtime::{Backoff, Next, Priority};
+use crate::sources::archive::{self, ArchiveError};
+use crate::sources::{
+    Revision, RevisionError, RevisionPart, SourceContent, SourcesPending, Unavailable,
+};
+
+#[derive(Default)]
+pub struct RevisionMemory {
+    /// The sources that were available when they were last read.
+    parts: Vec<RevisionPart>,
+    /// The id of the sources as they are, and what came of parsing them.
+    parsed: Option<(String, Result<Arc<Revision>, RevisionError>)>,
+    /// The revisions that are known to be in the archive.
+    archived: HashSet<String>,
+    /// The revisions that the archive was last trimmed to.
+    kept: Option<Vec<String>>,
+    /// A revision that was lost may be back.
+    must_look_for_lost: bool,
+}
+
+impl RevisionMemory {
+    /// Forgets what is known of the set's revision Secrets.
+    pub fn distrust_archive(&mut self) {
+        self.archived.clear();
+        self.kept = None;
+        self.must_look_for_lost = true;
+    }
+}
+
+pub struct RevisionReader<'a> {
+    controller: &'a AddonSets,
+    set: &'a StoredAddonSet,
+    key: Key,
+    memory: &'a mut RevisionMemory,
+    /// The hub has failed a request for a revision Secret.
+    must_retry: bool,
+}
+
+impl<'a> RevisionReader<'a> {
+    pub fn new(
+        controller: &'a AddonSets,
+        set: &'a StoredAddonSet,
+        memory: &'a mut RevisionMemory,
+    ) -> Self {
+        Self {
+            controller,
+            set,
+            key: set.key(),
+            memory,
+            must_retry: false,
+        }
+    }
+
+    pub fn next_pass(&self) -> Next {
+        if self.must_retry {
+            Next::Retry(Backoff::Unreachable)
+        } else {
+            Next::Done
+        }
+    }
+
+    /// Makes what the sources have the plan's newest revision, or notes why that cannot be done.
+    pub async fn take_sources(&mut self, plan: &mut SetPlan) -> Result<(), SourcesPending> {
+        if matches!(plan.mode, SetMode::Deleting | SetMode::Abandoned) {
+            return Ok(());
+        }
+        let fetched = self
+            .controller
+            .shell
+            .sources
+            .read(&self.key, AddonSets::sources(&self.set.spec))?;
+        let revision = self.parse(fetched).await;
+        if plan.mode == SetMode::Suspended {
+            plan.withheld = Some(revision);
+        } else if let Err(problem) = self.adopt(revision, plan).await {
+            plan.problem = Some(problem);
+        }
+        Ok(())
+    }
+
+    async fn parse(
+        &mut self,
+        fetched: Vec<Result<Arc<SourceContent>, Unavailable>>,
+    ) -> Result<Arc<Revision>, SetProblem> {
+        let mut parts = Vec::new();
+        let mut unavailable = Vec::new();
+        for (resource, fetched) in self.set.spec.resources.iter().cloned().zip(fetched) {
+            match fetched {
+                Ok(source) => parts.push(RevisionPart { resource, source }),
+                Err(cause) => unavailable.push(UnavailableSource {
+                    name: resource.source,
+                    cause,
+                }),
+            }
+        }
+        self.memory.parts.clone_from(&parts);
+        if !unavailable.is_empty() {
+            return Err(SetProblem::Unavailable(unavailable));
+        }
+
+        let id = Revision::id(&parts);
+        let parsed = match self.memory.parsed.take() {
+            Some((known, parsed)) if known == id => parsed,
+            _ => {
+                let key = self.key.clone();
+                let parse = move || Revision::parse(&key, parts).map(Arc::new);
+                tokio::task::spawn_blocking(parse)
+                    .await
+                    .map_err(|_| RevisionError::Crashed)?
+            }
+        };
+        self.memory.parsed = Some((id, parsed.clone()));
+        Ok(parsed?)
+    }
+
+    /// A revision is archived before the ledger names it, so that any cluster can return to it.
+    async fn adopt(
+        &mut self,
+        revision: Result<Arc<Revision>, SetProblem>,
+        plan: &mut SetPlan,
+    ) -> Result<(), SetProblem> {
+        if !self.controller.has_bindings {
+            return Err(SetProblem::NoBindingCrd);
+        }
+        let revision = revision?;
+        let replaces_content = plan
+            .ledger
+            .current
+            .as_ref()
+            .is_some_and(|id| *id != revision.id);
+        if revision.parts.is_empty() && plan.policy.spec.prune && replaces_content {
+            return Err(SetProblem::NoResources);
+        }
+        if !plan.policy.problems.is_empty() {
+            return Err(SetProblem::InvalidSpec(plan.policy.problems.clone()));
+        }
+        let stored = self.archive(&revision).await;
+        stored.map_err(|error| SetProblem::NotArchived {
+            id: revision.id.clone(),
+            error,
+        })?;
+        plan.adopt(revision, Timestamp::now());
+        Ok(())
+    }
+
+    async fn archive(&mut self, revision: &Revision) -> Result<(), ArchiveError> {
+        if self.memory.archived.contains(&revision.id) {
+            return Ok(());
+        }
+        let hub = self.controller.shell.hub();
+        let stored = archive::store(hub, &self.key, self.set.uid(), revision).await;
+        match &stored {
+            Ok(()) => self.memory.archived.extend([revision.id.clone()]),
+            Err(_) => self.must_retry = true,
+        }
+        stored
+    }
+
+    /// Puts every revision in the plan that a cluster has or may be offered, and archives again any
+    /// whose Secrets have gone.
+    pub async fn load_needed(&mut self, plan: &mut SetPlan, previous: Option<&SetPlan>) {
+        let mut ids = self.held_by_clusters();
+        ids.extend(plan.ledger.current.clone());
+        ids.extend(plan.ledger.completed.clone());
+        let must_look_for_lost = std::mem::take(&mut self.memory.must_look_for_lost);
+
+        for id in ids {
+            let known = plan
+                .revisions
+                .get(&id)
+                .or_else(|| previous?.revisions.get(&id));
+            let loaded = match known {
+                Some(known) if known.is_ok() || !must_look_for_lost => known.clone(),
+                _ => match archive::load(self.controller.shell.hub(), &self.key, &id).await {
+                    Ok(revision) => Ok(Arc::new(revision)),
+                    Err(ArchiveError::Revision(error)) => Err(error),
+                    Err(ArchiveError::Hub(error)) => {
+                        tracing::warn!(%error, revision = id, "cannot read a revision");
+                        self.must_retry = true;
+                        continue;
+                    }
+                },
+            };
+            if let Ok(revision) = &loaded
+                && plan.mode == SetMode::Active
+                && plan.ledger.record(&id).is_some()
+            {
+                // If this fails the pass is retried, and the revision is served from memory.
+                self.archive(revision).await.ok();
+            }
+            plan.revisions.insert(id, loaded);
+        }
+    }
+
+    fn held_by_clusters(&self) -> BTreeSet<String> {
+        let held = self.controller.shell.board.with(&self.key, |row| {
+            let members = row.standings.members.values();
+            let distinct: BTreeSet<_> = members.filter_map(|member| member.revision()).collect();
+            distinct.into_iter().map(str::to_owned).collect()
+        });
+        held.unwrap_or_default()
+    }
+
+    /// Labels the sources for `clusterctl move`, and deletes the revisions that are not in `history`.
+    pub async fn tidy(self, history: Vec<String>) -> Result<(), RequestError> {
+        let hub = self.controller.shell.hub();
+        for RevisionPart { resource, source } in &self.memory.parts {
+            if source.movable {
+                continue;
+            }
+            let kind = resource.source.kind;
+            let patch = json!({"metadata": {"uid": source.uid, "labels": {MOVE_LABEL: ""}}});
+            let request = Request::merge(
+                kind.served(),
+                &self.key.sibling(&resource.source.name),
+                &patch,
+            );
+            hub.versions(kind)
+                .write(hub.client(Priority::Normal), request)
+                .await?;
+        }
+        if self.memory.kept.as_ref() != Some(&history) {
+            archive::keep_only(hub, &self.key, &history).await?;
+            self.memory.archived.retain(|id| history.contains(id));
+            self.memory.kept = Some(history);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,114 @@
+//! A set's status, Events and gauges, folded from its ledger and from where each cluster stands.
+
+mod draft;
+mod standing;
+mod statements;
+
+use serde_json::json;
+
+use self::draft::StatusDraft;
+use self::standing::ReadyReason;
+pub use self::standing::{SlotState, standing};
+use super::StoredAddonSet;
+use super::rollout::{RolloutWait, SetMode};
+use super::standings::{FleetStandings, Published};
+use crate::api::outfitter::addon_ledger::Phase;
+use crate::api::outfitter::addon_status::{AddonSetStatus, READY};
+use crate::api::{Kind, condition};
+use crate::client::Request;
+use crate::controllers::sets::shell::{
+    BoardRow, EventLimit, SetGauges, StatusChange, StatusEvent, StatusUpdate,
+};
+use crate::runtime::EventType;
+
+pub fn update(
+    kind: &Kind,
+    set: &StoredAddonSet,
+    row: &BoardRow<FleetStandings>,
+) -> Option<StatusUpdate> {
+    let published = row.standings.published.as_ref()?;
+    let plan = &published.plan;
+    let is_current = plan.uid == set.uid() && plan.generation == set.generation();
+    if !is_current || plan.mode == SetMode::Abandoned {
+        return None;
+    }
+    let draft = StatusDraft::new(row, published);
+    let status = draft.to_status(&set.status, &condition::now());
+    if status == set.status {
+        return None;
+    }
+
+    let change = compare(&set.status, &status);
+    // Progress is worth an Event only where it is a rollout's next stage.
+    let is_worth_an_event = draft.reason != ReadyReason::Progressing || status.stage.is_some();
+    let is_warning = draft.reason.needs_a_person() || draft.reason == ReadyReason::Unreachable;
+    let event = StatusEvent {
+        type_: if is_warning {
+            EventType::Warning
+        } else {
+            EventType::Normal
+        },
+        reason: draft.reason.word(),
+        message: draft.message,
+        limit: EventLimit::OnePerMessage,
+    };
+    Some(StatusUpdate {
+        request: Request::replace_status(kind, &plan.key, set.uid(), &json!(status)),
+        change,
+        event: (change == StatusChange::Significant && is_worth_an_event).then_some(event),
+    })
+}
+
+fn compare(old: &AddonSetStatus, new: &AddonSetStatus) -> StatusChange {
+    let reason = |status: &AddonSetStatus| {
+        condition::find(&status.conditions, READY).map(|ready| ready.reason.clone())
+    };
+    let is_same = old.observed_generation == new.observed_generation
+        && old.revision == new.revision
+        && old.stage == new.stage
+        && old.approval == new.approval
+        && reason(old) == reason(new);
+    if is_same {
+        StatusChange::CountsOnly
+    } else {
+        StatusChange::Significant
+    }
+}
+
+pub fn gauges(row: &BoardRow<FleetStandings>) -> Option<SetGauges> {
+    let published = row.standings.published.as_ref()?;
+    let mut clusters = Vec::new();
+    for (target, member) in row
+        .standings
+        .members
+        .iter()
+        .filter(|(_, member)| member.selected)
+    {
+        clusters.push((
+            target.clone(),
+            standing::on_board(row, &published.plan, target, member).state,
+        ));
+    }
+    let has_rollout = published.plan.mode == SetMode::Active && !clusters.is_empty();
+    Some(SetGauges {
+        reason: StatusDraft::new(row, published).reason.word(),
+        clusters,
+        rollout: if has_rollout {
+            rollout_label(published)
+        } else {
+            None
+        },
+    })
+}
+
+fn rollout_label(published: &Published) -> Option<&'static str> {
+    Some(match (published.plan.ledger.phase()?, published.wait) {
+        (Phase::Rolling, RolloutWait::Working) => "rolling",
+        (Phase::Rolling, RolloutWait::Soaking(_)) => "soaking",
+        (Phase::Rolling, RolloutWait::Unproven) => "held",
+        (Phase::Rolling, RolloutWait::Failing) | (Phase::Halted, _) => "halted",
+        (Phase::RolledBack, _) => "rolled_back",
+        (Phase::Completed, _) => "completed",
+        (Phase::Superseded, _) => return None,
+    })
+}

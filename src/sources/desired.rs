@@ -1,0 +1,88 @@
+//! What one cluster is meant to have of one revision.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::api::Key;
+use crate::apply::marks;
+use crate::payload::{Identity, Listing, Manifest, ManifestError, Sensitivity, digest};
+
+/// Clusters for which a revision renders the same share one.
+#[derive(Default)]
+pub struct Desired {
+    pub objects: Vec<Arc<DesiredObject>>,
+    pub listing: Arc<Listing>,
+    /// The names of the revision's sources, such as `ConfigMap cni`.
+    pub sources: Vec<Arc<str>>,
+}
+
+impl Desired {
+    pub fn identities(&self) -> impl Iterator<Item = &Identity> {
+        self.objects.iter().map(|object| &object.manifest.identity)
+    }
+
+    pub fn find(&self, identity: &Identity) -> Option<&DesiredObject> {
+        let found = self
+            .objects
+            .iter()
+            .find(|object| object.manifest.identity == *identity);
+        found.map(Arc::as_ref)
+    }
+}
+
+/// A manifest with the marks of its set.
+#[derive(Clone)]
+pub struct DesiredObject {
+    pub manifest: Arc<Manifest>,
+    /// Of the manifest's body.
+    pub digest: String,
+    /// For a Job or Pod, what its version annotation says.
+    pub version: Option<String>,
+    /// The first source that lists it.
+    pub source: Arc<str>,
+}
+
+impl DesiredObject {
+    pub(super) fn new(
+        set: &Key,
+        source: &Arc<str>,
+        object: Value,
+        sensitivity: Sensitivity,
+    ) -> Result<Self, ManifestError> {
+        let unmarked = Manifest::new(object, sensitivity)?;
+        let version = runs_once(&unmarked.identity).then(|| digest::of::<12>([&unmarked.body]));
+        let mut object = unmarked.object();
+        marks::stamp(&mut object, set, version.as_deref())?;
+        let manifest = Manifest {
+            body: object.to_string().into(),
+            ..unmarked
+        };
+        Ok(Self {
+            digest: digest::of::<12>([&manifest.body]),
+            manifest: manifest.into(),
+            version,
+            source: Arc::clone(source),
+        })
+    }
+}
+
+impl PartialEq for DesiredObject {
+    fn eq(&self, other: &Self) -> bool {
+        self.manifest == other.manifest && self.source == other.source
+    }
+}
+
+impl Eq for DesiredObject {}
+
+impl Hash for DesiredObject {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.digest.hash(state);
+    }
+}
+
+/// Jobs and Pods run to an end, and are often deleted soon after.
+pub fn runs_once(object: &Identity) -> bool {
+    object.is("batch", "Job") || object.is("", "Pod")
+}

@@ -1,0 +1,321 @@
+//! Rendering a revision for a cluster, through one cache for the whole fleet.
+//!
+//! A template reads a cluster only through its expressions, so the values of those are the cache's
+//! key. A thousand clusters in three zones cause three renderings if the zone is all that is read.
+//! Where clusters do differ, they still share each object that comes out the same.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use weak_table::WeakValueHashMap;
+
+use super::revision::{RenderProblem, SourceDocument, SourceDocuments};
+use super::{Desired, DesiredObject, Revision, RevisionError};
+use crate::api::Interner;
+use crate::api::outfitter::addon_set::Strategy;
+use crate::payload::{self, Keep, Listing, Manifest, digest};
+
+static RENDERED_OBJECTS: Interner<DesiredObject> = Interner::new();
+
+/// The renderings of one revision.
+#[derive(Default)]
+pub struct RenderCache {
+    /// Without templates: the one rendering, under ApplyOnce and under the other strategies.
+    apply_once: OnceLock<Arc<Desired>>,
+    otherwise: OnceLock<Arc<Desired>>,
+    /// With templates: by a digest of the inputs. Each stays for as long as a cluster holds it.
+    by_inputs: Mutex<WeakValueHashMap<String, Weak<Desired>>>,
+    /// By a digest of the objects' identities, which seldom differ between clusters.
+    listings: Mutex<WeakValueHashMap<String, Weak<Listing>>>,
+}
+
+impl RenderCache {
+    fn without_templates(&self, strategy: Strategy) -> &OnceLock<Arc<Desired>> {
+        if strategy == Strategy::ApplyOnce {
+            &self.apply_once
+        } else {
+            &self.otherwise
+        }
+    }
+
+    fn listing(&self, objects: &[Arc<DesiredObject>]) -> Arc<Listing> {
+        let identities = || objects.iter().map(|object| &object.manifest.identity);
+        let names = identities().flat_map(|identity| {
+            [
+                &identity.group,
+                &identity.kind,
+                &identity.key.namespace,
+                &identity.key.name,
+            ]
+        });
+        let mut listings = self.listings.lock();
+        let entry = listings.entry(digest::of::<64>(names));
+        entry.or_insert_with(|| Arc::new(identities().cloned().collect()))
+    }
+}
+
+impl Revision {
+    /// Like [`Self::render`], on a thread that may block unless the result is at hand.
+    pub async fn render_in_background(
+        self: &Arc<Self>,
+        strategy: Strategy,
+        document: &Arc<str>,
+    ) -> Result<Arc<Desired>, RevisionError> {
+        if let Some(desired) = self.rendered.without_templates(strategy).get() {
+            return Ok(Arc::clone(desired));
+        }
+        let revision = Arc::clone(self);
+        let document = Arc::clone(document);
+        let rendering = tokio::task::spawn_blocking(move || revision.render(strategy, &document));
+        rendering.await.map_err(|_| RevisionError::Crashed)?
+    }
+
+    /// What the cluster is meant to have whose target is the JSON `document`. This blocks.
+    pub fn render(
+        &self,
+        strategy: Strategy,
+        document: &str,
+    ) -> Result<Arc<Desired>, RevisionError> {
+        if !self.is_templated() {
+            let cached = self.rendered.without_templates(strategy);
+            if let Some(desired) = cached.get() {
+                return Ok(Arc::clone(desired));
+            }
+            let desired = self.fill(strategy, &vec![Vec::new(); self.sources.len()])?;
+            return Ok(Arc::clone(cached.get_or_init(|| desired)));
+        }
+
+        let inputs = self.inputs(document)?;
+        let key = digest::of::<64>([json!([strategy == Strategy::ApplyOnce, inputs]).to_string()]);
+        if let Some(desired) = self.rendered.by_inputs.lock().get(&key) {
+            return Ok(desired);
+        }
+        let desired = self.fill(strategy, &inputs)?;
+        Ok(self
+            .rendered
+            .by_inputs
+            .lock()
+            .entry(key)
+            .or_insert_with(|| desired))
+    }
+
+    /// For each source, the value of each of its expressions.
+    fn inputs(&self, document: &str) -> Result<Vec<Vec<Value>>, RevisionError> {
+        let cluster: Value = serde_json::from_str(document).unwrap_or_default();
+        let evaluate = |source: &SourceDocuments| {
+            if source.templates().next().is_none() {
+                return Ok(Vec::new());
+            }
+            source
+                .expressions
+                .evaluate(&cluster)
+                .map_err(|error| source.error(error.into()))
+        };
+        self.sources.iter().map(evaluate).collect()
+    }
+
+    fn fill(
+        &self,
+        strategy: Strategy,
+        inputs: &[Vec<Value>],
+    ) -> Result<Arc<Desired>, RevisionError> {
+        let mut copies = Vec::new();
+        for (source, values) in self.sources.iter().zip(inputs) {
+            copies.push(
+                self.fill_source(source, values)
+                    .map_err(|problem| source.error(problem))?,
+            );
+        }
+        let objects = self.one_copy_of_each(&copies, strategy);
+        Ok(Arc::new(Desired {
+            listing: self.rendered.listing(&objects),
+            objects,
+            sources: self
+                .sources
+                .iter()
+                .map(|source| Arc::clone(&source.name))
+                .collect(),
+        }))
+    }
+
+    fn fill_source(
+        &self,
+        source: &SourceDocuments,
+        values: &[Value],
+    ) -> Result<Vec<Arc<DesiredObject>>, RenderProblem> {
+        let mut filled = source
+            .expressions
+            .fill(source.templates(), values)?
+            .into_iter();
+        let object = |document: &SourceDocument| {
+            let template = match document {
+                SourceDocument::Plain(object) => return Ok(Arc::clone(object)),
+                SourceDocument::Templated(template) => template,
+            };
+            let value = filled.next().unwrap_or_default();
+            match DesiredObject::new(&self.set, &source.name, value, source.sensitivity) {
+                Ok(object) => Ok(RENDERED_OBJECTS.share(object.into())),
+                Err(error) => Err(RenderProblem::InvalidResult {
+                    kind: template.identity.kind.clone(),
+                    error,
+                }),
+            }
+        };
+        source.documents.iter().map(object).collect()
+    }
+
+    /// Of an object that is given twice, the first copy counts under ApplyOnce and otherwise the
+    /// last. `copies` has the objects of each source.
+    fn one_copy_of_each(
+        &self,
+        copies: &[Vec<Arc<DesiredObject>>],
+        strategy: Strategy,
+    ) -> Vec<Arc<DesiredObject>> {
+        let manifests_of = |objects: &Vec<Arc<DesiredObject>>| -> Vec<Arc<Manifest>> {
+            objects
+                .iter()
+                .map(|object| Arc::clone(&object.manifest))
+                .collect()
+        };
+        let manifests: Vec<_> = copies.iter().map(manifests_of).collect();
+        let by_manifest: HashMap<_, _> = copies
+            .iter()
+            .flatten()
+            .map(|object| (Arc::as_ptr(&object.manifest), object))
+            .collect();
+        let keep = if strategy == Strategy::ApplyOnce {
+            Keep::First
+        } else {
+            Keep::Last
+        };
+        let shares = payload::bundle(
+            &manifests.iter().map(Vec::as_slice).collect::<Vec<_>>(),
+            keep,
+        );
+
+        let mut taken = HashSet::new();
+        let mut objects = Vec::new();
+        for (source, share) in self.sources.iter().zip(shares) {
+            for manifest in share.objects.iter().map(Arc::as_ptr) {
+                if !taken.insert(manifest) {
+                    continue;
+                }
+                // An object belongs to the first source that lists it, whichever copy counts.
+                let mut object = Arc::clone(by_manifest[&manifest]);
+                if object.source != source.name {
+                    Arc::make_mut(&mut object).source = Arc::clone(&source.name);
+                }
+                objects.push(object);
+            }
+        }
+        objects
+    }
+}
+
+impl SourceDocuments {
+    fn error(&self, problem: RenderProblem) -> RevisionError {
+        RevisionError::Template {
+            name: Arc::clone(&self.name),
+            problem,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::Key;
+    use crate::payload::gzip;
+    use crate::sources::part;
+
+    fn revision(sources: &[&str]) -> Revision {
+        let named = sources.iter().zip(["a", "b"]);
+        let parts = named
+            .map(|(text, name)| part(name, true, "k", text.as_bytes()))
+            .collect();
+        Revision::parse(&Key::new("n", "s"), parts).unwrap()
+    }
+
+    fn config_map(name: &str, value: &str) -> String {
+        let object = json!({
+            "apiVersion": "v1", "kind": "ConfigMap",
+            "metadata": {"name": name}, "data": {"v": value},
+        });
+        format!("---\n{object}\n")
+    }
+
+    fn render(revision: &Revision, cluster: &Value) -> Arc<Desired> {
+        revision
+            .render(Strategy::Enforce, &cluster.to_string())
+            .unwrap()
+    }
+
+    #[test]
+    fn clusters_that_differ_only_in_what_no_template_reads_share_one_rendering() {
+        let revision = revision(&[&config_map("a", "${cluster.zone}")]);
+        let east = render(&revision, &json!({"name": "east", "zone": "1"}));
+        let west = render(
+            &revision,
+            &json!({"name": "west", "zone": "1", "status": 7}),
+        );
+        let north = render(&revision, &json!({"name": "north", "zone": 1}));
+        assert!(Arc::ptr_eq(&east, &west));
+        assert_eq!(east.objects[0].manifest.object()["data"]["v"], "1");
+        assert_eq!(north.objects[0].manifest.object()["data"]["v"], 1);
+    }
+
+    #[test]
+    fn clusters_that_differ_share_the_objects_that_come_out_equal() {
+        let objects = [
+            ("a", "${cluster.name}"),
+            ("b", "${cluster.zone}"),
+            ("c", "plain"),
+        ];
+        let revision = revision(&[&objects
+            .map(|(name, value)| config_map(name, value))
+            .concat()]);
+        let east = render(&revision, &json!({"name": "east", "zone": "1"}));
+        let west = render(&revision, &json!({"name": "west", "zone": "1"}));
+        let is_shared = |index: usize| Arc::ptr_eq(&east.objects[index], &west.objects[index]);
+        assert_eq!([0, 1, 2].map(is_shared), [false, true, true]);
+        assert!(Arc::ptr_eq(&east.listing, &west.listing));
+    }
+
+    #[test]
+    fn a_rendering_goes_with_the_last_cluster_that_holds_it() {
+        let revision = revision(&[&config_map("a", "${cluster.name}")]);
+        let rendering = Arc::downgrade(&render(&revision, &json!({"name": "east"})));
+        assert!(rendering.upgrade().is_none());
+    }
+
+    #[test]
+    fn the_strategy_picks_the_copy_of_an_object_that_two_sources_give() {
+        for first in ["first", "${cluster.word}"] {
+            let revision = revision(&[&config_map("x", first), &config_map("x", "last")]);
+            let renderings = [Strategy::ApplyOnce, Strategy::Enforce]
+                .map(|strategy| revision.render(strategy, r#"{"word": "first"}"#).unwrap());
+            for (desired, value) in renderings.iter().zip(["first", "last"]) {
+                assert_eq!(desired.objects.len(), 1);
+                assert_eq!(desired.objects[0].manifest.object()["data"]["v"], value);
+                assert_eq!(&*desired.objects[0].source, "ConfigMap a");
+            }
+        }
+    }
+
+    #[test]
+    fn a_template_is_filled_before_a_secret_is_encoded_and_only_if_asked_for() {
+        let secret = "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {a: '${cluster.name}'}}";
+        let value = |template| {
+            let parts = vec![part("a", template, "k.gz", &gzip::pack(secret.as_bytes()))];
+            let revision = Revision::parse(&Key::new("n", "s"), parts).unwrap();
+            let desired = render(&revision, &json!({"name": "east"}));
+            desired.objects[0].manifest.object()["data"]["a"].clone()
+        };
+        assert_eq!(
+            [true, false].map(value),
+            ["ZWFzdA==", "JHtjbHVzdGVyLm5hbWV9"]
+        );
+    }
+}

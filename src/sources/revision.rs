@@ -1,0 +1,267 @@
+//! One version of an AddonSet's content, parsed once for all its clusters.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::render::RenderCache;
+use super::{DesiredObject, FetchedSource, FromSource};
+use crate::api::Key;
+use crate::api::outfitter::addon_set::SourceSpec;
+use crate::api::source::{SourceKind, SourceRef};
+use crate::payload::gzip::{self, GzipError};
+use crate::payload::{
+    self, Adopted, Expressions, Identity, ManifestError, ObjectError, Sensitivity, SourceError,
+    Template, TemplateError, Values, digest,
+};
+
+/// For all sources of a set together, unpacked.
+pub const MAX_BYTES: usize = 32 << 20;
+
+/// Why a revision cannot be read, or cannot be rendered for a cluster.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum RevisionError {
+    #[error("{name}: {problem}")]
+    Source {
+        name: SourceRef,
+        problem: ParseProblem,
+    },
+    #[error("{name}: {problem}")]
+    Template {
+        name: Arc<str>,
+        problem: RenderProblem,
+    },
+    #[error("revision {id}: its Secret {secret} is gone or damaged")]
+    Lost { id: String, secret: String },
+    #[error("revision {id} has not been read yet")]
+    NotRead { id: String },
+    #[error("the parser failed")]
+    Crashed,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum ParseProblem {
+    #[error(transparent)]
+    Unpack(#[from] GzipError),
+    #[error("the set's sources together are past the limit of {} MiB", MAX_BYTES >> 20)]
+    TooLarge,
+    #[error(transparent)]
+    Invalid(#[from] SourceError),
+    #[error("it has no objects")]
+    NoObjects,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum RenderProblem {
+    #[error(transparent)]
+    Expression(#[from] TemplateError),
+    #[error("{kind} as rendered: {error}")]
+    InvalidResult { kind: String, error: ManifestError },
+}
+
+/// A source as an AddonSet reads it: its bytes, with `data` and `binaryData` alike.
+pub struct SourceContent {
+    pub uid: String,
+    /// It has the label that makes `clusterctl move` take it along.
+    pub movable: bool,
+    pub values: Values,
+    /// A digest of the keys and the values.
+    fingerprint: String,
+}
+
+impl SourceContent {
+    pub fn new(mut source: FetchedSource) -> Self {
+        source.values.append(&mut source.binary);
+        let parts = source
+            .values
+            .iter()
+            .flat_map(|(key, value)| [key.as_bytes(), value]);
+        Self {
+            fingerprint: digest::of::<32>(parts),
+            uid: source.uid,
+            movable: source.movable,
+            values: source.values,
+        }
+    }
+}
+
+impl FromSource for SourceContent {
+    fn from_source(source: FetchedSource, _: Option<Arc<Self>>) -> Arc<Self> {
+        Self::new(source).into()
+    }
+}
+
+/// One entry of `spec.resources`, with its content.
+#[derive(Clone)]
+pub struct RevisionPart {
+    pub resource: SourceSpec,
+    pub source: Arc<SourceContent>,
+}
+
+pub struct Revision {
+    pub id: String,
+    pub parts: Vec<RevisionPart>,
+    pub(super) set: Key,
+    pub(super) sources: Vec<SourceDocuments>,
+    pub(super) rendered: RenderCache,
+}
+
+/// The objects of one source.
+pub(super) struct SourceDocuments {
+    pub name: Arc<str>,
+    pub sensitivity: Sensitivity,
+    pub expressions: Expressions,
+    pub documents: Vec<SourceDocument>,
+}
+
+pub(super) enum SourceDocument {
+    /// It is the same for every cluster.
+    Plain(Arc<DesiredObject>),
+    Templated(Template),
+}
+
+impl Revision {
+    /// A digest of the sources' names, template flags, keys and bytes. This is a stored format.
+    pub fn id(parts: &[RevisionPart]) -> String {
+        let fields = |RevisionPart { resource, source }: &RevisionPart| {
+            [
+                resource.source.to_string(),
+                resource.template.to_string(),
+                source.fingerprint.clone(),
+            ]
+        };
+        digest::of::<12>(parts.iter().flat_map(fields))
+    }
+
+    /// This blocks.
+    pub fn parse(set: &Key, parts: Vec<RevisionPart>) -> Result<Self, RevisionError> {
+        let mut bytes_left = MAX_BYTES;
+        let mut sources = Vec::new();
+        for part in &parts {
+            let parsed = SourceDocuments::parse(set, part, &mut bytes_left);
+            sources.push(parsed.map_err(|problem| RevisionError::Source {
+                name: part.resource.source.clone(),
+                problem,
+            })?);
+        }
+        Ok(Self {
+            id: Self::id(&parts),
+            parts,
+            set: set.clone(),
+            sources,
+            rendered: RenderCache::default(),
+        })
+    }
+
+    pub fn is_templated(&self) -> bool {
+        self.sources
+            .iter()
+            .any(|source| source.templates().next().is_some())
+    }
+
+    /// Its objects, with any expression in a name as it was written.
+    pub fn identities(&self) -> impl Iterator<Item = &Identity> {
+        let documents = self.sources.iter().flat_map(|source| &source.documents);
+        documents.map(|document| match document {
+            SourceDocument::Plain(object) => &object.manifest.identity,
+            SourceDocument::Templated(template) => &template.identity,
+        })
+    }
+}
+
+impl SourceDocuments {
+    fn parse(set: &Key, part: &RevisionPart, bytes_left: &mut usize) -> Result<Self, ParseProblem> {
+        let values = gzip::unpack_values(&part.source.values)?;
+        let size = values.values().map(Vec::len).sum();
+        *bytes_left = bytes_left.checked_sub(size).ok_or(ParseProblem::TooLarge)?;
+
+        let name: Arc<str> = part.resource.source.to_string().into();
+        let sensitivity = match part.resource.source.kind {
+            SourceKind::Secret => Sensitivity::Confidential,
+            SourceKind::ConfigMap => Sensitivity::Public,
+        };
+        let mut expressions = Expressions::default();
+        let read_document = |object: Value| -> Result<SourceDocument, ObjectError> {
+            let adopted = if part.resource.template {
+                expressions.adopt(object, sensitivity)?
+            } else {
+                Adopted::Plain(object)
+            };
+            Ok(match adopted {
+                Adopted::Templated(template) => SourceDocument::Templated(template),
+                Adopted::Plain(object) => SourceDocument::Plain(
+                    DesiredObject::new(set, &name, object, sensitivity)?.into(),
+                ),
+            })
+        };
+        let documents = payload::parse_with(&values, read_document)?;
+        if documents.is_empty() {
+            return Err(ParseProblem::NoObjects);
+        }
+        Ok(Self {
+            name,
+            sensitivity,
+            expressions,
+            documents,
+        })
+    }
+
+    pub fn templates(&self) -> impl Iterator<Item = &Template> {
+        self.documents.iter().filter_map(|document| match document {
+            SourceDocument::Templated(template) => Some(template),
+            SourceDocument::Plain(_) => None,
+        })
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use std::collections::HashSet;
+
+    use serde_json::json;
+
+    use super::*;
+
+    /// The ConfigMap `name`, with one key.
+    pub fn part(name: &str, template: bool, key: &str, bytes: &[u8]) -> RevisionPart {
+        let resource = json!({"kind": "ConfigMap", "name": name, "template": template});
+        let source = FetchedSource::of_values([(key.into(), bytes.into())].into());
+        RevisionPart {
+            resource: serde_json::from_value(resource).unwrap(),
+            source: SourceContent::new(source).into(),
+        }
+    }
+
+    #[test]
+    fn the_id_covers_names_keys_bytes_and_flags() {
+        let parts = [
+            ("a", false, "k", "x"),
+            ("b", false, "k", "x"),
+            ("a", true, "k", "x"),
+            ("a", false, "kx", ""),
+            ("a", false, "k", "y"),
+        ];
+        let ids = parts.map(|(name, template, key, text)| {
+            Revision::id(&[part(name, template, key, text.as_bytes())])
+        });
+        assert_eq!(HashSet::from(ids).len(), parts.len());
+    }
+
+    #[test]
+    fn a_source_that_cannot_be_used_is_named() {
+        for (text, cause) in [
+            ("# nothing", "ConfigMap a: it has no objects"),
+            (
+                "{apiVersion: v1, kind: Pod, metadata: {name: p, labels: []}}",
+                "line 1: metadata.labels must be a map",
+            ),
+        ] {
+            let parts = vec![part("a", false, "k", text.as_bytes())];
+            let error = Revision::parse(&Key::new("n", "s"), parts)
+                .err()
+                .unwrap()
+                .to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}
