@@ -57,7 +57,7 @@ enum Command {
     /// Check manifests, sources and sets, offline
     Lint(lint::LintArguments),
     /// Run a Composition's pipeline offline, and print what it composes
-    Render(Box<render::Arguments>),
+    Render(Box<render::RenderArguments>),
     /// Print the CRDs, or list their groups
     Crds(crds::CrdsArguments),
     /// Print the ClusterRole that the daemon needs

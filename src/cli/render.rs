@@ -25,8 +25,6 @@ use crate::telemetry::logging;
 const FIXED_TIME: &str = "2024-01-01T00:00:00Z";
 const OUTPUT_VERSION: &str = "render.crossplane.io/v1beta1";
 
-pub use self::RenderArguments as Arguments; // TRANSITION
-
 #[derive(clap::Args)]
 pub struct RenderArguments {
     /// A file with one composite

@@ -28,7 +28,7 @@ pub enum ForeignSecret {
 /// The write that puts `details` in the Secret. `None` if the stored Secret is up to date.
 ///
 /// A Secret with no controller is adopted, but only if it has the type of a connection Secret.
-pub fn publish_request(
+pub fn publish(
     key: &Key,
     stored: Option<Secret>,
     owner: OwnerReference,

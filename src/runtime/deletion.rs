@@ -16,7 +16,9 @@ use crate::client::{Request, RequestError};
 #[must_use]
 pub enum DeletionIntent {
     Confirmed(Confirmed),
-    Incidental(IncidentalCause),
+    /// The owner goes although nobody chose to remove what it has delivered: `clusterctl move`
+    /// takes it to another hub, or its CRD is terminating or gone.
+    Incidental,
 }
 
 /// Proof that [`Hub::confirm_deletion`] has found nothing against a deletion. Only this module can
@@ -24,18 +26,9 @@ pub enum DeletionIntent {
 #[derive(Debug)]
 pub struct Confirmed(());
 
-/// Why an owner goes although nobody chose to remove what it has delivered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum IncidentalCause {
-    /// `clusterctl move` takes the owner to another hub.
-    Moved,
-    /// The owner's CRD is terminating, or is gone.
-    CrdTerminating,
-}
-
 impl DeletionIntent {
     pub fn is_incidental(&self) -> bool {
-        matches!(self, Self::Incidental(_))
+        matches!(self, Self::Incidental)
     }
 }
 
@@ -51,10 +44,10 @@ impl Hub {
     ) -> Result<DeletionIntent, RequestError> {
         let annotations = owner.annotations.as_ref();
         if annotations.is_some_and(|annotations| annotations.contains_key(DELETE_FOR_MOVE)) {
-            return Ok(DeletionIntent::Incidental(IncidentalCause::Moved));
+            return Ok(DeletionIntent::Incidental);
         }
         if self.crd_is_terminating(kind).await? {
-            return Ok(DeletionIntent::Incidental(IncidentalCause::CrdTerminating));
+            return Ok(DeletionIntent::Incidental);
         }
         Ok(DeletionIntent::Confirmed(Confirmed(())))
     }

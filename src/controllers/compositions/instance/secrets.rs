@@ -33,7 +33,7 @@ impl InstancePass<'_> {
     ) -> Result<bool, InstanceStepError> {
         let owner = serde_json::from_value(controller_reference(&self.object)).unwrap_or_default();
         let stored = self.read_secret(key).await?;
-        let request = connection_secret::publish_request(key, stored, owner, details, others)?;
+        let request = connection_secret::publish(key, stored, owner, details, others)?;
         let Some(request) = request else {
             return Ok(false);
         };

@@ -70,7 +70,7 @@ impl ObjectPass<'_> {
             block_owner_deletion: Some(true),
         };
         let stored = self.hub.fetch(Request::get(&builtin::SECRET, key)).await?;
-        let request = connection_secret::publish_request(key, stored, owner, values, Others::Stay)?;
+        let request = connection_secret::publish(key, stored, owner, values, Others::Stay)?;
         if let Some(request) = request {
             self.hub.send(request.metadata_only()).await?;
         }

@@ -123,7 +123,7 @@ impl<'a> LiveSurroundings<'a> {
             .await?
         {
             DeletionIntent::Confirmed(proof) => Ok(Some(proof)),
-            DeletionIntent::Incidental(_) => Ok(None),
+            DeletionIntent::Incidental => Ok(None),
         }
     }
 }
