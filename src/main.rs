@@ -1,4 +1,5 @@
-// In a large fleet the system's allocator took over a third of the CPU. Huge pages are off, since they cost memory.
+// In a large fleet the system's allocator took over a third of the CPU. Huge pages are off, since
+// they cost memory.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -16,7 +16,7 @@ const MANAGE: &str = "get list watch create patch delete";
 const OBJECT_GROUPS: &[&str] = &[CLUSTER_GROUP, NAMESPACED_GROUP];
 
 /// One rule of a role. The resources, and the verbs, are separated by spaces.
-struct Permission {
+struct RoleRule {
     groups: &'static [&'static str],
     resources: &'static str,
     verbs: &'static str,
@@ -26,15 +26,15 @@ const fn allow(
     groups: &'static [&'static str],
     resources: &'static str,
     verbs: &'static str,
-) -> Permission {
-    Permission {
+) -> RoleRule {
+    RoleRule {
         groups,
         resources,
         verbs,
     }
 }
 
-const RULES: [Permission; 16] = [
+const RULES: [RoleRule; 16] = [
     allow(&["apiextensions.k8s.io"], "customresourcedefinitions", READ),
     // Sources get owner references or labels, and referents get finalizers. Revisions and
     // connection details are Secrets.
@@ -77,7 +77,7 @@ const RULES: [Permission; 16] = [
 
 /// What `--enable-compositions` needs on top. The kinds that XRDs define come through
 /// [`AGGREGATION_LABEL`].
-const COMPOSITION_RULES: [Permission; 11] = [
+const COMPOSITION_RULES: [RoleRule; 11] = [
     allow(
         &["apiextensions.k8s.io"],
         "customresourcedefinitions",
@@ -125,16 +125,16 @@ pub fn composition_role() -> Value {
     role("outfitter-compositions", &COMPOSITION_RULES)
 }
 
-fn role(name: &str, permissions: &[Permission]) -> Value {
+fn role(name: &str, rules: &[RoleRule]) -> Value {
     let words = |text: &'static str| text.split(' ').collect::<Vec<_>>();
-    let rule = |permission: &Permission| {
+    let as_json = |rule: &RoleRule| {
         json!({
-            "apiGroups": permission.groups,
-            "resources": words(permission.resources),
-            "verbs": words(permission.verbs),
+            "apiGroups": rule.groups,
+            "resources": words(rule.resources),
+            "verbs": words(rule.verbs),
         })
     };
-    let rules: Vec<_> = permissions.iter().map(rule).collect();
+    let rules: Vec<_> = rules.iter().map(as_json).collect();
     json!({
         "apiVersion": "rbac.authorization.k8s.io/v1",
         "kind": "ClusterRole",

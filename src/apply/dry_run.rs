@@ -123,7 +123,8 @@ impl DryRun {
         // What a server adds to a new object, such as an address or a UID, would make every
         // cluster's diff different.
         let Some(live) = live else { return as_new() };
-        // A real write first hands a newly ignored field to another manager, which a dry run cannot.
+        // A real write first hands a newly ignored field to another manager, which a dry run
+        // cannot.
         for pointer in &write.options.ignored {
             if let Some((field, kept)) = after.pointer_mut(pointer).zip(live.pointer(pointer)) {
                 field.clone_from(kept);

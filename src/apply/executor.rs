@@ -48,7 +48,8 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// Whether a dry run has pretended to delete the object, which must read as absent from then on.
+    /// Whether a dry run has pretended to delete the object, which must read as absent from then
+    /// on.
     pub fn pretends_absent(&self, object: &Identity) -> bool {
         matches!(&self.mode, ExecutionMode::DryRun(dry_run) if dry_run.has_deleted(object))
     }

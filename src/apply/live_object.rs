@@ -1,8 +1,8 @@
 //! The little that is held of an object on a workload cluster.
 //!
 //! Finding drift needs no values. Whoever changes or removes a field takes it from its field
-//! manager, so an object has drifted exactly when the set of fields that we own is no longer the one
-//! that our apply left.
+//! manager, so an object has drifted exactly when the set of fields that we own is no longer the
+//! one that our apply left.
 
 use std::sync::Arc;
 

@@ -24,9 +24,6 @@ pub enum RequestError {
         message: String,
         class: RefusalClass,
     },
-    /// We did not send the request, for a reason that is likely to pass.
-    #[error("{0}")]
-    Transient(String),
     /// The request could not be made, or its reply could not be used.
     #[error("{0}")]
     Unusable(String),
@@ -146,7 +143,7 @@ impl RequestError {
     pub fn unreachable(&self) -> Option<Unreachable> {
         match self {
             Self::Unreachable(cause) => Some(cause.clone()),
-            Self::Refused { .. } | Self::Transient(_) | Self::Unusable(_) => None,
+            Self::Refused { .. } | Self::Unusable(_) => None,
         }
     }
 
@@ -162,7 +159,7 @@ impl RequestError {
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Refused { code, .. } => Some(*code),
-            Self::Unreachable(_) | Self::Transient(_) | Self::Unusable(_) => None,
+            Self::Unreachable(_) | Self::Unusable(_) => None,
         }
     }
 
@@ -179,7 +176,7 @@ impl RequestError {
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Refused { class, .. } => *class == RefusalClass::Transient,
-            Self::Unreachable(_) | Self::Transient(_) => true,
+            Self::Unreachable(_) => true,
             Self::Unusable(_) => false,
         }
     }
@@ -242,11 +239,5 @@ mod tests {
             error.to_string(),
             "the server's reply is past the limit of 16 MiB"
         );
-    }
-
-    #[test]
-    fn a_transient_error_of_our_own_is_no_conflict() {
-        let error = RequestError::Transient("it is being deleted".into());
-        assert!(error.is_transient() && !error.is_stale());
     }
 }

@@ -2,8 +2,8 @@
 //! have.
 //!
 //! This is a stored format. The Secrets `<set>.rev-<id>-<n>` count from 0. Each has a piece of one
-//! gzip stream under `content`, and the number of pieces under `pieces`. The stream is a line of JSON
-//! that names each source with its keys and their lengths, followed by the values.
+//! gzip stream under `content`, and the number of pieces under `pieces`. The stream is a line of
+//! JSON that names each source with its keys and their lengths, followed by the values.
 
 use std::collections::BTreeMap;
 

@@ -98,8 +98,8 @@ impl<T: FromSource> Fetcher<T> {
             .await;
     }
 
-    /// The present content of each source that the set lists. It starts the fetch of any that is not
-    /// there yet, and lets go of those that the set no longer lists.
+    /// The present content of each source that the set lists. It starts the fetch of any that is
+    /// not there yet, and lets go of those that the set no longer lists.
     pub fn read<'a>(
         &self,
         set: &Key,

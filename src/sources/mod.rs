@@ -8,8 +8,8 @@
 //!
 //! The [`Fetcher`] reads sources in a queue of its own, so a set's pass only takes what has been
 //! fetched. A [`Revision`] is parsed once and rendered through one cache for the whole fleet. The
-//! [`archive`] keeps revisions in Secrets, for clusters that still need content which the sources no
-//! longer have.
+//! [`archive`] keeps revisions in Secrets, for clusters that still need content which the sources
+//! no longer have.
 
 pub mod archive;
 mod desired;

@@ -218,7 +218,7 @@ impl SourceDocuments {
     fn error(&self, problem: RenderProblem) -> RevisionError {
         RevisionError::Template {
             name: Arc::clone(&self.name),
-            problem,
+            problem: problem.into(),
         }
     }
 }
@@ -306,7 +306,8 @@ mod tests {
 
     #[test]
     fn a_template_is_filled_before_a_secret_is_encoded_and_only_if_asked_for() {
-        let secret = "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {a: '${cluster.name}'}}";
+        let secret = "{apiVersion: v1, kind: Secret, metadata: {name: s}, \
+            stringData: {a: '${cluster.name}'}}";
         let value = |template| {
             let parts = vec![part("a", template, "k.gz", &gzip::pack(secret.as_bytes()))];
             let revision = Revision::parse(&Key::new("n", "s"), parts).unwrap();

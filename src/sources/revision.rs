@@ -24,12 +24,12 @@ pub enum RevisionError {
     #[error("{name}: {problem}")]
     Source {
         name: SourceRef,
-        problem: ParseProblem,
+        problem: Box<ParseProblem>,
     },
     #[error("{name}: {problem}")]
     Template {
         name: Arc<str>,
-        problem: RenderProblem,
+        problem: Box<RenderProblem>,
     },
     #[error("revision {id}: its Secret {secret} is gone or damaged")]
     Lost { id: String, secret: String },
@@ -141,7 +141,7 @@ impl Revision {
             let parsed = SourceDocuments::parse(set, part, &mut bytes_left);
             sources.push(parsed.map_err(|problem| RevisionError::Source {
                 name: part.resource.source.clone(),
-                problem,
+                problem: problem.into(),
             })?);
         }
         Ok(Self {

@@ -1,8 +1,8 @@
 //! `outfitter plan`
 //!
-//! `input` reads the files, and `namespace` lays them over what the hub has. `forecast` then runs the
-//! daemon's planner and executor against each cluster, by dry run. `report` folds the results, and
-//! shows each `diff` once for all the clusters that have it.
+//! `input` reads the files, and `namespace` lays them over what the hub has. `forecast` then runs
+//! the daemon's planner and executor against each cluster, by dry run. `report` folds the results,
+//! and shows each `diff` once for all the clusters that have it.
 
 mod diff;
 mod forecast;

@@ -5,41 +5,39 @@ use super::*;
 #[test]
 fn members_follow_the_selector_and_the_template_and_never_touch_their_targets() {
     for (api_version, scoped) in [(CLUSTER_SCOPED, false), (NAMESPACED, true)] {
-        let (scene, _daemon) = Scene::running(&["--poll=200ms"]);
-        let Case { hub, east, ns, .. } = *scene;
+        let (case, _daemon) = ObjectCase::running(&["--poll=200ms"]);
+        let Case { hub, east, ns, .. } = *case;
         let (home, mut reference) = (if scoped { ns } else { "" }, json!({"name": ns}));
         if scoped {
             reference["kind"] = "ClusterProviderConfig".into();
-            scene.add(
-                scene
-                    .config()
+            case.add(
+                case.config()
                     .with(json!({"apiVersion": NAMESPACED, "kind": "ClusterProviderConfig"})),
             );
         }
         let [leaving, _, _] = [("a", "in"), ("b", "in"), ("c", "out")].map(|(name, ring)| {
-            east.create(&scene.item(name, name).with(labels(json!({"ring": ring}))))
+            east.create(&case.item(name, name).with(labels(json!({"ring": ring}))))
         });
         let selector =
             json!({"matchExpressions": [{"key": "ring", "operator": "NotIn", "values": ["out"]}]});
         let observed =
             json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": ns, "selector": selector});
         let spec = json!({"observeObjects": observed, "providerConfigRef": reference, "objectTemplate": {"metadata": {"annotations": {"a": "1"}}}});
-        let collection = scene.add(
+        let collection = case.add(
             object(api_version, "ObservedObjectCollection", home, ns).with(json!({"spec": spec})),
         );
         let label = json!({"kubernetes.crossplane.io/owned-by-collection": ns});
-        let impostor = scene.add(
-            scene
-                .object(
-                    "impostor",
-                    &scene
-                        .item("impostor", "1")
-                        .with(labels(json!({"ring": "out"}))),
-                )
-                .with(labels(label.clone())),
+        let impostor = case.add(
+            case.object(
+                "impostor",
+                &case
+                    .item("impostor", "1")
+                    .with(labels(json!({"ring": "out"}))),
+            )
+            .with(labels(label.clone())),
         );
-        scene.settles(&collection);
-        scene.settles(&impostor);
+        case.settles(&collection);
+        case.settles(&impostor);
         assert_eq!(hub.get(&collection)["status"]["membershipLabel"], label);
 
         let member = |name: &str| {
@@ -52,10 +50,10 @@ fn members_follow_the_selector_and_the_template_and_never_touch_their_targets() 
             )
         };
         eventually_eq(
-            || ["a", "b"].map(|name| scene.at_provider(&member(name))["data"]["key"].clone()),
+            || ["a", "b"].map(|name| case.at_provider(&member(name))["data"]["key"].clone()),
             ["a", "b"],
         );
-        assert!(!hub.has(&member("c")) && scene.owners(&member("a")) == [ns]);
+        assert!(!hub.has(&member("c")) && case.owners(&member("a")) == [ns]);
         let applies = || {
             hub.writes(ns)
                 .iter()
@@ -76,20 +74,20 @@ fn members_follow_the_selector_and_the_template_and_never_touch_their_targets() 
             &collection,
             &json!({"spec": {"observeObjects": {"kind": "Nothing"}}}),
         );
-        scene.fails(&collection, "the cluster serves no Nothing");
+        case.fails(&collection, "the cluster serves no Nothing");
         assert!(hub.has(&member("b")));
     }
 }
 
 #[test]
 fn the_sample_is_delivered() {
-    let scene = Scene::new();
-    let Case { hub, east, ns, .. } = *scene;
+    let case = ObjectCase::new();
+    let Case { hub, east, ns, .. } = *case;
     hub.create(&kubeconfig_secret(ns, "cedar", &east.kubeconfig(ns)));
-    let _daemon = scene.0.start(&[]);
+    let _daemon = case.0.start(&[]);
     let sample = include_str!("../../../config/samples/object.yaml")
         .replace("namespace: default", &format!("namespace: {ns}"));
     hub.kubectl(&["apply", "-f", "-"], &sample);
-    scene.settles(&object(NAMESPACED, "Object", ns, "motd"));
+    case.settles(&object(NAMESPACED, "Object", ns, "motd"));
     assert!(east.has(&config_map("kube-public", "motd", json!({}))));
 }

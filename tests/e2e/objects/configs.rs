@@ -2,19 +2,19 @@
 
 use super::*;
 
-fn namespaced(scene: &Scene, name: &str, config: (&str, &str), spec: Value) -> Value {
+fn namespaced(case: &ObjectCase, name: &str, config: (&str, &str), spec: Value) -> Value {
     let reference = json!({"providerConfigRef": {"kind": config.0, "name": config.1}}).with(spec);
-    let place = json!({"apiVersion": NAMESPACED, "metadata": {"namespace": scene.ns, "name": name}, "spec": reference});
-    scene.add(scene.object(name, &scene.item(name, "1")).with(place))
+    let place = json!({"apiVersion": NAMESPACED, "metadata": {"namespace": case.ns, "name": name}, "spec": reference});
+    case.add(case.object(name, &case.item(name, "1")).with(place))
 }
 
-fn config(scene: &Scene, kind: &str, name: &str, credentials: Value) -> Value {
+fn config(case: &ObjectCase, kind: &str, name: &str, credentials: Value) -> Value {
     let namespace = if kind == "ProviderConfig" {
-        scene.ns
+        case.ns
     } else {
         ""
     };
-    scene.add(
+    case.add(
         object(NAMESPACED, kind, namespace, name)
             .with(json!({"spec": Value::from_iter([("credentials", credentials)])})),
     )
@@ -26,16 +26,16 @@ fn in_secret(namespace: &str) -> Value {
 
 #[test]
 fn an_object_wakes_when_its_config_and_then_its_secret_arrive() {
-    let scene = Scene(Case::new());
-    let Case { hub, east, ns, .. } = *scene;
-    let _daemon = scene.start(&[]);
-    let item = scene.manage("item", &scene.item("item", "1"), json!({}));
-    scene.fails(
+    let case = ObjectCase(Case::new());
+    let Case { hub, east, ns, .. } = *case;
+    let _daemon = case.start(&[]);
+    let item = case.manage("item", &case.item("item", "1"), json!({}));
+    case.fails(
         &item,
         &format!("connect failed: ProviderConfig {ns} does not exist"),
     );
-    let config = scene.add(scene.config());
-    scene.fails(
+    let config = case.add(case.config());
+    case.fails(
         &item,
         "kubeconfig Secret east-kubeconfig: it does not exist",
     );
@@ -44,22 +44,22 @@ fn an_object_wakes_when_its_config_and_then_its_secret_arrive() {
         "Unavailable",
     );
     hub.create(&kubeconfig_secret(ns, "east", &east.kubeconfig(ns)));
-    scene.settles(&item);
+    case.settles(&item);
     eventually_eq(|| hub.condition(&config, "Ready")["status"].clone(), "True");
 }
 
 #[test]
 fn many_objects_share_a_connection_and_a_silent_cluster_is_reported() {
-    let scene = Scene::new();
-    let Case { hub, east, ns, .. } = *scene;
+    let case = ObjectCase::new();
+    let Case { hub, east, ns, .. } = *case;
     let link = Link::new(east, std::time::Duration::ZERO);
-    scene.set_kubeconfig("east", &link.carry(east.kubeconfig(ns)));
-    let _daemon = scene.start(&[]);
+    case.set_kubeconfig("east", &link.carry(east.kubeconfig(ns)));
+    let _daemon = case.start(&[]);
     let items: Vec<_> = (0..60)
-        .map(|n| scene.manage(&n.to_string(), &scene.item(&n.to_string(), "1"), json!({})))
+        .map(|n| case.manage(&n.to_string(), &case.item(&n.to_string(), "1"), json!({})))
         .collect();
     for item in &items {
-        scene.settles(item);
+        case.settles(item);
     }
     assert_eq!(link.connections(), 1);
     assert!(
@@ -70,57 +70,57 @@ fn many_objects_share_a_connection_and_a_silent_cluster_is_reported() {
     );
 
     link.set_silent(true);
-    scene.edit(&items[0], json!({"data": {"key": "2"}}));
-    scene.fails(&items[59], "the API server does not answer");
+    case.edit(&items[0], json!({"data": {"key": "2"}}));
+    case.fails(&items[59], "the API server does not answer");
     eventually_eq(
-        || hub.condition(&scene.config(), "Ready")["status"].clone(),
+        || hub.condition(&case.config(), "Ready")["status"].clone(),
         "False",
     );
     link.set_silent(false);
     for item in &items {
-        scene.settles(item);
+        case.settles(item);
     }
 }
 
 #[test]
 fn a_config_is_protected_until_its_last_object_is_gone_in_a_terminating_namespace_too() {
     // With no namespace controller, so that the test chooses the order of the deletions.
-    let scene = Scene::on(Case::with_own_hub(&Plane::crds(&["objects"])));
-    let _daemon = scene.start(&[]);
-    let Case { hub, east, ns, .. } = *scene;
-    let config = config(&scene, "ProviderConfig", "own", in_secret(ns));
+    let case = ObjectCase::on(Case::with_own_hub(&Plane::crds(&["objects"])));
+    let _daemon = case.start(&[]);
+    let Case { hub, east, ns, .. } = *case;
+    let config = config(&case, "ProviderConfig", "own", in_secret(ns));
     let state = || hub.get(&config);
     eventually(|| {
         state()["status"]["users"] == 0
             && state()["metadata"]["finalizers"] == json!(["in-use.crossplane.io"])
     });
     let items =
-        ["a", "b"].map(|name| namespaced(&scene, name, ("ProviderConfig", "own"), json!({})));
+        ["a", "b"].map(|name| namespaced(&case, name, ("ProviderConfig", "own"), json!({})));
     for item in &items {
-        scene.settles(item);
+        case.settles(item);
     }
     eventually_eq(|| state()["status"]["users"].clone(), 2);
 
     // What the namespace controller does, in its worst order.
     hub.delete(&namespace(ns));
     hub.delete(&secret(ns, "east-kubeconfig", "", ""));
-    scene.fails(&items[0], "it does not exist");
+    case.fails(&items[0], "it does not exist");
     hub.delete(&config);
     eventually_eq(
         || hub.condition(&config, "Terminating")["reason"].clone(),
         "InUse",
     );
-    scene.remove(&items[0]);
+    case.remove(&items[0]);
     eventually_eq(|| state()["status"]["users"].clone(), 1);
-    scene.remove(&items[1]);
+    case.remove(&items[1]);
     eventually(|| !hub.has(&config));
-    assert!(east.list(&scene.item("", "")).is_empty());
+    assert!(east.list(&case.item("", "")).is_empty());
 }
 
 #[test]
 fn a_namespace_reaches_nothing_outside_itself_unless_the_operator_allows_it() {
-    let (scene, other) = (Scene::new(), Scene::new());
-    let Case { hub, east, ns, .. } = *scene;
+    let (case, other) = (ObjectCase::new(), ObjectCase::new());
+    let Case { hub, east, ns, .. } = *case;
     let file = hub.lab.write(
         &format!("{ns}.kubeconfig"),
         &east.kubeconfig(ns).to_string(),
@@ -139,18 +139,13 @@ fn a_namespace_reaches_nothing_outside_itself_unless_the_operator_allows_it() {
     ];
     let mut items = Vec::new();
     for (name, credentials) in sources {
-        config(&scene, "ProviderConfig", name, credentials.clone());
-        items.push(namespaced(
-            &scene,
-            name,
-            ("ProviderConfig", name),
-            json!({}),
-        ));
+        config(&case, "ProviderConfig", name, credentials.clone());
+        items.push(namespaced(&case, name, ("ProviderConfig", name), json!({})));
         let shared = format!("{ns}-{name}");
-        config(&scene, "ClusterProviderConfig", &shared, credentials);
+        config(&case, "ClusterProviderConfig", &shared, credentials);
         if name != "secret" {
             items.push(namespaced(
-                &scene,
+                &case,
                 &shared,
                 ("ClusterProviderConfig", &shared),
                 json!({}),
@@ -161,72 +156,67 @@ fn a_namespace_reaches_nothing_outside_itself_unless_the_operator_allows_it() {
     let foreign = hub.create(&other.item("foreign", "1"));
     for (name, referent) in [("foreign", &foreign), ("global", &namespace(other.ns))] {
         items.push(namespaced(
-            &scene,
+            &case,
             name,
             shared,
             json!({"references": [depends_on(referent)]}),
         ));
     }
-    let confined = scene.start(&[]);
-    scene.settles(&namespaced(
-        &scene,
+    let confined = case.start(&[]);
+    case.settles(&namespaced(
+        &case,
         "allowed",
         shared,
         json!({"writeConnectionSecretToRef": {"name": "out"}}),
     ));
     assert!(hub.has(&secret(ns, "out", "", "")));
-    scene.fails(
-        &namespaced(&scene, "typo", ("Config", "a"), json!({})),
+    case.fails(
+        &namespaced(&case, "typo", ("Config", "a"), json!({})),
         "unknown provider config kind",
     );
     for item in &items {
-        scene.fails(item, "--allow-cross-namespace");
+        case.fails(item, "--allow-cross-namespace");
     }
     assert!(
-        east.list(&scene.item("", "")).len() == 1
-            && hub.list(&scene.item("", "")).is_empty()
+        east.list(&case.item("", "")).len() == 1
+            && hub.list(&case.item("", "")).is_empty()
             && hub.get(&foreign) == foreign
     );
 
     drop(confined);
-    let _daemon = scene.start(&["--allow-cross-namespace"]);
+    let _daemon = case.start(&["--allow-cross-namespace"]);
     for item in &items {
-        scene.settles(item);
+        case.settles(item);
     }
     assert_eq!(
-        ["identity", "variable"].map(|name| scene.value(hub, name)),
+        ["identity", "variable"].map(|name| case.value(hub, name)),
         ["1"; 2]
     );
     assert_eq!(
-        ["secret", "file"].map(|name| scene.value(east, name)),
+        ["secret", "file"].map(|name| case.value(east, name)),
         ["1"; 2]
     );
 }
 
 #[test]
 fn a_daemon_for_one_namespace_uses_a_cluster_config_and_leaves_it_alone() {
-    let (scene, other) = (Scene::new(), Scene::new());
-    let shared = config(
-        &scene,
-        "ClusterProviderConfig",
-        scene.ns,
-        in_secret(other.ns),
-    );
-    let global = scene.manage("global", &scene.item("global", "1"), json!({}));
-    let _daemon = scene.0.start(&[]);
-    scene.settles(&namespaced(
-        &scene,
+    let (case, other) = (ObjectCase::new(), ObjectCase::new());
+    let shared = config(&case, "ClusterProviderConfig", case.ns, in_secret(other.ns));
+    let global = case.manage("global", &case.item("global", "1"), json!({}));
+    let _daemon = case.0.start(&[]);
+    case.settles(&namespaced(
+        &case,
         "local",
-        ("ClusterProviderConfig", scene.ns),
+        ("ClusterProviderConfig", case.ns),
         json!({}),
     ));
-    stays(|| scene.hub.get(&shared) == shared && scene.hub.get(&global) == global);
+    stays(|| case.hub.get(&shared) == shared && case.hub.get(&global) == global);
 }
 
 #[test]
 fn credentials_that_cannot_work_say_why() {
-    let (scene, _daemon) = Scene::running(&[]);
-    let item = scene.manage("item", &scene.item("item", "1"), json!({}));
+    let (case, _daemon) = ObjectCase::running(&[]);
+    let item = case.manage("item", &case.item("item", "1"), json!({}));
     for (spec, cause) in [
         (
             json!({"credentials": {"source": "None"}}),
@@ -237,7 +227,7 @@ fn credentials_that_cannot_work_say_why() {
             "it is not set",
         ),
         (
-            json!({"credentials": {"source": "Filesystem", "fs": {"path": scene.hub.lab.dir}}}),
+            json!({"credentials": {"source": "Filesystem", "fs": {"path": case.hub.lab.dir}}}),
             "not a regular file",
         ),
         (
@@ -245,10 +235,10 @@ fn credentials_that_cannot_work_say_why() {
             "--allow-kubeconfig-exec",
         ),
     ] {
-        scene.hub.patch(&scene.config(), &json!({"spec": spec}));
-        scene.fails(&item, cause);
+        case.hub.patch(&case.config(), &json!({"spec": spec}));
+        case.fails(&item, cause);
         eventually(|| {
-            scene.hub.condition(&scene.config(), "Ready")["message"]
+            case.hub.condition(&case.config(), "Ready")["message"]
                 .as_str()
                 .is_some_and(|it| it.contains(cause))
         });
@@ -257,20 +247,20 @@ fn credentials_that_cannot_work_say_why() {
 
 #[test]
 fn an_object_may_wrap_a_config_on_the_hub() {
-    let (scene, _daemon) = Scene::running(&["--poll=200ms"]);
-    let Case { hub, ns, .. } = *scene;
+    let (case, _daemon) = ObjectCase::running(&["--poll=200ms"]);
+    let Case { hub, ns, .. } = *case;
     hub.patch(
-        &scene.config(),
+        &case.config(),
         &json!({"spec": {"credentials": {"source": "InjectedIdentity"}}}),
     );
     let inner = provider_config(&format!("{ns}-inner"), ns, "east")
         .with(labels(json!({"cluster.x-k8s.io/watch-filter": ns})));
-    let item = scene.manage(
+    let item = case.manage(
         "wrapper",
         &inner,
         json!({"readiness": {"policy": "DeriveFromObject"}}),
     );
-    scene.settles(&item);
+    case.settles(&item);
     assert!(hub.get(&inner)["metadata"]["finalizers"].is_array());
     stays(|| {
         hub.writes(ns)

@@ -3,8 +3,8 @@
 use super::*;
 
 /// Leaves an Object and its target as provider-kubernetes does after a create, and returns both.
-fn inherit(scene: &Scene, name: &str, manifest: &Value, patching: bool) -> (Value, Value) {
-    let Case { hub, east, ns, .. } = **scene;
+fn inherit(case: &ObjectCase, name: &str, manifest: &Value, patching: bool) -> (Value, Value) {
+    let Case { hub, east, ns, .. } = **case;
     if patching {
         let last_applied = annotation(
             "kubectl.kubernetes.io/last-applied-configuration",
@@ -29,9 +29,8 @@ fn inherit(scene: &Scene, name: &str, manifest: &Value, patching: bool) -> (Valu
     let target = east.get(manifest);
     let time = "2026-01-02T03:04:05Z";
     let annotations = json!({"crossplane.io/external-name": format!("{ns}-{name}"), "crossplane.io/external-create-pending": time});
-    let item = scene.add(
-        scene
-            .object(name, manifest)
+    let item = case.add(
+        case.object(name, manifest)
             .with(json!({"metadata": {"finalizers": [FINALIZER], "annotations": annotations}})),
     );
     let conditions = json!([{"type": "Ready", "status": "True", "reason": "Available", "lastTransitionTime": time}]);
@@ -47,27 +46,27 @@ fn inherit(scene: &Scene, name: &str, manifest: &Value, patching: bool) -> (Valu
 #[test]
 fn either_syncer_adopts_what_the_same_syncer_left_without_a_write() {
     for syncer in SYNCERS {
-        let scene = Scene::new();
-        let Case { hub, east, ns, .. } = *scene;
+        let case = ObjectCase::new();
+        let Case { hub, east, ns, .. } = *case;
         let service =
             object("v1", "Service", ns, "app").with(json!({"spec": {"ports": [{"port": 80}]}}));
         let manifests = [
-            ("map", scene.item("map", "1")),
+            ("map", case.item("map", "1")),
             ("app", workload("Deployment", ns, "app")),
             ("service", service),
         ];
         let inherited =
-            manifests.map(|(name, manifest)| inherit(&scene, name, &manifest, syncer == PATCHING));
+            manifests.map(|(name, manifest)| inherit(&case, name, &manifest, syncer == PATCHING));
         let (doomed, doomed_target) = inherit(
-            &scene,
+            &case,
             "doomed",
-            &scene.item("doomed", "1"),
+            &case.item("doomed", "1"),
             syncer == PATCHING,
         );
         hub.delete(&doomed);
-        let _daemon = scene.start(&[syncer]);
+        let _daemon = case.start(&[syncer]);
         for (item, target) in &inherited {
-            scene.settles(item);
+            case.settles(item);
             assert_eq!(&east.get(target), target);
             assert_eq!(
                 hub.condition(item, "Ready")["lastTransitionTime"],
@@ -75,15 +74,15 @@ fn either_syncer_adopts_what_the_same_syncer_left_without_a_write() {
             );
         }
         eventually(|| !hub.has(&doomed) && !east.has(&doomed_target));
-        assert_eq!(scene.writes().1, 1);
+        assert_eq!(case.writes().1, 1);
     }
 }
 
 #[test]
 fn server_side_apply_takes_over_patched_fields_and_prunes_what_lingered() {
-    let scene = Scene::new();
-    let east = scene.east;
-    let (item, target) = inherit(&scene, "map", &scene.item("map", "1"), true);
+    let case = ObjectCase::new();
+    let east = case.east;
+    let (item, target) = inherit(&case, "map", &case.item("map", "1"), true);
     for (manager, key) in [
         ("crossplane-kubernetes-provider", "lingering"),
         ("renamed-binary", "older"),
@@ -96,11 +95,11 @@ fn server_side_apply_takes_over_patched_fields_and_prunes_what_lingered() {
         )
         .unwrap();
     }
-    let _daemon = scene.start(&[
+    let _daemon = case.start(&[
         "--legacy-csa-field-managers=renamed-binary",
         "--remove-managed-fields",
     ]);
-    scene.settles(&item);
+    case.settles(&item);
     let live = east.get(&target);
     assert_eq!(
         (&live["data"], &live["metadata"]["uid"]),
@@ -111,10 +110,7 @@ fn server_side_apply_takes_over_patched_fields_and_prunes_what_lingered() {
     );
     assert_eq!(
         managers(&live),
-        [
-            "lab".into(),
-            format!("provider-kubernetes/{}-map", scene.ns)
-        ]
+        ["lab".into(), format!("provider-kubernetes/{}-map", case.ns)]
     );
     assert!(live["metadata"]["annotations"].is_null());
 }
@@ -131,33 +127,33 @@ fn crds_that_a_provider_owns_are_left_to_it_until_the_owner_is_removed() {
     *status = status
         .take()
         .with(json!({"properties": {"references": null}}));
-    let scene = Scene::on(Case::with_own_hub(&crds));
-    let hub = scene.hub;
-    let first = scene.manage("first", &scene.item("first", "1"), json!({}));
-    let second = scene.manage(
+    let case = ObjectCase::on(Case::with_own_hub(&crds));
+    let hub = case.hub;
+    let first = case.manage("first", &case.item("first", "1"), json!({}));
+    let second = case.manage(
         "second",
-        &scene.item("second", "1"),
+        &case.item("second", "1"),
         json!({"references": [{"dependsOn": {"name": first["metadata"]["name"]}}]}),
     );
 
     let (off, auto) = (
-        scene.start(&["--objects=off"]),
-        scene.start(&["--poll=200ms"]),
+        case.start(&["--objects=off"]),
+        case.start(&["--poll=200ms"]),
     );
     assert!(
         auto.log()
             .contains("ProviderRevision provider-kubernetes-1a2b owns their CRDs")
     );
-    stays(|| scene.writes() == (0, 0));
-    let forced = scene.start(&["--objects=on"]);
-    scene.settles(&second);
+    stays(|| case.writes() == (0, 0));
+    let forced = case.start(&["--objects=on"]);
+    case.settles(&second);
     drop(forced);
 
     hub.patch(&crds[0], &json!({"metadata": {"ownerReferences": null}}));
-    scene.edit(&second, json!({"data": {"key": "2"}}));
-    scene.settles(&second);
+    case.edit(&second, json!({"data": {"key": "2"}}));
+    case.settles(&second);
     let statuses = || {
-        hub.writes(scene.ns)
+        hub.writes(case.ns)
             .iter()
             .filter(|write| write.uri.contains("second/status"))
             .count()

@@ -18,9 +18,9 @@ const PATCHING: &str = "--no-enable-server-side-apply";
 const SYNCERS: [&str; 2] = ["--enable-server-side-apply", PATCHING];
 
 /// A case with a ProviderConfig for `east` that is named after its namespace.
-struct Scene(Case);
+struct ObjectCase(Case);
 
-impl Deref for Scene {
+impl Deref for ObjectCase {
     type Target = Case;
 
     fn deref(&self) -> &Case {
@@ -28,26 +28,26 @@ impl Deref for Scene {
     }
 }
 
-impl Scene {
+impl ObjectCase {
     fn new() -> Self {
         Self::on(Case::new())
     }
 
     fn on(case: Case) -> Self {
-        let scene = Self(case);
-        scene.hub.create(&kubeconfig_secret(
-            scene.ns,
+        let case = Self(case);
+        case.hub.create(&kubeconfig_secret(
+            case.ns,
             "east",
-            &scene.east.kubeconfig(scene.ns),
+            &case.east.kubeconfig(case.ns),
         ));
-        scene.add(provider_config(scene.ns, scene.ns, "east"));
-        scene
+        case.add(provider_config(case.ns, case.ns, "east"));
+        case
     }
 
     fn running(flags: &[&str]) -> (Self, Daemon) {
-        let scene = Self::new();
-        let daemon = scene.start(flags);
-        (scene, daemon)
+        let case = Self::new();
+        let daemon = case.start(flags);
+        (case, daemon)
     }
 
     fn start(&self, flags: &[&str]) -> Daemon {

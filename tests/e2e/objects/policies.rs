@@ -12,8 +12,8 @@ fn policies(initials: &str) -> Value {
 
 #[test]
 fn each_policy_creates_updates_and_deletes_only_what_it_names() {
-    let (scene, _daemon) = Scene::running(&[]);
-    let east = scene.east;
+    let (case, _daemon) = ObjectCase::running(&[]);
+    let east = case.east;
     for (initials, deletion_policy, expected) in [
         ("*", "Delete", "CUD"),
         ("*", "Orphan", "CU"),
@@ -29,15 +29,15 @@ fn each_policy_creates_updates_and_deletes_only_what_it_names() {
             .replace('*', "all")
             .to_lowercase();
         let (absent, present) = (format!("{name}-absent"), format!("{name}-present"));
-        east.create(&scene.item(&present, "theirs"));
+        east.create(&case.item(&present, "theirs"));
         let spec = policies(initials).with(json!({"deletionPolicy": deletion_policy}));
         let [missing, differing] = [&absent, &present]
-            .map(|name| scene.manage(name, &scene.item(name, "ours"), spec.clone()));
+            .map(|name| case.manage(name, &case.item(name, "ours"), spec.clone()));
         match initials {
-            "O" | "OU" => scene.fails(&missing, "observe failed: external resource does not exist"),
-            _ => scene.synced(&missing, "True", ""),
+            "O" | "OU" => case.fails(&missing, "observe failed: external resource does not exist"),
+            _ => case.synced(&missing, "True", ""),
         };
-        scene.synced(
+        case.synced(
             &differing,
             "True",
             if expected.contains('U') {
@@ -47,14 +47,14 @@ fn each_policy_creates_updates_and_deletes_only_what_it_names() {
             },
         );
         let (created, updated) = (
-            scene.value(east, &absent) == "ours",
-            scene.value(east, &present) == "ours",
+            case.value(east, &absent) == "ours",
+            case.value(east, &present) == "ours",
         );
-        scene.remove(&differing);
+        case.remove(&differing);
         let done = [
             (created, "C"),
             (updated, "U"),
-            (scene.value(east, &present).is_null(), "D"),
+            (case.value(east, &present).is_null(), "D"),
         ];
         assert_eq!(
             done.map(|(did, initial)| if did { initial } else { "" })
@@ -67,8 +67,8 @@ fn each_policy_creates_updates_and_deletes_only_what_it_names() {
 
 #[test]
 fn observing_needs_only_read_access_and_says_when_it_cannot_watch() {
-    let scene = Scene::new();
-    let Case { east, ns, .. } = *scene;
+    let case = ObjectCase::new();
+    let Case { east, ns, .. } = *case;
     east.kubectl(
         &[
             "create",
@@ -93,23 +93,23 @@ fn observing_needs_only_read_access_and_says_when_it_cannot_watch() {
         ],
         "",
     );
-    scene.set_kubeconfig(
+    case.set_kubeconfig(
         "east",
         &east.kubeconfig_for(&json!({"token": "lab-admin", "as": "reader"})),
     );
-    east.create(&scene.item("item", "theirs"));
-    let _daemon = scene.start(&["--remove-managed-fields"]);
-    let item = scene.manage(
+    east.create(&case.item("item", "theirs"));
+    let _daemon = case.start(&["--remove-managed-fields"]);
+    let item = case.manage(
         "item",
         &object("v1", "ConfigMap", ns, "item"),
         policies("O").with(json!({"watch": true})),
     );
-    scene.settles(&item);
+    case.settles(&item);
     assert!(
-        scene.at_provider(&item)["data"]["key"] == "theirs"
-            && managers(&scene.at_provider(&item)).is_empty()
+        case.at_provider(&item)["data"]["key"] == "theirs"
+            && managers(&case.at_provider(&item)).is_empty()
     );
-    scene.synced(
+    case.synced(
         &item,
         "True",
         "the target is polled, since it cannot be watched: configmaps is forbidden",
@@ -118,20 +118,20 @@ fn observing_needs_only_read_access_and_says_when_it_cannot_watch() {
 
 #[test]
 fn a_list_with_no_last_page_is_given_up_and_the_target_is_polled() {
-    let (scene, simulator) = (Scene::new(), Simulator::new(std::time::Duration::ZERO));
+    let (case, simulator) = (ObjectCase::new(), Simulator::new(std::time::Duration::ZERO));
     let member = simulator.cluster("east");
     member.set_fault(Fault::EndlessPages);
-    scene.set_kubeconfig("east", &member.kubeconfig());
-    let _daemon = scene.start(&[]);
-    let item = scene.manage(
+    case.set_kubeconfig("east", &member.kubeconfig());
+    let _daemon = case.start(&[]);
+    let item = case.manage(
         "item",
         &config_map("default", "item", json!({})),
         json!({"watch": true}),
     );
     // Thousands of round trips in a row can outlast the usual deadline on a busy machine.
-    let is_given_up = || scene.hub.condition(&item, "Synced")["message"].is_string();
+    let is_given_up = || case.hub.condition(&item, "Synced")["message"].is_string();
     lab::eventually_within(std::time::Duration::from_mins(8), is_given_up, true);
-    scene.synced(
+    case.synced(
         &item,
         "True",
         "cannot be watched: the server's reply is past the limit of 5000 pages",
@@ -140,47 +140,47 @@ fn a_list_with_no_last_page_is_given_up_and_the_target_is_polled() {
 
 #[test]
 fn an_update_does_not_create_a_target_that_has_just_gone() {
-    let scene = Scene::new();
-    let Case { east, ns, .. } = *scene;
+    let case = ObjectCase::new();
+    let Case { east, ns, .. } = *case;
     let far = Link::new(east, std::time::Duration::from_secs(1));
-    scene.set_kubeconfig("east", &far.carry(east.kubeconfig(ns)));
-    let target = east.create(&scene.item("item", "theirs"));
-    let _daemon = scene.start(&[]);
-    let item = scene.manage("item", &scene.item("item", "ours"), policies("OU"));
+    case.set_kubeconfig("east", &far.carry(east.kubeconfig(ns)));
+    let target = east.create(&case.item("item", "theirs"));
+    let _daemon = case.start(&[]);
+    let item = case.manage("item", &case.item("item", "ours"), policies("OU"));
     eventually(|| {
         east.requests(ns)
             .iter()
             .any(|request| request.uri.contains("dryRun"))
     });
     east.delete(&target);
-    scene.hub.patch(
+    case.hub.patch(
         &item,
         &annotation("crossplane.io/reconcile-requested-at", Some("now")),
     );
-    scene.fails(&item, "external resource does not exist");
+    case.fails(&item, "external resource does not exist");
     assert!(!east.has(&target));
 }
 
 #[test]
 fn an_old_policy_is_obeyed_through_either_version() {
-    let (scene, _daemon) = Scene::running(&[]);
-    let target = scene.east.create(&scene.item("item", "theirs"));
+    let (case, _daemon) = ObjectCase::running(&[]);
+    let target = case.east.create(&case.item("item", "theirs"));
     let old = json!({"apiVersion": CLUSTER_SCOPED, "spec": {"managementPolicy": "Observe"}});
-    let item = scene.add(scene.object("item", &scene.item("item", "ours")).with(old));
-    scene.settles(&item);
-    scene.hub.patch(
-        &scene.object("item", &target),
+    let item = case.add(case.object("item", &case.item("item", "ours")).with(old));
+    case.settles(&item);
+    case.hub.patch(
+        &case.object("item", &target),
         &json!({"spec": {"watch": true, "managementPolicies": ["*"]}}),
     );
-    scene.settles(&item);
-    scene.remove(&item);
-    assert_eq!((scene.east.get(&target), scene.writes().1), (target, 0));
+    case.settles(&item);
+    case.remove(&item);
+    assert_eq!((case.east.get(&target), case.writes().1), (target, 0));
 }
 
 #[test]
 fn a_pause_or_an_unsupported_policy_halts_everything() {
-    let (scene, _daemon) = Scene::running(&[]);
-    let Case { hub, east, .. } = *scene;
+    let (case, _daemon) = ObjectCase::running(&[]);
+    let Case { hub, east, .. } = *case;
     let resume =
         annotation("crossplane.io/paused", Some("false")).with(json!({"spec": policies("*")}));
     for (name, halt, reason) in [
@@ -196,33 +196,32 @@ fn a_pause_or_an_unsupported_policy_halts_everything() {
             "ReconcileError",
         ),
     ] {
-        let item = scene.manage(name, &scene.item(name, "1"), json!({}));
-        scene.settles(&item);
+        let item = case.manage(name, &case.item(name, "1"), json!({}));
+        case.settles(&item);
         hub.patch(&item, &halt);
-        scene.edit(&item, json!({"data": {"key": "2"}}));
+        case.edit(&item, json!({"data": {"key": "2"}}));
         hub.delete(&item);
-        scene.fails(&item, "");
+        case.fails(&item, "");
         assert_eq!(
             (
                 hub.condition(&item, "Synced")["reason"].clone(),
-                scene.value(east, name)
+                case.value(east, name)
             ),
             (json!(reason), json!("1"))
         );
         hub.patch(&item, &resume);
-        eventually(|| !hub.has(&item) && scene.value(east, name).is_null());
+        eventually(|| !hub.has(&item) && case.value(east, name).is_null());
     }
 }
 
 #[test]
 fn the_cel_policy_needs_a_query() {
-    let scene = Scene::new();
-    let item = scene
-        .object("item", &scene.item("item", "1"))
+    let case = ObjectCase::new();
+    let item = case
+        .object("item", &case.item("item", "1"))
         .with(json!({"spec": {"readiness": {"policy": "DeriveFromCelQuery"}}}));
     assert!(
-        scene
-            .hub
+        case.hub
             .try_create("lab", &item)
             .unwrap_err()
             .1

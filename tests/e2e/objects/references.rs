@@ -2,21 +2,21 @@
 
 use super::*;
 
-fn held_by(scene: &Scene, resource: &Value) -> usize {
-    scene.hub.get(resource)["metadata"]["finalizers"]
+fn held_by(case: &ObjectCase, resource: &Value) -> usize {
+    case.hub.get(resource)["metadata"]["finalizers"]
         .as_array()
         .map_or(0, Vec::len)
 }
 
 #[test]
 fn every_blocker_is_named_and_each_wakes_the_object_when_it_comes() {
-    let (scene, _daemon) = Scene::running(&[]);
-    let Case { hub, east, ns, .. } = *scene;
+    let (case, _daemon) = ObjectCase::running(&[]);
+    let Case { hub, east, ns, .. } = *case;
     let (account, map) = (
         object("v1", "ServiceAccount", ns, "account"),
         hub.create(&config_map(ns, "map", json!({}))),
     );
-    let other = scene.object("other", &scene.item("other", "observed"));
+    let other = case.object("other", &case.item("other", "observed"));
     // The default version of a reference to an Object.
     let mut from_other = patches_from(&other, "status.atProvider.manifest.data.key", "data.b");
     from_other["patchesFrom"] = from_other["patchesFrom"]
@@ -27,13 +27,13 @@ fn every_blocker_is_named_and_each_wakes_the_object_when_it_comes() {
         patches_from(&map, "data[a.b]", "data.a"),
         from_other
     ]);
-    let item = scene.manage(
+    let item = case.manage(
         "item",
-        &scene.item("item", "1"),
+        &case.item("item", "1"),
         json!({"references": references}),
     );
     let states = || pluck(&hub.get(&item)["status"]["references"], "status");
-    let message = scene.fails(&item, "cannot resolve resource references");
+    let message = case.fails(&item, "cannot resolve resource references");
     assert!(
         [
             "/account: it does not exist",
@@ -48,10 +48,10 @@ fn every_blocker_is_named_and_each_wakes_the_object_when_it_comes() {
 
     hub.create(&account);
     hub.patch(&map, &json!({"data": {"a.b": "patched"}}));
-    scene.add(other);
-    scene.settles(&item);
+    case.add(other);
+    case.settles(&item);
     assert_eq!(
-        (states(), east.get(&scene.item("item", ""))["data"].clone()),
+        (states(), east.get(&case.item("item", ""))["data"].clone()),
         (
             vec!["Ready".into(); 3],
             json!({"key": "1", "a": "patched", "b": "observed"})
@@ -62,65 +62,63 @@ fn every_blocker_is_named_and_each_wakes_the_object_when_it_comes() {
 
 #[test]
 fn depends_on_waits_for_readiness_only_when_asked() {
-    let (scene, _daemon) = Scene::running(&[]);
+    let (case, _daemon) = ObjectCase::running(&[]);
     let readiness = json!({"policy": "DeriveFromCelQuery", "celQuery": "object.data.key == 'go'"});
-    let first = scene.manage(
+    let first = case.manage(
         "first",
-        &scene.item("first", "stop"),
+        &case.item("first", "stop"),
         json!({"readiness": readiness}),
     );
     let spec = json!({"spec": {"references": [depends_on(&first)]}});
-    let eager = scene.add(
-        scene
-            .object("eager", &scene.item("eager", "1"))
+    let eager = case.add(
+        case.object("eager", &case.item("eager", "1"))
             .with(spec.clone()),
     );
-    let patient = scene.add(
-        scene
-            .object("patient", &scene.item("patient", "1"))
+    let patient = case.add(
+        case.object("patient", &case.item("patient", "1"))
             .with(spec)
             .with(annotation("outfitter.dev/wait-for-ready", Some("true"))),
     );
-    scene.settles(&eager);
-    scene.fails(&patient, "its Ready condition is not True");
-    assert!(scene.value(scene.east, "patient").is_null());
-    scene.edit(&first, json!({"data": {"key": "go"}}));
-    scene.settles(&patient);
+    case.settles(&eager);
+    case.fails(&patient, "its Ready condition is not True");
+    assert!(case.value(case.east, "patient").is_null());
+    case.edit(&first, json!({"data": {"key": "go"}}));
+    case.settles(&patient);
 
     // What others depend on goes last.
-    scene.hub.delete(&first);
-    scene.synced(&first, "True", "after 2 other finalizers");
-    assert_eq!(scene.value(scene.east, "first"), "go");
-    scene.remove(&eager);
-    scene.remove(&patient);
-    eventually(|| !scene.hub.has(&first) && scene.value(scene.east, "first").is_null());
+    case.hub.delete(&first);
+    case.synced(&first, "True", "after 2 other finalizers");
+    assert_eq!(case.value(case.east, "first"), "go");
+    case.remove(&eager);
+    case.remove(&patient);
+    eventually(|| !case.hub.has(&first) && case.value(case.east, "first").is_null());
 }
 
 #[test]
 fn reference_finalizers_converge_move_and_go() {
-    let (scene, _daemon) = Scene::running(&[]);
-    let hub = scene.hub;
+    let (case, _daemon) = ObjectCase::running(&[]);
+    let hub = case.hub;
     let (first, second) = (
-        hub.create(&scene.item("first", "1")),
-        scene.item("second", "1"),
+        hub.create(&case.item("first", "1")),
+        case.item("second", "1"),
     );
     let manage = |n: u8| {
-        scene.manage(
+        case.manage(
             &n.to_string(),
-            &scene.item(&n.to_string(), "1"),
+            &case.item(&n.to_string(), "1"),
             json!({"references": [depends_on(&first)], "watch": true}),
         )
     };
     let items: Vec<_> = (0..12).map(manage).collect();
-    eventually_eq(|| held_by(&scene, &first), 12);
+    eventually_eq(|| held_by(&case, &first), 12);
     hub.patch(&first, &json!({"metadata": {"finalizers": null}}));
-    eventually_eq(|| held_by(&scene, &first), 12);
+    eventually_eq(|| held_by(&case, &first), 12);
 
     hub.patch(
         &items[0],
         &json!({"spec": {"references": [depends_on(&second), depends_on(&items[0])]}}),
     );
-    eventually_eq(|| held_by(&scene, &first), 11);
+    eventually_eq(|| held_by(&case, &first), 11);
     hub.create(&second);
     let name = format!(
         "kubernetes.crossplane.io/referred-by-object-{}",
@@ -131,71 +129,70 @@ fn reference_finalizers_converge_move_and_go() {
         json!([name]),
     );
     for item in &items {
-        scene.remove(item);
+        case.remove(item);
     }
-    assert_eq!((held_by(&scene, &first), held_by(&scene, &second)), (0, 0));
+    assert_eq!((held_by(&case, &first), held_by(&case, &second)), (0, 0));
 }
 
 #[test]
 fn a_secrets_earlier_value_stays_hidden_in_a_target_that_cannot_follow() {
-    let (scene, _daemon) = Scene::running(&[]);
-    let origin = scene
+    let (case, _daemon) = ObjectCase::running(&[]);
+    let origin = case
         .hub
-        .create(&secret(scene.ns, "origin", "key", "HUSH-7731"));
+        .create(&secret(case.ns, "origin", "key", "HUSH-7731"));
     let spec =
         json!({"references": [patches_from(&origin, "data.key", "data.key")], "watch": true});
-    let item = scene.manage(
+    let item = case.manage(
         "item",
-        &scene.item("item", "").with(json!({"immutable": true})),
+        &case.item("item", "").with(json!({"immutable": true})),
         spec,
     );
-    scene.settles(&item);
-    scene
-        .hub
+    case.settles(&item);
+    case.hub
         .patch(&origin, &json!({"data": {"key": base64("next")}}));
-    scene.fails(&item, "immutable");
-    assert_eq!(scene.at_provider(&item)["data"]["key"], "REDACTED");
+    case.fails(&item, "immutable");
+    assert_eq!(case.at_provider(&item)["data"]["key"], "REDACTED");
 }
 
 #[test]
 fn a_secrets_value_reaches_the_target_and_nothing_else() {
     for syncer in SYNCERS {
-        let (scene, daemon) = Scene::running(&[syncer, "--log-level=trace"]);
-        let Case { hub, east, ns, .. } = *scene;
+        let (case, daemon) = ObjectCase::running(&[syncer, "--log-level=trace"]);
+        let Case { hub, east, ns, .. } = *case;
         let (origin, hush) = (
             hub.create(&secret(ns, "origin", "key", "HUSH-7731")),
             base64("HUSH-7731"),
         );
         let patched = |to: &str| json!({"references": [patches_from(&origin, "data.key", to)], "watch": true});
-        let copy = scene.manage(
+        let copy = case.manage(
             "copy",
             &object("v1", "Secret", ns, "copy"),
             patched("data.key"),
         );
-        let map = scene.manage("map", &scene.item("map", ""), patched("data.key"));
-        let refused = scene.manage(
+        let map = case.manage("map", &case.item("map", ""), patched("data.key"));
+        let refused = case.manage(
             "refused",
             &workload("Deployment", ns, "app"),
             patched("spec.template.spec.dnsPolicy"),
         );
         let reference = patches_from(&copy, "status.atProvider.manifest.data.key", "data.key");
-        let reader = scene.manage(
+        let reader = case.manage(
             "reader",
-            &scene.item("reader", ""),
+            &case.item("reader", ""),
             json!({"references": [reference]}),
         );
-        scene.settles(&copy);
-        scene.settles(&map);
-        scene.fails(&refused, "spec.template.spec.dnsPolicy");
-        scene.fails(&reader, "--sanitize-secrets");
+        case.settles(&copy);
+        case.settles(&map);
+        case.fails(&refused, "spec.template.spec.dnsPolicy");
+        case.fails(&reader, "--sanitize-secrets");
         assert_eq!(
             (
                 east.get(&secret(ns, "copy", "", ""))["data"].clone(),
-                scene.value(east, "map")
+                case.value(east, "map")
             ),
             (origin["data"].clone(), json!(hush))
         );
-        assert_eq!(scene.at_provider(&copy)["data"], json!({"redacted": null}));
+        assert_eq!(case.at_provider(&copy)["data"], json!({"redacted": null}));
         let stored = [&copy, &map, &refused, &reader].map(|it| hub.get(it));
         let shown = json!([
             stored,
@@ -206,9 +203,9 @@ fn a_secrets_value_reaches_the_target_and_nothing_else() {
         assert!(!shown.contains(&hush) && !shown.contains("HUSH"), "{shown}");
 
         hub.patch(&origin, &json!({"data": {"key": base64("next")}}));
-        eventually_eq(|| scene.value(east, "map"), base64("next"));
+        eventually_eq(|| case.value(east, "map"), base64("next"));
         drop(daemon);
-        let _daemon = scene.start(&[syncer, "--no-sanitize-secrets"]);
-        eventually_eq(|| scene.value(east, "reader"), base64("next"));
+        let _daemon = case.start(&[syncer, "--no-sanitize-secrets"]);
+        eventually_eq(|| case.value(east, "reader"), base64("next"));
     }
 }

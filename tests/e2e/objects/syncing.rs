@@ -5,15 +5,15 @@ use super::*;
 #[test]
 fn a_target_is_created_under_the_objects_name_and_loses_dropped_keys() {
     for syncer in SYNCERS {
-        let (scene, _daemon) = Scene::running(&[syncer]);
-        let Case { hub, east, ns, .. } = *scene;
+        let (case, _daemon) = ObjectCase::running(&[syncer]);
+        let Case { hub, east, ns, .. } = *case;
         let target = config_map(ns, &format!("{ns}-item"), json!({"a": "1", "b": "1"}));
-        let item = scene.manage(
+        let item = case.manage(
             "item",
             &target.clone().with(json!({"metadata": {"name": null}})),
             json!({}),
         );
-        scene.settles(&item);
+        case.settles(&item);
         let (stored, live) = (hub.get(&item), east.get(&target));
         assert_eq!(stored["status"]["atProvider"]["manifest"], live);
         assert_eq!(stored["metadata"]["finalizers"], json!([FINALIZER]));
@@ -33,11 +33,11 @@ fn a_target_is_created_under_the_objects_name_and_loses_dropped_keys() {
         );
 
         east.patch(&target, &json!({"data": {"theirs": "1"}}));
-        scene.edit(&item, json!({"data": {"a": "2", "b": null}}));
-        scene.settles(&item);
+        case.edit(&item, json!({"data": {"a": "2", "b": null}}));
+        case.settles(&item);
         assert_eq!(east.get(&target)["data"], json!({"a": "2", "theirs": "1"}));
         eventually_eq(
-            || scene.event_reasons(&item),
+            || case.event_reasons(&item),
             ["CreatedExternalResource", "UpdatedExternalResource"],
         );
     }
@@ -46,19 +46,19 @@ fn a_target_is_created_under_the_objects_name_and_loses_dropped_keys() {
 #[test]
 fn a_hand_edit_is_reverted_at_the_next_poll() {
     for syncer in SYNCERS {
-        let (scene, _daemon) = Scene::running(&[syncer]);
-        let app = workload("Deployment", scene.ns, "app").with(json!({"spec": {"replicas": 2}}));
-        let item = scene.manage("app", &app, json!({}));
-        scene.settles(&item);
-        scene.east.patch(&app, &json!({"spec": {"replicas": 3}}));
+        let (case, _daemon) = ObjectCase::running(&[syncer]);
+        let app = workload("Deployment", case.ns, "app").with(json!({"spec": {"replicas": 2}}));
+        let item = case.manage("app", &app, json!({}));
+        case.settles(&item);
+        case.east.patch(&app, &json!({"spec": {"replicas": 3}}));
 
-        scene.hub.patch(
+        case.hub.patch(
             &item,
             &annotation("crossplane.io/poll-interval", Some("200ms")),
         );
         for _ in 0..2 {
-            eventually_eq(|| scene.east.get(&app)["spec"]["replicas"].clone(), 2);
-            scene.east.patch(&app, &json!({"spec": {"replicas": 3}}));
+            eventually_eq(|| case.east.get(&app)["spec"]["replicas"].clone(), 2);
+            case.east.patch(&app, &json!({"spec": {"replicas": 3}}));
         }
     }
 }
@@ -67,8 +67,8 @@ fn a_hand_edit_is_reverted_at_the_next_poll() {
 fn settled_objects_cause_no_write_also_after_a_restart() {
     for syncer in SYNCERS {
         let flags = [syncer, "--poll=200ms"];
-        let (scene, mut daemon) = Scene::running(&flags);
-        let Case { east, ns, .. } = *scene;
+        let (case, mut daemon) = ObjectCase::running(&flags);
+        let Case { east, ns, .. } = *case;
         let env = json!([{"name": "A", "value": ""}, {"name": "B", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}]);
         let containers = json!([{"name": "app", "image": "app:1", "env": env, "resources": {"limits": {"cpu": "0.5"}}}]);
         let spec = json!({"spec": {"strategy": {}, "template": {"spec": {"containers": containers, "hostNetwork": false}}}});
@@ -83,26 +83,26 @@ fn settled_objects_cause_no_write_also_after_a_restart() {
         let items: Vec<_> = targets
             .iter()
             .enumerate()
-            .map(|(n, target)| scene.manage(&n.to_string(), target, json!({})))
+            .map(|(n, target)| case.manage(&n.to_string(), target, json!({})))
             .collect();
         for item in &items {
-            scene.settles(item);
+            case.settles(item);
         }
         east.await_rollout(&targets[0]);
         let status = east.get(&targets[0])["status"].clone();
-        eventually_eq(|| scene.at_provider(&items[0])["status"].clone(), status);
+        eventually_eq(|| case.at_provider(&items[0])["status"].clone(), status);
         east.patch(&targets[3], &labels(json!({"theirs": "1"})));
-        eventually(|| scene.at_provider(&items[3])["metadata"]["labels"]["theirs"] == "1");
+        eventually(|| case.at_provider(&items[3])["metadata"]["labels"]["theirs"] == "1");
         eventually_eq(
-            || scene.hub.get(&scene.config())["status"]["users"].clone(),
+            || case.hub.get(&case.config())["status"]["users"].clone(),
             5,
         );
         assert!(daemon.stop().success());
 
-        let (before, reads) = (scene.writes(), east.requests(ns).len());
-        let _daemon = scene.start(&flags);
+        let (before, reads) = (case.writes(), east.requests(ns).len());
+        let _daemon = case.start(&flags);
         eventually(|| east.requests(ns).len() > reads + 40);
-        assert_eq!((scene.writes(), before.1), (before, 5));
+        assert_eq!((case.writes(), before.1), (before, 5));
         assert_eq!(
             east.requests(ns)
                 .iter()
@@ -112,7 +112,7 @@ fn settled_objects_cause_no_write_also_after_a_restart() {
             "the dry run is not cached"
         );
 
-        scene.edit(&items[2], json!({"stringData": {"a": "two"}}));
+        case.edit(&items[2], json!({"stringData": {"a": "two"}}));
         eventually_eq(
             || east.get(&targets[2])["data"].clone(),
             json!({"a": base64("two")}),
@@ -122,13 +122,12 @@ fn settled_objects_cause_no_write_also_after_a_restart() {
 
 #[test]
 fn a_watch_is_shared_repairs_at_once_follows_credentials_and_ends_when_unused() {
-    let (scene, _daemon) = Scene::running(&[]);
-    let Case { hub, east, ns, .. } = *scene;
-    let targets = ["a", "b", "c"].map(|name| scene.item(name, "1"));
-    let items =
-        [0, 1, 2].map(|n| scene.manage(&n.to_string(), &targets[n], json!({"watch": true})));
+    let (case, _daemon) = ObjectCase::running(&[]);
+    let Case { hub, east, ns, .. } = *case;
+    let targets = ["a", "b", "c"].map(|name| case.item(name, "1"));
+    let items = [0, 1, 2].map(|n| case.manage(&n.to_string(), &targets[n], json!({"watch": true})));
     for item in &items {
-        scene.settles(item);
+        case.settles(item);
     }
     // A watch is audited when it ends.
     let count = |user: &str, verb: &str| {
@@ -140,11 +139,11 @@ fn a_watch_is_shared_repairs_at_once_follows_credentials_and_ends_when_unused() 
     };
     east.patch(&targets[0], &json!({"data": {"key": "edited"}}));
     east.delete(&targets[1]);
-    eventually(|| scene.value(east, "a") == "1" && scene.value(east, "b") == "1");
+    eventually(|| case.value(east, "a") == "1" && case.value(east, "b") == "1");
     assert_eq!((count(ns, "list"), count(ns, "watch")), (1, 0));
 
     let rotated = format!("{ns}-rotated");
-    scene.set_kubeconfig("east", &east.kubeconfig(&rotated));
+    case.set_kubeconfig("east", &east.kubeconfig(&rotated));
     eventually_eq(|| (count(ns, "watch"), count(&rotated, "list")), (1, 1));
     east.delete(&targets[2]);
     eventually(|| east.has(&targets[2]));
@@ -156,10 +155,10 @@ fn a_watch_is_shared_repairs_at_once_follows_credentials_and_ends_when_unused() 
 
 #[test]
 fn many_watched_kinds_do_not_starve_writes() {
-    let (scene, _daemon) = Scene::running(&[]);
-    let Case { east, ns, .. } = *scene;
+    let (case, _daemon) = ObjectCase::running(&[]);
+    let Case { east, ns, .. } = *case;
     let link = Link::new(east, std::time::Duration::ZERO);
-    scene.set_kubeconfig("east", &link.carry(east.kubeconfig(ns)));
+    case.set_kubeconfig("east", &link.carry(east.kubeconfig(ns)));
     let (group, kinds) = (
         format!("{ns}.example.org"),
         (0..34).map(|n| format!("Kind{n}")).collect::<Vec<_>>(),
@@ -171,7 +170,7 @@ fn many_watched_kinds_do_not_starve_writes() {
             .collect::<Vec<_>>(),
     );
     let manage = |kind: &String| {
-        scene.manage(
+        case.manage(
             &kind.to_lowercase(),
             &object(&format!("{group}/v1"), kind, ns, "a"),
             json!({"watch": true}),
@@ -182,98 +181,94 @@ fn many_watched_kinds_do_not_starve_writes() {
         .map(manage)
         .collect::<Vec<_>>()
         .iter()
-        .for_each(|item| scene.settles(item));
+        .for_each(|item| case.settles(item));
     eventually_eq(|| link.open_connections(), 2);
 }
 
 #[test]
 fn two_objects_share_a_target() {
-    let (scene, _daemon) = Scene::running(&[]);
-    let target = |label: &str| scene.item("shared", "1").with(labels(json!({label: "1"})));
-    scene.settles(&scene.manage("owner", &target("owner"), json!({"watch": true})));
-    scene.settles(&scene.manage(
+    let (case, _daemon) = ObjectCase::running(&[]);
+    let target = |label: &str| case.item("shared", "1").with(labels(json!({label: "1"})));
+    case.settles(&case.manage("owner", &target("owner"), json!({"watch": true})));
+    case.settles(&case.manage(
         "labeler",
         &target("labeler"),
         json!({"watch": true, "managementPolicies": ["Observe", "Update"]}),
     ));
     stays(|| {
-        scene.east.get(&target(""))["metadata"]["labels"] == json!({"owner": "1", "labeler": "1"})
+        case.east.get(&target(""))["metadata"]["labels"] == json!({"owner": "1", "labeler": "1"})
     });
-    assert_eq!(scene.writes().1, 2);
+    assert_eq!(case.writes().1, 2);
 }
 
 #[test]
 fn patching_removes_nothing_that_kubectl_applied() {
-    let (scene, _daemon) = Scene::running(&[PATCHING]);
-    scene.east.kubectl(
+    let (case, _daemon) = ObjectCase::running(&[PATCHING]);
+    case.east.kubectl(
         &["apply", "-f", "-"],
-        &scene.item("item", "kubectl's").to_string(),
+        &case.item("item", "kubectl's").to_string(),
     );
-    scene.settles(&scene.manage(
+    case.settles(&case.manage(
         "item",
-        &config_map(scene.ns, "item", json!({"ours": "1"})),
+        &config_map(case.ns, "item", json!({"ours": "1"})),
         json!({}),
     ));
     assert_eq!(
-        scene.east.get(&scene.item("item", ""))["data"],
+        case.east.get(&case.item("item", ""))["data"],
         json!({"key": "kubectl's", "ours": "1"})
     );
 }
 
 #[test]
 fn a_renamed_target_is_left_and_reported() {
-    let (scene, _daemon) = Scene::running(&[]);
-    let item = scene.manage("item", &scene.item("one", "1"), json!({}));
-    scene.settles(&item);
-    scene.edit(&item, json!({"metadata": {"name": "two"}}));
-    scene.synced(
+    let (case, _daemon) = ObjectCase::running(&[]);
+    let item = case.manage("item", &case.item("one", "1"), json!({}));
+    case.settles(&item);
+    case.edit(&item, json!({"metadata": {"name": "two"}}));
+    case.synced(
         &item,
         "True",
-        &format!("the earlier target ConfigMap {}/one", scene.ns),
+        &format!("the earlier target ConfigMap {}/one", case.ns),
     );
     eventually(|| {
-        scene
-            .event_reasons(&item)
+        case.event_reasons(&item)
             .contains(&"AbandonedExternalResource".into())
     });
-    scene.remove(&item);
+    case.remove(&item);
     assert_eq!(
-        (
-            scene.value(scene.east, "one"),
-            scene.value(scene.east, "two")
-        ),
+        (case.value(case.east, "one"), case.value(case.east, "two")),
         (json!("1"), Value::Null)
     );
 }
 
 #[test]
 fn readiness_follows_the_target_by_each_policy() {
-    let (scene, _daemon) = Scene::running(&[]);
+    let (case, _daemon) = ObjectCase::running(&[]);
     // A custom kind, whose operator this test is.
-    let group = format!("{}.example.org", scene.ns);
-    scene.east.install(&[crd(&group, "App")]);
-    let app = object(&format!("{group}/v1"), "App", scene.ns, "app");
-    scene.east.create(&app.clone().with(json!({"status": {}})));
+    let group = format!("{}.example.org", case.ns);
+    case.east.install(&[crd(&group, "App")]);
+    let app = object(&format!("{group}/v1"), "App", case.ns, "app");
+    case.east.create(&app.clone().with(json!({"status": {}})));
     let readiness = [
         json!({"policy": "DeriveFromObject"}),
         json!({"policy": "AllTrue"}),
         json!({"policy": "DeriveFromCelQuery", "celQuery": "object.status.replicas + 1 == 3"}),
     ];
     let spec = |n: usize| json!({"readiness": readiness[n], "watch": true, "managementPolicies": ["Observe"]});
-    let items = [0, 1, 2].map(|n| scene.manage(&n.to_string(), &app, spec(n)));
+    let items = [0, 1, 2].map(|n| case.manage(&n.to_string(), &app, spec(n)));
     let ready = || {
         items
             .each_ref()
-            .map(|item| scene.hub.condition(item, "Ready")["reason"].clone())
+            .map(|item| case.hub.condition(item, "Ready")["reason"].clone())
     };
     eventually_eq(ready, ["Unavailable"; 3]);
     assert_eq!(
-        scene.hub.condition(&items[2], "Ready")["message"],
+        case.hub.condition(&items[2], "Ready")["message"],
         "the CEL query fails: no such key: replicas"
     );
-    assert_eq!(scene.synced(&items[2], "True", ""), "");
+    assert_eq!(case.synced(&items[2], "True", ""), "");
 
-    let report = |status: Value| scene.east.patch(&app, &json!({"status": status}));
+    let report = |status: Value| case.east.patch(&app, &json!({"status": status}));
     report(json!({"replicas": 2, "conditions": [{"type": "Available", "status": "True"}]}));
     eventually_eq(ready, ["Unavailable", "Available", "Available"]);
     report(
@@ -284,11 +279,11 @@ fn readiness_follows_the_target_by_each_policy() {
 
 #[test]
 fn bad_input_is_named_and_affects_only_its_object() {
-    let (scene, _daemon) = Scene::running(&[]);
-    let Case { hub, ns, .. } = *scene;
+    let (case, _daemon) = ObjectCase::running(&[]);
+    let Case { hub, ns, .. } = *case;
     let (origin, item) = (
-        hub.create(&scene.item("origin", "1")),
-        scene.item("item", "1"),
+        hub.create(&case.item("origin", "1")),
+        case.item("item", "1"),
     );
     let patched = |from, to| json!({"references": [patches_from(&origin, from, to)]});
     let bad = [
@@ -324,7 +319,7 @@ fn bad_input_is_named_and_affects_only_its_object() {
         ),
     ];
     for (number, (manifest, spec, cause)) in bad.into_iter().enumerate() {
-        scene.fails(&scene.manage(&number.to_string(), &manifest, spec), cause);
+        case.fails(&case.manage(&number.to_string(), &manifest, spec), cause);
     }
     let costly = format!(
         "{}true{}",
@@ -335,9 +330,9 @@ fn bad_input_is_named_and_affects_only_its_object() {
         ("invalid", "object.", "is not valid"),
         ("costly", &costly, "too costly"),
     ] {
-        let object = scene.manage(
+        let object = case.manage(
             name,
-            &scene.item(name, "1"),
+            &case.item(name, "1"),
             json!({"readiness": {"policy": "DeriveFromCelQuery", "celQuery": query}}),
         );
         eventually(|| {
@@ -346,13 +341,13 @@ fn bad_input_is_named_and_affects_only_its_object() {
                 .is_some_and(|it| it.contains(cause))
         });
     }
-    scene.settles(&scene.manage(&"n".repeat(200), &item, json!({})));
+    case.settles(&case.manage(&"n".repeat(200), &item, json!({})));
 }
 
 #[test]
 fn connection_details_are_published_and_a_foreign_secret_is_refused() {
-    let (scene, _daemon) = Scene::running(&[]);
-    let Case { hub, east, ns, .. } = *scene;
+    let (case, _daemon) = ObjectCase::running(&[]);
+    let Case { hub, east, ns, .. } = *case;
     let (token, service) = (
         secret(ns, "token", "token", "abc"),
         object("v1", "Service", ns, "app"),
@@ -370,16 +365,16 @@ fn connection_details_are_published_and_a_foreign_secret_is_refused() {
         .clone()
         .with(json!({"spec": {"ports": [{"port": 80}]}}));
     let (item, out) = (
-        scene.manage("item", &target, spec("out")),
+        case.manage("item", &target, spec("out")),
         object("v1", "Secret", ns, "out"),
     );
-    scene.fails(
+    case.fails(
         &item,
         &format!("cannot get connection details from Secret {ns}/token: it does not exist"),
     );
     assert_eq!(hub.get(&out)["type"], "connection.crossplane.io/v1alpha1");
     east.create(&token);
-    scene.settles(&item);
+    case.settles(&item);
     assert_eq!(
         hub.get(&out)["data"],
         json!({"token": base64("abc"), "port": base64("80")})
@@ -389,14 +384,14 @@ fn connection_details_are_published_and_a_foreign_secret_is_refused() {
         true
     );
 
-    scene.fails(
-        &scene.manage("second", &target, spec("out")),
+    case.fails(
+        &case.manage("second", &target, spec("out")),
         "controlled by another owner",
     );
-    scene.fails(
-        &scene.manage("third", &target, spec("east-kubeconfig")),
+    case.fails(
+        &case.manage("third", &target, spec("east-kubeconfig")),
         "is not of type",
     );
     east.delete(&token);
-    scene.remove(&item);
+    case.remove(&item);
 }

@@ -1,6 +1,7 @@
 //! `dependsOn` that can never be met.
 //!
-//! Each function takes `needs`, which gives a set's dependencies, or `None` if there is no such set.
+//! Each function takes `needs`, which gives a set's dependencies, or `None` if there is no such
+//! set.
 
 use std::collections::{HashSet, VecDeque};
 

@@ -7,11 +7,11 @@
 //!    ledger, revisions   └── members <── binding ──> status
 //! ```
 //!
-//! The **set pass** decides for the fleet, with `rollout`: which revision is rolling out and how far,
-//! and from which clusters the set may be withdrawn. It stores that in the ledger before any cluster
-//! is told. The **cluster pass** decides for one cluster, with `plan`, and stores the result in the
-//! cluster's binding. Both decide from stored state with pure functions, so a restart at any point
-//! loses nothing.
+//! The **set pass** decides for the fleet, with `rollout`: which revision is rolling out and how
+//! far, and from which clusters the set may be withdrawn. It stores that in the ledger before any
+//! cluster is told. The **cluster pass** decides for one cluster, with `plan`, and stores the
+//! result in the cluster's binding. Both decide from stored state with pure functions, so a restart
+//! at any point loses nothing.
 
 mod cluster_pass;
 pub mod dependencies;

@@ -158,7 +158,8 @@ impl BindingPass<'_> {
         facts: &ClusterFacts<'p>,
         contact: &Contact,
     ) -> Result<Delivered<'p>, RequestError> {
-        // Nothing is sent on the word of a watch that may lag, or while the hub could not record it.
+        // Nothing is sent on the word of a watch that may lag, or while the hub could not record
+        // it.
         let bindings = &self.controller.shell.bindings;
         self.stored = bindings.read_live(self.visit.hub, self.key).await?;
         let binding = facts.prepare(self.binding());
@@ -174,8 +175,8 @@ impl BindingPass<'_> {
         }
         let due = DueWrites::new(&facts.wanted(), &binding, &self.memory.partial);
 
-        // A record is withdrawn before its objects are overwritten. Otherwise an edit that is undone
-        // after a crash would leave the edited objects under the old record.
+        // A record is withdrawn before its objects are overwritten. Otherwise an edit that is
+        // undone after a crash would leave the edited objects under the old record.
         let overwrites = Delivered {
             attempts: due.overwrites(&binding),
             lost: None,
@@ -264,8 +265,8 @@ impl BindingPass<'_> {
         Ok((*bindings.write(self.visit.hub, request).await?.object).clone())
     }
 
-    /// Deletes the binding of a Cluster that is gone. One that is filtered out, or not listed yet, is
-    /// not gone.
+    /// Deletes the binding of a Cluster that is gone. One that is filtered out, or not listed yet,
+    /// is not gone.
     async fn delete_if_orphaned(&self) -> Result<Next, RequestError> {
         let ResourceSets {
             shell,

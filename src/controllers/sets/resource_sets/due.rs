@@ -44,8 +44,8 @@ fn may_undo_override(plan: &ResourceSetPlan, source: &PlannedSource, note: &Reco
         && !plan.sources.iter().all(PlannedSource::is_usable)
 }
 
-/// A digest of what the cluster is meant to have. An edit that asks nothing of the cluster leaves it
-/// as it is. This is a stored format.
+/// A digest of what the cluster is meant to have. An edit that asks nothing of the cluster leaves
+/// it as it is. This is a stored format.
 pub fn wanted_digest(plan: &ResourceSetPlan, binding: &ResourceBinding) -> String {
     let parts = plan.sources.iter().flat_map(|source| {
         let hash = match binding.record(plan.name(), &source.reference) {
@@ -97,8 +97,8 @@ impl PartialDeliveries {
 pub enum SendMethod {
     Create,
     Apply,
-    /// Cluster API's controller has applied the source before. Its fields become ours first, so that
-    /// the apply removes those that have left the manifests.
+    /// Cluster API's controller has applied the source before. Its fields become ours first, so
+    /// that the apply removes those that have left the manifests.
     TakeOver,
     /// Like `TakeOver`, after an earlier try has done a part of the work.
     ResumeTakeOver,
@@ -305,10 +305,12 @@ impl<'a> DueWrites<'a> {
             for DueObject { identity, write } in &objects {
                 match write.map(|index| &changes[index].action) {
                     Some(Action::Rejected(refusal)) => {
-                        rejections.push((*identity, refusal.clone()))
+                        rejections.push((*identity, refusal.clone()));
                     }
                     Some(Action::Unfinished) => {}
-                    _ => landed.extend([(*identity).clone()]),
+                    _ => {
+                        landed.insert((*identity).clone());
+                    }
                 }
             }
             let is_whole = landed.len() == objects.len();

@@ -39,7 +39,8 @@ impl ResourceSets {
         Ok(listing)
     }
 
-    /// What is in the sources that the cluster's binding has records of, as far as they can be read.
+    /// What is in the sources that the cluster's binding has records of, as far as they can be
+    /// read.
     pub async fn recorded_on(&self, cluster: &Key) -> Listing {
         let binding = self.shell.bindings.get(cluster).unwrap_or_default();
         let mut listing = Listing::default();

@@ -42,7 +42,7 @@ pub enum SourceProblem {
     #[error("{0}: {1}")]
     Unavailable(SourceRef, Unavailable),
     #[error("{0}: {1}")]
-    Unparsable(SourceRef, SourceError),
+    Unparsable(SourceRef, Box<SourceError>),
 }
 
 /// The manifests of a source.
@@ -52,7 +52,10 @@ pub fn manifests<'a>(
 ) -> Result<&'a [Arc<Manifest>], SourceProblem> {
     match content.as_ref().map(|source| &source.manifests) {
         Ok(Ok(manifests)) => Ok(manifests),
-        Ok(Err(error)) => Err(SourceProblem::Unparsable(reference.clone(), error.clone())),
+        Ok(Err(error)) => Err(SourceProblem::Unparsable(
+            reference.clone(),
+            error.clone().into(),
+        )),
         Err(cause) => Err(SourceProblem::Unavailable(reference.clone(), cause.clone())),
     }
 }

@@ -1,5 +1,5 @@
-//! What a scrape is told about sets and their clusters. It is worked out at each scrape, so a set or
-//! cluster that has gone leaves no series behind.
+//! What a scrape is told about sets and their clusters. It is worked out at each scrape, so a set
+//! or cluster that has gone leaves no series behind.
 
 use std::collections::HashMap;
 

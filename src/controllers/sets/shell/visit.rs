@@ -1,5 +1,5 @@
-//! One turn of one cluster. The passes of both kinds of set share it, and with it the kubeconfig and
-//! the first request.
+//! One turn of one cluster. The passes of both kinds of set share it, and with it the kubeconfig
+//! and the first request.
 
 use std::sync::Arc;
 

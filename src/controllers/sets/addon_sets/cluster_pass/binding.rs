@@ -63,8 +63,8 @@ impl<'a> BindingWriter<'a> {
 
     /// Drops the entries if the cluster that has answered is not the one that they describe.
     ///
-    /// Another `kube-system` means another cluster. If that cannot be read, a new target counts as a
-    /// new cluster, and its entries are rebuilt from what it turns out to have.
+    /// Another `kube-system` means another cluster. If that cannot be read, a new target counts as
+    /// a new cluster, and its entries are rebuilt from what it turns out to have.
     pub fn identify(&mut self, cluster_id: Option<&String>) {
         let is_new_cluster = match (cluster_id, &self.spec.kube_system_uid) {
             (Some(present), Some(recorded)) => present != recorded,
@@ -123,7 +123,8 @@ impl<'a> BindingWriter<'a> {
     }
 
     /// The UID of the owner to store. If the binding has no record of `kube-system`, its old owner
-    /// is the only sign that the entries are in doubt, so that stays until the cluster has answered.
+    /// is the only sign that the entries are in doubt, so that stays until the cluster has
+    /// answered.
     fn owner_uid(&self, spec: &AddonBindingSpec) -> &str {
         let old_owner = self.stored().and_then(|stored| stored.owner.as_deref());
         match old_owner {

@@ -238,7 +238,8 @@ impl Surroundings for LiveSurroundings<'_> {
         };
         tracing::info!(set = plan.key.name, reason, "{message}");
 
-        // The Event is written in the background, so that a slow hub does not delay the next repair.
+        // The Event is written in the background, so that a slow hub does not delay the next
+        // repair.
         let hub = Arc::clone(&self.controller.shell.fleet.shared.hub);
         let kind = self.controller.shell.sets.kind.clone();
         let key = plan.key.clone();

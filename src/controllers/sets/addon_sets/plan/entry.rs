@@ -225,7 +225,8 @@ impl EntryDraft {
     }
 
     /// Notes whether pruning would take over half of the set. That is measured against the set's
-    /// `size` before any object went stale, so that a series of small edits cannot add up unnoticed.
+    /// `size` before any object went stale, so that a series of small edits cannot add up
+    /// unnoticed.
     pub(super) fn measure_pruning(&mut self, desired: &Desired, policy: &Policy, size: usize) {
         let stale = if policy.spec.prune {
             self.stale(desired).len()

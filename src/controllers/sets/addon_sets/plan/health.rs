@@ -31,7 +31,7 @@ pub fn note_failed_runs(watched: &Watched, work: &mut SetWork) {
 }
 
 /// The first failure among the objects that have landed, or else the first that is not ready.
-pub fn judge(watched: &Watched, work: &SetWork, now: Timestamp) -> Finding {
+pub fn assess(watched: &Watched, work: &SetWork, now: Timestamp) -> Finding {
     let mut tally = HealthTally::default();
     for (object, item) in &work.draft.inventory {
         if counts(object, item, work.desired.as_deref()) {

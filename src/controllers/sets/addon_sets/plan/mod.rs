@@ -14,7 +14,7 @@
 //! | `permission` | Whether this cluster may change now. |
 //! | `revision`, `dependency` | Which revision a set has there. |
 //! | `sequence` | The order of a set's steps. |
-//! | `object`, `ownership` | What is due for one object, whose it is, and whether it may be deleted. |
+//! | `object`, `ownership` | What is due for one object, whose it is, and whether it may go. |
 //! | `sending`, `recreation`, `fight` | Repairs and updates. |
 //! | `pruning`, `removal` | What is deleted, and in which order. |
 //! | `health`, `entry` | What the binding then says. |

@@ -330,7 +330,8 @@ mod tests {
             let item = InventoryItem { adopted, ahead, ..InventoryItem::default() };
             let listed: Listing = is_listed.then(|| object.clone()).into_iter().collect();
             let planner = ObjectPlanner::new(&plan);
-            let protection = planner.protection(&object, Scoping::Namespaced, &item, &live, &listed);
+            let protection =
+                planner.protection(&object, Scoping::Namespaced, &item, &live, &listed);
 
             let never = owner != Some("n/set") || is_listed || ahead || prunable == Some(false);
             let holds_data = !matches!(kind, "/ConfigMap" | "a.io/Namespace");

@@ -56,8 +56,8 @@ pub struct Found {
     pub live: Option<Arc<LiveObject>>,
     /// It has the mark of a set in another namespace, which still has it on this same cluster.
     pub is_held_from_other_namespace: bool,
-    /// A ClusterResourceSet's binding has a record of a source that lists it. This is looked up only
-    /// if it [`may_be_from_cluster_api`](super::may_be_from_cluster_api).
+    /// A ClusterResourceSet's binding has a record of a source that lists it. This is looked up
+    /// only if it [`may_be_from_cluster_api`](super::may_be_from_cluster_api).
     pub is_recorded_by_resource_set: bool,
 }
 

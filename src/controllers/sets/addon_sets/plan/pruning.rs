@@ -39,7 +39,7 @@ pub fn begin_pruning(desired: Arc<Desired>, work: &mut SetWork, context: PassCon
 pub fn begin_withdrawal(work: &mut SetWork, context: PassContext<'_>) -> Step {
     if let Some(problem) = work.plan.problem.clone() {
         let error = RemovalError::SetUnusable(problem);
-        return finish(&Departure::Withdrawal, Some(error), work, context);
+        return finish(&Departure::Withdrawal, Some(&error), work, context);
     }
     let objects = work.draft.inventory.keys().cloned().collect();
     Step::AskNeighbours(Removal::to_depart(objects, Departure::Withdrawal))
@@ -106,12 +106,12 @@ pub fn record(
 
 pub fn finish(
     departure: &Departure,
-    error: Option<RemovalError>,
+    error: Option<&RemovalError>,
     work: &mut SetWork,
     context: PassContext<'_>,
 ) -> Step {
     work.must_retry |= error.is_some();
-    work.draft.entry.undeleted = error.as_ref().map(|why| {
+    work.draft.entry.undeleted = error.map(|why| {
         for_binding(&format_args!(
             "objects that are to go are still there: {why}"
         ))

@@ -218,7 +218,7 @@ impl Removal {
             Purpose::Recreate(recreation) => recreation.blocked(&error, work, context),
             Purpose::Depart(departure) => {
                 pruning::record(&departure, Vec::new(), &[], work);
-                pruning::finish(&departure, Some(error), work, context)
+                pruning::finish(&departure, Some(&error), work, context)
             }
         }
     }
@@ -228,7 +228,7 @@ impl Removal {
             Purpose::Recreate(recreation) => recreation.removed(self.fates, work, context),
             Purpose::Depart(departure) => {
                 let error = pruning::record(&departure, self.fates, &self.later_waves, work);
-                pruning::finish(&departure, error, work, context)
+                pruning::finish(&departure, error.as_ref(), work, context)
             }
         }
     }

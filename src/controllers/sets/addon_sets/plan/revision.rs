@@ -34,7 +34,8 @@ pub fn needed_revisions(plan: &SetPlan, member: &Member) -> Vec<String> {
     ids
 }
 
-/// Takes the revision on offer unless something blocks that, and lists its objects in the inventory.
+/// Takes the revision on offer unless something blocks that, and lists its objects in the
+/// inventory.
 pub fn choose(
     work: &mut SetWork,
     renderings: &[Rendering],

@@ -1,4 +1,4 @@
-//! The order of one set's steps on a cluster: withdraw, watch, repair, update, prune, judge health.
+//! The order of one set's steps on a cluster: withdraw, watch, repair, update, prune, assess health.
 
 use std::sync::Arc;
 
@@ -104,7 +104,7 @@ pub fn conclude(watched: &Watched, work: &mut SetWork, context: PassContext<'_>)
         // Without its manifests, what has not landed can be neither sent nor judged.
         Finding::Unknown
     } else {
-        health::judge(watched, work, context.now)
+        health::assess(watched, work, context.now)
     };
     work.memory.is_checked |= finding != Finding::Unknown;
     let progress = if work.has_updated {

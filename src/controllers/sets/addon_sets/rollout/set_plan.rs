@@ -113,8 +113,8 @@ impl Duty {
 pub struct Assignment {
     /// The attempt that is on offer, and whether the cluster may begin it.
     offer: Option<(u32, bool)>,
-    /// Under `prune`, the attempt that the fleet is heading for. What that lists is not pruned, so a
-    /// change of it can let an object go.
+    /// Under `prune`, the attempt that the fleet is heading for. What that lists is not pruned, so
+    /// a change of it can let an object go.
     goal: Option<u32>,
     has_permit: bool,
 }
@@ -209,7 +209,8 @@ impl SetPlan {
         !permits.is_empty() && permits.contains(&withdrawal.permit_name(target, &self.ledger))
     }
 
-    /// Whether every cluster has to look again, and not only those whose [`Assignment`] has changed.
+    /// Whether every cluster has to look again, and not only those whose [`Assignment`] has
+    /// changed.
     pub fn concerns_every_cluster(&self, previous: &Self) -> bool {
         let has_read_again = self.ledger.current == previous.ledger.current
             && self

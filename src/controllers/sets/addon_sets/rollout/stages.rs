@@ -1,5 +1,5 @@
-//! The gate: a stage passes when its clusters have proved the newest revision, and the rollout stops
-//! when too many have failed on it.
+//! The gate: a stage passes when its clusters have proved the newest revision, and the rollout
+//! stops when too many have failed on it.
 
 use std::time::Duration;
 
@@ -67,8 +67,8 @@ pub enum RolloutWait {
     Soaking(Timestamp),
     /// The open stage has no cluster that could prove the revision.
     Unproven,
-    /// The clusters that could prove it have failed. They were not healthy before either, so they do
-    /// not count against the revision.
+    /// The clusters that could prove it have failed. They were not healthy before either, so they
+    /// do not count against the revision.
     Failing,
 }
 

@@ -304,22 +304,28 @@ impl Model {
 
 fn step() -> impl Strategy<Value = Happening> {
     let cluster = || 0_u8..9;
+    let seldom = || prop::bool::weighted(0.3);
+    let health = prop::option::weighted(0.8, prop::bool::weighted(0.95));
     prop_oneof![
         2 => (1_u8..9).prop_map(Happening::Edit),
         1 => Just(Happening::Retry),
         20 => Just(Happening::Decide),
-        60 => (cluster(), prop::option::weighted(0.8, prop::bool::weighted(0.95))).prop_map(|(it, healthy)| Happening::Visit(it, healthy)),
-        2 => (cluster(), 0_usize..3).prop_map(|(it, stage)| Happening::Join(it, stage)),
+        60 => (cluster(), health).prop_map(|(number, healthy)| Happening::Visit(number, healthy)),
+        2 => (cluster(), 0_usize..3).prop_map(|(number, stage)| Happening::Join(number, stage)),
         1 => cluster().prop_map(Happening::Leave),
-        3 => (cluster(), prop::bool::weighted(0.3)).prop_map(|(it, down)| Happening::Cut(it, down)),
-        2 => (cluster(), prop::bool::weighted(0.3)).prop_map(|(it, paused)| Happening::Pause(it, paused)),
+        3 => (cluster(), seldom()).prop_map(|(number, down)| Happening::Cut(number, down)),
+        2 => (cluster(), seldom()).prop_map(|(number, paused)| Happening::Pause(number, paused)),
         2 => Just(Happening::Restart),
         10 => (1_i64..200).prop_map(Happening::Wait),
     ]
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 400, rng_seed: RngSeed::Fixed(5), ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 400,
+        rng_seed: RngSeed::Fixed(5),
+        ..ProptestConfig::default()
+    })]
 
     #[test]
     fn no_order_of_events_breaks_a_rule_and_a_good_revision_then_reaches_everyone(
@@ -328,7 +334,11 @@ proptest! {
         max_failures in 0..2,
         on_failure in prop::sample::select(&["Halt", "Rollback"][..]),
     ) {
-        let rollout = json!({"maxConcurrent": max_concurrent, "maxFailures": max_failures, "onFailure": on_failure});
+        let rollout = json!({
+            "maxConcurrent": max_concurrent,
+            "maxFailures": max_failures,
+            "onFailure": on_failure,
+        });
         let mut model = Model::new([2, 2, 4], rollout);
         for step in steps {
             model.take(step);
@@ -336,12 +346,14 @@ proptest! {
         prop_assert!(model.most_at_once() <= max_concurrent);
 
         for number in 0..11 {
-            [Happening::Join(number, usize::from(number % 9)), Happening::Cut(number, false), Happening::Pause(number, false)]
-                .into_iter()
-                .filter(|step| number >= 9 || !matches!(step, Happening::Join(..)))
-                .for_each(|step| model.take(step));
+            if number >= 9 {
+                model.take(Happening::Join(number, usize::from(number % 9)));
+            }
+            model.take(Happening::Cut(number, false));
+            model.take(Happening::Pause(number, false));
         }
-        prop_assert_eq!(model.roll(0, |_, _| true), ("0".repeat(model.members.len()), Phase::Completed));
+        let outcome = model.roll(0, |_, _| true);
+        prop_assert_eq!(outcome, ("0".repeat(model.members.len()), Phase::Completed));
     }
 }
 
@@ -447,7 +459,12 @@ fn a_rollback_spares_the_crds_of_a_revision_that_was_superseded() {
     ] {
         model.take(step);
     }
-    let definition = json!([{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "name": "a", "sent": "of 2"}]);
+    let definition = json!([{
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "name": "a",
+        "sent": "of 2",
+    }]);
     let mut entry = model.members[&target(0)].entry.clone().unwrap();
     entry.objects = serde_json::from_value(definition).unwrap();
     model.members.get_mut(&target(0)).unwrap().entry = Some(entry);

@@ -1,7 +1,8 @@
 //! `maxRemovals`: from which clusters a set may be withdrawn.
 //!
-//! Each withdrawal needs a *permit* in the ledger. Permits are issued for all the wanted withdrawals
-//! at once or for none, so that a mistake which hits a whole fleet does not take its first clusters.
+//! Each withdrawal needs a *permit* in the ledger. Permits are issued for all the wanted
+//! withdrawals at once or for none, so that a mistake which hits a whole fleet does not take its
+//! first clusters.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
@@ -133,7 +134,8 @@ fn drops_over_half(old: &Revision, new: &Revision) -> bool {
 }
 
 /// Issues permits for all the `wanted` withdrawals if the allowance or an approval covers them.
-/// Otherwise it returns what a person has to approve. `approved` is the digest that they have given.
+/// Otherwise it returns what a person has to approve. `approved` is the digest that they have
+/// given.
 pub fn permit(
     ledger: &mut AddonLedger,
     wanted: &WantedWithdrawals,
@@ -276,7 +278,8 @@ mod tests {
     }
 
     proptest! {
-        /// Each step lets time pass, changes which clusters have left, and uses some of the permits.
+        /// Each step lets time pass, changes which clusters have left, and uses some of the
+        /// permits.
         #[test]
         fn no_hour_has_more_withdrawals_than_the_limit(
             limit in 0_usize..5,

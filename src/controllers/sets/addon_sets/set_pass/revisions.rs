@@ -215,7 +215,8 @@ impl<'a> RevisionReader<'a> {
         held.unwrap_or_default()
     }
 
-    /// Labels the sources for `clusterctl move`, and deletes the revisions that are not in `history`.
+    /// Labels the sources for `clusterctl move`, and deletes the revisions that are not in
+    /// `history`.
     pub async fn tidy(self, history: Vec<String>) -> Result<(), RequestError> {
         let hub = self.controller.shell.hub();
         for RevisionPart { resource, source } in &self.memory.parts {

@@ -116,7 +116,7 @@ fn about_rollout(published: &Published, status: &AddonSetStatus) -> Option<State
         "Change the sources, or run {}",
         command("retry", &published.plan)
     );
-    let (reason, state) = match (newest.phase, published.wait) {
+    let (reason, progress) = match (newest.phase, published.wait) {
         (Phase::Completed | Phase::Superseded, _) => return None,
         (Phase::Halted, _) => (
             ReadyReason::Halted,
@@ -155,7 +155,7 @@ fn about_rollout(published: &Published, status: &AddonSetStatus) -> Option<State
     };
     Some(Statement::new(
         reason,
-        format!("Revision {} {state}", newest.id),
+        format!("Revision {} {progress}", newest.id),
     ))
 }
 

@@ -1,5 +1,6 @@
 //! Rules in combination, one example each.
 
+use super::model_cluster::Finalizer;
 use super::model_set::{ModelSource, ModelSpec};
 use super::simulation::Simulation;
 use crate::api::outfitter::addon_binding::DeliveryState;
@@ -94,12 +95,7 @@ fn an_object_passes_to_another_set_without_being_deleted() {
 fn a_withdrawal_goes_through_the_waves_in_reverse_and_waits_for_finalizers() {
     let objects = ["ns", "role", "job"];
     let mut simulation = delivered(&objects);
-    simulation
-        .cluster
-        .objects
-        .get_mut("job")
-        .unwrap()
-        .has_finalizer = true;
+    simulation.cluster.objects.get_mut("job").unwrap().finalizer = Finalizer::Present;
     simulation.edit("a", deselected(&objects));
     assert_eq!(simulation.settle(), ["a deletes job"]);
     let undeleted = simulation.binding["a"].undeleted.as_ref().unwrap();

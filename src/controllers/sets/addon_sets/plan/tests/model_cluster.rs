@@ -31,8 +31,16 @@ pub struct ModelObject {
     /// Someone other than a set has created it.
     pub is_foreign: bool,
     pub is_annotated_to_keep: bool,
-    pub has_finalizer: bool,
-    pub is_terminating: bool,
+    pub finalizer: Finalizer,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Finalizer {
+    #[default]
+    None,
+    Present,
+    /// The object has been deleted, and stays for as long as its finalizer does.
+    Blocking,
 }
 
 impl ModelObject {
@@ -47,8 +55,8 @@ impl ModelObject {
             adopted: self.is_marked_adopted,
             version: self.version.clone(),
             prunable: self.is_annotated_to_keep.then_some(false),
-            terminating: self.is_terminating,
-            has_finalizers: self.has_finalizer,
+            terminating: self.finalizer == Finalizer::Blocking,
+            has_finalizers: self.finalizer != Finalizer::None,
             managers: vec![manager],
             ..LiveObject::default()
         })
@@ -127,7 +135,9 @@ impl ModelWorkloadCluster {
 
     pub fn delete(&mut self, name: &str) {
         match self.objects.get_mut(name) {
-            Some(object) if object.has_finalizer => object.is_terminating = true,
+            Some(object) if object.finalizer != Finalizer::None => {
+                object.finalizer = Finalizer::Blocking
+            }
             _ => drop(self.objects.remove(name)),
         }
     }

@@ -109,7 +109,7 @@ impl ModelSet {
                 name,
                 false,
                 "key",
-                Value::from_iter(manifests).to_string().as_bytes(),
+                manifests.collect::<Value>().to_string().as_bytes(),
             )
         });
         let revision = Revision::parse(&self.key, parts.collect()).map(Arc::new);

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{RngSeed, TestRunner};
 
-use super::model_cluster::ModelObject;
+use super::model_cluster::{Finalizer, ModelObject};
 use super::model_set::{ModelSource, ModelSpec, OBJECTS};
 use super::simulation::{LoggedChange, Simulation};
 use crate::api::outfitter::addon_binding::Sent;
@@ -60,10 +60,10 @@ fn happen(simulation: &mut Simulation, incident: Incident) {
             simulation.settle();
         }
         Incident::ListInResourceSet(name, lists) => {
-            set_member(&mut simulation.resource_set, name, lists)
+            set_member(&mut simulation.resource_set, name, lists);
         }
         Incident::Refuse(name, refuses) => {
-            set_member(&mut simulation.cluster.refused, name, refuses)
+            set_member(&mut simulation.cluster.refused, name, refuses);
         }
         Incident::ByHand(name, edit) => edit_by_hand(simulation, name, edit),
     }
@@ -83,8 +83,10 @@ fn edit_by_hand(simulation: &mut Simulation, name: &str, edit: HandEdit) {
         (HandEdit::Change, Some(object)) => object.manager = "kubectl".into(),
         (HandEdit::Delete, _) => cluster.delete(name),
         (HandEdit::AnnotateToKeep, Some(object)) => object.is_annotated_to_keep = true,
-        (HandEdit::AddFinalizer, Some(object)) => object.has_finalizer = true,
-        (HandEdit::Finalize, Some(object)) if object.is_terminating => {
+        (HandEdit::AddFinalizer, Some(object)) if object.finalizer == Finalizer::None => {
+            object.finalizer = Finalizer::Present
+        }
+        (HandEdit::Finalize, Some(object)) if object.finalizer == Finalizer::Blocking => {
             cluster.objects.remove(name);
         }
         _ => {}
@@ -162,7 +164,8 @@ fn history(
         4 => Just(Incident::ClusterPass(usize::MAX)),
         4 => Just(Incident::Wait),
         2 => Just(Incident::Settle),
-        1 => (object(), seldom()).prop_map(|(name, lists)| Incident::ListInResourceSet(name, lists)),
+        1 => (object(), seldom())
+            .prop_map(|(name, lists)| Incident::ListInResourceSet(name, lists)),
         1 => (object(), seldom()).prop_map(|(name, refuses)| Incident::Refuse(name, refuses)),
         4 => (object(), hand_edit).prop_map(|(name, edit)| Incident::ByHand(name, edit)),
     ];

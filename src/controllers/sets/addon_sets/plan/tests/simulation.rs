@@ -43,7 +43,8 @@ pub struct Logged {
     pub before: Option<ModelObject>,
     /// The set's entry as the hub had it.
     pub stored: Option<SetEntry>,
-    /// The AddonSets whose spec on the hub lists the object, and `crs` if a ClusterResourceSet does.
+    /// The AddonSets whose spec on the hub lists the object, and `crs` if a ClusterResourceSet
+    /// does.
     pub listed_by: Vec<&'static str>,
 }
 
