@@ -23,6 +23,22 @@ pub struct DryRun {
 }
 
 impl DryRun {
+    pub fn new<'m>(manifests: impl Iterator<Item = &'m Manifest>) -> Self {
+        let mut dry_run = Self::default();
+        for manifest in manifests {
+            if let Some(defined) = &manifest.defines {
+                dry_run
+                    .kinds
+                    .insert((defined.group.clone(), defined.kind.clone()));
+            } else if manifest.identity.is("", "Namespace") {
+                dry_run
+                    .namespaces
+                    .insert(manifest.identity.key.name.clone());
+            }
+        }
+        dry_run
+    }
+
     pub fn has_deleted(&self, object: &Identity) -> bool {
         self.deleted.contains(object)
     }
@@ -32,15 +48,7 @@ impl DryRun {
             .extend(deletions.iter().map(|deletion| deletion.object.clone()));
     }
 
-    pub async fn apply(&mut self, session: &Session, writes: &[Write<'_>]) -> ChangeSet {
-        for Write { manifest, .. } in writes {
-            if let Some(defined) = &manifest.defines {
-                self.kinds
-                    .insert((defined.group.clone(), defined.kind.clone()));
-            } else if manifest.identity.is("", "Namespace") {
-                self.namespaces.insert(manifest.identity.key.name.clone());
-            }
-        }
+    pub async fn apply(&self, session: &Session, writes: &[Write<'_>]) -> ChangeSet {
         let change = async |write: &Write<'_>| {
             let object = write.manifest.identity.clone();
             match self.preview(session, write).await {

@@ -7,7 +7,7 @@ use super::dry_run::DryRun;
 use super::sender::Sender;
 use super::{Action, Change, ChangeSet, Deletion, Refusal, Write, waves};
 use crate::client::{Client, Session};
-use crate::payload::Identity;
+use crate::payload::{Identity, Manifest};
 use crate::runtime::Confirmed;
 
 /// What a rejected object means for the later waves.
@@ -40,11 +40,15 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// An executor that sends only reads and server-side dry runs.
-    pub fn dry_run(session: &'a Session) -> Self {
+    /// An executor that sends only reads and server-side dry runs. `manifests` are all that
+    /// the set wants, whose Namespaces and CRDs count as there.
+    pub fn dry_run<'m>(
+        session: &'a Session,
+        manifests: impl Iterator<Item = &'m Manifest>,
+    ) -> Self {
         Self {
             session,
-            mode: ExecutionMode::DryRun(DryRun::default()),
+            mode: ExecutionMode::DryRun(DryRun::new(manifests)),
         }
     }
 

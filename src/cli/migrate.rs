@@ -54,6 +54,20 @@ pub struct MigrateArguments {
     timeout: jiff::SignedDuration,
 }
 
+/// Cluster API's CRD allows a set without a spec.
+async fn read_resource_set(
+    reader: &HubReader,
+    key: &Key,
+) -> anyhow::Result<Option<StoredResourceSet>> {
+    let stored: Option<<StoredResourceSet as Mirrored>::Stored> =
+        reader.get(RESOURCE_SETS, key).await?;
+    Ok(stored.map(|set| StoredResourceSet {
+        metadata: set.metadata,
+        spec: set.spec.unwrap_or_default(),
+        status: set.status,
+    }))
+}
+
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(arguments: &MigrateArguments) -> anyhow::Result<()> {
     let reader = HubReader::connect_to_write(&arguments.set.hub).await?;
@@ -61,7 +75,7 @@ pub async fn run(arguments: &MigrateArguments) -> anyhow::Result<()> {
         reader.namespace(arguments.set.namespace.as_ref()),
         &arguments.set.name,
     );
-    let old: StoredResourceSet = reader.get(RESOURCE_SETS, &key).await?.with_context(|| {
+    let old = read_resource_set(&reader, &key).await?.with_context(|| {
         format!(
             "there is no ClusterResourceSet {} in the namespace {}",
             key.name, key.namespace
@@ -216,7 +230,7 @@ impl Migration<'_> {
     }
 
     async fn read_old(&self) -> anyhow::Result<Option<StoredResourceSet>> {
-        self.reader.get(RESOURCE_SETS, self.key).await
+        read_resource_set(self.reader, self.key).await
     }
 
     /// Adds our finalizer to the old set, or removes it, as `patch` does.

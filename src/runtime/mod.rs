@@ -12,6 +12,7 @@ mod object_version;
 mod pace;
 mod queue;
 pub mod shared_watches;
+mod uptime;
 
 pub use backoff::Backoff;
 pub use deletion::{Confirmed, DeletionIntent};
@@ -23,3 +24,4 @@ pub use mirror::{Mirror, MirrorChange, MirrorEvent, Mirrored, Versioned};
 pub use object_version::ObjectVersion;
 pub use pace::Pace;
 pub use queue::{Next, Priority, Queue, Turn};
+pub use uptime::uptime;

@@ -28,9 +28,13 @@ pub enum Unavailable {
 }
 
 impl Unavailable {
-    /// Whether fetching the same version again may succeed.
+    /// Whether fetching the same version again may succeed. Only a source that the hub's watch
+    /// shows is fetched, so a 404 is not final.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Unreadable(_) | Self::ParserCrashed)
+        matches!(
+            self,
+            Self::Missing | Self::Unreadable(_) | Self::ParserCrashed
+        )
     }
 }
 

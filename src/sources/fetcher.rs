@@ -5,7 +5,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -27,6 +28,9 @@ pub trait FromSource: Send + Sync + Sized + 'static {
 /// Some of a set's sources have not been fetched yet. The set is woken when they have.
 #[derive(Debug)]
 pub struct SourcesPending;
+
+/// This cache's name in the metrics.
+const CACHE: &str = "source";
 
 type Content<T> = Result<Arc<T>, Unavailable>;
 
@@ -58,11 +62,16 @@ pub struct Fetcher<T> {
     set_queue: Arc<Queue<Key>>,
     cache: Mutex<SourceCache<T>>,
     fetch_ended: Notify,
+    /// What [`Self::load`] has downloaded, and its version. Holding the lock during a download lets
+    /// the passes of many clusters share one.
+    loaded: tokio::sync::Mutex<HashMap<SourceId, (String, Weak<T>)>>,
 }
 
 struct SourceCache<T> {
     sources: HashMap<SourceId, CachedSource<T>>,
     listed_by: HashMap<Key, Vec<SourceId>>,
+    /// Since when each set has been told that its sources are pending.
+    waiting_since: HashMap<Key, Instant>,
 }
 
 struct CachedSource<T> {
@@ -71,8 +80,10 @@ struct CachedSource<T> {
 }
 
 struct LastFetch<T> {
-    /// The version that the hub's watch showed, and the one that came. The watch may lag.
-    versions: [String; 2],
+    began: Instant,
+    /// The version that the hub's watch showed. It may lag behind the one that came.
+    watched_version: String,
+    fetched_version: String,
     content: Content<T>,
 }
 
@@ -85,8 +96,10 @@ impl<T: FromSource> Fetcher<T> {
             cache: Mutex::new(SourceCache {
                 sources: HashMap::new(),
                 listed_by: HashMap::new(),
+                waiting_since: HashMap::new(),
             }),
             fetch_ended: Notify::new(),
+            loaded: tokio::sync::Mutex::default(),
         })
     }
 
@@ -109,26 +122,33 @@ impl<T: FromSource> Fetcher<T> {
             .into_iter()
             .map(|source| SourceId::new(set, source))
             .collect();
+        let now = Instant::now();
         let mut cache = self.cache.lock();
         cache.set_listed(set, &ids);
         let mut contents = Vec::new();
         for id in &ids {
-            let content = self.current(&cache, id);
-            CacheLookup::of(content.as_ref()).count("source");
-            if content.is_none() {
+            let current = self.current(&cache, id);
+            if current.is_none() {
                 self.queue.wake(id.clone(), Priority::Urgent);
             }
-            contents.push(content);
+            contents.extend(current.or_else(|| cache.fetched_for(set, id)));
         }
-        contents
-            .into_iter()
-            .collect::<Option<_>>()
-            .ok_or(SourcesPending)
+        if contents.len() < ids.len() {
+            cache.waiting_since.entry(set.clone()).or_insert(now);
+            return Err(SourcesPending);
+        }
+        cache.waiting_since.remove(set);
+        for _ in contents.iter().flatten() {
+            CacheLookup::Hit.count(CACHE);
+        }
+        Ok(contents)
     }
 
     /// Lets go of all the set's sources.
     pub fn release(&self, set: &Key) {
-        self.cache.lock().set_listed(set, &[]);
+        let mut cache = self.cache.lock();
+        cache.set_listed(set, &[]);
+        cache.waiting_since.remove(set);
     }
 
     /// Returns when the next fetch ends, also one that ends before this future is first polled.
@@ -140,12 +160,29 @@ impl<T: FromSource> Fetcher<T> {
     /// it. Unlike [`Self::read`], this waits for the hub.
     pub async fn load(&self, set: &Key, source: &SourceRef) -> Content<T> {
         let id = SourceId::new(set, source);
+        let watched = self
+            .hub
+            .versions(id.kind)
+            .get(&id.key)
+            .ok_or(Unavailable::Missing)?;
         let cached = self.current(&self.cache.lock(), &id);
-        CacheLookup::of(cached.as_ref()).count("source");
-        match cached {
-            Some(content) if !content.as_ref().is_err_and(Unavailable::is_transient) => content,
-            _ => self.download(&id, None).await.map(|(_, content)| content),
+        if let Some(Ok(content)) = cached {
+            CacheLookup::Hit.count(CACHE);
+            return Ok(content);
         }
+
+        let mut loaded = self.loaded.lock().await;
+        if let Some((version, content)) = loaded.get(&id)
+            && *version == watched.version
+            && let Some(content) = content.upgrade()
+        {
+            CacheLookup::Hit.count(CACHE);
+            return Ok(content);
+        }
+        let (version, content) = self.download(&id, None).await?;
+        loaded.retain(|_, (_, content)| content.strong_count() > 0);
+        loaded.insert(id, (version, Arc::downgrade(&content)));
+        Ok(content)
     }
 
     /// `None` if the version that the hub has now has not been fetched.
@@ -154,13 +191,14 @@ impl<T: FromSource> Fetcher<T> {
             return Some(Err(Unavailable::Missing));
         };
         let last = cache.sources.get(id)?.last_fetch.as_ref()?;
-        if !last.versions.contains(&watched.version) {
+        if watched.version != last.watched_version && watched.version != last.fetched_version {
             return None;
         }
         Some(last.content.clone())
     }
 
     async fn fetch(self: Arc<Self>, id: SourceId) -> Next {
+        let began = Instant::now();
         let watched = self.hub.versions(id.kind).get(&id.key);
         let (current, previous) = {
             let cache = self.cache.lock();
@@ -179,12 +217,17 @@ impl<T: FromSource> Fetcher<T> {
             Some(watched) if !is_settled => watched,
             _ => return self.end_fetch(&id, None),
         };
-        let (version, content) = match self.download(&id, previous).await {
+        let (fetched_version, content) = match self.download(&id, previous).await {
             Ok((version, content)) => (version, Ok(content)),
             Err(unavailable) => (watched.version.clone(), Err(unavailable)),
         };
-        let versions = [watched.version.clone(), version];
-        self.end_fetch(&id, Some(LastFetch { versions, content }))
+        let result = LastFetch {
+            began,
+            watched_version: watched.version.clone(),
+            fetched_version,
+            content,
+        };
+        self.end_fetch(&id, Some(result))
     }
 
     /// Stores the result if there is one, and wakes the sets that list the source.
@@ -215,6 +258,7 @@ impl<T: FromSource> Fetcher<T> {
         id: &SourceId,
         previous: Option<Arc<T>>,
     ) -> Result<(String, Arc<T>), Unavailable> {
+        CacheLookup::Miss.count(CACHE);
         let client = self.hub.client(Priority::Urgent);
         let source = FetchedSource::fetch(client, id.kind, &id.key).await?;
         let version = source.version.clone();
@@ -224,6 +268,16 @@ impl<T: FromSource> Fetcher<T> {
 }
 
 impl<T> SourceCache<T> {
+    /// The result of a fetch that began while the set was waiting. It will do although the source
+    /// has changed again, or else a source that changes faster than it is fetched would never do.
+    fn fetched_for(&self, set: &Key, id: &SourceId) -> Option<Content<T>> {
+        let last = self.sources.get(id)?.last_fetch.as_ref()?;
+        if last.began < *self.waiting_since.get(set)? {
+            return None;
+        }
+        Some(last.content.clone())
+    }
+
     fn set_listed(&mut self, set: &Key, ids: &[SourceId]) {
         for id in ids {
             let new = || CachedSource {
@@ -249,5 +303,43 @@ impl<T> SourceCache<T> {
         if !ids.is_empty() {
             self.listed_by.insert(set.clone(), ids.to_vec());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn an_outdated_fetch_will_do_only_for_a_set_that_was_waiting_when_it_began() {
+        let began = Instant::now();
+        let id = SourceId {
+            kind: SourceKind::ConfigMap,
+            key: Key::new("n", "source"),
+        };
+        let last_fetch = LastFetch {
+            began,
+            watched_version: "1".into(),
+            fetched_version: "2".into(),
+            content: Ok(Arc::new("content")),
+        };
+        let source = CachedSource {
+            readers: BTreeSet::new(),
+            last_fetch: Some(last_fetch),
+        };
+        let [early, late, idle] = ["early", "late", "idle"].map(|name| Key::new("n", name));
+        let cache = SourceCache {
+            sources: HashMap::from([(id.clone(), source)]),
+            listed_by: HashMap::new(),
+            waiting_since: HashMap::from([
+                (early.clone(), began),
+                (late.clone(), began + Duration::from_secs(1)),
+            ]),
+        };
+        assert_eq!(cache.fetched_for(&early, &id), Some(Ok("content".into())));
+        assert_eq!(cache.fetched_for(&late, &id), None);
+        assert_eq!(cache.fetched_for(&idle, &id), None);
     }
 }

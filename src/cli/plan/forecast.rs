@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -161,6 +162,7 @@ impl<'a> Trial<'a> {
             target,
             horizon: Horizon::Eventually,
             sets,
+            uptime: Duration::ZERO,
         };
         let mut cluster_plan = plan::plan(snapshot, Timestamp::now());
         let surroundings = PlannedSurroundings {
@@ -193,7 +195,8 @@ impl<'a> Trial<'a> {
                 .find(|work| work.plan.key == set.key)
             {
                 let before = work.draft.clone();
-                let executor = Executor::dry_run(session);
+                let desired = work.desired.iter().flat_map(|desired| &desired.objects);
+                let executor = Executor::dry_run(session, desired.map(|object| &*object.manifest));
                 let done =
                     addon_sets::execute(work, &cluster_plan.cluster, executor, &surroundings).await;
                 done.lost.map_or(Ok(()), Err)?;
@@ -245,8 +248,9 @@ impl<'a> Trial<'a> {
         set: &ResourceSetForecast,
     ) -> Result<Effects, Unreachable> {
         let binding = self.resource_binding();
-        let done = Executor::dry_run(session)
-            .apply(&set.writes(binding), OnRejection::GoOn)
+        let writes = set.writes(binding);
+        let done = Executor::dry_run(session, writes.iter().map(|write| write.manifest))
+            .apply(&writes, OnRejection::GoOn)
             .await;
         done.lost.map_or(Ok(()), Err)?;
         let mut effects = fold(done.changes, &[]);
@@ -308,6 +312,7 @@ fn fold(changes: Vec<Change>, rejected: &[Rejected]) -> Effects {
             (Action::Rejected(refusal), _) => Effect::Refused(refusal.to_string()),
             (_, Some(preview)) if was_deleted => Effect::Recreated(*preview),
             (_, Some(preview)) => Effect::Written(*preview),
+            (_, None) if was_deleted => Effect::Deleted,
             (_, None) => continue,
         };
         effects.insert(object, effect);

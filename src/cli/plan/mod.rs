@@ -62,7 +62,8 @@ pub async fn run(arguments: PlanArguments) -> anyhow::Result<bool> {
         namespaces.push(PlannedNamespace::read(&reader, &name, &input).await?);
     }
 
-    // The gate is open, since it takes a dry run for a write.
+    // The write gate treats a dry run as a write, so it must be open. `Executor::dry_run` is what
+    // keeps the clusters unchanged.
     let sessions = Sessions::new(arguments.exec.into(), Gate::default());
     let mut forecasts = Vec::new();
     for namespace in &namespaces {

@@ -120,6 +120,13 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
         self.store.subscribe()
     }
 
+    /// Keeps an index in step with the mirror: `update` gets the key, the old state and the new
+    /// state of each object. Unlike a subscriber it never lags, because it is called under the
+    /// mirror's lock. So it must not call the mirror.
+    pub fn add_index(&self, update: impl Fn(&Key, Option<&T>, Option<&T>) + Send + Sync + 'static) {
+        self.store.add_index(Box::new(update));
+    }
+
     /// Calls `handle` for each object that exists now. The returned future calls it for each later
     /// change.
     pub fn route<'a>(&self, handle: impl Fn(MirrorChange<T>) + Send + 'a) -> BoxFuture<'a, ()> {

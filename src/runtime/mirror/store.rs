@@ -18,6 +18,7 @@ use crate::client::watch::{RawObject, WatchEvent};
 use crate::runtime::Latch;
 
 type ReadObject<T> = Box<dyn Fn(&RawObject) -> Result<Arc<T>, RequestError> + Send + Sync>;
+type UpdateIndex<T> = Box<dyn Fn(&Key, Option<&T>, Option<&T>) + Send + Sync>;
 type MirrorListener<T> = Box<dyn Fn(MirrorEvent<'_, T>) + Send + Sync>;
 
 pub struct MirrorStore<T> {
@@ -27,6 +28,7 @@ pub struct MirrorStore<T> {
     /// The newest resource version that the watch has shown.
     watched_version: Mutex<String>,
     subscribers: Mutex<Vec<UnboundedSender<MirrorChange<T>>>>,
+    indexes: Mutex<Vec<UpdateIndex<T>>>,
     pub synced: Latch,
 }
 
@@ -55,6 +57,7 @@ impl<T: PartialEq> MirrorStore<T> {
             entries: RwLock::default(),
             watched_version: Mutex::default(),
             subscribers: Mutex::default(),
+            indexes: Mutex::default(),
             synced: Latch::default(),
         }
     }
@@ -67,6 +70,14 @@ impl<T: PartialEq> MirrorStore<T> {
         let (sender, receiver) = unbounded_channel();
         self.subscribers.lock().push(sender);
         receiver
+    }
+
+    pub fn add_index(&self, update: UpdateIndex<T>) {
+        let entries = self.entries();
+        for (key, entry) in entries.iter() {
+            update(key, None, Some(&entry.object));
+        }
+        self.indexes.lock().push(update);
     }
 
     /// Applies a watch's events. It gives up for good once there are more than `max_objects`.
@@ -182,6 +193,9 @@ impl<T: PartialEq> MirrorStore<T> {
     }
 
     fn report(&self, change: &MirrorChange<T>) {
+        for update in self.indexes.lock().iter() {
+            update(&change.key, change.old.as_deref(), change.new.as_deref());
+        }
         (self.listen)(MirrorEvent::Changed(change));
         self.subscribers.lock().retain(|subscriber| {
             let copy = MirrorChange {

@@ -77,7 +77,7 @@ pub(super) struct AddonSets {
     /// Asked what ClusterResourceSets list, before an object is deleted or taken over.
     resource_sets: Option<Arc<ResourceSets>>,
     has_bindings: bool,
-    twins: TwinIndex,
+    twins: Arc<TwinIndex>,
     set_memories: DashMap<Key, set_pass::SetPassMemory>,
     connections: DashMap<TargetId, cluster_pass::ClusterConnection>,
     /// The sets whose revision Secrets someone else has changed since their last pass.
@@ -91,15 +91,13 @@ impl AddonSets {
         resource_sets: Option<Arc<ResourceSets>>,
     ) -> Arc<Self> {
         let hub = &fleet.shared.hub;
+        let bindings = hub.mirror_if(kinds.bindings.as_ref());
+        let twins = TwinIndex::of(&bindings);
         Arc::new(Self {
-            shell: Shell::new(
-                fleet,
-                hub.mirror(&kinds.sets),
-                hub.mirror_if(kinds.bindings.as_ref()),
-            ),
+            shell: Shell::new(fleet, hub.mirror(&kinds.sets), bindings),
             resource_sets,
             has_bindings: kinds.bindings.is_some(),
-            twins: TwinIndex::default(),
+            twins,
             set_memories: DashMap::new(),
             connections: DashMap::new(),
             changed_archives: DashSet::new(),
@@ -143,12 +141,6 @@ impl SetController for AddonSets {
 
     fn gauges(&self, _: &Key, row: &BoardRow<FleetStandings>) -> Option<SetGauges> {
         status::gauges(row)
-    }
-
-    fn started(&self) {
-        for (key, binding) in self.shell.bindings.select_all(|_| true) {
-            self.twins.add(&key, &binding);
-        }
     }
 
     /// A change of `dependsOn` can make or break a cycle, as a new or deleted set can a dependency.
@@ -203,7 +195,6 @@ impl SetController for AddonSets {
     }
 
     fn binding_changed(&self, change: MirrorChange<AddonBinding>) {
-        self.twins.update(&change);
         let Some(binding) = change.new.or(change.old) else {
             return;
         };

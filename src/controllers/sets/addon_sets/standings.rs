@@ -27,7 +27,7 @@ pub struct Published {
     pub approval: Option<Approval>,
 }
 
-/// What a cluster's pass has seen of one set with its own eyes.
+/// The generation of a set whose health a cluster's pass has checked.
 pub struct Checked {
     pub set: String,
     /// `None` if the pass has lost contact with the cluster.

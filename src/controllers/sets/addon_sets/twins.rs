@@ -1,12 +1,13 @@
 //! Finding the *twins* of a target: other targets that lead to the same cluster.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use parking_lot::RwLock;
 
 use super::AddonBinding;
 use crate::api::Key;
-use crate::runtime::MirrorChange;
+use crate::runtime::Mirror;
 
 /// The keys of all bindings, by the UID of their cluster's `kube-system`. With it, a deletion costs
 /// the same in a fleet of any size.
@@ -14,31 +15,25 @@ use crate::runtime::MirrorChange;
 pub struct TwinIndex(RwLock<BTreeSet<(String, Key)>>);
 
 impl TwinIndex {
-    pub fn add(&self, key: &Key, binding: &AddonBinding) {
-        if let Some(cluster_id) = &binding.spec.kube_system_uid {
-            self.0.write().insert((cluster_id.clone(), key.clone()));
-        }
+    pub fn of(bindings: &Mirror<AddonBinding>) -> Arc<Self> {
+        let index = Arc::new(Self::default());
+        let updated = Arc::clone(&index);
+        bindings.add_index(move |key, old, new| updated.update(key, old, new));
+        index
     }
 
-    pub fn update(&self, change: &MirrorChange<AddonBinding>) {
-        let before = change
-            .old
-            .as_ref()
-            .and_then(|old| old.spec.kube_system_uid.as_ref());
-        let after = change
-            .new
-            .as_ref()
-            .and_then(|new| new.spec.kube_system_uid.as_ref());
+    fn update(&self, key: &Key, old: Option<&AddonBinding>, new: Option<&AddonBinding>) {
+        let before = old.and_then(|binding| binding.spec.kube_system_uid.as_ref());
+        let after = new.and_then(|binding| binding.spec.kube_system_uid.as_ref());
         if before == after {
             return;
         }
+        let mut index = self.0.write();
         if let Some(cluster_id) = before {
-            self.0
-                .write()
-                .remove(&(cluster_id.clone(), change.key.clone()));
+            index.remove(&(cluster_id.clone(), key.clone()));
         }
-        if let Some(binding) = &change.new {
-            self.add(&change.key, binding);
+        if let Some(cluster_id) = after {
+            index.insert((cluster_id.clone(), key.clone()));
         }
     }
 

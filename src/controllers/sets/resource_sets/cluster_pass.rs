@@ -158,8 +158,8 @@ impl BindingPass<'_> {
         facts: &ClusterFacts<'p>,
         contact: &Contact,
     ) -> Result<Delivered<'p>, RequestError> {
-        // Nothing is sent on the word of a watch that may lag, or while the hub could not record
-        // it.
+        // The binding is read from the hub first, since a stale copy could replay a source. So
+        // while the hub is down, nothing is sent.
         let bindings = &self.controller.shell.bindings;
         self.stored = bindings.read_live(self.visit.hub, self.key).await?;
         let binding = facts.prepare(self.binding());
@@ -198,7 +198,7 @@ impl BindingPass<'_> {
         })
     }
 
-    /// A binding that went with its CRD is no request to apply everything again.
+    /// Deleting a binding has all its sources applied again, but not if its CRD is being removed.
     async fn is_uninstalling(&self) -> Result<bool, RequestError> {
         if !self.controller.deleted_bindings.contains(self.key) {
             return Ok(false);

@@ -155,7 +155,7 @@ pub struct Attempt<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum AttemptResult {
     /// It is about to be sent.
-    Announced,
+    AboutToSend,
     Applied,
     /// Not every object has landed.
     Failed,
@@ -284,7 +284,7 @@ impl<'a> DueWrites<'a> {
         for (due, _) in &self.sources {
             let record = binding.record(due.plan.name(), &due.source.reference);
             if record.is_some_and(|record| record.applied) {
-                let result = AttemptResult::Announced;
+                let result = AttemptResult::AboutToSend;
                 attempts.push(Attempt {
                     due: *due,
                     result,

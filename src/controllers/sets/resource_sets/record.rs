@@ -251,10 +251,10 @@ impl<'a> ClusterFacts<'a> {
             .iter_mut()
             .find(|old| old.source == record.source)
         {
-            // A hash shows only once it has been tried. The same failure keeps its time, so that a
-            // retry writes nothing.
+            // The old hash stays until the new content has been sent. The same failure keeps its
+            // time, so that a retry writes nothing.
             let is_same_failure = !record.applied && !old.applied && old.hash == record.hash;
-            if result == AttemptResult::Announced || is_same_failure {
+            if result == AttemptResult::AboutToSend || is_same_failure {
                 record = SourceRecord {
                     applied: false,
                     ..old.clone()

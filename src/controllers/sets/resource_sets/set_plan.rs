@@ -137,7 +137,7 @@ fn plan_sources(
 
     let mut sources: Vec<PlannedSource> = Vec::new();
     for ((reference, content), share) in contents.into_iter().zip(shares) {
-        // A source may be listed twice. The listing that counts is the one whose objects do.
+        // Of a source that is listed twice, ApplyOnce uses the first position, Reconcile the last.
         match (
             sources
                 .iter_mut()

@@ -86,7 +86,7 @@ pub trait SetController: Sized + Send + Sync + 'static {
     fn gauges(&self, set: &Key, row: &BoardRow<Self::Standings>) -> Option<SetGauges>;
 
     /// Called once, when every set has had its first pass.
-    fn started(&self);
+    fn started(&self) {}
 
     /// The shell has woken the set itself. This may wake others.
     fn set_changed(&self, _change: &MirrorChange<StoredSet<Self>>) {}

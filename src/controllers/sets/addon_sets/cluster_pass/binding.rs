@@ -159,8 +159,6 @@ impl<'a> BindingWriter<'a> {
             let version = self.stored.as_ref().map(|stored| stored.version.as_str());
             let request = AddonBinding::request(&shell.bindings.kind, &owner, &spec, version);
             let written = shell.bindings.write(self.visit.hub, request).await?;
-            // A twin's pass must see this binding before anything is sent on the strength of it.
-            self.controller.twins.add(&key, &written.object);
             log_changes(self.stored().map(|old| &old.spec), &spec);
             self.stored = Some(written);
         }

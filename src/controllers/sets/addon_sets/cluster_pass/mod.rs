@@ -25,7 +25,7 @@ use super::{AddonSets, Member, SetPlan, execute};
 use crate::apply::Executor;
 use crate::client::{RequestError, Unreachable};
 use crate::controllers::sets::shell::{self, Access, ContactResult, Visit};
-use crate::runtime::{Backoff, Next};
+use crate::runtime::{Backoff, Next, uptime};
 use crate::targets::{ConnectError, Contact, Remote, Target};
 
 /// What one pass leaves for the next, for as long as the cluster answers.
@@ -217,6 +217,7 @@ impl ClusterPass<'_> {
             target: id.clone(),
             horizon: Horizon::Now,
             sets,
+            uptime: uptime(),
         }
     }
 

@@ -25,7 +25,7 @@ use crate::targets::{SetKind, selecting_namespace};
 
 /// The server's answer for a kind that cannot be watched at all.
 const METHOD_NOT_ALLOWED: u16 = 405;
-/// A watch that fails within this time of being opened has failed again, and not anew.
+/// A watch that fails within this time of being opened counts as failing repeatedly.
 const SHORT_LIFE: Duration = Duration::from_mins(1);
 /// After this many such failures, even a transient error is reported.
 const FAILURES_TO_REPORT: u32 = 3;

@@ -38,6 +38,7 @@ mod tests;
 mod work;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -66,6 +67,8 @@ pub struct ClusterSnapshot {
     pub horizon: Horizon,
     /// The sets that select the cluster, or have an entry in its binding.
     pub sets: Vec<SetSnapshot>,
+    /// The daemon's uptime, by which each set says when it may prune.
+    pub uptime: Duration,
 }
 
 pub struct SetSnapshot {
@@ -120,7 +123,7 @@ pub fn plan(snapshot: ClusterSnapshot, now: Timestamp) -> ClusterPlan {
         horizon: snapshot.horizon,
         holders: Vec::new(),
         prune_from: holding
-            .map(|work| work.plan.prune_from)
+            .map(|work| now + work.plan.prune_from.saturating_sub(snapshot.uptime))
             .max()
             .unwrap_or(now),
     };

@@ -289,7 +289,7 @@ fn holds_data(object: &Identity) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use jiff::Timestamp;
+
     use proptest::prelude::*;
     use proptest::sample::select;
     use serde_json::json;
@@ -318,7 +318,7 @@ mod tests {
             let set = json!({"metadata": metadata, "spec": {"clusterSelector": {}}});
             let set: StoredAddonSet = serde_json::from_value(set).unwrap();
             let policy = Policy::new(set.spec.clone()).into();
-            let plan = SetPlan::new(&set, policy, Timestamp::UNIX_EPOCH);
+            let plan = SetPlan::new(&set, policy, std::time::Duration::ZERO);
             let (group, name) = kind.split_once('/').unwrap();
             let object = Identity { group: group.into(), kind: name.into(), key: Key::default() };
             let live = LiveObject {

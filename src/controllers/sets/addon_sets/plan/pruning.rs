@@ -7,7 +7,7 @@ use super::entry::for_binding;
 use super::permission::{self, Permission, Proposal};
 use super::removal::{Departure, Fate, Removal, RemovalError};
 use super::sequence::{self, Step};
-use super::work::Residence;
+use super::work::EntryFate;
 use super::{Notice, PassContext, SetWork};
 use crate::payload::{Identity, Listing, Scoping};
 use crate::sources::Desired;
@@ -121,9 +121,9 @@ pub fn finish(
     }
 
     if error.is_none() && work.draft.inventory.is_empty() {
-        work.residence = Residence::Gone;
+        work.entry_fate = EntryFate::Remove;
     } else if !is_permitted(departure, work, context) {
-        return sequence::look_after(work);
+        return sequence::watch_if_delivered(work);
     }
     // Should the cluster be selected again, it needs all that has been deleted.
     work.draft.entry.spent_sources.clear();

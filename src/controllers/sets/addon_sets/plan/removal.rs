@@ -114,7 +114,7 @@ impl Removal {
     ) -> Step {
         match ownership::listed_by_others(context.cluster, &work.plan.key, neighbourhood) {
             Ok(listed) => self.listed = listed,
-            Err(error) => return self.block(error.into(), work, context),
+            Err(error) => return self.block(&error.into(), work, context),
         }
         let Purpose::Depart(departure) = &self.purpose else {
             return Step::Confirm(self);
@@ -126,7 +126,7 @@ impl Removal {
             match ownership::listed_by_upcoming(&work.plan.key, neighbourhood) {
                 Ok(upcoming) => pruning::keep_returning(&mut self.wave, desired, upcoming),
                 Err(problem) => {
-                    return self.block(RemovalError::UpcomingRevision(problem), work, context);
+                    return self.block(&RemovalError::UpcomingRevision(problem), work, context);
                 }
             }
         }
@@ -160,7 +160,7 @@ impl Removal {
     ) -> Step {
         match answer {
             Ok(()) => Step::LookBeforeDeleting(self),
-            Err(unconfirmed) => self.block(unconfirmed.into(), work, context),
+            Err(unconfirmed) => self.block(&unconfirmed.into(), work, context),
         }
     }
 
@@ -213,12 +213,12 @@ impl Removal {
         }
     }
 
-    fn block(self, error: RemovalError, work: &mut SetWork, context: PassContext<'_>) -> Step {
+    fn block(self, error: &RemovalError, work: &mut SetWork, context: PassContext<'_>) -> Step {
         match self.purpose {
-            Purpose::Recreate(recreation) => recreation.blocked(&error, work, context),
+            Purpose::Recreate(recreation) => recreation.blocked(error, work, context),
             Purpose::Depart(departure) => {
                 pruning::record(&departure, Vec::new(), &[], work);
-                pruning::finish(&departure, Some(&error), work, context)
+                pruning::finish(&departure, Some(error), work, context)
             }
         }
     }

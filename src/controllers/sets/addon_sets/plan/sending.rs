@@ -12,7 +12,7 @@ use super::work::Drift;
 use super::{Found, Notice, Observation, PassContext, SetWork, Watched, ownership};
 use crate::apply::{Act, Action, ApplyOptions, Change, LiveObject, OnRejection, Refusal};
 use crate::controllers::sets::addon_sets::rollout::Duty;
-use crate::payload::Wave;
+use crate::payload::{Scoping, Wave};
 use crate::sources::DesiredObject;
 use crate::telemetry::text;
 
@@ -32,6 +32,8 @@ pub struct PlannedWrite {
     pub desired: Arc<DesiredObject>,
     pub options: ApplyOptions,
     before: Option<Arc<LiveObject>>,
+    /// The object belongs to another set.
+    is_contested: bool,
 }
 
 /// An object that could not be written.
@@ -47,7 +49,7 @@ pub struct Sending {
     pub(super) need: Need,
     /// The objects that have not landed yet.
     pub lookups: Vec<Lookup>,
-    /// Those of them that the last batch was refused.
+    /// Those of them that were refused in the last batch.
     pub(super) rejected: Vec<Rejected>,
     /// How often objects have been deleted to make way, and the rest sent again.
     round: usize,
@@ -103,6 +105,12 @@ impl Sending {
                 _ => {}
             }
         }
+        // Repairs can take long, and what the watches show now may be outdated after them.
+        if !repairs.is_empty() {
+            for update in &mut updates {
+                update.watched = None;
+            }
+        }
         Self {
             need: Need::Repair,
             lookups: repairs,
@@ -149,29 +157,27 @@ impl Sending {
         for (Lookup { desired, .. }, found) in
             std::mem::take(&mut self.lookups).into_iter().zip(found)
         {
-            let found = match found {
-                Ok(found) => found,
-                Err(refusal) => {
-                    let options = ApplyOptions::new(Act::Refuse(refusal));
-                    writes.push(PlannedWrite {
-                        desired,
-                        options,
-                        before: None,
-                    });
-                    continue;
-                }
+            let (found, failed_lookup) = match found {
+                Ok(found) => (found, None),
+                Err(refusal) => (Found::absent(Scoping::Namespaced), Some(refusal)),
             };
             let object = &desired.manifest.identity;
             let rival = ownership::rival(context.cluster, &work.plan.key, object, &found);
+            let is_contested = rival.is_some();
             // A set on its way out does not contend for what another has taken.
-            if rival.is_none() || work.duty == Duty::Deliver {
-                let options = objects.options(&work.draft, &desired, &found, rival);
-                writes.push(PlannedWrite {
-                    desired,
-                    options,
-                    before: found.live,
-                });
+            if is_contested && work.duty != Duty::Deliver {
+                continue;
             }
+            let options = match failed_lookup {
+                Some(refusal) => ApplyOptions::new(Act::Refuse(refusal)),
+                None => objects.options(&work.draft, &desired, &found, rival),
+            };
+            writes.push(PlannedWrite {
+                desired,
+                options,
+                before: found.live,
+                is_contested,
+            });
         }
         if writes.is_empty() {
             return self.finish(work, context);
@@ -340,7 +346,7 @@ fn failure(rejected: &[Rejected]) -> Finding {
 
 impl Rejected {
     fn is_conflict(&self) -> bool {
-        matches!(self.refusal, Refusal::OwnedByAnotherSet(_))
+        self.write.is_contested
     }
 
     fn is_transient(&self) -> bool {

@@ -1,4 +1,5 @@
-//! The order of one set's steps on a cluster: withdraw, watch, repair, update, prune, assess health.
+//! The order of one set's steps on a cluster: withdraw, watch, repair, update, prune, assess
+//! health.
 
 use std::sync::Arc;
 
@@ -39,13 +40,13 @@ pub enum Step {
 pub fn first_step(work: &mut SetWork, context: PassContext<'_>) -> Step {
     match work.duty {
         Duty::Withdraw => pruning::begin_withdrawal(work, context),
-        Duty::Deliver | Duty::Linger => look_after(work),
+        Duty::Deliver | Duty::Linger => watch_if_delivered(work),
         Duty::Leave | Duty::Forget | Duty::Nothing => Step::Done,
     }
 }
 
 /// A set that has a revision on the cluster is watched and repaired, also while it waits to leave.
-pub(super) fn look_after(work: &SetWork) -> Step {
+pub(super) fn watch_if_delivered(work: &SetWork) -> Step {
     if work.draft.revision().is_some() {
         Step::Watch
     } else {

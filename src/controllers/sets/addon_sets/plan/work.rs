@@ -48,10 +48,10 @@ pub enum Drift {
 
 /// Whether a set is still on the cluster after the pass.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Residence {
-    Stays,
+pub(super) enum EntryFate {
+    Keep,
     /// Nothing of the set is left, so its entry leaves the binding.
-    Gone,
+    Remove,
 }
 
 /// The state of one set on one cluster, which each step moves on.
@@ -64,7 +64,7 @@ pub struct SetWork {
     /// `None` if the cluster has no revision, or if that cannot be read or rendered.
     pub desired: Option<Arc<Desired>>,
     pub memory: SetMemory,
-    pub(super) residence: Residence,
+    pub(super) entry_fate: EntryFate,
 
     /// What the watches showed before the first write. `None` once a request has outdated it.
     pub(super) watched: Option<Watched>,
@@ -96,10 +96,10 @@ impl SetWork {
             draft,
             desired: None,
             memory,
-            residence: if duty == Duty::Forget {
-                Residence::Gone
+            entry_fate: if duty == Duty::Forget {
+                EntryFate::Remove
             } else {
-                Residence::Stays
+                EntryFate::Keep
             },
             watched: None,
             failure: None,
@@ -118,7 +118,7 @@ impl SetWork {
             name: entry.name.clone(),
             ..SetEntry::default()
         };
-        if self.residence == Residence::Gone || entry == blank {
+        if self.entry_fate == EntryFate::Remove || entry == blank {
             return None;
         }
         Some(entry)

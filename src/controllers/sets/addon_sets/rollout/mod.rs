@@ -41,6 +41,8 @@ pub struct FleetSnapshot<'a> {
     /// How long the wanted withdrawals must stay the same before any is permitted.
     pub withdrawal_quiet: Duration,
     pub now: Timestamp,
+    /// The daemon's uptime. It measures the quiet time, which a jump of the clock must not cut.
+    pub uptime: Duration,
 }
 
 pub struct RolloutDecision {
@@ -80,7 +82,9 @@ pub fn decide(
     }
 
     let wanted = withdrawal::wanted(plan, fleet.members);
-    let settles_at = settling.update(&wanted, fleet.withdrawal_quiet, fleet.now);
+    let settles_at = settling
+        .update(&wanted, fleet.withdrawal_quiet, fleet.uptime)
+        .map(|wait| fleet.now + wait);
     let allowance = if settles_at.is_some() {
         Allowance::NotYet
     } else if plan.selector_matches_nothing {
@@ -101,7 +105,7 @@ pub fn decide(
         wake_times.push(end);
     }
     if approval.is_some() {
-        wake_times.extend(withdrawal::next_free_place(&plan.ledger));
+        wake_times.extend(withdrawal::oldest_withdrawal_expires_at(&plan.ledger));
     }
     RolloutDecision {
         wait,

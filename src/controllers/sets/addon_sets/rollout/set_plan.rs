@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -41,8 +42,8 @@ pub struct SetPlan {
     pub withheld: Option<Result<Arc<Revision>, SetProblem>>,
     /// The clusters that have one of `maxConcurrent`'s slots.
     pub admitted: BTreeSet<TargetId>,
-    /// When the sources will have been unchanged for long enough to prune.
-    pub prune_from: Timestamp,
+    /// The daemon's uptime at which the sources will have been unchanged for long enough to prune.
+    pub prune_from: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -121,7 +122,7 @@ pub struct Assignment {
 
 impl SetPlan {
     /// The plan of an active set before any of its revisions has been read.
-    pub fn new(set: &StoredAddonSet, policy: Arc<Policy>, prune_from: Timestamp) -> Self {
+    pub fn new(set: &StoredAddonSet, policy: Arc<Policy>, prune_from: Duration) -> Self {
         Self {
             key: set.key(),
             uid: set.uid().into(),
@@ -151,7 +152,7 @@ impl SetPlan {
         if !policy.problems.is_empty() {
             return Err(SetProblem::InvalidSpec(policy.problems));
         }
-        let mut plan = Self::new(set, policy.into(), now);
+        let mut plan = Self::new(set, policy.into(), Duration::ZERO);
         plan.adopt(revision.into(), now);
         history::set_phase(&mut plan.ledger, Phase::Completed, "");
         Ok(plan)

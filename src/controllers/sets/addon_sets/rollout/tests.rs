@@ -63,7 +63,11 @@ impl Model {
         let set: StoredAddonSet = serde_json::from_value(set).unwrap();
         let now = Timestamp::UNIX_EPOCH;
         let mut model = Self {
-            plan: SetPlan::new(&set, Policy::new(set.spec.clone()).into(), now),
+            plan: SetPlan::new(
+                &set,
+                Policy::new(set.spec.clone()).into(),
+                std::time::Duration::ZERO,
+            ),
             members: Members::new(),
             now,
             proved: BTreeMap::new(),

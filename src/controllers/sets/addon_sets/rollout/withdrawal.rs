@@ -59,27 +59,28 @@ pub enum Allowance {
 #[derive(Default)]
 pub struct Settling {
     permits: BTreeSet<String>,
-    since: Timestamp,
+    /// The daemon's uptime then.
+    since: Duration,
 }
 
 impl Settling {
-    /// Returns when the `wanted` withdrawals will have been the same for `quiet`, if that is later
-    /// than `now`.
+    /// Returns how much longer the `wanted` withdrawals must stay the same to have been so for
+    /// `quiet`, or `None` if they have.
     pub(super) fn update(
         &mut self,
         wanted: &WantedWithdrawals,
         quiet: Duration,
-        now: Timestamp,
-    ) -> Option<Timestamp> {
-        if now < self.since || wanted.keys().any(|permit| !self.permits.contains(permit)) {
-            self.since = now;
+        uptime: Duration,
+    ) -> Option<Duration> {
+        if wanted.keys().any(|permit| !self.permits.contains(permit)) {
+            self.since = uptime;
         }
         self.permits = wanted.keys().cloned().collect();
-        let settles_at = self.since.checked_add(quiet).unwrap_or(Timestamp::MAX);
-        if wanted.is_empty() || settles_at <= now {
+        let wait = (self.since + quiet).saturating_sub(uptime);
+        if wanted.is_empty() || wait.is_zero() {
             None
         } else {
-            Some(settles_at)
+            Some(wait)
         }
     }
 }
@@ -215,7 +216,7 @@ fn count_ended(ledger: &mut AddonLedger, wanted: &WantedWithdrawals, now: Timest
 }
 
 /// When a withdrawal next stops counting toward `maxRemovals`.
-pub fn next_free_place(ledger: &AddonLedger) -> Option<Timestamp> {
+pub fn oldest_withdrawal_expires_at(ledger: &AddonLedger) -> Option<Timestamp> {
     let (oldest, _) = ledger.withdrawn.first()?;
     oldest.checked_add(WINDOW).ok()
 }
@@ -261,7 +262,7 @@ mod tests {
         let mut ledger = AddonLedger::default();
         permit(&mut ledger, &leaving(0..2), UpTo(2), None, at(0));
         assert!(permit(&mut ledger, &leaving([2]), UpTo(2), None, at(5)).is_some());
-        assert_eq!(next_free_place(&ledger), Some(at(65)));
+        assert_eq!(oldest_withdrawal_expires_at(&ledger), Some(at(65)));
         assert!(permit(&mut ledger, &leaving([2]), UpTo(2), None, at(65)).is_none());
         assert_eq!(ledger.permits.len(), 1);
     }
@@ -269,12 +270,13 @@ mod tests {
     #[test]
     fn each_further_cluster_that_leaves_starts_the_quiet_time_again() {
         let mut settling = Settling::default();
-        let quiet = Duration::from_mins(2);
-        assert_eq!(settling.update(&leaving([]), quiet, at(0)), None);
-        assert_eq!(settling.update(&leaving(0..1), quiet, at(1)), Some(at(3)));
-        assert_eq!(settling.update(&leaving(0..2), quiet, at(2)), Some(at(4)));
-        assert_eq!(settling.update(&leaving(1..2), quiet, at(3)), Some(at(4)));
-        assert_eq!(settling.update(&leaving(1..2), quiet, at(4)), None);
+        let minutes = Duration::from_mins;
+        let mut wait = |left, uptime| settling.update(&leaving(left), minutes(2), minutes(uptime));
+        assert_eq!(wait(0..0, 0), None);
+        assert_eq!(wait(0..1, 1), Some(minutes(2)));
+        assert_eq!(wait(0..2, 2), Some(minutes(2)));
+        assert_eq!(wait(1..2, 3), Some(minutes(1)));
+        assert_eq!(wait(1..2, 4), None);
     }
 
     proptest! {

@@ -16,7 +16,7 @@ use crate::api::outfitter::addon_set::{APPROVE_ANNOTATION, FINALIZER, RETRY_ANNO
 use crate::api::{Key, STATE_ANNOTATION};
 use crate::client::{Client, Request, RequestError, timings};
 use crate::controllers::sets::shell;
-use crate::runtime::{Backoff, EventSubject, EventType, Next, Priority};
+use crate::runtime::{Backoff, EventSubject, EventType, Next, Priority, uptime};
 use crate::sources::SourcesPending;
 
 /// What one pass leaves for the next, to save work. A restart may lose it.
@@ -118,7 +118,7 @@ impl<'a> SetPass<'a> {
                 previous.problem.is_some() || previous.ledger.current != plan.ledger.current
             });
             if has_new_content {
-                plan.prune_from = now + timings().prune_quiet;
+                plan.prune_from = uptime() + timings().prune_quiet;
             }
         }
         standings::register_set(self.controller, self.key, &plan.policy);
@@ -165,7 +165,7 @@ impl<'a> SetPass<'a> {
                 compiled.map_err(|_| Interruption::CompilerCrashed)?.into()
             }
         };
-        let mut plan = SetPlan::new(&self.set, policy, Timestamp::now() + timings().prune_quiet);
+        let mut plan = SetPlan::new(&self.set, policy, uptime() + timings().prune_quiet);
         if let Some(previous) = &self.previous {
             // What we last stored outranks the annotation, which a `kubectl replace` drops.
             plan.ledger = previous.ledger.clone();
@@ -209,6 +209,7 @@ impl<'a> SetPass<'a> {
                 approved: self.set.annotation(APPROVE_ANNOTATION),
                 withdrawal_quiet: timings().withdrawal_quiet,
                 now: Timestamp::now(),
+                uptime: uptime(),
             };
             rollout::decide(plan, &fleet, &mut self.memory.settling)
         })?;

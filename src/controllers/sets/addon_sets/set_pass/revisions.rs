@@ -28,8 +28,8 @@ pub struct RevisionMemory {
     archived: HashSet<String>,
     /// The revisions that the archive was last trimmed to.
     kept: Option<Vec<String>>,
-    /// A revision that was lost may be back.
-    must_look_for_lost: bool,
+    /// The Secrets have changed, so a revision that failed to load may load now.
+    must_reload_failed: bool,
 }
 
 impl RevisionMemory {
@@ -37,7 +37,7 @@ impl RevisionMemory {
     pub fn distrust_archive(&mut self) {
         self.archived.clear();
         self.kept = None;
-        self.must_look_for_lost = true;
+        self.must_reload_failed = true;
     }
 }
 
@@ -176,7 +176,7 @@ impl<'a> RevisionReader<'a> {
         let mut ids = self.held_by_clusters();
         ids.extend(plan.ledger.current.clone());
         ids.extend(plan.ledger.completed.clone());
-        let must_look_for_lost = std::mem::take(&mut self.memory.must_look_for_lost);
+        let must_reload_failed = std::mem::take(&mut self.memory.must_reload_failed);
 
         for id in ids {
             let known = plan
@@ -184,7 +184,7 @@ impl<'a> RevisionReader<'a> {
                 .get(&id)
                 .or_else(|| previous?.revisions.get(&id));
             let loaded = match known {
-                Some(known) if known.is_ok() || !must_look_for_lost => known.clone(),
+                Some(known) if known.is_ok() || !must_reload_failed => known.clone(),
                 _ => match archive::load(self.controller.shell.hub(), &self.key, &id).await {
                     Ok(revision) => Ok(Arc::new(revision)),
                     Err(ArchiveError::Revision(error)) => Err(error),

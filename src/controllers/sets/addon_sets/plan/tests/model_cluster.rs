@@ -136,7 +136,7 @@ impl ModelWorkloadCluster {
     pub fn delete(&mut self, name: &str) {
         match self.objects.get_mut(name) {
             Some(object) if object.finalizer != Finalizer::None => {
-                object.finalizer = Finalizer::Blocking
+                object.finalizer = Finalizer::Blocking;
             }
             _ => drop(self.objects.remove(name)),
         }

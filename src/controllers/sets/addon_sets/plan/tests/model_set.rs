@@ -66,6 +66,11 @@ pub struct ModelSet {
     pub plan: Option<Arc<SetPlan>>,
 }
 
+/// The model's daemon has run since 1970.
+pub fn uptime(now: Timestamp) -> Duration {
+    now.as_duration().unsigned_abs()
+}
+
 pub fn target() -> TargetId {
     TargetId::Cluster(Key::new("hub", "east"))
 }
@@ -91,7 +96,7 @@ impl ModelSet {
         let mut plan = SetPlan::new(
             &set,
             Policy::new(set.spec.clone()).into(),
-            now + PRUNE_QUIET,
+            uptime(now) + PRUNE_QUIET,
         );
         if let Some(previous) = &self.plan {
             plan.ledger = previous.ledger.clone();
@@ -138,6 +143,7 @@ impl ModelSet {
             approved: None,
             withdrawal_quiet: Duration::ZERO,
             now,
+            uptime: uptime(now),
         };
         rollout::decide(&mut plan, &fleet, &mut Settling::default());
         self.plan = Some(plan.into());

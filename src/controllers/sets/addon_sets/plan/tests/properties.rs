@@ -84,7 +84,7 @@ fn edit_by_hand(simulation: &mut Simulation, name: &str, edit: HandEdit) {
         (HandEdit::Delete, _) => cluster.delete(name),
         (HandEdit::AnnotateToKeep, Some(object)) => object.is_annotated_to_keep = true,
         (HandEdit::AddFinalizer, Some(object)) if object.finalizer == Finalizer::None => {
-            object.finalizer = Finalizer::Present
+            object.finalizer = Finalizer::Present;
         }
         (HandEdit::Finalize, Some(object)) if object.finalizer == Finalizer::Blocking => {
             cluster.objects.remove(name);

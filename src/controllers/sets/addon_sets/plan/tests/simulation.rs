@@ -178,6 +178,7 @@ impl Simulation {
             target: model_set::target(),
             horizon,
             sets,
+            uptime: model_set::uptime(self.now),
         }
     }
 
