@@ -1,4 +1,5 @@
-//! `make demo` and `make demo-stop`: a hub and three workload clusters on loopback, with a sample addon delivered.
+//! `make demo` and `make demo-stop`: a hub and three workload clusters on loopback, with a sample
+//! addon delivered.
 
 #![allow(
     clippy::unwrap_used,
@@ -36,7 +37,8 @@ fn main() {
     }
 }
 
-/// Gives the clusters their kubelets, in a second process of this program, since they must outlive the first.
+/// Gives the clusters their kubelets, in a second process of this program, since they must outlive
+/// the first.
 fn spawn_kubelets(lab: &Arc<Lab>, members: &[Plane]) -> Process {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command
@@ -158,10 +160,8 @@ fn explain_how_to_explore(lab: &Lab, daemon: &Daemon) {
 /// Drift, and a revision that never becomes healthy.
 fn show_addon_set(hub: &Plane, canary: &Plane) {
     let set = object("outfitter.dev/v1alpha1", "AddonSet", "default", "echo");
-    let (app, motd) = (
-        object("apps/v1", "Deployment", "echo", "echo"),
-        object("v1", "ConfigMap", "echo", "echo"),
-    );
+    let app = object("apps/v1", "Deployment", "echo", "echo");
+    let motd = object("v1", "ConfigMap", "echo", "echo");
     let image = || canary.get(&app)["spec"]["template"]["spec"]["containers"][0]["image"].clone();
     let await_reason =
         |reason: &str| eventually_eq(|| hub.condition(&set, "Ready")["reason"].clone(), reason);
@@ -192,10 +192,8 @@ fn show_addon_set(hub: &Plane, canary: &Plane) {
     println!(
         "\nA new revision has an image that cannot be pulled. The canary has 10 s to become healthy."
     );
-    let (sample, good) = (
-        std::fs::read_to_string("config/samples/addon-set.yaml").unwrap(),
-        image(),
-    );
+    let sample = std::fs::read_to_string("config/samples/addon-set.yaml").unwrap();
+    let good = image();
     hub.lab.write(
         "broken.yaml",
         &sample
@@ -265,7 +263,8 @@ fn show(plane: &Plane, arguments: &str) {
     );
 }
 
-/// Asks the lab's janitor to end its processes, and waits for the hub to go. Says whether it was there.
+/// Asks the lab's janitor to end its processes, and waits for the hub to go. Says whether it was
+/// there.
 fn stop(dir: &Path) -> bool {
     let hub = std::fs::read(dir.join("hub.kubeconfig"))
         .ok()

@@ -27,7 +27,8 @@ pub fn drift() {
     sleep(Duration::from_secs(2));
     let before = (member.writes("daemon").len(), hub.writes("daemon").len());
 
-    let (mut edits, mut repairs) = (Vec::new(), Vec::new());
+    let mut edits = Vec::new();
+    let mut repairs = Vec::new();
     for (index, item) in items.iter().enumerate() {
         let began = Instant::now();
         if index % 2 == 0 {
@@ -47,11 +48,9 @@ pub fn drift() {
     let at = |times: &mut Vec<Duration>, percent: usize| {
         *times.select_nth_unstable(DRIFTS * percent / 100).1
     };
-    let (edit, median, tail) = (
-        at(&mut edits, 50),
-        at(&mut repairs, 50),
-        at(&mut repairs, 99),
-    );
+    let edit = at(&mut edits, 50);
+    let median = at(&mut repairs, 50);
+    let tail = at(&mut repairs, 99);
     println!(
         "  median {median:.1?} ({:.1} times a bare write), 99th percentile {tail:.1?}",
         median.div_duration_f64(edit)
@@ -66,7 +65,8 @@ pub fn drift() {
     );
 }
 
-/// What enforcing costs while nobody touches anything. Jobs are deleted as their time to live would have it.
+/// What enforcing costs while nobody touches anything. Jobs are deleted as their time to live would
+/// have it.
 pub fn idle() {
     let (hub, member, daemon) = fleet();
     let publish = |(index, text)| {
@@ -118,7 +118,8 @@ pub fn idle() {
     let hub_before = hub.writes("daemon").len();
     sleep(IDLE);
 
-    let (entries, repairs) = (entries(), daemon.metric("outfitter_drift_repairs_total"));
+    let entries = entries();
+    let repairs = daemon.metric("outfitter_drift_repairs_total");
     let objects: usize = entries
         .as_array()
         .unwrap()

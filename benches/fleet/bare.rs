@@ -1,4 +1,5 @@
-//! The least that any client must do to apply manifests: one HTTP/2 connection, and three waves of parallel creates.
+//! The least that any client must do to apply manifests: one HTTP/2 connection, and three waves of
+//! parallel creates.
 
 use std::time::{Duration, Instant};
 
@@ -17,7 +18,8 @@ use lab::Plane;
 /// A wave, a collection's path and a body.
 type Apply = (usize, String, Bytes);
 
-/// Each of `ports` leads to a cluster like `sample`. Parsing and discovery are not part of the time.
+/// Each of `ports` leads to a cluster like `sample`. Parsing and discovery are not part of the
+/// time.
 pub fn apply(sample: &Plane, ports: &[u16], manifests: &str) -> Duration {
     let parsed = sample.kubectl(
         &[
@@ -59,10 +61,8 @@ pub fn apply(sample: &Plane, ports: &[u16], manifests: &str) -> Duration {
         .rustls_client_config()
         .unwrap();
     tls.alpn_protocols = vec![b"h2".into()];
-    let (tls, runtime) = (
-        TlsConnector::from(std::sync::Arc::new(tls)),
-        tokio::runtime::Runtime::new().unwrap(),
-    );
+    let tls = TlsConnector::from(std::sync::Arc::new(tls));
+    let runtime = tokio::runtime::Runtime::new().unwrap();
     let began = Instant::now();
     runtime.block_on(join_all(
         ports.iter().map(|port| apply_to(*port, &tls, &applies)),

@@ -48,13 +48,15 @@ pub fn one_claim() {
     );
 }
 
-/// From the first of 300 creations until all are Ready, beside a bare client that sends what each claim needs.
+/// From the first of 300 creations until all are Ready, beside a bare client that sends what each
+/// claim needs.
 pub fn many_claims() {
     let (bare, least) = {
         let (hub, member, daemon) = fleet();
         drop(daemon);
-        let (at_hub, at_member, began) =
-            (hub.api_as("bare"), member.api_as("bare"), Instant::now());
+        let at_hub = hub.api_as("bare");
+        let at_member = member.api_as("bare");
+        let began = Instant::now();
         in_parallel(CLAIMS, |number| {
             replay_claim(&at_hub, &at_member, &hub.create(&claim(number)), number);
         });
@@ -65,14 +67,16 @@ pub fn many_claims() {
     };
     let (hub, member, daemon) = fleet();
     let requests = || hub.requests("daemon").len() + member.requests("daemon").len();
-    let (before, began) = (requests(), Instant::now());
+    let before = requests();
+    let began = Instant::now();
     in_parallel(CLAIMS, |number| _ = hub.create(&claim(number)));
     let ready = "outfitter_compositions{condition=\"Ready\",side=\"claim\",status=\"True\"}";
     while daemon.metric(ready) < f64::from(u32::try_from(CLAIMS).unwrap()) {
         assert!(began.elapsed() < Duration::from_mins(10));
         sleep(Duration::from_millis(100));
     }
-    let (ours, sent) = (began.elapsed(), requests() - before + CLAIMS);
+    let ours = began.elapsed();
+    let sent = requests() - before + CLAIMS;
     assert_eq!(
         member.list(&config_map("default", "", json!({}))).len(),
         3 * CLAIMS
@@ -129,7 +133,8 @@ fn fleet() -> (Plane, Plane, Daemon) {
 
 /// Each state that a claim, its composite and its Objects must pass through, once.
 fn replay_claim(hub: &Api, member: &Api, claim: &Value, number: usize) {
-    let (api_version, name) = (format!("{GROUP}/v1"), format!("x{number}"));
+    let api_version = format!("{GROUP}/v1");
+    let name = format!("x{number}");
     let composite = object(&api_version, "XBundle", "", &name);
     let apply = |object: &Value, manager: &str, below: &str| {
         let path = format!(
@@ -151,10 +156,8 @@ fn replay_claim(hub: &Api, member: &Api, claim: &Value, number: usize) {
         );
         hub.try_patch(claim, "/status", &status(ready)).unwrap();
     };
-    let (held, chosen) = (
-        json!({"finalizers": ["example.org/held"]}),
-        json!({"compositionRef": {"name": "a"}, "compositionRevisionRef": {"name": "b"}}),
-    );
+    let held = json!({"finalizers": ["example.org/held"]});
+    let chosen = json!({"compositionRef": {"name": "a"}, "compositionRevisionRef": {"name": "b"}});
     assert!(!hub.has(&composite));
     hub.patch(claim, &json!({"metadata": held, "spec": {"resourceRef": {"apiVersion": api_version, "kind": "XBundle", "name": name}}}));
     let reference = json!({"apiVersion": api_version, "kind": "Bundle", "namespace": "default", "name": claim["metadata"]["name"]});

@@ -49,7 +49,8 @@ pub struct Estate {
 impl Estate {
     /// Nothing is delivered until a daemon starts.
     pub fn new(strategy: Strategy, size: usize) -> Self {
-        let ([hub], simulator) = (Lab::new().planes(["hub"]), Simulator::new(ROUND_TRIP));
+        let [hub] = Lab::new().planes(["hub"]);
+        let simulator = Simulator::new(ROUND_TRIP);
         install(&hub);
         let members: Vec<_> = (0..size)
             .map(|number| simulator.cluster(&format!("c{number}")))
@@ -62,7 +63,8 @@ impl Estate {
             );
         });
         let publish = |number| {
-            let (name, source) = (format!("set{number}"), hub.create(&addon(number, 0)));
+            let name = format!("set{number}");
+            let source = hub.create(&addon(number, 0));
             hub.create(&match strategy {
                 Strategy::Reconcile => resource_set("default", &name, "Reconcile", &[&source]),
                 Strategy::Enforce => {

@@ -55,10 +55,8 @@ fn applied_hashes(binding: &Value, set: &str) -> Vec<Value> {
 fn with_cluster_api(peer: &Peer) {
     let [hub, member] = Lab::new().planes(["hub", "member"]);
     peer.install(&hub);
-    let (_peer, _daemon) = (
-        peer.start(&hub, Limits::Default),
-        Daemon::start(&hub, "daemon", &[]),
-    );
+    let _peer = peer.start(&hub, Limits::Default);
+    let _daemon = Daemon::start(&hub, "daemon", &[]);
     register(&hub, "member", &member.kubeconfig("daemon"), true);
     let stored = || hub.get(&binding("default", "member"));
     let hashes = |set: &str| applied_hashes(&stored(), set);

@@ -15,8 +15,8 @@ const MEMBERS: [&str; 4] = ["one", "two", "three", "four"];
 
 const EDITS: usize = 100;
 
-/// From a controller's start until 2,000 Objects over four configs are Ready, beside provider-kubernetes and a bare
-/// client that sends the same requests as Outfitter.
+/// From a controller's start until 2,000 Objects over four configs are Ready, beside
+/// provider-kubernetes and a bare client that sends the same requests as Outfitter.
 pub fn many_objects() {
     let peer = Peer::given(PROVIDER);
     let with_controller = |user: &str, start: &dyn Fn(&Plane) -> Process| {
@@ -38,10 +38,8 @@ pub fn many_objects() {
     println!("  {OBJECTS} Objects: {ours}");
     let least = {
         let (hub, members, objects) = fleet(peer.as_ref());
-        let (hub, members) = (
-            hub.api_as("bare"),
-            members.each_ref().map(|member| member.api_as("bare")),
-        );
+        let hub = hub.api_as("bare");
+        let members = members.each_ref().map(|member| member.api_as("bare"));
         let began = Instant::now();
         in_parallel(OBJECTS, |number| {
             replay(&hub, &members[number % MEMBERS.len()], &objects[number]);
@@ -59,7 +57,8 @@ pub fn many_objects() {
     }
 }
 
-/// Returns when the list began that showed all as Ready. A list loads the hub, so samples come first.
+/// Returns when the list began that showed all as Ready. A list loads the hub, so samples come
+/// first.
 fn await_ready(hub: &Plane, mut waiting: Vec<Value>) -> Instant {
     let is_ready = |object: &Value| {
         let conditions = object["status"]["conditions"].as_array();
@@ -150,7 +149,8 @@ fn configure(hub: &Plane, members: &[Plane], peer: Option<&Peer>) {
 /// New clusters, and Objects that nobody has served yet.
 fn fleet(peer: Option<&Peer>) -> (Plane, [Plane; 4], Vec<Value>) {
     let lab = Lab::new();
-    let ([hub], members) = (lab.planes(["hub"]), lab.planes(MEMBERS));
+    let [hub] = lab.planes(["hub"]);
+    let members = lab.planes(MEMBERS);
     configure(&hub, &members, peer);
     in_parallel(OBJECTS, |number| drop(hub.create(&item(number))));
     sleep(Duration::from_secs(2));
@@ -159,10 +159,8 @@ fn fleet(peer: Option<&Peer>) -> (Plane, [Plane; 4], Vec<Value>) {
 
 /// The five requests that a new Object takes: read, finalizer, apply, status, Event.
 pub fn replay(hub: &Api, member: &Api, item: &Value) {
-    let (target, name) = (
-        &item["spec"]["forProvider"]["manifest"],
-        item["metadata"]["name"].as_str().unwrap(),
-    );
+    let target = &item["spec"]["forProvider"]["manifest"];
+    let name = item["metadata"]["name"].as_str().unwrap();
     assert!(!member.has(target));
     let annotations = json!({"crossplane.io/external-name": name, "outfitter.dev/state": target["metadata"].to_string()});
     hub.patch(

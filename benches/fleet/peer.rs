@@ -1,4 +1,5 @@
-//! The programs that Outfitter replaces. `$PEER` is the binary, and `$PEER_CRDS` the directory with its CRDs.
+//! The programs that Outfitter replaces. `$PEER` is the binary, and `$PEER_CRDS` the directory with
+//! its CRDs.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -53,12 +54,14 @@ impl Peer {
         sleep(Duration::from_secs(6));
     }
 
-    /// Its requests to the hub are audited as `peer`'s. No webhook is registered, but it wants a certificate for them.
+    /// Its requests to the hub are audited as `peer`'s. No webhook is registered, but it wants a
+    /// certificate for them.
     pub fn start(&self, hub: &Plane, limits: Limits) -> Process {
         for (ours, theirs) in [("server.crt", "tls.crt"), ("server.key", "tls.key")] {
             std::fs::copy(hub.lab.dir.join(ours), hub.lab.dir.join(theirs)).unwrap();
         }
-        let (one, other) = (free_port(), free_port());
+        let one = free_port();
+        let other = free_port();
         let (flags, raised) = match self.name {
             CLUSTER_API => (
                 format!(
@@ -116,10 +119,8 @@ impl Cost {
             println!("    {} with {limits:?} limits: {cost}", peer.name);
             cost
         });
-        let (speed, share) = (
-            one.time.min(other.time).div_duration_f64(self.time),
-            self.memory / one.memory.min(other.memory),
-        );
+        let speed = one.time.min(other.time).div_duration_f64(self.time);
+        let share = self.memory / one.memory.min(other.memory);
         println!("    Outfitter is {speed:.1} times faster, in {share:.2} of the memory");
     }
 }

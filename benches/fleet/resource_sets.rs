@@ -16,10 +16,11 @@ use lab::{Daemon, Lab, Link, Plane, Process, eventually, eventually_within, in_p
 
 pub const ROUND_TRIP: Duration = Duration::from_millis(50);
 
-/// Addons to clusters at a 50 ms round trip: beside parallel `kubectl apply --server-side`, a bare client, and
-/// Cluster API. Each gets new clusters.
+/// Addons to clusters at a 50 ms round trip: beside parallel `kubectl apply --server-side`, a bare
+/// client, and Cluster API. Each gets new clusters.
 pub fn distant_clusters() {
-    let (all, peer) = (addons().join("\n---\n"), Peer::given(CLUSTER_API));
+    let all = addons().join("\n---\n");
+    let peer = Peer::given(CLUSTER_API);
     for size in crate::sizes(&[4, 20]) {
         let ours = with_controller(size, peer.as_ref(), |hub| {
             Daemon::start(hub, "daemon", &["--resource-sets=all"]).into()
@@ -69,10 +70,12 @@ fn with_kubectl(size: usize, manifests: &str) -> Duration {
     began.elapsed()
 }
 
-/// From labelling the Clusters until every binding has every source. With a peer, both run on its CRDs.
+/// From labelling the Clusters until every binding has every source. With a peer, both run on its
+/// CRDs.
 fn with_controller(size: usize, peer: Option<&Peer>, start: impl Fn(&Plane) -> Process) -> Cost {
     let lab = Lab::new();
-    let ([hub], (members, links)) = (lab.planes(["hub"]), distant(&lab, size));
+    let [hub] = lab.planes(["hub"]);
+    let (members, links) = distant(&lab, size);
     peer.map_or_else(|| install(&hub), |peer| peer.install(&hub));
     let controller = start(&hub);
     for (member, link) in members.iter().zip(&links) {
@@ -86,7 +89,8 @@ fn with_controller(size: usize, peer: Option<&Peer>, start: impl Fn(&Plane) -> P
     let sources = addon_sources(&hub);
     let sets = crate::setting("SETS").map_or(sources.len(), |count| count.parse().unwrap());
     for (number, sources) in sources.chunks(sources.len().div_ceil(sets)).enumerate() {
-        // Under Reconcile, Cluster API may never finish: it loses a record to a conflict, and cannot patch a Job.
+        // Under Reconcile, Cluster API may never finish: it loses a record to a conflict, and
+        // cannot patch a Job.
         let set = hub.create(&resource_set(
             "default",
             &format!("set{number}"),
@@ -181,10 +185,8 @@ fn generated_addon(name: &str) -> String {
         workload("DaemonSet", name, name),
     ];
     for number in 0..5 {
-        let (item, rules) = (
-            format!("{name}-{number}"),
-            json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]),
-        );
+        let item = format!("{name}-{number}");
+        let rules = json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]);
         objects.push(crd(
             &format!("{name}.example.org"),
             &format!("Kind{number}"),

@@ -16,7 +16,8 @@ const NEWCOMERS: usize = 9;
 const QUIET: Duration = Duration::from_secs(20);
 const UNRELATED: usize = 20_000;
 
-/// What the first delivery costs at each size, and then what a settled fleet, an update and a restart do.
+/// What the first delivery costs at each size, and then what a settled fleet, an update and a
+/// restart do.
 pub fn fleet_size() {
     let mut points = Vec::new();
     for strategy in Strategy::chosen() {
@@ -58,7 +59,8 @@ fn measure(strategy: Strategy, size: usize, goes_on: bool, usual: Duration) -> P
         .iter()
         .map(|member| member.most_connections())
         .sum();
-    let (written, cpu) = (estate.writes(), daemon.cpu());
+    let written = estate.writes();
+    let cpu = daemon.cpu();
     println!(
         "    {connections} connections, {} hub writes, {} workload writes",
         written.0, written.1
@@ -74,7 +76,8 @@ fn measure(strategy: Strategy, size: usize, goes_on: bool, usual: Duration) -> P
     );
 
     let settled = newcomer(&mut estate);
-    let (began, cpu) = (Instant::now(), daemon.cpu());
+    let began = Instant::now();
+    let cpu = daemon.cpu();
     estate.edit();
     sleep(Duration::from_secs(2));
     let busy = newcomer(&mut estate);
@@ -89,7 +92,8 @@ fn measure(strategy: Strategy, size: usize, goes_on: bool, usual: Duration) -> P
     println!(
         "    a new cluster: {one:.0?} ({first:.2} times), and {other:.0?} ({second:.2} times) with {behind} behind"
     );
-    let (time, cpu) = (began.elapsed(), daemon.cpu().saturating_sub(cpu));
+    let time = began.elapsed();
+    let cpu = daemon.cpu().saturating_sub(cpu);
     println!(
         "    that update: {time:.1?}, CPU {cpu:.1?}, peak {:.0} MiB",
         daemon.peak_memory()
@@ -99,7 +103,8 @@ fn measure(strategy: Strategy, size: usize, goes_on: bool, usual: Duration) -> P
     let written = estate.writes();
     let daemon = estate.start();
     await_rest(&daemon);
-    let (writes, cpu) = (writes_since(&estate, written), daemon.cpu());
+    let writes = writes_since(&estate, written);
+    let cpu = daemon.cpu();
     println!(
         "    restart: {writes} writes, CPU {cpu:.1?}, peak {:.0} MiB",
         daemon.peak_memory()
@@ -128,7 +133,8 @@ fn await_rest(daemon: &lab::Daemon) {
     }
 }
 
-/// How long an update takes to reach nine tenths of the fleet, while every tenth cluster has a fault.
+/// How long an update takes to reach nine tenths of the fleet, while every tenth cluster has a
+/// fault.
 pub fn bad_tenth() {
     for (strategy, size) in
         Strategy::chosen().flat_map(|it| sizes(&[1500]).into_iter().map(move |size| (it, size)))
@@ -194,11 +200,9 @@ pub fn unrelated() {
         }
         estate.hub.create(&object);
     };
-    let (without, watched, listed) = (
-        peak(&|| {}),
-        peak(&|| in_parallel(UNRELATED, create)),
-        peak(&|| {}),
-    );
+    let without = peak(&|| {});
+    let watched = peak(&|| in_parallel(UNRELATED, create));
+    let listed = peak(&|| {});
     println!("  {without:.0} MiB without them");
     println!(
         "  {:.0} MiB more if they come while it runs, {:.0} if before",

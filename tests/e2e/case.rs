@@ -64,7 +64,8 @@ impl Case {
         }
     }
 
-    /// A case whose hub has just these CRDs, no other test, and no controllers until the test starts them.
+    /// A case whose hub has just these CRDs, no other test, and no controllers until the test
+    /// starts them.
     pub fn with_own_hub(crds: &[Value]) -> Self {
         let shared = Self::new();
         let hub = shared.own_plane("hub");
@@ -72,8 +73,8 @@ impl Case {
         Self { hub, ..shared }
     }
 
-    /// A case whose `east` has no other test, so that it can change the nodes or pause the controllers.
-    /// Its name is `east-<namespace>`.
+    /// A case whose `east` has no other test, so that it can change the nodes or pause the
+    /// controllers. Its name is `east-<namespace>`.
     pub fn with_own_east() -> Self {
         let shared = Self::new();
         let east = shared.own_plane("east");

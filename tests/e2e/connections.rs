@@ -276,10 +276,8 @@ fn an_allowed_plugin_runs_only_for_listed_namespaces_and_variables() {
         ),
     );
     let set = case.publish("base", RECONCILE, &[&case.item("item", "1")]);
-    let (command, namespace) = (
-        format!("--allow-kubeconfig-exec={ns}"),
-        format!("--kubeconfig-exec-namespace={ns}"),
-    );
+    let command = format!("--allow-kubeconfig-exec={ns}");
+    let namespace = format!("--kubeconfig-exec-namespace={ns}");
     let variable = "--kubeconfig-exec-env=PROFILE";
     for (flags, missing) in [
         (

@@ -1,5 +1,5 @@
-//! The binary against real API servers. Tests share a hub and two workload clusters, with a namespace and a
-//! daemon each. All three run the real controllers.
+//! The binary against real API servers. Tests share a hub and two workload clusters, with a
+//! namespace and a daemon each. All three run the real controllers.
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests fail as tests do")]
 

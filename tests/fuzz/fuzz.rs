@@ -1,6 +1,8 @@
-//! Coverage-guided fuzzing of what reads users' text; `hack/fuzz.sh` runs it. `$SUBJECT` says which reader.
+//! Coverage-guided fuzzing of what reads users' text; `hack/fuzz.sh` runs it. `$SUBJECT` says which
+//! reader.
 //!
-//! The modules are compiled into this program, so that they are instrumented and need not be public.
+//! The modules are compiled into this program, so that they are instrumented and need not be
+//! public.
 
 #![no_main]
 #![allow(clippy::unwrap_used, reason = "a panic is a finding")]

@@ -21,11 +21,9 @@ fn plan(case: &Case, flags: &str, objects: &[&Value]) -> (i32, String) {
 fn plan_shows_each_diff_once_names_what_it_could_not_try_and_changes_nothing() {
     let (case, _daemon) = Case::pair();
     let Case { hub, ns, .. } = case;
-    let (item, old, token) = (
-        case.item("item", "1"),
-        case.item("old", "1"),
-        secret(ns, "token", "a", "HUSH-1"),
-    );
+    let item = case.item("item", "1");
+    let old = case.item("old", "1");
+    let token = secret(ns, "token", "a", "HUSH-1");
     let set = case.ready_addons(
         "base",
         json!({"prune": true, "onLeave": "Remove"}),
@@ -38,7 +36,8 @@ fn plan_shows_each_diff_once_names_what_it_could_not_try_and_changes_nothing() {
         0
     );
 
-    let (space, group) = (format!("{ns}-new"), format!("{ns}.example.org"));
+    let space = format!("{ns}-new");
+    let group = format!("{ns}.example.org");
     let later = [
         namespace(&space),
         crd(&group, "Thing"),
@@ -79,7 +78,8 @@ fn plan_shows_each_diff_once_names_what_it_could_not_try_and_changes_nothing() {
     );
     let (code, shown) = plan(&case, " -o json", &[&moved]);
     let report: Value = shown.parse().unwrap();
-    let (planned, unreachable) = (&report["sets"][0], &report["unreachable"][0]["cluster"]);
+    let planned = &report["sets"][0];
+    let unreachable = &report["unreachable"][0]["cluster"];
     assert_eq!(
         json!([code, planned["gained"], planned["lost"], unreachable]),
         json!([1, ["down"], ["east"], "down"])
@@ -149,11 +149,9 @@ fn plan_knows_what_each_strategy_of_a_resource_set_would_send() {
 fn migrate_recreates_nothing_replays_nothing_and_frees_the_sources() {
     let (case, _daemon) = Case::running();
     let Case { hub, east, ns, .. } = case;
-    let (kept, deleted, job) = (
-        case.item("kept", "1"),
-        case.item("deleted", "1"),
-        case.job("job:1"),
-    );
+    let kept = case.item("kept", "1");
+    let deleted = case.item("deleted", "1");
+    let job = case.job("job:1");
     let item = case.item("item", "1").with(json!({"data": {"old": "x"}}));
     let old = [
         case.publish("once", ONCE, &[&kept, &deleted]),
@@ -246,7 +244,8 @@ fn a_packed_set_switches_all_its_sources_at_once_and_status_follows_it() {
             "name",
         )
     };
-    let (first, second) = (pack("1"), pack("2"));
+    let first = pack("1");
+    let second = pack("2");
     assert_eq!(first, pack("1"));
     assert!(names(&first)[0] != names(&second)[0] && names(&first)[1] == names(&second)[1]);
     let lint = |input: &str| {

@@ -9,12 +9,11 @@ fn enforce() -> Value {
 #[test]
 fn drift_is_repaired_with_one_write_and_its_cause_is_named() {
     let (case, _daemon) = Case::running();
-    let (east, item) = (
-        case.east,
-        config_map(case.ns, "item", json!({"key": "1", "other": "2"})),
-    );
+    let east = case.east;
+    let item = config_map(case.ns, "item", json!({"key": "1", "other": "2"}));
     case.ready_addons("base", enforce(), &[&item, &case.item("untouched", "1")]);
-    let (before, data) = (case.writes().1, || east.get(&item)["data"].clone());
+    let before = case.writes().1;
+    let data = || east.get(&item)["data"].clone();
 
     east.try_patch(
         &item,
@@ -60,7 +59,8 @@ fn drift_during_an_outage_is_repaired_and_a_restart_alone_writes_nothing() {
 
     case.state_is(&set, "Ready", "1 of 1 cluster ready");
     drop(daemon);
-    let (before, daemon) = (case.writes(), case.start(&[]));
+    let before = case.writes();
+    let daemon = case.start(&[]);
     stays(|| case.writes() == before);
     drop(daemon);
     case.east
@@ -151,7 +151,8 @@ fn a_job_runs_once_for_each_version_and_its_failure_outlasts_it() {
     let case = Case::with_own_east();
     case.register(case.east);
     let _daemon = case.start(&[]);
-    let (east, job) = (case.east, case.job("job:1"));
+    let east = case.east;
+    let job = case.job("job:1");
     let set = case.addons("base", enforce(), &[&job, &case.item("item", "1")]);
     await_job(east, &job, "Complete");
     delete_job(east, &job);

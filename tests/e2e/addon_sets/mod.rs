@@ -13,7 +13,8 @@ use std::process::{Command, Output};
 
 use crate::case::*;
 
-/// Shortens the wait before pruning. Not for a test in which an object moves from one source to another.
+/// Shortens the wait before pruning. Not for a test in which an object moves from one source to
+/// another.
 const QUICK_PRUNING: &str = "prune-quiet=500ms";
 /// Shortens the wait before a withdrawal. Not for a test in which several clusters leave together.
 const QUICK_WITHDRAWAL: &str = "withdrawal-quiet=300ms";
@@ -54,7 +55,8 @@ impl Case {
         self.hub.patch(&cluster(self.ns, name), &labels(change));
     }
 
-    /// Waits for `Ready` to be about the present generation, with this reason and with `words` in its message.
+    /// Waits for `Ready` to be about the present generation, with this reason and with `words` in
+    /// its message.
     #[track_caller]
     pub fn state_is(&self, set: &Value, reason: &str, words: &str) {
         let other = || {
@@ -93,7 +95,8 @@ impl Case {
 
     /// Has a new set, with `spec` merged into its own, prune an object from each of the `planes`.
     ///
-    /// Pruning waits for the sources to stand still. After this, every such wait that began earlier is over.
+    /// Pruning waits for the sources to stand still. After this, every such wait that began earlier
+    /// is over.
     #[track_caller]
     fn prune_a_sentinel(&self, spec: Value, planes: &[&Plane]) {
         let [a, b, sentinel] = ["guard-a", "guard-b", "sentinel"].map(|name| self.item(name, "1"));

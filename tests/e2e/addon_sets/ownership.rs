@@ -5,19 +5,15 @@ use super::*;
 #[test]
 fn a_second_set_waits_for_the_first_to_let_go() {
     let (case, _daemon) = Case::running_with(QUICK_WITHDRAWAL);
-    let (item, removing) = (
-        case.item("item", "1"),
-        json!({"strategy": "Enforce", "onLeave": "Remove"}),
-    );
+    let item = case.item("item", "1");
+    let removing = json!({"strategy": "Enforce", "onLeave": "Remove"});
     let first = case.ready_addons(
         "z-first",
         removing.clone(),
         &[&item.clone().with(json!({"data": {"old": "x"}}))],
     );
-    let (before, second) = (
-        uid(case.east, &item),
-        case.addons("second", removing, &[&case.item("item", "2")]),
-    );
+    let before = uid(case.east, &item);
+    let second = case.addons("second", removing, &[&case.item("item", "2")]);
     case.state_is(
         &second,
         "Conflict",
@@ -75,7 +71,8 @@ fn a_cluster_moves_over_from_a_resource_set() {
 
 #[test]
 fn a_set_of_another_namespace_on_the_same_cluster_is_respected() {
-    let ((case, _daemon), (other, _others)) = (Case::running(), Case::running());
+    let (case, _daemon) = Case::running();
+    let (other, _others) = Case::running();
     case.ready_addons(
         "base",
         json!({"strategy": "Enforce"}),

@@ -97,14 +97,16 @@ fn a_large_revision_is_split_and_read_back() {
 #[test]
 fn a_lost_binding_is_rebuilt_and_nothing_is_deleted() {
     let (case, _daemon) = Case::running_with(QUICK_WITHDRAWAL);
-    let (found, made) = (case.item("found", "1"), case.item("made", "1"));
+    let found = case.item("found", "1");
+    let made = case.item("made", "1");
     case.east.create(&found);
     let set = case.ready_addons(
         "base",
         json!({"prune": true, "onLeave": "Remove"}),
         &[&found, &made],
     );
-    let (binding, before) = (case.addon_binding("east"), uid(case.east, &made));
+    let binding = case.addon_binding("east");
+    let before = uid(case.east, &made);
     assert_eq!(case.owners(&binding), ["east"]);
     case.hub.delete(&binding);
     eventually_eq(
@@ -152,7 +154,8 @@ fn a_move_keeps_a_refusal_and_a_recreated_cluster_starts_afresh() {
         );
     }
     moved.register(case.east);
-    let (before, _daemon) = (case.writes().1, moved.start(&[]));
+    let before = case.writes().1;
+    let _daemon = moved.start(&[]);
     moved.state_is(&set, "RolledBack", "1 of 1 cluster ready");
     assert_eq!(case.writes().1, before);
 

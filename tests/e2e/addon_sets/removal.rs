@@ -15,14 +15,10 @@ fn pruning_goes_in_reverse_order_and_spares_what_is_protected() {
     for earlier in [&found, &given] {
         east.create(earlier);
     }
-    let (given, space) = (
-        given.with(annotation(PRUNE, Some("true"))),
-        namespace(&format!("{ns}-data")),
-    );
-    let (definition, app) = (
-        crd(&format!("{ns}.example.org"), "Thing"),
-        case.app("app:1"),
-    );
+    let given = given.with(annotation(PRUNE, Some("true")));
+    let space = namespace(&format!("{ns}-data"));
+    let definition = crd(&format!("{ns}.example.org"), "Thing");
+    let app = case.app("app:1");
     let set = case.addons(
         "base",
         json!({"prune": true}),
@@ -67,7 +63,8 @@ fn pruning_goes_in_reverse_order_and_spares_what_is_protected() {
 #[test]
 fn an_object_that_moves_between_sources_or_is_respelled_stays() {
     let (case, _daemon) = Case::running();
-    let (item, other) = (case.item("item", "1"), case.item("other", "1"));
+    let item = case.item("item", "1");
+    let other = case.item("other", "1");
     let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "", case.ns);
     let sources = [
         source(case.ns, "a", &[&item, &role, &case.item("gone", "1")]),
@@ -177,7 +174,8 @@ fn a_mistyped_selector_deletes_nothing_and_keeps_enforcing() {
 #[test]
 fn by_default_a_set_lets_go_and_deletes_nothing() {
     let (case, _daemon) = Case::pair();
-    let (item, dropped) = (case.item("item", "1"), case.item("dropped", "1"));
+    let item = case.item("item", "1");
+    let dropped = case.item("dropped", "1");
     let set = case.ready_addons("base", json!({"strategy": "Enforce"}), &[&item, &dropped]);
     case.rewrite("base", &[&case.item("item", "2")]);
     eventually_eq(|| case.value(case.east, "item"), "2");

@@ -8,13 +8,16 @@ fn staged(soak: &str, on_failure: &str) -> Value {
     json!({"strategy": "Enforce", "prune": true, "rollout": {"stages": [canary], "onFailure": on_failure}})
 }
 
-/// Has the controller give up on a Deployment that is stuck, and waits until the rollback has replaced its image.
+/// Has the controller give up on a Deployment that is stuck, and waits until the rollback has
+/// replaced its image.
 ///
-/// The deadline is short only meanwhile. In the manifest, it could fail a sound rollout on a busy machine.
+/// The deadline is short only meanwhile. In the manifest, it could fail a sound rollout on a busy
+/// machine.
 #[track_caller]
 fn miss_the_deadline(case: &Case, previous_image: &str) {
     let deadline = |seconds: u32| json!({"spec": {"progressDeadlineSeconds": seconds}});
-    // An earlier patch can make the controller lose its note that a rollout has begun, and then no deadline runs.
+    // An earlier patch can make the controller lose its note that a rollout has begun, and then no
+    // deadline runs.
     let progress = || case.east.condition(&case.app(""), "Progressing")["reason"].clone();
     eventually_eq(progress, "ReplicaSetUpdated");
     case.east.patch(&case.app(""), &deadline(1));
@@ -47,7 +50,8 @@ fn a_waiting_cluster_is_enforced_at_its_old_revision_through_a_soak_and_a_restar
 #[test]
 fn a_rollback_spares_crds_prunes_what_was_added_and_stays_until_a_retry() {
     let (case, _daemon) = Case::pair_with(QUICK_PRUNING);
-    let (Case { east, west, ns, .. }, app) = (case, case.app("app:1"));
+    let Case { east, west, ns, .. } = case;
+    let app = case.app("app:1");
     let definition = |version: &str| {
         crd(&format!("{ns}.example.org"), "Thing").with(labels(json!({"version": version})))
     };
@@ -125,7 +129,8 @@ fn a_refused_object_halts_and_a_cluster_that_joins_gets_the_completed_revision()
 #[test]
 fn one_at_a_time_passes_over_a_cluster_that_is_down_and_catches_it_up() {
     let (case, _daemon) = Case::pair();
-    let (Case { east, west, .. }, app) = (case, case.app("app:1"));
+    let Case { east, west, .. } = case;
+    let app = case.app("app:1");
     let east_pods = east.kubelet().hold(case.ns);
     let set = case.addons(
         "base",
@@ -154,7 +159,8 @@ fn one_at_a_time_passes_over_a_cluster_that_is_down_and_catches_it_up() {
 #[test]
 fn an_empty_canary_a_pause_and_a_suspension_each_hold_a_cluster_back() {
     let (case, _daemon) = Case::running();
-    let (item, east) = (case.item("item", "1"), cluster(case.ns, "east"));
+    let item = case.item("item", "1");
+    let east = cluster(case.ns, "east");
     let set = case.addons("base", staged("0", "Halt"), &[&item]);
     case.state_is(
         &set,
@@ -180,11 +186,9 @@ fn an_empty_canary_a_pause_and_a_suspension_each_hold_a_cluster_back() {
 #[test]
 fn a_rollback_does_not_wait_for_a_dependency_that_the_bad_revision_broke() {
     let (case, _daemon) = Case::running();
-    let (east, app, other) = (
-        case.east,
-        case.app("app:1"),
-        workload("Deployment", case.ns, "other").with(image("other:1")),
-    );
+    let east = case.east;
+    let app = case.app("app:1");
+    let other = workload("Deployment", case.ns, "other").with(image("other:1"));
     case.label("east", json!({"ring": "canary"}));
     let first = case.addons("first", json!({}), &[&other]);
     let set = case.addons(

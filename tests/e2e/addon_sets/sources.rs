@@ -12,7 +12,8 @@ fn packed(bytes: &[u8]) -> String {
     base64(packed)
 }
 
-/// Leaves the set `base` with an object that is due to be pruned, and returns the set that holds up the pruning.
+/// Leaves the set `base` with an object that is due to be pruned, and returns the set that holds up
+/// the pruning.
 fn leave_a_stale_object(case: &Case) -> Value {
     // Nothing is deleted from a cluster while the source of any set on it is missing.
     let missing = source(case.ns, "missing", &[]);
@@ -28,7 +29,8 @@ fn leave_a_stale_object(case: &Case) -> Value {
 #[test]
 fn bad_input_is_named_deletes_nothing_and_leaves_the_last_revision_enforced() {
     let (case, daemon) = Case::running_with(QUICK_PRUNING);
-    let (Case { hub, east, ns, .. }, item) = (case, case.item("item", "1"));
+    let Case { hub, east, ns, .. } = case;
+    let item = case.item("item", "1");
     let set = case.ready_addons(
         "base",
         json!({"strategy": "Enforce", "prune": true}),
@@ -161,7 +163,8 @@ fn a_template_follows_its_cluster_and_an_error_keeps_what_is_there() {
 #[test]
 fn apply_once_creates_each_source_once_and_changes_nothing() {
     let (case, _daemon) = Case::running();
-    let (found, made) = (case.item("found", "1"), case.item("made", "1"));
+    let found = case.item("found", "1");
+    let made = case.item("made", "1");
     case.east.create(&case.item("found", "theirs"));
     let set = case.ready_addons("base", json!({"strategy": "ApplyOnce"}), &[&found, &made]);
     case.east.delete(&made);

@@ -5,19 +5,18 @@ use super::*;
 #[test]
 fn changes_and_removals_flow_both_ways_and_a_settled_claim_is_left_alone() {
     let (platform, daemon) = Platform::offering(PARTS);
-    let (hub, claim) = (
-        platform.hub,
-        platform.ready_claim(
-            "mine",
-            json!({"note": "one", "writeConnectionSecretToRef": {"name": "out"}}),
-        ),
+    let hub = platform.hub;
+    let claim = platform.ready_claim(
+        "mine",
+        json!({"note": "one", "writeConnectionSecretToRef": {"name": "out"}}),
     );
     hub.patch(&claim, &labels(json!({"team": "a"})));
     eventually_eq(
         || platform.composite(&claim)["metadata"]["labels"]["team"].clone(),
         "a",
     );
-    let (live, composite) = (hub.get(&claim), platform.composite(&claim));
+    let live = hub.get(&claim);
+    let composite = platform.composite(&claim);
     assert_eq!(
         (
             &live["status"]["note"],
@@ -37,7 +36,8 @@ fn changes_and_removals_flow_both_ways_and_a_settled_claim_is_left_alone() {
     assert!(platform.composite(&claim)["metadata"]["labels"]["team"].is_null());
     stays(|| hub.condition(&claim, "Ready")["status"] == "True");
     drop(daemon);
-    let (before, _daemon) = (platform.writes(), platform.start(&[]));
+    let before = platform.writes();
+    let _daemon = platform.start(&[]);
     eventually(|| {
         hub.requests(platform.ns)
             .iter()
@@ -123,7 +123,8 @@ fn of_two_claims_that_name_one_composite_only_one_gets_it() {
 fn the_secret_is_an_exact_copy_of_one_that_the_composite_controls_and_goes_with_the_claim() {
     let (platform, _daemon) =
         Platform::offering_with(PARTS, json!({"connectionSecretKeys": ["a", "b"]}), &[]);
-    let (hub, ns) = (platform.hub, platform.ns);
+    let hub = platform.hub;
+    let ns = platform.ns;
     let occupied = hub.create(&secret(ns, "occupied", "own", "1"));
     let claim = platform.claim(
         "mine",
@@ -139,10 +140,8 @@ fn the_secret_is_an_exact_copy_of_one_that_the_composite_controls_and_goes_with_
         &claim,
         json!({"writeConnectionSecretToRef": {"name": "out"}}),
     );
-    let (out, expected) = (
-        secret(ns, "out", "extra", "1"),
-        json!({"a": base64("a"), "b": base64("b")}),
-    );
+    let out = secret(ns, "out", "extra", "1");
+    let expected = json!({"a": base64("a"), "b": base64("b")});
     eventually_eq(|| hub.get(&out)["data"].clone(), expected.clone());
     assert_eq!(controller(&hub.get(&out)), claim["metadata"]["uid"]);
     hub.patch(&out, &out);
@@ -171,10 +170,8 @@ fn the_secret_is_an_exact_copy_of_one_that_the_composite_controls_and_goes_with_
 #[test]
 fn a_foreground_deletion_waits_for_the_composite_and_a_pause_holds_it_up() {
     let (platform, _daemon) = Platform::offering(PARTS);
-    let (hub, claim) = (
-        platform.hub,
-        platform.ready_claim("mine", json!({"compositeDeletePolicy": "Foreground"})),
-    );
+    let hub = platform.hub;
+    let claim = platform.ready_claim("mine", json!({"compositeDeletePolicy": "Foreground"}));
     let composite = platform.composite(&claim);
     let part = platform.part(0);
     hub.patch(
@@ -256,7 +253,8 @@ fn a_claim_whose_reference_is_lost_or_edited_finds_its_composite_again() {
 #[test]
 fn a_claim_that_is_moved_leaves_its_composite_and_one_that_orphans_leaves_its_secret() {
     let (platform, _daemon) = Platform::offering(&PARTS.replace("oxr.spec.size", "0"));
-    let (hub, out) = (platform.hub, secret(platform.ns, "out", "a", ""));
+    let hub = platform.hub;
+    let out = secret(platform.ns, "out", "a", "");
     let moved = platform.ready_claim("moved", json!({}));
     hub.patch(
         &moved,

@@ -9,11 +9,10 @@ fn noting(note: &str) -> String {
 #[test]
 fn composed_resources_are_owned_repaired_and_collected_but_not_on_an_error() {
     let (platform, _daemon) = Platform::offering(PARTS);
-    let (hub, claim) = (
-        platform.hub,
-        platform.ready_claim("mine", json!({"size": 3})),
-    );
-    let (composite, part) = (platform.composite(&claim), platform.part(0));
+    let hub = platform.hub;
+    let claim = platform.ready_claim("mine", json!({"size": 3}));
+    let composite = platform.composite(&claim);
+    let part = platform.part(0);
     assert_eq!(
         pluck(&composite["spec"]["resourceRefs"], "name"),
         ["part-0", "part-1", "part-2"]
@@ -122,7 +121,8 @@ fn an_invalid_resource_is_unsynced_and_the_others_go_on() {
 #[test]
 fn a_composite_follows_the_newest_revision_unless_it_is_pinned_or_selects() {
     let (platform, _daemon) = Platform::offering(&noting("one"));
-    let (hub, main) = (platform.hub, platform.composition("main", ""));
+    let hub = platform.hub;
+    let main = platform.composition("main", "");
     let claims = [
         json!({}),
         json!({"compositionUpdatePolicy": "Manual"}),
@@ -169,10 +169,8 @@ fn a_composite_follows_the_newest_revision_unless_it_is_pinned_or_selects() {
 #[test]
 fn a_composition_is_named_selected_the_default_or_enforced() {
     let (platform, _daemon) = Platform::offering(&noting("main"));
-    let (hub, name) = (
-        platform.hub,
-        |name: &str| json!({"name": format!("{}-{name}", platform.ns)}),
-    );
+    let hub = platform.hub;
+    let name = |name: &str| json!({"name": format!("{}-{name}", platform.ns)});
     platform.add(
         platform
             .composition("other", &noting("other"))
@@ -234,7 +232,8 @@ items = [
     meta | {kind = "Events", events = [{target = "CompositeAndClaim", event = {type = "Warning", reason = "Noticed", message = "look"}}]}
 ]"#;
     let (platform, _daemon) = Platform::offering(program);
-    let (hub, claim) = (platform.hub, platform.ready_claim("mine", json!({})));
+    let hub = platform.hub;
+    let claim = platform.ready_claim("mine", json!({}));
     let map = |name: &str| {
         config_map(platform.ns, name, json!({})).with(labels(json!({"wanted": "yes"})))
     };
@@ -290,10 +289,8 @@ items = [
 fn a_function_a_mode_or_an_engine_that_is_missing_is_named() {
     let (platform, _daemon) =
         Platform::offering_with(PARTS, json!({}), &["--kcl-python=/no/such/python"]);
-    let (composite, [kcl, ready]) = (
-        platform.composite(&platform.claim("mine", json!({}))),
-        functions(platform.ns),
-    );
+    let composite = platform.composite(&platform.claim("mine", json!({})));
+    let [kcl, ready] = functions(platform.ns);
     platform.is(
         &composite,
         "Synced",
@@ -306,10 +303,8 @@ fn a_function_a_mode_or_an_engine_that_is_missing_is_named() {
         "UnhealthyPackageRevision",
         "run `make kcl`",
     );
-    let (main, steps) = (
-        platform.composition("main", ""),
-        |name: &Value| json!([{"step": "only", "functionRef": {"name": name}}]),
-    );
+    let main = platform.composition("main", "");
+    let steps = |name: &Value| json!([{"step": "only", "functionRef": {"name": name}}]);
     platform.respec(
         &main,
         json!({"pipeline": steps(&ready["metadata"]["name"])}),

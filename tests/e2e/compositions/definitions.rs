@@ -15,7 +15,8 @@ fn generated(platform: &Platform, plural: &str) -> Value {
 fn an_xrd_gives_both_kinds_its_defaults_and_follows_edits() {
     let spec = json!({"defaultCompositeDeletePolicy": "Foreground", "defaultCompositionUpdatePolicy": "Manual", "metadata": {"labels": {"a": "b"}}});
     let (platform, _daemon) = Platform::offering_with(PARTS, spec, &[]);
-    let (hub, definition) = (platform.hub, platform.hub.get(&xrd(&platform.group)));
+    let hub = platform.hub;
+    let definition = platform.hub.get(&xrd(&platform.group));
     let crd = generated(&platform, "bundles");
     assert_eq!(
         json!([
@@ -117,11 +118,9 @@ fn what_cannot_be_served_is_named() {
 #[test]
 fn deleting_an_xrd_takes_its_claims_then_its_composites_then_its_crds() {
     let (platform, _daemon) = Platform::offering(PARTS);
-    let (hub, definition, claim) = (
-        platform.hub,
-        xrd(&platform.group),
-        platform.ready_claim("mine", json!({})),
-    );
+    let hub = platform.hub;
+    let definition = xrd(&platform.group);
+    let claim = platform.ready_claim("mine", json!({}));
     let held = json!({"metadata": {"finalizers": ["example.org/held"]}, "spec": {}});
     let lone = hub.create(&platform.named("XBundle", "lone").with(held));
     hub.delete(&definition);
@@ -147,7 +146,8 @@ fn an_xrd_can_be_deleted_after_an_edit_that_could_not_be_applied() {
         (json!({"referenceable": false}), "InvalidDefinition"),
     ] {
         let (platform, _daemon) = Platform::offering(PARTS);
-        let (hub, definition) = (platform.hub, xrd(&platform.group));
+        let hub = platform.hub;
+        let definition = xrd(&platform.group);
         platform.ready_claim("mine", json!({}));
         platform.respec(
             &definition,
@@ -167,11 +167,9 @@ fn an_xrd_can_be_deleted_after_an_edit_that_could_not_be_applied() {
 #[test]
 fn an_xrd_that_orphans_leaves_its_crds_and_claims() {
     let (platform, _daemon) = Platform::offering(PARTS);
-    let (hub, definition, claim) = (
-        platform.hub,
-        xrd(&platform.group),
-        platform.ready_claim("mine", json!({})),
-    );
+    let hub = platform.hub;
+    let definition = xrd(&platform.group);
+    let claim = platform.ready_claim("mine", json!({}));
     platform.orphan(&definition);
     eventually(|| !hub.has(&definition));
     for object in [

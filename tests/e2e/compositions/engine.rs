@@ -85,10 +85,8 @@ impl Desk {
 #[test]
 fn a_program_reads_its_modules_and_no_other_file_and_writes_none() {
     let desk = Desk::new();
-    let (open, private) = (
-        desk.write("modules/open", "open"),
-        desk.write("private", "HUSH"),
-    );
+    let open = desk.write("modules/open", "open");
+    let private = desk.write("private", "HUSH");
     std::os::unix::fs::symlink(&private, desk.0.path().join("modules/link")).unwrap();
     let ask = |expression: &str| desk.value("import file", expression, json!({}));
     assert_eq!(ask("file.read('open')").unwrap(), "open");

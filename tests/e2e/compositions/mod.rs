@@ -1,7 +1,8 @@
-//! XRDs, claims and Compositions. The tests share a hub of their own, where each has an API group, a namespace and a
-//! daemon that a watch filter keeps to them.
+//! XRDs, claims and Compositions. The tests share a hub of their own, where each has an API group,
+//! a namespace and a daemon that a watch filter keeps to them.
 //!
-//! Its garbage collector looks for new kinds every 30 s, so a test that needs it for its own kinds can take that long.
+//! Its garbage collector looks for new kinds every 30 s, so a test that needs it for its own kinds
+//! can take that long.
 
 mod claims;
 mod composites;
@@ -136,10 +137,8 @@ impl Platform {
     }
 
     fn orphan(&self, object: &Value) {
-        let (path, options) = (
-            self.hub.path(object).unwrap(),
-            json!({"propagationPolicy": "Orphan"}),
-        );
+        let path = self.hub.path(object).unwrap();
+        let options = json!({"propagationPolicy": "Orphan"});
         self.hub
             .request("DELETE", &path, "application/json", &options)
             .unwrap();

@@ -45,7 +45,8 @@ impl World {
                 site.member.get(&object)
             ));
         }
-        let (records, entries) = (self.records(site), self.entries(site));
+        let records = self.records(site);
+        let entries = self.entries(site);
         let mut sources = self.wishes.once.clone().map(wishes::once_source);
         let is_recorded = |source: Value| {
             records
@@ -77,18 +78,15 @@ impl World {
                 return Some(format!("a finalizer holds {passing}"));
             }
         }
-        let (objects, composites) = (
-            self.home.list(&managed("", "", &Value::Null)),
-            self.home.list(&composite("")),
-        );
-        let (objects, claims) = (
-            objects
-                .into_iter()
-                .filter(|it| name_of(it) != "junk")
-                .collect::<Vec<_>>(),
-            self.claims(),
-        );
-        // One for each cluster and for each claim, the collection's member, and maybe the passing one.
+        let objects = self.home.list(&managed("", "", &Value::Null));
+        let composites = self.home.list(&composite(""));
+        let objects = objects
+            .into_iter()
+            .filter(|it| name_of(it) != "junk")
+            .collect::<Vec<_>>();
+        let claims = self.claims();
+        // One for each cluster and for each claim, the collection's member, and maybe the passing
+        // one.
         let expected = self.sites.len()
             + claims.len()
             + 1
@@ -127,12 +125,13 @@ impl World {
         self.home.list(&Kind::Claim.passing())
     }
 
-    /// No binding claims what is not there, and no object of an AddonSet is there without a trace. Call it only while
-    /// no daemon is at work.
+    /// No binding claims what is not there, and no object of an AddonSet is there without a trace.
+    /// Call it only while no daemon is at work.
     pub fn check_records(&mut self) {
         for index in 0..self.sites.len() {
             let site = &self.sites[index];
-            let (records, entries) = (self.records(site), self.entries(site));
+            let records = self.records(site);
+            let entries = self.entries(site);
             for object in records.iter().flat_map(claimed) {
                 assert!(
                     site.has(&object),
@@ -173,7 +172,8 @@ impl World {
                     site.member.name
                 );
             }
-            let (site, once) = (&mut self.sites[index], pluck(&json!(records), "name"));
+            let site = &mut self.sites[index];
+            let once = pluck(&json!(records), "name");
             for source in once.into_iter().filter(|source| source.starts_with("once")) {
                 site.recorded
                     .entry(source)
@@ -183,11 +183,13 @@ impl World {
         self.check_writes();
     }
 
-    /// Nothing was deleted that was wanted all along, and no recorded ApplyOnce source was sent again.
+    /// Nothing was deleted that was wanted all along, and no recorded ApplyOnce source was sent
+    /// again.
     pub fn check_writes(&mut self) {
         for site in &mut self.sites {
             for (position, write) in site.member.writes().iter().enumerate().skip(site.checked) {
-                let (cluster, name) = (&site.member.name, write.uri.rsplit('/').next().unwrap());
+                let cluster = &site.member.name;
+                let name = write.uri.rsplit('/').next().unwrap();
                 assert!(
                     write.verb != "DELETE" || self.released.contains(name),
                     "deleted on {cluster}: {write:?}"
@@ -201,7 +203,8 @@ impl World {
         }
     }
 
-    /// The applied records. Those of an earlier cluster of the name say so, and claim nothing about this one.
+    /// The applied records. Those of an earlier cluster of the name say so, and claim nothing about
+    /// this one.
     fn records(&self, site: &Site) -> Vec<Value> {
         let binding = self.hub.get(&binding(NS, &site.member.name));
         let state = binding["metadata"]["annotations"]["outfitter.dev/state"]

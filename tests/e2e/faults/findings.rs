@@ -8,7 +8,8 @@ use lab::simulator::{Fault, Member, Simulator};
 
 /// A case with a running daemon and the simulated Cluster `one`.
 fn simulated() -> (Case, Daemon, Simulator, Arc<Member>) {
-    let (case, simulator) = (Case::new(), Simulator::new(Duration::ZERO));
+    let case = Case::new();
+    let simulator = Simulator::new(Duration::ZERO);
     let member = simulator.cluster("one");
     case.hub.register(case.ns, "one", &member.kubeconfig());
     (case, case.start(&[]), simulator, member)
@@ -18,7 +19,8 @@ fn item(value: &str) -> Value {
     config_map("default", "item", json!({"key": value}))
 }
 
-/// Kills the daemon once an edit of the source `base` has landed, and undoes the edit before the next one starts.
+/// Kills the daemon once an edit of the source `base` has landed, and undoes the edit before the
+/// next one starts.
 fn an_unrecorded_edit_does_not_stay(case: Case, daemon: Daemon, member: &Member) {
     member.set_fault(Fault::Slow(Duration::from_secs(5)));
     case.rewrite("base", &[&item("new")]);
@@ -111,7 +113,8 @@ fn a_resource_set_sends_more_at_once_where_no_watch_can_hold_the_connection() {
 
 #[test]
 fn a_fleet_may_have_more_clusters_than_the_soft_limit_on_open_files() {
-    let (case, simulator) = (Case::new(), Simulator::new(Duration::ZERO));
+    let case = Case::new();
+    let simulator = Simulator::new(Duration::ZERO);
     let members: Vec<_> = (0..60)
         .map(|number| simulator.cluster(&format!("c{number}")))
         .collect();

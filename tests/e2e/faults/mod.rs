@@ -1,7 +1,9 @@
-//! Seeded faults, on a real hub and simulated clusters, while users keep changing every kind that we serve.
+//! Seeded faults, on a real hub and simulated clusters, while users keep changing every kind that
+//! we serve.
 //!
-//! `wishes` is what the users ask for, `world` puts that on a hub, `mishaps` and `moving` disturb the work, and
-//! `checks` has what must hold after each. The seed fixes the order of edits and faults, but not their timing.
+//! `wishes` is what the users ask for, `world` puts that on a hub, `mishaps` and `moving` disturb
+//! the work, and `checks` has what must hold after each. The seed fixes the order of edits and
+//! faults, but not their timing.
 
 mod checks;
 mod findings;
@@ -26,7 +28,8 @@ fn seed(usual: u64) -> u64 {
 
 #[test]
 fn the_fleet_converges_after_each_fault() {
-    let (mut world, mut mishaps) = (World::new(seed(1)), Mishap::ALL);
+    let mut world = World::new(seed(1));
+    let mut mishaps = Mishap::ALL;
     world.random.shuffle(&mut mishaps);
     for mishap in mishaps {
         world.endure(mishap);
@@ -52,7 +55,8 @@ fn soak_through_500_kills() {
 #[test]
 #[ignore = "make soak"]
 fn soak_one_process_for_20_minutes() {
-    let (mut world, began) = (World::new(seed(fastrand::u64(..))), Instant::now());
+    let mut world = World::new(seed(fastrand::u64(..)));
+    let began = Instant::now();
     let survivable: Vec<_> = Mishap::ALL
         .into_iter()
         .filter(|mishap| !mishap.ends_the_process())

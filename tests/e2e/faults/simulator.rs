@@ -37,9 +37,11 @@ fn subjects(ns: &str) -> [(Value, [Value; 3]); 3] {
     ]
 }
 
-/// Sends a fixed series of requests, and returns the gist of each answer and of what a watch saw meanwhile.
+/// Sends a fixed series of requests, and returns the gist of each answer and of what a watch saw
+/// meanwhile.
 fn transcript(api: &Api, ns: &str) -> Vec<Value> {
-    let (mut said, ours) = (Vec::new(), labels(json!({"ours": ns})));
+    let mut said = Vec::new();
+    let ours = labels(json!({"ours": ns}));
     let mut send = |method: &str, path: &str, content_type: &str, body: Value| {
         let answer = api.request(method, path, content_type, &body);
         said.push(match &answer {
@@ -57,14 +59,12 @@ fn transcript(api: &Api, ns: &str) -> Vec<Value> {
     };
     let mut watched = Vec::new();
     for (named, [first, edit, second]) in subjects(ns) {
-        let (named, path) = (named.clone().with(ours.clone()), api.path(&named).unwrap());
-        let (collection, by) = (path.rsplit_once('/').unwrap().0, |manager| {
-            format!("{path}?fieldManager={manager}")
-        });
-        let (apply, selected) = (
-            by("a") + "&force=true",
-            format!("{collection}?labelSelector=ours%3D{ns}"),
-        );
+        let path = api.path(&named).unwrap();
+        let named = named.with(ours.clone());
+        let collection = path.rsplit_once('/').unwrap().0;
+        let by = |manager| format!("{path}?fieldManager={manager}");
+        let apply = by("a") + "&force=true";
+        let selected = format!("{collection}?labelSelector=ours%3D{ns}");
         let before = api.read(&selected).unwrap()["metadata"]["resourceVersion"]
             .as_str()
             .unwrap()
@@ -178,7 +178,8 @@ fn the_simulator_answers_as_a_real_api_server_does() {
     let simulator = Simulator::new(Duration::ZERO);
     let simulated = simulator.cluster("one").api();
     simulated.create(&namespace(ns));
-    let (real, simulated) = (transcript(east, ns), transcript(&simulated, ns));
+    let real = transcript(east, ns);
+    let simulated = transcript(&simulated, ns);
     assert_eq!(real.len(), simulated.len());
     for (real, simulated) in real.iter().zip(&simulated) {
         assert_eq!(real.to_string(), simulated.to_string());

@@ -186,11 +186,9 @@ impl World {
 
     /// One that is still on its way out does not come back yet.
     fn toggle_passing(&mut self, kind: Kind) {
-        let (hub, object, is_wanted) = (
-            self.hub_of(kind),
-            kind.passing(),
-            self.wishes.passing[kind as usize],
-        );
+        let hub = self.hub_of(kind);
+        let object = kind.passing();
+        let is_wanted = self.wishes.passing[kind as usize];
         if is_wanted {
             hub.delete(&object);
         } else if hub.has(&object)

@@ -7,7 +7,8 @@ fn members_follow_the_selector_and_the_template_and_never_touch_their_targets() 
     for (api_version, scoped) in [(CLUSTER_SCOPED, false), (NAMESPACED, true)] {
         let (case, _daemon) = ObjectCase::running(&["--poll=200ms"]);
         let Case { hub, east, ns, .. } = *case;
-        let (home, mut reference) = (if scoped { ns } else { "" }, json!({"name": ns}));
+        let home = if scoped { ns } else { "" };
+        let mut reference = json!({"name": ns});
         if scoped {
             reference["kind"] = "ClusterProviderConfig".into();
             case.add(

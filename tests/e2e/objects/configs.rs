@@ -119,7 +119,8 @@ fn a_config_is_protected_until_its_last_object_is_gone_in_a_terminating_namespac
 
 #[test]
 fn a_namespace_reaches_nothing_outside_itself_unless_the_operator_allows_it() {
-    let (case, other) = (ObjectCase::new(), ObjectCase::new());
+    let case = ObjectCase::new();
+    let other = ObjectCase::new();
     let Case { hub, east, ns, .. } = *case;
     let file = hub.lab.write(
         &format!("{ns}.kubeconfig"),
@@ -200,7 +201,8 @@ fn a_namespace_reaches_nothing_outside_itself_unless_the_operator_allows_it() {
 
 #[test]
 fn a_daemon_for_one_namespace_uses_a_cluster_config_and_leaves_it_alone() {
-    let (case, other) = (ObjectCase::new(), ObjectCase::new());
+    let case = ObjectCase::new();
+    let other = ObjectCase::new();
     let shared = config(&case, "ClusterProviderConfig", case.ns, in_secret(other.ns));
     let global = case.manage("global", &case.item("global", "1"), json!({}));
     let _daemon = case.0.start(&[]);

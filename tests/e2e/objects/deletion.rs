@@ -28,10 +28,8 @@ fn deletion_needs_only_the_recorded_identity() {
 #[test]
 fn an_object_that_never_reached_its_target_deletes_nothing() {
     let (case, _daemon) = ObjectCase::running(&[]);
-    let (present, theirs) = (
-        case.hub.create(&case.item("present", "1")),
-        case.east.create(&case.item("item", "theirs")),
-    );
+    let present = case.hub.create(&case.item("present", "1"));
+    let theirs = case.east.create(&case.item("item", "theirs"));
     let item = case.manage(
         "item",
         &case.item("item", "ours"),

@@ -118,7 +118,8 @@ fn server_side_apply_takes_over_patched_fields_and_prunes_what_lingered() {
 #[test]
 fn crds_that_a_provider_owns_are_left_to_it_until_the_owner_is_removed() {
     let mut crds = Plane::crds(&["objects"]);
-    // As upstream has it: an owner, no `status.references`, and v1alpha1 behind a webhook that is not there.
+    // As upstream has it: an owner, no `status.references`, and v1alpha1 behind a webhook that is
+    // not there.
     let owner = json!({"apiVersion": "pkg.crossplane.io/v1", "kind": "ProviderRevision", "name": "provider-kubernetes-1a2b", "uid": "1"});
     let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": {"service": {"namespace": "absent", "name": "absent"}}});
     crds[0] = crds[0].take().with(json!({"metadata": {"ownerReferences": [owner]}, "spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}}));
@@ -136,10 +137,8 @@ fn crds_that_a_provider_owns_are_left_to_it_until_the_owner_is_removed() {
         json!({"references": [{"dependsOn": {"name": first["metadata"]["name"]}}]}),
     );
 
-    let (off, auto) = (
-        case.start(&["--objects=off"]),
-        case.start(&["--poll=200ms"]),
-    );
+    let off = case.start(&["--objects=off"]);
+    let auto = case.start(&["--poll=200ms"]);
     assert!(
         auto.log()
             .contains("ProviderRevision provider-kubernetes-1a2b owns their CRDs")

@@ -1,4 +1,5 @@
-//! Objects, their configs and collections. Many are cluster-scoped, so a watch filter keeps the tests apart.
+//! Objects, their configs and collections. Many are cluster-scoped, so a watch filter keeps the
+//! tests apart.
 
 mod collections;
 mod configs;

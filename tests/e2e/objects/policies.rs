@@ -28,7 +28,8 @@ fn each_policy_creates_updates_and_deletes_only_what_it_names() {
         let name = format!("{initials}-{deletion_policy}")
             .replace('*', "all")
             .to_lowercase();
-        let (absent, present) = (format!("{name}-absent"), format!("{name}-present"));
+        let absent = format!("{name}-absent");
+        let present = format!("{name}-present");
         east.create(&case.item(&present, "theirs"));
         let spec = policies(initials).with(json!({"deletionPolicy": deletion_policy}));
         let [missing, differing] = [&absent, &present]
@@ -46,10 +47,8 @@ fn each_policy_creates_updates_and_deletes_only_what_it_names() {
                 "the target differs from the manifest"
             },
         );
-        let (created, updated) = (
-            case.value(east, &absent) == "ours",
-            case.value(east, &present) == "ours",
-        );
+        let created = case.value(east, &absent) == "ours";
+        let updated = case.value(east, &present) == "ours";
         case.remove(&differing);
         let done = [
             (created, "C"),
@@ -118,7 +117,8 @@ fn observing_needs_only_read_access_and_says_when_it_cannot_watch() {
 
 #[test]
 fn a_list_with_no_last_page_is_given_up_and_the_target_is_polled() {
-    let (case, simulator) = (ObjectCase::new(), Simulator::new(std::time::Duration::ZERO));
+    let case = ObjectCase::new();
+    let simulator = Simulator::new(std::time::Duration::ZERO);
     let member = simulator.cluster("east");
     member.set_fault(Fault::EndlessPages);
     case.set_kubeconfig("east", &member.kubeconfig());

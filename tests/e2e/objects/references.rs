@@ -12,10 +12,8 @@ fn held_by(case: &ObjectCase, resource: &Value) -> usize {
 fn every_blocker_is_named_and_each_wakes_the_object_when_it_comes() {
     let (case, _daemon) = ObjectCase::running(&[]);
     let Case { hub, east, ns, .. } = *case;
-    let (account, map) = (
-        object("v1", "ServiceAccount", ns, "account"),
-        hub.create(&config_map(ns, "map", json!({}))),
-    );
+    let account = object("v1", "ServiceAccount", ns, "account");
+    let map = hub.create(&config_map(ns, "map", json!({})));
     let other = case.object("other", &case.item("other", "observed"));
     // The default version of a reference to an Object.
     let mut from_other = patches_from(&other, "status.atProvider.manifest.data.key", "data.b");
@@ -98,10 +96,8 @@ fn depends_on_waits_for_readiness_only_when_asked() {
 fn reference_finalizers_converge_move_and_go() {
     let (case, _daemon) = ObjectCase::running(&[]);
     let hub = case.hub;
-    let (first, second) = (
-        hub.create(&case.item("first", "1")),
-        case.item("second", "1"),
-    );
+    let first = hub.create(&case.item("first", "1"));
+    let second = case.item("second", "1");
     let manage = |n: u8| {
         case.manage(
             &n.to_string(),
@@ -159,10 +155,8 @@ fn a_secrets_value_reaches_the_target_and_nothing_else() {
     for syncer in SYNCERS {
         let (case, daemon) = ObjectCase::running(&[syncer, "--log-level=trace"]);
         let Case { hub, east, ns, .. } = *case;
-        let (origin, hush) = (
-            hub.create(&secret(ns, "origin", "key", "HUSH-7731")),
-            base64("HUSH-7731"),
-        );
+        let origin = hub.create(&secret(ns, "origin", "key", "HUSH-7731"));
+        let hush = base64("HUSH-7731");
         let patched = |to: &str| json!({"references": [patches_from(&origin, "data.key", to)], "watch": true});
         let copy = case.manage(
             "copy",

@@ -14,7 +14,8 @@ fn a_target_is_created_under_the_objects_name_and_loses_dropped_keys() {
             json!({}),
         );
         case.settles(&item);
-        let (stored, live) = (hub.get(&item), east.get(&target));
+        let stored = hub.get(&item);
+        let live = east.get(&target);
         assert_eq!(stored["status"]["atProvider"]["manifest"], live);
         assert_eq!(stored["metadata"]["finalizers"], json!([FINALIZER]));
         assert_eq!(
@@ -99,7 +100,8 @@ fn settled_objects_cause_no_write_also_after_a_restart() {
         );
         assert!(daemon.stop().success());
 
-        let (before, reads) = (case.writes(), east.requests(ns).len());
+        let before = case.writes();
+        let reads = east.requests(ns).len();
         let _daemon = case.start(&flags);
         eventually(|| east.requests(ns).len() > reads + 40);
         assert_eq!((case.writes(), before.1), (before, 5));
@@ -159,10 +161,8 @@ fn many_watched_kinds_do_not_starve_writes() {
     let Case { east, ns, .. } = *case;
     let link = Link::new(east, std::time::Duration::ZERO);
     case.set_kubeconfig("east", &link.carry(east.kubeconfig(ns)));
-    let (group, kinds) = (
-        format!("{ns}.example.org"),
-        (0..34).map(|n| format!("Kind{n}")).collect::<Vec<_>>(),
-    );
+    let group = format!("{ns}.example.org");
+    let kinds = (0..34).map(|n| format!("Kind{n}")).collect::<Vec<_>>();
     east.install(
         &kinds
             .iter()
@@ -281,10 +281,8 @@ fn readiness_follows_the_target_by_each_policy() {
 fn bad_input_is_named_and_affects_only_its_object() {
     let (case, _daemon) = ObjectCase::running(&[]);
     let Case { hub, ns, .. } = *case;
-    let (origin, item) = (
-        hub.create(&case.item("origin", "1")),
-        case.item("item", "1"),
-    );
+    let origin = hub.create(&case.item("origin", "1"));
+    let item = case.item("item", "1");
     let patched = |from, to| json!({"references": [patches_from(&origin, from, to)]});
     let bad = [
         (
@@ -348,10 +346,8 @@ fn bad_input_is_named_and_affects_only_its_object() {
 fn connection_details_are_published_and_a_foreign_secret_is_refused() {
     let (case, _daemon) = ObjectCase::running(&[]);
     let Case { hub, east, ns, .. } = *case;
-    let (token, service) = (
-        secret(ns, "token", "token", "abc"),
-        object("v1", "Service", ns, "app"),
-    );
+    let token = secret(ns, "token", "token", "abc");
+    let service = object("v1", "Service", ns, "app");
     let detail = |of: &Value, path: &str, key: &str| {
         referent(of).with(json!({"fieldPath": path, "toConnectionSecretKey": key}))
     };
@@ -364,10 +360,8 @@ fn connection_details_are_published_and_a_foreign_secret_is_refused() {
     let target = service
         .clone()
         .with(json!({"spec": {"ports": [{"port": 80}]}}));
-    let (item, out) = (
-        case.manage("item", &target, spec("out")),
-        object("v1", "Secret", ns, "out"),
-    );
+    let item = case.manage("item", &target, spec("out"));
+    let out = object("v1", "Secret", ns, "out");
     case.fails(
         &item,
         &format!("cannot get connection details from Secret {ns}/token: it does not exist"),

@@ -139,7 +139,8 @@ fn roles_have_no_wildcard_and_only_the_sets_move() {
     );
 }
 
-/// Runs the Deployment's container as a kubelet would: its arguments, its user and its service account's files.
+/// Runs the Deployment's container as a kubelet would: its arguments, its user and its service
+/// account's files.
 #[cfg(target_os = "linux")]
 fn run_pod(hub: &Plane, pod: &Value) -> Daemon {
     let token = hub.kubectl(
@@ -216,10 +217,8 @@ fn the_standalone_deployment_works_with_its_own_account_and_uninstalls_without_a
 
     case.register(east);
     let set = case.publish("base", RECONCILE, &[&case.item("from-set", "1")]);
-    let (origin, account) = (
-        hub.create(&secret(ns, "origin", "key", "1")),
-        hub.create(&object("v1", "ServiceAccount", ns, "a")),
-    );
+    let origin = hub.create(&secret(ns, "origin", "key", "1"));
+    let account = hub.create(&object("v1", "ServiceAccount", ns, "a"));
     hub.create(&provider_config(ns, ns, "east"));
     let referring = |name: &str, to: &Value| {
         let referent = json!({"apiVersion": "v1", "kind": to["kind"], "namespace": ns, "name": to["metadata"]["name"]});
@@ -335,10 +334,8 @@ fn the_sample_claim_delivers_its_addon_under_the_shipped_roles_and_outlasts_an_u
 
     let held_pods = west.kubelet().hold("kube-system");
     hub.kubectl(&["apply", "-n", ns, "-f", "config/samples/claim.yaml"], "");
-    let (claim, agent) = (
-        object("platform.example.org/v1", "Monitoring", ns, "monitoring"),
-        workload("Deployment", "kube-system", "metrics-agent"),
-    );
+    let claim = object("platform.example.org/v1", "Monitoring", ns, "monitoring");
+    let agent = workload("Deployment", "kube-system", "metrics-agent");
     eventually_eq(
         || hub.condition(&claim, "Ready")["reason"].clone(),
         "Waiting",

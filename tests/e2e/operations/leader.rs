@@ -35,7 +35,8 @@ fn a_standby_is_ready_writes_nothing_and_follows_a_stop_and_a_kill() {
     let case = Case::new();
     let Case { hub, east, ns, .. } = case;
     case.register(east);
-    let (mut first, second) = (replica(&case, "first"), replica(&case, "second"));
+    let mut first = replica(&case, "first");
+    let second = replica(&case, "second");
     case.reason(
         &case.publish("one", ONCE, &[&case.item("one", "1")]),
         "Applied",

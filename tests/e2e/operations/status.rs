@@ -110,7 +110,8 @@ fn every_state_is_told_apart_with_its_cause_and_problems_come_first() {
     eventually_eq(|| rows(&case, &[]), expected);
 
     let shown = status(&case, &[]);
-    let (summary, warnings) = (text(&shown.stdout), text(&shown.stderr));
+    let summary = text(&shown.stdout);
+    let warnings = text(&shown.stderr);
     assert!(
         summary
             .lines()

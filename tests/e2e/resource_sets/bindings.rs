@@ -111,7 +111,8 @@ fn a_set_deleted_in_the_middle_of_a_delivery_leaves_no_entry() {
 
 #[test]
 fn a_new_set_inherits_nothing_from_one_whose_finalizer_was_stripped() {
-    // With no garbage collector, as when the new set comes before it has taken the source and the binding.
+    // With no garbage collector, as when the new set comes before it has taken the source and the
+    // binding.
     let case = Case::with_own_hub(&Plane::crds(&["clusters", "resource-sets"]));
     case.register(case.east);
     let _daemon = case.start(&[]);
@@ -193,10 +194,8 @@ fn a_recreated_cluster_gets_its_addons_again_and_a_moved_one_does_not() {
         moved["metadata"]["uid"].clone(),
     );
 
-    let (server, elsewhere) = (
-        case.state("east")["server"].clone(),
-        Link::new(east, std::time::Duration::ZERO),
-    );
+    let server = case.state("east")["server"].clone();
+    let elsewhere = Link::new(east, std::time::Duration::ZERO);
     case.set_kubeconfig("east", &elsewhere.carry(east.kubeconfig(ns)));
     eventually(|| case.state("east")["server"] != server);
     assert!(!east.has(&item));
@@ -213,7 +212,8 @@ fn a_recreated_cluster_gets_its_addons_again_and_a_moved_one_does_not() {
 fn a_restored_binding_gets_its_owners_and_its_name_back_and_nothing_is_applied() {
     let case = Case::new();
     let Case { hub, east, ns, .. } = case;
-    let (member, item) = (case.register(east), case.item("item", "1"));
+    let member = case.register(east);
+    let item = case.item("item", "1");
     let record = json!({"kind": "ConfigMap", "name": "base", "applied": true, "hash": hash(&stream(&[&item]))});
     let owner = json!({"apiVersion": "cluster.x-k8s.io/v1alpha4", "kind": "Cluster", "name": "east", "uid": member["metadata"]["uid"]});
     hub.create(&binding(ns, "east").with(json!({

@@ -73,11 +73,9 @@ fn only_handed_over_sets_are_served_and_they_can_be_handed_back() {
             annotation(PAUSED, paused),
         )
     };
-    let (theirs, paused, ours) = (
-        publish("theirs", None),
-        publish("paused", Some("true")),
-        publish("ours", Some("outfitter")),
-    );
+    let theirs = publish("theirs", None);
+    let paused = publish("paused", Some("true"));
+    let ours = publish("ours", Some("outfitter"));
     let enforced = json!({"type": "Paused", "status": "True", "reason": "Paused", "message": "by Cluster API"});
     hub.try_patch(
         &ours,

@@ -13,7 +13,8 @@ fn a_config_map_and_a_secret_reach_the_matching_cluster_and_are_recorded() {
     } = case;
     hub.create(&kubeconfig_secret(ns, "west", &west.kubeconfig(ns)));
     hub.create(&cluster(ns, "west").with(labels(json!({"addons": "no"}))));
-    let (one, two) = (case.item("one", "1"), case.item("two", "2"));
+    let one = case.item("one", "1");
+    let two = case.item("two", "2");
     let sources = [
         hub.create(&source(ns, "open", &[&one])),
         hub.create(&secret_source(ns, "closed", &stream(&[&two]))),
@@ -191,7 +192,8 @@ fn waves_span_the_whole_set_and_no_write_fails() {
     for strategy in [ONCE, RECONCILE] {
         let (case, _daemon) = Case::running();
         let Case { hub, east, ns, .. } = case;
-        let (group, inner) = (format!("{ns}.example.org"), format!("{ns}-inner"));
+        let group = format!("{ns}.example.org");
+        let inner = format!("{ns}-inner");
         let widget = object(&format!("{group}/v1"), "Widget", &inner, "w");
         let pod = json!({"spec": {"serviceAccountName": "app", "containers": [{"name": "app", "image": "app:1"}]}});
         let pod = object("v1", "Pod", &inner, "app").with(pod);
@@ -268,10 +270,8 @@ fn a_rejected_object_is_named_and_retried_alone_with_no_write_to_the_hub() {
     let (case, _daemon) = Case::running();
     let Case { hub, east, ns, .. } = case;
     let absent = format!("{ns}-absent");
-    let (homeless, later) = (
-        config_map(&absent, "homeless", json!({})),
-        workload("Deployment", ns, "later"),
-    );
+    let homeless = config_map(&absent, "homeless", json!({}));
+    let later = workload("Deployment", ns, "later");
     let set = case.publish("base", ONCE, &[&homeless, &case.item("fine", "1"), &later]);
     assert_eq!(
         case.reason(&set, "ApplyFailed"),
@@ -289,7 +289,8 @@ fn a_rejected_object_is_named_and_retried_alone_with_no_write_to_the_hub() {
             .count()
     };
     eventually(|| tries() >= 3);
-    let (hub_writes, so_far) = (hub.writes(ns), tries());
+    let hub_writes = hub.writes(ns);
+    let so_far = tries();
     eventually(|| tries() > so_far);
     assert_eq!(hub.writes(ns), hub_writes);
     assert!(
@@ -427,10 +428,8 @@ fn services_wait_for_the_one_of_the_api_server() {
     let case = Case::new();
     let Case { hub, ns, .. } = case;
     let [young] = hub.lab.planes(["young"]);
-    let (admission, own) = (
-        "admissionregistration.k8s.io/v1",
-        object("v1", "Service", "default", "kubernetes"),
-    );
+    let admission = "admissionregistration.k8s.io/v1";
+    let own = object("v1", "Service", "default", "kubernetes");
     let rules = json!([{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["services"]}]);
     let spec = json!({"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": "object.metadata.name != 'kubernetes'"}]});
     young.create(
@@ -453,10 +452,8 @@ fn services_wait_for_the_one_of_the_api_server() {
 
     case.register(&young);
     let _daemon = case.start(&[]);
-    let (service, other) = (
-        object("v1", "Service", "", ns).with(ports),
-        config_map("", ns, json!({})),
-    );
+    let service = object("v1", "Service", "", ns).with(ports);
+    let other = config_map("", ns, json!({}));
     let set = case.publish("base", ONCE, &[&service, &other]);
     case.message(&set, "waiting for Service default/kubernetes");
     assert!(young.has(&other) && !young.has(&service));

@@ -24,7 +24,8 @@ fn fields_that_left_the_manifest_go_and_those_of_others_stay() {
         &case.publish("other", RECONCILE, &[&map(json!({"other": "1"}))]),
         "Applied",
     );
-    // Many operators write as `manager`. The record is ours, so this is not the built-in controller.
+    // Many operators write as `manager`. The record is ours, so this is not the built-in
+    // controller.
     east.try_patch(
         &map(json!({})),
         "?fieldManager=manager",
@@ -103,10 +104,8 @@ fn an_injected_ca_bundle_and_aggregated_rules_survive() {
         &case.publish("base", RECONCILE, &[&webhooks(ns, "Cg==", 5), &role]),
         "Applied",
     );
-    let (bundle, rules) = (
-        base64("injected"),
-        json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]),
-    );
+    let bundle = base64("injected");
+    let rules = json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]);
     east.patch(&webhooks(ns, "", 0), &webhooks(ns, &bundle, 5));
     let part = object(
         "rbac.authorization.k8s.io/v1",

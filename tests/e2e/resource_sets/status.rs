@@ -69,7 +69,8 @@ fn both_condition_lists_give_the_same_reason() {
 
 #[test]
 fn a_set_selects_only_within_its_namespace() {
-    let (case, other) = (Case::new(), Case::new());
+    let case = Case::new();
+    let other = Case::new();
     other.register(other.east);
     let _daemons = (case.start(&[]), other.start(&[]));
     let set = case.publish("base", ONCE, &[&case.item("item", "1")]);

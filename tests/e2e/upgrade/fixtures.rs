@@ -12,7 +12,8 @@ pub struct Fixtures {
 }
 
 impl Fixtures {
-    /// Stores each object as it was captured. The hub must have no garbage collector yet, since owners come last.
+    /// Stores each object as it was captured. The hub must have no garbage collector yet, since
+    /// owners come last.
     pub fn load(folder: &str, case: &Case) -> Self {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
             .join("tests/fixtures")
@@ -21,7 +22,8 @@ impl Fixtures {
             .map(|name| std::fs::read_to_string(folder.join(format!("{name}.yaml"))).unwrap());
         let files = [(case.hub, &hub), (case.east, &east), (case.west, &west)];
 
-        // Only a server can choose a UID, and the records name UIDs. So all is created first, and completed after.
+        // Only a server can choose a UID, and the records name UIDs. So all is created first, and
+        // completed after.
         let mut new_uids = HashMap::new();
         for (plane, yaml) in files {
             for object in documents(yaml.as_bytes()) {

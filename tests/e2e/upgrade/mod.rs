@@ -1,4 +1,5 @@
-//! Today's daemon, started on what an earlier release left. `tests/fixtures/version-1/README.md` says what that is.
+//! Today's daemon, started on what an earlier release left. `tests/fixtures/version-1/README.md`
+//! says what that is.
 
 mod fixtures;
 
@@ -57,7 +58,8 @@ fn everything_stands_where_it_stood(case: &Case, fixtures: &Fixtures) {
     }
 }
 
-/// The repairs also show that the daemon has been to both clusters, and has found nothing else to send.
+/// The repairs also show that the daemon has been to both clusters, and has found nothing else to
+/// send.
 fn each_cluster_is_repaired_to_its_own_revision(case: &Case) {
     // The sources of `soaking` and `rolled-back` say 2, so 1 can only come from a revision Secret.
     for (plane, name, value) in [

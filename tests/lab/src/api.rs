@@ -47,10 +47,8 @@ impl Api {
     /// Shows `user`'s certificate, which a server prefers to the token.
     pub(super) fn certified(host: &str, port: u16, authority: &Authority, user: &str) -> Self {
         let (certificate, key) = authority.issue(user, &[]);
-        let (certificate, key) = (
-            Certificate::from_pem(certificate.as_bytes()),
-            PrivateKey::from_pem(key.as_bytes()),
-        );
+        let certificate = Certificate::from_pem(certificate.as_bytes());
+        let key = PrivateKey::from_pem(key.as_bytes());
         let identity = ClientCert::new_with_certs(&[certificate.unwrap()], key.unwrap());
         Self::named(
             host,
@@ -205,7 +203,8 @@ impl Api {
         .unwrap();
     }
 
-    /// Waits until a Deployment, DaemonSet or `StatefulSet` exists, and all its Pods are updated and available.
+    /// Waits until a Deployment, DaemonSet or `StatefulSet` exists, and all its Pods are updated
+    /// and available.
     #[track_caller]
     pub fn await_rollout(&self, workload: &Value) {
         let (wanted, counts) = if workload["kind"] == "DaemonSet" {
@@ -258,10 +257,8 @@ impl Api {
     }
 
     fn collection(&self, object: &Value) -> Result<String, Refusal> {
-        let (api_version, kind) = (
-            object["apiVersion"].as_str().unwrap(),
-            object["kind"].as_str().unwrap(),
-        );
+        let api_version = object["apiVersion"].as_str().unwrap();
+        let kind = object["kind"].as_str().unwrap();
         let root = format!(
             "/{}/{api_version}",
             if api_version.contains('/') {

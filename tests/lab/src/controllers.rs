@@ -5,8 +5,8 @@ use std::process::Command;
 use crate::manifests::object;
 use crate::{Plane, Process, eventually, program};
 
-/// Left out are the controllers that need real nodes or a network, and the one that puts a ConfigMap into every
-/// namespace, which only a real container would read.
+/// Left out are the controllers that need real nodes or a network, and the one that puts a
+/// ConfigMap into every namespace, which only a real container would read.
 const CONTROLLERS: [&str; 17] = [
     "clusterrole-aggregation-controller",
     "cronjob-controller",
@@ -55,7 +55,8 @@ impl Controllers {
         Self(process)
     }
 
-    /// Freezes every controller of the cluster until the pause is dropped. Only for a cluster that no other test uses.
+    /// Freezes every controller of the cluster until the pause is dropped. Only for a cluster that
+    /// no other test uses.
     pub fn pause(&self) -> Pause<'_> {
         self.0.signal("STOP");
         Pause(self)

@@ -32,7 +32,8 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    /// Starts a daemon whose requests to the hub are audited as `user`'s, and waits until it is ready.
+    /// Starts a daemon whose requests to the hub are audited as `user`'s, and waits until it is
+    /// ready.
     pub fn start(hub: &Plane, user: &str, flags: &[&str]) -> Self {
         Self::spawn(&hub.lab, &hub.kubeconfig(user), flags).ready()
     }
@@ -58,7 +59,8 @@ impl Daemon {
         Self::launch(lab, Self::command(lab, kubeconfig, flags))
     }
 
-    /// The lab's directory comes first on its `PATH`, for credential plugins, and `LAB_KUBECONFIG` has its kubeconfig.
+    /// The lab's directory comes first on its `PATH`, for credential plugins, and `LAB_KUBECONFIG`
+    /// has its kubeconfig.
     fn command(lab: &Lab, kubeconfig: &Value, flags: &[&str]) -> Command {
         let path = lab.write(
             &format!("daemon-{:x}.kubeconfig", fastrand::u64(..)),
@@ -81,7 +83,8 @@ impl Daemon {
 
     /// Starts a command that becomes a daemon, with its endpoints on loopback.
     pub fn launch(lab: &Arc<Lab>, mut command: Command) -> Self {
-        let (metrics_port, health_port) = (free_port(), free_port());
+        let metrics_port = free_port();
+        let health_port = free_port();
         let name = format!("outfitter-{metrics_port}");
         command.env(
             "OUTFITTER_METRICS_BIND_ADDRESS",

@@ -1,8 +1,8 @@
 //! Real control planes on loopback, and the means to drive a daemon against them.
 //!
-//! The tests, the benchmarks and the demo all use this harness. One etcd serves any number of API servers,
-//! each a cluster of its own. A [`Plane`] starts as a bare API server, and can be given the real controllers and a
-//! stand-in for the kubelet. `docs/testing.md` is the manual.
+//! The tests, the benchmarks and the demo all use this harness. One etcd serves any number of API
+//! servers, each a cluster of its own. A [`Plane`] starts as a bare API server, and can be given
+//! the real controllers and a stand-in for the kubelet. `docs/testing.md` is the manual.
 
 #![allow(
     clippy::unwrap_used,

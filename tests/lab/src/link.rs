@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use super::Plane;
 
-/// What a client says before the relay starts. Whatever it asks for, it is connected to the link's server.
+/// What a client says before the relay starts. Whatever it asks for, it is connected to the link's
+/// server.
 #[derive(Clone, Copy)]
 pub enum Protocol {
     None,
@@ -44,7 +45,8 @@ impl Link {
             port: listener.local_addr().unwrap().port(),
             state: Arc::default(),
         };
-        let (state, target) = (Arc::clone(&link.state), plane.port);
+        let state = Arc::clone(&link.state);
+        let target = plane.port;
         spawn(move || {
             for client in listener
                 .incoming()

@@ -179,7 +179,8 @@ pub fn labels(labels: Value) -> Value {
     Value::from_iter([("metadata", Value::from_iter([("labels", labels)]))])
 }
 
-/// A change that makes a stored object the one owner. The garbage collector deletes what has an invented owner.
+/// A change that makes a stored object the one owner. The garbage collector deletes what has an
+/// invented owner.
 pub fn owned_by(owner: &Value) -> Value {
     let reference = json!({
         "apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": true,
@@ -196,7 +197,8 @@ pub fn annotation(key: &str, value: Option<&str>) -> Value {
 pub const CLUSTER_SCOPED: &str = "kubernetes.crossplane.io/v1alpha1";
 pub const NAMESPACED: &str = "kubernetes.m.crossplane.io/v1alpha1";
 
-/// A cluster-scoped ProviderConfig whose kubeconfig is in the Secret that [`kubeconfig_secret`] builds.
+/// A cluster-scoped ProviderConfig whose kubeconfig is in the Secret that [`kubeconfig_secret`]
+/// builds.
 pub fn provider_config(name: &str, namespace: &str, cluster: &str) -> Value {
     let secret =
         json!({"namespace": namespace, "name": format!("{cluster}-kubeconfig"), "key": "value"});

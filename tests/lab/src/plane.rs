@@ -1,4 +1,5 @@
-//! One cluster: a real kube-apiserver, its kubeconfigs, its audit log, and on request its controllers and nodes.
+//! One cluster: a real kube-apiserver, its kubeconfigs, its audit log, and on request its
+//! controllers and nodes.
 
 use std::ops::Deref;
 use std::path::PathBuf;
@@ -67,7 +68,9 @@ impl Plane {
     }
 
     fn serve(&self) {
-        let (lab, name, port) = (&self.lab, &self.name, self.port);
+        let lab = &self.lab;
+        let name = &self.name;
+        let port = self.port;
         let flags = format!(
             "--etcd-servers={etcd} --etcd-prefix=/{name} --secure-port={port} --bind-address=127.0.0.1 \
              --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16 \
@@ -79,7 +82,8 @@ impl Plane {
             etcd = lab.etcd,
         );
         let mut command = Command::new(program("kube-apiserver"));
-        // Webhooks then resolve through Endpoints, of which there are none, so nothing dials a ClusterIP.
+        // Webhooks then resolve through Endpoints, of which there are none, so nothing dials a
+        // ClusterIP.
         lab.serve(
             name,
             command
@@ -88,13 +92,15 @@ impl Plane {
         );
     }
 
-    /// Kills the API server, and waits for a new one. That has no history, so every watch has expired.
+    /// Kills the API server, and waits for a new one. That has no history, so every watch has
+    /// expired.
     pub fn restart(&self) {
         self.serve();
         self.await_ready();
     }
 
-    /// Ends the cluster before its lab ends. An idle API server still takes some CPU and much memory.
+    /// Ends the cluster before its lab ends. An idle API server still takes some CPU and much
+    /// memory.
     pub fn stop(&self) {
         if let Some(kubelet) = self.kubelet.get() {
             kubelet.stop();
@@ -124,7 +130,8 @@ impl Plane {
 
     /// Starts the real kube-controller-manager, for garbage collection above all.
     ///
-    /// The garbage collector looks for new kinds only every 30 s, so install CRDs first where that is possible.
+    /// The garbage collector looks for new kinds only every 30 s, so install CRDs first where that
+    /// is possible.
     pub fn start_controllers(&self) {
         self.controllers.get_or_init(|| Controllers::start(self));
     }
@@ -156,7 +163,8 @@ impl Plane {
         self.kubeconfig_for(&self.lab.pki.credentials(user))
     }
 
-    /// A client that costs the server what a daemon does: a certificate to check and an audit line for each request.
+    /// A client that costs the server what a daemon does: a certificate to check and an audit line
+    /// for each request.
     pub fn api_as(&self, user: &str) -> Api {
         Api::certified("127.0.0.1", self.port, &self.lab.pki, user)
     }

@@ -62,7 +62,8 @@ pub fn stays(mut check: impl FnMut() -> bool) {
     }
 }
 
-/// A port below those of outgoing connections, so that none of them takes it before its server does.
+/// A port below those of outgoing connections, so that none of them takes it before its server
+/// does.
 pub fn free_port() -> u16 {
     static TAKEN: std::sync::Mutex<Vec<u16>> = std::sync::Mutex::new(Vec::new());
     let mut taken = TAKEN.lock().unwrap();

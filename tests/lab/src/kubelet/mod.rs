@@ -1,10 +1,11 @@
 //! A stand-in for the scheduler and for the kubelets of all of a cluster's nodes.
 //!
-//! It runs nothing. It binds each Pod to a node, reports the status that a kubelet would, and confirms deletions, so
-//! that the real workload controllers have something to act on. Pods get no address, so nothing ever dials one.
+//! It runs nothing. It binds each Pod to a node, reports the status that a kubelet would, and
+//! confirms deletions, so that the real workload controllers have something to act on. Pods get no
+//! address, so nothing ever dials one.
 //!
-//! `behaviour` has what an image can do, `status` turns that into a Pod's status, `scheduling` picks nodes, and
-//! `worker` is the loop that watches and writes.
+//! `behaviour` has what an image can do, `status` turns that into a Pod's status, `scheduling`
+//! picks nodes, and `worker` is the loop that watches and writes.
 
 mod behaviour;
 mod scheduling;
@@ -47,19 +48,22 @@ impl Kubelet {
             .with(labels(usual_labels.with(own_labels)))
             .with(ready);
         api.create(&node);
-        // Admission taints a new node as not ready. The controller that lifts the taint wants heartbeats, and is off.
+        // Admission taints a new node as not ready. The controller that lifts the taint wants
+        // heartbeats, and is off.
         api.patch(&node, &json!({"spec": {"taints": null}}));
         api.get(&node)
     }
 
-    /// Makes an image behave like this in one namespace, whatever its tag says, also in Pods that already run.
+    /// Makes an image behave like this in one namespace, whatever its tag says, also in Pods that
+    /// already run.
     pub fn set_behaviour(&self, namespace: &str, image: &str, behaviour: Behaviour) {
         let key = (namespace.to_owned(), image.to_owned());
         self.worker.behaviours.lock().insert(key, behaviour);
         self.worker.has_news.store(true, Relaxed);
     }
 
-    /// Leaves the Pods of a namespace as they are until the hold is dropped: none starts, ends or is removed.
+    /// Leaves the Pods of a namespace as they are until the hold is dropped: none starts, ends or
+    /// is removed.
     pub fn hold(&self, namespace: &str) -> Hold<'_> {
         let is_new = self.worker.held.lock().insert(namespace.to_owned());
         assert!(is_new, "{namespace} is already held");

@@ -1,7 +1,7 @@
 //! The status that a kubelet reports for a Pod.
 //!
-//! Each function returns the Pod's present status if nothing has changed, timestamps included, so that the caller can
-//! compare the two and write only a difference.
+//! Each function returns the Pod's present status if nothing has changed, timestamps included, so
+//! that the caller can compare the two and write only a difference.
 
 use std::time::Duration;
 
@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use super::{Behaviour, items};
 use crate::manifests::With;
 
-/// The restarts of a container that keeps crashing. This many use up a Job's default `backoffLimit`.
+/// The restarts of a container that keeps crashing. This many use up a Job's default
+/// `backoffLimit`.
 const CRASHES: u64 = 6;
 /// The exit code after SIGTERM.
 const TERMINATED: u8 = 143;

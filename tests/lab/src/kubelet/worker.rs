@@ -90,7 +90,8 @@ impl Worker {
         }
     }
 
-    /// Looks at the Pods if anything has happened. Otherwise it waits a while first, for slow images and failed requests.
+    /// Looks at the Pods if anything has happened. Otherwise it waits a while first, for slow
+    /// images and failed requests.
     fn advance_pods(&self) {
         let began = Instant::now();
         while !self.has_news.swap(false, Relaxed) && began.elapsed() < LONGEST_REST {

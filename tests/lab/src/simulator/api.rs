@@ -78,11 +78,9 @@ pub fn answer(member: &Arc<Member>, head: &Parts, body: &[u8]) -> Answer {
         return call.read(member);
     }
     let is_apply = head.headers[CONTENT_TYPE] == "application/apply-patch+yaml";
-    let (verb, uri, is_dry) = (
-        head.method.to_string(),
-        head.uri.path().to_owned(),
-        call.query.contains_key("dryRun"),
-    );
+    let verb = head.method.to_string();
+    let uri = head.uri.path().to_owned();
+    let is_dry = call.query.contains_key("dryRun");
     let (name, answer) = call.write(
         &mut member.store.lock(),
         &verb,
@@ -147,10 +145,8 @@ impl Call {
         let items = store
             .list(&self.address)
             .filter(|it| it.matches(self.option("labelSelector")));
-        let (items, version) = (
-            items.map(|it| self.show(it)).collect::<Vec<_>>().join(","),
-            store.history.len(),
-        );
+        let items = items.map(|it| self.show(it)).collect::<Vec<_>>().join(",");
+        let version = store.history.len();
         Answer::Whole(
             200,
             format!(r#"{{"metadata":{{"resourceVersion":"{version}"}},"items":[{items}]}}"#),
@@ -218,7 +214,8 @@ impl Call {
         if verb == "POST" {
             self.address.name = body["metadata"]["name"].as_str().unwrap().into();
         }
-        let (address, manager) = (&self.address, self.option("fieldManager"));
+        let address = &self.address;
+        let manager = self.option("fieldManager");
         let old = store
             .get(address)
             .map(|stored| stored.object())

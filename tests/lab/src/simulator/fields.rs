@@ -1,5 +1,5 @@
-//! Field managers and server-side apply, for objects whose lists are atomic. Only values are owned, where a real
-//! server also tracks who owns a nested map of a custom kind.
+//! Field managers and server-side apply, for objects whose lists are atomic. Only values are owned,
+//! where a real server also tracks who owns a nested map of a custom kind.
 
 use std::collections::BTreeSet;
 
@@ -18,7 +18,9 @@ struct Entry {
 
 /// What a forced apply makes of `old`, which is null for a new object.
 pub fn apply(old: &Value, manifest: Value, manager: &str) -> Value {
-    let (wanted, entries, mut new) = (fields(&manifest), entries(old), old.clone());
+    let wanted = fields(&manifest);
+    let entries = entries(old);
+    let mut new = old.clone();
     let (ours, others): (Vec<_>, Vec<_>) = entries.iter().partition(|it| it.is(manager, "Apply"));
     for dropped in ours
         .iter()
@@ -43,7 +45,8 @@ pub fn apply(old: &Value, manifest: Value, manager: &str) -> Value {
 
 /// Books a create or a patch that has turned `old` into `new`.
 pub fn update(old: &Value, new: Value, manager: &str) -> Value {
-    let (entries, present) = (entries(&new), fields(&new));
+    let entries = entries(&new);
+    let present = fields(&new);
     book(old, new, entries, (manager, "Update"), |fields, changed| {
         fields.extend(changed & &present);
     })

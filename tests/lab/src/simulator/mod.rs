@@ -1,8 +1,9 @@
-//! Simulated workload clusters, for benchmarks and fault tests only: thousands fit where twenty real ones do.
+//! Simulated workload clusters, for benchmarks and fault tests only: thousands fit where twenty
+//! real ones do.
 //!
-//! All share one loopback port, and the name in the TLS handshake says which is meant. `server` speaks HTTP/2 and
-//! plays the faults, `api` answers requests from a `store`, and `fields` keeps field managers. The test
-//! `faults::simulator` holds all that against a real API server.
+//! All share one loopback port, and the name in the TLS handshake says which is meant. `server`
+//! speaks HTTP/2 and plays the faults, `api` answers requests from a `store`, and `fields` keeps
+//! field managers. The test `faults::simulator` holds all that against a real API server.
 
 mod api;
 mod fields;
@@ -59,7 +60,8 @@ pub struct Simulator {
 impl Simulator {
     pub fn new(round_trip: Duration) -> Self {
         rlimit::increase_nofile_limit(u64::MAX).unwrap();
-        let (runtime, members) = (Runtime::new().unwrap(), Arc::default());
+        let runtime = Runtime::new().unwrap();
+        let members = Arc::default();
         let listener = runtime.block_on(async { server::listen() });
         let port = listener.local_addr().unwrap().port();
         runtime.spawn(server::accept(listener, Arc::clone(&members)));

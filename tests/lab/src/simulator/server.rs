@@ -73,7 +73,8 @@ async fn attend(socket: TcpStream, members: Arc<DashMap<String, Arc<Member>>>) -
         .await
         .ok()?;
     let member = Arc::clone(&*members.get(hello.client_hello().server_name()?)?);
-    let (mut fault, mut identity) = (member.fault.subscribe(), member.identity.subscribe());
+    let mut fault = member.fault.subscribe();
+    let mut identity = member.identity.subscribe();
     let tls = Arc::clone(&identity.borrow_and_update().tls);
     let mut connection = pin!(async {
         // One round trip for TCP, and one for TLS.
@@ -110,7 +111,8 @@ async fn respond(
     request: Request<Incoming>,
 ) -> Result<Response<Body>, hyper::Error> {
     let (head, body) = request.into_parts();
-    let (body, fault) = (body.collect().await?.to_bytes(), *member.fault.borrow());
+    let body = body.collect().await?.to_bytes();
+    let fault = *member.fault.borrow();
     let is_known = head
         .headers
         .get(AUTHORIZATION)
