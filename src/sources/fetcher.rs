@@ -203,6 +203,7 @@ impl<T: FromSource> Fetcher<T> {
         let (current, previous) = {
             let cache = self.cache.lock();
             let Some(source) = cache.sources.get(&id) else {
+                drop(cache);
                 return self.end_fetch(&id, None);
             };
             let previous = source
@@ -341,5 +342,19 @@ mod tests {
         assert_eq!(cache.fetched_for(&early, &id), Some(Ok("content".into())));
         assert_eq!(cache.fetched_for(&late, &id), None);
         assert_eq!(cache.fetched_for(&idle, &id), None);
+    }
+
+    /// Nothing is sent, since the test never yields to the hub's watch.
+    #[tokio::test]
+    async fn the_fetch_of_a_source_that_no_set_lists_any_more_ends() {
+        let config = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
+        let client = Client::new(&config, ServerRole::Hub, Gate::default()).unwrap();
+        let hub = Arc::new(Hub::new(client, None));
+        let fetcher = Fetcher::<SourceContent>::new(hub, "sources", Queue::new("sets", 1));
+        let id = SourceId {
+            kind: SourceKind::ConfigMap,
+            key: Key::new("n", "released"),
+        };
+        assert_eq!(fetcher.fetch(id).await, Next::Done);
     }
 }
