@@ -312,6 +312,8 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::client::{Client, Gate, ServerRole};
+    use crate::sources::SourceContent;
 
     #[test]
     fn an_outdated_fetch_will_do_only_for_a_set_that_was_waiting_when_it_began() {
