@@ -19,8 +19,10 @@ pub static CRD: LazyLock<Kind> = LazyLock::new(of::<CustomResourceDefinition>);
 pub static EVENT: LazyLock<Kind> = LazyLock::new(of::<core::Event>);
 pub static LEASE: LazyLock<Kind> = LazyLock::new(of::<k8s_openapi::api::coordination::v1::Lease>);
 pub static NAMESPACE: LazyLock<Kind> = LazyLock::new(of::<core::Namespace>);
+pub static POD: LazyLock<Kind> = LazyLock::new(of::<core::Pod>);
 pub static SECRET: LazyLock<Kind> = LazyLock::new(of::<core::Secret>);
 pub static SERVICE: LazyLock<Kind> = LazyLock::new(of::<core::Service>);
+pub static STORAGE_CLASS: LazyLock<Kind> = LazyLock::new(of::<storage::StorageClass>);
 
 static ALL: LazyLock<Vec<Kind>> = LazyLock::new(|| {
     vec![

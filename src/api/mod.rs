@@ -18,6 +18,7 @@ pub mod provider_kubernetes;
 pub mod rbac;
 pub mod selector;
 pub mod source;
+pub mod state;
 mod stored;
 mod target;
 pub mod units;
@@ -26,9 +27,6 @@ pub use interner::Interner;
 pub use key::Key;
 pub use kind::Kind;
 pub use propagation::Propagation;
+pub use state::{NewerFormat, STATE_ANNOTATION};
 pub use stored::Stored;
 pub use target::TargetId;
-
-/// Holds Outfitter's own records as JSON. An AddonSet, a ClusterResourceSetBinding and an Object
-/// each have a format of their own in it.
-pub const STATE_ANNOTATION: &str = "outfitter.dev/state";

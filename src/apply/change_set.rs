@@ -111,6 +111,11 @@ impl Refusal {
         self.request().is_some_and(RequestError::is_immutable)
     }
 
+    /// Whether another Service has the address or port that this one asks for.
+    pub fn is_address_taken(&self) -> bool {
+        self.request().is_some_and(RequestError::is_address_taken)
+    }
+
     /// Set if it is not this one object that fails, but the whole cluster.
     pub fn unreachable(&self) -> Option<Unreachable> {
         self.request()?.unreachable()

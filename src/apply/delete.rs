@@ -1,8 +1,10 @@
 //! Deleting an object. Every deletion names the UID that was read, so an object that has taken its
 //! place since is spared. Deleting what was delivered to a cluster also needs a [`Confirmed`].
 
-use super::Action;
-use crate::api::{Key, Kind, Propagation};
+use serde_json::Value;
+
+use super::{Action, pods};
+use crate::api::{Key, Kind, Propagation, builtin};
 use crate::client::{Client, Request, RequestError};
 use crate::payload::Identity;
 use crate::runtime::Confirmed;
@@ -12,13 +14,50 @@ pub struct Deletion {
     pub object: Identity,
     pub kind: Kind,
     pub uid: String,
+    pub dependents: Dependents,
+}
+
+/// What becomes of the objects that a deleted one owns.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Dependents {
+    Go,
+    /// A StatefulSet's Pods go, and its volume claims stay, whatever its retention policy says.
+    ClaimsStay,
 }
 
 impl Deletion {
     pub(super) async fn send(&self, client: &Client, _: &Confirmed) -> Result<(), RequestError> {
         let key = self.object.place();
-        let request = Request::delete(&self.kind, &key, &self.uid, None, Propagation::Background);
-        send(client, request).await
+        if self.dependents == Dependents::ClaimsStay && self.owns_claims(client).await? {
+            return Box::pin(self.orphan_and_delete_pods(client)).await;
+        }
+        delete_exactly(client, &self.kind, &key, &self.uid, Propagation::Background).await
+    }
+
+    async fn owns_claims(&self, client: &Client) -> Result<bool, RequestError> {
+        let request = Request::get(&self.kind, &self.object.place());
+        let live: Value = client.fetch(request).await?.unwrap_or_default();
+        Ok(live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete")
+    }
+
+    /// The garbage collector takes all dependents or none. Pods that stayed would block their names
+    /// if the new StatefulSet has another selector.
+    async fn orphan_and_delete_pods(&self, client: &Client) -> Result<(), RequestError> {
+        let key = self.object.place();
+        let found = pods::read(client, &self.kind, &key).await?;
+        delete_exactly(client, &self.kind, &key, &self.uid, Propagation::Orphan).await?;
+        for pod in found.pods.iter().filter(|pod| pod.is_controlled) {
+            let key = key.sibling(&pod.name);
+            delete_exactly(
+                client,
+                &builtin::POD,
+                &key,
+                &pod.uid,
+                Propagation::Background,
+            )
+            .await?;
+        }
+        Ok(())
     }
 }
 
@@ -52,7 +91,8 @@ pub async fn delete(
     Ok(DeletionProgress::Requested)
 }
 
-/// Deletes an object on the hub that a claim, a composite or an XRD owns.
+/// Deletes the object that has this UID. From outside, this is for what a claim, a composite or an
+/// XRD owns on the hub.
 pub async fn delete_exactly(
     client: &Client,
     kind: &Kind,

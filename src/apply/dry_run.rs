@@ -43,6 +43,10 @@ impl DryRun {
         self.deleted.contains(object)
     }
 
+    fn has_deleted_a_service(&self) -> bool {
+        self.deleted.iter().any(|object| object.is("", "Service"))
+    }
+
     pub fn delete(&mut self, deletions: &[Deletion]) {
         self.deleted
             .extend(deletions.iter().map(|deletion| deletion.object.clone()));
@@ -125,6 +129,10 @@ impl DryRun {
         let mut after: Value = match sender.object.send(sender.request(body).dry_run()).await {
             Err(error) if error.is_not_found() && self.lacks_prerequisite(object) => {
                 return as_new();
+            }
+            // The server does not know that the Service with this address has made way.
+            Err(error) if error.is_address_taken() && self.has_deleted_a_service() => {
+                manifest.object()
             }
             after => after?,
         };

@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::dry_run::DryRun;
 use super::sender::Sender;
-use super::{Action, Change, ChangeSet, Deletion, Refusal, Write, waves};
+use super::{Action, Address, Change, ChangeSet, Deletion, Refusal, Write, waves};
 use crate::client::{Client, Session};
 use crate::payload::{Identity, Manifest};
 use crate::runtime::Confirmed;
@@ -92,15 +92,20 @@ impl<'a> Executor<'a> {
         ChangeSet::of(deletions.iter().zip(results).map(change).collect())
     }
 
-    /// Fails unless the server would create the object, were the present one deleted.
-    pub async fn check_creatable(&self, write: &Write<'_>) -> Result<(), Refusal> {
+    /// Fails unless the server would create the object, were the present one deleted, and with it
+    /// the Services that have the `freed` addresses.
+    pub async fn check_creatable(
+        &self,
+        write: &Write<'_>,
+        freed: &[Address],
+    ) -> Result<(), Refusal> {
         let manifest = write.manifest;
         let kind = self
             .session
             .served(&manifest.api_version, &manifest.identity.kind)
             .await?;
         Ok(Sender::new(&self.session.client, &kind, write)
-            .check_creatable()
+            .check_creatable(freed)
             .await?)
     }
 }

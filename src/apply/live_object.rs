@@ -2,17 +2,17 @@
 //!
 //! Finding drift needs no values. Whoever changes or removes a field takes it from its field
 //! manager, so an object has drifted exactly when the set of fields that we own is no longer the
-//! one that our apply left.
+//! one that our apply left. A restore from backup changes values and no manager, and shows in the
+//! object's version.
 
 use std::sync::Arc;
 
-use kube::core::ObjectMeta;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
-use super::health::{self, Health, HealthCheck};
-use super::marks;
-use crate::api::outfitter::addon_set::PRUNE_ANNOTATION;
+use super::health::{self, Health, HealthCheck, Workload};
+use super::{Particulars, marks};
+use crate::api::outfitter::addon_set;
 use crate::api::{Interner, Key, Kind, builtin};
 use crate::client::watch::{Detail, RawObject};
 use crate::client::{Client, Request, RequestError};
@@ -27,15 +27,16 @@ pub struct LiveObject {
     /// The `namespace/name` of the set whose mark it bears.
     pub owner: Option<String>,
     pub adopted: bool,
-    /// For a Job or Pod, the digest of the manifest that it was made from.
+    /// The digest of the manifest that a set last wrote to it.
     pub version: Option<String>,
-    /// What its prune annotation says.
+    /// What its annotations say about its deletion.
     pub prunable: Option<bool>,
     pub terminating: bool,
     pub has_finalizers: bool,
     /// Those that write only its status are left out.
     pub managers: Vec<FieldManager>,
     pub health: Health,
+    pub particulars: Particulars,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -47,33 +48,50 @@ pub struct FieldManager {
     pub fields: String,
 }
 
-#[derive(Deserialize)]
-struct Outline {
-    metadata: ObjectMeta,
+/// A CRD without its schemas, which are large and say nothing about its health.
+#[derive(Serialize, Deserialize)]
+struct CrdOutline {
+    spec: CrdSpecOutline,
     #[serde(default)]
     status: Value,
 }
 
+#[derive(Serialize, Deserialize)]
+struct CrdSpecOutline {
+    group: Value,
+    names: Value,
+    #[serde(default)]
+    conversion: Value,
+}
+
 impl LiveObject {
-    /// Health is judged only from a whole object. With a check, this blocks.
+    /// Health and particulars come only from a whole object. With a check, this blocks.
     pub fn read(
         kind: &Kind,
         item: &RawObject,
         detail: Detail,
         check: Option<&HealthCheck>,
     ) -> Result<Arc<Self>, RequestError> {
-        let Outline { metadata, status } = item.decode()?;
-        let health = match detail {
-            _ if metadata.deletion_timestamp.is_some() => {
-                Health::Waiting("it is being deleted".into())
-            }
-            Detail::Metadata => Health::Healthy,
-            // A CRD's spec is large, and says nothing about its health.
+        let metadata = item.metadata()?;
+        let whole: Option<Value> = match detail {
+            Detail::Metadata => None,
             Detail::Whole if *kind == *builtin::CRD && check.is_none() => {
-                health::of(kind, json!({"status": status}), None)
+                Some(json!(item.decode::<CrdOutline>()?))
             }
-            Detail::Whole => health::of(kind, item.decode()?, check),
+            Detail::Whole => {
+                // The items of a list come without their kind.
+                let mut object: Map<String, Value> = item.decode()?;
+                object.insert("kind".into(), kind.name.clone().into());
+                Some(object.into())
+            }
         };
+        let particulars =
+            (whole.as_ref()).map_or(Particulars::None, |it| Particulars::of(kind, it));
+        let mut health = whole.map_or(Health::Healthy, |whole| health::of(kind, whole, check));
+        // A Job that is cleaned up at once may be seen to have failed only while it goes.
+        if metadata.deletion_timestamp.is_some() && !matches!(health, Health::Failed(_)) {
+            health = Health::Waiting("it is being deleted".into());
+        }
         let mut annotations = metadata.annotations.unwrap_or_default();
         let writers = metadata.managed_fields.into_iter().flatten();
         let managers = writers
@@ -88,28 +106,32 @@ impl LiveObject {
             owner: annotations.remove(marks::OWNER),
             adopted: annotations.contains_key(marks::ADOPTED),
             version: annotations.remove(marks::VERSION),
-            // Any value other than "true" protects the object.
-            prunable: annotations
-                .get(PRUNE_ANNOTATION)
-                .map(|value| value.eq_ignore_ascii_case("true")),
+            prunable: addon_set::prunable(|key| annotations.get(key).map(String::as_str)),
             terminating: metadata.deletion_timestamp.is_some(),
             has_finalizers: metadata.finalizers.is_some_and(|names| !names.is_empty()),
             managers: managers.collect(),
             health,
+            particulars,
         })))
     }
 
-    /// Reads the object's metadata from the cluster, which tells all but its health.
+    /// Reads the object from the cluster.
     pub async fn fetch(
         client: &Client,
         kind: &Kind,
         key: &Key,
+        detail: Detail,
     ) -> Result<Option<Arc<Self>>, RequestError> {
-        let item: Option<RawObject> = client
-            .fetch(Request::get(kind, key).metadata_only())
-            .await?;
-        item.map(|item| Self::read(kind, &item, Detail::Metadata, None))
+        let item: Option<RawObject> = client.fetch(Request::get(kind, key).detail(detail)).await?;
+        item.map(|item| Self::read(kind, &item, detail, None))
             .transpose()
+    }
+
+    pub fn workload(&self) -> Option<&Workload> {
+        match &self.particulars {
+            Particulars::Workload(workload) => Some(workload),
+            _ => None,
+        }
     }
 
     /// The set whose mark the object has.

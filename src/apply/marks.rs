@@ -13,17 +13,18 @@ pub const NAMESPACE: &str = "outfitter.dev/namespace";
 pub const OWNER: &str = "outfitter.dev/addon-set";
 /// An annotation on an object that was there before any set applied it.
 pub const ADOPTED: &str = "outfitter.dev/adopted";
-/// An annotation on a Job or Pod, with a digest of the manifest that it was made from.
+/// An annotation with a digest of the manifest that was last written to the object. Format version
+/// 1 may lack it on anything but a Job or Pod.
 pub const VERSION: &str = "outfitter.dev/version";
 
-/// Marks a manifest as owned by the AddonSet `set`. A Job or a Pod also gets its `version`.
-pub fn stamp(object: &mut Value, set: &Key, version: Option<&str>) -> Result<(), ManifestError> {
+/// Marks a manifest as owned by the AddonSet `set`.
+pub fn stamp(object: &mut Value, set: &Key) -> Result<(), ManifestError> {
     put(object, "labels", NAMESPACE, &set.namespace)?;
-    put(object, "annotations", OWNER, &set.to_string())?;
-    if let Some(version) = version {
-        put(object, "annotations", VERSION, version)?;
-    }
-    Ok(())
+    put(object, "annotations", OWNER, &set.to_string())
+}
+
+pub fn stamp_version(object: &mut Value, version: &str) -> Result<(), ManifestError> {
+    put(object, "annotations", VERSION, version)
 }
 
 /// Adds the [`ADOPTED`] annotation to a manifest that [`stamp`] has marked.

@@ -16,6 +16,8 @@ mod live_object;
 mod managed_fields;
 pub mod marks;
 mod object_client;
+mod particulars;
+pub mod pods;
 mod sender;
 pub mod shape;
 mod syncer;
@@ -23,7 +25,7 @@ mod waves;
 mod write;
 
 pub use change_set::{Action, Change, ChangeSet, Preview, Refusal};
-pub use delete::{Deletion, DeletionProgress, delete, delete_exactly};
+pub use delete::{Deletion, DeletionProgress, Dependents, delete, delete_exactly};
 pub use executor::{Executor, OnRejection};
 #[cfg(test)]
 pub use live_object::FieldManager;
@@ -31,6 +33,7 @@ pub use live_object::LiveObject;
 pub use managed_fields::{
     CLUSTER_API_MANAGER, is_as_applied, is_manager_of_a_set, manager, metadata,
 };
+pub use particulars::{Address, Particulars};
 pub use syncer::{LAST_APPLIED, Memo, SyncedObject, Syncer};
 pub use write::{Act, ApplyOptions, Predecessor, Presence, Write};
 

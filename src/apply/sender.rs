@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::managed_fields::{self, Replicas};
 use super::object_client::ObjectClient;
-use super::{Act, Action, ApplyOptions, Presence, Refusal, Write, ignore, marks};
+use super::{Act, Action, Address, ApplyOptions, Presence, Refusal, Write, ignore, marks};
 use crate::api::Kind;
 use crate::client::watch::RawObject;
 use crate::client::{Client, Request, RequestError};
@@ -58,7 +58,9 @@ impl<'a> Sender<'a> {
     }
 
     async fn create(&self) -> Result<(Action, Option<RawObject>), RequestError> {
-        let request = self.creation().detail(self.options.detail);
+        let request = self
+            .creation(self.object.manifest.body.clone())
+            .detail(self.options.detail);
         let error = match self.object.send(request).await {
             Ok(reply) => return Ok((Action::Created, Some(reply))),
             Err(error) => error,
@@ -197,7 +199,7 @@ impl<'a> Sender<'a> {
         let kind = self.object.kind;
         let key = self.object.manifest.key();
         match self.options.act {
-            Act::Create => Request::create(kind, &key.namespace, body),
+            Act::Create => self.creation(body),
             Act::Mark => {
                 let object = serde_json::from_slice(&body).unwrap_or_default();
                 Request::merge(kind, &key, &marks::only(&object))
@@ -206,20 +208,22 @@ impl<'a> Sender<'a> {
         }
     }
 
-    fn creation(&self) -> Request {
-        let manifest = self.object.manifest;
+    fn creation(&self, body: Bytes) -> Request {
         Request::create(
             self.object.kind,
-            &manifest.key().namespace,
-            manifest.body.clone(),
+            &self.object.manifest.key().namespace,
+            body,
         )
     }
 
-    /// Fails unless the server would create the object, were the present one deleted.
-    pub async fn check_creatable(&self) -> Result<(), RequestError> {
+    /// See [`Executor::check_creatable`](super::Executor::check_creatable).
+    pub async fn check_creatable(&self, freed: &[Address]) -> Result<(), RequestError> {
+        let mut object = self.object.manifest.object();
+        Address::leave_out(freed, &mut object);
         // Validation and admission come before the name check. Without `strict`, a create only
         // warns of a field that an apply refuses.
-        let request = self.creation().dry_run().strict().metadata_only();
+        let creation = self.creation(object.to_string().into());
+        let request = creation.dry_run().strict().metadata_only();
         match self.object.send::<RawObject>(request).await {
             Err(error) if !error.is_already_exists() => Err(error),
             _ => Ok(()),

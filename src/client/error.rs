@@ -59,17 +59,24 @@ pub enum RefusalClass {
     MistypedField,
     /// An update changes a field that cannot change.
     ImmutableField,
+    /// Another Service has the address or the node port that this one asks for.
+    AddressTaken,
     Other,
 }
 
 impl RefusalClass {
     fn of(code: u16, message: &str) -> Self {
         // The server answers a mistyped field in an apply with 500, and not with 4xx.
-        static MISTYPED: LazyLock<Regex> =
-            crate::pattern!("typed patch object|not declared in schema|expected [a-z]+");
+        static MISTYPED: LazyLock<Regex> = crate::pattern!(concat!(
+            "typed patch object|not declared in schema",
+            r"|\bexpected (?:string|numeric|boolean|list|map)\b",
+        ));
         static IMMUTABLE: LazyLock<Regex> = crate::pattern!(immutable::PATTERN);
         match code {
             422 if IMMUTABLE.is_match(message) => Self::ImmutableField,
+            422 if message.contains("is already allocated") => Self::AddressTaken,
+            // What follows is the webhook's own failure, in any words.
+            500 if message.contains("failed calling webhook") => Self::Transient,
             500 if MISTYPED.is_match(message) => Self::MistypedField,
             409 | 429 | 500.. => Self::Transient,
             _ => Self::Other,
@@ -175,7 +182,10 @@ impl RequestError {
     /// Whether the same request may well succeed soon.
     pub fn is_transient(&self) -> bool {
         match self {
-            Self::Refused { class, .. } => *class == RefusalClass::Transient,
+            // The Service that has an address may be about to give it up.
+            Self::Refused { class, .. } => {
+                matches!(class, RefusalClass::Transient | RefusalClass::AddressTaken)
+            }
             Self::Unreachable(_) => true,
             Self::Unusable(_) => false,
         }
@@ -184,6 +194,10 @@ impl RequestError {
     /// Whether an update was refused because it changes a field that cannot change.
     pub fn is_immutable(&self) -> bool {
         matches!(self, Self::Refused { class, .. } if *class == RefusalClass::ImmutableField)
+    }
+
+    pub fn is_address_taken(&self) -> bool {
+        matches!(self, Self::Refused { class, .. } if *class == RefusalClass::AddressTaken)
     }
 
     pub fn is_already_exists(&self) -> bool {
@@ -212,10 +226,19 @@ mod tests {
 
     #[test]
     fn a_refusal_is_classified_by_its_code_and_message() {
-        use RefusalClass::{ImmutableField, MistypedField, Other, Transient};
+        use RefusalClass::{AddressTaken, ImmutableField, MistypedField, Other, Transient};
         for (code, message, class) in [
             (500, "failed calling webhook", Transient),
             (500, "failed to create typed patch object", MistypedField),
+            (
+                500,
+                ".spec.replicas: expected numeric (int or float)",
+                MistypedField,
+            ),
+            (500, "unexpected end of JSON input", Transient),
+            (500, "etcdserver: unexpected status", Transient),
+            (500, "failed calling webhook: expected string", Transient),
+            (422, "provided port is already allocated", AddressTaken),
             (503, "expected string", Transient),
             (409, "the object has been modified", Transient),
             (429, "too many requests", Transient),

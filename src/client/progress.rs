@@ -25,6 +25,11 @@ struct RequestActivity {
 }
 
 impl PassProgress {
+    /// That of the running pass, for work that it hands to another task.
+    pub fn current() -> Self {
+        CURRENT.try_with(Self::clone).unwrap_or_default()
+    }
+
     /// Runs `work`, and notes here the requests that it sends.
     pub fn track<Work: Future>(
         &self,

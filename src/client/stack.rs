@@ -177,25 +177,46 @@ impl Client {
         detail: Detail,
         limit: usize,
     ) -> Result<Vec<RawObject>, RequestError> {
-        let mut found = Vec::new();
+        let list = self
+            .list_some(kind, namespace, selector, detail, limit)
+            .await?;
+        if !list.is_whole || list.objects.len() > limit {
+            let message = format!("there are more than the limit of {limit}");
+            return Err(RequestError::Unusable(message));
+        }
+        Ok(list.objects)
+    }
+
+    /// Like [`Self::list`], but past the `limit` it returns the pages that it has read.
+    pub async fn list_some(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        selector: &str,
+        detail: Detail,
+        limit: usize,
+    ) -> Result<PartialList, RequestError> {
+        let mut list = PartialList::default();
         let mut after = String::new();
         // A page may be empty, so the limit applies to pages too.
         for _ in 0..limit {
             let request = Request::list(kind, namespace, selector, &after, detail, LIST_PAGE_SIZE);
             let page: ListPage = self.send(request).await?.decode()?;
-            found.extend(page.items.into_iter().flatten());
-            if found.len() > limit {
+            list.objects.extend(page.items.into_iter().flatten());
+            after = page.metadata.continue_.unwrap_or_default();
+            list.is_whole = after.is_empty();
+            if list.is_whole || list.objects.len() > limit {
                 break;
             }
-            after = page.metadata.continue_.unwrap_or_default();
-            if after.is_empty() {
-                return Ok(found);
-            }
         }
-        Err(RequestError::Unusable(format!(
-            "there are more than the limit of {limit}"
-        )))
+        Ok(list)
     }
+}
+
+#[derive(Default)]
+pub struct PartialList {
+    pub objects: Vec<RawObject>,
+    is_whole: bool,
 }
 
 /// One try of a request, within the deadline, and counted in the metrics.

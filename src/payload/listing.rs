@@ -24,6 +24,15 @@ impl Listing {
         self.named_like(object).contains(object)
     }
 
+    /// The first listed object, in the order of identities, that is `wanted`.
+    pub fn first(&self, wanted: impl Fn(&Identity) -> bool) -> Option<&Identity> {
+        self.by_name
+            .values()
+            .flatten()
+            .filter(|object| wanted(object))
+            .min()
+    }
+
     fn named_like(&self, object: &Identity) -> &[Identity] {
         self.by_name
             .get(&object.key.name)

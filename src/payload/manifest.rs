@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::tidy::{remove, tidy};
 use super::{Identity, Sensitivity, Wave, digest};
+use crate::api::outfitter::addon_set;
 use crate::api::{Key, Kind, builtin};
 
 /// Far above any valid name, and low enough that a URL can always carry it.
@@ -83,6 +84,8 @@ pub struct Manifest {
     pub sets_replicas: bool,
     /// The object has a `status`, and its kind is not built in.
     pub sets_custom_status: bool,
+    /// What its annotations say about its deletion.
+    pub prunable: Option<bool>,
     /// For a CRD, the kind that it defines.
     pub defines: Option<DefinedKind>,
 }
@@ -141,6 +144,7 @@ impl Manifest {
             confidential: sensitivity.is_confidential() || (group.is_empty() && kind == "Secret"),
             sets_replicas: object["spec"]["replicas"].is_number(),
             sets_custom_status: !object["status"].is_null() && built_in.is_none(),
+            prunable: prunable(&object),
             defines,
             identity: Identity {
                 group,
@@ -174,11 +178,11 @@ impl Manifest {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
 
-    /// Where the object lives if its kind is namespaced.
     pub fn sensitivity(&self) -> Sensitivity {
         Sensitivity::confidential_if(self.confidential)
     }
 
+    /// Where the object lives if its kind is namespaced.
     pub fn key(&self) -> Key {
         self.identity.place()
     }
@@ -188,6 +192,11 @@ impl Manifest {
         remove(&mut object, "/spec", "replicas");
         object.to_string().into()
     }
+}
+
+/// What the annotations of a manifest or template say about its deletion.
+pub(super) fn prunable(object: &Value) -> Option<bool> {
+    addon_set::prunable(|key| object["metadata"]["annotations"][key].as_str())
 }
 
 /// `None` if the field is absent or empty.

@@ -85,6 +85,13 @@ pub struct Template {
     object: Value,
 }
 
+impl Template {
+    /// Whether its annotations forbid its deletion, or may do so on some cluster.
+    pub fn may_be_kept(&self) -> bool {
+        super::manifest::prunable(&self.object) == Some(false)
+    }
+}
+
 /// What [`Expressions::adopt`] found an object to be.
 pub enum Adopted {
     Templated(Template),

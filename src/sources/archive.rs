@@ -5,12 +5,14 @@
 //! gzip stream under `content`, and the number of pieces under `pieces`. The stream is a line of
 //! JSON that names each source with its keys and their lengths, followed by the values.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::Secret;
+use regex::Regex;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
 use super::{FetchedSource, Revision, RevisionError, RevisionPart, SourceContent, revision};
@@ -69,7 +71,7 @@ pub async fn store(
         return Ok(());
     }
 
-    let owner = json!({"apiVersion": API_VERSION, "kind": KIND, "name": set.name, "uid": uid});
+    let owner = owner_reference(set, uid);
     for (key, content) in keys.iter().zip(packed.chunks(PIECE_BYTES)) {
         let secret = json!({
             "apiVersion": "v1",
@@ -117,27 +119,64 @@ pub async fn load(hub: &Hub, set: &Key, id: &str) -> Result<Revision, ArchiveErr
         .map_err(|_| RevisionError::Crashed)??)
 }
 
-/// Deletes the Secrets of every revision of the set but these.
-pub async fn keep_only(hub: &Hub, set: &Key, ids: &[String]) -> Result<(), RequestError> {
+pub fn has(hub: &Hub, set: &Key, id: &str) -> bool {
     let secrets = hub.versions(SourceKind::Secret);
-    let is_owned = |secret: &ObjectVersion| owners(secret).any(|name| name == set.name);
+    secrets.get(&piece_key(set, id, 0)).is_some()
+}
+
+/// Whether the revision is stored and has no owner, by a live read.
+pub async fn is_disowned(hub: &Hub, set: &Key, id: &str) -> Result<bool, RequestError> {
+    let request = Request::get(&builtin::SECRET, &piece_key(set, id, 0)).metadata_only();
+    let Some(secret) = hub.client(Priority::Urgent).find(request).await? else {
+        return Ok(false);
+    };
+    Ok(secret
+        .metadata()?
+        .owner_references
+        .unwrap_or_default()
+        .is_empty())
+}
+
+/// Deletes the Secrets of every revision of the set but these. Those that stay get the set as their
+/// owner if they have none, as after a restore.
+pub async fn keep_only(
+    hub: &Hub,
+    set: &Key,
+    uid: &str,
+    ids: &BTreeSet<String>,
+) -> Result<(), RequestError> {
+    static PIECE: LazyLock<Regex> = crate::pattern!("^([0-9a-f]{12})-[0-9]+$");
+    let secrets = hub.versions(SourceKind::Secret);
+    let client = hub.client(Priority::Normal);
+    let may_be_ours = |secret: &ObjectVersion| {
+        secret.owners.is_empty() || owners(secret).any(|name| name == set.name)
+    };
     let prefix = name_prefix(set);
-    for (key, secret) in secrets.select(&set.namespace, is_owned) {
-        let Some(rest) = key.name.strip_prefix(&prefix) else {
+    for (key, secret) in secrets.select(&set.namespace, may_be_ours) {
+        let Some(piece) = key
+            .name
+            .strip_prefix(&prefix)
+            .and_then(|rest| PIECE.captures(rest))
+        else {
             continue;
         };
-        if !ids.iter().any(|id| rest.starts_with(&format!("{id}-"))) {
+        if !ids.contains(&piece[1]) {
             secrets
-                .delete(
-                    hub.client(Priority::Normal),
-                    &key,
-                    &secret.uid,
-                    &secret.version,
-                )
+                .delete(client, &key, &secret.uid, &secret.version)
                 .await?;
+        } else if secret.owners.is_empty() {
+            let metadata =
+                json!({"uid": secret.uid, "ownerReferences": [owner_reference(set, uid)]});
+            let request =
+                Request::strategic_merge(&builtin::SECRET, &key, &json!({"metadata": metadata}));
+            secrets.write(client, request).await?;
         }
     }
     Ok(())
+}
+
+fn owner_reference(set: &Key, uid: &str) -> Value {
+    json!({"apiVersion": API_VERSION, "kind": KIND, "name": set.name, "uid": uid})
 }
 
 /// The names of the AddonSets that own a Secret.

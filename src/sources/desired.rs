@@ -36,10 +36,8 @@ impl Desired {
 #[derive(Clone)]
 pub struct DesiredObject {
     pub manifest: Arc<Manifest>,
-    /// Of the manifest's body.
-    pub digest: String,
-    /// For a Job or Pod, what its version annotation says.
-    pub version: Option<String>,
+    /// What its version annotation says: a digest of the manifest. This is a stored format.
+    pub version: String,
     /// The first source that lists it.
     pub source: Arc<str>,
 }
@@ -52,15 +50,20 @@ impl DesiredObject {
         sensitivity: Sensitivity,
     ) -> Result<Self, ManifestError> {
         let unmarked = Manifest::new(object, sensitivity)?;
-        let version = runs_once(&unmarked.identity).then(|| digest::of::<12>([&unmarked.body]));
         let mut object = unmarked.object();
-        marks::stamp(&mut object, set, version.as_deref())?;
+        marks::stamp(&mut object, set)?;
+        // A run that passes to another set keeps its version, and so is not run again.
+        let version = if runs_once(&unmarked.identity) {
+            digest::of::<12>([&unmarked.body])
+        } else {
+            digest::of::<12>([object.to_string()])
+        };
+        marks::stamp_version(&mut object, &version)?;
         let manifest = Manifest {
             body: object.to_string().into(),
             ..unmarked
         };
         Ok(Self {
-            digest: digest::of::<12>([&manifest.body]),
             manifest: manifest.into(),
             version,
             source: Arc::clone(source),
@@ -78,7 +81,7 @@ impl Eq for DesiredObject {}
 
 impl Hash for DesiredObject {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.digest.hash(state);
+        self.version.hash(state);
     }
 }
 

@@ -1,5 +1,6 @@
 //! One version of an AddonSet's content, parsed once for all its clusters.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -157,6 +158,20 @@ impl Revision {
         self.sources
             .iter()
             .any(|source| source.templates().next().is_some())
+    }
+
+    /// A digest of which objects its manifests forbid to delete. `None` if there are none.
+    pub fn keeps(&self) -> Option<String> {
+        let documents = self.sources.iter().flat_map(|source| &source.documents);
+        let kept: BTreeSet<_> = documents
+            .zip(self.identities())
+            .filter(|(document, _)| match document {
+                SourceDocument::Plain(object) => object.manifest.prunable == Some(false),
+                SourceDocument::Templated(template) => template.may_be_kept(),
+            })
+            .map(|(_, object)| format!("{} {object}", object.group))
+            .collect();
+        (!kept.is_empty()).then(|| digest::of::<12>(kept))
     }
 
     /// Its objects, with any expression in a name as it was written.

@@ -102,7 +102,8 @@ fn without_values(status: &Status) -> String {
         r#"(?: in the namespace "[a-z0-9-]+"| at the cluster scope)?"#,
         r#"|(?:admission|failed calling) webhook "[a-z0-9.-]+"|denied (?:the )?request"#,
         r"|illegal base64 data|exceeded quota|is being terminated|request is too large",
-        r"|field not declared in schema|expected (?:string|numeric|boolean|list|map)\b",
+        r"|provided (?:IP|port) is already allocated",
+        r"|field not declared in schema|\bexpected (?:string|numeric|boolean|list|map)\b",
     ));
     static IMMUTABLE_FIELD: LazyLock<Regex> = pattern!(immutable::PATTERN);
     // Server-side apply starts its own complaints with a path, right after the object's type.

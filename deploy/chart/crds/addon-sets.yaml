@@ -130,7 +130,7 @@ spec:
                 description: |-
                   The names of AddonSets in this namespace that must be healthy on a cluster before that
                   cluster gets a new revision of this set. Other clusters do not wait, nor do repairs and
-                  rollbacks.
+                  rollbacks. Those sets are not removed from a cluster while this one is there.
                 items:
                   maxLength: 253
                   minLength: 1
@@ -140,8 +140,8 @@ spec:
                 x-kubernetes-list-type: set
               health:
                 description: |-
-                  When the set counts as healthy on a cluster. Without this, the built-in rules apply (those
-                  of kstatus), with a timeout of 5m.
+                  When the set counts as healthy on a cluster. Without this, the built-in rules apply, with a
+                  timeout of 5m.
                 nullable: true
                 properties:
                   checks:
@@ -191,8 +191,9 @@ spec:
                   timeout:
                     default: 5m
                     description: |-
-                      How long the set may take to become healthy on a cluster after a change, such as 90s or
-                      1h30m. After that it counts as unhealthy there. The default is 5m.
+                      How long the set may go without progress on a cluster where it is not healthy, such as 90s
+                      or 1h30m. After that it counts as unhealthy there. Progress is a change that lands, an
+                      updated Pod that becomes ready, or an object that becomes healthy. The default is 5m.
                     nullable: true
                     pattern: ^(0|([0-9]{1,6}([.][0-9]{1,6})?(ms|s|m|h)){1,4})$
                     x-kubernetes-int-or-string: true
@@ -245,6 +246,7 @@ spec:
                   of over half of them. A change that would pass the limit deletes nothing until someone runs
                   `outfitter approve`; status.approval lists the clusters that wait.
                 format: uint32
+                maximum: 4294967295
                 minimum: 0
                 type: integer
               onLeave:
@@ -261,16 +263,19 @@ spec:
                 default: false
                 description: |-
                   If true, an object that is removed from the sources is deleted from the clusters, once the
-                  new revision has been applied. If false, the default, it stays and the set forgets it.
+                  new revision is healthy there. If false, the default, it stays and the set forgets it.
                   Namespaces, CRDs, persistent volumes and their claims, and objects that existed before a set
                   applied them are deleted only if they have the annotation outfitter.dev/prune: "true". With
-                  the value "false", that annotation protects any object.
+                  the value "false", that annotation protects any object, as does
+                  helm.sh/resource-policy: keep.
                 type: boolean
               recreate:
                 default: false
                 description: |-
                   If true, an object whose update changes an immutable field is deleted and created again,
                   provided that the new manifest passes a dry run. If false, the default, the update fails.
+                  With prune, a Service that has left the sources also makes way for a new one that needs its
+                  fixed address or port.
                 type: boolean
               resources:
                 description: |-
@@ -330,6 +335,7 @@ spec:
                       How many clusters may fail on a revision without stopping its rollout. Only clusters on
                       which the set was healthy before count. The default is 0: the first failure stops it.
                     format: uint32
+                    maximum: 4294967295
                     minimum: 0
                     type: integer
                   onFailure:
@@ -484,7 +490,7 @@ spec:
                     description: |-
                       Identifies this list of clusters. To approve it, run `outfitter approve`, or set the
                       annotation outfitter.dev/approve on the set to this value. An approval covers exactly this
-                      list, once.
+                      list, once, and neither a later withdrawal nor another set of the same name.
                     type: string
                 required:
                 - clusters
@@ -604,6 +610,17 @@ spec:
                 description: 'The id of the newest revision: the latest content of the sources that could be read.'
                 nullable: true
                 type: string
+              revisionPhase:
+                description: 'How far the newest revision has come: Rolling, Completed, Halted or RolledBack.'
+                enum:
+                - Rolling
+                - Completed
+                - Superseded
+                - Halted
+                - RolledBack
+                - null
+                nullable: true
+                type: string
               stage:
                 description: The name of the stage that the rollout has reached.
                 nullable: true
@@ -696,7 +713,7 @@ spec:
                       description: |-
                         The set's health on this cluster before it got this revision: Absent (the set was not
                         there), Healthy or Unhealthy. Only a failure after Healthy counts toward the rollout's
-                        maxFailures.
+                        maxFailures. A cluster that was healthy on this revision and then broke counts as Healthy.
                       enum:
                       - Absent
                       - Healthy
@@ -706,13 +723,28 @@ spec:
                       description: Names an object that another controller keeps changing while the set keeps putting it back.
                       nullable: true
                       type: string
+                    finishedRuns:
+                      description: |-
+                        The versions of the Jobs and Pods that had run here when the cluster left its last proven
+                        revision. A rollback does not run them again.
+                      items:
+                        type: string
+                      type: array
+                    held:
+                      description: |-
+                        Names a Namespace or CRD that has left the sources, and stays while a set lists an object in
+                        it or of it.
+                      nullable: true
+                      type: string
                     inherited:
                       description: |-
                         True from `outfitter migrate` until the set has first applied a whole revision here.
                         Meanwhile the objects are as the ClusterResourceSet left them.
                       type: boolean
                     message:
-                      description: Why the set is in this state, in words for people.
+                      description: |-
+                        Why the set is in this state, in words for people. With Ready, what is left undone on
+                        purpose.
                       type: string
                     name:
                       description: The AddonSet's name.
@@ -751,6 +783,11 @@ spec:
                               its field manager, so another digest on the live object means drift.
                             nullable: true
                             type: string
+                          keep:
+                            description: |-
+                              True if the last manifest that listed the object forbids its deletion, whether or not that
+                              manifest has reached the cluster.
+                            type: boolean
                           kind:
                             description: The object's kind.
                             type: string
@@ -759,6 +796,12 @@ spec:
                             type: string
                           namespace:
                             description: The object's namespace, as its manifest gives it.
+                            type: string
+                          placement:
+                            description: |-
+                              For a DaemonSet that wants Pods, a digest of the fields that choose its nodes. If it comes to
+                              want none with another digest, a change of its spec has taken it off every node.
+                            nullable: true
                             type: string
                           sent:
                             description: |-
@@ -801,6 +844,14 @@ spec:
                       - reason
                       - revision
                       type: object
+                    progress:
+                      description: |-
+                        How many of the set's objects were healthy, and how many of their Pods updated and ready, at
+                        the time in since. A higher number later is progress, and starts the timeout again.
+                      format: uint64
+                      minimum: 0
+                      nullable: true
+                      type: integer
                     pruningFrom:
                       description: |-
                         How many objects the set had before the first of those that now wait to be pruned left its
@@ -809,6 +860,9 @@ spec:
                       minimum: 0
                       nullable: true
                       type: integer
+                    returning:
+                      description: True from the start of a rollback until the set is healthy again.
+                      type: boolean
                     revision:
                       description: The id of the revision that the cluster has, or is getting.
                       nullable: true

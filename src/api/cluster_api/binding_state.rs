@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::api::state::{NewerFormat, VERSION};
+
 /// A binding holds up to 100 causes, and all annotations of an object share 256 KiB.
 pub const MAX_CAUSE_BYTES: usize = 512;
-const VERSION: u32 = 1;
 
 /// The content of the annotation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,9 +50,10 @@ impl Default for BindingState {
 
 impl BindingState {
     /// A damaged annotation reads as an absent one: the records in the spec still say what was
-    /// applied.
+    /// applied. So does one of a newer format, which nobody may then write back.
     pub fn read(annotation: Option<&str>) -> Self {
         annotation
+            .filter(|_| NewerFormat::of(annotation).is_none())
             .and_then(|text| serde_json::from_str(text).ok())
             .unwrap_or_default()
     }

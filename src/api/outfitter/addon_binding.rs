@@ -124,15 +124,27 @@ pub struct SetEntry {
     /// did not become healthy in time. Left: the set no longer selects the cluster.
     #[serde(default)]
     pub state: DeliveryState,
-    /// Why the set is in this state, in words for people.
+    /// Why the set is in this state, in words for people. With Ready, what is left undone on
+    /// purpose.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// When the set's health timeout began to run. Absent while the state is Ready.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Time>,
+    /// How many of the set's objects were healthy, and how many of their Pods updated and ready, at
+    /// the time in since. A higher number later is progress, and starts the timeout again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<u64>,
+    /// True from the start of a rollback until the set is healthy again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub returning: bool,
+    /// The versions of the Jobs and Pods that had run here when the cluster left its last proven
+    /// revision. A rollback does not run them again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub finished_runs: Vec<String>,
     /// The set's health on this cluster before it got this revision: Absent (the set was not
     /// there), Healthy or Unhealthy. Only a failure after Healthy counts toward the rollout's
-    /// maxFailures.
+    /// maxFailures. A cluster that was healthy on this revision and then broke counts as Healthy.
     #[serde(default)]
     pub before: PriorHealth,
     /// Present while the cluster cannot get a revision, and says why. Meanwhile it keeps what it
@@ -145,6 +157,10 @@ pub struct SetEntry {
     /// Why objects that should be deleted from the cluster are still there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub undeleted: Option<String>,
+    /// Names a Namespace or CRD that has left the sources, and stays while a set lists an object in
+    /// it or of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held: Option<String>,
     /// How many objects the set had before the first of those that now wait to be pruned left its
     /// sources. The share that is pruned is measured against this, so that several edits add up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -266,6 +282,14 @@ pub struct InventoryItem {
     /// True if this CRD was kept at a newer revision during a rollback. CRDs are never rolled back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ahead: bool,
+    /// True if the last manifest that listed the object forbids its deletion, whether or not that
+    /// manifest has reached the cluster.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keep: bool,
+    /// For a DaemonSet that wants Pods, a digest of the fields that choose its nodes. If it comes to
+    /// want none with another digest, a change of its spec has taken it off every node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placement: Option<String>,
 }
 
 /// How far the delivery of an object has come. It is stored as an optional string.

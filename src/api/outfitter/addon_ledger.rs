@@ -6,9 +6,10 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-const VERSION: u32 = 1;
+use crate::api::state::VERSION;
 
 /// What an AddonSet must remember across restarts, restores and moves.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -46,6 +47,10 @@ pub struct AddonLedger {
     /// How many approvals have been used. The count is a part of the next approval's digest, so
     /// that none can be used twice.
     pub approvals: u32,
+    /// Since when withdrawals have been waiting for an approval. It is a part of that approval's
+    /// digest too, so that one which was given for an earlier wait does not fit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub asked: Option<Timestamp>,
 }
 
 /// One revision in the set's history.
@@ -59,14 +64,17 @@ pub struct RevisionRecord {
     /// Why the rollout stopped.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub cause: String,
+    /// A digest of which objects its manifests forbid to delete, if there are any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keeps: Option<String>,
 }
 
 /// How far a revision's rollout has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
     Rolling,
     Completed,
-    /// The sources changed again before the rollout had ended.
+    // The sources changed again before the rollout had ended.
     Superseded,
     Halted,
     RolledBack,

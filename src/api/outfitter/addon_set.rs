@@ -5,6 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::addon_status::AddonSetStatus;
 use crate::api::Kind;
@@ -22,7 +23,11 @@ pub const APPROVE_ANNOTATION: &str = "outfitter.dev/approve";
 pub const RETRY_ANNOTATION: &str = "outfitter.dev/retry";
 /// An annotation on a delivered object. `"false"` protects it from deletion, and `"true"` lifts the
 /// protection that it has by default.
-pub const PRUNE_ANNOTATION: &str = "outfitter.dev/prune";
+const PRUNE_ANNOTATION: &str = "outfitter.dev/prune";
+/// Helm's annotation, whose value `keep` means the same as `"false"` in [`PRUNE_ANNOTATION`].
+const HELM_POLICY_ANNOTATION: &str = "helm.sh/resource-policy";
+/// An annotation on a DaemonSet. With `"true"`, a change may take it off every node.
+pub const ALLOW_EMPTY_ANNOTATION: &str = "outfitter.dev/allow-empty";
 /// A label that makes `clusterctl move` take a source along.
 pub const MOVE_LABEL: &str = "clusterctl.cluster.x-k8s.io/move";
 /// The stage of the clusters that no named stage selects.
@@ -32,8 +37,19 @@ pub fn is_owner(owner: &OwnerReference) -> bool {
     owner.kind == KIND && Kind::group_of(&owner.api_version) == GROUP
 }
 
+/// What an object's annotations say about its deletion, if anything. `annotation` looks one up.
+pub fn prunable<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> Option<bool> {
+    let says =
+        |key, word: &str| annotation(key).map(|value| value.trim().eq_ignore_ascii_case(word));
+    if says(HELM_POLICY_ANNOTATION, "keep") == Some(true) {
+        return Some(false);
+    }
+    // Any value other than "true" protects the object.
+    says(PRUNE_ANNOTATION, "true")
+}
+
 /// Which manifests go to which clusters, and how they are updated, repaired and removed there.
-#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "outfitter.dev",
     version = "v1alpha1",
@@ -108,10 +124,11 @@ pub struct AddonSetSpec {
     #[schemars(extend("enum" = ["ApplyOnce", "Reconcile", "Enforce", ""]))]
     pub strategy: Strategy,
     /// If true, an object that is removed from the sources is deleted from the clusters, once the
-    /// new revision has been applied. If false, the default, it stays and the set forgets it.
+    /// new revision is healthy there. If false, the default, it stays and the set forgets it.
     /// Namespaces, CRDs, persistent volumes and their claims, and objects that existed before a set
     /// applied them are deleted only if they have the annotation outfitter.dev/prune: "true". With
-    /// the value "false", that annotation protects any object.
+    /// the value "false", that annotation protects any object, as does
+    /// helm.sh/resource-policy: keep.
     #[serde(default)]
     pub prune: bool,
     /// What happens to the set's objects on a cluster that stops matching the selector, and on all
@@ -124,9 +141,12 @@ pub struct AddonSetSpec {
     /// of over half of them. A change that would pass the limit deletes nothing until someone runs
     /// `outfitter approve`; status.approval lists the clusters that wait.
     #[serde(default = "default_max_removals")]
+    #[schemars(range(max = u32::MAX))]
     pub max_removals: u32,
     /// If true, an object whose update changes an immutable field is deleted and created again,
     /// provided that the new manifest passes a dry run. If false, the default, the update fails.
+    /// With prune, a Service that has left the sources also makes way for a new one that needs its
+    /// fixed address or port.
     #[serde(default)]
     pub recreate: bool,
     /// Fields that are set when their object is created and then left to others, also in later
@@ -137,13 +157,13 @@ pub struct AddonSetSpec {
     pub ignore: Vec<Ignore>,
     /// The names of AddonSets in this namespace that must be healthy on a cluster before that
     /// cluster gets a new revision of this set. Other clusters do not wait, nor do repairs and
-    /// rollbacks.
+    /// rollbacks. Those sets are not removed from a cluster while this one is there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), inner(length(min = 1, max = 253)))]
     #[schemars(extend("x-kubernetes-list-type" = "set"))]
     pub depends_on: Vec<String>,
-    /// When the set counts as healthy on a cluster. Without this, the built-in rules apply (those
-    /// of kstatus), with a timeout of 5m.
+    /// When the set counts as healthy on a cluster. Without this, the built-in rules apply, with a
+    /// timeout of 5m.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub health: Option<HealthSpec>,
     /// How a new revision goes through the clusters: in which stages, to how many at a time, and
@@ -154,6 +174,33 @@ pub struct AddonSetSpec {
     /// Deleting a suspended set leaves its objects in place. The default is false.
     #[serde(default)]
     pub suspend: bool,
+    /// Why the stored spec does not decode. This one then has only the fields of it that do.
+    #[serde(skip)]
+    pub undecodable: Option<String>,
+}
+
+impl AddonSetSpec {
+    /// Decodes as many fields of a stored spec as it can, and notes the first that it cannot.
+    pub fn salvage(stored: &Value) -> Self {
+        let mut error = match Self::deserialize(stored) {
+            Ok(spec) => return spec,
+            Err(error) => format!("its spec cannot be read: {error}"),
+        };
+        let mut fields = json!({"clusterSelector": {}});
+        let mut spec = Self::default();
+        for (name, value) in stored.as_object().into_iter().flatten().rev() {
+            let mut more = fields.clone();
+            more[name] = value.clone();
+            match Self::deserialize(&more) {
+                Ok(decoded) => (fields, spec) = (more, decoded),
+                Err(cause) => error = format!("spec.{name} cannot be read: {cause}"),
+            }
+        }
+        Self {
+            undecodable: Some(error),
+            ..spec
+        }
+    }
 }
 
 fn default_max_removals() -> u32 {
@@ -211,8 +258,9 @@ pub const POINTER: &str = "^(/([^/~]|~[01])+)+$";
 /// When the set counts as healthy on a cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HealthSpec {
-    /// How long the set may take to become healthy on a cluster after a change, such as 90s or
-    /// 1h30m. After that it counts as unhealthy there. The default is 5m.
+    /// How long the set may go without progress on a cluster where it is not healthy, such as 90s
+    /// or 1h30m. After that it counts as unhealthy there. Progress is a change that lands, an
+    /// updated Pod that becomes ready, or an object that becomes healthy. The default is 5m.
     #[serde(default = "default_timeout")]
     pub timeout: Span,
     /// Health rules of your own. Each replaces the built-in rule for its kind.
@@ -274,6 +322,7 @@ pub struct Rollout {
     /// How many clusters may fail on a revision without stopping its rollout. Only clusters on
     /// which the set was healthy before count. The default is 0: the first failure stops it.
     #[serde(default)]
+    #[schemars(range(max = u32::MAX))]
     pub max_failures: u32,
     /// What happens when more than maxFailures clusters fail. Halt, the default, leaves each
     /// cluster as it is. Rollback returns the updated clusters to the last completed revision, or

@@ -1,9 +1,10 @@
-//! The status of an `AddonSet`. It only reports: nothing is decided from it, since a restore or a
-//! move drops it.
+//! The status of an `AddonSet`. It only reports, since a restore or a move drops it. Its one other
+//! use is to rebuild a ledger that was lost.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::addon_ledger::Phase;
 use crate::api::condition::Condition;
 
 pub const READY: &str = "Ready";
@@ -22,6 +23,9 @@ pub struct AddonSetStatus {
     /// The id of the last revision that passed every stage. A rollback returns to it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub completed_revision: Option<String>,
+    /// How far the newest revision has come: Rolling, Completed, Halted or RolledBack.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision_phase: Option<Phase>,
     /// The name of the stage that the rollout has reached.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<String>,
@@ -61,7 +65,7 @@ pub struct AddonSetStatus {
 pub struct Approval {
     /// Identifies this list of clusters. To approve it, run `outfitter approve`, or set the
     /// annotation outfitter.dev/approve on the set to this value. An approval covers exactly this
-    /// list, once.
+    /// list, once, and neither a later withdrawal nor another set of the same name.
     pub digest: String,
     /// How many clusters wait for the approval.
     pub count: u32,

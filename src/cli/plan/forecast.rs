@@ -1,5 +1,6 @@
 //! What the changed sets would do on one cluster.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +15,8 @@ use crate::apply::{Action, Change, Executor, OnRejection, Preview};
 use crate::cli::reader::HubReader;
 use crate::client::{Session, Unreachable};
 use crate::controllers::sets::addon_sets::plan::{
-    self, ClusterSnapshot, Horizon, NotRecreated, Rejected, Rendering, SetMemory, SetSnapshot,
+    self, ClusterSnapshot, Horizon, NotRecreated, Protection, Rejected, Rendering, SetMemory,
+    SetSnapshot,
 };
 use crate::controllers::sets::addon_sets::{self, Member, SetPlan, binding_key};
 use crate::controllers::sets::resource_sets::{ResourceBinding, ResourceSetForecast};
@@ -59,6 +61,8 @@ pub enum Effect {
     /// It would be deleted and created again. The manifest stands for the result.
     Recreated(Preview),
     Deleted,
+    /// It would be deleted, were it not protected.
+    Spared(Protection),
     /// With the message to show.
     Refused(String),
 }
@@ -169,6 +173,7 @@ impl<'a> Trial<'a> {
             namespace: self.namespace,
             cluster: self.cluster,
             session,
+            spared: RefCell::default(),
         };
 
         let mut forecasts = Vec::new();
@@ -201,6 +206,8 @@ impl<'a> Trial<'a> {
                     addon_sets::execute(work, &cluster_plan.cluster, executor, &surroundings).await;
                 done.lost.map_or(Ok(()), Err)?;
                 effects = fold(done.changes, &work.rejected);
+                let spared = surroundings.spared.take().into_iter();
+                effects.extend(spared.map(|(object, why)| (object, Effect::Spared(why))));
                 // What is replaced may have come out of a Secret, even if its replacement does not.
                 for (object, effect) in &mut effects {
                     if before.item(object).confidential {

@@ -23,6 +23,8 @@ pub enum PlannedAction {
     Recreate,
     Change,
     Create,
+    /// This is no change, and is listed apart from those.
+    Spare,
 }
 
 impl PlannedAction {
@@ -33,6 +35,7 @@ impl PlannedAction {
             Self::Recreate => "recreate",
             Self::Change => "change",
             Self::Create => "create",
+            Self::Spare => "spare",
         }
     }
 }
@@ -44,7 +47,7 @@ pub struct PlannedChange {
     /// Empty if an error is about the whole set.
     pub kind: String,
     pub key: Key,
-    /// The diff, or the cause of an error.
+    /// The diff, or why the object fails or is spared.
     pub lines: Vec<String>,
 }
 
@@ -70,6 +73,7 @@ pub struct SetReport {
     pub gained: ClusterNames,
     pub lost: ClusterNames,
     pub changes: BTreeMap<PlannedChange, ClusterNames>,
+    pub spared: BTreeMap<PlannedChange, ClusterNames>,
 }
 
 impl PlanReport {
@@ -176,6 +180,7 @@ impl SetReport {
             gained: ClusterNames::new(),
             lost: ClusterNames::new(),
             changes: BTreeMap::new(),
+            spared: BTreeMap::new(),
         };
         for cluster in &namespace.clusters {
             match (set.selects_now(cluster), set.will_select(cluster)) {
@@ -259,6 +264,7 @@ impl SetReport {
                 Effect::Written(preview) => (PlannedAction::Change, diff::lines(preview)),
                 Effect::Recreated(preview) => (PlannedAction::Recreate, diff::lines(preview)),
                 Effect::Deleted => (PlannedAction::Delete, Vec::new()),
+                Effect::Spared(why) => (PlannedAction::Spare, vec![why.to_string()]),
                 Effect::Refused(cause) => (PlannedAction::Error, vec![cause]),
             };
             if action != PlannedAction::Change || !lines.is_empty() {
@@ -268,20 +274,20 @@ impl SetReport {
                     key: object.key,
                     lines,
                 };
-                self.changes
-                    .entry(change)
-                    .or_default()
-                    .insert(cluster.clone());
+                let list = match action {
+                    PlannedAction::Spare => &mut self.spared,
+                    _ => &mut self.changes,
+                };
+                list.entry(change).or_default().insert(cluster.clone());
             }
         }
     }
 
     fn json(&self, key: &Key, kind: &str) -> Value {
         let change = |(change, clusters): (&PlannedChange, &ClusterNames)| {
-            let detail = if change.action == PlannedAction::Error {
-                "message"
-            } else {
-                "diff"
+            let detail = match change.action {
+                PlannedAction::Error | PlannedAction::Spare => "message",
+                _ => "diff",
             };
             json!({
                 "action": change.action.word(),
@@ -302,6 +308,7 @@ impl SetReport {
             "gained": self.gained,
             "lost": self.lost,
             "changes": self.changes.iter().map(change).collect::<Vec<_>>(),
+            "spared": self.spared.iter().map(change).collect::<Vec<_>>(),
         })
     }
 }

@@ -1,16 +1,18 @@
 //! What `outfitter plan` knows of a cluster's surroundings. It has no watch, and has read the hub's
 //! namespace once.
 
+use std::cell::RefCell;
+
 use futures::future::join_all;
 
 use super::namespace::{PlannedCluster, PlannedNamespace, SetContent};
 use crate::api::Key;
 use crate::api::outfitter::addon_binding::{InventoryItem, Sent};
 use crate::api::outfitter::addon_set::Strategy;
-use crate::apply::{Change, LiveObject};
+use crate::apply::{Change, Detail, LiveObject};
 use crate::client::{Session, Unreachable};
 use crate::controllers::sets::addon_sets::plan::{
-    ClusterContext, Neighbourhood, Notice, Observation, SetWork, Unconfirmed, Watched,
+    ClusterContext, Neighbourhood, Notice, Observation, Protection, SetWork, Unconfirmed, Watched,
 };
 use crate::controllers::sets::addon_sets::{SetPlan, Surroundings};
 use crate::payload::{Identity, Listing, Scoping};
@@ -20,6 +22,8 @@ pub struct PlannedSurroundings<'a> {
     pub namespace: &'a PlannedNamespace,
     pub cluster: &'a PlannedCluster,
     pub session: &'a Session,
+    /// What the set that is being executed has spared.
+    pub spared: RefCell<Vec<(Identity, Protection)>>,
 }
 
 impl PlannedSurroundings<'_> {
@@ -34,7 +38,13 @@ impl PlannedSurroundings<'_> {
             let Some(kind) = self.session.kind(&item.api_version, &item.kind).await? else {
                 return Ok(None);
             };
-            LiveObject::fetch(&self.session.client, &kind, &object.place()).await
+            LiveObject::fetch(
+                &self.session.client,
+                &kind,
+                &object.place(),
+                Detail::Metadata,
+            )
+            .await
         };
         match read.await {
             Ok(live) => Ok(live.map_or(Observation::Missing, Observation::Present)),
@@ -110,5 +120,9 @@ impl Surroundings for PlannedSurroundings<'_> {
         Ok(None)
     }
 
-    fn announce(&self, _: &SetPlan, _: Notice) {}
+    fn announce(&self, _: &SetPlan, notice: Notice) {
+        if let Notice::Spared(objects) = notice {
+            self.spared.borrow_mut().extend(objects);
+        }
+    }
 }

@@ -76,7 +76,7 @@ impl PlanText {
         }
         self.lines
             .extend(set.notes().iter().map(|note| format!("  note: {note}")));
-        for (change, clusters) in &set.changes {
+        for (change, clusters) in set.changes.iter().chain(&set.spared) {
             self.add_change(change, clusters);
         }
         self.lines.push(String::new());

@@ -28,6 +28,8 @@ pub fn rows(
         let binding = snapshot.addon_bindings.get(&binding_key(target));
         let verdict = if let Some(skipped) = why_skipped(&set.spec.cluster_selector, cluster) {
             skipped
+        } else if let Some(problem) = set.why_unreadable() {
+            RowState::Failed.because(problem.to_string())
         } else if !set.spec.suspend
             && let Some(member) = Member::new(&key.name, &policy, cluster, binding)
         {
@@ -71,10 +73,12 @@ fn on_cluster(ledger: &AddonLedger, policy: &Policy, member: &Member) -> RowVerd
         (_, Some(_)) => RowState::Pending.because(format!("it is getting revision {goal}")),
         (_, None) => RowState::Pending.because("it has no revision yet"),
     };
-    // The daemon's own cause says more than any of the messages above.
-    if !standing.cause.is_empty() {
-        verdict.message = standing.cause.into();
-    }
+    verdict.message = match (standing.state, standing.cause) {
+        (_, "") => verdict.message,
+        (ClusterState::Ready, note) => format!("{}; {note}", verdict.message),
+        // The daemon's own cause says more than any of the messages above.
+        (_, cause) => cause.into(),
+    };
     verdict
 }
 

@@ -11,9 +11,8 @@ use serde_json::{Value, json};
 use super::object::{StoredObject, identity};
 use super::references;
 use crate::api::provider_kubernetes::object::{EXTERNAL_NAME_ANNOTATION, FINALIZER, Referent};
+use crate::api::state::VERSION;
 use crate::api::{Key, Kind, STATE_ANNOTATION, finalizer};
-
-const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ObjectRecord {

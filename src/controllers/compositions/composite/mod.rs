@@ -110,6 +110,9 @@ impl CompositePass<'_> {
 
     /// Lets a deleted composite go. The garbage collector deletes what it has composed.
     async fn release(&mut self) -> Result<Next, InstanceHalt> {
+        self.disown_unless_meant()
+            .await
+            .map_err(failed(InstanceStep::DisownComposed))?;
         // Another finalizer, such as that of a foreground deletion, keeps the composite for a
         // while. Its status should say why.
         if elements(&self.instance.object["metadata"]["finalizers"]).len() > 1 {

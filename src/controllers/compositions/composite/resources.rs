@@ -137,6 +137,33 @@ impl CompositePass<'_> {
         apply::delete_exactly(client, &live.kind, &live.key, uid, Propagation::Foreground).await
     }
 
+    /// Keeps the composed resources from the garbage collector if the composite only goes with its
+    /// CRD. Nobody has asked to remove their addons then.
+    pub(super) async fn disown_unless_meant(&self) -> Result<(), InstanceStepError> {
+        let instance = &self.instance;
+        let metadata = apply::metadata(&instance.object);
+        let intent = instance
+            .controller
+            .hub()
+            .confirm_deletion(instance.kind(), &metadata);
+        if !intent.await?.is_incidental() {
+            return Ok(());
+        }
+        for live in self.read_composed().await? {
+            let metadata = &live.object["metadata"];
+            let others: Vec<_> = elements(&metadata["ownerReferences"])
+                .iter()
+                .filter(|owner| owner["uid"] != uid(&instance.object))
+                .collect();
+            let version = &metadata["resourceVersion"];
+            let patch =
+                json!({"metadata": {"resourceVersion": version, "ownerReferences": others}});
+            let request = Request::merge(&live.kind, &live.key, &patch).metadata_only();
+            instance.client.find(request).await?;
+        }
+        Ok(())
+    }
+
     async fn store_references(&mut self, references: Vec<Value>) -> Result<(), RequestError> {
         if elements(&self.instance.object["spec"]["resourceRefs"]) == references {
             return Ok(());

@@ -140,6 +140,7 @@ pub enum InstanceStep {
     ApplyComposed { name: String },
     PublishDetails { secret: Key },
     ApplyDesiredStatus,
+    DisownComposed,
     WriteDeletingStatus,
     ReleaseComposite,
 }
@@ -165,6 +166,7 @@ impl InstanceStep {
             | Self::ApplyComposed { .. }
             | Self::PublishDetails { .. }
             | Self::ApplyDesiredStatus
+            | Self::DisownComposed
             | Self::WriteDeletingStatus
             | Self::ReleaseComposite => COMPOSE_REASON,
         }
@@ -196,6 +198,7 @@ impl fmt::Display for InstanceStep {
                 write!(f, "publish connection details in Secret {secret}")
             }
             Self::ApplyDesiredStatus => f.write_str("apply the desired status"),
+            Self::DisownComposed => f.write_str("keep the composed resources"),
             Self::WriteDeletingStatus => f.write_str("write the status"),
         }
     }

@@ -19,7 +19,7 @@ use super::config::ConfigAccess;
 use super::object::StoredObject;
 use super::policy::ManagementPolicy;
 use crate::api::provider_kubernetes::object::{KIND, PAUSED_ANNOTATION};
-use crate::api::{Key, Kind, TargetId};
+use crate::api::{Key, Kind, NewerFormat, STATE_ANNOTATION, TargetId};
 use crate::apply::Memo;
 use crate::client::{Client, Request, RequestError, Session};
 use crate::runtime::shared_watches::Interest;
@@ -170,8 +170,11 @@ impl ObjectPass<'_> {
         }
     }
 
-    /// Fails if the Object is paused, or its policy is invalid.
+    /// Fails if the Object is paused, its record cannot be read, or its policy is invalid.
     fn policy(&self) -> Result<ManagementPolicy, StepFailure> {
+        if let Some(newer) = NewerFormat::of(self.object.annotation(STATE_ANNOTATION)) {
+            return Err(ObjectStep::Observe.failed(newer));
+        }
         if self.object.annotation(PAUSED_ANNOTATION) == Some("true") {
             let cause = format!("the annotation {PAUSED_ANNOTATION} is \"true\"");
             return Err(ObjectStep::Pause.failed(cause));

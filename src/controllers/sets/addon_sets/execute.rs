@@ -10,11 +10,13 @@ use jiff::Timestamp;
 use super::SetPlan;
 use super::plan::{
     self, Batch, ClusterContext, Existing, Found, Lookup, Neighbourhood, Notice, PassContext,
-    PlannedWrite, Recreation, Removal, SetWork, Step, Unconfirmed, Watched,
+    PlannedWrite, PodInquiry, Recreation, Removal, SetWork, Step, StuckPods, Unconfirmed, Watched,
 };
 use crate::api::Key;
 use crate::api::outfitter::addon_binding::InventoryItem;
-use crate::apply::{Action, Change, ChangeSet, Detail, Executor, LiveObject, Refusal, Write};
+use crate::apply::{
+    Action, Change, ChangeSet, Executor, LiveObject, Particulars, Refusal, Write, pods,
+};
 use crate::client::{Request, Unreachable};
 use crate::payload::{Identity, Scoping};
 use crate::runtime::Confirmed;
@@ -105,6 +107,10 @@ impl<'a, S: Surroundings> Execution<'a, '_, S> {
                 sending.plan_writes(found, work, self.context())
             }
             Step::Apply(batch) => self.apply(batch, work).await?,
+            Step::ReadServices(recreation) => {
+                let found = self.read_all(&recreation.services, work).await?;
+                recreation.with_services(&found, work, self.context())
+            }
             Step::CheckCreatable(recreation) => self.check_creatable(recreation, work).await?,
             Step::AskNeighbours(removal) => {
                 let neighbourhood = self
@@ -136,8 +142,10 @@ impl<'a, S: Surroundings> Execution<'a, '_, S> {
             }
             Step::Assess => {
                 let watched = self.surroundings.watch(work).await?;
-                plan::conclude(&watched, work, self.context())
+                plan::conclude(watched, work, self.context())
             }
+            Step::ReadPods(inquiry) => Box::pin(self.read_pods(inquiry, work)).await?,
+            Step::ReplacePods(stuck) => Box::pin(self.replace_pods(stuck, work)).await?,
             Step::Done => Step::Done,
         })
     }
@@ -153,7 +161,10 @@ impl<'a, S: Surroundings> Execution<'a, '_, S> {
         let live = match &lookup.watched {
             Some(live) => Some(Arc::clone(live)),
             None if manifest.generates_name || self.executor.pretends_absent(object) => None,
-            None => LiveObject::fetch(&session.client, &kind, &manifest.key()).await?,
+            None => {
+                let detail = Particulars::detail_before_writing(object);
+                LiveObject::fetch(&session.client, &kind, &manifest.key(), detail).await?
+            }
         };
         let Some(live) = live else {
             return Ok(Found::absent(scoping));
@@ -184,7 +195,7 @@ impl<'a, S: Surroundings> Execution<'a, '_, S> {
             .iter()
             .map(|write| as_write(write, &manager))
             .collect();
-        let mut done = self.executor.apply(&writes, batch.on_rejection()).await;
+        let mut done = self.executor.apply(&writes, batch.on_rejection(work)).await;
         self.surroundings
             .take_replies(&work.plan, &done.changes)
             .await;
@@ -203,13 +214,11 @@ impl<'a, S: Surroundings> Execution<'a, '_, S> {
         work: &mut SetWork,
     ) -> Result<Step, Unreachable> {
         let manager = work.plan.field_manager();
-        let writes: Vec<_> = recreation
-            .writes()
-            .map(|write| as_write(write, &manager))
-            .collect();
-        let checks = writes
-            .iter()
-            .map(|write| self.executor.check_creatable(write));
+        let checks = recreation.writes().map(async |(write, freed)| {
+            self.executor
+                .check_creatable(&as_write(write, &manager), freed)
+                .await
+        });
         let answers = unless_lost(join_all(checks).await)?;
         Ok(recreation.checked(answers, work, self.context()))
     }
@@ -219,11 +228,7 @@ impl<'a, S: Surroundings> Execution<'a, '_, S> {
         removal: Removal,
         work: &mut SetWork,
     ) -> Result<Step, Unreachable> {
-        let reads = removal
-            .wave
-            .iter()
-            .map(|object| self.read(object, work.draft.item(object)));
-        let found = match unless_lost(join_all(reads).await) {
+        let found = match self.read_all(&removal.wave, work).await {
             Ok(found) => found,
             Err(unreachable) => {
                 removal.interrupt(work);
@@ -238,7 +243,54 @@ impl<'a, S: Surroundings> Execution<'a, '_, S> {
                 ));
             }
         }
-        Ok(removal.plan_deletions(found, work))
+        Ok(removal.plan_deletions(found, work, self.context()))
+    }
+
+    async fn read_pods(
+        &self,
+        inquiry: PodInquiry,
+        work: &mut SetWork,
+    ) -> Result<Step, Unreachable> {
+        let session = self.executor.session;
+        let mut reads = Vec::new();
+        for object in &inquiry.workloads {
+            let item = work.draft.item(object);
+            reads.push(async move {
+                let kind = session.served(&item.api_version, &item.kind).await?;
+                Ok(pods::read(&session.client, &kind, &object.place()).await?)
+            });
+        }
+        // Pods only add to a message, so a refusal to show them is no failure.
+        let answers = unless_lost(join_all(reads).await)?
+            .into_iter()
+            .map(Result::ok);
+        Ok(inquiry.answered(answers.collect(), work, self.context()))
+    }
+
+    async fn replace_pods(
+        &mut self,
+        stuck: StuckPods,
+        work: &mut SetWork,
+    ) -> Result<Step, Unreachable> {
+        let mut done = match self.surroundings.confirm(&work.plan).await {
+            Ok(proof) => self.executor.delete(&stuck.deletions, proof.as_ref()).await,
+            Err(_) => ChangeSet::default(),
+        };
+        done.lost.map_or(Ok(()), Err)?;
+        let next = stuck.record(&done.changes, work, self.context());
+        self.changes.append(&mut done.changes);
+        Ok(next)
+    }
+
+    async fn read_all(
+        &self,
+        objects: &[Identity],
+        work: &SetWork,
+    ) -> Result<Vec<Result<Option<Existing>, Refusal>>, Unreachable> {
+        let reads = objects
+            .iter()
+            .map(|object| self.read(object, work.draft.item(object)));
+        unless_lost(join_all(reads).await)
     }
 
     async fn read(
@@ -253,12 +305,13 @@ impl<'a, S: Surroundings> Execution<'a, '_, S> {
         else {
             return Ok(None);
         };
-        let request = Request::get(&kind, &object.place()).metadata_only();
+        let detail = Particulars::detail_before_deleting(&kind);
+        let request = Request::get(&kind, &object.place()).detail(detail);
         let Some(reply) = session.client.find(request).await? else {
             return Ok(None);
         };
         Ok(Some(Existing {
-            live: LiveObject::read(&kind, &reply.decode()?, Detail::Metadata, None)?,
+            live: LiveObject::read(&kind, &reply.decode()?, detail, None)?,
             uid: reply.metadata()?.uid.unwrap_or_default(),
             kind,
         }))

@@ -23,7 +23,6 @@ mod set_pass;
 mod standings;
 mod status;
 mod stored;
-mod twins;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,7 +35,6 @@ pub use self::rollout::{Member, SetPlan, SetProblem, is_over_half};
 use self::standings::FleetStandings;
 pub use self::status::{SlotState, standing};
 pub use self::stored::{AddonBinding, BindingOwner, StoredAddonSet, binding_key, short_name};
-use self::twins::TwinIndex;
 use super::resource_sets::ResourceSets;
 use super::shell::{BoardRow, Fleet, SetController, SetGauges, Shell, StatusUpdate};
 use crate::api::outfitter::addon_set::AddonSetSpec;
@@ -77,11 +75,11 @@ pub(super) struct AddonSets {
     /// Asked what ClusterResourceSets list, before an object is deleted or taken over.
     resource_sets: Option<Arc<ResourceSets>>,
     has_bindings: bool,
-    twins: Arc<TwinIndex>,
     set_memories: DashMap<Key, set_pass::SetPassMemory>,
     connections: DashMap<TargetId, cluster_pass::ClusterConnection>,
     /// The sets whose revision Secrets someone else has changed since their last pass.
     changed_archives: DashSet<Key>,
+    orphaned: set_pass::OrphanedSets,
 }
 
 impl AddonSets {
@@ -92,12 +90,12 @@ impl AddonSets {
     ) -> Arc<Self> {
         let hub = &fleet.shared.hub;
         let bindings = hub.mirror_if(kinds.bindings.as_ref());
-        let twins = TwinIndex::of(&bindings);
+        let sets = hub.mirror(&kinds.sets);
         Arc::new(Self {
-            shell: Shell::new(fleet, hub.mirror(&kinds.sets), bindings),
+            orphaned: set_pass::OrphanedSets::of(&sets),
+            shell: Shell::new(fleet, sets, bindings),
             resource_sets,
             has_bindings: kinds.bindings.is_some(),
-            twins,
             set_memories: DashMap::new(),
             connections: DashMap::new(),
             changed_archives: DashSet::new(),
@@ -125,6 +123,10 @@ impl SetController for AddonSets {
 
     fn sources(spec: &AddonSetSpec) -> impl Iterator<Item = &SourceRef> {
         spec.resources.iter().map(|resource| &resource.source)
+    }
+
+    fn cluster_id(binding: &AddonBinding) -> Option<&String> {
+        binding.spec.kube_system_uid.as_ref()
     }
 
     async fn set_pass(&self, key: &Key) -> Result<Next, SourcesPending> {

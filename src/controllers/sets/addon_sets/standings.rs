@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::rollout::{self, Duty, Member, Members, RolloutWait, SetMode, SetPlan};
 use super::{AddonSets, Policy, binding_key};
 use crate::api::outfitter::addon_binding::DeliveryState;
@@ -32,6 +34,8 @@ pub struct Checked {
     pub set: String,
     /// `None` if the pass has lost contact with the cluster.
     pub generation: Option<i64>,
+    /// The roll call that the cluster has answered in that pass.
+    pub roll_call: Option<Timestamp>,
 }
 
 impl FleetStandings {
@@ -203,8 +207,10 @@ pub fn end_pass(
 
         if let Some(member) = row.standings.members.get_mut(target) {
             if let Some(checked) = checked.iter().find(|checked| checked.set == set.name) {
-                has_changed |= member.checked != checked.generation;
+                let answered = checked.roll_call.or(member.answered);
+                has_changed |= member.checked != checked.generation || member.answered != answered;
                 member.checked = checked.generation;
+                member.answered = answered;
             }
             has_changed |= row.set_unrecorded(target, hub_failure);
         }
@@ -247,6 +253,7 @@ fn count_member(
     let before = row.standings.members.get(target);
     if !member.paused {
         member.checked = before.and_then(|before| before.checked);
+        member.answered = before.and_then(|before| before.answered);
     }
     let has_changed = before != Some(&member);
     if row.deliveries.is_running(target)

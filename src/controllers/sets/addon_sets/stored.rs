@@ -7,11 +7,12 @@ use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::SetProblem;
 use crate::api::outfitter::addon_binding::{self, AddonBindingSpec, InventoryItem};
 use crate::api::outfitter::addon_ledger::AddonLedger;
 use crate::api::outfitter::addon_set::{API_VERSION, AddonSetSpec};
 use crate::api::outfitter::addon_status::AddonSetStatus;
-use crate::api::{Interner, Key, Kind, STATE_ANNOTATION, Stored, TargetId};
+use crate::api::{Interner, Key, Kind, NewerFormat, STATE_ANNOTATION, Stored, TargetId};
 use crate::apply::LAST_APPLIED;
 use crate::client::Request;
 use crate::payload::digest;
@@ -19,21 +20,39 @@ use crate::runtime::Mirrored;
 
 pub type StoredAddonSet = Stored<AddonSetSpec, AddonSetStatus>;
 
+/// A set whose spec does not decode is held all the same. Were it absent, it would read as deleted.
 impl Mirrored for StoredAddonSet {
-    type Stored = Self;
+    type Stored = Stored<Option<Value>, Value>;
 
-    fn shrink(mut set: Self) -> Self {
-        set.metadata.managed_fields = None;
-        if let Some(annotations) = &mut set.metadata.annotations {
+    fn shrink(
+        Stored {
+            mut metadata,
+            spec,
+            status,
+        }: Self::Stored,
+    ) -> Self {
+        metadata.managed_fields = None;
+        if let Some(annotations) = &mut metadata.annotations {
             annotations.remove(LAST_APPLIED);
         }
-        set
+        Self {
+            metadata,
+            spec: AddonSetSpec::salvage(&spec.unwrap_or_default()),
+            status: serde_json::from_value(status).unwrap_or_default(),
+        }
     }
 }
 
 impl StoredAddonSet {
     pub fn ledger(&self) -> AddonLedger {
         AddonLedger::read(self.name(), self.annotation(STATE_ANNOTATION))
+    }
+
+    /// Why this release cannot act on the set, if it cannot.
+    pub fn why_unreadable(&self) -> Option<SetProblem> {
+        let newer = NewerFormat::of(self.annotation(STATE_ANNOTATION));
+        (newer.map(SetProblem::NewerLedger))
+            .or_else(|| self.spec.undecodable.clone().map(SetProblem::Undecodable))
     }
 }
 

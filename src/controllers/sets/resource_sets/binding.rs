@@ -9,7 +9,7 @@ use crate::api::cluster_api::binding::{BindingEntry, BindingSpec, SourceRecord};
 use crate::api::cluster_api::binding_state::{BindingState, RecordNote};
 use crate::api::cluster_api::resource_set;
 use crate::api::source::SourceRef;
-use crate::api::{Key, Kind, STATE_ANNOTATION};
+use crate::api::{Key, Kind, NewerFormat, STATE_ANNOTATION};
 use crate::client::Request;
 use crate::payload::digest;
 use crate::runtime::Mirrored;
@@ -23,6 +23,8 @@ pub struct ResourceBinding {
     pub spec: BindingSpec,
     /// From our own annotation.
     pub state: BindingState,
+    /// Set if a later release has written that annotation. The binding is then left alone.
+    pub newer: Option<NewerFormat>,
 }
 
 #[derive(Deserialize)]
@@ -37,6 +39,7 @@ impl Mirrored for ResourceBinding {
 
     fn shrink(WholeResourceBinding { metadata, spec }: WholeResourceBinding) -> Self {
         let annotations = metadata.annotations.unwrap_or_default();
+        let state = annotations.get(STATE_ANNOTATION).map(String::as_str);
         Self {
             uid: metadata.uid.unwrap_or_default(),
             created: metadata
@@ -45,7 +48,8 @@ impl Mirrored for ResourceBinding {
                 .unwrap_or_default(),
             owners: metadata.owner_references.unwrap_or_default(),
             spec,
-            state: BindingState::read(annotations.get(STATE_ANNOTATION).map(String::as_str)),
+            state: BindingState::read(state),
+            newer: NewerFormat::of(state),
         }
     }
 }

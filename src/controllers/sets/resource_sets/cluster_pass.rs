@@ -9,7 +9,7 @@ use super::record::{ClusterFacts, Reachability};
 use super::set_plan::ResourceSetPlan;
 use super::{ResourceBinding, ResourceSets, standings};
 use crate::api::cluster_api::binding_state::ApplyState;
-use crate::api::{Key, condition};
+use crate::api::{Key, NewerFormat, condition};
 use crate::apply::{Executor, OnRejection};
 use crate::client::{Request, RequestError};
 use crate::controllers::sets::shell::{
@@ -47,10 +47,27 @@ impl ResourceSets {
         if !pass.memory.partial.is_empty() {
             self.memories.insert(key.clone(), pass.memory);
         }
-        let hub_failure = result.as_ref().err().map(shell::hub_failure);
-        standings::end_pass(self, visit.target, hub_failure.as_deref());
-        result.unwrap_or_else(|error| shell::after_hub_error(&error))
+        let (next, failure) = match result {
+            Ok(next) => (next, None),
+            Err(PassError::Hub(error)) => (
+                shell::after_hub_error(&error),
+                Some(shell::hub_failure(&error)),
+            ),
+            // A change of the binding wakes the cluster.
+            Err(newer) => (Next::Done, Some(newer.to_string())),
+        };
+        standings::end_pass(self, visit.target, failure.as_deref());
+        next
     }
+}
+
+/// Why a pass ends with nothing recorded.
+#[derive(Debug, thiserror::Error)]
+enum PassError {
+    #[error(transparent)]
+    Hub(#[from] RequestError),
+    #[error("its binding is left alone, since {0}")]
+    NewerBinding(#[from] NewerFormat),
 }
 
 struct BindingPass<'a> {
@@ -71,8 +88,8 @@ struct Delivered<'a> {
 }
 
 impl BindingPass<'_> {
-    /// It fails only if the hub does. What goes wrong on the workload cluster is recorded.
-    async fn run(&mut self, plans: &[Arc<ResourceSetPlan>]) -> Result<Next, RequestError> {
+    /// What goes wrong on the workload cluster is recorded, and is no error.
+    async fn run(&mut self, plans: &[Arc<ResourceSetPlan>]) -> Result<Next, PassError> {
         if self.is_uninstalling().await? {
             return Ok(Next::Retry(Backoff::Refused));
         }
@@ -97,14 +114,14 @@ impl BindingPass<'_> {
             self.memory = DeliveryMemory::default();
         }
         self.store(&facts, &Delivered::default()).await?;
-        self.delete_if_orphaned().await
+        Ok(self.delete_if_orphaned().await?)
     }
 
     async fn serve(
         &mut self,
         mut facts: ClusterFacts<'_>,
         cluster: &Target,
-    ) -> Result<Next, RequestError> {
+    ) -> Result<Next, PassError> {
         self.controller.deleted_clusters.remove(self.key);
         let access = self.visit.access(cluster).await?;
         if let Access::Usable(remote) = &access {
@@ -112,7 +129,7 @@ impl BindingPass<'_> {
         }
 
         let wanted = facts.wanted();
-        let binding = facts.prepare(self.binding());
+        let binding = facts.prepare(self.binding()?);
         let is_due = !DueWrites::new(&wanted, &binding, &self.memory.partial).is_empty();
         let mut delivered = Delivered::default();
         if is_due || facts.is_unidentified(&binding) {
@@ -157,12 +174,12 @@ impl BindingPass<'_> {
         &mut self,
         facts: &ClusterFacts<'p>,
         contact: &Contact,
-    ) -> Result<Delivered<'p>, RequestError> {
+    ) -> Result<Delivered<'p>, PassError> {
         // The binding is read from the hub first, since a stale copy could replay a source. So
         // while the hub is down, nothing is sent.
         let bindings = &self.controller.shell.bindings;
         self.stored = bindings.read_live(self.visit.hub, self.key).await?;
-        let binding = facts.prepare(self.binding());
+        let binding = facts.prepare(self.binding()?);
         if facts.obstacle(&binding).is_some() {
             return Ok(Delivered::default());
         }
@@ -211,11 +228,10 @@ impl BindingPass<'_> {
         Ok(false)
     }
 
-    fn binding(&self) -> ResourceBinding {
-        self.stored
-            .as_ref()
-            .map(|stored| (*stored.object).clone())
-            .unwrap_or_default()
+    fn binding(&self) -> Result<ResourceBinding, NewerFormat> {
+        let stored = self.stored.as_ref().map(|stored| (*stored.object).clone());
+        let binding = stored.unwrap_or_default();
+        binding.newer.map_or(Ok(binding), Err)
     }
 
     /// Stores the binding if it has changed, and returns it.
@@ -223,17 +239,17 @@ impl BindingPass<'_> {
         &mut self,
         facts: &ClusterFacts<'_>,
         delivered: &Delivered<'_>,
-    ) -> Result<ResourceBinding, RequestError> {
+    ) -> Result<ResourceBinding, PassError> {
         let mut tries = 1;
         loop {
-            let old = self.binding();
+            let old = self.binding()?;
             let new = facts.conclude(old.clone(), &delivered.attempts, delivered.lost.as_deref());
             if new == old {
                 return Ok(new);
             }
             match self.write(&new).await {
                 Err(error) if error.is_stale() && tries < BINDING_WRITE_TRIES => tries += 1,
-                result => return result.inspect(|written| log_changes(&old, written)),
+                result => return Ok(result.inspect(|written| log_changes(&old, written))?),
             }
             self.stored = self
                 .controller

@@ -1,12 +1,15 @@
 //! What ClusterResourceSets list for a cluster. An AddonSet asks before it deletes an object, or
 //! takes one over from Cluster API's controller.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use super::set_plan::{self, SourceProblem};
 use super::{ResourceSets, StoredResourceSet};
-use crate::api::Key;
-use crate::api::selector::Labels;
 use crate::api::source::SourceRef;
+use crate::api::{Key, TargetId};
 use crate::payload::Listing;
+use crate::targets::{SetKind, selecting_namespace};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("ClusterResourceSet {set} may list them ({problem})")]
@@ -16,18 +19,19 @@ pub struct UnreadableSet {
 }
 
 impl ResourceSets {
-    /// What the sets list that match these labels, whoever serves them.
+    /// What the sets list, whoever serves them, that select the target or a twin of it.
+    /// `cluster_id` is the UID of its `kube-system`.
     pub async fn listed_for(
         &self,
-        namespace: &str,
-        labels: &Labels,
+        target: &TargetId,
+        cluster_id: Option<&str>,
     ) -> Result<Listing, UnreadableSet> {
-        let matches = |set: &StoredResourceSet| {
-            let selector = &set.spec.cluster_selector;
-            !set.is_deleting() && selector.validate().is_ok() && selector.matches(labels)
-        };
+        let twins = cluster_id.map(|id| self.shell.twins.bindings_of(id));
+        let mut targets = BTreeSet::from([target.clone()]);
+        targets.extend(twins.into_iter().flatten().map(TargetId::Cluster));
+
         let mut listing = Listing::default();
-        for (key, set) in self.shell.sets.select(namespace, matches) {
+        for (key, set) in targets.iter().flat_map(|target| self.selecting(target)) {
             for source in &set.spec.resources {
                 let listed = self.list_source(&key, source, &mut listing).await;
                 listed.map_err(|problem| UnreadableSet {
@@ -37,6 +41,18 @@ impl ResourceSets {
             }
         }
         Ok(listing)
+    }
+
+    fn selecting(&self, id: &TargetId) -> Vec<(Key, Arc<StoredResourceSet>)> {
+        let target = self.shell.fleet.inventory.get(id).filter(|it| !it.deleting);
+        let Some((namespace, target)) = selecting_namespace(SetKind::ResourceSet, id).zip(target)
+        else {
+            return Vec::new();
+        };
+        self.shell.sets.select(namespace, |set| {
+            let selector = &set.spec.cluster_selector;
+            !set.is_deleting() && selector.validate().is_ok() && selector.matches(&target.labels)
+        })
     }
 
     /// What is in the sources that the cluster's binding has records of, as far as they can be

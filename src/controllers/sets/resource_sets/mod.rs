@@ -103,6 +103,10 @@ impl SetController for ResourceSets {
         spec.resources.iter()
     }
 
+    fn cluster_id(binding: &ResourceBinding) -> Option<&String> {
+        binding.state.kube_system_uid.as_ref()
+    }
+
     async fn set_pass(&self, key: &Key) -> Result<Next, SourcesPending> {
         Box::pin(set_pass::run(self, key)).await
     }

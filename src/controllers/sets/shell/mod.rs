@@ -14,6 +14,7 @@ mod fleet;
 mod gauges;
 mod routes;
 mod status;
+mod twins;
 mod visit;
 
 use std::sync::Arc;
@@ -27,6 +28,7 @@ pub use self::board::{Board, BoardRow, kind_name};
 pub use self::fleet::Fleet;
 pub use self::gauges::{ClusterState, FleetGauges, SetGauges};
 pub use self::status::{EventLimit, StatusChange, StatusEvent, StatusUpdate};
+use self::twins::TwinIndex;
 pub use self::visit::{Access, ConnectionUse, ContactResult, Visit, after_hub_error, hub_failure};
 use crate::api::source::{SourceKind, SourceRef};
 use crate::api::{Key, Stored};
@@ -72,6 +74,9 @@ pub trait SetController: Sized + Send + Sync + 'static {
 
     fn sources(spec: &Self::Spec) -> impl Iterator<Item = &SourceRef>;
 
+    /// The UID of `kube-system` that the binding records.
+    fn cluster_id(binding: &Self::Binding) -> Option<&String>;
+
     /// Reads the set and its sources, and puts its plan on the board.
     fn set_pass(&self, key: &Key) -> impl Future<Output = Result<Next, SourcesPending>> + Send;
 
@@ -103,6 +108,7 @@ pub struct Shell<C: SetController> {
     pub fleet: Arc<Fleet>,
     pub sets: Mirror<StoredSet<C>>,
     pub bindings: Mirror<C::Binding>,
+    pub twins: Arc<TwinIndex>,
     pub sources: Arc<Fetcher<C::Source>>,
     pub board: Board<C::Standings>,
     pub set_queue: Arc<Queue<Key>>,
@@ -131,6 +137,7 @@ impl<C: SetController> Shell<C> {
         Self {
             fleet: Arc::clone(fleet),
             sets,
+            twins: TwinIndex::of(&bindings, C::cluster_id),
             bindings,
             _fetching: AbortOnDropHandle::new(tokio::spawn(Arc::clone(&sources).run())),
             sources,

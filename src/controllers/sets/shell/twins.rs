@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use super::AddonBinding;
 use crate::api::Key;
 use crate::runtime::Mirror;
 
@@ -15,16 +14,20 @@ use crate::runtime::Mirror;
 pub struct TwinIndex(RwLock<BTreeSet<(String, Key)>>);
 
 impl TwinIndex {
-    pub fn of(bindings: &Mirror<AddonBinding>) -> Arc<Self> {
+    /// `cluster_id` gives the UID that a binding records.
+    pub fn of<B: PartialEq + Send + Sync + 'static>(
+        bindings: &Mirror<B>,
+        cluster_id: fn(&B) -> Option<&String>,
+    ) -> Arc<Self> {
         let index = Arc::new(Self::default());
         let updated = Arc::clone(&index);
-        bindings.add_index(move |key, old, new| updated.update(key, old, new));
+        bindings.add_index(move |key, old, new| {
+            updated.update(key, old.and_then(cluster_id), new.and_then(cluster_id));
+        });
         index
     }
 
-    fn update(&self, key: &Key, old: Option<&AddonBinding>, new: Option<&AddonBinding>) {
-        let before = old.and_then(|binding| binding.spec.kube_system_uid.as_ref());
-        let after = new.and_then(|binding| binding.spec.kube_system_uid.as_ref());
+    fn update(&self, key: &Key, before: Option<&String>, after: Option<&String>) {
         if before == after {
             return;
         }

@@ -4,13 +4,13 @@
 use std::sync::Arc;
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
-use parking_lot::Mutex;
+use futures::future::RemoteHandle;
 use tokio::sync::OnceCell;
+use tracing::Instrument;
 
 use super::Fleet;
 use crate::api::TargetId;
-use crate::client::{Client, RequestError, limits};
+use crate::client::{Client, PassProgress, RequestError, limits};
 use crate::runtime::{Backoff, Next, Turn};
 use crate::targets::{ConnectError, Contact, HubAccess, Remote, Target};
 
@@ -31,11 +31,11 @@ pub enum ContactResult {
     Superseded,
 }
 
-/// A first request that was still open when its visit ended. The next visit resumes it, so that it
-/// keeps its deadline.
+/// A first request that was still open when its visit ended. The next visit waits for it, so that
+/// it keeps its deadline.
 pub struct PendingContact {
     remote: Arc<Remote>,
-    request: Mutex<BoxFuture<'static, Result<Contact, ConnectError>>>,
+    request: RemoteHandle<Result<Contact, ConnectError>>,
 }
 
 #[derive(Clone, Copy)]
@@ -102,10 +102,14 @@ impl<'a> Visit<'a> {
 
     async fn ask(&self, remote: &Arc<Remote>) -> ContactResult {
         let mut request = match self.fleet.pending_contacts.remove(self.target) {
-            Some((_, pending)) if Arc::ptr_eq(&pending.remote, remote) => {
-                pending.request.into_inner()
+            Some((_, pending)) if Arc::ptr_eq(&pending.remote, remote) => pending.request,
+            _ => {
+                // In a task of its own it goes on between visits, and so never sits on a lock that
+                // other requests to the cluster need. Dropping the handle ends it.
+                let (task, handle) = Arc::clone(remote).contact().remote_handle();
+                tokio::spawn(PassProgress::current().track(task).in_current_span());
+                handle
             }
-            _ => Arc::clone(remote).contact().boxed(),
         };
         match self.turn.superseded.run_until_cancelled(&mut request).await {
             Some(Ok(contact)) => ContactResult::Answered(contact),
@@ -113,7 +117,7 @@ impl<'a> Visit<'a> {
             None => {
                 let pending = PendingContact {
                     remote: Arc::clone(remote),
-                    request: request.into(),
+                    request,
                 };
                 self.fleet
                     .pending_contacts

@@ -32,6 +32,8 @@ use crate::targets::{ConnectError, Contact, Remote, Target};
 pub struct ClusterConnection {
     remote: Arc<Remote>,
     contact: Contact,
+    /// A request of the last pass found the cluster unreachable.
+    was_lost: bool,
     watches: ClusterWatches,
     renderings: Renderings,
     /// By the name of the set.
@@ -74,6 +76,7 @@ impl AddonSets {
             binding,
             connection,
             checked: Vec::new(),
+            roll_calls: HashMap::new(),
         };
         let result = pass.run().await;
         if let Some(connection) = pass.connection {
@@ -100,6 +103,8 @@ struct ClusterPass<'a> {
     binding: BindingWriter<'a>,
     connection: Option<ClusterConnection>,
     checked: Vec<Checked>,
+    /// By the name of the set, the roll calls that this pass answers if the cluster does.
+    roll_calls: HashMap<String, Timestamp>,
 }
 
 impl ClusterPass<'_> {
@@ -127,7 +132,10 @@ impl ClusterPass<'_> {
                     .offer(member)
                     .is_some_and(|offer| plan.may_take(id, offer))
         });
-        let probe = if has_offer {
+        self.roll_calls = (members.iter())
+            .filter_map(|(plan, member)| Some((plan.key.name.clone(), plan.roll_call_for(member)?)))
+            .collect();
+        let probe = if has_offer || !self.roll_calls.is_empty() {
             Probe::Always
         } else {
             Probe::IfInDoubt
@@ -168,7 +176,10 @@ impl ClusterPass<'_> {
             lost = self.execute(&mut plan, &connection).await;
         }
         connection.watches.close_unused();
+        connection.was_lost = lost.is_some();
         if let Some(unreachable) = lost {
+            // New watches would wake the cluster with their lists, ahead of any back-off.
+            self.connection = Some(connection);
             return self
                 .lose_contact(plan.sets, &unreachable, OnConflict::Overrule)
                 .await;
@@ -185,6 +196,7 @@ impl ClusterPass<'_> {
                 self.checked.push(Checked {
                     set: set.clone(),
                     generation: Some(work.plan.generation),
+                    roll_call: self.roll_calls.get(&set).copied(),
                 });
             }
             connection.memories.insert(set, work.memory);
@@ -253,6 +265,7 @@ impl ClusterPass<'_> {
             self.checked.push(Checked {
                 set: work.plan.key.name.clone(),
                 generation: None,
+                roll_call: None,
             });
         }
         self.set_timers(&sets);
@@ -281,6 +294,7 @@ impl ClusterPass<'_> {
         };
         let is_reusable = |connection: &mut ClusterConnection| {
             probe == Probe::IfInDoubt
+                && !connection.was_lost
                 && Arc::ptr_eq(remote, &connection.remote)
                 && connection.contact.session.lasts()
                 && !connection.watches.have_lost_the_cluster()
@@ -314,6 +328,7 @@ impl ClusterPass<'_> {
             remote: Arc::clone(remote),
             watches: ClusterWatches::new(session, queue, self.visit.target.clone()),
             contact,
+            was_lost: false,
             renderings,
             memories,
         })))
@@ -334,10 +349,7 @@ fn unplanned(members: Vec<(Arc<SetPlan>, Member)>) -> Vec<SetWork> {
 }
 
 fn next_pass(sets: &[SetWork], watches: &ClusterWatches) -> Next {
-    if sets
-        .iter()
-        .any(|work| plan::has_outdated_obstacle(work, sets))
-    {
+    if plan::calls_for_another_pass(sets) {
         Next::After(Duration::ZERO)
     } else if watches.need_reopening() {
         Next::Retry(Backoff::Unreachable)

@@ -10,7 +10,8 @@ use crate::api::{Key, TargetId};
 use crate::apply::Change;
 use crate::client::{RequestError, Unreachable};
 use crate::controllers::sets::addon_sets::plan::{
-    self, ClusterContext, Holder, Neighbourhood, Notice, SetWork, Twin, Unconfirmed, Watched,
+    self, ClusterContext, Holder, Neighbourhood, Notice, Protection, SetWork, Twin, Unconfirmed,
+    Watched,
 };
 use crate::controllers::sets::addon_sets::{
     AddonBinding, AddonSets, SetPlan, SetProblem, StoredAddonSet, Surroundings, short_name,
@@ -63,6 +64,7 @@ impl<'a> LiveSurroundings<'a> {
             (binding.spec.kube_system_uid.as_ref() == Some(cluster_id)).then_some((key, binding))
         };
         self.controller
+            .shell
             .twins
             .bindings_of(cluster_id)
             .into_iter()
@@ -132,6 +134,21 @@ fn wants(set: &StoredAddonSet, target: &Target) -> bool {
     !set.is_deleting() && set.spec.cluster_selector.matches(&target.labels)
 }
 
+/// Gives each reason once, after the names of the objects that it is for.
+fn spared_message(objects: &[(Identity, Protection)], cluster: &str) -> String {
+    let mut by_reason: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for (object, why) in objects {
+        by_reason
+            .entry(why.to_string())
+            .or_default()
+            .push(object.to_string());
+    }
+    let groups: Vec<_> = (by_reason.iter())
+        .map(|(why, names)| format!("{} ({why})", names.join(", ")))
+        .collect();
+    format!("Not deleted on {cluster}: {}", groups.join("; "))
+}
+
 impl Surroundings for LiveSurroundings<'_> {
     async fn watch(&self, work: &SetWork) -> Result<Watched, Unreachable> {
         Ok(self
@@ -178,12 +195,9 @@ impl Surroundings for LiveSurroundings<'_> {
 
     async fn neighbourhood(&self, set: &Key, cluster: &ClusterContext) -> Neighbourhood {
         let shell = &self.controller.shell;
-        let resource_sets = match self.resource_sets() {
-            Some(resource_sets) => {
-                resource_sets
-                    .listed_for(&set.namespace, &self.target.labels)
-                    .await
-            }
+        let cluster_id = self.connection.contact.cluster_id.as_deref();
+        let resource_sets = match &self.controller.resource_sets {
+            Some(sets) => sets.listed_for(self.visit.target, cluster_id).await,
             None => Ok(Listing::default()),
         };
         let mut upcoming = BTreeMap::new();
@@ -235,6 +249,16 @@ impl Surroundings for LiveSurroundings<'_> {
                 let message = format!("Deleted {object} on {cluster} to create it anew");
                 (EventType::Normal, "Recreated", message)
             }
+            Notice::ReplacedPod(pod) => {
+                let message =
+                    format!("Deleted {pod} on {cluster}, which was stuck on an unwanted template");
+                (EventType::Normal, "Recreated", message)
+            }
+            Notice::Spared(objects) => (
+                EventType::Normal,
+                "Spared",
+                spared_message(&objects, &cluster),
+            ),
         };
         tracing::info!(set = plan.key.name, reason, "{message}");
 

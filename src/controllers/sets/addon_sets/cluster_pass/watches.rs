@@ -9,9 +9,9 @@ use tokio::time::Instant;
 
 use crate::api::outfitter::addon_binding::Sent;
 use crate::api::outfitter::addon_set::Strategy;
-use crate::api::{Key, Kind, TargetId};
+use crate::api::{Key, Kind, TargetId, builtin};
 use crate::apply::health::{Health, HealthCheck};
-use crate::apply::{Detail, LiveObject, marks};
+use crate::apply::{Detail, LiveObject, Particulars, marks};
 use crate::client::watch::{RawObject, WatchScope};
 use crate::client::{RequestError, Session};
 use crate::controllers::sets::addon_sets::Policy;
@@ -50,7 +50,7 @@ struct TopicId {
 enum Coverage {
     /// The objects that have the label of our sets.
     Marked,
-    /// Every object. Only a check on a kind that the set does not list needs that.
+    /// Every object. That is for a kind that the set need not list.
     All,
 }
 
@@ -83,6 +83,17 @@ impl Topic {
             coverage,
         };
         Some(Self { id, check })
+    }
+
+    fn storage_classes() -> Self {
+        let id = TopicId {
+            api_version: builtin::STORAGE_CLASS.api_version.clone(),
+            kind: builtin::STORAGE_CLASS.name.clone(),
+            detail: Detail::Whole,
+            check: None,
+            coverage: Coverage::All,
+        };
+        Self { id, check: None }
     }
 }
 
@@ -150,7 +161,7 @@ impl KindWatch {
 }
 
 impl WatchView<'_> {
-    fn observe(&self, object: &Identity) -> Observation {
+    fn observe_at(&self, place: &Key) -> Observation {
         let mirror = match self {
             Self::Working(mirror) => mirror,
             Self::Blind(observation) => return observation.clone(),
@@ -158,11 +169,11 @@ impl WatchView<'_> {
         // Read first: an object that is absent before the list ends may yet come with it.
         let is_listed = mirror.is_synced();
         let key = if mirror.kind.namespaced {
-            object.place()
+            place
         } else {
-            Key::cluster_scoped(&object.key.name)
+            &Key::cluster_scoped(&place.name)
         };
-        match mirror.get(&key) {
+        match mirror.get(key) {
             Some(live) => Observation::Present(live),
             None if is_listed => Observation::Missing,
             None => Observation::Unknown,
@@ -214,6 +225,8 @@ impl ClusterWatches {
             );
         }
 
+        self.observe_classes(&mut watched).await;
+
         for check in policy
             .checks
             .iter()
@@ -236,6 +249,19 @@ impl ClusterWatches {
         watched
     }
 
+    /// Only its StorageClass tells whether a claim waits for a Pod or for a provisioner.
+    async fn observe_classes(&self, watched: &mut Watched) {
+        for observation in watched.objects.values() {
+            if let Observation::Present(live) = observation
+                && let Particulars::UnusedClaim { class } = &live.particulars
+            {
+                let watch = self.open(&Topic::storage_classes(), None).await;
+                let observation = watch.view().observe_at(&Key::cluster_scoped(class));
+                watched.classes.insert(class.clone(), observation);
+            }
+        }
+    }
+
     fn observe_objects<'a>(
         &self,
         topic: &Topic,
@@ -247,7 +273,9 @@ impl ClusterWatches {
             .as_ref()
             .map_or(WatchView::Blind(Observation::Unknown), |watch| watch.view());
         for object in objects {
-            watched.objects.insert(object.clone(), view.observe(object));
+            watched
+                .objects
+                .insert(object.clone(), view.observe_at(&object.place()));
             if runs_once(object)
                 && let Some(watch) = &watch
                 && let Some(version) = watch.log.lock().failed_runs.get(&object.place())

@@ -12,7 +12,7 @@ use super::object::landed;
 use crate::api::outfitter::addon_binding::{
     DeliveryState, InventoryItem, PriorHealth, Sent, SetEntry,
 };
-use crate::api::outfitter::addon_ledger::RevisionRecord;
+use crate::api::outfitter::addon_ledger::{Phase, RevisionRecord};
 use crate::api::outfitter::addon_set::Strategy;
 use crate::api::{Key, Kind, builtin};
 use crate::apply::health::Health;
@@ -131,7 +131,7 @@ impl EntryDraft {
                 item.sent = Sent::Never;
             }
         } else {
-            self.keep_crds_on_rollback(&record.id, desired, plan);
+            self.change_revision(&record.id, desired, plan);
         }
 
         // Reconcile applies every object with each revision. Enforce does so on a cluster that the
@@ -157,30 +157,7 @@ impl EntryDraft {
         self.entry.state = DeliveryState::Progressing;
         self.entry.message.clear();
         self.entry.since = Some(rounded_up(now));
-    }
-
-    /// An older CRD could drop fields from stored objects, or a version in which they are stored.
-    /// So a rollback leaves each changed CRD `ahead`, and the next revision sends it again.
-    fn keep_crds_on_rollback(&mut self, to: &str, desired: &Desired, plan: &SetPlan) {
-        let ledger = &plan.ledger;
-        let is_rollback = ledger.current != ledger.completed
-            && self
-                .entry
-                .revision
-                .as_ref()
-                .is_some_and(|held| ledger.is_return(held, to));
-        for (object, item) in &mut self.inventory {
-            let is_changed = || {
-                desired
-                    .find(object)
-                    .is_none_or(|crd| item.sent != landed(&plan.policy, crd))
-            };
-            let stays_ahead = is_rollback && is_crd(object) && is_changed();
-            if item.ahead || stays_ahead {
-                item.ahead = stays_ahead;
-                item.sent = Sent::Never;
-            }
-        }
+        self.entry.progress = None;
     }
 
     /// Whether the object's source has been applied once and for all.
@@ -202,8 +179,10 @@ impl EntryDraft {
         for wanted in &desired.objects {
             let object = &wanted.manifest.identity;
             let api_version = &wanted.manifest.api_version;
+            let keep = wanted.manifest.prunable == Some(false);
             if let Some(item) = self.inventory.get_mut(object) {
                 item.api_version.clone_from(api_version);
+                item.keep = keep;
                 // The write may land without being recorded. A return to the old manifest must then
                 // not assume that the cluster still has that one.
                 let is_replaced = !is_apply_once && !runs_once(object) && item.sent != Sent::Never;
@@ -216,6 +195,7 @@ impl EntryDraft {
                     kind: object.kind.clone(),
                     namespace: object.key.namespace.clone(),
                     name: object.key.name.clone(),
+                    keep,
                     ..InventoryItem::default()
                 };
                 self.inventory.insert(object.clone(), item);
@@ -331,11 +311,15 @@ impl EntryDraft {
             Finding::Unknown => return,
         };
 
-        // A cluster that breaks on a proven revision is no evidence against the next one.
+        // A cluster that breaks on a proven revision is no evidence against the next one. One that
+        // breaks on an unproven revision counts against it, whatever it had before.
         let revision = entry.revision.as_deref().unwrap_or_default();
-        let breaks = entry.state == DeliveryState::Ready && state != DeliveryState::Ready;
-        if breaks && !plan.ledger.is_unproven(revision) {
-            entry.before = PriorHealth::Unhealthy;
+        if entry.state == DeliveryState::Ready && state != DeliveryState::Ready {
+            entry.before = if plan.ledger.is_unproven(revision) {
+                PriorHealth::Healthy
+            } else {
+                PriorHealth::Unhealthy
+            };
         }
         // Record the current attempt with a new failure. Otherwise an earlier `outfitter retry`
         // would retry it.
@@ -347,22 +331,26 @@ impl EntryDraft {
         }
         entry.state = state;
         entry.message = for_binding(&message);
-        entry.since = if state == DeliveryState::Ready {
-            None
-        } else {
-            Some(since)
-        };
+        entry.since = Some(since);
+        if state == DeliveryState::Ready {
+            entry.since = None;
+            entry.progress = None;
+            entry.returning = false;
+        }
     }
 
-    /// A cluster that stops answering while it gets a revision fails at the health timeout, since
-    /// the revision may be the cause.
+    /// A cluster that stops answering while it gets a revision, or while that revision is still
+    /// rolling out, fails at the health timeout. The revision may be the cause.
     pub fn lose_contact(&mut self, plan: &SetPlan, now: Timestamp) {
-        if self
+        let is_on_trial = plan.policy.rules.is_some()
+            && plan.ledger.phase() == Some(Phase::Rolling)
+            && self.entry.revision == plan.ledger.current;
+        let is_overdue = self
             .deadline(plan.policy.timeout)
-            .is_some_and(|deadline| deadline <= now)
-        {
-            let cause = "the cluster stopped answering before it was healthy";
-            let finding = Finding::Health(Health::Failed(cause.into()));
+            .is_some_and(|time| time <= now);
+        if is_overdue || (is_on_trial && self.entry.state == DeliveryState::Ready) {
+            let cause = "the cluster stopped answering after it got the revision";
+            let finding = Finding::Health(Health::Waiting(cause.into()));
             self.conclude(finding, Progress::Unchanged, plan, now);
         }
     }
@@ -401,7 +389,7 @@ fn deadline(since: &Time, timeout: Duration) -> Timestamp {
 }
 
 /// The API stores whole seconds. Rounding up never cuts a timeout short.
-fn rounded_up(now: Timestamp) -> Time {
+pub(super) fn rounded_up(now: Timestamp) -> Time {
     let second = now.as_second() + i64::from(now.subsec_nanosecond() > 0);
     Time(Timestamp::from_second(second).unwrap_or(now))
 }

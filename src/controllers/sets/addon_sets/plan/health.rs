@@ -5,20 +5,41 @@ use std::fmt::Display;
 use jiff::Timestamp;
 
 use super::entry::Finding;
-use super::{KindObservation, Observation, SetWork, Watched};
+use super::{KindObservation, Observation, SetWork, Watched, progress};
 use crate::api::outfitter::addon_binding::{InventoryItem, Sent};
-use crate::api::outfitter::addon_set::Strategy;
+use crate::api::outfitter::addon_set::{ALLOW_EMPTY_ANNOTATION, Strategy};
 use crate::apply::health::Health;
+use crate::apply::{LiveObject, Particulars};
 use crate::payload::Identity;
 use crate::sources::{Desired, runs_once};
 
-/// Notes in the inventory which Jobs and Pods have failed, since they may soon be cleaned up.
-pub fn note_failed_runs(watched: &Watched, work: &mut SetWork) {
+pub struct Assessment {
+    pub finding: Finding,
+    /// The object of the set that the finding names.
+    pub subject: Option<Identity>,
+    /// What a healthy object leaves undone on purpose.
+    pub note: Option<String>,
+    /// When time alone will make an object fail, ahead of the set's timeout.
+    pub fails_at: Option<Timestamp>,
+}
+
+/// Notes in the inventory what the objects themselves will not show later: that a Job or Pod has
+/// failed, and that a DaemonSet had Pods.
+pub fn remember(watched: &Watched, work: &mut SetWork) {
+    let is_returning = work.draft.entry.returning;
     for (object, item) in &mut work.draft.inventory {
-        if !runs_once(object) || !counts(object, item, work.desired.as_deref()) {
+        if !counts(object, item, work.desired.as_deref()) {
             continue;
         }
-        item.failed = match watched.of(object) {
+        let observation = watched.of(object);
+        if let Observation::Present(live) = observation {
+            remember_placement(item, live);
+        }
+        if !runs_once(object) {
+            continue;
+        }
+        item.failed = match observation {
+            Observation::Present(live) if is_returning && is_other_run(item, live) => item.failed,
             Observation::Present(live) if !live.terminating => {
                 matches!(live.health, Health::Failed(_))
             }
@@ -30,37 +51,59 @@ pub fn note_failed_runs(watched: &Watched, work: &mut SetWork) {
     }
 }
 
+/// Keeps the placement with which a DaemonSet last wanted Pods, until it is clear that it has lost
+/// its nodes or is meant to have none.
+pub fn remember_placement(item: &mut InventoryItem, live: &LiveObject) {
+    let Some(workload) = live.workload() else {
+        return;
+    };
+    let Some(placement) = &workload.placement else {
+        return;
+    };
+    if workload.wanted > 0 {
+        item.placement = Some(placement.digest.clone());
+    } else if placement.may_be_empty || item.placement.as_ref() == Some(&placement.digest) {
+        item.placement = None;
+    }
+}
+
+/// A rollback deletes the bad revision's run and creates none, so a watch that lags still shows it.
+fn is_other_run(item: &InventoryItem, live: &LiveObject) -> bool {
+    let version = live.version.clone().map(Sent::Landed);
+    version.is_some_and(|version| version != item.sent)
+}
+
 /// The first failure among the objects that have landed, or else the first that is not ready.
-pub fn assess(watched: &Watched, work: &SetWork, now: Timestamp) -> Finding {
+pub fn assess(watched: &Watched, work: &SetWork, now: Timestamp) -> Assessment {
+    let judge = Judge { watched, work, now };
     let mut tally = HealthTally::default();
-    for (object, item) in &work.draft.inventory {
-        if counts(object, item, work.desired.as_deref()) {
-            tally.add(
-                object,
-                of_object(object, item, watched.of(object), work, now),
-            );
+    let mut note = None;
+    let mut deadlines = Vec::new();
+    for (object, item) in judged(work) {
+        tally.add(object, Some(object), judge.health_of(object, item));
+        if let Observation::Present(live) = watched.of(object) {
+            deadlines.extend(judge.own_deadline(live).filter(|time| *time > now));
+            if let Some(held_back) = live.workload().and_then(|it| it.held_back.as_ref()) {
+                note.get_or_insert_with(|| format!("{object}: {held_back}"));
+            }
         }
     }
     for (kind, observation) in &watched.checked_kinds {
-        let check = format!("the check on {kind}");
-        let waiting = |cause: &str| Some(Health::Waiting(cause.into()));
-        match observation {
-            KindObservation::Listed(objects) if objects.is_empty() => {
-                tally.add(&check, waiting("the cluster has none"));
-            }
-            KindObservation::Listed(objects) => {
-                for (key, live) in objects {
-                    tally.add(&format_args!("{kind} {key}"), Some(live.health.clone()));
-                }
-            }
-            KindObservation::NotServed => {
-                tally.add(&check, waiting("the cluster serves no such kind"));
-            }
-            KindObservation::Unwatchable(cause) => tally.add(&check, waiting(cause)),
-            KindObservation::Unknown => tally.add(&check, None),
-        }
+        tally.add_checked_kind(kind, observation);
     }
-    tally.into_finding()
+    let (finding, subject) = tally.into_finding();
+    Assessment {
+        finding,
+        subject,
+        note,
+        fails_at: deadlines.into_iter().min(),
+    }
+}
+
+/// The objects whose health is the set's.
+pub fn judged(work: &SetWork) -> impl Iterator<Item = (&Identity, &InventoryItem)> {
+    let inventory = work.draft.inventory.iter();
+    inventory.filter(|(object, item)| counts(object, item, work.desired.as_deref()))
 }
 
 /// Whether the object has been sent, and the cluster's revision still lists it.
@@ -68,52 +111,96 @@ fn counts(object: &Identity, item: &InventoryItem, desired: Option<&Desired>) ->
     item.sent != Sent::Never && desired.is_none_or(|desired| desired.listing.has_exactly(object))
 }
 
-/// `None` if it cannot be told yet.
-fn of_object(
-    object: &Identity,
-    item: &InventoryItem,
-    observation: &Observation,
-    work: &SetWork,
+struct Judge<'a> {
+    watched: &'a Watched,
+    work: &'a SetWork,
     now: Timestamp,
-) -> Option<Health> {
-    let policy = &work.plan.policy;
-    let check = policy.check(&item.api_version, &item.kind);
-    if check.is_some_and(|check| check.compiled.is_none()) {
-        return None;
+}
+
+impl Judge<'_> {
+    /// `None` if it cannot be told yet.
+    fn health_of(&self, object: &Identity, item: &InventoryItem) -> Option<Health> {
+        let work = self.work;
+        let policy = &work.plan.policy;
+        let check = policy.check(&item.api_version, &item.kind);
+        if check.is_some_and(|check| check.compiled.is_none()) {
+            return None;
+        }
+        let may_disappear = runs_once(object) || policy.spec.strategy == Strategy::ApplyOnce;
+        let will_be_repaired = || {
+            policy.spec.strategy == Strategy::Enforce
+                && work.desired.is_some()
+                && work.memory.fights.paused_until(object, self.now).is_none()
+        };
+        let is_returning_run = work.draft.entry.returning && runs_once(object);
+        match self.watched.of(object) {
+            Observation::Present(live) if is_returning_run && is_other_run(item, live) => None,
+            Observation::Present(live) if !(live.terminating && may_disappear) => match check {
+                Some(_) => Some(live.health.clone()),
+                None => self.by_built_in_rules(item, live),
+            },
+            _ if item.failed => Some(Health::Failed("it has failed".into())),
+            // It went during this pass, and the next one puts it back.
+            Observation::Missing if !may_disappear && will_be_repaired() => None,
+            Observation::Missing if !may_disappear => Some(Health::Waiting("it is missing".into())),
+            Observation::Unwatchable(cause) => {
+                Some(Health::Waiting(format!("it cannot be watched: {cause}")))
+            }
+            Observation::Unknown => None,
+            Observation::Present(_) | Observation::Missing | Observation::Unwatched => {
+                Some(Health::Healthy)
+            }
+        }
     }
-    let may_disappear = runs_once(object) || policy.spec.strategy == Strategy::ApplyOnce;
-    let will_be_repaired = || {
-        policy.spec.strategy == Strategy::Enforce
-            && work.desired.is_some()
-            && work.memory.fights.paused_until(object, now).is_none()
-    };
-    match observation {
-        Observation::Present(live) if !(live.terminating && may_disappear) => {
-            Some(live.health.clone())
+
+    /// The rules that need more than the object as it is now.
+    fn by_built_in_rules(&self, item: &InventoryItem, live: &LiveObject) -> Option<Health> {
+        let is_emptied =
+            item.placement.is_some() && live.workload().is_some_and(|it| it.wanted == 0);
+        let is_overdue = self.own_deadline(live).is_some_and(|time| time <= self.now);
+        match (&live.health, &live.particulars) {
+            _ if is_emptied => Some(Health::Failed(format!(
+                "a change of its spec has taken it off every node; if that is meant, give it the \
+                 annotation {ALLOW_EMPTY_ANNOTATION}: \"true\""
+            ))),
+            (Health::Waiting(cause), _) if is_overdue => Some(Health::Failed(cause.clone())),
+            (Health::Waiting(_), Particulars::UnusedClaim { class }) if !live.terminating => {
+                match self.watched.classes.get(class) {
+                    Some(Observation::Present(class))
+                        if class.particulars == Particulars::ClassThatWaitsForConsumers =>
+                    {
+                        Some(Health::Healthy)
+                    }
+                    Some(Observation::Unknown) => None,
+                    _ => Some(live.health.clone()),
+                }
+            }
+            (health, _) => Some(health.clone()),
         }
-        _ if item.failed => Some(Health::Failed("it has failed".into())),
-        // It went during this pass, and the next one puts it back.
-        Observation::Missing if !may_disappear && will_be_repaired() => None,
-        Observation::Missing if !may_disappear => Some(Health::Waiting("it is missing".into())),
-        Observation::Unwatchable(cause) => {
-            Some(Health::Waiting(format!("it cannot be watched: {cause}")))
-        }
-        Observation::Unknown => None,
-        Observation::Present(_) | Observation::Missing | Observation::Unwatched => {
-            Some(Health::Healthy)
-        }
+    }
+
+    /// A Deployment's missed deadline may be left from an earlier revision. It counts once as much
+    /// time has passed since this revision last made progress.
+    fn own_deadline(&self, live: &LiveObject) -> Option<Timestamp> {
+        let deadline = live.workload()?.missed_deadline?;
+        progress::last(self.work, self.now)
+            .checked_add(deadline)
+            .ok()
     }
 }
 
+/// A message, and the object of the set that it is about.
+type Complaint = (String, Option<Identity>);
+
 #[derive(Default)]
 struct HealthTally {
-    first_failed: Option<String>,
-    first_waiting: Option<String>,
+    first_failed: Option<Complaint>,
+    first_waiting: Option<Complaint>,
     has_unknown: bool,
 }
 
 impl HealthTally {
-    fn add(&mut self, subject: &impl Display, health: Option<Health>) {
+    fn add(&mut self, name: &impl Display, object: Option<&Identity>, health: Option<Health>) {
         let (first, cause) = match health {
             Some(Health::Healthy) => return,
             Some(Health::Failed(cause)) => (&mut self.first_failed, cause),
@@ -123,18 +210,40 @@ impl HealthTally {
                 return;
             }
         };
-        first.get_or_insert_with(|| format!("{subject}: {cause}"));
+        first.get_or_insert_with(|| (format!("{name}: {cause}"), object.cloned()));
     }
 
-    fn into_finding(self) -> Finding {
-        if let Some(cause) = self.first_failed {
-            return Finding::Health(Health::Failed(cause));
+    fn add_checked_kind(&mut self, kind: &str, observation: &KindObservation) {
+        let waiting = |cause: &str| Some(Health::Waiting(cause.into()));
+        let health = match observation {
+            KindObservation::Listed(objects) if objects.is_empty() => {
+                waiting("the cluster has none")
+            }
+            KindObservation::Listed(objects) => {
+                for (key, live) in objects {
+                    self.add(
+                        &format_args!("{kind} {key}"),
+                        None,
+                        Some(live.health.clone()),
+                    );
+                }
+                return;
+            }
+            KindObservation::NotServed => waiting("the cluster serves no such kind"),
+            KindObservation::Unwatchable(cause) => waiting(cause),
+            KindObservation::Unknown => None,
+        };
+        self.add(&format_args!("the check on {kind}"), None, health);
+    }
+
+    fn into_finding(self) -> (Finding, Option<Identity>) {
+        match (self.first_failed, self.first_waiting) {
+            (Some((cause, object)), _) => (Finding::Health(Health::Failed(cause)), object),
+            // While a watch is still listing, the stored message may name an object that it has yet
+            // to show. Naming another now would cause a write, and a second one to change it back.
+            _ if self.has_unknown => (Finding::Unknown, None),
+            (None, Some((cause, object))) => (Finding::Health(Health::Waiting(cause)), object),
+            (None, None) => (Finding::Health(Health::Healthy), None),
         }
-        // While a watch is still listing, the stored message may name an object that it has yet to
-        // show. Naming another now would cause a write, and a second one to change it back.
-        if self.has_unknown {
-            return Finding::Unknown;
-        }
-        Finding::Health(self.first_waiting.map_or(Health::Healthy, Health::Waiting))
     }
 }

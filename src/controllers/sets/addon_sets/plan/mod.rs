@@ -14,10 +14,13 @@
 //! | `permission` | Whether this cluster may change now. |
 //! | `revision`, `dependency` | Which revision a set has there. |
 //! | `sequence` | The order of a set's steps. |
-//! | `object`, `ownership` | What is due for one object, whose it is, and whether it may go. |
+//! | `object`, `ownership` | What is due for one object, and whose it is. |
 //! | `sending`, `recreation`, `fight` | Repairs and updates. |
+//! | `rollback` | What a rollback does not take back. |
+//! | `health`, `progress`, `pods` | Whether the set works, when it has timed out, and why. |
 //! | `pruning`, `removal` | What is deleted, and in which order. |
-//! | `health`, `entry` | What the binding then says. |
+//! | `protection`, `residents` | What is spared, and what a deletion waits for. |
+//! | `entry` | What the binding then says. |
 
 mod dependency;
 mod entry;
@@ -27,10 +30,15 @@ mod object;
 mod observation;
 mod ownership;
 mod permission;
+mod pods;
+mod progress;
+mod protection;
 mod pruning;
 mod recreation;
 mod removal;
+mod residents;
 mod revision;
+mod rollback;
 mod sending;
 mod sequence;
 #[cfg(test)]
@@ -42,7 +50,6 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-pub use self::dependency::has_outdated_obstacle;
 pub use self::entry::{EntryDraft, NOT_RECREATED, for_binding};
 #[cfg(test)]
 pub use self::entry::{Finding, Progress};
@@ -52,8 +59,11 @@ pub use self::observation::{
 };
 pub use self::ownership::{Holder, NeighbourError, has_delivered};
 pub use self::permission::Horizon;
+pub use self::pods::{PodInquiry, StuckPods};
+pub use self::protection::Protection;
 pub use self::recreation::{NotRecreated, Recreation};
 pub use self::removal::{Removal, Unconfirmed};
+use self::residents::Resident;
 pub use self::revision::{Rendering, needed_revisions};
 pub use self::sending::{Batch, Lookup, PlannedWrite, Rejected};
 pub use self::sequence::{Step, after_watching, conclude, first_step};
@@ -93,7 +103,8 @@ pub struct ClusterContext {
     horizon: Horizon,
     /// The sets that select the cluster, as they stood before anything was sent.
     pub holders: Vec<Holder>,
-    /// When the sources of all those sets will have been unchanged for long enough to prune.
+    residents: Vec<Resident>,
+    /// When the sources of the holders will have been unchanged for long enough to prune.
     prune_from: Timestamp,
 }
 
@@ -122,6 +133,7 @@ pub fn plan(snapshot: ClusterSnapshot, now: Timestamp) -> ClusterPlan {
         target: snapshot.target,
         horizon: snapshot.horizon,
         holders: Vec::new(),
+        residents: sets.iter().filter_map(Resident::new).collect(),
         prune_from: holding
             .map(|work| now + work.plan.prune_from.saturating_sub(snapshot.uptime))
             .max()
@@ -148,4 +160,10 @@ pub fn plan(snapshot: ClusterSnapshot, now: Timestamp) -> ClusterPlan {
         has_new_intent,
         cluster,
     }
+}
+
+/// Whether a set waits for something that another has done in this very pass.
+pub fn calls_for_another_pass(sets: &[SetWork]) -> bool {
+    let is_outdated = |work| dependency::has_outdated_obstacle(work, sets);
+    sets.iter().any(is_outdated) || residents::has_made_room(sets)
 }

@@ -1,6 +1,6 @@
-//! One object of one set: whether it is due, how it is written, and whether it may be deleted.
+//! One object of one set: whether it is due, and how it is written.
 
-use super::entry::{EntryDraft, is_crd};
+use super::entry::EntryDraft;
 use super::{Found, Observation};
 use crate::api::Key;
 use crate::api::outfitter::addon_binding::{InventoryItem, Sent};
@@ -11,7 +11,7 @@ use crate::apply::{
 };
 use crate::controllers::sets::addon_sets::policy::Policy;
 use crate::controllers::sets::addon_sets::rollout::SetPlan;
-use crate::payload::{Identity, Listing, Scoping, digest};
+use crate::payload::digest;
 use crate::sources::{DesiredObject, runs_once};
 
 /// Why an object has to be written.
@@ -23,27 +23,10 @@ pub enum Need {
     Repair,
 }
 
-/// Why an object is left on the cluster although its set no longer wants it.
-#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-pub enum Protection {
-    #[error("it is not this set's")]
-    NotOwned,
-    #[error("another set lists it")]
-    Listed,
-    #[error("a CRD is never rolled back")]
-    NewerCrd,
-    #[error("its annotation outfitter.dev/prune forbids that")]
-    Annotated,
-    #[error("its kind needs the annotation outfitter.dev/prune: \"true\"")]
-    HoldsData,
-    #[error("it was there before any set, and lacks outfitter.dev/prune: \"true\"")]
-    Adopted,
-}
-
 /// What an inventory item's `sent` says once this manifest has landed.
 pub fn landed(policy: &Policy, desired: &DesiredObject) -> Sent {
-    if let Some(version) = &desired.version {
-        return Sent::Landed(version.clone());
+    if runs_once(&desired.manifest.identity) {
+        return Sent::Landed(desired.version.clone());
     }
     let strategy = match policy.spec.strategy {
         Strategy::ApplyOnce => "once",
@@ -51,7 +34,7 @@ pub fn landed(policy: &Policy, desired: &DesiredObject) -> Sent {
         Strategy::Enforce => "enforce",
     };
     let ignored = policy.ignored(&desired.manifest);
-    let parts = [&desired.digest, strategy]
+    let parts = [&desired.version, strategy]
         .into_iter()
         .chain(ignored.iter().map(String::as_str));
     Sent::Landed(digest::of::<12>(parts))
@@ -65,6 +48,11 @@ pub fn may_be_from_cluster_api(live: &LiveObject) -> bool {
             .managers
             .iter()
             .any(|manager| manager.name == CLUSTER_API_MANAGER)
+}
+
+/// Whether the object says that it was last written from another manifest.
+pub fn has_other_version(live: &LiveObject, desired: &DesiredObject) -> bool {
+    (live.version.as_ref()).is_some_and(|version| *version != desired.version)
 }
 
 /// Decides about the objects of one set.
@@ -97,13 +85,15 @@ impl<'a> ObjectPlanner<'a> {
             return Some(Need::Update);
         }
         // A Job or Pod is expected to go when it has finished.
-        if strategy != Strategy::Enforce || desired.version.is_some() {
+        if strategy != Strategy::Enforce || runs_once(&desired.manifest.identity) {
             return None;
         }
         let has_drifted = match observation {
             Observation::Present(live) if live.terminating => false,
             Observation::Present(live) => {
-                !self.owns(live) || live.fields(&self.manager) != item.fields.as_deref()
+                !self.owns(live)
+                    || live.fields(&self.manager) != item.fields.as_deref()
+                    || (has_other_version(live, desired) && !item.ahead)
             }
             Observation::Missing => true,
             Observation::Unknown | Observation::Unwatchable(_) | Observation::Unwatched => false,
@@ -165,6 +155,9 @@ impl<'a> ObjectPlanner<'a> {
         if draft.entry.inherited && draft.is_spent(desired) && !item.failed {
             return Act::Nothing;
         }
+        if draft.has_finished(desired) {
+            return Act::Nothing;
+        }
         Act::Create
     }
 
@@ -198,9 +191,8 @@ impl<'a> ObjectPlanner<'a> {
         item: &InventoryItem,
         live: &LiveObject,
     ) -> bool {
-        let has_changed = self.policy.spec.strategy != Strategy::ApplyOnce
-            && live.version.is_some()
-            && live.version != desired.version;
+        let has_changed =
+            self.policy.spec.strategy != Strategy::ApplyOnce && has_other_version(live, desired);
         has_changed || (item.failed && item.sent == Sent::Never)
     }
 
@@ -244,32 +236,6 @@ impl<'a> ObjectPlanner<'a> {
     fn owns(&self, live: &LiveObject) -> bool {
         live.owner.as_ref() == Some(&self.owner)
     }
-
-    /// Why the object must not be deleted, if it must not. `listed` is what other sets want.
-    pub fn protection(
-        &self,
-        object: &Identity,
-        scoping: Scoping,
-        item: &InventoryItem,
-        live: &LiveObject,
-        listed: &Listing,
-    ) -> Option<Protection> {
-        if !self.owns(live) {
-            return Some(Protection::NotOwned);
-        }
-        if listed.has(object, scoping) {
-            return Some(Protection::Listed);
-        }
-        if item.ahead {
-            return Some(Protection::NewerCrd);
-        }
-        match live.prunable {
-            Some(false) => Some(Protection::Annotated),
-            None if holds_data(object) => Some(Protection::HoldsData),
-            None if live.adopted || item.adopted => Some(Protection::Adopted),
-            Some(true) | None => None,
-        }
-    }
 }
 
 /// A server-side apply needs the object's name.
@@ -278,66 +244,5 @@ fn apply_by_name(desired: &DesiredObject) -> Act {
         Act::Refuse(Refusal::GeneratedNameInAddonSet)
     } else {
         Act::Apply
-    }
-}
-
-/// Whether deleting the object would take users' data or other objects along.
-fn holds_data(object: &Identity) -> bool {
-    let core_kinds = ["Namespace", "PersistentVolume", "PersistentVolumeClaim"];
-    is_crd(object) || core_kinds.iter().any(|kind| object.is("", kind))
-}
-
-#[cfg(test)]
-mod tests {
-
-    use proptest::prelude::*;
-    use proptest::sample::select;
-    use serde_json::json;
-
-    use super::*;
-    use crate::controllers::sets::addon_sets::StoredAddonSet;
-
-    const KINDS: [&str; 6] = [
-        "/ConfigMap",
-        "/Namespace",
-        "/PersistentVolume",
-        "/PersistentVolumeClaim",
-        "apiextensions.k8s.io/CustomResourceDefinition",
-        "a.io/Namespace",
-    ];
-
-    proptest! {
-        #[test]
-        fn nothing_is_deleted_that_the_contract_protects(
-            kind in select(&KINDS[..]),
-            owner in prop::option::of(select(&["n/set", "n/other", "m/set"][..])),
-            prunable in any::<Option<bool>>(),
-            (marked_adopted, adopted, ahead, is_listed) in any::<(bool, bool, bool, bool)>(),
-        ) {
-            let metadata = json!({"namespace": "n", "name": "set"});
-            let set = json!({"metadata": metadata, "spec": {"clusterSelector": {}}});
-            let set: StoredAddonSet = serde_json::from_value(set).unwrap();
-            let policy = Policy::new(set.spec.clone()).into();
-            let plan = SetPlan::new(&set, policy, std::time::Duration::ZERO);
-            let (group, name) = kind.split_once('/').unwrap();
-            let object = Identity { group: group.into(), kind: name.into(), key: Key::default() };
-            let live = LiveObject {
-                owner: owner.map(Into::into),
-                prunable,
-                adopted: marked_adopted,
-                ..LiveObject::default()
-            };
-            let item = InventoryItem { adopted, ahead, ..InventoryItem::default() };
-            let listed: Listing = is_listed.then(|| object.clone()).into_iter().collect();
-            let planner = ObjectPlanner::new(&plan);
-            let protection =
-                planner.protection(&object, Scoping::Namespaced, &item, &live, &listed);
-
-            let never = owner != Some("n/set") || is_listed || ahead || prunable == Some(false);
-            let holds_data = !matches!(kind, "/ConfigMap" | "a.io/Namespace");
-            let only_if_asked = holds_data || adopted || marked_adopted;
-            let may_go = !never && (!only_if_asked || prunable == Some(true));
-            prop_assert_eq!(protection.is_none(), may_go);
-        }
     }
 }

@@ -18,6 +18,8 @@ pub struct Watched {
     pub objects: HashMap<Identity, Observation>,
     /// The version of each Job or Pod that was seen to fail. It may be gone by now.
     pub failed_runs: HashMap<Identity, String>,
+    /// By name, the StorageClasses of the claims that no Pod has asked for.
+    pub classes: HashMap<String, Observation>,
     /// For each health check on a kind that the set does not list: that kind, and its objects.
     pub checked_kinds: Vec<(String, KindObservation)>,
 }

@@ -23,9 +23,9 @@ pub enum Proposal<'a> {
     TakeRevision(Offer<'a>),
     /// Send objects whose manifests have not landed yet.
     Update,
-    /// Count the revision as delivered, and deal with the objects that it no longer lists.
+    /// Count the revision as delivered.
     Complete,
-    /// Delete those objects.
+    /// Delete the objects that it no longer lists.
     Prune,
     /// Delete them although they are over half of the set, which counts toward `maxRemovals`.
     PruneOverHalf,
@@ -81,7 +81,8 @@ fn may_prune(work: &SetWork, context: PassContext<'_>) -> Permission {
     // An error never reads as "nothing wanted".
     let obstacle = work.draft.entry.obstacle.as_ref();
     let cannot_render = obstacle.is_some_and(|obstacle| !obstacle.reason.is_dependency());
-    if work.plan.problem.is_some() || work.plan.dependency_error.is_some() || cannot_render {
+    let has_error = work.plan.problem.is_some() || work.plan.dependency_error.is_some();
+    if work.duty != Duty::Deliver || has_error || cannot_render {
         return Permission::Denied;
     }
     // An object may be on its way from one source, or one set, to another.

@@ -4,50 +4,88 @@
 use std::sync::Arc;
 
 use super::entry::for_binding;
-use super::permission::{self, Permission, Proposal};
-use super::removal::{Departure, Fate, Removal, RemovalError};
+use super::permission::{self, Horizon, Permission, Proposal};
+use super::protection::Protection;
+use super::removal::{Departure, Fate, Removal, RemovalError, wave_of};
 use super::sequence::{self, Step};
 use super::work::EntryFate;
-use super::{Notice, PassContext, SetWork};
-use crate::payload::{Identity, Listing, Scoping};
+use super::{Notice, PassContext, SetWork, residents};
+use crate::api::outfitter::addon_binding::Sent;
+use crate::payload::{Identity, Listing, Scoping, Wave};
 use crate::sources::Desired;
 
-/// Deals with the objects that have left the sources, once all others have landed.
-pub fn begin_pruning(desired: Arc<Desired>, work: &mut SetWork, context: PassContext<'_>) -> Step {
-    let stale = work.draft.stale(&desired);
+/// Without `prune`, the objects that have left the sources stay on the cluster, and are no longer
+/// the set's concern.
+pub fn forget_unless_pruned(desired: &Desired, work: &mut SetWork) {
+    let stale = work.draft.stale(desired);
     if stale.is_empty() || !work.plan.policy.spec.prune {
-        // Without `prune` they stay on the cluster, and are no longer the set's concern.
         for object in &stale {
             work.draft.inventory.remove(object);
         }
         work.draft.entry.undeleted = None;
-        return sequence::assess(work, context);
-    }
-    match permission::ask(Proposal::Prune, work, context) {
-        Permission::Granted => {
-            work.watched = None;
-            Step::AskNeighbours(Removal::to_depart(stale, Departure::Pruning(desired)))
-        }
-        Permission::NotBefore(time) => {
-            work.wake_by(time);
-            sequence::assess(work, context)
-        }
-        Permission::Denied => sequence::assess(work, context),
+        work.draft.entry.held = None;
     }
 }
 
+/// Deletes the objects that have left the sources. What replaces them is healthy.
+pub fn prune(work: &mut SetWork, context: PassContext<'_>) -> Step {
+    prune_some(|_| true, work, context)
+}
+
+/// A webhook that the bad revision has added may be what keeps a rollback from becoming healthy, so
+/// it does not wait for that.
+pub fn prune_interceptors(work: &mut SetWork, context: PassContext<'_>) -> Step {
+    prune_some(
+        |object| wave_of(object) == Wave::Interceptors,
+        work,
+        context,
+    )
+}
+
+fn prune_some(is_due: fn(&Identity) -> bool, work: &mut SetWork, context: PassContext<'_>) -> Step {
+    let Some(desired) = work.desired.clone() else {
+        return Step::Done;
+    };
+    let mut stale = work.draft.stale(&desired);
+    stale.retain(is_due);
+    if stale.is_empty() || !may_prune_now(work, context) {
+        return Step::Done;
+    }
+    Step::AskNeighbours(Removal::to_depart(
+        stale,
+        Departure::Pruning(Arc::clone(&desired)),
+    ))
+}
+
+/// It sets a timer if only time stands in the way.
+pub fn may_prune_now(work: &mut SetWork, context: PassContext<'_>) -> bool {
+    if !work.plan.policy.spec.prune {
+        return false;
+    }
+    let permission = permission::ask(Proposal::Prune, work, context);
+    if let Permission::NotBefore(time) = permission {
+        work.wake_by(time);
+    }
+    permission.is_granted()
+}
+
 pub fn begin_withdrawal(work: &mut SetWork, context: PassContext<'_>) -> Step {
-    if let Some(problem) = work.plan.problem.clone() {
-        let error = RemovalError::SetUnusable(problem);
-        return finish(&Departure::Withdrawal, Some(&error), work, context);
+    let dependent = match context.cluster.horizon {
+        Horizon::Now => residents::dependent_of(&work.plan, context.cluster),
+        Horizon::Eventually => None,
+    };
+    let obstacle = (work.plan.problem.clone().map(RemovalError::SetUnusable))
+        .or_else(|| Some(RemovalError::Dependent(dependent?.into())));
+    if let Some(obstacle) = obstacle {
+        note_undeleted(Some(&obstacle), work);
+        return sequence::watch_if_delivered(work);
     }
     let objects = work.draft.inventory.keys().cloned().collect();
     Step::AskNeighbours(Removal::to_depart(objects, Departure::Withdrawal))
 }
 
 /// Takes the objects that an upcoming revision lists again out of `stale`.
-pub fn keep_returning(stale: &mut Vec<Identity>, desired: &Desired, upcoming: Vec<Identity>) {
-    let upcoming: Listing = upcoming.into_iter().collect();
+pub fn keep_returning(stale: &mut Vec<Identity>, desired: &Desired, upcoming: &Listing) {
     // One that is stale only by the spelling of its namespace stays in, to leave the inventory.
     stale.retain(|object| {
         desired.listing.has(object, Scoping::Namespaced)
@@ -65,43 +103,74 @@ pub fn is_permitted(departure: &Departure, work: &SetWork, context: PassContext<
     permission::ask(proposal, work, context).is_granted()
 }
 
-/// Takes what is gone or spared off the inventory. Returns why the first of the others is not gone.
+/// Takes what is gone off the inventory. Returns why the first of the others is not gone.
+///
+/// What is spared stays listed until the removal is complete, since it protects its Namespace and
+/// its CRD.
 pub fn record(
     departure: &Departure,
     fates: Vec<(Identity, Fate)>,
-    waves_left: &[Vec<Identity>],
+    is_last_wave: bool,
     work: &mut SetWork,
 ) -> Option<RemovalError> {
-    let mut first_error = None;
-    let mut deleted = Vec::new();
+    let mut errors = Vec::new();
+    let mut spared = Vec::new();
+    let mut held = Vec::new();
     for (object, fate) in fates {
-        match fate {
-            Fate::Failed(refusal) => {
-                first_error.get_or_insert(RemovalError::Refused { object, refusal });
+        match (fate, departure) {
+            (Fate::Deleted | Fate::Absent, _) => drop(work.draft.inventory.remove(&object)),
+            (Fate::Failed(refusal), _) => errors.push(RemovalError::Refused { object, refusal }),
+            (Fate::Finalizing, _) => {
+                // Should it be wanted again, it has to be sent again.
+                if let Some(item) = work.draft.inventory.get_mut(&object) {
+                    item.sent = Sent::Never;
+                }
+                errors.push(RemovalError::Finalizing(object));
             }
-            Fate::Finalizing if !waves_left.is_empty() => {
-                first_error.get_or_insert(RemovalError::Finalizing(object));
+            (Fate::Held(occupant), Departure::Withdrawal) => {
+                errors.push(RemovalError::Occupied { object, occupant });
             }
-            Fate::Deleted | Fate::Finalizing => {
-                work.draft.inventory.remove(&object);
-                deleted.push(object);
+            (Fate::Held(occupant), Departure::Pruning(_)) => {
+                held.push((object, Protection::Occupied(occupant)));
             }
-            Fate::Absent | Fate::Spared(_) => {
-                work.draft.inventory.remove(&object);
-            }
+            (Fate::Spared(why), _) => spared.push((object, why)),
         }
     }
-    if let Some((first, others)) = deleted.split_first() {
-        work.notices.push(Notice::Deleted {
-            first: first.clone(),
-            others: others.len(),
-        });
+    if errors.is_empty() && is_last_wave {
+        let_go(departure, spared, work);
+        hold(held, work);
     }
     if let Departure::Pruning(desired) = departure {
         let size = work.draft.inventory.len();
         work.draft.measure_pruning(desired, &work.plan.policy, size);
     }
-    first_error
+    errors.into_iter().next()
+}
+
+fn let_go(departure: &Departure, mut spared: Vec<(Identity, Protection)>, work: &mut SetWork) {
+    for (object, _) in &spared {
+        work.draft.inventory.remove(object);
+    }
+    if let Departure::Pruning(desired) = departure {
+        // One whose namespace is only spelled differently has not left the sources.
+        spared.retain(|(object, why)| {
+            *why != Protection::Listed || !desired.listing.has(object, Scoping::ClusterWide)
+        });
+    }
+    if !spared.is_empty() {
+        work.notices.push(Notice::Spared(spared));
+    }
+}
+
+/// The `held` objects stay in the inventory, to be pruned when nothing occupies them any more.
+fn hold(held: Vec<(Identity, Protection)>, work: &mut SetWork) {
+    let note = (held.first())
+        .map(|(object, why)| for_binding(&format_args!("{object} is not pruned, since {why}")));
+    work.waits_for_neighbour |= note.is_some();
+    if note.is_some() && note != work.draft.entry.held {
+        work.notices.push(Notice::Spared(held));
+    }
+    work.draft.entry.held = note;
 }
 
 pub fn finish(
@@ -110,14 +179,9 @@ pub fn finish(
     work: &mut SetWork,
     context: PassContext<'_>,
 ) -> Step {
-    work.must_retry |= error.is_some();
-    work.draft.entry.undeleted = error.map(|why| {
-        for_binding(&format_args!(
-            "objects that are to go are still there: {why}"
-        ))
-    });
+    note_undeleted(error, work);
     if let Departure::Pruning(_) = departure {
-        return sequence::assess(work, context);
+        return Step::Done;
     }
 
     if error.is_none() && work.draft.inventory.is_empty() {
@@ -128,4 +192,19 @@ pub fn finish(
     // Should the cluster be selected again, it needs all that has been deleted.
     work.draft.entry.spent_sources.clear();
     Step::Done
+}
+
+fn note_undeleted(error: Option<&RemovalError>, work: &mut SetWork) {
+    match error {
+        None => {}
+        Some(RemovalError::Dependent(_) | RemovalError::Occupied { .. }) => {
+            work.waits_for_neighbour = true;
+        }
+        Some(_) => work.must_retry = true,
+    }
+    work.draft.entry.undeleted = error.map(|why| {
+        for_binding(&format_args!(
+            "objects that are to go are still there: {why}"
+        ))
+    });
 }

@@ -7,13 +7,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::object::Protection;
 use super::permission::Horizon;
+use super::protection::{self, Doomed, Protection};
 use super::recreation::Recreation;
+use super::residents::{self, Occupants};
 use super::sequence::Step;
-use super::{Existing, NeighbourError, Neighbourhood, PassContext, SetWork, ownership, pruning};
+use super::{
+    Existing, NeighbourError, Neighbourhood, Notice, PassContext, SetWork, ownership, pruning,
+};
 use crate::api::builtin;
-use crate::apply::{Action, Change, Deletion, Refusal};
+use crate::apply::{Action, Change, Deletion, Dependents, Refusal};
 use crate::controllers::sets::addon_sets::rollout::SetProblem;
 use crate::payload::{Identity, Listing, Scoping, Wave};
 use crate::sources::Desired;
@@ -42,6 +45,13 @@ pub enum RemovalError {
     Refused { object: Identity, refusal: Refusal },
     #[error("{0} is held by its finalizers")]
     Finalizing(Identity),
+    #[error("the AddonSet {0} depends on this set, and is still on the cluster")]
+    Dependent(String),
+    #[error("{object} waits for {occupant} to go")]
+    Occupied {
+        object: Identity,
+        occupant: Identity,
+    },
 }
 
 /// What became of an object that was to be deleted.
@@ -52,6 +62,8 @@ pub(super) enum Fate {
     /// It has been deleted, and its finalizers keep it for now.
     Finalizing,
     Spared(Protection),
+    /// A Namespace or CRD, which can go once this object in it or of it has.
+    Held(Identity),
     Failed(Refusal),
 }
 
@@ -76,7 +88,11 @@ pub struct Removal {
     later_waves: Vec<Vec<Identity>>,
     /// What must stay because some set lists it.
     listed: Listing,
+    /// What keeps a Namespace or CRD from being deleted, besides that.
+    occupants: Occupants,
     fates: Vec<(Identity, Fate)>,
+    /// The objects whose deletion this removal has asked for.
+    deleted: Vec<Identity>,
 }
 
 /// The objects of one wave that nothing protects.
@@ -102,7 +118,9 @@ impl Removal {
             wave,
             later_waves: Vec::new(),
             listed: Listing::default(),
+            occupants: Occupants::default(),
             fates: Vec::new(),
+            deleted: Vec::new(),
         }
     }
 
@@ -116,19 +134,24 @@ impl Removal {
             Ok(listed) => self.listed = listed,
             Err(error) => return self.block(&error.into(), work, context),
         }
+        self.occupants = residents::occupants_besides(&work.plan, context.cluster);
         let Purpose::Depart(departure) = &self.purpose else {
+            let own = work.desired.iter().flat_map(|desired| desired.identities());
+            self.occupants.staying.extend(own.cloned());
             return Step::Confirm(self);
         };
 
         if let Departure::Pruning(desired) = departure {
-            // The revision may list a stale object under another spelling of its namespace.
-            self.listed.extend(desired.identities().cloned());
-            match ownership::listed_by_upcoming(&work.plan.key, neighbourhood) {
-                Ok(upcoming) => pruning::keep_returning(&mut self.wave, desired, upcoming),
+            let upcoming = match ownership::listed_by_upcoming(&work.plan.key, neighbourhood) {
+                Ok(upcoming) => upcoming,
                 Err(problem) => {
                     return self.block(&RemovalError::UpcomingRevision(problem), work, context);
                 }
-            }
+            };
+            pruning::keep_returning(&mut self.wave, desired, &upcoming.iter().cloned().collect());
+            self.occupants.staying.extend(upcoming);
+            // The revision may list a stale object under another spelling of its namespace.
+            self.listed.extend(desired.identities().cloned());
         }
 
         // Objects that all pass to other sets need no permit, since none of them is deleted.
@@ -169,34 +192,32 @@ impl Removal {
         mut self,
         found: Vec<Result<Option<Existing>, Refusal>>,
         work: &SetWork,
+        context: PassContext<'_>,
     ) -> Step {
-        let objects = work.objects();
         let mut deletions = Vec::new();
         let mut positions = Vec::new();
         for (object, found) in std::mem::take(&mut self.wave).into_iter().zip(found) {
-            let fate = match found {
-                Err(refusal) => Fate::Failed(refusal),
-                Ok(None) => Fate::Absent,
-                Ok(Some(Existing { kind, uid, live })) => {
-                    let item = work.draft.item(&object);
-                    let scoping = Scoping::of(&kind);
-                    let protection =
-                        objects.protection(&object, scoping, item, &live, &self.listed);
-                    if protection.is_none() && !live.terminating {
-                        positions.push(self.fates.len());
-                        deletions.push(Deletion {
-                            object: object.clone(),
-                            kind,
-                            uid,
-                        });
-                    }
-                    match protection {
-                        Some(protection) => Fate::Spared(protection),
-                        None if live.has_finalizers => Fate::Finalizing,
-                        None => Fate::Deleted,
-                    }
+            let existing = match found {
+                Ok(Some(existing)) => existing,
+                Ok(None) => {
+                    self.fates.push((object, Fate::Absent));
+                    continue;
+                }
+                Err(refusal) => {
+                    self.fates.push((object, Fate::Failed(refusal)));
+                    continue;
                 }
             };
+            let fate = self.fate_of(&object, &existing, work, context);
+            if matches!(fate, Fate::Deleted | Fate::Finalizing) && !existing.live.terminating {
+                positions.push(self.fates.len());
+                deletions.push(Deletion {
+                    object: object.clone(),
+                    kind: existing.kind,
+                    uid: existing.uid,
+                    dependents: self.dependents_of(&object),
+                });
+            }
             self.fates.push((object, fate));
         }
         Step::Delete(DeletionWave {
@@ -206,10 +227,72 @@ impl Removal {
         })
     }
 
+    fn fate_of(
+        &self,
+        object: &Identity,
+        existing: &Existing,
+        work: &SetWork,
+        context: PassContext<'_>,
+    ) -> Fate {
+        let doomed = Doomed {
+            object,
+            existing,
+            item: work.draft.item(object),
+            replacement: match &self.purpose {
+                Purpose::Recreate(recreation) => recreation.replacement_of(object),
+                Purpose::Depart(_) => None,
+            },
+        };
+        if let Some(protection) = doomed.protection(&work.plan.key, &self.listed) {
+            return Fate::Spared(protection);
+        }
+        if wave_of(object) == Wave::Definitions
+            && let Some(fate) = self.fate_if_occupied(object, existing)
+        {
+            return fate;
+        }
+        if existing.live.has_finalizers && context.cluster.horizon == Horizon::Now {
+            Fate::Finalizing
+        } else {
+            Fate::Deleted
+        }
+    }
+
+    /// A set that stays on the cluster holds its Namespace or CRD until that is free. One that
+    /// leaves waits only for occupants that are leaving too, and otherwise lets go of it.
+    fn fate_if_occupied(&self, container: &Identity, existing: &Existing) -> Option<Fate> {
+        let occupant_among = |objects| protection::occupant(container, &existing.live, objects);
+        let spared = self
+            .fates
+            .iter()
+            .filter(|(_, fate)| matches!(fate, Fate::Spared(why) if *why != Protection::Listed));
+        let spared: Listing = spared.map(|(object, _)| object.clone()).collect();
+        if let Some(occupant) = occupant_among(&spared) {
+            return Some(Fate::Spared(Protection::Occupied(occupant)));
+        }
+        let staying =
+            occupant_among(&self.listed).or_else(|| occupant_among(&self.occupants.staying));
+        match (staying, &self.purpose) {
+            (Some(occupant), Purpose::Depart(Departure::Pruning(_))) => Some(Fate::Held(occupant)),
+            (Some(occupant), _) => Some(Fate::Spared(Protection::Occupied(occupant))),
+            (None, _) => occupant_among(&self.occupants.leaving).map(Fate::Held),
+        }
+    }
+
+    /// Whoever recreates a StatefulSet wants it back with its data.
+    fn dependents_of(&self, object: &Identity) -> Dependents {
+        if matches!(self.purpose, Purpose::Recreate(_)) && object.is("apps", "StatefulSet") {
+            Dependents::ClaimsStay
+        } else {
+            Dependents::Go
+        }
+    }
+
     /// The cluster has stopped answering. What has been deleted so far is still recorded.
-    pub fn interrupt(self, work: &mut SetWork) {
+    pub fn interrupt(mut self, work: &mut SetWork) {
+        self.announce(work);
         if let Purpose::Depart(departure) = self.purpose {
-            pruning::record(&departure, self.fates, &self.later_waves, work);
+            pruning::record(&departure, self.fates, false, work);
         }
     }
 
@@ -217,19 +300,33 @@ impl Removal {
         match self.purpose {
             Purpose::Recreate(recreation) => recreation.blocked(error, work, context),
             Purpose::Depart(departure) => {
-                pruning::record(&departure, Vec::new(), &[], work);
+                pruning::record(&departure, Vec::new(), false, work);
                 pruning::finish(&departure, Some(error), work, context)
             }
         }
     }
 
-    fn finish(self, work: &mut SetWork, context: PassContext<'_>) -> Step {
+    fn finish(mut self, work: &mut SetWork, context: PassContext<'_>) -> Step {
+        self.announce(work);
         match self.purpose {
-            Purpose::Recreate(recreation) => recreation.removed(self.fates, work, context),
+            Purpose::Recreate(recreation) => recreation.removed(&self.fates, work, context),
             Purpose::Depart(departure) => {
-                let error = pruning::record(&departure, self.fates, &self.later_waves, work);
+                let is_last_wave = self.later_waves.is_empty();
+                let error = pruning::record(&departure, self.fates, is_last_wave, work);
                 pruning::finish(&departure, error.as_ref(), work, context)
             }
+        }
+    }
+
+    fn announce(&mut self, work: &mut SetWork) {
+        let deleted = std::mem::take(&mut self.deleted);
+        if let Purpose::Recreate(recreation) = &self.purpose {
+            recreation.announce(deleted, work);
+        } else if let Some((first, others)) = deleted.split_first() {
+            work.notices.push(Notice::Deleted {
+                first: first.clone(),
+                others: others.len(),
+            });
         }
     }
 }
@@ -258,8 +355,11 @@ impl DeletionWave {
 
     fn into_removal(mut self, changes: &[Change]) -> Removal {
         for (position, change) in self.positions.into_iter().zip(changes) {
-            if let Action::Rejected(refusal) = &change.action {
-                self.removal.fates[position].1 = Fate::Failed(refusal.clone());
+            match &change.action {
+                Action::Rejected(refusal) => {
+                    self.removal.fates[position].1 = Fate::Failed(refusal.clone());
+                }
+                _ => self.removal.deleted.push(change.object.clone()),
             }
         }
         self.removal
@@ -273,8 +373,14 @@ fn in_waves(objects: Vec<Identity>, work: &SetWork) -> Vec<Vec<Identity>> {
     for object in objects {
         let item = work.draft.item(&object);
         let is_custom = builtin::find(&item.api_version, &item.kind).is_none();
-        let wave = Wave::of(&object.group, &object.kind, &serde_json::Value::Null);
-        waves.entry((wave, is_custom)).or_default().push(object);
+        waves
+            .entry((wave_of(&object), is_custom))
+            .or_default()
+            .push(object);
     }
     waves.into_values().collect()
+}
+
+pub(super) fn wave_of(object: &Identity) -> Wave {
+    Wave::of(&object.group, &object.kind, &serde_json::Value::Null)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::dependency::UnmetDependency;
 use super::entry::for_binding;
 use super::permission::{self, Horizon, Proposal};
-use super::{PassContext, SetWork};
+use super::{PassContext, SetWork, protection};
 use crate::api::outfitter::addon_binding::{BlockReason, Obstacle};
 use crate::controllers::sets::addon_sets::rollout::{Duty, Member, Offer, SetPlan};
 use crate::sources::{Desired, RevisionError};
@@ -19,19 +19,21 @@ pub struct Rendering {
     pub last_good: Option<Arc<Desired>>,
 }
 
-/// The ids of the revisions that must be rendered for [`plan`](super::plan): the one on offer, and
-/// the one that the cluster has.
+/// The ids of the revisions that must be rendered for [`plan`](super::plan): the one on offer, the
+/// one that the cluster has, and any that it has missed and that may keep an object from deletion.
 pub fn needed_revisions(plan: &SetPlan, member: &Member) -> Vec<String> {
     let duty = plan.duty(member);
-    let mut ids = Vec::new();
-    if duty == Duty::Deliver {
-        ids.extend(plan.offer(member).map(|offer| offer.record.id.clone()));
-    }
+    let offer = plan.offer(member).filter(|_| duty == Duty::Deliver);
+    let mut ids = Vec::from_iter(offer.map(|offer| offer.record.id.as_str()));
     if duty.needs_cluster() {
-        ids.extend(member.revision().map(str::to_owned));
+        ids.extend(member.revision());
     }
+    if offer.is_some() || duty == Duty::Withdraw {
+        ids.extend(member.missed_keepers(&plan.ledger));
+    }
+    ids.sort_unstable();
     ids.dedup();
-    ids
+    ids.into_iter().map(str::to_owned).collect()
 }
 
 /// Takes the revision on offer unless something blocks that, and lists its objects in the
@@ -50,6 +52,10 @@ pub fn choose(
     let mut obstacle = None;
     if let Some(offer) = offer {
         obstacle = take_offer(work, offer, renderings, unmet, context).err();
+    }
+
+    if work.duty == Duty::Withdraw {
+        learn_from_missed(None, renderings, work, context);
     }
 
     if let Some(held) = work.draft.revision() {
@@ -99,10 +105,26 @@ fn take_offer(
     }
 
     if permission::ask(Proposal::TakeRevision(offer), work, context).is_granted() {
+        learn_from_missed(Some(id), renderings, work, context);
         work.draft
             .begin(offer.record, &desired, &work.plan, context.now);
     }
     Ok(())
+}
+
+/// The revision that the cluster is `taking` is not missed.
+fn learn_from_missed(
+    taking: Option<&str>,
+    renderings: &[Rendering],
+    work: &mut SetWork,
+    context: PassContext<'_>,
+) {
+    let plan = Arc::clone(&work.plan);
+    for id in work.member().missed_keepers(&plan.ledger) {
+        if Some(id) != taking {
+            protection::keep_as_missed(&find(renderings, id), work, context);
+        }
+    }
 }
 
 fn find(renderings: &[Rendering], id: &str) -> Rendering {

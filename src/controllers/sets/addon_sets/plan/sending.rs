@@ -9,7 +9,7 @@ use super::permission::{self, Proposal};
 use super::recreation::{NotRecreated, Recreation};
 use super::sequence::{self, Step};
 use super::work::Drift;
-use super::{Found, Notice, Observation, PassContext, SetWork, Watched, ownership};
+use super::{Found, Notice, Observation, PassContext, SetWork, Watched, health, ownership};
 use crate::apply::{Act, Action, ApplyOptions, Change, LiveObject, OnRejection, Refusal};
 use crate::controllers::sets::addon_sets::rollout::Duty;
 use crate::payload::{Scoping, Wave};
@@ -31,7 +31,7 @@ pub struct Lookup {
 pub struct PlannedWrite {
     pub desired: Arc<DesiredObject>,
     pub options: ApplyOptions,
-    before: Option<Arc<LiveObject>>,
+    pub(super) before: Option<Arc<LiveObject>>,
     /// The object belongs to another set.
     is_contested: bool,
 }
@@ -198,11 +198,13 @@ impl Sending {
 }
 
 impl Batch {
-    /// An update stops at a wave with a refused object. A repair puts back all that it can.
-    pub fn on_rejection(&self) -> OnRejection {
-        match self.sending.need {
-            Need::Update => OnRejection::HoldBack,
-            Need::Repair => OnRejection::GoOn,
+    /// An update stops at a wave with a refused object. A repair puts back all that it can, and so
+    /// does a rollback: a later wave may have the cure, such as the Pods of a webhook.
+    pub fn on_rejection(&self, work: &SetWork) -> OnRejection {
+        if self.sending.need == Need::Update && !work.draft.entry.returning {
+            OnRejection::HoldBack
+        } else {
+            OnRejection::GoOn
         }
     }
 
@@ -258,6 +260,9 @@ fn record_landing(
     let Some(item) = work.draft.inventory.get_mut(&manifest.identity) else {
         return;
     };
+    if let Some(before) = &write.before {
+        health::remember_placement(item, before);
+    }
     item.sent = object::landed(&work.plan.policy, &write.desired);
     item.fields = after.and_then(|live| live.fields(manager)).map(Into::into);
     item.adopted = write.options.adopted;
@@ -278,7 +283,7 @@ fn record_repair(
     let object = write.desired.manifest.identity.clone();
     let opponent = match &drift {
         Drift::ChangedBy(opponent) => Some(opponent.clone()),
-        Drift::Deleted | Drift::LostField => None,
+        Drift::Deleted | Drift::LostField | Drift::OtherVersion => None,
     };
     work.memory
         .fights
@@ -307,6 +312,9 @@ fn repaired_drift(
         .last()
     {
         return Some(Drift::ChangedBy(opponent.into()));
+    }
+    if object::has_other_version(before, &write.desired) {
+        return Some(Drift::OtherVersion);
     }
     // An edit of an ignored field inside an atomic list takes the whole list from us. The write has
     // only made us its owner again.
@@ -350,7 +358,10 @@ impl Rejected {
     }
 
     fn is_transient(&self) -> bool {
-        self.not_recreated.is_none() && self.refusal.is_transient()
+        match &self.not_recreated {
+            Some(why) => why.is_transient(),
+            None => self.refusal.is_transient(),
+        }
     }
 }
 

@@ -1,16 +1,18 @@
-//! The order of one set's steps on a cluster: withdraw, watch, repair, update, prune, assess
-//! health.
+//! The order of one set's steps on a cluster: withdraw, watch, repair, update, assess health,
+//! prune.
 
 use std::sync::Arc;
 
 use super::entry::{Finding, Progress, for_binding};
 use super::object::Need;
 use super::permission::{self, Horizon, Proposal};
+use super::pods::{self, PodInquiry, PodMemory, StuckPods};
 use super::recreation::Recreation;
 use super::removal::{DeletionWave, Removal};
 use super::sending::{Batch, Sending};
-use super::{PassContext, SetWork, Watched, health, pruning};
+use super::{PassContext, SetWork, Watched, health, progress, pruning};
 use crate::api::outfitter::addon_binding::Sent;
+use crate::apply::health::Health;
 use crate::controllers::sets::addon_sets::rollout::Duty;
 
 /// What the executor does next for one set. Each value has a method that takes the result and
@@ -23,6 +25,8 @@ pub enum Step {
     Look(Sending),
     /// Write objects, wave by wave.
     Apply(Batch),
+    /// Read Services, to see which of them has an address that a manifest asks for.
+    ReadServices(Recreation),
     /// Ask by dry run whether the server would create objects that it refuses to update.
     CheckCreatable(Recreation),
     /// Find out what the other sets list.
@@ -34,6 +38,10 @@ pub enum Step {
     Delete(DeletionWave),
     /// Look at the watches again, and report to [`conclude`].
     Assess,
+    /// Read the Pods of workloads that have stalled.
+    ReadPods(PodInquiry),
+    /// Confirm with the hub, and delete Pods.
+    ReplacePods(StuckPods),
     Done,
 }
 
@@ -69,44 +77,43 @@ pub(super) fn after_sending(
     if sending.need == Need::Repair {
         return sending.into_updates().begin(work, context);
     }
-    let Some(desired) = work.desired.clone() else {
-        return assess(work, context);
-    };
-    if !permission::ask(Proposal::Complete, work, context).is_granted() {
-        return assess(work, context);
+    if let Some(desired) = work.desired.clone()
+        && permission::ask(Proposal::Complete, work, context).is_granted()
+    {
+        work.draft.complete(&desired, &work.plan.policy);
+        pruning::forget_unless_pruned(&desired, work);
     }
-    work.draft.complete(&desired, &work.plan.policy);
-    pruning::begin_pruning(desired, work, context)
+    assess(work, context)
 }
 
 pub(super) fn assess(work: &mut SetWork, context: PassContext<'_>) -> Step {
     // Health cannot be known ahead.
     if context.cluster.horizon == Horizon::Eventually {
-        return Step::Done;
+        return pruning::prune(work, context);
     }
     match work.watched.take() {
-        Some(watched) => conclude(&watched, work, context),
+        Some(watched) => conclude(watched, work, context),
         None => Step::Assess,
     }
 }
 
-/// Writes the result of the pass into the set's entry.
-pub fn conclude(watched: &Watched, work: &mut SetWork, context: PassContext<'_>) -> Step {
-    health::note_failed_runs(watched, work);
-    let has_unsent = work
-        .draft
-        .inventory
-        .values()
-        .any(|item| item.sent == Sent::Never);
-    let finding = if let Some(failure) = work.failure.take() {
-        work.must_retry = true;
-        failure
-    } else if work.desired.is_none() && has_unsent {
-        // Without its manifests, what has not landed can be neither sent nor judged.
-        Finding::Unknown
-    } else {
-        health::assess(watched, work, context.now)
-    };
+/// Writes the set's health into its entry, and prunes if that is good.
+pub fn conclude(watched: Watched, work: &mut SetWork, context: PassContext<'_>) -> Step {
+    let now = context.now;
+    health::remember(&watched, work);
+    progress::note(&watched, work, now);
+    let mut assessment = health::assess(&watched, work, now);
+    let stalled = pods::due(&watched, &assessment, work, now);
+    if !stalled.is_empty() {
+        return Step::ReadPods(PodInquiry::new(stalled, watched));
+    }
+    pods::explain(&mut assessment, &work.memory.pods);
+    if let Some(time) = assessment.fails_at {
+        work.wake_by(time);
+    }
+
+    let finding = overall_finding(assessment.finding, work);
+    let is_healthy = finding == Finding::Health(Health::Healthy);
     work.memory.is_checked |= finding != Finding::Unknown;
     let progress = if work.has_updated {
         Progress::Updated
@@ -114,12 +121,42 @@ pub fn conclude(watched: &Watched, work: &mut SetWork, context: PassContext<'_>)
         Progress::Unchanged
     };
     let plan = Arc::clone(&work.plan);
-    work.draft.conclude(finding, progress, &plan, context.now);
+    work.draft.conclude(finding, progress, &plan, now);
+    report_fights(work, context);
 
+    if is_healthy {
+        work.draft.entry.message = assessment
+            .note
+            .as_ref()
+            .map(for_binding)
+            .unwrap_or_default();
+        work.memory.pods = PodMemory::default();
+        pruning::prune(work, context)
+    } else if work.draft.entry.returning {
+        pruning::prune_interceptors(work, context)
+    } else {
+        Step::Done
+    }
+}
+
+/// An object that has not landed outranks the health of those that have.
+fn overall_finding(health: Finding, work: &mut SetWork) -> Finding {
+    if let Some(failure) = work.failure.take() {
+        work.must_retry = true;
+        return failure;
+    }
+    let mut inventory = work.draft.inventory.values();
+    if work.desired.is_none() && inventory.any(|item| item.sent == Sent::Never) {
+        // Without its manifests, what has not landed can be neither sent nor judged.
+        return Finding::Unknown;
+    }
+    health
+}
+
+fn report_fights(work: &mut SetWork, context: PassContext<'_>) {
     let fight = work.memory.fights.report(context.now);
     work.draft.entry.fight = fight.as_ref().map(for_binding);
     if let Some(fight) = fight {
         work.wake_by(fight.ends);
     }
-    Step::Done
 }

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use super::entry::{EntryDraft, Finding};
 use super::fight::Fights;
 use super::object::ObjectPlanner;
-use super::{Rejected, Watched};
+use super::pods::PodMemory;
+use super::progress::BestProgress;
+use super::{Protection, Rejected, Watched};
 use crate::api::outfitter::addon_binding::{DeliveryState, SetEntry};
 use crate::controllers::sets::addon_sets::rollout::{Duty, Member, SetMode, SetPlan};
 use crate::payload::Identity;
@@ -17,6 +19,8 @@ use crate::sources::Desired;
 #[derive(Default)]
 pub struct SetMemory {
     pub(super) fights: Fights,
+    pub(super) progress: Option<BestProgress>,
+    pub(super) pods: PodMemory,
     /// This process has seen the set's health on the cluster, and not only read it in the binding.
     pub is_checked: bool,
 }
@@ -34,6 +38,10 @@ pub enum Notice {
     },
     /// It was deleted so that its new manifest can be created.
     Recreated(Identity),
+    /// A StatefulSet's Pod was deleted, since it was stuck on a template that is no longer wanted.
+    ReplacedPod(Identity),
+    /// These were to be deleted, and are left on the cluster.
+    Spared(Vec<(Identity, Protection)>),
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -44,6 +52,8 @@ pub enum Drift {
     ChangedBy(String),
     #[error("lost a field")]
     LostField,
+    #[error("had gone back to another revision")]
+    OtherVersion,
 }
 
 /// Whether a set is still on the cluster after the pass.
@@ -55,6 +65,7 @@ pub(super) enum EntryFate {
 }
 
 /// The state of one set on one cluster, which each step moves on.
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct SetWork {
     pub plan: Arc<SetPlan>,
     pub duty: Duty,
@@ -72,6 +83,9 @@ pub struct SetWork {
     pub(super) failure: Option<Finding>,
     /// Something other than a repair has landed, which starts the health timeout again.
     pub(super) has_updated: bool,
+    pub(super) has_read_pods: bool,
+    /// A deletion waits for another set to take objects off the cluster.
+    pub(super) waits_for_neighbour: bool,
 
     /// The objects that could not be written.
     pub rejected: Vec<Rejected>,
@@ -104,6 +118,8 @@ impl SetWork {
             watched: None,
             failure: None,
             has_updated: false,
+            has_read_pods: false,
+            waits_for_neighbour: false,
             rejected: Vec::new(),
             notices: Vec::new(),
             must_retry: false,
@@ -131,7 +147,7 @@ impl SetWork {
         }
     }
 
-    /// When time alone calls for another pass: to prune, to repair, or at the health timeout.
+    /// When time alone calls for another pass: to prune, to repair, to read Pods, or at a timeout.
     pub fn next_wake(&self, now: Timestamp) -> Option<Timestamp> {
         if !self.duty.needs_cluster() {
             return None;

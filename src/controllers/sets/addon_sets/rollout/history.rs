@@ -1,19 +1,27 @@
 //! The ledger's list of revisions.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
 use super::Members;
 use crate::api::outfitter::addon_ledger::{AddonLedger, Phase, RevisionRecord};
 use crate::payload::digest;
 
-/// How many revisions are kept, besides the last completed one and those that a cluster has.
+/// How many revisions are kept, besides the last completed one and those that a cluster needs.
 const KEPT_REVISIONS: usize = 5;
 
-/// Makes the content with this id the newest revision.
-pub fn adopt(ledger: &mut AddonLedger, id: &str, now: Timestamp) {
-    if ledger.current.as_deref() == Some(id) {
-        return;
+/// Makes the content with this id the newest revision. `keeps` is for its record.
+pub fn adopt(ledger: &mut AddonLedger, id: &str, keeps: Option<String>, now: Timestamp) {
+    if ledger.current.as_deref() != Some(id) {
+        make_current(ledger, id, now);
     }
+    if let Some(record) = ledger.history.iter_mut().find(|record| record.id == id) {
+        record.keeps = keeps;
+    }
+}
+
+fn make_current(ledger: &mut AddonLedger, id: &str, now: Timestamp) {
     if ledger.phase() == Some(Phase::Rolling) {
         set_phase(ledger, Phase::Superseded, "");
     }
@@ -48,14 +56,26 @@ pub fn retry(ledger: &mut AddonLedger, annotation: Option<&str>, now: Timestamp)
     begin_attempt(ledger, &id, phase, now);
 }
 
+/// The revisions that a cluster has, or has missed and must still learn from.
+pub fn needed_by_clusters(ledger: &AddonLedger, members: &Members) -> BTreeSet<String> {
+    let mut ids = BTreeSet::new();
+    for member in members.values() {
+        ids.extend(member.revision());
+        ids.extend(member.missed_keepers(ledger));
+    }
+    ids.into_iter().map(str::to_owned).collect()
+}
+
 /// Forgets the revisions that nothing needs.
 pub fn trim(ledger: &mut AddonLedger, members: &Members) {
-    let is_needed = |id: &String| {
-        let mut entries = members.values().filter_map(|member| member.entry.as_ref());
-        ledger.current.as_ref() == Some(id)
-            || ledger.completed.as_ref() == Some(id)
-            || entries.any(|entry| entry.revision.as_ref() == Some(id))
-    };
+    let mut needed = needed_by_clusters(ledger, members);
+    needed.extend(ledger.current.iter().chain(&ledger.completed).cloned());
+    let entries = members.values().filter_map(|member| member.entry.as_ref());
+    // A cluster that the set has left names its revision too.
+    let named: BTreeSet<_> = entries
+        .filter_map(|entry| entry.revision.as_ref())
+        .collect();
+    let is_needed = |id: &String| needed.contains(id) || named.contains(id);
     let recent = ledger
         .history
         .split_off(ledger.history.len().saturating_sub(KEPT_REVISIONS));
@@ -86,6 +106,7 @@ fn begin_attempt(ledger: &mut AddonLedger, id: &str, phase: Phase, began: Timest
         .history
         .last()
         .map_or(1, |last| last.number.saturating_add(1));
+    let keeps = ledger.record(id).and_then(|record| record.keeps.clone());
     ledger.history.retain(|record| record.id != id);
     ledger.history.push(RevisionRecord {
         id: id.into(),
@@ -93,6 +114,7 @@ fn begin_attempt(ledger: &mut AddonLedger, id: &str, phase: Phase, began: Timest
         began,
         phase,
         cause: String::new(),
+        keeps,
     });
     ledger.soaking = None;
 }

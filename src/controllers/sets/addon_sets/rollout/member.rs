@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+
 use crate::api::TargetId;
 use crate::api::outfitter::addon_binding::{BlockReason, DeliveryState, PriorHealth, SetEntry};
 use crate::api::outfitter::addon_ledger::{AddonLedger, RevisionRecord};
@@ -24,6 +26,8 @@ pub struct Member {
     /// The set's generation at which this process has last looked at the cluster. Until it has, a
     /// stored `Ready` may be hours old, and passes no stage.
     pub checked: Option<i64>,
+    /// The last [roll call](super::RolloutWait::RollCall) that it has answered.
+    pub answered: Option<Timestamp>,
 }
 
 impl Member {
@@ -96,6 +100,30 @@ impl Member {
         } else {
             None
         }
+    }
+
+    /// The ids of the revisions that came after the cluster's and keep other objects from deletion.
+    /// Of those that keep the same objects, the last stands for all.
+    pub fn missed_keepers<'a>(&self, ledger: &'a AddonLedger) -> Vec<&'a str> {
+        let Some((entry, held)) = self
+            .entry
+            .as_ref()
+            .and_then(|it| Some((it, it.revision.as_ref()?)))
+        else {
+            return Vec::new();
+        };
+        let known = ledger.record(held).and_then(|record| record.keeps.as_ref());
+        let mut by_digest = BTreeMap::new();
+        for record in ledger
+            .history
+            .iter()
+            .filter(|record| record.number > entry.attempt)
+        {
+            if let Some(keeps) = record.keeps.as_ref().filter(|keeps| Some(*keeps) != known) {
+                by_digest.insert(keeps, record.id.as_str());
+            }
+        }
+        by_digest.into_values().collect()
     }
 
     /// The cluster's health before its next revision.

@@ -4,6 +4,7 @@
 //! | File | What it decides |
 //! |---|---|
 //! | `history` | Which revision is the newest, and which are kept. |
+//! | `recovery` | What the ledger said, if it was lost. |
 //! | `stages` | Whether a stage has passed, or the rollout stops. |
 //! | `offers` | Which revision each cluster is to get, and which clusters have a slot. |
 //! | `withdrawal` | From which clusters the set may be withdrawn. |
@@ -12,6 +13,7 @@
 mod history;
 mod member;
 mod offers;
+mod recovery;
 mod set_plan;
 mod stages;
 #[cfg(test)]
@@ -23,9 +25,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-pub use self::history::{retry, trim};
+pub use self::history::{needed_by_clusters, retry, trim};
 pub use self::member::{Member, Members};
 pub use self::offers::{Offer, admit, offer};
+pub use self::recovery::{Remains, rebuild};
 pub use self::set_plan::{Duty, SetMode, SetPlan, SetProblem, UnavailableSource};
 pub use self::stages::{RolloutRules, RolloutWait, Stage, advance};
 use self::withdrawal::Allowance;
@@ -77,6 +80,7 @@ pub fn decide(
                 fleet.members,
                 fleet.now,
             );
+            plan.roll_call = wait.roll_call();
             trim(&mut plan.ledger, fleet.members);
         }
     }
@@ -94,6 +98,7 @@ pub fn decide(
     };
     let approval = withdrawal::permit(
         &mut plan.ledger,
+        &plan.uid,
         &wanted,
         allowance,
         fleet.approved,

@@ -12,7 +12,7 @@ use crate::api::outfitter::addon_binding::DeliveryState;
 use crate::api::outfitter::addon_ledger::{AddonLedger, Phase};
 use crate::api::outfitter::addon_set::{KIND, OnLeave};
 use crate::api::source::SourceRef;
-use crate::api::{Key, TargetId};
+use crate::api::{Key, NewerFormat, TargetId};
 use crate::apply;
 use crate::controllers::sets::addon_sets::dependencies::DependencyError;
 use crate::controllers::sets::addon_sets::policy::SpecError;
@@ -42,6 +42,8 @@ pub struct SetPlan {
     pub withheld: Option<Result<Arc<Revision>, SetProblem>>,
     /// The clusters that have one of `maxConcurrent`'s slots.
     pub admitted: BTreeSet<TargetId>,
+    /// Set while the clusters of the open stage must show that they still answer.
+    pub roll_call: Option<Timestamp>,
     /// The daemon's uptime at which the sources will have been unchanged for long enough to prune.
     pub prune_from: Duration,
 }
@@ -49,10 +51,11 @@ pub struct SetPlan {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SetMode {
     Active,
+    /// By its spec, or because this release cannot read it.
     Suspended,
     Deleting,
-    /// The set is being deleted by a move, with its CRD, or while suspended. Nobody has asked for
-    /// its objects to go.
+    /// The set is being deleted by a move, with its CRD, with `--cascade=orphan`, or while
+    /// suspended. Nobody has asked for its objects to go.
     Abandoned,
 }
 
@@ -61,6 +64,10 @@ pub enum SetMode {
 pub enum SetProblem {
     #[error("The binding CRD is not installed; `outfitter crds addon-sets` prints one")]
     NoBindingCrd,
+    #[error("The set is left alone, since {0}")]
+    Undecodable(String),
+    #[error("The set is left alone, since {0}")]
+    NewerLedger(NewerFormat),
     #[error("spec.resources is empty; to remove everything, delete the set under onLeave: Remove")]
     NoResources,
     #[error("{}", sentences(.0.iter()))]
@@ -118,6 +125,7 @@ pub struct Assignment {
     /// a change of it can let an object go.
     goal: Option<u32>,
     has_permit: bool,
+    roll_call: Option<Timestamp>,
 }
 
 impl SetPlan {
@@ -129,13 +137,14 @@ impl SetPlan {
             generation: set.generation(),
             mode: SetMode::Active,
             policy,
-            problem: None,
+            problem: set.why_unreadable(),
             dependency_error: None,
             selector_matches_nothing: false,
             ledger: set.ledger(),
             revisions: BTreeMap::new(),
             withheld: None,
             admitted: BTreeSet::new(),
+            roll_call: None,
             prune_from,
         }
     }
@@ -153,6 +162,7 @@ impl SetPlan {
             return Err(SetProblem::InvalidSpec(policy.problems));
         }
         let mut plan = Self::new(set, policy.into(), Duration::ZERO);
+        plan.problem.take().map_or(Ok(()), Err)?;
         plan.adopt(revision.into(), now);
         history::set_phase(&mut plan.ledger, Phase::Completed, "");
         Ok(plan)
@@ -160,7 +170,7 @@ impl SetPlan {
 
     /// Makes the revision the newest.
     pub fn adopt(&mut self, revision: Arc<Revision>, now: Timestamp) {
-        history::adopt(&mut self.ledger, &revision.id, now);
+        history::adopt(&mut self.ledger, &revision.id, revision.keeps(), now);
         self.revisions.insert(revision.id.clone(), Ok(revision));
     }
 
@@ -205,6 +215,15 @@ impl SetPlan {
         !offer.needs_slot || self.admitted.contains(target)
     }
 
+    /// The roll call that the cluster is to answer, if there is one.
+    pub fn roll_call_for(&self, member: &Member) -> Option<Timestamp> {
+        let is_called = || {
+            let rules = self.policy.rules.as_ref();
+            rules.is_some_and(|rules| member.stage == rules.open_stage(&self.ledger))
+        };
+        self.roll_call.filter(|_| is_called())
+    }
+
     pub fn permits(&self, target: &TargetId, withdrawal: Withdrawal) -> bool {
         let permits = &self.ledger.permits;
         !permits.is_empty() && permits.contains(&withdrawal.permit_name(target, &self.ledger))
@@ -244,6 +263,7 @@ impl SetPlan {
                 .map(|offer| (offer.record.number, self.may_take(target, offer))),
             goal: goal.map(|goal| goal.number),
             has_permit: self.permits(target, withdrawal),
+            roll_call: self.roll_call_for(member),
         }
     }
 }

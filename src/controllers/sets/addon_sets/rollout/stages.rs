@@ -65,11 +65,23 @@ pub enum RolloutWait {
     Working,
     /// For the open stage to stay healthy until this time.
     Soaking(Timestamp),
+    /// The soak ended at this time, and the stage's clusters have yet to answer once more. A watch
+    /// takes a while to notice that its cluster has gone silent.
+    RollCall(Timestamp),
     /// The open stage has no cluster that could prove the revision.
     Unproven,
     /// The clusters that could prove it have failed. They were not healthy before either, so they
     /// do not count against the revision.
     Failing,
+}
+
+impl RolloutWait {
+    pub fn roll_call(self) -> Option<Timestamp> {
+        match self {
+            Self::RollCall(time) => Some(time),
+            _ => None,
+        }
+    }
 }
 
 enum StageResult {
@@ -86,7 +98,10 @@ pub fn advance(
 ) -> RolloutWait {
     while let Some(newest) = ledger.newest().cloned() {
         match (newest.phase, rules) {
-            (Phase::Rolling, None) => set_phase(ledger, Phase::Completed, ""),
+            // Without stages, one cluster proves it. A later rollout may be rolled back to it.
+            (Phase::Rolling, None) if members.values().any(|it| is_ready_on(it, &newest)) => {
+                set_phase(ledger, Phase::Completed, "");
+            }
             (Phase::Rolling, Some(rules)) => {
                 if let Some(cause) = cause_to_stop(ledger, rules, members) {
                     set_phase(ledger, Phase::Halted, &cause);
@@ -158,11 +173,7 @@ fn try_open_stage(
             .filter(|member| member.stage <= open)
     };
     let in_stage = || reached().filter(|member| member.stage == open);
-    let is_ready = |member: &Member| {
-        member.is_on(newest)
-            && member.state() == Some(DeliveryState::Ready)
-            && member.unreachable.is_none()
-    };
+    let is_ready = |member: &Member| is_ready_on(member, newest) && member.unreachable.is_none();
     // After a restart, the soak goes on but cannot end until the clusters have been looked at.
     if reached().any(|member| is_ready(member) && member.checked.is_none()) {
         return StageResult::Waits(RolloutWait::Working);
@@ -173,7 +184,9 @@ fn try_open_stage(
     let wait = if reached().any(|member| is_awaited(member, newest, ledger)) {
         RolloutWait::Working
     } else if !needs_proof || in_stage().any(is_ready) {
-        return soak(ledger, rules.stages.get(open), now);
+        let have_answered =
+            |call| in_stage().all(|member| !is_ready(member) || member.answered == Some(call));
+        return soak(ledger, rules.stages.get(open), have_answered, now);
     } else if in_stage().any(|member| is_on_its_way(member, newest)) {
         RolloutWait::Working
     } else if in_stage().any(|member| has_failed(member, newest)) {
@@ -186,7 +199,12 @@ fn try_open_stage(
 }
 
 /// The stage is healthy. `None` is the last stage, which has no soak and completes the rollout.
-fn soak(ledger: &mut AddonLedger, stage: Option<&Stage>, now: Timestamp) -> StageResult {
+fn soak(
+    ledger: &mut AddonLedger,
+    stage: Option<&Stage>,
+    have_answered: impl Fn(Timestamp) -> bool,
+    now: Timestamp,
+) -> StageResult {
     let Some(stage) = stage else {
         set_phase(ledger, Phase::Completed, "");
         return StageResult::Passed;
@@ -196,12 +214,20 @@ fn soak(ledger: &mut AddonLedger, stage: Option<&Stage>, now: Timestamp) -> Stag
         _ => now,
     };
     let until = since.checked_add(stage.soak).unwrap_or(Timestamp::MAX);
-    if now < until {
-        ledger.soaking = Some((stage.name.clone(), since));
-        return StageResult::Waits(RolloutWait::Soaking(until));
-    }
-    ledger.passed.push(stage.name.clone());
-    StageResult::Passed
+    let wait = if now < until {
+        RolloutWait::Soaking(until)
+    } else if !stage.soak.is_zero() && !have_answered(until) {
+        RolloutWait::RollCall(until)
+    } else {
+        ledger.passed.push(stage.name.clone());
+        return StageResult::Passed;
+    };
+    ledger.soaking = Some((stage.name.clone(), since));
+    StageResult::Waits(wait)
+}
+
+fn is_ready_on(member: &Member, record: &RevisionRecord) -> bool {
+    member.is_on(record) && member.state() == Some(DeliveryState::Ready)
 }
 
 fn taking_part(members: &Members) -> impl Iterator<Item = (&TargetId, &Member)> {

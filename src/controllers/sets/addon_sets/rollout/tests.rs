@@ -11,6 +11,7 @@ use super::history::adopt;
 use super::*;
 use crate::api::outfitter::addon_binding::DeliveryState;
 use crate::api::outfitter::addon_ledger::{AddonLedger, Phase, RevisionRecord};
+use crate::api::outfitter::addon_status::AddonSetStatus;
 use crate::api::{Key, TargetId};
 use crate::apply::health::Health;
 use crate::controllers::sets::addon_sets::plan::{EntryDraft, Finding, Progress};
@@ -115,7 +116,7 @@ impl Model {
                     self.refused.remove(&id);
                     self.proved.retain(|(proved, _), _| *proved != id);
                 }
-                adopt(ledger, &id, self.now);
+                adopt(ledger, &id, None, self.now);
                 self.decide();
             }
             Happening::Retry => {
@@ -147,10 +148,11 @@ impl Model {
             ledger,
             policy,
             admitted,
+            roll_call,
             ..
         } = &mut self.plan;
         let rules = policy.rules.as_ref().unwrap();
-        advance(ledger, Some(rules), &self.members, self.now);
+        *roll_call = advance(ledger, Some(rules), &self.members, self.now).roll_call();
         trim(ledger, &self.members);
         *admitted = admit(ledger, Some(rules), &self.members, BTreeSet::new());
 
@@ -225,6 +227,7 @@ impl Model {
                 );
             }
             member.checked = Some(1);
+            member.answered = self.plan.roll_call_for(&member).or(member.answered);
         }
         member.entry = Some(draft.close());
         self.members.insert(target.clone(), member);
@@ -478,4 +481,111 @@ fn a_rollback_spares_the_crds_of_a_revision_that_was_superseded() {
         (entry.revision.as_deref(), entry.objects[0].ahead),
         (Some("1"), true)
     );
+}
+
+/// Both canaries are healthy on revision 2, and have begun their soak.
+fn soaking() -> Model {
+    let mut model = on_revision_one(json!({"onFailure": "Rollback"}));
+    model.take(Happening::Edit(2));
+    model.take(Happening::Visit(0, Some(true)));
+    model.take(Happening::Visit(1, Some(true)));
+    model.take(Happening::Decide);
+    assert!(model.plan.ledger.soaking.is_some());
+    model
+}
+
+#[test]
+fn a_canary_that_goes_silent_in_its_soak_holds_the_stage_and_counts_at_the_timeout() {
+    for (silence, outcome) in [
+        (4 * SOAK, ("22222", Phase::Completed)),
+        (6 * SOAK, ("11111", Phase::RolledBack)),
+    ] {
+        let mut model = soaking();
+        model.take(Happening::Cut(0, true));
+        for step in [
+            Happening::Visit(0, None),
+            Happening::Wait(silence),
+            Happening::Visit(0, None),
+        ] {
+            model.take(step);
+            model.take(Happening::Decide);
+            model.take(Happening::Visit(1, Some(true)));
+        }
+        assert!(model.plan.ledger.passed.is_empty());
+        model.take(Happening::Cut(0, false));
+        model.settle(|_, _| true);
+        assert_eq!(model.outcome(), (outcome.0.into(), outcome.1));
+    }
+}
+
+#[test]
+fn a_soak_ends_only_when_every_canary_has_answered_once_more() {
+    let mut model = soaking();
+    model.take(Happening::Wait(SOAK));
+    for canary in [0, 1] {
+        model.take(Happening::Decide);
+        assert!(model.plan.ledger.passed.is_empty());
+        model.take(Happening::Visit(canary, Some(true)));
+    }
+    model.take(Happening::Decide);
+    assert_eq!(model.plan.ledger.passed, ["canary"]);
+}
+
+#[test]
+fn a_canary_that_joined_with_the_revision_counts_if_it_breaks_in_its_soak() {
+    let mut model = soaking();
+    model.take(Happening::Join(5, 0));
+    model.take(Happening::Visit(5, Some(true)));
+    model.take(Happening::Visit(5, Some(false)));
+    model.take(Happening::Decide);
+    assert_eq!(model.plan.ledger.phase(), Some(Phase::RolledBack));
+}
+
+/// Loses the ledger, and rebuilds it from the bindings and, if it is left, the status.
+fn lose_ledger(model: &mut Model, has_status: bool) {
+    let old = std::mem::replace(&mut model.plan.ledger, AddonLedger::read("set", None));
+    let rules = model.plan.policy.rules.as_ref();
+    let status = AddonSetStatus {
+        revision: old.current.clone(),
+        completed_revision: old.completed.clone(),
+        revision_phase: old.phase(),
+        stage: rules.map(|rules| rules.name(rules.open_stage(&old)).into()),
+        ..AddonSetStatus::default()
+    };
+    let remains = Remains {
+        status: &if has_status {
+            status
+        } else {
+            AddonSetStatus::default()
+        },
+        members: &model.members,
+        rules,
+        is_archived: &|_| true,
+    };
+    adopt(
+        &mut model.plan.ledger,
+        &old.current.unwrap(),
+        None,
+        model.now,
+    );
+    rebuild(&mut model.plan.ledger, &remains, model.now);
+}
+
+#[test]
+fn a_rebuilt_ledger_keeps_a_refusal_and_the_revision_to_return_to() {
+    let breaks_early = |number, id: &str| number != 2 || id != "2";
+    for on_failure in ["Halt", "Rollback"] {
+        let mut model = on_revision_one(json!({"onFailure": on_failure}));
+        let stopped = model.roll(2, breaks_early);
+        lose_ledger(&mut model, true);
+        model.settle(breaks_early);
+        assert_eq!(model.outcome(), stopped);
+        assert_eq!(model.plan.ledger.completed.as_deref(), Some("1"));
+    }
+    for has_status in [true, false] {
+        let mut model = soaking();
+        lose_ledger(&mut model, has_status);
+        model.settle(breaks_early);
+        assert_eq!(model.outcome(), ("11111".into(), Phase::RolledBack));
+    }
 }

@@ -139,6 +139,7 @@ fn drops_over_half(old: &Revision, new: &Revision) -> bool {
 /// given.
 pub fn permit(
     ledger: &mut AddonLedger,
+    set_uid: &str,
     wanted: &WantedWithdrawals,
     allowance: Allowance,
     approved: Option<&str>,
@@ -150,6 +151,7 @@ pub fn permit(
         .filter(|(name, _)| !ledger.permits.contains(*name))
         .collect();
     if waiting.is_empty() {
+        ledger.asked = None;
         return None;
     }
     ledger
@@ -162,9 +164,10 @@ pub fn permit(
             .map(|(_, count)| count)
             .sum::<usize>();
 
-    // With the number of approvals so far in the digest, none can be used twice.
-    let serial = ledger.approvals.to_string();
-    let digest = digest::of::<16>(waiting.iter().map(|(name, _)| *name).chain([&serial]));
+    // The digest fits only this list, of this set, in this one wait.
+    let asked = ledger.asked.unwrap_or(now);
+    let occasion = format!("{set_uid} {asked} {}", ledger.approvals);
+    let digest = digest::of::<16>(waiting.iter().map(|(name, _)| *name).chain([&occasion]));
     let is_allowed = match allowance {
         _ if approved.is_some_and(|approved| approved.trim() == digest) => {
             ledger.approvals += 1;
@@ -174,6 +177,7 @@ pub fn permit(
         Allowance::ApprovalOnly => false,
         Allowance::UpTo(limit) => used + waiting.len() <= limit,
     };
+    ledger.asked = (!is_allowed).then_some(asked);
     if is_allowed {
         let room = MAX_PERMITS.saturating_sub(ledger.permits.len());
         ledger
@@ -247,23 +251,47 @@ mod tests {
     #[test]
     fn an_approval_covers_just_its_list_and_only_once() {
         let mut ledger = AddonLedger::default();
-        let asked = permit(&mut ledger, &leaving(0..3), UpTo(2), None, at(0)).unwrap();
+        let asked = permit(&mut ledger, "uid", &leaving(0..3), UpTo(2), None, at(0)).unwrap();
         let approved = Some(asked.digest.as_str());
         assert_eq!((asked.count, ledger.permits.len()), (3, 0));
-        assert!(permit(&mut ledger, &leaving(0..4), UpTo(2), approved, at(0)).is_some());
-        assert!(permit(&mut ledger, &leaving(0..3), UpTo(2), approved, at(0)).is_none());
+        assert!(permit(&mut ledger, "uid", &leaving(0..4), UpTo(2), approved, at(0)).is_some());
+        assert!(permit(&mut ledger, "uid", &leaving(0..3), UpTo(2), approved, at(0)).is_none());
         assert_eq!(ledger.permits.len(), 3);
-        permit(&mut ledger, &leaving([]), UpTo(2), approved, at(1));
-        assert!(permit(&mut ledger, &leaving(0..3), UpTo(2), approved, at(999)).is_some());
+        permit(&mut ledger, "uid", &leaving([]), UpTo(2), approved, at(1));
+        assert!(
+            permit(
+                &mut ledger,
+                "uid",
+                &leaving(0..3),
+                UpTo(2),
+                approved,
+                at(999)
+            )
+            .is_some()
+        );
+    }
+
+    #[test]
+    fn an_unused_approval_covers_no_later_withdrawal_and_no_other_set() {
+        let ask = |ledger: &mut AddonLedger, uid, approved, minute| {
+            permit(ledger, uid, &leaving(0..3), UpTo(0), approved, at(minute))
+        };
+        let mut ledger = AddonLedger::default();
+        let digest = ask(&mut ledger, "uid", None, 0).unwrap().digest;
+        assert!(ask(&mut ledger.clone(), "uid", Some(&digest), 1).is_none());
+        assert!(ask(&mut ledger.clone(), "recreated", Some(&digest), 1).is_some());
+        assert!(ask(&mut AddonLedger::default(), "uid", Some(&digest), 1).is_some());
+        permit(&mut ledger, "uid", &leaving([]), UpTo(0), None, at(1));
+        assert!(ask(&mut ledger, "uid", Some(&digest), 2).is_some());
     }
 
     #[test]
     fn the_budget_returns_after_an_hour() {
         let mut ledger = AddonLedger::default();
-        permit(&mut ledger, &leaving(0..2), UpTo(2), None, at(0));
-        assert!(permit(&mut ledger, &leaving([2]), UpTo(2), None, at(5)).is_some());
+        permit(&mut ledger, "uid", &leaving(0..2), UpTo(2), None, at(0));
+        assert!(permit(&mut ledger, "uid", &leaving([2]), UpTo(2), None, at(5)).is_some());
         assert_eq!(oldest_withdrawal_expires_at(&ledger), Some(at(65)));
-        assert!(permit(&mut ledger, &leaving([2]), UpTo(2), None, at(65)).is_none());
+        assert!(permit(&mut ledger, "uid", &leaving([2]), UpTo(2), None, at(65)).is_none());
         assert_eq!(ledger.permits.len(), 1);
     }
 
@@ -298,7 +326,7 @@ mod tests {
                 } else {
                     left.remove(&cluster);
                 }
-                permit(&mut ledger, &leaving(left.clone()), UpTo(limit), None, at(minute));
+                permit(&mut ledger, "uid", &leaving(left.clone()), UpTo(limit), None, at(minute));
                 let may_go = |cluster: &u8| {
                     answers && leaving([*cluster]).keys().all(|name| ledger.permits.contains(name))
                 };

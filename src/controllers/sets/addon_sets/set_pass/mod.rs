@@ -1,17 +1,20 @@
 //! The pass for one set: take its sources, move its ledger on, store that, and only then tell its
 //! clusters.
 
+mod mode;
 mod revisions;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::json;
 
+pub use self::mode::OrphanedSets;
 use self::revisions::{RevisionMemory, RevisionReader};
 use super::rollout::{self, Duty, FleetSnapshot, RolloutDecision, SetMode, Settling};
-use super::{AddonSets, Policy, SetPlan, StoredAddonSet, dependencies, standings};
+use super::{AddonSets, Policy, SetPlan, SetProblem, StoredAddonSet, dependencies, standings};
 use crate::api::outfitter::addon_set::{APPROVE_ANNOTATION, FINALIZER, RETRY_ANNOTATION};
 use crate::api::{Key, STATE_ANNOTATION};
 use crate::client::{Client, Request, RequestError, timings};
@@ -109,6 +112,7 @@ impl<'a> SetPass<'a> {
 
         let mut plan = self.plan_from_spec().await?;
         let set = Arc::clone(&self.set);
+        let has_no_past = plan.ledger.history.is_empty();
         let mut reader = RevisionReader::new(self.controller, &set, &mut self.memory.revisions);
         reader.take_sources(&mut plan).await?;
         if plan.mode == SetMode::Active {
@@ -122,6 +126,9 @@ impl<'a> SetPass<'a> {
             }
         }
         standings::register_set(self.controller, self.key, &plan.policy);
+        if has_no_past {
+            reader.rebuild_ledger(&mut plan);
+        }
         reader
             .load_needed(&mut plan, self.previous.as_deref())
             .await;
@@ -132,17 +139,13 @@ impl<'a> SetPass<'a> {
         };
         self.store_ledger(&plan).await?;
         let mode = plan.mode;
-        let history: Vec<_> = plan
-            .ledger
-            .history
-            .iter()
-            .map(|record| record.id.clone())
-            .collect();
+        let mut kept: BTreeSet<_> = plan.revisions.keys().cloned().collect();
+        kept.extend(plan.ledger.history.iter().map(|record| record.id.clone()));
         standings::publish(self.controller, plan, decision.wait, decision.approval);
 
         if mode == SetMode::Active {
             RevisionReader::new(self.controller, &set, &mut self.memory.revisions)
-                .tidy(history)
+                .tidy(kept)
                 .await?;
         }
         if mode == SetMode::Abandoned || (mode == SetMode::Deleting && self.is_off_every_cluster())
@@ -166,37 +169,20 @@ impl<'a> SetPass<'a> {
             }
         };
         let mut plan = SetPlan::new(&self.set, policy, uptime() + timings().prune_quiet);
-        if let Some(previous) = &self.previous {
+        if let Some(previous) = &self.previous
+            && !matches!(previous.problem, Some(SetProblem::NewerLedger(_)))
+        {
             // What we last stored outranks the annotation, which a `kubectl replace` drops.
             plan.ledger = previous.ledger.clone();
             plan.prune_from = previous.prune_from;
         }
-        plan.mode = self.mode().await?;
+        let previous_mode = self.previous.as_ref().map(|previous| previous.mode);
+        plan.mode = mode::of(self.controller, &self.set, previous_mode).await?;
         plan.dependency_error = dependencies::find_error(&self.key.name, |name| {
             let set = self.controller.shell.sets.get(&self.key.sibling(name))?;
             Some(set.spec.depends_on.clone())
         });
         Ok(plan)
-    }
-
-    async fn mode(&self) -> Result<SetMode, RequestError> {
-        let shell = &self.controller.shell;
-        Ok(match (self.set.is_deleting(), self.set.spec.suspend) {
-            (false, false) => SetMode::Active,
-            (false, true) => SetMode::Suspended,
-            (true, true) => SetMode::Abandoned,
-            (true, false) => {
-                let intent = shell
-                    .hub()
-                    .confirm_deletion(&shell.sets.kind, &self.set.metadata)
-                    .await?;
-                if intent.is_incidental() {
-                    SetMode::Abandoned
-                } else {
-                    SetMode::Deleting
-                }
-            }
-        })
     }
 
     /// Moves the plan's ledger on, and sets the timer for the next pass. `None` if the set has been
@@ -222,7 +208,8 @@ impl<'a> SetPass<'a> {
     }
 
     async fn store_ledger(&mut self, plan: &SetPlan) -> Result<(), RequestError> {
-        if plan.mode == SetMode::Abandoned || plan.ledger == self.set.ledger() {
+        let is_newer = matches!(plan.problem, Some(SetProblem::NewerLedger(_)));
+        if is_newer || plan.mode == SetMode::Abandoned || plan.ledger == self.set.ledger() {
             return Ok(());
         }
         let patch = json!({"metadata": {

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::api::Key;
-use crate::api::outfitter::addon_set::MOVE_LABEL;
+use crate::api::outfitter::addon_set::{MOVE_LABEL, OnLeave};
+use crate::api::{Key, finalizer};
 use crate::client::{Request, RequestError};
-use crate::controllers::sets::addon_sets::rollout::{SetMode, UnavailableSource};
+use crate::controllers::sets::addon_sets::rollout::{self, Remains, SetMode, UnavailableSource};
 use crate::controllers::sets::addon_sets::{AddonSets, SetPlan, SetProblem, StoredAddonSet};
 use crate::controllers::sets::shell::SetController;
 use crate::runtime::{Backoff, Next, Priority};
@@ -27,7 +27,7 @@ pub struct RevisionMemory {
     /// The revisions that are known to be in the archive.
     archived: HashSet<String>,
     /// The revisions that the archive was last trimmed to.
-    kept: Option<Vec<String>>,
+    kept: Option<BTreeSet<String>>,
     /// The Secrets have changed, so a revision that failed to load may load now.
     must_reload_failed: bool,
 }
@@ -75,7 +75,7 @@ impl<'a> RevisionReader<'a> {
 
     /// Makes what the sources have the plan's newest revision, or notes why that cannot be done.
     pub async fn take_sources(&mut self, plan: &mut SetPlan) -> Result<(), SourcesPending> {
-        if matches!(plan.mode, SetMode::Deleting | SetMode::Abandoned) {
+        if self.set.is_deleting() && !is_withdrawing(plan) {
             return Ok(());
         }
         let fetched = self
@@ -86,6 +86,12 @@ impl<'a> RevisionReader<'a> {
         let revision = self.parse(fetched).await;
         if plan.mode == SetMode::Suspended {
             plan.withheld = Some(revision);
+        } else if plan.mode == SetMode::Deleting {
+            // A foreground deletion takes the archive, and the sources may be the only copy left.
+            let loaded = revision
+                .ok()
+                .map(|revision| (revision.id.clone(), Ok(revision)));
+            plan.revisions.extend(loaded);
         } else if let Err(problem) = self.adopt(revision, plan).await {
             plan.problem = Some(problem);
         }
@@ -170,12 +176,32 @@ impl<'a> RevisionReader<'a> {
         stored
     }
 
-    /// Puts every revision in the plan that a cluster has or may be offered, and archives again any
-    /// whose Secrets have gone.
+    /// Gives the plan's ledger the past that the set's status and bindings show, if they show any.
+    pub fn rebuild_ledger(&self, plan: &mut SetPlan) {
+        let shell = &self.controller.shell;
+        shell.board.with(&self.key, |row| {
+            let remains = Remains {
+                status: &self.set.status,
+                members: &row.standings.members,
+                rules: plan.policy.rules.as_ref(),
+                is_archived: &|id| archive::has(shell.hub(), &self.key, id),
+            };
+            rollout::rebuild(&mut plan.ledger, &remains, Timestamp::now());
+        });
+    }
+
+    /// Puts every revision in the plan that a cluster needs or may be offered, and archives again
+    /// any whose Secrets have gone.
     pub async fn load_needed(&mut self, plan: &mut SetPlan, previous: Option<&SetPlan>) {
-        let mut ids = self.held_by_clusters();
+        let needed = self.controller.shell.board.with(&self.key, |row| {
+            rollout::needed_by_clusters(&plan.ledger, &row.standings.members)
+        });
+        let mut ids = needed.unwrap_or_default();
         ids.extend(plan.ledger.current.clone());
         ids.extend(plan.ledger.completed.clone());
+        // While a foreground deletion is at work, it would take the Secrets again.
+        let is_collecting = finalizer::has(&self.set.metadata, "foregroundDeletion");
+        let may_archive = plan.mode == SetMode::Active || (is_withdrawing(plan) && !is_collecting);
         let must_reload_failed = std::mem::take(&mut self.memory.must_reload_failed);
 
         for id in ids {
@@ -196,8 +222,7 @@ impl<'a> RevisionReader<'a> {
                 },
             };
             if let Ok(revision) = &loaded
-                && plan.mode == SetMode::Active
-                && plan.ledger.record(&id).is_some()
+                && may_archive
             {
                 // If this fails the pass is retried, and the revision is served from memory.
                 self.archive(revision).await.ok();
@@ -206,18 +231,9 @@ impl<'a> RevisionReader<'a> {
         }
     }
 
-    fn held_by_clusters(&self) -> BTreeSet<String> {
-        let held = self.controller.shell.board.with(&self.key, |row| {
-            let members = row.standings.members.values();
-            let distinct: BTreeSet<_> = members.filter_map(|member| member.revision()).collect();
-            distinct.into_iter().map(str::to_owned).collect()
-        });
-        held.unwrap_or_default()
-    }
-
-    /// Labels the sources for `clusterctl move`, and deletes the revisions that are not in
-    /// `history`.
-    pub async fn tidy(self, history: Vec<String>) -> Result<(), RequestError> {
+    /// Labels the sources for `clusterctl move`, and deletes the revisions that are not to be `kept`
+    /// and that no binding names.
+    pub async fn tidy(self, kept: BTreeSet<String>) -> Result<(), RequestError> {
         let hub = self.controller.shell.hub();
         for RevisionPart { resource, source } in &self.memory.parts {
             if source.movable {
@@ -234,11 +250,29 @@ impl<'a> RevisionReader<'a> {
                 .write(hub.client(Priority::Normal), request)
                 .await?;
         }
-        if self.memory.kept.as_ref() != Some(&history) {
-            archive::keep_only(hub, &self.key, &history).await?;
-            self.memory.archived.retain(|id| history.contains(id));
-            self.memory.kept = Some(history);
+        if self.memory.kept.as_ref() != Some(&kept) {
+            let ids = &kept | &self.named_by_bindings();
+            archive::keep_only(hub, &self.key, self.set.uid(), &ids).await?;
+            self.memory.archived.retain(|id| ids.contains(id));
+            self.memory.kept = Some(kept);
         }
         Ok(())
     }
+
+    /// This includes the bindings of targets that are filtered out, or have yet to be restored.
+    fn named_by_bindings(&self) -> BTreeSet<String> {
+        let bindings = self
+            .controller
+            .shell
+            .bindings
+            .select(&self.key.namespace, |_| true);
+        (bindings.iter())
+            .filter_map(|(_, binding)| binding.spec.entry(&self.key.name)?.revision.clone())
+            .collect()
+    }
+}
+
+/// Whether the set is being deleted, and stays enforced until its objects may go.
+fn is_withdrawing(plan: &SetPlan) -> bool {
+    plan.mode == SetMode::Deleting && plan.policy.spec.on_leave == OnLeave::Remove
 }

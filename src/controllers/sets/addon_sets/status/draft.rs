@@ -69,7 +69,9 @@ impl StatusDraft {
             .chain(of_clusters)
             .min()
             .unwrap_or(ReadyReason::Ready);
-        status.problems = problems(notes);
+        notes.retain(|note| !note.cause.is_empty());
+        notes.sort_unstable();
+        status.problems = problems(&notes);
 
         let mut sentences: Vec<_> = statements
             .into_iter()
@@ -80,15 +82,11 @@ impl StatusDraft {
         }
         // A dependency error is said once, and not again for each cluster that it blocks.
         let dependency_error = plan.dependency_error.as_ref().map(ToString::to_string);
-        let unsaid = status
-            .problems
+        let unsaid = notes
             .iter()
-            .filter(|problem| Some(&problem.message) != dependency_error.as_ref());
-        for Problem {
-            cluster, message, ..
-        } in unsaid.take(NAMED_CLUSTERS)
-        {
-            sentences.push(format!("Cluster {cluster}: {message}"));
+            .filter(|note| Some(note.cause) != dependency_error.as_deref());
+        for ClusterNote { target, cause, .. } in unsaid.take(NAMED_CLUSTERS) {
+            sentences.push(format!("Cluster {}: {cause}", short_name(target)));
         }
         Self {
             status,
@@ -149,6 +147,7 @@ fn from_ledger(published: &Published) -> AddonSetStatus {
         observed_generation: Some(plan.generation),
         revision: ledger.current.clone(),
         completed_revision: ledger.completed.clone(),
+        revision_phase: ledger.phase(),
         stage,
         approval: published.approval.clone(),
         ..AddonSetStatus::default()
@@ -187,13 +186,15 @@ fn leaving_note<'a>(
     }
 }
 
-fn problems(mut notes: Vec<ClusterNote<'_>>) -> Vec<Problem> {
-    notes.retain(|note| !note.cause.is_empty());
-    notes.sort_unstable();
-    let problem = |note: ClusterNote<'_>| Problem {
+/// What a healthy cluster leaves undone on purpose is no problem.
+fn problems(notes: &[ClusterNote<'_>]) -> Vec<Problem> {
+    let problem = |note: &ClusterNote<'_>| Problem {
         cluster: short_name(note.target),
         reason: note.reason.word().into(),
         message: note.cause.into(),
     };
-    notes.into_iter().take(MAX_PROBLEMS).map(problem).collect()
+    let troubled = notes
+        .iter()
+        .filter(|note| note.reason != ReadyReason::Ready);
+    troubled.take(MAX_PROBLEMS).map(problem).collect()
 }

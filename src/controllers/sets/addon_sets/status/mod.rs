@@ -65,6 +65,7 @@ fn compare(old: &AddonSetStatus, new: &AddonSetStatus) -> StatusChange {
     };
     let is_same = old.observed_generation == new.observed_generation
         && old.revision == new.revision
+        && old.revision_phase == new.revision_phase
         && old.stage == new.stage
         && old.approval == new.approval
         && reason(old) == reason(new);
@@ -104,7 +105,7 @@ pub fn gauges(row: &BoardRow<FleetStandings>) -> Option<SetGauges> {
 fn rollout_label(published: &Published) -> Option<&'static str> {
     Some(match (published.plan.ledger.phase()?, published.wait) {
         (Phase::Rolling, RolloutWait::Working) => "rolling",
-        (Phase::Rolling, RolloutWait::Soaking(_)) => "soaking",
+        (Phase::Rolling, RolloutWait::Soaking(_) | RolloutWait::RollCall(_)) => "soaking",
         (Phase::Rolling, RolloutWait::Unproven) => "held",
         (Phase::Rolling, RolloutWait::Failing) | (Phase::Halted, _) => "halted",
         (Phase::RolledBack, _) => "rolled_back",

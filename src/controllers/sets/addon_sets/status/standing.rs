@@ -133,7 +133,10 @@ pub fn standing<'a>(
         return Standing::waiting_for_its_turn();
     }
     match (entry.state, &entry.undeleted) {
-        (DeliveryState::Ready, None) => Standing::new(ClusterState::Ready, ReadyReason::Ready, ""),
+        (DeliveryState::Ready, None) => {
+            let note = entry.held.as_ref().unwrap_or(&entry.message);
+            Standing::new(ClusterState::Ready, ReadyReason::Ready, note)
+        }
         (DeliveryState::Ready, Some(undeleted)) => Standing::progressing(undeleted),
         _ => Standing::progressing(&entry.message),
     }

@@ -37,6 +37,8 @@ pub fn about_set(published: &Published, status: &AddonSetStatus, leaving: u32) -
     statements.extend(about_withdrawal(published, leaving));
     match plan.mode {
         SetMode::Deleting | SetMode::Abandoned => return statements,
+        // It is not the spec that has suspended it, and the problem says what has.
+        SetMode::Suspended if plan.problem.is_some() => return statements,
         SetMode::Suspended => {
             let text = "spec.suspend is set, so nothing is changed";
             statements.push(Statement::new(ReadyReason::Suspended, text));
@@ -148,6 +150,14 @@ fn about_rollout(published: &Published, status: &AddonSetStatus) -> Option<State
         (Phase::Rolling, RolloutWait::Soaking(end)) => (
             ReadyReason::Progressing,
             format!("soaks in stage {stage} until {end:.0}"),
+        ),
+        (Phase::Rolling, RolloutWait::RollCall(_)) => (
+            ReadyReason::Progressing,
+            format!("has soaked in stage {stage}, whose clusters must answer once more"),
+        ),
+        (Phase::Rolling, RolloutWait::Working) if status.stage.is_none() => (
+            ReadyReason::Progressing,
+            "is not healthy on any cluster yet".into(),
         ),
         (Phase::Rolling, RolloutWait::Working) => {
             (ReadyReason::Progressing, format!("is in stage {stage}"))

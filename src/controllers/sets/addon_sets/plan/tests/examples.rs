@@ -6,17 +6,17 @@ use super::simulation::Simulation;
 use crate::api::outfitter::addon_binding::DeliveryState;
 use crate::controllers::sets::addon_sets::plan::Horizon;
 
-const NOTHING: [&str; 0] = [];
+pub const NOTHING: [&str; 0] = [];
 
 /// A cluster on which the set `a` has delivered these objects.
-fn delivered(objects: &[&'static str]) -> Simulation {
+pub fn delivered(objects: &[&'static str]) -> Simulation {
     let mut simulation = Simulation::default();
     simulation.edit("a", ModelSpec::of(objects));
     assert_eq!(simulation.settle().len(), objects.len());
     simulation
 }
 
-fn deselected(objects: &[&'static str]) -> ModelSpec {
+pub fn deselected(objects: &[&'static str]) -> ModelSpec {
     ModelSpec {
         selects: false,
         ..ModelSpec::of(objects)
@@ -24,7 +24,7 @@ fn deselected(objects: &[&'static str]) -> ModelSpec {
 }
 
 /// One pass of the set `a` and one of the cluster, with no time between them.
-fn pass(simulation: &mut Simulation, horizon: Horizon) -> Vec<String> {
+pub fn pass(simulation: &mut Simulation, horizon: Horizon) -> Vec<String> {
     let start = simulation.log.len();
     simulation.set_pass("a");
     simulation.cluster_pass(horizon, usize::MAX);

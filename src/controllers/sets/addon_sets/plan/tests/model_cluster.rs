@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::api::{Key, Kind};
-use crate::apply::{Act, Action, Change, FieldManager, LiveObject, Refusal};
+use crate::apply::health::{Health, Workload};
+use crate::apply::{Act, Action, Change, FieldManager, LiveObject, Particulars, Refusal};
 use crate::controllers::sets::addon_sets::SetPlan;
 use crate::controllers::sets::addon_sets::plan::{
     EntryDraft, Existing, Found, Observation, PlannedWrite, Watched,
@@ -17,6 +18,14 @@ pub struct ModelWorkloadCluster {
     pub objects: BTreeMap<String, ModelObject>,
     /// The names of the objects whose writes the server refuses.
     pub refused: BTreeSet<&'static str>,
+    /// What the controllers say of an object, by its name. Any other is healthy.
+    pub statuses: BTreeMap<&'static str, ModelStatus>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ModelStatus {
+    pub health: Health,
+    pub workload: Option<Workload>,
 }
 
 #[derive(Clone, Default)]
@@ -30,7 +39,8 @@ pub struct ModelObject {
     pub is_marked_adopted: bool,
     /// Someone other than a set has created it.
     pub is_foreign: bool,
-    pub is_annotated_to_keep: bool,
+    /// What its annotations say about its deletion.
+    pub prunable: Option<bool>,
     pub finalizer: Finalizer,
 }
 
@@ -44,7 +54,7 @@ pub enum Finalizer {
 }
 
 impl ModelObject {
-    fn live(&self) -> Arc<LiveObject> {
+    fn live(&self, status: ModelStatus) -> Arc<LiveObject> {
         let manager = FieldManager {
             name: self.manager.clone(),
             applied: true,
@@ -54,10 +64,14 @@ impl ModelObject {
             owner: self.owner.as_ref().map(Key::to_string),
             adopted: self.is_marked_adopted,
             version: self.version.clone(),
-            prunable: self.is_annotated_to_keep.then_some(false),
+            prunable: self.prunable,
             terminating: self.finalizer == Finalizer::Blocking,
             has_finalizers: self.finalizer != Finalizer::None,
             managers: vec![manager],
+            health: status.health,
+            particulars: status
+                .workload
+                .map_or(Particulars::None, |it| Particulars::Workload(it.into())),
             ..LiveObject::default()
         })
     }
@@ -73,7 +87,9 @@ fn kind_of(object: &Identity) -> Kind {
 
 impl ModelWorkloadCluster {
     fn live(&self, object: &Identity) -> Option<Arc<LiveObject>> {
-        self.objects.get(&object.key.name).map(ModelObject::live)
+        let name = object.key.name.as_str();
+        let status = self.statuses.get(name).cloned().unwrap_or_default();
+        Some(self.objects.get(name)?.live(status))
     }
 
     pub fn watch(&self, draft: &EntryDraft) -> Watched {
@@ -97,7 +113,11 @@ impl ModelWorkloadCluster {
         }
     }
 
-    pub fn read(&self, object: &Identity) -> Option<Existing> {
+    pub fn read_all(&self, objects: &[Identity]) -> Vec<Result<Option<Existing>, Refusal>> {
+        objects.iter().map(|object| Ok(self.read(object))).collect()
+    }
+
+    fn read(&self, object: &Identity) -> Option<Existing> {
         Some(Existing {
             kind: kind_of(object),
             uid: String::new(),
@@ -122,13 +142,14 @@ impl ModelWorkloadCluster {
         let object = self.objects.entry(name.clone()).or_default();
         object.owner = Some(set.key.clone());
         object.manager = set.field_manager();
-        object.version.clone_from(&write.desired.version);
+        object.version = Some(write.desired.version.clone());
         object.is_marked_adopted |= write.options.adopted;
         if write.options.act != Act::Mark {
-            object.content.clone_from(&write.desired.digest);
+            object.content.clone_from(&write.desired.version);
+            object.prunable = write.desired.manifest.prunable.or(object.prunable);
         }
         Change {
-            live: Some(object.live()),
+            live: Some(object.live(ModelStatus::default())),
             ..change(action)
         }
     }

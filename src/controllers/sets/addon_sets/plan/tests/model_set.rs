@@ -16,9 +16,12 @@ use crate::controllers::sets::addon_sets::{Member, Policy, SetPlan, StoredAddonS
 use crate::sources::{Revision, part};
 
 pub const PRUNE_QUIET: Duration = Duration::from_secs(5);
-/// The names of the objects that sets can list. `job` is a Job, `ns` a Namespace, `role` a
-/// ServiceAccount, and the others are ConfigMaps.
-pub const OBJECTS: [&str; 7] = ["ns", "role", "one", "two", "three", "four", "job"];
+/// The names of the objects that random histories use. [`manifest`] gives each its kind.
+pub const OBJECTS: [&str; 8] = ["ns", "role", "one", "inner", "two", "three", "four", "job"];
+// Values that also give an object an annotation.
+pub const KEEP: u8 = 100;
+pub const HELM_KEEP: u8 = 101;
+pub const CONSENT: u8 = 102;
 
 /// The objects of a source: by name, the value that each has.
 pub type ModelSource = BTreeMap<&'static str, u8>;
@@ -31,6 +34,7 @@ pub struct ModelSpec {
     pub strategy: Strategy,
     pub prune: bool,
     pub on_leave: OnLeave,
+    pub depends_on: Vec<&'static str>,
     /// By name. An empty source does not parse.
     pub sources: BTreeMap<&'static str, ModelSource>,
 }
@@ -38,13 +42,18 @@ pub struct ModelSpec {
 impl ModelSpec {
     /// A set that selects the cluster, enforces and prunes, with one source of these objects.
     pub fn of(objects: &[&'static str]) -> Self {
+        Self::with_values(&Vec::from_iter(objects.iter().map(|name| (*name, 0))))
+    }
+
+    pub fn with_values(objects: &[(&'static str, u8)]) -> Self {
         Self {
             selects: true,
             suspend: false,
             strategy: Strategy::Enforce,
             prune: true,
             on_leave: OnLeave::Remove,
-            sources: [("main", objects.iter().map(|name| (*name, 0)).collect())].into(),
+            depends_on: Vec::new(),
+            sources: [("main", objects.iter().copied().collect())].into(),
         }
     }
 
@@ -84,9 +93,22 @@ pub fn manifest(name: &str, value: u8) -> Value {
         "ns" => ("v1", "Namespace"),
         "role" => ("v1", "ServiceAccount"),
         "job" => ("batch/v1", "Job"),
+        "agent" => ("apps/v1", "DaemonSet"),
+        "hook" => (
+            "admissionregistration.k8s.io/v1",
+            "MutatingWebhookConfiguration",
+        ),
         _ => ("v1", "ConfigMap"),
     };
-    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "value": value})
+    let annotations = match value {
+        KEEP => json!({"outfitter.dev/prune": "false"}),
+        HELM_KEEP => json!({"helm.sh/resource-policy": "keep"}),
+        CONSENT => json!({"outfitter.dev/prune": "true"}),
+        _ => json!({}),
+    };
+    let namespace = if name == "inner" { "ns" } else { "" };
+    let metadata = json!({"name": name, "namespace": namespace, "annotations": annotations});
+    json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "value": value})
 }
 
 impl ModelSet {
@@ -146,6 +168,9 @@ impl ModelSet {
             uptime: uptime(now),
         };
         rollout::decide(&mut plan, &fleet, &mut Settling::default());
+        // As the archive does, it keeps only what the history names.
+        plan.revisions
+            .retain(|id, _| plan.ledger.record(id).is_some());
         self.plan = Some(plan.into());
     }
 
@@ -162,6 +187,7 @@ impl ModelSet {
                 "strategy": self.spec.strategy,
                 "prune": self.spec.prune,
                 "onLeave": self.spec.on_leave,
+                "dependsOn": self.spec.depends_on,
                 "maxRemovals": 1000,
             },
         });

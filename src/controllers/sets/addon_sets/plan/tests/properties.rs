@@ -7,7 +7,7 @@ use proptest::sample::select;
 use proptest::test_runner::{RngSeed, TestRunner};
 
 use super::model_cluster::{Finalizer, ModelObject};
-use super::model_set::{ModelSource, ModelSpec, OBJECTS};
+use super::model_set::{CONSENT, KEEP, ModelSource, ModelSpec, OBJECTS};
 use super::simulation::{LoggedChange, Simulation};
 use crate::api::outfitter::addon_binding::Sent;
 use crate::api::outfitter::addon_set::{self, OnLeave};
@@ -82,7 +82,7 @@ fn edit_by_hand(simulation: &mut Simulation, name: &str, edit: HandEdit) {
         }
         (HandEdit::Change, Some(object)) => object.manager = "kubectl".into(),
         (HandEdit::Delete, _) => cluster.delete(name),
-        (HandEdit::AnnotateToKeep, Some(object)) => object.is_annotated_to_keep = true,
+        (HandEdit::AnnotateToKeep, Some(object)) => object.prunable = Some(false),
         (HandEdit::AddFinalizer, Some(object)) if object.finalizer == Finalizer::None => {
             object.finalizer = Finalizer::Present;
         }
@@ -96,7 +96,7 @@ fn edit_by_hand(simulation: &mut Simulation, name: &str, edit: HandEdit) {
 /// A source with some of these objects. Now and then it has none, and so does not parse.
 fn source(objects: &'static [&'static str]) -> impl Strategy<Value = ModelSource> {
     prop_oneof![
-        15 => prop::collection::btree_map(select(objects), 0_u8..2, 1..=objects.len().min(3)),
+        15 => prop::collection::btree_map(select(objects), select(&[0, 0, 1, 1, CONSENT, KEEP][..]), 1..=objects.len().min(3)),
         1 => Just(ModelSource::new()),
     ]
 }
@@ -115,6 +115,7 @@ fn any_spec() -> impl Strategy<Value = ModelSpec> {
             strategy,
             prune,
             on_leave,
+            depends_on: Vec::new(),
             sources,
         },
     )
@@ -134,6 +135,7 @@ fn apply_once_spec() -> impl Strategy<Value = ModelSpec> {
             strategy,
             prune: false,
             on_leave: OnLeave::default(),
+            depends_on: Vec::new(),
             sources,
         }
     })
@@ -222,12 +224,14 @@ fn nothing_is_deleted_that_anyone_lists_or_that_is_protected() {
                 deletion.listed_by
             );
             let before = deletion.before.as_ref().unwrap();
-            prop_assert_eq!(
-                before.owner.as_ref().map(|owner| &owner.name),
-                Some(&deletion.set)
-            );
+            let owner = before.owner.as_ref().map(|owner| &owner.name);
             prop_assert!(
-                !before.is_foreign && !before.is_annotated_to_keep && object != "ns",
+                owner == Some(&deletion.set) || is_rerun,
+                "{object}: {owner:?}"
+            );
+            let needs_consent = before.is_foreign || object == "ns";
+            prop_assert!(
+                before.prunable.unwrap_or(!needs_consent || is_rerun),
                 "{object}"
             );
         }

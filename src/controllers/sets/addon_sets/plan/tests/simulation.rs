@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::model_cluster::{ModelObject, ModelWorkloadCluster};
 use super::model_set::{self, ModelSet, ModelSpec, PRUNE_QUIET};
@@ -13,8 +13,8 @@ use crate::api::outfitter::addon_binding::SetEntry;
 use crate::apply::{Act, Action, Change, OnRejection};
 use crate::controllers::sets::addon_sets::Member;
 use crate::controllers::sets::addon_sets::plan::{
-    self, Batch, ClusterContext, ClusterSnapshot, Holder, Horizon, Neighbourhood, Rendering,
-    SetMemory, SetSnapshot, SetWork, Step, Unconfirmed,
+    self, Batch, ClusterContext, ClusterSnapshot, Holder, Horizon, Neighbourhood, Notice,
+    Rendering, SetMemory, SetSnapshot, SetWork, Step, Unconfirmed,
 };
 use crate::controllers::sets::addon_sets::rollout::Duty;
 use crate::payload::{Identity, Manifest, Sensitivity, Wave};
@@ -28,6 +28,9 @@ pub struct Simulation {
     /// The stored entries, by set.
     pub binding: BTreeMap<String, SetEntry>,
     pub log: Vec<Logged>,
+    pub pod_reads: usize,
+    /// The names of the objects that were reported as spared.
+    pub spared: Vec<String>,
     memories: BTreeMap<String, SetMemory>,
     now: Timestamp,
     /// How many more writes, to the hub or the cluster, the daemon lives to make.
@@ -85,6 +88,10 @@ impl Simulation {
         self.now += PRUNE_QUIET;
     }
 
+    pub fn wait_for(&mut self, seconds: i64) {
+        self.now += SignedDuration::from_secs(seconds);
+    }
+
     pub fn restart(&mut self) {
         self.memories.clear();
     }
@@ -124,7 +131,7 @@ impl Simulation {
             return false;
         };
         let is_done = |work: &SetWork| !work.must_retry && work.next_wake(self.now).is_none();
-        let has_succeeded = sets.iter().all(is_done);
+        let has_succeeded = sets.iter().all(is_done) && !plan::calls_for_another_pass(&sets);
         self.memories = sets
             .into_iter()
             .map(|work| (work.plan.key.name.clone(), work.memory))
@@ -139,6 +146,12 @@ impl Simulation {
         }
         for work in &mut plan.sets {
             self.execute(work, &plan.cluster)?;
+            for notice in work.notices.drain(..) {
+                if let Notice::Spared(objects) = notice {
+                    self.spared
+                        .extend(objects.into_iter().map(|(object, _)| object.key.name));
+                }
+            }
         }
         self.store(&plan.sets)?;
         Ok(plan.sets)
@@ -206,7 +219,7 @@ impl Simulation {
             step = match step {
                 Step::Done => return Ok(()),
                 Step::Watch => plan::after_watching(self.cluster.watch(&work.draft), work, context),
-                Step::Assess => plan::conclude(&self.cluster.watch(&work.draft), work, context),
+                Step::Assess => plan::conclude(self.cluster.watch(&work.draft), work, context),
                 Step::Look(sending) => {
                     let objects = sending
                         .lookups
@@ -238,14 +251,20 @@ impl Simulation {
                     };
                     removal.confirmed(answer, work, context)
                 }
-                Step::LookBeforeDeleting(removal) => {
-                    let found = removal
-                        .wave
-                        .iter()
-                        .map(|object| Ok(self.cluster.read(object)))
-                        .collect();
-                    removal.plan_deletions(found, work)
+                Step::ReadServices(recreation) => {
+                    let found = self.cluster.read_all(&recreation.services);
+                    recreation.with_services(&found, work, context)
                 }
+                Step::LookBeforeDeleting(removal) => {
+                    let found = self.cluster.read_all(&removal.wave);
+                    removal.plan_deletions(found, work, context)
+                }
+                Step::ReadPods(inquiry) => {
+                    self.pod_reads += inquiry.workloads.len();
+                    let forbidden = inquiry.workloads.iter().map(|_| None).collect();
+                    inquiry.answered(forbidden, work, context)
+                }
+                Step::ReplacePods(_) => panic!("the model has no Pods"),
                 Step::Delete(wave) => {
                     let objects = wave.deletions.iter().map(|deletion| &deletion.object);
                     let changes: Result<Vec<_>, _> =
@@ -277,13 +296,13 @@ impl Simulation {
                 if change.action.has_landed() && write.options.act != Act::Nothing {
                     let what = LoggedChange::Written {
                         source: Arc::clone(&write.desired.source),
-                        content: write.desired.digest.clone(),
+                        content: write.desired.version.clone(),
                         action: change.action.clone(),
                     };
                     self.note(work, &change.object, before, what);
                 }
             }
-            if !is_complete && batch.on_rejection() == OnRejection::HoldBack {
+            if !is_complete && batch.on_rejection(work) == OnRejection::HoldBack {
                 break;
             }
         }
@@ -307,9 +326,16 @@ impl Simulation {
     ) {
         let set = work.plan.key.name.clone();
         let object = object.key.name.clone();
-        let listing = self.sets.iter().filter(|(_, set)| set.spec.lists(&object));
+        // The Namespace stands for the object in it too.
+        let is_taken = |name: &str| name == object || (object == "ns" && name == "inner");
+        let lists = |spec: &ModelSpec| {
+            model_set::OBJECTS
+                .iter()
+                .any(|name| is_taken(name) && spec.lists(name))
+        };
+        let listing = self.sets.iter().filter(|(_, set)| lists(&set.spec));
         let mut listed_by: Vec<_> = listing.map(|(name, _)| *name).collect();
-        if self.resource_set.contains(object.as_str()) {
+        if self.resource_set.iter().any(|name| is_taken(name)) {
             listed_by.push("crs");
         }
         let stored = self.binding.get(&set).cloned();
