@@ -282,3 +282,12 @@ pub fn pluck(list: &Value, field: &str) -> Vec<String> {
 pub fn managers(object: &Value) -> Vec<String> {
     pluck(&object["metadata"]["managedFields"], "manager")
 }
+
+/// Deletes an object with this propagation policy.
+pub fn delete_with(plane: &Plane, object: &Value, policy: &str) {
+    let path = plane.path(object).unwrap();
+    let options = json!({"propagationPolicy": policy});
+    plane
+        .request("DELETE", &path, "application/json", &options)
+        .unwrap();
+}

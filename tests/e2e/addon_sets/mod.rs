@@ -2,12 +2,15 @@
 
 mod commands;
 mod drift;
+mod gate;
 mod health;
 mod ownership;
 mod records;
 mod removal;
 mod rollout;
 mod sources;
+mod sparing;
+mod survival;
 
 use std::process::{Command, Output};
 
@@ -135,15 +138,7 @@ fn uid(plane: &Plane, object: &Value) -> Value {
 
 /// Deletes a Job and its Pods, as kubectl does. By default the server would orphan the Pods.
 fn delete_job(plane: &Plane, job: &Value) {
-    let options = json!({"propagationPolicy": "Background"});
-    plane
-        .request(
-            "DELETE",
-            &plane.path(job).unwrap(),
-            "application/json",
-            &options,
-        )
-        .unwrap();
+    delete_with(plane, job, "Background");
 }
 
 /// Waits until the Job has the condition `Complete` or `Failed`.

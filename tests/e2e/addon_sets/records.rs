@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn revisions(case: &Case) -> Vec<Value> {
+pub fn revisions(case: &Case) -> Vec<Value> {
     let secrets = case
         .hub
         .list(&object("v1", "Secret", case.ns, ""))

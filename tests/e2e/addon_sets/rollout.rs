@@ -19,7 +19,12 @@ fn miss_the_deadline(case: &Case, previous_image: &str) {
     // An earlier patch can make the controller lose its note that a rollout has begun, and then no
     // deadline runs.
     let progress = || case.east.condition(&case.app(""), "Progressing")["reason"].clone();
-    eventually_eq(progress, "ReplicaSetUpdated");
+    eventually(|| {
+        matches!(
+            progress().as_str(),
+            Some("NewReplicaSetCreated" | "ReplicaSetUpdated")
+        )
+    });
     case.east.patch(&case.app(""), &deadline(1));
     eventually_eq(|| case.image(case.east), previous_image);
     case.east.patch(&case.app(""), &deadline(600));

@@ -211,6 +211,25 @@ fn a_claim_that_goes_with_its_crd_leaves_its_composite() {
 }
 
 #[test]
+fn a_composite_that_goes_with_its_crd_leaves_what_it_has_composed() {
+    let (platform, _daemon) = Platform::offering(PARTS);
+    let hub = platform.hub;
+    let composite = platform.composite(&platform.ready_claim("mine", json!({})));
+    let part = platform.part(0);
+    let definition = crd(&platform.group, "XBundle");
+    hub.delete(&definition);
+    let uid = |object: &Value| object["metadata"]["uid"].clone();
+    eventually(|| uid(&hub.get(&composite)) != uid(&composite));
+    let owners = &platform.part(0)["metadata"]["ownerReferences"];
+    assert!(
+        !owners
+            .to_string()
+            .contains(uid(&composite).as_str().unwrap())
+    );
+    stays(|| uid(&platform.part(0)) == uid(&part));
+}
+
+#[test]
 fn an_external_secret_store_is_named_and_all_else_is_done() {
     let (platform, _daemon) = Platform::offering(PARTS);
     let claim = platform.ready_claim(

@@ -137,11 +137,7 @@ impl Platform {
     }
 
     fn orphan(&self, object: &Value) {
-        let path = self.hub.path(object).unwrap();
-        let options = json!({"propagationPolicy": "Orphan"});
-        self.hub
-            .request("DELETE", &path, "application/json", &options)
-            .unwrap();
+        delete_with(self.hub, object, "Orphan");
     }
 
     /// Waits for the claim's composite.

@@ -3,10 +3,11 @@
 //!
 //! `wishes` is what the users ask for, `world` puts that on a hub, `mishaps` and `moving` disturb
 //! the work, and `checks` has what must hold after each. The seed fixes the order of edits and
-//! faults, but not their timing.
+//! faults, but not their timing. `gate` is a run of its own, on real workloads.
 
 mod checks;
 mod findings;
+mod gate;
 mod mishaps;
 mod moving;
 mod simulator;
@@ -15,6 +16,7 @@ mod world;
 
 use std::time::{Duration, Instant};
 
+use self::gate::{Flaw, StagedFleet};
 use self::mishaps::Mishap;
 use self::world::World;
 
@@ -33,6 +35,31 @@ fn the_fleet_converges_after_each_fault() {
     world.random.shuffle(&mut mishaps);
     for mishap in mishaps {
         world.endure(mishap);
+    }
+}
+
+#[test]
+fn under_faults_the_gate_stops_each_broken_revision_and_no_sound_one() {
+    let mut fleet = StagedFleet::new(seed(1));
+    let mut flaws = [&Flaw::SOUND[..], &Flaw::BROKEN].concat();
+    fleet.random.shuffle(&mut flaws);
+    for flaw in flaws.into_iter().chain([Flaw::None]) {
+        fleet.release(flaw);
+    }
+}
+
+#[test]
+#[ignore = "make soak"]
+fn soak_the_gate_with_50_revisions() {
+    let mut fleet = StagedFleet::new(seed(fastrand::u64(..)));
+    for _ in 0..50 {
+        let flaws = if fleet.random.bool() {
+            &Flaw::SOUND[..]
+        } else {
+            &Flaw::BROKEN
+        };
+        let flaw = *fleet.random.choice(flaws).unwrap();
+        fleet.release(flaw);
     }
 }
 
