@@ -803,6 +803,9 @@ spec:
                               want none with another digest, a change of its spec has taken it off every node.
                             nullable: true
                             type: string
+                          running:
+                            description: True if the object is a Job or Pod that had not finished when it was last seen.
+                            type: boolean
                           sent:
                             description: |-
                               A digest of the manifest that was last applied. Absent if the object has yet to be sent, or

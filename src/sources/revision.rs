@@ -160,16 +160,23 @@ impl Revision {
             .any(|source| source.templates().next().is_some())
     }
 
-    /// A digest of which objects its manifests forbid to delete. `None` if there are none.
-    pub fn keeps(&self) -> Option<String> {
+    /// The objects that its manifests may forbid to delete.
+    pub fn kept(&self) -> impl Iterator<Item = &Identity> {
         let documents = self.sources.iter().flat_map(|source| &source.documents);
-        let kept: BTreeSet<_> = documents
+        documents
             .zip(self.identities())
             .filter(|(document, _)| match document {
                 SourceDocument::Plain(object) => object.manifest.prunable == Some(false),
                 SourceDocument::Templated(template) => template.may_be_kept(),
             })
-            .map(|(_, object)| format!("{} {object}", object.group))
+            .map(|(_, object)| object)
+    }
+
+    /// A digest of what is [`kept`](Self::kept). `None` if nothing is.
+    pub fn keeps(&self) -> Option<String> {
+        let kept: BTreeSet<_> = self
+            .kept()
+            .map(|object| format!("{} {object}", object.group))
             .collect();
         (!kept.is_empty()).then(|| digest::of::<12>(kept))
     }

@@ -279,6 +279,9 @@ pub struct InventoryItem {
     /// is gone, until a new version of it or `outfitter retry` runs it again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub failed: bool,
+    /// True if the object is a Job or Pod that had not finished when it was last seen.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub running: bool,
     /// True if this CRD was kept at a newer revision during a rollback. CRDs are never rolled back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ahead: bool,

@@ -15,7 +15,7 @@ use serde_json::Value;
 pub use self::conditions::{condition_is_true, conditions, find_condition, items};
 #[cfg(test)]
 pub use self::workload_facts::Placement;
-pub use self::workload_facts::Workload;
+pub use self::workload_facts::{HostPort, Workload};
 pub use self::workloads::runs_to_an_end;
 use crate::api::{Kind, builtin};
 use crate::payload::query::Query;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::items;
 use super::workloads::{self, count};
 use crate::api::Kind;
 use crate::api::outfitter::addon_set::ALLOW_EMPTY_ANNOTATION;
@@ -32,6 +33,14 @@ pub struct Workload {
     pub missed_deadline: Option<Duration>,
     /// Only of a DaemonSet.
     pub placement: Option<Placement>,
+    pub host_ports: Vec<HostPort>,
+}
+
+/// What only one Pod of a node can have.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct HostPort {
+    pub number: u64,
+    pub protocol: String,
 }
 
 /// Pods that keep an earlier template on purpose.
@@ -109,6 +118,7 @@ impl Workload {
                 .filter(|_| has_missed_deadline)
                 .map(Duration::from_secs),
             placement: None,
+            host_ports: HostPort::all_of(&object["spec"]["template"]["spec"]),
         }
     }
 
@@ -125,6 +135,7 @@ impl Workload {
             finished: ready.saturating_sub(outdated),
             held_back: HeldBack::of(object, wanted, updated),
             missed_deadline: None,
+            host_ports: HostPort::all_of(pod),
             placement: Some(Placement {
                 digest: digest::of::<8>([
                     json!(PLACEMENT_FIELDS.map(|field| &pod[field])).to_string()
@@ -132,6 +143,27 @@ impl Workload {
                 may_be_empty: allows_empty.is_some_and(|value| value.eq_ignore_ascii_case("true")),
             }),
         }
+    }
+}
+
+impl HostPort {
+    fn all_of(pod: &Value) -> Vec<Self> {
+        let field = if pod["hostNetwork"] == true {
+            "containerPort"
+        } else {
+            "hostPort"
+        };
+        let ports = items(&pod["containers"])
+            .iter()
+            .flat_map(|container| items(&container["ports"]));
+        ports
+            .filter_map(|port| {
+                Some(Self {
+                    number: port[field].as_u64().filter(|number| *number != 0)?,
+                    protocol: port["protocol"].as_str().unwrap_or("TCP").into(),
+                })
+            })
+            .collect()
     }
 }
 

@@ -101,6 +101,7 @@ impl Surroundings for PlannedSurroundings<'_> {
         Neighbourhood {
             resource_sets: Ok(resource_sets),
             twins: Vec::new(),
+            dependents: Vec::new(),
             addon_sets: holders()
                 .map(|holder| (holder.plan.key.clone(), holder.plan.generation))
                 .collect(),

@@ -53,7 +53,8 @@ pub async fn snapshot(reader: &HubReader, namespace: &str) -> anyhow::Result<Sta
         let objects = snapshot.unless_forbidden(listed, &format!("objects.{group}"))?;
         snapshot.objects.extend(objects);
     }
-    let listed = reader.list(reader::ADDON_SETS, namespace).await;
+    let listed = reader.mirror(reader::ADDON_SETS, namespace).await;
+    let listed = listed.map(|sets: Vec<_>| sets.into_iter().map(|(_, set)| set).collect());
     snapshot.addon_sets = snapshot.unless_forbidden(listed, "addonsets.outfitter.dev")?;
     if snapshot.addon_sets.is_empty() {
         snapshot.targets = reader.targets(namespace, SetKind::ResourceSet).await?;

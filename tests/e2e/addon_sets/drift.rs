@@ -171,7 +171,7 @@ fn a_job_runs_once_for_each_version_and_its_failure_outlasts_it() {
             image,
         );
     }
-    case.state_is(&set, "Progressing", "it has not started");
+    case.state_is(&set, "Progressing", "it has not completed");
     drop(paused);
     await_job(east, &job, "Failed");
     delete_job(east, &job);

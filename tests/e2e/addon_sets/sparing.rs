@@ -82,7 +82,7 @@ fn a_cluster_that_missed_the_revision_which_kept_an_object_keeps_it_after_a_rest
         case.hub.patch(
             &cluster(case.ns, "west"),
             &json!({"spec": {"paused": paused}}),
-        )
+        );
     };
     pause(true);
     case.state_is(&set, "Ready", "it is paused");

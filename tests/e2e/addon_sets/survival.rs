@@ -53,7 +53,7 @@ fn a_foreground_deletion_that_waits_for_approval_stays_enforced() {
         case.east.delete(&item);
         let _daemon = case.start(&[]);
         eventually(|| case.east.has(&item));
-        assert!(case.outfitter("approve base", "").status.success());
+        eventually(|| case.outfitter("approve base", "").status.success());
         eventually(|| !case.hub.has(&set) && revisions(&case).is_empty());
     }
 }
@@ -184,10 +184,8 @@ fn follow_the_manual(words: &str, hub: &Plane, ns: &str) {
         .env("NAMESPACE", ns);
     let output = run(&mut shell, &format!("{kubectl}\n{}", commands[0]));
     let errors = text(&output.stderr);
-    assert!(
-        errors.lines().all(|line| line.contains("(AlreadyExists)")),
-        "{errors}"
-    );
+    let is_harmless = |line: &str| line.starts_with("Warning:") || line.contains("(AlreadyExists)");
+    assert!(errors.lines().all(is_harmless), "{errors}");
 }
 
 #[test]

@@ -27,8 +27,8 @@ fn what_version_1_stored_opens_whole() {
 
     everything_stands_where_it_stood(&case, &fixtures);
     stays(|| case.east.writes(case.ns).is_empty() && case.west.writes(case.ns).is_empty());
-    each_cluster_is_repaired_to_its_own_revision(&case);
     the_records_are_whole(&case, &fixtures);
+    each_cluster_is_repaired_to_its_own_revision(&case);
     the_field_managers_are_recognised(&case);
     the_records_decide_what_is_deleted(&case, &fixtures);
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 
 use super::ClusterConnection;
+use crate::api::outfitter::addon_binding::DeliveryState;
 use crate::api::{Key, TargetId};
 use crate::apply::Change;
 use crate::client::{RequestError, Unreachable};
@@ -14,7 +15,8 @@ use crate::controllers::sets::addon_sets::plan::{
     Watched,
 };
 use crate::controllers::sets::addon_sets::{
-    AddonBinding, AddonSets, SetPlan, SetProblem, StoredAddonSet, Surroundings, short_name,
+    AddonBinding, AddonSets, SetPlan, SetProblem, StoredAddonSet, Surroundings, binding_key,
+    short_name,
 };
 use crate::controllers::sets::resource_sets::ResourceSets;
 use crate::controllers::sets::shell::Visit;
@@ -97,6 +99,20 @@ impl<'a> LiveSurroundings<'a> {
         twins
     }
 
+    fn dependents_of(&self, set: &Key) -> Vec<String> {
+        let shell = &self.controller.shell;
+        let binding = shell.bindings.get(&binding_key(self.visit.target));
+        let depends = |name: &String| {
+            let other = shell.sets.get(&set.sibling(name));
+            other.is_some_and(|it| shell.serves(&it) && it.spec.depends_on.contains(&set.name))
+        };
+        (binding.iter().flat_map(|binding| &binding.spec.sets))
+            .filter(|entry| entry.state != DeliveryState::Left && !entry.objects.is_empty())
+            .map(|entry| entry.name.clone())
+            .filter(depends)
+            .collect()
+    }
+
     async fn render_upcoming(&self, holder: &Holder) -> Result<Vec<Arc<Desired>>, SetProblem> {
         let strategy = holder.plan.policy.spec.strategy;
         let mut renderings = Vec::new();
@@ -151,11 +167,13 @@ fn spared_message(objects: &[(Identity, Protection)], cluster: &str) -> String {
 
 impl Surroundings for LiveSurroundings<'_> {
     async fn watch(&self, work: &SetWork) -> Result<Watched, Unreachable> {
-        Ok(self
+        let mut watched = self
             .connection
             .watches
             .observe(&work.plan.policy, &work.draft)
-            .await)
+            .await;
+        watched.has_other_target = self.twins().iter().any(|twin| twin.set == work.plan.key);
+        Ok(watched)
     }
 
     async fn take_replies(&self, plan: &SetPlan, changes: &[Change]) {
@@ -212,6 +230,7 @@ impl Surroundings for LiveSurroundings<'_> {
             addon_sets: selecting
                 .map(|(key, set)| (key, set.generation()))
                 .collect(),
+            dependents: self.dependents_of(set),
             upcoming,
         }
     }

@@ -1,17 +1,23 @@
 //! A set's health on one cluster, from what the watches show.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::entry::Finding;
-use super::{KindObservation, Observation, SetWork, Watched, progress};
+use super::removal::wave_of;
+use super::{KindObservation, Observation, PlannedWrite, SetWork, Watched, progress};
 use crate::api::outfitter::addon_binding::{InventoryItem, Sent};
 use crate::api::outfitter::addon_set::{ALLOW_EMPTY_ANNOTATION, Strategy};
 use crate::apply::health::Health;
 use crate::apply::{LiveObject, Particulars};
-use crate::payload::Identity;
+use crate::payload::{Identity, Wave};
 use crate::sources::{Desired, runs_once};
+
+/// An APIService's status does not say which spec it is about. The server probes a new one within
+/// this time.
+const API_SERVICE_PROBE: Duration = Duration::from_secs(10);
 
 pub struct Assessment {
     pub finding: Finding,
@@ -19,12 +25,12 @@ pub struct Assessment {
     pub subject: Option<Identity>,
     /// What a healthy object leaves undone on purpose.
     pub note: Option<String>,
-    /// When time alone will make an object fail, ahead of the set's timeout.
-    pub fails_at: Option<Timestamp>,
+    /// When time alone will change an object's health, ahead of the set's timeout.
+    pub changes_at: Option<Timestamp>,
 }
 
-/// Notes in the inventory what the objects themselves will not show later: that a Job or Pod has
-/// failed, and that a DaemonSet had Pods.
+/// Notes in the inventory what the objects themselves will not show later: how a Job or Pod has
+/// fared, and that a DaemonSet had Pods.
 pub fn remember(watched: &Watched, work: &mut SetWork) {
     let is_returning = work.draft.entry.returning;
     for (object, item) in &mut work.draft.inventory {
@@ -37,6 +43,13 @@ pub fn remember(watched: &Watched, work: &mut SetWork) {
         }
         if !runs_once(object) {
             continue;
+        }
+        match observation {
+            Observation::Present(live) => {
+                item.running = matches!(live.health, Health::Waiting(_)) && !live.terminating;
+            }
+            Observation::Missing => item.running = false,
+            Observation::Unknown | Observation::Unwatchable(_) | Observation::Unwatched => {}
         }
         item.failed = match observation {
             Observation::Present(live) if is_returning && is_other_run(item, live) => item.failed,
@@ -51,9 +64,28 @@ pub fn remember(watched: &Watched, work: &mut SetWork) {
     }
 }
 
+/// Notes what an update that has just landed has overwritten.
+pub fn remember_update(write: &PlannedWrite, work: &mut SetWork, now: Timestamp) {
+    let object = &write.desired.manifest.identity;
+    let (Some(before), Some(item)) = (&write.before, work.draft.inventory.get_mut(object)) else {
+        return;
+    };
+    if work.draft.entry.returning {
+        // The last completed revision may well have had no Pods here.
+        item.placement = None;
+    } else {
+        remember_placement(item, before);
+    }
+    let has_changed = before.version.as_ref() != Some(&write.desired.version);
+    if has_changed && object.is("apiregistration.k8s.io", "APIService") {
+        let probed_at = now + API_SERVICE_PROBE.min(work.plan.policy.timeout / 2);
+        work.memory.unprobed.insert(object.clone(), probed_at);
+    }
+}
+
 /// Keeps the placement with which a DaemonSet last wanted Pods, until it is clear that it has lost
 /// its nodes or is meant to have none.
-pub fn remember_placement(item: &mut InventoryItem, live: &LiveObject) {
+fn remember_placement(item: &mut InventoryItem, live: &LiveObject) {
     let Some(workload) = live.workload() else {
         return;
     };
@@ -78,11 +110,14 @@ pub fn assess(watched: &Watched, work: &SetWork, now: Timestamp) -> Assessment {
     let judge = Judge { watched, work, now };
     let mut tally = HealthTally::default();
     let mut note = None;
-    let mut deadlines = Vec::new();
-    for (object, item) in judged(work) {
+    let mut deadlines: Vec<_> = work.memory.unprobed.values().copied().collect();
+    // A webhook or an APIService is down for as long as its Pods are, and they tell why.
+    let mut objects: Vec<_> = judged(work).collect();
+    objects.sort_by_key(|(object, _)| wave_of(object) == Wave::Interceptors);
+    for (object, item) in objects {
         tally.add(object, Some(object), judge.health_of(object, item));
         if let Observation::Present(live) = watched.of(object) {
-            deadlines.extend(judge.own_deadline(live).filter(|time| *time > now));
+            deadlines.extend(judge.own_deadline(live));
             if let Some(held_back) = live.workload().and_then(|it| it.held_back.as_ref()) {
                 note.get_or_insert_with(|| format!("{object}: {held_back}"));
             }
@@ -96,7 +131,7 @@ pub fn assess(watched: &Watched, work: &SetWork, now: Timestamp) -> Assessment {
         finding,
         subject,
         note,
-        fails_at: deadlines.into_iter().min(),
+        changes_at: deadlines.into_iter().filter(|time| *time > now).min(),
     }
 }
 
@@ -132,8 +167,14 @@ impl Judge<'_> {
                 && work.desired.is_some()
                 && work.memory.fights.paused_until(object, self.now).is_none()
         };
-        let is_returning_run = work.draft.entry.returning && runs_once(object);
+        let is_returning_run = work.draft.entry.returning
+            && runs_once(object)
+            && policy.spec.strategy != Strategy::ApplyOnce;
+        let is_unprobed = (work.memory.unprobed.get(object)).is_some_and(|time| *time > self.now);
         match self.watched.of(object) {
+            Observation::Present(live) if is_unprobed && live.health == Health::Healthy => Some(
+                Health::Waiting("its status may be that of its earlier spec".into()),
+            ),
             Observation::Present(live) if is_returning_run && is_other_run(item, live) => None,
             Observation::Present(live) if !(live.terminating && may_disappear) => match check {
                 Some(_) => Some(live.health.clone()),

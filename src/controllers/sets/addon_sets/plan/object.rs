@@ -1,7 +1,7 @@
 //! One object of one set: whether it is due, and how it is written.
 
 use super::entry::EntryDraft;
-use super::{Found, Observation};
+use super::{Found, Observation, Watched};
 use crate::api::Key;
 use crate::api::outfitter::addon_binding::{InventoryItem, Sent};
 use crate::api::outfitter::addon_set::Strategy;
@@ -75,25 +75,37 @@ impl<'a> ObjectPlanner<'a> {
     pub fn need(
         &self,
         desired: &DesiredObject,
-        item: &InventoryItem,
-        observation: &Observation,
+        draft: &EntryDraft,
+        watched: &Watched,
     ) -> Option<Need> {
+        let object = &desired.manifest.identity;
+        let item = draft.inventory.get(object)?;
+        let observation = watched.of(object);
         let strategy = self.policy.spec.strategy;
         if item.sent == Sent::Never
             || (strategy != Strategy::ApplyOnce && item.sent != landed(self.policy, desired))
         {
             return Some(Need::Update);
         }
-        // A Job or Pod is expected to go when it has finished.
-        if strategy != Strategy::Enforce || runs_once(&desired.manifest.identity) {
+        if runs_once(object) {
+            // It is expected to go when it has finished, so it is never repaired. But the revision
+            // that is rolled back may have replaced it without that being recorded.
+            let is_replaced = matches!(observation, Observation::Present(live)
+                if !live.terminating && has_other_version(live, desired));
+            let must_go = is_replaced && draft.entry.returning && strategy != Strategy::ApplyOnce;
+            return must_go.then_some(Need::Update);
+        }
+        if strategy != Strategy::Enforce {
             return None;
         }
+        // Through its other target, the set may have another revision for this same cluster.
+        let must_have_this_version = !item.ahead && !watched.has_other_target;
         let has_drifted = match observation {
             Observation::Present(live) if live.terminating => false,
             Observation::Present(live) => {
                 !self.owns(live)
                     || live.fields(&self.manager) != item.fields.as_deref()
-                    || (has_other_version(live, desired) && !item.ahead)
+                    || (must_have_this_version && has_other_version(live, desired))
             }
             Observation::Missing => true,
             Observation::Unknown | Observation::Unwatchable(_) | Observation::Unwatched => false,

@@ -22,6 +22,8 @@ pub struct Watched {
     pub classes: HashMap<String, Observation>,
     /// For each health check on a kind that the set does not list: that kind, and its objects.
     pub checked_kinds: Vec<(String, KindObservation)>,
+    /// The set also reaches this cluster through another target.
+    pub has_other_target: bool,
 }
 
 impl Watched {
@@ -89,6 +91,9 @@ pub struct Neighbourhood {
     /// The AddonSets that select the cluster, with their generations. These come straight from the
     /// hub's mirror, so a set that was created a moment ago counts.
     pub addon_sets: Vec<(Key, i64)>,
+    /// The AddonSets that depend on the one that deletes, and have objects on the cluster. These too
+    /// come straight from the hub's mirrors.
+    pub dependents: Vec<String>,
     /// For each [`Holder`](super::Holder), its upcoming revisions as they render for the cluster.
     pub upcoming: BTreeMap<Key, Result<Vec<Arc<Desired>>, SetProblem>>,
 }

@@ -12,8 +12,8 @@ use super::sequence::{self, Step};
 use super::{Notice, Observation, PassContext, SetWork, Watched, progress};
 use crate::api::builtin;
 use crate::api::outfitter::addon_set::Strategy;
-use crate::apply::health::{Health, Workload};
-use crate::apply::pods::{PodSummary, StatefulTemplates, WorkloadPods};
+use crate::apply::health::{Health, HostPort, Workload};
+use crate::apply::pods::{PodSummary, PodTrouble, StatefulTemplates, WorkloadPods};
 use crate::apply::{Action, Change, Deletion, Dependents, LiveObject};
 use crate::payload::Identity;
 
@@ -35,6 +35,8 @@ struct Diagnosis {
     workload: Option<Workload>,
     /// `None` if no Pod is in trouble, or if they cannot be read.
     culprit: Option<String>,
+    /// Some Pod fails for a reason that a free host port would not cure.
+    has_own_fault: bool,
     read_at: Timestamp,
     next_read: Timestamp,
 }
@@ -175,6 +177,7 @@ impl PodInquiry {
                     Observation::Present(live) => live.workload().cloned(),
                     _ => None,
                 },
+                has_own_fault: (found.iter().flat_map(|found| &found.pods)).any(has_own_fault),
                 culprit: found.and_then(|found| culprit(&object, &found.pods)),
                 read_at: now,
                 next_read: now + pause,
@@ -187,6 +190,21 @@ impl PodInquiry {
             return sequence::assess(work, context);
         }
         Step::ReplacePods(stuck)
+    }
+}
+
+fn has_own_fault(pod: &PodSummary) -> bool {
+    matches!(&pod.trouble, Some(PodTrouble::Reason(reason))
+        if !matches!(reason.as_str(), "Unschedulable" | "NodePorts"))
+}
+
+impl PodMemory {
+    /// The host ports of the workloads that have stalled, unless their Pods tell of another cause.
+    pub fn wanted_host_ports(&self) -> impl Iterator<Item = &HostPort> {
+        (self.diagnoses.values())
+            .filter(|diagnosis| !diagnosis.has_own_fault)
+            .filter_map(|diagnosis| diagnosis.workload.as_ref())
+            .flat_map(|workload| &workload.host_ports)
     }
 }
 
@@ -206,6 +224,7 @@ impl StuckPods {
         let Some(templates) = &found.templates else {
             return;
         };
+        let is_down = found.pods.iter().all(|pod| pod.trouble.is_some());
         for pod in &found.pods {
             let object = Identity {
                 group: String::new(),
@@ -213,7 +232,7 @@ impl StuckPods {
                 key: stateful_set.place().sibling(&pod.name),
             };
             let attempt = (object, templates.wanted.clone());
-            if is_stuck(pod, templates, work.draft.entry.returning)
+            if is_stuck(pod, templates, work.draft.entry.returning, is_down)
                 && !work.memory.pods.replaced.contains(&attempt)
             {
                 self.deletions.push(Deletion {
@@ -245,8 +264,13 @@ impl StuckPods {
 }
 
 /// A StatefulSet's controller waits for a Pod to be ready before it replaces it, even if the Pod has
-/// a template that nobody wants any more.
-fn is_stuck(pod: &PodSummary, templates: &StatefulTemplates, is_returning: bool) -> bool {
+/// a template that nobody wants any more. A StatefulSet is down if none of its Pods is ready.
+fn is_stuck(
+    pod: &PodSummary,
+    templates: &StatefulTemplates,
+    is_returning: bool,
+    is_down: bool,
+) -> bool {
     let Some(template) = &pod.template else {
         return false;
     };
@@ -260,19 +284,20 @@ fn is_stuck(pod: &PodSummary, templates: &StatefulTemplates, is_returning: bool)
     if *template != templates.current {
         return is_returning || !templates.updates_on_delete;
     }
-    // The bad template is the current one if its Pods were ready before they broke.
+    // The bad template is the current one if it was the first, or if its Pods broke only later.
     let ordinal = pod
         .name
         .rsplit('-')
         .next()
         .and_then(|ordinal| ordinal.parse::<u64>().ok());
-    is_returning && !templates.updates_on_delete && ordinal >= Some(templates.partition)
+    (is_returning || is_down)
+        && !templates.updates_on_delete
+        && ordinal >= Some(templates.partition)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::apply::pods::PodTrouble;
 
     fn pod(name: &str, template: &str) -> PodSummary {
         PodSummary {
@@ -314,9 +339,16 @@ mod tests {
             (foreign, [false; 4]),
         ] {
             let cases = [(false, true), (false, false), (true, true), (true, false)];
-            let stuck = cases
-                .map(|(on_delete, returning)| is_stuck(&pod, &templates(on_delete), returning));
+            let stuck = cases.map(|(on_delete, returning)| {
+                is_stuck(&pod, &templates(on_delete), returning, false)
+            });
             assert_eq!(stuck, expected, "{} {:?}", pod.name, pod.template);
         }
+        assert!(is_stuck(
+            &pod("db-1", "current"),
+            &templates(false),
+            false,
+            true
+        ));
     }
 }

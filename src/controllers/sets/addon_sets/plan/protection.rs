@@ -2,7 +2,7 @@
 
 use super::entry::is_crd;
 use super::sending::PlannedWrite;
-use super::{Existing, Horizon, PassContext, Rendering, SetWork};
+use super::{Existing, Rendering, SetWork};
 use crate::api::Key;
 use crate::api::outfitter::addon_binding::InventoryItem;
 use crate::apply::{LiveObject, Particulars};
@@ -91,10 +91,10 @@ pub fn occupant(container: &Identity, live: &LiveObject, listed: &Listing) -> Op
 }
 
 /// Marks the objects whose deletion a revision forbids that the cluster never got.
-pub fn keep_as_missed(missed: &Rendering, work: &mut SetWork, context: PassContext<'_>) {
+pub fn keep_as_missed(missed: &Rendering, work: &mut SetWork) {
     let inventory = &mut work.draft.inventory;
-    match &missed.result {
-        Ok(desired) => {
+    match (&missed.result, work.plan.revision(&missed.revision)) {
+        (Ok(desired), _) => {
             let manifests = desired.objects.iter().map(|object| &object.manifest);
             let kept: Listing = manifests
                 .filter(|manifest| manifest.prunable == Some(false))
@@ -104,10 +104,16 @@ pub fn keep_as_missed(missed: &Rendering, work: &mut SetWork, context: PassConte
                 item.keep |= kept.has(object, Scoping::Namespaced);
             }
         }
-        // `outfitter plan` reads no earlier revision.
-        Err(_) if context.cluster.horizon == Horizon::Eventually => {}
-        // It may have kept any of them.
-        Err(_) => inventory.values_mut().for_each(|item| item.keep = true),
+        // A template fails, so only the kinds are known for sure.
+        (Err(_), Ok(revision)) => {
+            for (object, item) in inventory {
+                item.keep |= revision
+                    .kept()
+                    .any(|kept| object.is(&kept.group, &kept.kind));
+            }
+        }
+        // It is lost, and may have kept any of them.
+        (Err(_), Err(_)) => inventory.values_mut().for_each(|item| item.keep = true),
     }
 }
 

@@ -9,7 +9,7 @@ use super::protection::Protection;
 use super::removal::{Departure, Fate, Removal, RemovalError, wave_of};
 use super::sequence::{self, Step};
 use super::work::EntryFate;
-use super::{Notice, PassContext, SetWork, residents};
+use super::{Notice, Observation, PassContext, SetWork, Watched, residents};
 use crate::api::outfitter::addon_binding::Sent;
 use crate::payload::{Identity, Listing, Scoping, Wave};
 use crate::sources::Desired;
@@ -29,25 +29,42 @@ pub fn forget_unless_pruned(desired: &Desired, work: &mut SetWork) {
 
 /// Deletes the objects that have left the sources. What replaces them is healthy.
 pub fn prune(work: &mut SetWork, context: PassContext<'_>) -> Step {
-    prune_some(|_| true, work, context)
+    prune_some(|_, _| true, work, context)
 }
 
-/// A webhook that the bad revision has added may be what keeps a rollback from becoming healthy, so
-/// it does not wait for that.
-pub fn prune_interceptors(work: &mut SetWork, context: PassContext<'_>) -> Step {
-    prune_some(
-        |object| wave_of(object) == Wave::Interceptors,
-        work,
-        context,
-    )
+/// Deletes the stale objects that may be what keeps the set from becoming healthy: in a rollback a
+/// webhook that the bad revision has added, and under `recreate` a workload that has the host port
+/// for which its successor waits.
+pub fn prune_what_is_in_the_way(
+    watched: &Watched,
+    work: &mut SetWork,
+    context: PassContext<'_>,
+) -> Step {
+    let is_in_the_way = |object: &Identity, work: &SetWork| {
+        let has_wanted_port = || {
+            let Observation::Present(live) = watched.of(object) else {
+                return false;
+            };
+            let mut wanted = work.memory.pods.wanted_host_ports();
+            live.workload()
+                .is_some_and(|it| wanted.any(|port| it.host_ports.contains(port)))
+        };
+        (work.draft.entry.returning && wave_of(object) == Wave::Interceptors)
+            || (work.plan.policy.spec.recreate && has_wanted_port())
+    };
+    prune_some(is_in_the_way, work, context)
 }
 
-fn prune_some(is_due: fn(&Identity) -> bool, work: &mut SetWork, context: PassContext<'_>) -> Step {
+fn prune_some(
+    is_due: impl Fn(&Identity, &SetWork) -> bool,
+    work: &mut SetWork,
+    context: PassContext<'_>,
+) -> Step {
     let Some(desired) = work.desired.clone() else {
         return Step::Done;
     };
     let mut stale = work.draft.stale(&desired);
-    stale.retain(is_due);
+    stale.retain(|object| is_due(object, work));
     if stale.is_empty() || !may_prune_now(work, context) {
         return Step::Done;
     }
@@ -166,7 +183,11 @@ fn let_go(departure: &Departure, mut spared: Vec<(Identity, Protection)>, work: 
 fn hold(held: Vec<(Identity, Protection)>, work: &mut SetWork) {
     let note = (held.first())
         .map(|(object, why)| for_binding(&format_args!("{object} is not pruned, since {why}")));
-    work.waits_for_neighbour |= note.is_some();
+    if note.is_some() {
+        work.waits_for_neighbour = true;
+        // All else has been pruned, so the next edit is measured against the set as it is now.
+        work.draft.entry.pruning_from = None;
+    }
     if note.is_some() && note != work.draft.entry.held {
         work.notices.push(Notice::Spared(held));
     }

@@ -141,6 +141,11 @@ impl Removal {
             return Step::Confirm(self);
         };
 
+        if let Departure::Withdrawal = departure
+            && let Some(set) = residents::unread(&neighbourhood.dependents, context.cluster)
+        {
+            return self.block(&NeighbourError::NotRead(set.clone()).into(), work, context);
+        }
         if let Departure::Pruning(desired) = departure {
             let upcoming = match ownership::listed_by_upcoming(&work.plan.key, neighbourhood) {
                 Ok(upcoming) => upcoming,
@@ -366,15 +371,22 @@ impl DeletionWave {
     }
 }
 
-/// Groups objects by the wave in which they are created. Within a wave, custom resources come after
-/// built-in kinds, so that they are deleted while the operator that finalizes them still runs.
+/// Groups objects by the wave in which they are created. What a controller of the same set may have
+/// to finalize comes after the workloads, so that it is deleted while they still run: custom
+/// resources first, and then Services and Ingresses.
 fn in_waves(objects: Vec<Identity>, work: &SetWork) -> Vec<Vec<Identity>> {
     let mut waves: BTreeMap<_, Vec<Identity>> = BTreeMap::new();
     for object in objects {
         let item = work.draft.item(&object);
         let is_custom = builtin::find(&item.api_version, &item.kind).is_none();
+        let is_route = object.is("", "Service") || object.is("networking.k8s.io", "Ingress");
+        let wave = if is_route {
+            Wave::Workloads
+        } else {
+            wave_of(&object)
+        };
         waves
-            .entry((wave_of(&object), is_custom))
+            .entry((wave, is_custom, is_route))
             .or_default()
             .push(object);
     }

@@ -50,6 +50,12 @@ pub fn dependent_of<'a>(set: &SetPlan, cluster: &'a ClusterContext) -> Option<&'
     Some(&dependent.plan.key.name)
 }
 
+/// One of the `dependents` that this pass knows nothing of, as just after a restart.
+pub fn unread<'a>(dependents: &'a [String], cluster: &ClusterContext) -> Option<&'a String> {
+    let is_resident = |name: &String| cluster.residents.iter().any(|it| it.plan.key.name == *name);
+    dependents.iter().find(|name| !is_resident(name))
+}
+
 pub fn occupants_besides(set: &SetPlan, cluster: &ClusterContext) -> Occupants {
     let mut occupants = Occupants::default();
     for other in cluster

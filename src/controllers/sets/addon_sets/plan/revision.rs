@@ -54,8 +54,8 @@ pub fn choose(
         obstacle = take_offer(work, offer, renderings, unmet, context).err();
     }
 
-    if work.duty == Duty::Withdraw {
-        learn_from_missed(None, renderings, work, context);
+    if work.duty == Duty::Withdraw && learn_from_missed(None, renderings, work, context).is_err() {
+        work.duty = Duty::Linger;
     }
 
     if let Some(held) = work.draft.revision() {
@@ -105,26 +105,35 @@ fn take_offer(
     }
 
     if permission::ask(Proposal::TakeRevision(offer), work, context).is_granted() {
-        learn_from_missed(Some(id), renderings, work, context);
+        learn_from_missed(Some(id), renderings, work, context)?;
         work.draft
             .begin(offer.record, &desired, &work.plan, context.now);
     }
     Ok(())
 }
 
-/// The revision that the cluster is `taking` is not missed.
+/// The revision that the cluster is `taking` is not missed. This fails while one has yet to be read.
 fn learn_from_missed(
     taking: Option<&str>,
     renderings: &[Rendering],
     work: &mut SetWork,
     context: PassContext<'_>,
-) {
+) -> Result<(), Obstacle> {
     let plan = Arc::clone(&work.plan);
-    for id in work.member().missed_keepers(&plan.ledger) {
-        if Some(id) != taking {
-            protection::keep_as_missed(&find(renderings, id), work, context);
+    let mut ids = work.member().missed_keepers(&plan.ledger);
+    ids.retain(|id| Some(*id) != taking);
+    for missed in ids.into_iter().map(|id| find(renderings, id)) {
+        match &missed.result {
+            // `outfitter plan` reads no earlier revision.
+            Err(_) if context.cluster.horizon == Horizon::Eventually => {}
+            Err(error @ RevisionError::NotRead { .. }) => {
+                work.must_retry = true;
+                return Err(cannot_render(&missed.revision, error));
+            }
+            _ => protection::keep_as_missed(&missed, work),
         }
     }
+    Ok(())
 }
 
 fn find(renderings: &[Rendering], id: &str) -> Rendering {

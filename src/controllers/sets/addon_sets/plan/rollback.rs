@@ -27,6 +27,7 @@ impl EntryDraft {
             if let Sent::Landed(version) = &item.sent
                 && runs_once(object)
                 && !item.failed
+                && !item.running
             {
                 self.entry.finished_runs.push(version.clone());
             }

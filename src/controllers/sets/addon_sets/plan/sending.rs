@@ -83,9 +83,6 @@ impl Sending {
             .flat_map(|desired| &desired.objects)
         {
             let object = &desired.manifest.identity;
-            let Some(item) = work.draft.inventory.get(object) else {
-                continue;
-            };
             let observation = watched.of(object);
             let lookup = || Lookup {
                 desired: Arc::clone(desired),
@@ -94,7 +91,7 @@ impl Sending {
                     _ => None,
                 },
             };
-            match objects.need(desired, item, observation) {
+            match objects.need(desired, &work.draft, watched) {
                 Some(Need::Update) if may_update => updates.push(lookup()),
                 Some(Need::Repair) if may_repair => {
                     match work.memory.fights.paused_until(object, context.now) {
@@ -224,7 +221,10 @@ impl Batch {
                     .map(Arc::as_ref);
                 record_landing(&write, after, &manager, work);
                 match sending.need {
-                    Need::Update => work.has_updated = true,
+                    Need::Update => {
+                        work.has_updated = true;
+                        health::remember_update(&write, work, context.now);
+                    }
                     Need::Repair => record_repair(&write, after, &manager, work, context),
                 }
                 continue;
@@ -260,9 +260,6 @@ fn record_landing(
     let Some(item) = work.draft.inventory.get_mut(&manifest.identity) else {
         return;
     };
-    if let Some(before) = &write.before {
-        health::remember_placement(item, before);
-    }
     item.sent = object::landed(&work.plan.policy, &write.desired);
     item.fields = after.and_then(|live| live.fields(manager)).map(Into::into);
     item.adopted = write.options.adopted;

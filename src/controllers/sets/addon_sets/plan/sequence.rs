@@ -108,7 +108,7 @@ pub fn conclude(watched: Watched, work: &mut SetWork, context: PassContext<'_>) 
         return Step::ReadPods(PodInquiry::new(stalled, watched));
     }
     pods::explain(&mut assessment, &work.memory.pods);
-    if let Some(time) = assessment.fails_at {
+    if let Some(time) = assessment.changes_at {
         work.wake_by(time);
     }
 
@@ -132,10 +132,8 @@ pub fn conclude(watched: Watched, work: &mut SetWork, context: PassContext<'_>) 
             .unwrap_or_default();
         work.memory.pods = PodMemory::default();
         pruning::prune(work, context)
-    } else if work.draft.entry.returning {
-        pruning::prune_interceptors(work, context)
     } else {
-        Step::Done
+        pruning::prune_what_is_in_the_way(&watched, work, context)
     }
 }
 

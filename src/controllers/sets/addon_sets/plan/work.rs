@@ -1,5 +1,6 @@
 //! One set's share of a cluster's pass.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -21,6 +22,8 @@ pub struct SetMemory {
     pub(super) fights: Fights,
     pub(super) progress: Option<BestProgress>,
     pub(super) pods: PodMemory,
+    /// The APIServices that were updated, and from when each one's status can be believed.
+    pub(super) unprobed: BTreeMap<Identity, Timestamp>,
     /// This process has seen the set's health on the cluster, and not only read it in the binding.
     pub is_checked: bool,
 }

@@ -10,7 +10,6 @@ use jiff::Timestamp;
 
 use super::{Members, RolloutRules, history};
 use crate::api::condition;
-use crate::api::outfitter::addon_binding::DeliveryState;
 use crate::api::outfitter::addon_ledger::{AddonLedger, Phase, RevisionRecord};
 use crate::api::outfitter::addon_status::{AddonSetStatus, READY};
 
@@ -99,7 +98,9 @@ fn held_revisions(members: &Members) -> BTreeMap<&str, HeldRevision> {
         if let Some((entry, id)) = member.held().zip(member.revision()) {
             let revision = held.entry(id).or_default();
             revision.attempt = revision.attempt.max(entry.attempt);
-            revision.healthy_clusters += usize::from(entry.state == DeliveryState::Ready);
+            // Only Ready has no `since`. The state itself is in doubt while a binding has no owner.
+            revision.healthy_clusters +=
+                usize::from(entry.since.is_none() && !entry.state.is_failure());
         }
     }
     held

@@ -143,12 +143,12 @@ impl<'a> RevisionReader<'a> {
             return Err(SetProblem::NoBindingCrd);
         }
         let revision = revision?;
-        let replaces_content = plan
-            .ledger
-            .current
-            .as_ref()
-            .is_some_and(|id| *id != revision.id);
-        if revision.parts.is_empty() && plan.policy.spec.prune && replaces_content {
+        let replaces_content = || match &plan.ledger.current {
+            Some(current) => *current != revision.id,
+            // The ledger may have been lost.
+            None => self.named_by_bindings().iter().any(|id| *id != revision.id),
+        };
+        if revision.parts.is_empty() && plan.policy.spec.prune && replaces_content() {
             return Err(SetProblem::NoResources);
         }
         if !plan.policy.problems.is_empty() {

@@ -6,6 +6,7 @@ use super::model_set::{CONSENT, HELM_KEEP, KEEP, ModelSpec};
 use super::simulation::Simulation;
 use crate::api::outfitter::addon_set::Strategy;
 use crate::apply::health::Health;
+use crate::controllers::sets::addon_sets::plan::Horizon;
 
 #[test]
 fn pruning_waits_until_the_new_revision_is_healthy() {
@@ -167,4 +168,40 @@ fn an_object_that_is_wanted_again_while_it_is_finalized_comes_back() {
     simulation.cluster.objects.remove("one");
     simulation.edit("a", reconciled(ModelSpec::of(&["one"])));
     assert_eq!(simulation.settle(), ["a writes one"]);
+}
+
+#[test]
+fn a_set_stays_while_one_that_depends_on_it_has_not_been_read() {
+    let mut simulation = delivered(&["agent"]);
+    let dependent = |spec| ModelSpec {
+        depends_on: vec!["a"],
+        ..spec
+    };
+    simulation.edit("b", dependent(ModelSpec::of(&["one"])));
+    simulation.settle();
+    simulation.edit("a", deselected(&["agent"]));
+    simulation.edit("b", dependent(deselected(&["one"])));
+    simulation.sets.get_mut("b").unwrap().plan = None;
+    simulation.set_pass("a");
+    assert!(!simulation.cluster_pass(Horizon::Now, usize::MAX));
+    assert!(simulation.cluster.objects.contains_key("agent"));
+}
+
+#[test]
+fn a_service_goes_while_the_workload_that_may_finalize_it_still_runs() {
+    let objects = ["role", "service", "agent"];
+    let mut simulation = delivered(&objects);
+    simulation.edit("a", deselected(&objects));
+    assert_eq!(
+        simulation.settle(),
+        ["a deletes service", "a deletes agent", "a deletes role"]
+    );
+}
+
+#[test]
+fn a_held_namespace_does_not_keep_an_earlier_size_as_the_measure_of_pruning() {
+    let mut simulation = with_namespace(&[("inner", 0), ("one", 0), ("two", 0), ("three", 0)]);
+    simulation.edit("a", ModelSpec::of(&["inner", "one", "two"]));
+    simulation.settle();
+    assert_eq!(simulation.binding["a"].pruning_from, Some(4));
 }

@@ -7,7 +7,7 @@ use super::model_cluster::ModelStatus;
 use super::model_set::ModelSpec;
 use super::simulation::Simulation;
 use crate::api::outfitter::addon_binding::DeliveryState::{self, Progressing, Ready, Unhealthy};
-use crate::apply::health::{Health, Placement, Workload};
+use crate::apply::health::{Health, HostPort, Placement, Workload};
 use crate::controllers::sets::addon_sets::plan::Horizon;
 
 /// A workload of 200 Pods, of which this many are updated and ready.
@@ -232,4 +232,88 @@ fn enforce_notices_an_object_that_a_restore_took_back() {
     // As format version 1 left it.
     simulation.cluster.objects.get_mut("one").unwrap().version = None;
     assert_eq!(simulation.settle(), NOTHING);
+}
+
+#[test]
+fn a_rollback_may_return_a_daemon_set_to_having_no_pods() {
+    let mut simulation = delivered(&["agent"]);
+    after(&mut simulation, 1, placed("gpu", 0, false));
+    simulation.edit("a", ModelSpec::with_values(&[("agent", 1)]));
+    let crashing = ModelStatus {
+        health: Health::Waiting("it crashes".into()),
+        ..placed("all", 3, false)
+    };
+    assert_eq!(after(&mut simulation, 1, crashing), Progressing);
+    simulation.edit("a", ModelSpec::of(&["agent"]));
+    assert_eq!(after(&mut simulation, 1, placed("gpu", 0, false)), Ready);
+}
+
+#[test]
+fn a_rollback_runs_a_job_again_that_had_not_finished() {
+    let mut simulation = delivered(&["job"]);
+    simulation.cluster.statuses.insert("job", rolling(0));
+    simulation.settle();
+    simulation.edit("a", ModelSpec::with_values(&[("job", 1)]));
+    simulation.settle();
+    simulation.edit("a", ModelSpec::of(&["job"]));
+    assert_eq!(simulation.settle(), ["a deletes job", "a writes job"]);
+}
+
+#[test]
+fn a_rollback_deletes_a_job_whose_creation_was_never_recorded() {
+    let mut simulation = delivered(&["job", "agent"]);
+    simulation.cluster.statuses.insert("agent", rolling(0));
+    simulation.edit("a", ModelSpec::with_values(&[("job", 1), ("agent", 1)]));
+    simulation.set_pass("a");
+    // The intent, both objects, the old run's deletion and the new run, and not the result.
+    assert!(!simulation.cluster_pass(Horizon::Now, 5));
+    simulation.edit("a", ModelSpec::of(&["job", "agent"]));
+    simulation.cluster.statuses.clear();
+    assert_eq!(simulation.settle(), ["a writes agent", "a deletes job"]);
+    assert_eq!(simulation.binding["a"].state, Ready);
+}
+
+#[test]
+fn the_status_of_an_updated_api_service_is_believed_only_after_a_while() {
+    let mut simulation = delivered(&["api"]);
+    assert_eq!(simulation.binding["a"].state, Ready);
+    simulation.edit("a", ModelSpec::with_values(&[("api", 1)]));
+    let states = [0, 9, 1].map(|seconds| after(&mut simulation, seconds, ModelStatus::default()));
+    assert_eq!(states, [Progressing, Progressing, Ready]);
+}
+
+#[test]
+fn a_workload_is_named_before_the_api_service_that_it_backs() {
+    let mut simulation = delivered(&["api", "agent"]);
+    simulation.cluster.statuses.insert("api", rolling(0));
+    after(&mut simulation, 1, rolling(0));
+    assert!(simulation.binding["a"].message.starts_with("DaemonSet"));
+}
+
+#[test]
+fn under_recreate_a_stale_workload_makes_way_for_one_that_waits_for_its_host_port() {
+    let on_port = |number| {
+        let mut status = rolling(0);
+        let protocol = "TCP".into();
+        status.workload.as_mut().unwrap().host_ports = vec![HostPort { number, protocol }];
+        status
+    };
+    for (recreate, port, makes_way) in [(true, 80, true), (true, 81, false), (false, 80, false)] {
+        let mut simulation = delivered(&["one", "two", "old-agent"]);
+        simulation.cluster.statuses.insert("old-agent", on_port(80));
+        simulation.cluster.statuses.insert("agent", on_port(port));
+        let renamed = ModelSpec::of(&["one", "two", "agent"]);
+        simulation.edit(
+            "a",
+            ModelSpec {
+                recreate,
+                ..renamed
+            },
+        );
+        simulation.settle();
+        assert_eq!(
+            simulation.cluster.objects.contains_key("old-agent"),
+            !makes_way
+        );
+    }
 }

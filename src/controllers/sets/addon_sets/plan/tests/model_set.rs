@@ -28,11 +28,13 @@ pub type ModelSource = BTreeMap<&'static str, u8>;
 
 /// What a user has written.
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "as in the spec")]
 pub struct ModelSpec {
     pub selects: bool,
     pub suspend: bool,
     pub strategy: Strategy,
     pub prune: bool,
+    pub recreate: bool,
     pub on_leave: OnLeave,
     pub depends_on: Vec<&'static str>,
     /// By name. An empty source does not parse.
@@ -42,7 +44,7 @@ pub struct ModelSpec {
 impl ModelSpec {
     /// A set that selects the cluster, enforces and prunes, with one source of these objects.
     pub fn of(objects: &[&'static str]) -> Self {
-        Self::with_values(&Vec::from_iter(objects.iter().map(|name| (*name, 0))))
+        Self::with_values(&objects.iter().map(|name| (*name, 0)).collect::<Vec<_>>())
     }
 
     pub fn with_values(objects: &[(&'static str, u8)]) -> Self {
@@ -51,6 +53,7 @@ impl ModelSpec {
             suspend: false,
             strategy: Strategy::Enforce,
             prune: true,
+            recreate: false,
             on_leave: OnLeave::Remove,
             depends_on: Vec::new(),
             sources: [("main", objects.iter().copied().collect())].into(),
@@ -93,7 +96,9 @@ pub fn manifest(name: &str, value: u8) -> Value {
         "ns" => ("v1", "Namespace"),
         "role" => ("v1", "ServiceAccount"),
         "job" => ("batch/v1", "Job"),
-        "agent" => ("apps/v1", "DaemonSet"),
+        "agent" | "old-agent" => ("apps/v1", "DaemonSet"),
+        "api" => ("apiregistration.k8s.io/v1", "APIService"),
+        "service" => ("v1", "Service"),
         "hook" => (
             "admissionregistration.k8s.io/v1",
             "MutatingWebhookConfiguration",
@@ -186,6 +191,7 @@ impl ModelSet {
                 "clusterSelector": {"matchLabels": {"zone": zone}},
                 "strategy": self.spec.strategy,
                 "prune": self.spec.prune,
+                "recreate": self.spec.recreate,
                 "onLeave": self.spec.on_leave,
                 "dependsOn": self.spec.depends_on,
                 "maxRemovals": 1000,

@@ -115,6 +115,7 @@ fn any_spec() -> impl Strategy<Value = ModelSpec> {
             strategy,
             prune,
             on_leave,
+            recreate: false,
             depends_on: Vec::new(),
             sources,
         },
@@ -135,6 +136,7 @@ fn apply_once_spec() -> impl Strategy<Value = ModelSpec> {
             strategy,
             prune: false,
             on_leave: OnLeave::default(),
+            recreate: false,
             depends_on: Vec::new(),
             sources,
         }

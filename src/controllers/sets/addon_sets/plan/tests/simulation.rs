@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::model_cluster::{ModelObject, ModelWorkloadCluster};
 use super::model_set::{self, ModelSet, ModelSpec, PRUNE_QUIET};
 use crate::api::Key;
-use crate::api::outfitter::addon_binding::SetEntry;
+use crate::api::outfitter::addon_binding::{DeliveryState, SetEntry};
 use crate::apply::{Act, Action, Change, OnRejection};
 use crate::controllers::sets::addon_sets::Member;
 use crate::controllers::sets::addon_sets::plan::{
@@ -239,7 +239,8 @@ impl Simulation {
                     recreation.checked(answers, work, context)
                 }
                 Step::AskNeighbours(removal) => {
-                    removal.with_neighbours(&self.neighbourhood(cluster), work, context)
+                    let neighbourhood = self.neighbourhood(&work.plan.key.name, cluster);
+                    removal.with_neighbours(&neighbourhood, work, context)
                 }
                 Step::Confirm(removal) => {
                     let is_same =
@@ -349,7 +350,7 @@ impl Simulation {
         });
     }
 
-    fn neighbourhood(&self, cluster: &ClusterContext) -> Neighbourhood {
+    fn neighbourhood(&self, set: &str, cluster: &ClusterContext) -> Neighbourhood {
         let identity = |name: &&str| {
             Manifest::new(model_set::manifest(name, 0), Sensitivity::Public)
                 .unwrap()
@@ -368,6 +369,12 @@ impl Simulation {
         Neighbourhood {
             resource_sets: Ok(self.resource_set.iter().map(identity).collect()),
             twins: Vec::new(),
+            dependents: (self.sets.iter())
+                .filter(|(_, other)| other.spec.depends_on.contains(&set))
+                .filter_map(|(name, _)| self.binding.get(*name))
+                .filter(|entry| entry.state != DeliveryState::Left && !entry.objects.is_empty())
+                .map(|entry| entry.name.clone())
+                .collect(),
             addon_sets: selecting
                 .map(|set| (set.key.clone(), set.generation))
                 .collect(),
