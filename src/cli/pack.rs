@@ -17,7 +17,8 @@ use crate::api::outfitter::addon_set::{self, SourceSpec, Strategy};
 use crate::api::selector::LabelSelector;
 use crate::api::source::{SourceKind, SourceRef};
 use crate::payload::{
-    self, Adopted, Expressions, Identity, Manifest, ObjectError, Sensitivity, digest, gzip, to_yaml,
+    self, Adopted, Expressions, Hook, Identity, Manifest, ObjectError, Sensitivity, SetBudget,
+    digest, gzip, to_yaml,
 };
 
 /// Less than a ConfigMap's 1 MiB, to leave room for JSON's escapes in the request that stores it.
@@ -102,9 +103,8 @@ pub fn run(arguments: &PackArguments) -> anyhow::Result<()> {
 
     // Secrets go into sources that are Secrets, so that whoever may read ConfigMaps cannot see
     // them.
-    let (secrets, others): (Vec<_>, Vec<_>) = documents
-        .iter()
-        .partition(|document| document.identity.is("", "Secret"));
+    let (secrets, others): (Vec<_>, Vec<_>) =
+        documents.iter().partition(|document| document.is_secret);
     let mut objects = Vec::new();
     let mut resources = Vec::new();
     for (kind, documents) in [
@@ -129,6 +129,7 @@ pub fn run(arguments: &PackArguments) -> anyhow::Result<()> {
         "the manifests need more than the {MAX_ITEMS} sources that a set can list"
     );
     objects.push(arguments.set(&selector, &resources));
+    eprint!("{}", super::lint::about_packed(&objects));
     super::print_yaml(&objects)
 }
 
@@ -162,7 +163,7 @@ impl PackArguments {
         Ok(())
     }
 
-    /// Reads the files, and prints the warnings that `lint` has about them.
+    /// Reads the files, and prints which hooks are left out and the warnings that `lint` has.
     fn read_documents(&self) -> anyhow::Result<Vec<PackedDocument>> {
         let files = self.files.read()?;
         let make = if self.template {
@@ -174,9 +175,17 @@ impl PackArguments {
         for file in &files {
             let read = payload::read_with(&file.bytes, make)
                 .map_err(|error| anyhow!("{}:{}: {}", file.name, error.line, error.problem))?;
-            documents.extend(read.into_iter().map(|(_, document)| document));
+            for (line, document) in read {
+                match &document.withheld {
+                    Some(hook) => eprintln!(
+                        "{}:{line}: left out {}, which is {hook}",
+                        file.name, document.name
+                    ),
+                    None => documents.push(document),
+                }
+            }
         }
-        ensure!(!documents.is_empty(), "the input has no objects");
+        ensure!(!documents.is_empty(), "the input has no objects to deliver");
         if !self.template {
             eprint!("{}", super::lint::warnings(&files));
         }
@@ -256,26 +265,31 @@ fn compressed_data(text: &str) -> Value {
 
 /// One object, as a document of a YAML stream.
 struct PackedDocument {
-    identity: Identity,
+    /// Its kind and name, as a message may give them.
+    name: String,
+    is_secret: bool,
+    /// The hook that it is, if it must not be created with the addon.
+    withheld: Option<Hook>,
     text: String,
 }
 
 impl PackedDocument {
     fn of_manifest(object: Value) -> Result<Self, ObjectError> {
         let manifest = Manifest::new(object, Sensitivity::Public)?;
-        Self::new(manifest.identity.clone(), &manifest.object())
+        Self::new(manifest.identity.to_string(), &manifest.object())
     }
 
     /// An object with expressions stays as it is written. Tidying it would encode the expressions
     /// in a Secret's `stringData`.
     fn of_template(object: Value) -> Result<Self, ObjectError> {
-        match Expressions::default().adopt(object.clone(), Sensitivity::Public)? {
-            Adopted::Templated(template) => Self::new(template.identity, &object),
+        let mut budget = SetBudget::default();
+        match Expressions::default().adopt(object.clone(), Sensitivity::Public, &mut budget)? {
+            Adopted::Templated(template) => Self::new(template.name, &object),
             Adopted::Plain(_) => Self::of_manifest(object),
         }
     }
 
-    fn new(identity: Identity, object: &Value) -> Result<Self, ObjectError> {
+    fn new(name: String, object: &Value) -> Result<Self, ObjectError> {
         let yaml = to_yaml(object).map_err(|error| ObjectError::Unprintable {
             message: error.to_string(),
         })?;
@@ -284,13 +298,18 @@ impl PackedDocument {
             // A large CRD is mostly indentation, so it may still fit as JSON.
             text = format!("---\n{object}\n");
         }
-        Ok(Self { identity, text })
+        Ok(Self {
+            name,
+            is_secret: Identity::as_written(object).is("", "Secret"),
+            withheld: Hook::of(object).filter(Hook::is_withheld),
+            text,
+        })
     }
 
     fn too_large(&self) -> anyhow::Error {
         anyhow!(
             "{} alone is past a source's limit of {} KiB",
-            self.identity,
+            self.name,
             MAX_SOURCE_BYTES >> 10
         )
     }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::limits::{Budget, MAX_DEPTH};
+use super::limits::{Budget, MAX_DEPTH, MAX_VALUES, VALUES_PER_MAP};
 use super::numbers::{Digits, make_integer_if_whole};
 use super::{TextError, TextProblem, yaml};
 
@@ -15,35 +15,42 @@ pub struct ParsedDocument {
     pub value: Value,
 }
 
-/// The documents of a YAML stream, a JSON stream or a JSON array. Empty ones are left out.
-pub fn read(bytes: &[u8], budget: &mut Budget) -> Result<Vec<ParsedDocument>, TextError> {
+/// Gives `take` each document of a YAML stream, a JSON stream or a JSON array. Empty ones are left
+/// out. Only one is in memory at a time, since it takes many times the size of its text.
+pub fn read(
+    bytes: &[u8],
+    budget: &mut Budget,
+    mut take: impl FnMut(ParsedDocument),
+) -> Result<(), TextError> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed {
         let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
         return Err(TextError::new(line_at(&text, offset), TextProblem::NotUtf8));
     }
-    let mut documents = match text.trim_start().bytes().next() {
+    let mut finish = |mut document: ParsedDocument| {
+        normalise(&mut document.value, 0)
+            .map_err(|problem| TextError::new(document.line, problem))?;
+        if !document.value.is_null() {
+            take(document);
+        }
+        Ok(())
+    };
+    match text.trim_start().bytes().next() {
         Some(b'[') => {
             let items: Vec<&RawValue> =
                 serde_json::from_str(&text).map_err(|error| json_error(&error))?;
-            json(&text, items, budget)?
+            json(&text, items, budget, &mut finish)
         }
         // What starts like JSON may still be YAML in flow style.
         Some(b'{') => match serde_json::Deserializer::from_str(&text)
             .into_iter()
             .collect()
         {
-            Ok(items) => json(&text, items, budget)?,
-            Err(_) => yaml_stream(&text, budget)?,
+            Ok(items) => json(&text, items, budget, &mut finish),
+            Err(_) => yaml_stream(&text, budget, &mut finish),
         },
-        _ => yaml_stream(&text, budget)?,
-    };
-    documents.retain(|document| !document.value.is_null());
-    for document in &mut documents {
-        normalise(&mut document.value, 0)
-            .map_err(|problem| TextError::new(document.line, problem))?;
+        _ => yaml_stream(&text, budget, &mut finish),
     }
-    Ok(documents)
 }
 
 /// Parses `items`, which are slices of `text` in order. Their addresses give their lines.
@@ -51,8 +58,8 @@ fn json(
     text: &str,
     items: Vec<&RawValue>,
     budget: &mut Budget,
-) -> Result<Vec<ParsedDocument>, TextError> {
-    let mut documents = Vec::new();
+    take: &mut impl FnMut(ParsedDocument) -> Result<(), TextError>,
+) -> Result<(), TextError> {
     let mut previous_start = 0;
     let mut line = 1;
     for item in items {
@@ -62,11 +69,32 @@ fn json(
         budget
             .count_document()
             .map_err(|problem| TextError::new(line, problem))?;
+        if count_json_values(item.get()) > MAX_VALUES {
+            return Err(TextError::new(line, TextProblem::TooManyValues));
+        }
         let value =
             serde_json::from_str(item.get()).map_err(|error| json_error(&error).below(line - 1))?;
-        documents.push(ParsedDocument { line, value });
+        take(ParsedDocument { line, value })?;
     }
-    Ok(documents)
+    Ok(())
+}
+
+/// Counts the values in valid JSON without building them. Each but the first follows a comma, or
+/// opens a list or a map.
+fn count_json_values(json: &str) -> usize {
+    let mut values = 1;
+    let mut is_in_string = false;
+    let mut bytes = json.bytes();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_string = !is_in_string,
+            b'\\' => drop(bytes.next()),
+            b',' | b'[' if !is_in_string => values += 1,
+            b'{' if !is_in_string => values += VALUES_PER_MAP,
+            _ => {}
+        }
+    }
+    values
 }
 
 /// `serde_json` offers the cause only as a part of its message, ahead of the position.
@@ -85,8 +113,11 @@ fn json_error(error: &serde_json::Error) -> TextError {
 
 /// Cuts at `---` lines before parsing, so each document has its own anchors and may have its own
 /// BOM.
-fn yaml_stream(text: &str, budget: &mut Budget) -> Result<Vec<ParsedDocument>, TextError> {
-    let mut documents = Vec::new();
+fn yaml_stream(
+    text: &str,
+    budget: &mut Budget,
+    take: &mut impl FnMut(ParsedDocument) -> Result<(), TextError>,
+) -> Result<(), TextError> {
     let mut chunk = String::new();
     let mut lines_above = 0;
     for (index, line) in text.lines().chain(["---"]).enumerate() {
@@ -99,17 +130,19 @@ fn yaml_stream(text: &str, budget: &mut Budget) -> Result<Vec<ParsedDocument>, T
         if !rest.trim().is_empty() && !rest.trim().starts_with('#') {
             return Err(TextError::new(index + 1, TextProblem::TextAfterSeparator));
         }
-        for mut document in yaml::read(&chunk, budget).map_err(|error| error.below(lines_above))? {
+        let mut reader = yaml::Reader::new(&chunk, budget);
+        while let Some(mut document) = reader
+            .next_document()
+            .map_err(|error| error.below(lines_above))?
+        {
             document.line += lines_above;
-            budget
-                .count_document()
-                .map_err(|problem| TextError::new(document.line, problem))?;
-            documents.push(document);
+            take(document)?;
         }
+        drop(reader);
         chunk.clear();
         lines_above = index + 1;
     }
-    Ok(documents)
+    Ok(())
 }
 
 /// Checks the depth of nesting, and turns whole floats into integers as kubectl does.
@@ -145,15 +178,16 @@ mod tests {
     use super::*;
 
     fn values(text: impl AsRef<[u8]>) -> Vec<Value> {
-        read(text.as_ref(), &mut Budget::default())
-            .unwrap()
-            .into_iter()
-            .map(|document| document.value)
-            .collect()
+        let mut values = Vec::new();
+        read(text.as_ref(), &mut Budget::default(), |document| {
+            values.push(document.value)
+        })
+        .unwrap();
+        values
     }
 
     fn error(text: impl AsRef<[u8]>) -> String {
-        read(text.as_ref(), &mut Budget::default())
+        read(text.as_ref(), &mut Budget::default(), drop)
             .unwrap_err()
             .to_string()
     }
@@ -258,6 +292,27 @@ mod tests {
             );
         }
         assert!(error(b"a: 1\nb: caf\xe9").starts_with("line 2: this is not UTF-8"));
+    }
+
+    #[test]
+    fn values_are_limited_in_each_document_and_punctuation_in_text_is_none() {
+        let maps = |count| format!("{{\"a\": [{}0]}}", "{\"b\":0},".repeat(count));
+        for start in ["", "---\n"] {
+            let refusal = error(format!("{start}{}", maps(91_000)));
+            assert!(refusal.contains("limit of 1000000 values"), "{refusal}");
+            assert_eq!(
+                values(format!("{start}{}\n", maps(60_000)).repeat(2)).len(),
+                2
+            );
+        }
+        let aliases = format!("a: &a [{}]\nb: [{}]", "{},".repeat(900), "*a,".repeat(109));
+        assert!(
+            error(format!("c: [{}]\n{aliases}", "{},".repeat(2000))).contains("1000000 values")
+        );
+        assert_eq!(
+            values(json!({"a": "\\\"{,".repeat(200_000)}).to_string()).len(),
+            1
+        );
     }
 
     #[test]

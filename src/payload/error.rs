@@ -1,7 +1,10 @@
 //! Why a source or a file cannot be read. No error quotes the text, which may be a Secret's.
 
-use super::limits::{MAX_ALIASED_NODES, MAX_BYTES, MAX_DEPTH, MAX_OBJECTS};
-use super::{ManifestError, TemplateError};
+use super::limits::{
+    MAX_ALIASED_NODES, MAX_BYTES, MAX_DEPTH, MAX_EXPANDED_BYTES, MAX_OBJECTS, MAX_VALUES,
+    VALUES_PER_MAP,
+};
+use super::{ManifestError, SetLimit, TemplateError};
 
 /// Why the data of a ConfigMap or Secret gives no manifests.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -67,6 +70,11 @@ pub enum TextProblem {
     #[error("the source is past the limit of {MAX_OBJECTS} documents or objects")]
     TooManyObjects,
     #[error(
+        "the document is past the limit of {MAX_VALUES} values, where a map counts as \
+         {VALUES_PER_MAP}"
+    )]
+    TooManyValues,
+    #[error(
         "anchors and aliases expand past the limit of {MAX_ALIASED_NODES} nodes or {} MiB",
         MAX_BYTES >> 20
     )]
@@ -88,6 +96,10 @@ pub enum ObjectError {
     Manifest(#[from] ManifestError),
     #[error(transparent)]
     Template(#[from] TemplateError),
+    #[error(transparent)]
+    Set(#[from] SetLimit),
+    #[error("the source's objects expand past the limit of {} MiB", MAX_EXPANDED_BYTES >> 20)]
+    ExpandsTooFar,
     /// `outfitter pack` cannot write it as YAML.
     #[error("{message}")]
     Unprintable { message: String },

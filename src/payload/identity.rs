@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde_json::Value;
+
 use crate::api::{Key, Kind};
 
 /// Whether the objects of a kind live in a namespace.
@@ -38,6 +40,17 @@ impl fmt::Display for Identity {
 }
 
 impl Identity {
+    /// What an object that has not been checked says of itself. What it does not say is empty.
+    pub fn as_written(object: &Value) -> Self {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let metadata = &object["metadata"];
+        Self {
+            group: Kind::group_of(&text(&object["apiVersion"])).to_owned(),
+            kind: text(&object["kind"]),
+            key: Key::new(text(&metadata["namespace"]), text(&metadata["name"])),
+        }
+    }
+
     /// Where the object lives if its kind is namespaced: in `default`, unless it names another.
     pub fn place(&self) -> Key {
         if self.key.namespace.is_empty() {

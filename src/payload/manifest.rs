@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use super::tidy::{remove, tidy};
-use super::{Identity, Sensitivity, Wave, digest};
+use super::{Hook, Identity, Sensitivity, Wave, digest};
 use crate::api::outfitter::addon_set;
 use crate::api::{Key, Kind, builtin};
 
@@ -86,6 +86,8 @@ pub struct Manifest {
     pub sets_custom_status: bool,
     /// What its annotations say about its deletion.
     pub prunable: Option<bool>,
+    /// When it runs, if it is a hook.
+    pub hook: Option<Hook>,
     /// For a CRD, the kind that it defines.
     pub defines: Option<DefinedKind>,
 }
@@ -145,6 +147,7 @@ impl Manifest {
             sets_replicas: object["spec"]["replicas"].is_number(),
             sets_custom_status: !object["status"].is_null() && built_in.is_none(),
             prunable: prunable(&object),
+            hook: Hook::of(&object),
             defines,
             identity: Identity {
                 group,
@@ -176,6 +179,11 @@ impl Manifest {
     /// The body, parsed again.
     pub fn object(&self) -> Value {
         serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+
+    /// Whether it is a hook that [must not be created](Hook::is_withheld) with the addon.
+    pub fn is_withheld(&self) -> bool {
+        self.hook.as_ref().is_some_and(Hook::is_withheld)
     }
 
     pub fn sensitivity(&self) -> Sensitivity {

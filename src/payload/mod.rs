@@ -11,6 +11,7 @@ pub mod digest;
 mod documents;
 mod error;
 pub mod gzip;
+mod hook;
 mod identity;
 mod limits;
 mod listing;
@@ -28,14 +29,15 @@ mod yaml;
 pub use crate::telemetry::redact::Sensitivity;
 pub use bundle::{Keep, SourceShare, bundle};
 pub use error::{ObjectError, SourceError, TextError, TextProblem};
+pub use hook::Hook;
 pub use identity::{Identity, Scoping};
-pub use limits::MAX_BYTES;
+pub use limits::{MAX_BYTES, MAX_SET_BYTES, SetBudget, SetLimit};
 pub use listing::Listing;
 pub use manifest::{Manifest, ManifestError};
 pub use numbers::whole_numbers;
 pub use print::to_yaml;
 pub use source::{Values, parse, parse_with, read, read_with};
-pub use template::{Adopted, Expressions, Template, TemplateError};
+pub use template::{Adopted, Expressions, Template, TemplateError, hide_expressions};
 pub use wave::Wave;
 
 #[cfg(test)]

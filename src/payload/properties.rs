@@ -21,11 +21,10 @@ fn seeded() -> ProptestConfig {
 }
 
 fn read(text: &str) -> Vec<Value> {
-    documents::read(text.as_bytes(), &mut Budget::default())
-        .unwrap()
-        .into_iter()
-        .map(|document| document.value)
-        .collect()
+    let mut values = Vec::new();
+    let take = |document: documents::ParsedDocument| values.push(document.value);
+    documents::read(text.as_bytes(), &mut Budget::default(), take).unwrap();
+    values
 }
 
 fn any_mapping() -> impl Strategy<Value = Value> {

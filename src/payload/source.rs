@@ -6,8 +6,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::documents::ParsedDocument;
-use super::limits::{Budget, MAX_BYTES, MAX_OBJECTS};
-use super::{Manifest, ObjectError, Sensitivity, SourceError, TextError, TextProblem, documents};
+use super::limits::{Budget, MAX_BYTES, MAX_EXPANDED_BYTES, MAX_OBJECTS};
+use super::{
+    Hook, Manifest, ObjectError, Sensitivity, SourceError, TextError, TextProblem, documents,
+};
 
 /// The `data` of a ConfigMap or Secret, in the order in which it is hashed and read.
 pub type Values = BTreeMap<String, Vec<u8>>;
@@ -17,8 +19,14 @@ pub type Values = BTreeMap<String, Vec<u8>>;
 /// If the source is confidential, so is each manifest: no message then repeats what an API server
 /// says about it.
 pub fn parse(values: &Values, sensitivity: Sensitivity) -> Result<Vec<Arc<Manifest>>, SourceError> {
+    let mut bytes = 0;
     parse_with(values, |object| {
-        Ok(Arc::new(Manifest::new(object, sensitivity)?))
+        let manifest = Manifest::new(object, sensitivity)?;
+        bytes += manifest.body.len();
+        if bytes > MAX_EXPANDED_BYTES {
+            return Err(ObjectError::ExpandsTooFar);
+        }
+        Ok(Arc::new(manifest))
     })
 }
 
@@ -70,10 +78,15 @@ fn read_into<T>(
     budget: &mut Budget,
     objects: &mut Vec<(usize, T)>,
 ) -> Result<(), TextError> {
-    for ParsedDocument { line, value } in documents::read(bytes, budget)? {
-        flatten(line, value, make, objects).map_err(|problem| TextError::new(line, problem))?;
-    }
-    Ok(())
+    // An error in the syntax is reported ahead of an object that is refused further up.
+    let mut taken = Ok(());
+    documents::read(bytes, budget, |ParsedDocument { line, value }| {
+        if taken.is_ok() {
+            taken = flatten(line, value, make, objects)
+                .map_err(|problem| TextError::new(line, problem));
+        }
+    })?;
+    taken
 }
 
 /// Adds the document's object, or the items of a `List`.
@@ -95,7 +108,11 @@ fn flatten<T>(
         Value::Null => Vec::new(),
         _ => return Err(TextProblem::ItemsNotAList),
     };
+    let hook = Hook::of(&document).filter(Hook::is_withheld);
     for (index, mut item) in items.into_iter().enumerate() {
+        if let Some(hook) = &hook {
+            hook.pass_to(&mut item);
+        }
         // The items of a typed list, such as a ConfigMapList, may leave their type to it.
         if !item_kind.is_empty()
             && let Some(fields) = item.as_object_mut()
@@ -182,6 +199,13 @@ items:
 
     #[test]
     fn a_source_past_a_limit_is_refused() {
+        let aliases = format!(
+            "apiVersion: v1\nkind: Pod\nmetadata: {{name: a}}\na: &a {}\nb: [{}]",
+            "x".repeat(10_000),
+            "*a,".repeat(400)
+        );
+        let error = names(&aliases).unwrap_err().to_string();
+        assert!(error.contains("expand past the limit of 3 MiB"), "{error}");
         assert!(
             names(&"#".repeat(MAX_BYTES + 1))
                 .unwrap_err()

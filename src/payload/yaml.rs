@@ -8,32 +8,8 @@ use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput, 
 use serde_json::{Map, Value};
 
 use super::documents::ParsedDocument;
-use super::limits::{Budget, MAX_DEPTH};
+use super::limits::{Budget, MAX_DEPTH, MAX_VALUES, VALUES_PER_MAP, count_values};
 use super::{TextError, TextProblem, scalar};
-
-/// Every document of `text`, each with the line on which it starts.
-pub fn read(text: &str, budget: &mut Budget) -> Result<Vec<ParsedDocument>, TextError> {
-    let options = granit_parser::options! { emit_comments: false };
-    let parser = Parser::new_from_str_with_options(text, options);
-    let mut reader = EventReader {
-        parser,
-        line: 1,
-        anchors: HashMap::new(),
-        budget,
-    };
-    let mut documents = Vec::new();
-    loop {
-        match reader.next()? {
-            Event::StreamEnd { .. } => return Ok(documents),
-            event if event.is_node() => {
-                let line = reader.line;
-                let value = reader.node(event, 0)?.value;
-                documents.push(ParsedDocument { line, value });
-            }
-            _ => {}
-        }
-    }
-}
 
 /// A value with its size, by which the copies that anchors and aliases make are limited.
 #[derive(Clone)]
@@ -66,14 +42,46 @@ impl Node {
     }
 }
 
-struct EventReader<'text, 'budget> {
+pub struct Reader<'text, 'budget> {
     parser: Parser<'text, StrInput<'text>>,
     line: usize,
     anchors: HashMap<usize, Node>,
+    /// How many values the present document has so far.
+    values: usize,
     budget: &'budget mut Budget,
 }
 
-impl<'text> EventReader<'text, '_> {
+impl<'text, 'budget> Reader<'text, 'budget> {
+    pub fn new(text: &'text str, budget: &'budget mut Budget) -> Self {
+        let options = granit_parser::options! { emit_comments: false };
+        Self {
+            parser: Parser::new_from_str_with_options(text, options),
+            line: 1,
+            anchors: HashMap::new(),
+            values: 0,
+            budget,
+        }
+    }
+
+    /// `None` at the end of the text.
+    pub fn next_document(&mut self) -> Result<Option<ParsedDocument>, TextError> {
+        loop {
+            match self.next()? {
+                Event::StreamEnd { .. } => return Ok(None),
+                event if event.is_node() => {
+                    let line = self.line;
+                    self.values = 0;
+                    self.budget
+                        .count_document()
+                        .map_err(|problem| self.error(problem))?;
+                    let value = self.node(event, 0)?.value;
+                    return Ok(Some(ParsedDocument { line, value }));
+                }
+                _ => {}
+            }
+        }
+    }
+
     fn next(&mut self) -> Result<Event<'text>, TextError> {
         let next = self
             .parser
@@ -91,6 +99,17 @@ impl<'text> EventReader<'text, '_> {
     fn node(&mut self, event: Event<'text>, depth: usize) -> Result<Node, TextError> {
         if depth > MAX_DEPTH {
             return Err(self.error(TextProblem::TooDeep));
+        }
+        self.values += match &event {
+            Event::MappingStart { .. } => VALUES_PER_MAP,
+            Event::Alias { anchor_id, .. } => {
+                let copied = self.anchors.get(anchor_id);
+                copied.map_or(0, |node| count_values(&node.value))
+            }
+            _ => 1,
+        };
+        if self.values > MAX_VALUES {
+            return Err(self.error(TextProblem::TooManyValues));
         }
         let anchor = event.anchor_id();
         let node = match event {
@@ -158,6 +177,8 @@ impl<'text> EventReader<'text, '_> {
             let is_merge = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
             let key = scalar::key(node.add_child(self.node(event, depth + 1)?))
                 .ok_or_else(|| self.error(TextProblem::InvalidKey))?;
+            // A key and its value are one value.
+            self.values -= 1;
             let event = self.next()?;
             let value = node.add_child(self.node(event, depth + 1)?);
             if is_merge {

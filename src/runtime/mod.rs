@@ -13,6 +13,7 @@ mod pace;
 mod queue;
 pub mod shared_watches;
 mod uptime;
+mod workers;
 
 pub use backoff::Backoff;
 pub use deletion::{Confirmed, DeletionIntent};
@@ -25,3 +26,4 @@ pub use object_version::ObjectVersion;
 pub use pace::Pace;
 pub use queue::{Next, Priority, Queue, Turn};
 pub use uptime::uptime;
+pub use workers::Workers;

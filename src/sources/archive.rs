@@ -13,20 +13,19 @@ use k8s_openapi::api::core::v1::Secret;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::task::spawn_blocking;
 
-use super::{FetchedSource, Revision, RevisionError, RevisionPart, SourceContent, revision};
+use super::{FetchedSource, PARSERS, Revision, RevisionError, RevisionPart, SourceContent};
 use crate::api::outfitter::addon_set::{self, API_VERSION, KIND, SourceSpec};
 use crate::api::source::SourceKind;
 use crate::api::{Key, builtin};
 use crate::client::{Request, RequestError};
-use crate::payload::{Values, digest, gzip};
+use crate::payload::{MAX_SET_BYTES, Values, digest, gzip};
 use crate::runtime::{Hub, ObjectVersion, Priority};
 
 const SECRET_TYPE: &str = "outfitter.dev/revision";
 const PIECE_BYTES: usize = 900 << 10;
 /// A source's keys, and data that compresses badly, come on top of what a revision may unpack to.
-const MAX_STREAM_BYTES: usize = 4 * revision::MAX_BYTES;
+const MAX_STREAM_BYTES: usize = 4 * MAX_SET_BYTES;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum ArchiveError {
@@ -52,7 +51,8 @@ pub async fn store(
     revision: &Revision,
 ) -> Result<(), ArchiveError> {
     let parts = revision.parts.clone();
-    let packed = spawn_blocking(move || encode(&parts))
+    let packed = PARSERS
+        .run(move || encode(&parts))
         .await
         .map_err(|_| RevisionError::Crashed)?;
     let count = packed.len().div_ceil(PIECE_BYTES);
@@ -114,7 +114,8 @@ pub async fn load(hub: &Hub, set: &Key, id: &str) -> Result<Revision, ArchiveErr
         Some(parts) if Revision::id(&parts) == id => Revision::parse(&set, parts),
         _ => Err(damaged),
     };
-    Ok(spawn_blocking(parse)
+    Ok(PARSERS
+        .run(parse)
         .await
         .map_err(|_| RevisionError::Crashed)??)
 }

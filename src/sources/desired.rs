@@ -14,6 +14,9 @@ use crate::payload::{Identity, Listing, Manifest, ManifestError, Sensitivity, di
 pub struct Desired {
     pub objects: Vec<Arc<DesiredObject>>,
     pub listing: Arc<Listing>,
+    /// The hooks that the sources have and that are never sent. If a cluster has one from before,
+    /// it is neither written, judged nor pruned.
+    pub withheld: Arc<Listing>,
     /// The names of the revision's sources, such as `ConfigMap cni`.
     pub sources: Vec<Arc<str>>,
 }

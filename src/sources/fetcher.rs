@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::{FetchedSource, Unavailable};
+use super::{FetchedSource, PARSERS, Unavailable};
 use crate::api::Key;
 use crate::api::source::{SourceKind, SourceRef};
 use crate::client::limits;
@@ -263,7 +263,7 @@ impl<T: FromSource> Fetcher<T> {
         let client = self.hub.client(Priority::Urgent);
         let source = FetchedSource::fetch(client, id.kind, &id.key).await?;
         let version = source.version.clone();
-        let content = tokio::task::spawn_blocking(|| T::from_source(source, previous)).await;
+        let content = PARSERS.run(|| T::from_source(source, previous)).await;
         Ok((version, content.map_err(|_| Unavailable::ParserCrashed)?))
     }
 }

@@ -26,3 +26,9 @@ pub use parsed::ParsedSource;
 #[cfg(test)]
 pub use revision::tests::part;
 pub use revision::{Revision, RevisionError, RevisionPart, SourceContent};
+
+use crate::runtime::Workers;
+
+/// There are two of each, so that one slow set leaves a worker to the others.
+static PARSERS: Workers = Workers::new(2);
+static RENDERERS: Workers = Workers::new(2);

@@ -12,9 +12,10 @@ use serde_json::{Value, json};
 use weak_table::WeakValueHashMap;
 
 use super::revision::{RenderProblem, SourceDocument, SourceDocuments};
-use super::{Desired, DesiredObject, Revision, RevisionError};
+use super::{Desired, DesiredObject, RENDERERS, Revision, RevisionError};
 use crate::api::Interner;
 use crate::api::outfitter::addon_set::Strategy;
+use crate::payload::query::RenderingBudget;
 use crate::payload::{self, Keep, Listing, Manifest, digest};
 
 static RENDERED_OBJECTS: Interner<DesiredObject> = Interner::new();
@@ -29,6 +30,8 @@ pub struct RenderCache {
     by_inputs: Mutex<WeakValueHashMap<String, Weak<Desired>>>,
     /// By a digest of the objects' identities, which seldom differ between clusters.
     listings: Mutex<WeakValueHashMap<String, Weak<Listing>>>,
+    /// Clusters take turns, so that a costly revision holds only one of the renderers.
+    turn: tokio::sync::Mutex<()>,
 }
 
 impl RenderCache {
@@ -68,7 +71,8 @@ impl Revision {
         }
         let revision = Arc::clone(self);
         let document = Arc::clone(document);
-        let rendering = tokio::task::spawn_blocking(move || revision.render(strategy, &document));
+        let _turn = self.rendered.turn.lock().await;
+        let rendering = RENDERERS.run(move || revision.render(strategy, &document));
         rendering.await.map_err(|_| RevisionError::Crashed)?
     }
 
@@ -104,13 +108,15 @@ impl Revision {
     /// For each source, the value of each of its expressions.
     fn inputs(&self, document: &str) -> Result<Vec<Vec<Value>>, RevisionError> {
         let cluster: Value = serde_json::from_str(document).unwrap_or_default();
+        let mut cost = RenderingBudget::start();
+        let mut size = self.size;
         let evaluate = |source: &SourceDocuments| {
             if source.templates().next().is_none() {
                 return Ok(Vec::new());
             }
             source
                 .expressions
-                .evaluate(&cluster)
+                .evaluate(&cluster, &mut cost, &mut size)
                 .map_err(|error| source.error(error.into()))
         };
         self.sources.iter().map(evaluate).collect()
@@ -122,15 +128,19 @@ impl Revision {
         inputs: &[Vec<Value>],
     ) -> Result<Arc<Desired>, RevisionError> {
         let mut copies = Vec::new();
+        let mut withheld = Vec::new();
         for (source, values) in self.sources.iter().zip(inputs) {
-            copies.push(
-                self.fill_source(source, values)
-                    .map_err(|problem| source.error(problem))?,
-            );
+            let mut objects = self
+                .fill_source(source, values)
+                .map_err(|problem| source.error(problem))?;
+            // These go first, since a chart may have a hook with the name of an ordinary object.
+            withheld.extend(objects.extract_if(.., |object| object.manifest.is_withheld()));
+            copies.push(objects);
         }
         let objects = self.one_copy_of_each(&copies, strategy);
         Ok(Arc::new(Desired {
             listing: self.rendered.listing(&objects),
+            withheld: self.rendered.listing(&withheld),
             objects,
             sources: self
                 .sources
@@ -145,20 +155,16 @@ impl Revision {
         source: &SourceDocuments,
         values: &[Value],
     ) -> Result<Vec<Arc<DesiredObject>>, RenderProblem> {
-        let mut filled = source
-            .expressions
-            .fill(source.templates(), values)?
-            .into_iter();
         let object = |document: &SourceDocument| {
             let template = match document {
                 SourceDocument::Plain(object) => return Ok(Arc::clone(object)),
                 SourceDocument::Templated(template) => template,
             };
-            let value = filled.next().unwrap_or_default();
+            let value = source.expressions.fill(template, values)?;
             match DesiredObject::new(&self.set, &source.name, value, source.sensitivity) {
                 Ok(object) => Ok(RENDERED_OBJECTS.share(object.into())),
                 Err(error) => Err(RenderProblem::InvalidResult {
-                    kind: template.identity.kind.clone(),
+                    object: template.name.clone(),
                     error,
                 }),
             }
@@ -302,6 +308,51 @@ mod tests {
                 assert_eq!(&*desired.objects[0].source, "ConfigMap a");
             }
         }
+    }
+
+    #[test]
+    fn a_withheld_hook_is_no_object_and_hides_no_other_of_its_name() {
+        let hook = |name: &str, events: &str| {
+            let metadata = json!({"name": name, "annotations": {"helm.sh/hook": events}});
+            format!(
+                "---\n{}\n",
+                json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
+            )
+        };
+        let hooks = [
+            ("a", "pre-delete"),
+            ("b", "${cluster.event}"),
+            ("c", "pre-install,test"),
+        ];
+        let hooks = hooks.map(|(name, events)| hook(name, events)).concat();
+        let revision = revision(&[&config_map("a", "ordinary"), &hooks]);
+        for (event, expected) in [("test", "ac"), ("post-install", "abc")] {
+            let desired = render(&revision, &json!({"event": event}));
+            let names: String = desired
+                .identities()
+                .map(|object| &*object.key.name)
+                .collect();
+            assert_eq!(names, expected);
+            assert_eq!(
+                desired.objects[0].manifest.object()["data"]["v"],
+                "ordinary"
+            );
+        }
+    }
+
+    #[test]
+    fn what_all_sources_render_to_is_limited() {
+        let objects: String = (0..15)
+            .map(|number| config_map(&number.to_string(), "${cluster.text}"))
+            .collect();
+        let parts = (0..100).map(|number| part(&number.to_string(), true, "k", objects.as_bytes()));
+        let revision = Revision::parse(&Key::new("n", "s"), parts.collect()).unwrap();
+        let cluster = json!({"text": "x".repeat(512 << 10)}).to_string();
+        let error = revision.render(Strategy::Enforce, &cluster).err().unwrap();
+        assert_eq!(
+            error.to_string(),
+            "ConfigMap 4: the set renders past the limit of 32 MiB"
+        );
     }
 
     #[test]

@@ -6,18 +6,15 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::render::RenderCache;
-use super::{DesiredObject, FetchedSource, FromSource};
+use super::{DesiredObject, FetchedSource, FromSource, PARSERS};
 use crate::api::Key;
 use crate::api::outfitter::addon_set::SourceSpec;
 use crate::api::source::{SourceKind, SourceRef};
 use crate::payload::gzip::{self, GzipError};
 use crate::payload::{
-    self, Adopted, Expressions, Identity, ManifestError, ObjectError, Sensitivity, SourceError,
-    Template, TemplateError, Values, digest,
+    self, Adopted, Expressions, Identity, MAX_SET_BYTES, ManifestError, ObjectError, Sensitivity,
+    SetBudget, SourceError, Template, TemplateError, Values, digest,
 };
-
-/// For all sources of a set together, unpacked.
-pub const MAX_BYTES: usize = 32 << 20;
 
 /// Why a revision cannot be read, or cannot be rendered for a cluster.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -44,7 +41,7 @@ pub enum RevisionError {
 pub enum ParseProblem {
     #[error(transparent)]
     Unpack(#[from] GzipError),
-    #[error("the set's sources together are past the limit of {} MiB", MAX_BYTES >> 20)]
+    #[error("the set's sources together are past the limit of {} MiB", MAX_SET_BYTES >> 20)]
     TooLarge,
     #[error(transparent)]
     Invalid(#[from] SourceError),
@@ -56,8 +53,11 @@ pub enum ParseProblem {
 pub enum RenderProblem {
     #[error(transparent)]
     Expression(#[from] TemplateError),
-    #[error("{kind} as rendered: {error}")]
-    InvalidResult { kind: String, error: ManifestError },
+    #[error("{object} as rendered: {error}")]
+    InvalidResult {
+        object: String,
+        error: ManifestError,
+    },
 }
 
 /// A source as an AddonSet reads it: its bytes, with `data` and `binaryData` alike.
@@ -104,6 +104,8 @@ pub struct Revision {
     pub parts: Vec<RevisionPart>,
     pub(super) set: Key,
     pub(super) sources: Vec<SourceDocuments>,
+    /// What it has used of the set's limits before any expression is filled in.
+    pub(super) size: SetBudget,
     pub(super) rendered: RenderCache,
 }
 
@@ -134,12 +136,23 @@ impl Revision {
         digest::of::<12>(parts.iter().flat_map(fields))
     }
 
+    /// Like [`Self::parse`], on a thread that may block.
+    pub async fn parse_in_background(
+        set: &Key,
+        parts: Vec<RevisionPart>,
+    ) -> Result<Self, RevisionError> {
+        let set = set.clone();
+        let parsed = PARSERS.run(move || Self::parse(&set, parts)).await;
+        parsed.map_err(|_| RevisionError::Crashed)?
+    }
+
     /// This blocks.
     pub fn parse(set: &Key, parts: Vec<RevisionPart>) -> Result<Self, RevisionError> {
-        let mut bytes_left = MAX_BYTES;
+        let mut bytes_left = MAX_SET_BYTES;
+        let mut size = SetBudget::default();
         let mut sources = Vec::new();
         for part in &parts {
-            let parsed = SourceDocuments::parse(set, part, &mut bytes_left);
+            let parsed = SourceDocuments::parse(set, part, &mut bytes_left, &mut size);
             sources.push(parsed.map_err(|problem| RevisionError::Source {
                 name: part.resource.source.clone(),
                 problem: problem.into(),
@@ -150,6 +163,7 @@ impl Revision {
             parts,
             set: set.clone(),
             sources,
+            size,
             rendered: RenderCache::default(),
         })
     }
@@ -162,14 +176,12 @@ impl Revision {
 
     /// The objects that its manifests may forbid to delete.
     pub fn kept(&self) -> impl Iterator<Item = &Identity> {
-        let documents = self.sources.iter().flat_map(|source| &source.documents);
-        documents
-            .zip(self.identities())
-            .filter(|(document, _)| match document {
+        self.documents()
+            .filter(|document| match document {
                 SourceDocument::Plain(object) => object.manifest.prunable == Some(false),
-                SourceDocument::Templated(template) => template.may_be_kept(),
+                SourceDocument::Templated(template) => template.may_be_kept,
             })
-            .map(|(_, object)| object)
+            .map(SourceDocument::identity)
     }
 
     /// A digest of what is [`kept`](Self::kept). `None` if nothing is.
@@ -183,19 +195,38 @@ impl Revision {
 
     /// Its objects, with any expression in a name as it was written.
     pub fn identities(&self) -> impl Iterator<Item = &Identity> {
-        let documents = self.sources.iter().flat_map(|source| &source.documents);
-        documents.map(|document| match document {
-            SourceDocument::Plain(object) => &object.manifest.identity,
-            SourceDocument::Templated(template) => &template.identity,
-        })
+        let is_withheld = |document: &SourceDocument| matches!(document, SourceDocument::Plain(object) if object.manifest.is_withheld());
+        self.documents()
+            .filter(move |document| !is_withheld(document))
+            .map(SourceDocument::identity)
+    }
+
+    fn documents(&self) -> impl Iterator<Item = &SourceDocument> {
+        self.sources.iter().flat_map(|source| &source.documents)
+    }
+}
+
+impl SourceDocument {
+    fn identity(&self) -> &Identity {
+        match self {
+            Self::Plain(object) => &object.manifest.identity,
+            Self::Templated(template) => &template.identity,
+        }
     }
 }
 
 impl SourceDocuments {
-    fn parse(set: &Key, part: &RevisionPart, bytes_left: &mut usize) -> Result<Self, ParseProblem> {
+    fn parse(
+        set: &Key,
+        part: &RevisionPart,
+        bytes_left: &mut usize,
+        size: &mut SetBudget,
+    ) -> Result<Self, ParseProblem> {
         let values = gzip::unpack_values(&part.source.values)?;
-        let size = values.values().map(Vec::len).sum();
-        *bytes_left = bytes_left.checked_sub(size).ok_or(ParseProblem::TooLarge)?;
+        let bytes = values.values().map(Vec::len).sum();
+        *bytes_left = bytes_left
+            .checked_sub(bytes)
+            .ok_or(ParseProblem::TooLarge)?;
 
         let name: Arc<str> = part.resource.source.to_string().into();
         let sensitivity = match part.resource.source.kind {
@@ -205,15 +236,17 @@ impl SourceDocuments {
         let mut expressions = Expressions::default();
         let read_document = |object: Value| -> Result<SourceDocument, ObjectError> {
             let adopted = if part.resource.template {
-                expressions.adopt(object, sensitivity)?
+                expressions.adopt(object, sensitivity, size)?
             } else {
                 Adopted::Plain(object)
             };
             Ok(match adopted {
                 Adopted::Templated(template) => SourceDocument::Templated(template),
-                Adopted::Plain(object) => SourceDocument::Plain(
-                    DesiredObject::new(set, &name, object, sensitivity)?.into(),
-                ),
+                Adopted::Plain(object) => {
+                    let object = DesiredObject::new(set, &name, object, sensitivity)?;
+                    size.count_object(object.manifest.body.len())?;
+                    SourceDocument::Plain(object.into())
+                }
             })
         };
         let documents = payload::parse_with(&values, read_document)?;
@@ -267,6 +300,38 @@ pub(super) mod tests {
             Revision::id(&[part(name, template, key, text.as_bytes())])
         });
         assert_eq!(HashSet::from(ids).len(), parts.len());
+    }
+
+    #[test]
+    fn sources_that_each_fit_are_limited_together() {
+        let pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\n";
+        let aliases = format!(
+            "{pod}a: &a {}\nb: [{}]",
+            "x".repeat(10_000),
+            "*a,".repeat(700)
+        );
+        let list = format!(
+            "kind: PodList\napiVersion: v1\nitems: [{}]",
+            "{metadata: {name: p}},".repeat(7000)
+        );
+        let maps = format!("{pod}a: ${{1}}\nb: [{}]", "{},".repeat(40_000));
+        let long = |number| format!("\n- ${{'{number}{}'}}", "x".repeat(4000));
+        let expressions = format!("{pod}a:{}", (0..50).map(long).collect::<String>());
+        for (text, fitting, limit) in [
+            (aliases, 4, "renders past the limit of 32 MiB"),
+            (list, 2, "limit of 20000 objects"),
+            (maps, 2, "limit of 1000000 values"),
+            (expressions, 2, "limit of 512 KiB"),
+        ] {
+            let part = |number: usize| part(&number.to_string(), true, "k", text.as_bytes());
+            let parsed = Revision::parse(&Key::new("n", "s"), (0..100).map(part).collect());
+            let error = parsed.err().unwrap().to_string();
+            assert!(
+                error.starts_with(&format!("ConfigMap {fitting}: ")),
+                "{error}"
+            );
+            assert!(error.contains(limit), "{error}");
+        }
     }
 
     #[test]

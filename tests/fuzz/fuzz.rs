@@ -60,11 +60,18 @@ fn field_paths(text: &str) {
 
 fn templates(text: &str) {
     let mut expressions = payload::Expressions::default();
-    let adopted = expressions.adopt(json!({"data": text}), payload::Sensitivity::Public);
+    let mut size = payload::SetBudget::default();
+    let mut cost = payload::query::RenderingBudget::start();
+    let adopted = expressions.adopt(
+        json!({"data": text}),
+        payload::Sensitivity::Public,
+        &mut size,
+    );
+    drop(expressions.unknown_names());
     if let Ok(payload::Adopted::Templated(template)) = adopted
-        && let Ok(values) = expressions.evaluate(&cluster())
+        && let Ok(values) = expressions.evaluate(&cluster(), &mut cost, &mut size)
     {
-        drop(expressions.fill([&template], &values));
+        drop(expressions.fill(&template, &values));
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::finding::{Level, LintFinding, LintFindings};
 use super::input::InputObject;
 use super::sets::{self, ListedSources};
-use super::{placeholders, sources};
+use super::{autoscalers, contents, placeholders, sources};
 use crate::api::field_path::FieldPath;
 use crate::api::provider_kubernetes::object;
 use crate::cli::files::File;
@@ -20,8 +20,18 @@ pub struct LintReport {
     pub objects: usize,
 }
 
+/// Which checks run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    Everything,
+    /// Whether the files, and the sets and sources in them, are well formed.
+    Files,
+    /// What would go wrong on a cluster: hooks, unknown names in templates, and autoscalers.
+    Contents,
+}
+
 /// Checks the files. An object that names no namespace is taken to be in `namespace`.
-pub fn check(files: &[File], namespace: &str) -> LintReport {
+pub fn check(files: &[File], namespace: &str, scope: Scope) -> LintReport {
     let texts: Vec<_> = files
         .iter()
         .map(|file| encoding_rs::UTF_8.decode(&file.bytes).0)
@@ -29,12 +39,20 @@ pub fn check(files: &[File], namespace: &str) -> LintReport {
     let mut findings = LintFindings::new();
     let inputs = read(files, &texts, namespace, &mut findings);
     let listed = sets::check(&inputs, &mut findings);
-    for (file, text) in texts.iter().enumerate() {
-        check_placeholders(file, text, &inputs, &listed, &mut findings);
+    if scope == Scope::Contents {
+        findings.clear();
+    } else {
+        for (file, text) in texts.iter().enumerate() {
+            check_placeholders(file, text, &inputs, &listed, &mut findings);
+        }
+        check_duplicates(files, &inputs, &mut findings);
+        for input in &inputs {
+            check_object(input, &listed, &mut findings);
+        }
     }
-    check_duplicates(files, &inputs, &mut findings);
-    for input in &inputs {
-        check_object(input, &listed, &mut findings);
+    if scope != Scope::Files {
+        let contents = contents::check(&inputs, &listed, &mut findings);
+        autoscalers::check(&inputs, &contents, &mut findings);
     }
     LintReport {
         findings,

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::finding::{Level, LintFinding};
 use crate::api::Key;
+use crate::api::source::SourceRef;
 use crate::payload::Manifest;
 
 const QUOTES: [char; 2] = ['"', '\''];
@@ -15,6 +16,15 @@ const QUOTES: [char; 2] = ['"', '\''];
 pub struct KindAndKey {
     pub kind: String,
     pub key: Key,
+}
+
+impl KindAndKey {
+    pub fn of_source(set: &Key, source: &SourceRef) -> Self {
+        Self {
+            kind: source.kind.served().name.clone(),
+            key: set.sibling(&source.name),
+        }
+    }
 }
 
 pub struct InputObject<'a> {
@@ -104,5 +114,26 @@ impl<'a> InputObject<'a> {
             finding.line = line.number;
         }
         finding
+    }
+
+    /// Like [`Self::finding_at`], about a `line` of the text under `key`.
+    pub fn finding_in_value(
+        &self,
+        key: &str,
+        line: usize,
+        level: Level,
+        message: impl Display,
+    ) -> LintFinding {
+        let mut finding = self.finding_at(key, level, message);
+        if self.has_block_at(key) {
+            finding.line += line;
+        }
+        finding
+    }
+
+    /// Whether the value of `key` is a block scalar, whose lines are lines of the file.
+    pub fn has_block_at(&self, key: &str) -> bool {
+        self.find_key(key)
+            .is_some_and(|line| line.value.starts_with('|'))
     }
 }

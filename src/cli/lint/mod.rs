@@ -1,14 +1,18 @@
 //! `outfitter lint`: finds what is wrong with manifests, sources and sets without asking a cluster.
 //! No finding quotes a Secret's value.
 
+mod autoscalers;
 mod checks;
+mod contents;
 mod finding;
 mod input;
 mod placeholders;
 mod sets;
 mod sources;
 
-use self::checks::LintReport;
+use serde_json::{Value, json};
+
+use self::checks::{LintReport, Scope};
 use self::finding::{Level, LintFinding, LintFindings};
 use super::counted;
 use super::files::{File, Files};
@@ -28,7 +32,8 @@ pub struct LintArguments {
 /// Prints the findings, and says whether the files pass.
 pub fn run(arguments: &LintArguments) -> anyhow::Result<bool> {
     let files = arguments.files.read()?;
-    let LintReport { findings, objects } = checks::check(&files, &arguments.namespace);
+    let LintReport { findings, objects } =
+        checks::check(&files, &arguments.namespace, Scope::Everything);
     let errors = at_level(&findings, Level::Error).count();
     let warnings = findings.len() - errors;
     super::print(&format!(
@@ -46,15 +51,26 @@ pub fn run(arguments: &LintArguments) -> anyhow::Result<bool> {
     })
 }
 
-/// Only the warnings, for a command that goes on despite them.
+/// The warnings about files that are to be packed, but for those of [`about_packed`].
 pub fn warnings(files: &[File]) -> String {
-    let report = checks::check(files, "default");
+    let report = checks::check(files, "default", Scope::Files);
     lines(files, at_level(&report.findings, Level::Warning))
+}
+
+/// What there is to say about the objects that a set and its sources would deliver, as warnings.
+pub fn about_packed(objects: &[Value]) -> String {
+    let packed = File {
+        name: String::new(),
+        bytes: json!(objects).to_string().into(),
+    };
+    let report = checks::check(&[packed], "default", Scope::Contents);
+    let warning = |finding: &LintFinding| format!("warning: {}\n", finding.message);
+    report.findings.iter().map(warning).collect()
 }
 
 /// Only the errors, for a command that cannot go on with any.
 pub fn errors(files: &[File], namespace: &str) -> String {
-    let report = checks::check(files, namespace);
+    let report = checks::check(files, namespace, Scope::Everything);
     lines(files, at_level(&report.findings, Level::Error))
 }
 

@@ -192,11 +192,8 @@ impl<'a> SetCheck<'a> {
         }
     }
 
-    fn source_id(&self, SourceSpec { source, .. }: &SourceSpec) -> KindAndKey {
-        KindAndKey {
-            kind: source.kind.served().name.clone(),
-            key: self.set.id.key.sibling(&source.name),
-        }
+    fn source_id(&self, resource: &SourceSpec) -> KindAndKey {
+        KindAndKey::of_source(&self.set.id.key, &resource.source)
     }
 
     fn find(&self, id: &KindAndKey) -> Option<&'a InputObject<'a>> {

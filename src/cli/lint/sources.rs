@@ -70,11 +70,6 @@ impl SourceCheck<'_> {
             return;
         }
         let text = String::from_utf8_lossy(bytes);
-        // The lines of a block scalar are lines of the file, counted from that of its key.
-        let block = self
-            .input
-            .find_key(key)
-            .filter(|line| line.value.starts_with('|'));
 
         // A ConfigMap that no set lists may hold anything, so it is only parsed where it resembles
         // a manifest, and gets no more than a warning.
@@ -86,15 +81,12 @@ impl SourceCheck<'_> {
                 Level::Warning
             };
             let message = format!("has a bad payload: key {key}, {error}");
-            let mut finding = self.input.finding_at(key, level, message);
-            if let Some(block) = &block {
-                finding.line = block.number + error.line;
-            }
+            let finding = self.input.finding_in_value(key, error.line, level, message);
             self.findings.insert(finding);
         }
 
         // The search of the whole file for placeholders cannot see into base64.
-        if self.is_secret && block.is_none() {
+        if self.is_secret && !self.input.has_block_at(key) {
             let warning = placeholders::warning(placeholders::HIDDEN_NAME);
             for placeholder in placeholders::find(&text) {
                 let message = format!("key {key}, line {}: {warning}", placeholder.line);

@@ -226,6 +226,7 @@ impl EntryDraft {
         let objects = self.inventory.keys();
         objects
             .filter(|object| !desired.listing.has_exactly(object))
+            .filter(|object| !desired.withheld.has_exactly(object))
             .cloned()
             .collect()
     }

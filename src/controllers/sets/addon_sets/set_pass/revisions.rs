@@ -121,13 +121,9 @@ impl<'a> RevisionReader<'a> {
         let id = Revision::id(&parts);
         let parsed = match self.memory.parsed.take() {
             Some((known, parsed)) if known == id => parsed,
-            _ => {
-                let key = self.key.clone();
-                let parse = move || Revision::parse(&key, parts).map(Arc::new);
-                tokio::task::spawn_blocking(parse)
-                    .await
-                    .map_err(|_| RevisionError::Crashed)?
-            }
+            _ => Revision::parse_in_background(&self.key, parts)
+                .await
+                .map(Arc::new),
         };
         self.memory.parsed = Some((id, parsed.clone()));
         Ok(parsed?)

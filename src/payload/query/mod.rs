@@ -1,0 +1,156 @@
+//! Users' CEL expressions, evaluated within a budget.
+//!
+//! The interpreter has no cost limit, and loops over a map in a random order. So `rewrite` puts
+//! calls of our own functions into each expression before it runs, and those count on a `meter`.
+
+mod error;
+mod json;
+mod meter;
+mod names;
+mod pattern;
+mod rewrite;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use cel::{Context, IdedExpr, Program};
+use serde_json::Value;
+
+use self::error::EvaluationError;
+pub use self::error::QueryError;
+use self::meter::Meter;
+pub use self::meter::RenderingBudget;
+pub use self::names::UnknownName;
+
+const MAX_QUERY_BYTES: usize = 4096;
+/// The parser has large stack frames, and allows 96 levels of nesting.
+const STACK_BYTES: usize = 64 << 20;
+
+/// The first query of a list that fails. A failure before any has run counts for the first.
+pub(super) struct FailedQuery {
+    pub index: usize,
+    pub error: QueryError,
+}
+
+/// A compiled expression, with the calls that count its cost built in.
+pub struct Query {
+    pub text: String,
+    expression: IdedExpr,
+}
+
+/// Compiles `query`, and says whether it is true of `object`. It blocks.
+pub fn holds(query: &str, object: &Value) -> Result<bool, QueryError> {
+    Query::compile(query)?.holds(object)
+}
+
+/// The value of each query, where `variable` stands for `input`. All the queries together have the
+/// limits of one, and also use up `budget`. It blocks.
+pub(super) fn evaluate<'q>(
+    queries: impl IntoIterator<Item = &'q Query> + Send,
+    variable: &'static str,
+    input: &Value,
+    budget: &mut RenderingBudget,
+) -> Result<Vec<Value>, FailedQuery> {
+    let before_first = |error| FailedQuery { index: 0, error };
+    let run = || {
+        let evaluator = Evaluator::new(variable, input, budget.meter()).map_err(before_first)?;
+        let mut values = Vec::new();
+        for (index, query) in queries.into_iter().enumerate() {
+            let value = evaluator
+                .resolve(query)
+                .and_then(|value| json::from_cel(&value));
+            values.push(value.map_err(|error| FailedQuery { index, error })?);
+        }
+        budget.deduct(&evaluator.meter);
+        Ok(values)
+    };
+    on_large_stack(run).map_err(before_first)?
+}
+
+impl Query {
+    pub fn compile(text: &str) -> Result<Self, QueryError> {
+        if text.len() > MAX_QUERY_BYTES {
+            return Err(QueryError::TooLong);
+        }
+        on_large_stack(|| {
+            let program = Program::compile(text).map_err(|errors| {
+                let detail = match errors.errors.first() {
+                    Some(first) => format!("at {}:{}: {}", first.pos.0, first.pos.1, first.msg),
+                    None => String::new(),
+                };
+                QueryError::Syntax { detail }
+            })?;
+            let mut expression = program.expression().clone();
+            rewrite::rewrite(&mut expression);
+            Ok(Self {
+                text: text.into(),
+                expression,
+            })
+        })?
+    }
+
+    /// Whether the query is true when its variable `object` has this value. It blocks.
+    pub fn holds(&self, object: &Value) -> Result<bool, QueryError> {
+        on_large_stack(|| {
+            match Evaluator::new("object", object, Meter::start())?.resolve(self)? {
+                cel::Value::Bool(result) => Ok(result),
+                other => Err(QueryError::NotABool {
+                    found: other.type_of().to_string(),
+                }),
+            }
+        })?
+    }
+
+    /// The first name in the query that is neither `variable` nor known to CEL. It blocks.
+    pub fn unknown_name(&self, variable: &str) -> Option<UnknownName> {
+        on_large_stack(|| names::first_unknown(&self.expression, variable)).ok()?
+    }
+}
+
+/// Runs `work` on a thread of its own, which also contains a panic of the interpreter.
+fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, QueryError> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, work)
+            .map_err(|error| QueryError::ThreadNotStarted {
+                cause: error.to_string(),
+            })?;
+        thread.join().map_err(|_| QueryError::InterpreterPanicked)
+    })
+}
+
+/// Evaluates queries over one variable, on one meter.
+struct Evaluator {
+    context: Context<'static, 'static>,
+    variable: &'static str,
+    meter: Arc<Meter>,
+}
+
+impl Evaluator {
+    fn new(variable: &'static str, input: &Value, meter: Meter) -> Result<Self, QueryError> {
+        let meter = Arc::new(meter);
+        let mut context = Context::default();
+        rewrite::add_functions(&mut context, &meter).map_err(|error| {
+            QueryError::MeterNotInstalled {
+                cause: error.to_string(),
+            }
+        })?;
+        context.add_variable_from_value(variable, json::to_cel(input));
+        Ok(Self {
+            context,
+            variable,
+            meter,
+        })
+    }
+
+    fn resolve(&self, query: &Query) -> Result<cel::Value, QueryError> {
+        let result = self.context.resolve(&query.expression);
+        // `||` and `exists` swallow errors, the meter's too, so it is read again here.
+        self.meter.verdict()?;
+        result.map_err(|error| {
+            QueryError::Evaluation(EvaluationError::new(&error, &query.text, self.variable))
+        })
+    }
+}
