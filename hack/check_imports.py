@@ -24,7 +24,8 @@ ROWS = [
 ROW_OF = {folder: number for number, row in enumerate(ROWS) for folder in row}
 
 PLANNER = Path("controllers/sets/addon_sets/plan")
-PURE = [Path("payload"), PLANNER]
+CLOCKLESS = [PLANNER, Path("controllers/fight.rs")]
+PURE = [Path("payload"), *CLOCKLESS]
 IMPURE_FOLDERS = {"client", "runtime"}
 
 CLAP = re.compile(r"\bclap(_complete)?\b")
@@ -107,7 +108,7 @@ def problems_in(file: Path, code: str) -> Iterator[Problem]:
         yield from uses(CLAP, code, "belongs in `cli`")
     if is_pure:
         yield from uses(TOKIO, code, "does not belong in pure code")
-    if file.is_relative_to(PLANNER):
+    if any(file.is_relative_to(path) for path in CLOCKLESS):
         yield from uses(CLOCK, code, "is a clock, and the planner is told the time")
 
 
@@ -127,8 +128,8 @@ def check(src: Path) -> Iterator[str]:
         yield f"{src / folder}: this folder has no row in {Path(__file__).name}"
     for pure in PURE:
         # Otherwise a rename would switch the rule off.
-        if not (src / pure).is_dir():
-            yield f"{src / pure}: this folder has rules in {Path(__file__).name}, and does not exist"
+        if not (src / pure).exists():
+            yield f"{src / pure}: this path has rules in {Path(__file__).name}, and does not exist"
     for file in files:
         if folder_of(file) in ROW_OF:
             code = code_of(src / file)

@@ -2,6 +2,7 @@
 
 pub mod compositions;
 mod connection_secret;
+mod fight;
 pub mod objects;
 pub mod sets;
 

@@ -180,7 +180,7 @@ mod tests {
     fn values(text: impl AsRef<[u8]>) -> Vec<Value> {
         let mut values = Vec::new();
         read(text.as_ref(), &mut Budget::default(), |document| {
-            values.push(document.value)
+            values.push(document.value);
         })
         .unwrap();
         values

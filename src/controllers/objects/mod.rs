@@ -52,7 +52,7 @@ use crate::api::{Key, TargetId};
 use crate::apply::Syncer;
 use crate::client::limits::SLOTS;
 use crate::runtime::shared_watches::SharedWatches;
-use crate::runtime::{Mirror, Pace, Queue};
+use crate::runtime::{FirstList, Mirror, Pace, Queue};
 use crate::telemetry::metrics;
 
 struct ObjectController {
@@ -90,12 +90,26 @@ pub async fn run(
 ) {
     let controller = Arc::new(ObjectController::new(shared, options, serving));
     let stop = &lifecycle.stop;
-    let Some(()) = stop.run_until_cancelled(controller.synced()).await else {
+    let lists = controller.first_lists();
+    let can_start = async {
+        // Nothing can be done without kubeconfigs. Any other kind is served once it is listed.
+        let secrets = controller.shared.hub.versions(SourceKind::Secret);
+        secrets.synced().await;
+        for list in &lists {
+            list.tried().await;
+        }
+    };
+    let Some(()) = stop.run_until_cancelled(can_start).await else {
         return;
     };
     let routes = routes::start(&controller);
     metrics::follow(Arc::downgrade(&controller));
-    lifecycle.ready.set();
+    let announce_ready = stop.run_until_cancelled(async {
+        for list in &lists {
+            list.answered().await;
+        }
+        lifecycle.ready.set();
+    });
 
     let objects = controller.object_queue.run(stop, |key, turn| {
         pass::run(Arc::clone(&controller), key, turn)
@@ -110,7 +124,14 @@ pub async fn run(
         config::write_status(Arc::clone(&controller), config)
     });
     let routes = stop.run_until_cancelled(routes);
-    tokio::join!(routes, objects, collections, probes, config_statuses);
+    tokio::join!(
+        announce_ready,
+        routes,
+        objects,
+        collections,
+        probes,
+        config_statuses
+    );
 }
 
 impl ObjectController {
@@ -146,21 +167,13 @@ impl ObjectController {
         }
     }
 
-    /// Waits until every mirror has listed its kind.
-    async fn synced(&self) {
-        for mirror in self.objects.both() {
-            mirror.synced().await;
-        }
-        for mirror in self.collections.both() {
-            mirror.synced().await;
-        }
-        for mirror in self.provider_configs.both() {
-            mirror.synced().await;
-        }
-        self.cluster_configs.synced().await;
-        for kind in SourceKind::ALL {
-            self.shared.hub.versions(kind).synced().await;
-        }
+    fn first_lists(&self) -> Vec<FirstList> {
+        let config_maps = self.shared.hub.versions(SourceKind::ConfigMap);
+        let mut lists = vec![config_maps.first_list(), self.cluster_configs.first_list()];
+        lists.extend(self.objects.both().map(Mirror::first_list));
+        lists.extend(self.collections.both().map(Mirror::first_list));
+        lists.extend(self.provider_configs.both().map(Mirror::first_list));
+        lists
     }
 
     /// The mirror that holds this config.

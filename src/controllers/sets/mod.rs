@@ -14,7 +14,7 @@ use futures::future::OptionFuture;
 use self::addon_sets::{AddonSetKinds, AddonSets};
 use self::resource_sets::{ResourceSetKinds, ResourceSetScope, ResourceSets};
 pub use self::shell::{ClusterState, kind_name};
-use self::shell::{ConnectionUse, Fleet, FleetGauges, Visit};
+use self::shell::{ConnectionUse, Fleet, FleetGauges, SetController, Startup, Visit};
 use super::{Lifecycle, Shared};
 use crate::api::{Kind, TargetId};
 use crate::runtime::{InstalledCrd, Next, Turn};
@@ -91,30 +91,31 @@ pub async fn run(shared: Arc<Shared>, kinds: SetKinds, lifecycle: Lifecycle) {
     } = &*controllers;
     let stop = &lifecycle.stop;
 
-    let start = async {
-        fleet.synced().await;
-        (
-            fleet.follow_kubeconfigs(),
-            OptionFuture::from(resource_sets.as_ref().map(shell::start)).await,
-            OptionFuture::from(addon_sets.as_ref().map(shell::start)).await,
-        )
-    };
-    let Some((kubeconfigs, resource_set_work, addon_set_work)) =
-        stop.run_until_cancelled(start).await
-    else {
+    if stop.run_until_cancelled(fleet.synced()).await.is_none() {
         return;
-    };
-    metrics::follow(Arc::downgrade(&controllers));
-    lifecycle.ready.set();
+    }
 
+    let announce_ready = async {
+        for startup in controllers.startups() {
+            startup.started_or_forbidden().await;
+        }
+        lifecycle.ready.set();
+    };
+    let visit_clusters = async {
+        // Unless a list fails, a cluster's first visit serves both kinds.
+        for startup in controllers.startups() {
+            stop.run_until_cancelled(startup.started_or_failed()).await;
+        }
+        metrics::follow(Arc::downgrade(&controllers));
+        let visit = |target, turn| Arc::clone(&controllers).visit(target, turn);
+        fleet.queue.run(stop, visit).await;
+    };
     tokio::join!(
-        stop.run_until_cancelled(kubeconfigs),
-        OptionFuture::from(resource_set_work),
-        OptionFuture::from(addon_set_work),
-        fleet
-            .queue
-            .run(stop, |target, turn| Arc::clone(&controllers)
-                .visit(target, turn)),
+        stop.run_until_cancelled(fleet.follow_kubeconfigs()),
+        OptionFuture::from(resource_sets.as_ref().map(shell::run)),
+        OptionFuture::from(addon_sets.as_ref().map(shell::run)),
+        visit_clusters,
+        stop.run_until_cancelled(announce_ready),
     );
     if let Some(addon_sets) = addon_sets {
         addon_sets.close_watches();
@@ -146,15 +147,25 @@ impl SetControllers {
         }
     }
 
+    fn startups(&self) -> Vec<&Startup> {
+        let resource_sets = self.resource_sets.iter().map(|sets| &sets.shell().startup);
+        let addon_sets = self.addon_sets.iter().map(|sets| &sets.shell().startup);
+        resource_sets.chain(addon_sets).collect()
+    }
+
     async fn visit(self: Arc<Self>, target: TargetId, turn: Turn) -> Next {
-        let connection_use = match &self.addon_sets {
+        let admits = |startup: &Startup| startup.admits(&target, turn.priority);
+        let resource_sets =
+            (self.resource_sets.as_ref()).filter(|sets| admits(&sets.shell().startup));
+        let addon_sets = (self.addon_sets.as_ref()).filter(|sets| admits(&sets.shell().startup));
+        let connection_use = match addon_sets {
             Some(addon_sets) if addon_sets.may_select(&target) => ConnectionUse::MayBeWatched,
             _ => ConnectionUse::DeliveryOnly,
         };
         let visit = Visit::new(&self.fleet, &target, turn, connection_use);
         let for_resource_sets = async {
             match (
-                &self.resource_sets,
+                resource_sets,
                 selecting_namespace(SetKind::ResourceSet, &target),
             ) {
                 (Some(resource_sets), Some(_)) => resource_sets.visit(&visit).await,
@@ -162,7 +173,7 @@ impl SetControllers {
             }
         };
         let for_addon_sets = async {
-            match &self.addon_sets {
+            match addon_sets {
                 Some(addon_sets) => Box::pin(addon_sets.visit(&visit)).await,
                 None => Next::Done,
             }

@@ -3,6 +3,7 @@
 //! This file has the reads, `writes` the requests that go through a mirror, and `store` decides
 //! which of a watch event and a reply is the newer.
 
+mod first_list;
 mod store;
 mod writes;
 
@@ -13,6 +14,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::task::AbortOnDropHandle;
 
+pub use self::first_list::FirstList;
 use self::store::MirrorStore;
 use crate::api::{Key, Kind};
 use crate::client::watch::{Detail, RawObject, WatchScope, watch};
@@ -97,7 +99,7 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
         read: impl Fn(&RawObject) -> Result<Arc<T>, RequestError> + Send + Sync + 'static,
     ) -> Self {
         let store = Arc::new(MirrorStore::new(Box::new(read), Box::new(|_| {})));
-        store.synced.set();
+        store.first_list.record_success();
         Self {
             kind: Kind::default(),
             detail,
@@ -107,15 +109,20 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
     }
 
     pub fn is_synced(&self) -> bool {
-        self.store.synced.is_set()
+        self.store.first_list.is_complete()
     }
 
     /// Returns once the first list is complete. Until then, a missing object means nothing.
     pub async fn synced(&self) {
-        self.store.synced.wait().await;
+        self.store.first_list.complete().await;
     }
 
-    /// The changes from this call on.
+    pub fn first_list(&self) -> FirstList {
+        self.store.first_list.clone()
+    }
+
+    /// The changes from this call on. They are kept until they are received, so a subscriber must
+    /// not wait for another mirror before it receives them.
     pub fn subscribe(&self) -> UnboundedReceiver<MirrorChange<T>> {
         self.store.subscribe()
     }

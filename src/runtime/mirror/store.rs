@@ -11,11 +11,10 @@ use futures::{Stream, StreamExt};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::{MirrorChange, MirrorEvent};
+use super::{FirstList, MirrorChange, MirrorEvent};
 use crate::api::Key;
 use crate::client::RequestError;
 use crate::client::watch::{RawObject, WatchEvent};
-use crate::runtime::Latch;
 
 type ReadObject<T> = Box<dyn Fn(&RawObject) -> Result<Arc<T>, RequestError> + Send + Sync>;
 type UpdateIndex<T> = Box<dyn Fn(&Key, Option<&T>, Option<&T>) + Send + Sync>;
@@ -29,7 +28,7 @@ pub struct MirrorStore<T> {
     watched_version: Mutex<String>,
     subscribers: Mutex<Vec<UnboundedSender<MirrorChange<T>>>>,
     indexes: Mutex<Vec<UpdateIndex<T>>>,
-    pub synced: Latch,
+    pub first_list: FirstList,
 }
 
 pub struct MirrorEntry<T> {
@@ -58,7 +57,7 @@ impl<T: PartialEq> MirrorStore<T> {
             watched_version: Mutex::default(),
             subscribers: Mutex::default(),
             indexes: Mutex::default(),
-            synced: Latch::default(),
+            first_list: FirstList::default(),
         }
     }
 
@@ -94,7 +93,10 @@ impl<T: PartialEq> MirrorStore<T> {
                 Ok(event) => self.apply(&kind, event, &mut unlisted),
                 // An expired watch is routine, and is followed by a list.
                 Err(error) if error.code() == Some(410) => {}
-                Err(error) => (self.listen)(MirrorEvent::Failed(&error)),
+                Err(error) => {
+                    self.first_list.record_failure(&error);
+                    (self.listen)(MirrorEvent::Failed(&error));
+                }
             }
             if self.entries().len() > max_objects {
                 let message = format!("there are more than the limit of {max_objects}");
@@ -125,7 +127,7 @@ impl<T: PartialEq> MirrorStore<T> {
                 for key in std::mem::take(unlisted) {
                     self.update(&key, "0", None, UpdateSource::List);
                 }
-                self.synced.set();
+                self.first_list.record_success();
                 (self.listen)(MirrorEvent::Listed);
             }
             WatchEvent::Apply(object) => {
@@ -313,7 +315,7 @@ mod tests {
         Arc::clone(&store)
             .follow(String::new(), 3, futures::stream::iter(endless))
             .await;
-        assert!(complaint.lock().contains("limit of 3") && !store.synced.is_set());
+        assert!(complaint.lock().contains("limit of 3") && !store.first_list.is_complete());
     }
 
     #[tokio::test]

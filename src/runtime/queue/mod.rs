@@ -46,8 +46,10 @@ pub enum Priority {
 pub enum Next {
     /// No further pass until the key is woken.
     Done,
-    /// Another pass after this delay.
+    /// The work goes on after this delay, at the priority of this pass.
     After(Duration),
+    /// The work is done, and is checked again after this delay. That is never urgent.
+    Poll(Duration),
     /// The pass has failed, and is repeated after a growing pause.
     Retry(Backoff),
 }
@@ -161,7 +163,7 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Queue<K> {
     fn count(&self, next: Next, duration: Duration) {
         let result = match next {
             Next::Retry(_) => "retry",
-            Next::Done | Next::After(_) => "success",
+            Next::Done | Next::After(_) | Next::Poll(_) => "success",
         };
         metrics::RECONCILES
             .with_label_values(&[self.name, result])

@@ -130,7 +130,7 @@ impl<K: Clone + Eq + Hash> KeySchedule<K> {
         let failing = state.failing.take();
         // The key was woken during the pass, so the next one starts at once.
         if let Some(mut wanted) = state.wanted {
-            if next != Next::Done {
+            if matches!(next, Next::After(_) | Next::Retry(_)) {
                 // What the pass left undone keeps its priority.
                 wanted = wanted.max(priority);
             }
@@ -145,6 +145,7 @@ impl<K: Clone + Eq + Hash> KeySchedule<K> {
                 }
             }
             Next::After(delay) => self.set_timer(key, priority, delay),
+            Next::Poll(delay) => self.set_timer(key, Priority::Normal, delay),
             Next::Retry(backoff) => {
                 let since = match failing {
                     Some(streak) if streak.backoff == backoff => streak.since,

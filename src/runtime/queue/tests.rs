@@ -109,3 +109,24 @@ async fn a_change_starts_the_back_off_afresh() {
     assert!((20..40).contains(&starts.len()), "{starts:?}");
     assert_eq!(starts.iter().filter(|(_, at)| *at >= 3_600_000).count(), 2);
 }
+
+#[test]
+fn unfinished_work_stays_urgent_and_a_poll_does_not() {
+    let stop = CancellationToken::new();
+    for (next, expected) in [
+        (Next::After(Duration::ZERO), Urgent),
+        (Next::Poll(Duration::ZERO), Normal),
+    ] {
+        for is_woken_meanwhile in [false, true] {
+            let mut schedule = KeySchedule::new();
+            schedule.wake(1, Urgent);
+            schedule.start_next(SLOTS, &stop).unwrap();
+            if is_woken_meanwhile {
+                schedule.wake(1, Normal);
+            }
+            schedule.finish(1, Urgent, next);
+            let (_, turn) = schedule.start_next(SLOTS, &stop).unwrap();
+            assert_eq!(turn.priority, expected, "{next:?}");
+        }
+    }
+}

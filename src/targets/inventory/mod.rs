@@ -16,7 +16,7 @@ use super::{Credentials, CredentialsError, SetKind, Target, may_select};
 use crate::api::cluster_api::cluster::PAUSED_ANNOTATION;
 use crate::api::{Key, Kind, TargetId};
 use crate::apply::LAST_APPLIED;
-use crate::runtime::{Hub, Mirror, MirrorChange};
+use crate::runtime::{FirstList, Hub, Mirror, MirrorChange};
 
 /// Mirrors of the hub's targets. It holds them all, whatever `--watch-filter` says.
 pub struct Inventory {
@@ -34,10 +34,13 @@ impl Inventory {
         }
     }
 
-    /// Returns once every inventory has been listed. Until then, a missing target means nothing.
-    pub async fn synced(&self) {
-        self.clusters.synced().await;
-        self.configs.synced().await;
+    /// The lists of the targets that this kind of set can select. Until they are complete, a missing
+    /// target means nothing.
+    pub fn first_lists(&self, kind: SetKind) -> Vec<FirstList> {
+        match kind {
+            SetKind::ResourceSet => vec![self.clusters.first_list()],
+            SetKind::AddonSet => vec![self.clusters.first_list(), self.configs.first_list()],
+        }
     }
 
     pub fn get(&self, target: &TargetId) -> Option<Arc<Target>> {

@@ -4,6 +4,7 @@ mod commands;
 mod drift;
 mod gate;
 mod health;
+mod hooks;
 mod ownership;
 mod records;
 mod removal;

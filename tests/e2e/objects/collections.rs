@@ -81,6 +81,58 @@ fn members_follow_the_selector_and_the_template_and_never_touch_their_targets() 
 }
 
 #[test]
+fn resources_whose_members_would_have_one_name_are_reported() {
+    let (case, _daemon) = ObjectCase::running(&["--poll=200ms"]);
+    let Case { east, ns, .. } = *case;
+    let member = |name: &str| {
+        let hash = hash(&format!("/v1, Kind=ConfigMap/{ns}/{name}"));
+        format!("{ns}-{}", &hash["sha256:".len()..][..7])
+    };
+    let mut seen = std::collections::HashMap::new();
+    let mut names = (0..u32::MAX).map(|number| format!("item-{number}"));
+    let (first, second) = names
+        .find_map(|name| Some((seen.insert(member(&name), name.clone())?, name)))
+        .unwrap();
+    for name in [&first, &second, "other"] {
+        east.create(&case.item(name, name));
+    }
+    let observed =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": ns, "selector": {}});
+    let collection = case.add(
+        object(CLUSTER_SCOPED, "ObservedObjectCollection", "", ns)
+            .with(json!({"spec": {"observeObjects": observed, "providerConfigRef": {"name": ns}}})),
+    );
+    let message = case.fails(&collection, &member(&first));
+    assert!(
+        message.contains(&first) && message.contains(&second),
+        "{message}"
+    );
+    let observed_by = |name: &str| {
+        case.at_provider(&object(CLUSTER_SCOPED, "Object", "", &member(name)))["data"]["key"]
+            .clone()
+    };
+    eventually_eq(|| observed_by("other"), "other");
+    let applies = || {
+        let writes = case.hub.writes(ns);
+        writes
+            .iter()
+            .filter(|write| write.uri.contains("collection%2Dcontroller"))
+            .count()
+    };
+    stays(|| applies() == 2);
+
+    eventually(|| observed_by(&first).is_string());
+    let (winner, loser) = if observed_by(&first) == first {
+        (first, second)
+    } else {
+        (second, first)
+    };
+    east.delete(&case.item(&winner, ""));
+    case.settles(&collection);
+    eventually_eq(|| observed_by(&loser), loser.as_str());
+}
+
+#[test]
 fn the_sample_is_delivered() {
     let case = ObjectCase::new();
     let Case { hub, east, ns, .. } = *case;

@@ -4,6 +4,7 @@
 mod collections;
 mod configs;
 mod deletion;
+mod fights;
 mod migration;
 mod policies;
 mod references;

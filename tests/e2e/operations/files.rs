@@ -4,7 +4,7 @@ use std::process::Command;
 
 use crate::case::*;
 
-fn piped(arguments: &[&str], input: &str) -> (Option<i32>, String) {
+pub fn piped(arguments: &[&str], input: &str) -> (Option<i32>, String) {
     let output = run(
         Command::new(binary()).args(arguments).args(["-f", "-"]),
         input,

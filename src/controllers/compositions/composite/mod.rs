@@ -103,7 +103,7 @@ impl CompositePass<'_> {
         }
         match output.ttl {
             // A jitter of 10% keeps composites from running in step.
-            Some(ttl) => Ok(Next::After(ttl.mul_f64(0.9 + fastrand::f64() / 5.0))),
+            Some(ttl) => Ok(Next::Poll(ttl.mul_f64(0.9 + fastrand::f64() / 5.0))),
             None => Ok(Next::Done),
         }
     }

@@ -40,7 +40,7 @@ impl XrdPass<'_> {
                 } else if self.delete_instances(side).await? == InstanceCleanup::Finished {
                     self.delete(&builtin::CRD, &key, &crd).await?;
                 } else {
-                    return Ok(Next::After(POLL_INTERVAL));
+                    return Ok(Next::Poll(POLL_INTERVAL));
                 }
             }
             self.remove_finalizer(side).await?;

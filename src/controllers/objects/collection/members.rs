@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{CollectionError, StoredCollection};
+use super::{COLLISION_REASON, CollectionError, StoredCollection};
 use crate::api::cluster_api::cluster::WATCH_FILTER_LABEL;
 use crate::api::condition;
 use crate::api::provider_kubernetes::collection::{MANAGER, MEMBER_LABEL, Observed};
@@ -15,33 +15,64 @@ use crate::api::{Key, Kind, Propagation};
 use crate::client::watch::{Detail, RawObject};
 use crate::client::{Request, Session};
 use crate::controllers::objects::ObjectController;
-use crate::controllers::objects::object::StoredObject;
+use crate::controllers::objects::object::{StoredObject, identity};
 use crate::runtime::Priority;
 
 const MAX_MEMBERS: usize = 10_000;
 const APPLIES_IN_FLIGHT: usize = 16;
 
-/// Gives the collection one member for each resource that it selects, and no others.
+/// Resources that would have members of the same name, which has only 28 bits of a hash.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{} would share the member {member}, so only one of them is observed; select the other with \
+     another collection (members that are shared: {count})",
+    targets.join(" and ")
+)]
+pub(super) struct Collision {
+    /// The first such member.
+    member: String,
+    targets: Vec<String>,
+    count: usize,
+}
+
+impl Collision {
+    fn among(members: &BTreeMap<Key, Vec<Key>>) -> Option<Self> {
+        let mut shared = members.iter().filter(|(_, targets)| targets.len() > 1);
+        let (member, targets) = shared.next()?;
+        Some(Self {
+            member: member.name.clone(),
+            targets: targets.iter().map(Key::to_string).collect(),
+            count: 1 + shared.count(),
+        })
+    }
+}
+
+/// Gives the collection one member for each resource that it selects, and no others. A collision
+/// holds up no other member.
 pub(super) async fn sync(
     controller: &ObjectController,
     key: &Key,
     collection: &StoredCollection,
     session: &Session,
-) -> Result<(), CollectionError> {
+) -> Result<Option<Collision>, CollectionError> {
     if controller.serving.objects.of(key).is_none() {
         return Err(CollectionError::NoObjectCrd);
     }
     let objects = controller.objects.of(key);
+    if !objects.is_synced() {
+        return Err(CollectionError::ObjectsNotListed);
+    }
     let owner_kind = &controller.collections.of(key).kind;
     let client = controller.shared.hub.client(Priority::Normal);
     let observed = &collection.spec.observe_objects;
 
-    // The key of each member's target, by the key of the member.
-    let mut to_apply = BTreeMap::new();
+    // The keys of the resources, by the key of their member.
+    let mut to_apply: BTreeMap<Key, Vec<Key>> = BTreeMap::new();
     for target in list(session, observed).await? {
         let member = key.sibling(member_name(&key.name, observed, &target));
-        to_apply.insert(member, target);
+        to_apply.entry(member).or_default().push(target);
     }
+    let collision = Collision::among(&to_apply);
 
     let is_unedited = is_generation_synced(collection);
     let existing = objects.select(&key.namespace, |object| {
@@ -67,7 +98,12 @@ pub(super) async fn sync(
                     error,
                 });
             }
-        } else if is_unedited && is_intact(&object, collection) {
+        } else if is_unedited
+            && is_intact(&object, collection)
+            && to_apply
+                .get(&member)
+                .is_some_and(|targets| observes_one_of(&object, targets))
+        {
             to_apply.remove(&member);
         }
     }
@@ -83,11 +119,16 @@ pub(super) async fn sync(
             }),
         }
     };
-    futures::stream::iter(to_apply)
+    let members: Vec<_> = to_apply
+        .into_iter()
+        .filter_map(|(member, mut targets)| Some((member, targets.pop()?)))
+        .collect();
+    futures::stream::iter(members)
         .map(apply)
         .buffered(APPLIES_IN_FLIGHT)
-        .try_collect()
-        .await
+        .try_collect::<()>()
+        .await?;
+    Ok(collision)
 }
 
 async fn list(session: &Session, observed: &Observed) -> Result<Vec<Key>, CollectionError> {
@@ -120,13 +161,14 @@ async fn list(session: &Session, observed: &Observed) -> Result<Vec<Key>, Collec
     Ok(items.iter().map(RawObject::key).collect())
 }
 
-/// Whether the last pass succeeded, and the spec has not been edited since.
+/// Whether the last pass applied every member, and the spec has not been edited since.
 fn is_generation_synced(collection: &StoredCollection) -> bool {
     let Some(status) = &collection.status else {
         return false;
     };
     condition::find(&status.conditions, SYNCED).is_some_and(|synced| {
-        synced.is_true() && synced.observed_generation == collection.metadata.generation
+        (synced.is_true() || synced.reason.as_deref() == Some(COLLISION_REASON))
+            && synced.observed_generation == collection.metadata.generation
     })
 }
 
@@ -146,6 +188,11 @@ fn is_intact(member: &StoredObject, collection: &StoredCollection) -> bool {
     let mut owners = member.metadata.owner_references.iter().flatten();
     member.spec.management_policies == [ManagementAction::Observe]
         && owners.any(|owner| Some(&owner.uid) == collection.metadata.uid.as_ref())
+}
+
+/// After a collision, a member may observe a resource that has since gone.
+fn observes_one_of(member: &StoredObject, targets: &[Key]) -> bool {
+    (member.manifest()).is_ok_and(|manifest| targets.contains(&identity(&manifest).key()))
 }
 
 /// The name that provider-kubernetes gives the same member.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use self::members::Collision;
 use super::ObjectController;
 use super::config::{ConfigAccess, ConfigUnusable};
 use crate::api::condition::{self, Condition, ConditionStatus};
@@ -17,6 +18,8 @@ use crate::api::{Key, Stored};
 use crate::client::{Request, RequestError};
 use crate::runtime::{Backoff, Next, Priority};
 
+const COLLISION_REASON: &str = "NameCollision";
+
 pub type StoredCollection = Stored<CollectionSpec, Option<CollectionStatus>>;
 
 /// The step at which a collection's pass failed.
@@ -26,6 +29,8 @@ enum CollectionError {
     Connect(ConfigUnusable),
     #[error("the Object CRD is not installed")]
     NoObjectCrd,
+    #[error("the daemon cannot list Objects on the management cluster; check its role")]
+    ObjectsNotListed,
     #[error("cannot list {kind}: {error}")]
     Selector { kind: String, error: SelectorError },
     #[error("cannot list {kind}: {error}")]
@@ -37,7 +42,7 @@ enum CollectionError {
 }
 
 enum CollectionOutcome {
-    Synced,
+    Synced(Option<Collision>),
     Paused,
     Failed(CollectionError),
 }
@@ -57,14 +62,14 @@ pub async fn run(controller: Arc<ObjectController>, key: Key) -> Next {
         ConfigAccess::Closed(cause) => CollectionOutcome::Failed(CollectionError::Connect(cause)),
         ConfigAccess::Open { session, .. } => {
             match members::sync(&controller, &key, &collection, &session).await {
-                Ok(()) => CollectionOutcome::Synced,
+                Ok(collision) => CollectionOutcome::Synced(collision),
                 Err(error) => CollectionOutcome::Failed(error),
             }
         }
     };
     let next = match outcome {
-        CollectionOutcome::Synced => {
-            Next::After(controller.options.next_poll(None, ConditionStatus::True))
+        CollectionOutcome::Synced(_) => {
+            Next::Poll(controller.options.next_poll(None, ConditionStatus::True))
         }
         CollectionOutcome::Paused => Next::Done,
         CollectionOutcome::Failed(_) => Next::Retry(Backoff::Object),
@@ -91,7 +96,14 @@ fn next_status(collection: &StoredCollection, outcome: &CollectionOutcome) -> Co
     let generation = collection.metadata.generation;
     let mut status = collection.status.clone().unwrap_or_default();
     let synced = match outcome {
-        CollectionOutcome::Synced => {
+        CollectionOutcome::Synced(Some(collision)) => Condition::terse(
+            SYNCED,
+            false,
+            COLLISION_REASON,
+            &collision.to_string(),
+            generation,
+        ),
+        CollectionOutcome::Synced(None) => {
             Condition::terse(SYNCED, true, "ReconcileSuccess", "", generation)
         }
         CollectionOutcome::Paused => {
@@ -106,7 +118,7 @@ fn next_status(collection: &StoredCollection, outcome: &CollectionOutcome) -> Co
         ),
     };
     condition::set(&mut status.conditions, synced, &now);
-    if let CollectionOutcome::Synced = outcome {
+    if let CollectionOutcome::Synced(_) = outcome {
         let ready = Condition::terse(READY, true, "Available", "", None);
         condition::set(&mut status.conditions, ready, &now);
         status.membership_label = [(MEMBER_LABEL.into(), collection.name().into())].into();

@@ -56,6 +56,8 @@ pub enum ConfigUnusable {
     UnknownKind(UnknownConfigKind),
     #[error("{config} does not exist")]
     Missing { config: TargetId },
+    #[error("{config}: the daemon cannot list its kind on the management cluster; check its role")]
+    NotListed { config: TargetId },
     #[error("{config}: {refusal}")]
     Refused {
         config: TargetId,
@@ -96,6 +98,9 @@ impl ObjectController {
             Err(error) => return ConfigAccess::Closed(ConfigUnusable::UnknownKind(error)),
         };
         let Some(stored) = self.configs(&config).get(config.key()) else {
+            if !self.configs(&config).is_synced() {
+                return ConfigAccess::Closed(ConfigUnusable::NotListed { config });
+            }
             return ConfigAccess::Closed(ConfigUnusable::Missing { config });
         };
         if self.is_confined(user)

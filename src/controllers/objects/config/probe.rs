@@ -43,7 +43,7 @@ pub(in super::super) async fn probe(
     }
 
     let next = match session {
-        Ok(_) => Next::After(INTERVAL.mul_f64(1.0 - fastrand::f64() / 4.0)),
+        Ok(_) => Next::Poll(INTERVAL.mul_f64(1.0 - fastrand::f64() / 4.0)),
         Err(_) => Next::Retry(Backoff::Unreachable),
     };
     let result = ProbeResult {

@@ -23,7 +23,9 @@ pub(in super::super) async fn write_status(
     let Some(config) = config.filter(|config| controller.serves(id.key(), &config.metadata)) else {
         return Next::Done;
     };
-    match write(&controller, &id, config).await {
+    let users = count_users(&controller, &id, &config);
+    match write(&controller, &id, config, users).await {
+        Ok(()) if users.is_none() => Next::Retry(Backoff::Object),
         Ok(()) => Next::Done,
         Err(error) => {
             if !error.is_stale() {
@@ -34,16 +36,39 @@ pub(in super::super) async fn write_status(
     }
 }
 
+/// `None` while the Objects that can use the config cannot be listed.
+fn count_users(
+    controller: &ObjectController,
+    id: &TargetId,
+    config: &StoredConfig,
+) -> Option<usize> {
+    let objects = match id {
+        TargetId::ClusterProviderConfig(_) => &controller.objects.namespaced,
+        TargetId::ProviderConfig(key) | TargetId::Cluster(key) => controller.objects.of(key),
+    };
+    if !objects.is_synced() {
+        return None;
+    }
+    let indexed = controller.users.objects.count(id);
+    if indexed > 0 || !config.is_deleting() {
+        return Some(indexed);
+    }
+    // This count lets the config go, and the index may lag behind a list that has just ended.
+    let all = objects.select_all(|_| true).into_iter();
+    let targets = all.filter_map(|(key, object)| object.spec.provider_config_ref.target(&key).ok());
+    Some(targets.filter(|target| target == id).count())
+}
+
 async fn write(
     controller: &ObjectController,
     id: &TargetId,
     mut config: Arc<StoredConfig>,
+    users: Option<usize>,
 ) -> Result<(), RequestError> {
     let mirror = controller.configs(id);
     let hub = &controller.shared.hub;
     let client = hub.client(Priority::Urgent);
-    let users = controller.users.objects.count(id);
-    if config.is_deleting() && users == 0 {
+    if config.is_deleting() && users == Some(0) {
         mirror
             .remove_finalizer(client, &config.metadata, FINALIZER)
             .await?;
@@ -105,11 +130,17 @@ fn ready_condition(
     })
 }
 
-/// Without a new `ready` condition, the stored one stays as it is.
-fn next_status(config: &StoredConfig, users: usize, ready: Option<Condition>) -> ConfigStatus {
+/// Where `users` or `ready` is not known, what is stored stays as it is.
+fn next_status(
+    config: &StoredConfig,
+    users: Option<usize>,
+    ready: Option<Condition>,
+) -> ConfigStatus {
     let now = condition::now();
     let mut status = config.status.clone().unwrap_or_default();
-    status.users = users.try_into().ok();
+    if let Some(users) = users {
+        status.users = users.try_into().ok();
+    }
     if let Some(ready) = ready {
         condition::set(&mut status.conditions, ready, &now);
     }

@@ -1,5 +1,9 @@
 //! The end of a pass: writing the status, emitting the Events, and scheduling the next pass.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
+
 use super::failure::{EarlyExit, ObjectStep, StepFailure};
 use super::{ObjectPass, STALE_RETRY};
 use crate::api::condition::{self, Condition};
@@ -47,15 +51,26 @@ impl ObjectPass<'_> {
         match failure.map(|failure| failure.step) {
             // Only an edit can end these, and an edit wakes the Object.
             Some(ObjectStep::Pause | ObjectStep::Policy) => Next::Done,
+            Some(ObjectStep::Repair) => {
+                let wait = self
+                    .wake_at
+                    .map(|time| time.duration_since(Timestamp::now()));
+                let wait = wait
+                    .and_then(|wait| wait.try_into().ok())
+                    .unwrap_or_default();
+                Next::Poll(self.next_poll().min(wait))
+            }
             Some(_) => Next::Retry(Backoff::Object),
             None if self.object.is_deleting() => Next::Retry(Backoff::Object),
-            None => {
-                let ready = condition::find(&self.object.conditions, READY);
-                let is_ready = ready.is_some_and(Condition::is_true);
-                let interval = self.object.annotation(POLL_INTERVAL_ANNOTATION);
-                Next::After(self.controller.options.next_poll(interval, is_ready.into()))
-            }
+            None => Next::Poll(self.next_poll()),
         }
+    }
+
+    fn next_poll(&self) -> Duration {
+        let ready = condition::find(&self.object.conditions, READY);
+        let is_ready = ready.is_some_and(Condition::is_true);
+        let interval = self.object.annotation(POLL_INTERVAL_ANNOTATION);
+        self.controller.options.next_poll(interval, is_ready.into())
     }
 
     fn synced_message(&self) -> Option<&String> {

@@ -32,6 +32,8 @@ pub enum ObjectStep {
     DryRun,
     Create,
     Update,
+    /// Another controller keeps changing the target. provider-kubernetes has no such step.
+    Repair,
     Delete,
     Publish,
     Store,
@@ -41,7 +43,7 @@ impl ObjectStep {
     fn message_prefix(self) -> &'static str {
         match self {
             Self::Pause => "reconciliation, deletion included, is paused: ",
-            Self::Policy => "",
+            Self::Policy | Self::Repair => "",
             Self::Connect => "connect failed: ",
             Self::Observe => "observe failed: ",
             Self::DryRun => "observe failed: cannot get desired state: cannot dry run: ",
@@ -61,6 +63,7 @@ impl ObjectStep {
             Self::Observe | Self::DryRun => "CannotObserveExternalResource",
             Self::Create => "CannotCreateExternalResource",
             Self::Update => "CannotUpdateExternalResource",
+            Self::Repair => "Conflict",
             Self::Delete => "CannotDeleteExternalResource",
             Self::Publish => "CannotPublishConnectionDetails",
             Self::Store => "CannotUpdateManagedResource",

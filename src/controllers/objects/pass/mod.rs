@@ -6,13 +6,17 @@ mod deletion;
 mod failure;
 mod publish;
 mod referents;
+mod repairs;
 mod report;
 mod sync;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
+
 use self::failure::{EarlyExit, ObjectStep, StepFailure};
+use self::repairs::Repairs;
 use self::report::ObjectReport;
 use super::ObjectController;
 use super::config::ConfigAccess;
@@ -37,7 +41,8 @@ pub struct ObjectMemory {
     /// The Object's generation at the last pass.
     generation: Option<i64>,
     memo: Memo,
-    /// If another controller keeps changing the target, this Object's repairs must not use up the
+    repairs: Repairs,
+    /// If the target changes all the time, this Object's passes must not use up the
     /// rate that all Objects share.
     pace: Pace,
 }
@@ -48,6 +53,7 @@ impl Default for ObjectMemory {
             uid: String::new(),
             generation: None,
             memo: Memo::default(),
+            repairs: Repairs::default(),
             pace: Pace::new(2, 100),
         }
     }
@@ -66,6 +72,9 @@ struct ObjectPass<'a> {
     /// The reply to each write of the Object replaces this.
     object: Arc<StoredObject>,
     memo: Memo,
+    repairs: Repairs,
+    /// When a repair that this pass has held back is due, or else when a fight will be over.
+    wake_at: Option<Timestamp>,
     /// The resources whose changes should wake the Object after this pass.
     interests: Vec<Interest>,
     report: ObjectReport,
@@ -78,24 +87,29 @@ pub async fn run(controller: Arc<ObjectController>, key: Key, turn: Turn) -> Nex
         controller.watches.set(&key, Vec::new());
         return Next::Done;
     };
-    let memo = controller
+    let (memo, repairs) = controller
         .memories
-        .get(&key)
-        .map(|memory| memory.memo.clone());
+        .get_mut(&key)
+        .map(|mut memory| (memory.memo.clone(), std::mem::take(&mut memory.repairs)))
+        .unwrap_or_default();
     let mut pass = ObjectPass {
         controller: &controller,
         hub: controller.shared.hub.client(turn.priority),
         key: &key,
         object,
-        memo: memo.unwrap_or_default(),
+        memo,
+        repairs,
+        wake_at: None,
         interests: Vec::new(),
         report: ObjectReport::default(),
     };
 
     let began = Instant::now();
     let outcome = pass.reconcile().await;
+    let fight = pass.fight();
     if let Some(mut memory) = controller.memories.get_mut(&key) {
         memory.memo = pass.memo.clone();
+        memory.repairs = std::mem::take(&mut pass.repairs);
     }
     let failure = match outcome {
         Ok(()) => None,
@@ -109,7 +123,7 @@ pub async fn run(controller: Arc<ObjectController>, key: Key, turn: Turn) -> Nex
     if failure.is_none() {
         time_delivery(&controller, &key, began);
     }
-    let next = pass.conclude(failure).await;
+    let next = pass.conclude(failure.or(fight)).await;
     if has_new_watch {
         // The resource may have changed after this pass read it, and before the watch began.
         return Next::After(Duration::ZERO);
@@ -142,6 +156,10 @@ fn reserve_pass(controller: &ObjectController, key: &Key) -> Duration {
     let is_edited = memory.uid != object.uid() || memory.generation != object.metadata.generation;
     object.uid().clone_into(&mut memory.uid);
     memory.generation = object.metadata.generation;
+    if is_edited {
+        // The edit may be what ends a fight.
+        memory.repairs = Repairs::default();
+    }
     if is_edited || object.is_new() {
         return Duration::ZERO;
     }
@@ -168,6 +186,14 @@ impl ObjectPass<'_> {
         } else {
             self.sync(policy).await
         }
+    }
+
+    /// What to report for as long as repairs are slowed down.
+    fn fight(&mut self) -> Option<StepFailure> {
+        let fight = self.repairs.fight(Timestamp::now())?;
+        self.wake_at.get_or_insert(fight.ends);
+        let advice = "stop that, or take what it changes out of the manifest";
+        Some(ObjectStep::Repair.failed(format_args!("{fight}; {advice}")))
     }
 
     /// Fails if the Object is paused, its record cannot be read, or its policy is invalid.

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::failure::{EarlyExit, ObjectStep, StepFailure};
 use super::referents::{ExistingReferents, ReferentFinalizer};
 use super::report::ObjectReadiness;
-use super::{ObjectPass, TargetCluster};
+use super::{ObjectPass, TargetCluster, repairs};
 use crate::api::Kind;
 use crate::api::provider_kubernetes::object::{ReadinessPolicy, Referent};
-use crate::apply::{self, SyncedObject, shape};
+use crate::apply::{self, SyncedObject, Syncer, shape};
 use crate::client::Request;
 use crate::controllers::objects::at_provider;
 use crate::controllers::objects::object::identity;
@@ -20,8 +21,11 @@ use crate::controllers::objects::record::ObjectRecord;
 use crate::controllers::objects::references::{self, Resolution};
 use crate::controllers::objects::resource::{self, ResourceAddress, ResourceError};
 use crate::payload::{Manifest, Sensitivity};
-use crate::runtime::EventType;
 use crate::runtime::shared_watches::{Interest, WatchedKind, Which};
+use crate::runtime::{EventType, Workers};
+
+/// For readiness queries, each of which may take tens of megabytes.
+static QUERY_WORKERS: Workers = Workers::new(4);
 
 /// The target as it is wanted, and as it was found.
 struct TargetObservation {
@@ -35,7 +39,7 @@ struct TargetObservation {
 
 /// The target after the writes that the policy allows.
 enum ConvergedTarget {
-    /// It does not exist, and may not be created.
+    /// It does not exist, and may not be created now.
     Absent,
     Present {
         live: Value,
@@ -229,13 +233,19 @@ impl ObjectPass<'_> {
         };
         if let Some(live) = live {
             let sync = self.compare(policy, cluster, &subject, live).await?;
-            if sync == TargetSync::UpToDate || !policy.update {
+            if sync == TargetSync::UpToDate {
+                self.repairs.record_match(manifest);
+            }
+            if sync == TargetSync::UpToDate || !policy.update || self.holds_back(manifest) {
                 return Ok(ConvergedTarget::Present {
                     live: live.clone(),
                     sync,
                 });
             }
         } else if !policy.create {
+            return Ok(ConvergedTarget::Absent);
+        } else if self.holds_back(manifest) {
+            self.report.ready = Some(ObjectReadiness::Creating);
             return Ok(ConvergedTarget::Absent);
         }
 
@@ -247,6 +257,14 @@ impl ObjectPass<'_> {
         let syncer = &self.controller.syncer;
         let reply = syncer.sync(&subject, live.as_ref(), &mut self.memo).await;
         let reply = reply.map_err(|error| self.remote_failure(step, cluster, &error))?;
+        let is_ours = |name: &str| {
+            name == manager || matches!(syncer, Syncer::Patching { manager } if manager == name)
+        };
+        let opponent = live
+            .as_ref()
+            .and_then(|live| repairs::opponent(live, &reply, is_ours));
+        self.repairs
+            .record_write(manifest, opponent, Timestamp::now());
         if live.is_some() {
             let message = format!("Updated {target}");
             self.report
@@ -260,6 +278,12 @@ impl ObjectPass<'_> {
             live: reply,
             sync: TargetSync::UpToDate,
         })
+    }
+
+    /// Whether the write is a repair that has to wait. The Object is then woken when it is due.
+    fn holds_back(&mut self, manifest: &Manifest) -> bool {
+        self.wake_at = self.repairs.paused_until(manifest, Timestamp::now());
+        self.wake_at.is_some()
     }
 
     /// Compares the target with the manifest, and notes a difference that will not be corrected.
@@ -335,7 +359,8 @@ impl ObjectPass<'_> {
             return readiness::of_target(&spec, live, sync);
         }
         let live = live.clone();
-        tokio::task::spawn_blocking(move || readiness::of_target(&spec, &live, sync))
+        QUERY_WORKERS
+            .run(move || readiness::of_target(&spec, &live, sync))
             .await
             .unwrap_or(TargetReadiness::Undecided)
     }

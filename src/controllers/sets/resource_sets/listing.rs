@@ -12,10 +12,11 @@ use crate::payload::Listing;
 use crate::targets::{SetKind, selecting_namespace};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("ClusterResourceSet {set} may list them ({problem})")]
-pub struct UnreadableSet {
-    set: String,
-    problem: SourceProblem,
+pub enum UnreadableSet {
+    #[error("ClusterResourceSet {set} may list them ({problem})")]
+    Source { set: String, problem: SourceProblem },
+    #[error("a ClusterResourceSet may list them, and the daemon cannot list those; check its role")]
+    NotListed,
 }
 
 impl ResourceSets {
@@ -26,6 +27,9 @@ impl ResourceSets {
         target: &TargetId,
         cluster_id: Option<&str>,
     ) -> Result<Listing, UnreadableSet> {
+        if !self.shell.sets.is_synced() || !self.shell.bindings.is_synced() {
+            return Err(UnreadableSet::NotListed);
+        }
         let twins = cluster_id.map(|id| self.shell.twins.bindings_of(id));
         let mut targets = BTreeSet::from([target.clone()]);
         targets.extend(twins.into_iter().flatten().map(TargetId::Cluster));
@@ -34,7 +38,7 @@ impl ResourceSets {
         for (key, set) in targets.iter().flat_map(|target| self.selecting(target)) {
             for source in &set.spec.resources {
                 let listed = self.list_source(&key, source, &mut listing).await;
-                listed.map_err(|problem| UnreadableSet {
+                listed.map_err(|problem| UnreadableSet::Source {
                     set: key.name.clone(),
                     problem,
                 })?;

@@ -36,12 +36,11 @@ impl Fleet {
         })
     }
 
-    /// Returns once the hub's targets, Secrets and ConfigMaps have been listed.
+    /// Returns once the hub's Secrets and ConfigMaps have been listed.
     pub async fn synced(&self) {
         for versions in SourceKind::ALL.map(|kind| self.shared.hub.versions(kind)) {
             versions.synced().await;
         }
-        self.inventory.synced().await;
     }
 
     /// The target, unless it is filtered out or being deleted.

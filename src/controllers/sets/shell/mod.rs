@@ -13,6 +13,7 @@ mod board;
 mod fleet;
 mod gauges;
 mod routes;
+mod startup;
 mod status;
 mod twins;
 mod visit;
@@ -27,6 +28,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::board::{Board, BoardRow, kind_name};
 pub use self::fleet::Fleet;
 pub use self::gauges::{ClusterState, FleetGauges, SetGauges};
+pub use self::startup::Startup;
 pub use self::status::{EventLimit, StatusChange, StatusEvent, StatusUpdate};
 use self::twins::TwinIndex;
 pub use self::visit::{Access, ConnectionUse, ContactResult, Visit, after_hub_error, hub_failure};
@@ -108,6 +110,7 @@ pub struct Shell<C: SetController> {
     pub fleet: Arc<Fleet>,
     pub sets: Mirror<StoredSet<C>>,
     pub bindings: Mirror<C::Binding>,
+    pub startup: Startup,
     pub twins: Arc<TwinIndex>,
     pub sources: Arc<Fetcher<C::Source>>,
     pub board: Board<C::Standings>,
@@ -134,8 +137,11 @@ impl<C: SetController> Shell<C> {
         let set_queue = Queue::new(set_queue, limits::SLOTS);
         let hub = Arc::clone(&fleet.shared.hub);
         let sources = Fetcher::new(hub, source_queue, Arc::clone(&set_queue));
+        let mut lists = fleet.inventory.first_lists(C::KIND);
+        lists.extend([sets.first_list(), bindings.first_list()]);
         Self {
             fleet: Arc::clone(fleet),
+            startup: Startup::new(lists),
             sets,
             twins: TwinIndex::of(&bindings, C::cluster_id),
             bindings,
@@ -159,38 +165,55 @@ impl<C: SetController> Shell<C> {
     }
 }
 
-/// Gives every set its first pass, and returns the work that goes on until the controller stops.
+/// Gives every set its first pass, and then serves the sets until the controller stops.
 ///
-/// No cluster's pass may begin before this returns. It must know every set that wants one of the
-/// cluster's objects, and it writes the binding once for all of them.
-pub async fn start<C: SetController>(controller: &Arc<C>) -> impl Future<Output = ()> {
+/// No cluster's pass is admitted before those first passes have ended. It must know every set that
+/// wants one of the cluster's objects, and it writes the binding once for all of them.
+pub async fn run<C: SetController>(controller: &Arc<C>) {
     let shell = controller.shell();
-    shell.sets.synced().await;
-    shell.bindings.synced().await;
-    let routes = routes::follow(&**controller);
-    futures::stream::iter(shell.sets.keys())
-        .for_each_concurrent(FIRST_PASSES_AT_ONCE, |key| first_pass(&**controller, key))
-        .await;
-    controller.started();
-
-    async move {
-        let stop = &shell.fleet.lifecycle.stop;
-        tokio::join!(
-            stop.run_until_cancelled(routes),
-            shell
-                .set_queue
-                .run(stop, |key, _| set_pass(Arc::clone(controller), key)),
-            shell
-                .status_queue
-                .run(stop, |key, _| status::write(Arc::clone(controller), key)),
-        );
+    let stop = &shell.fleet.lifecycle.stop;
+    if stop
+        .run_until_cancelled(shell.startup.listed())
+        .await
+        .is_none()
+    {
+        return;
     }
+    let routes = routes::follow(&**controller);
+    if stop
+        .run_until_cancelled(first_passes(&**controller))
+        .await
+        .is_none()
+    {
+        return;
+    }
+    controller.started();
+    shell.startup.finish(&shell.fleet.queue);
+
+    tokio::join!(
+        stop.run_until_cancelled(routes),
+        shell
+            .set_queue
+            .run(stop, |key, _| set_pass(Arc::clone(controller), key)),
+        shell
+            .status_queue
+            .run(stop, |key, _| status::write(Arc::clone(controller), key)),
+    );
 }
 
 /// Records what the last passes did.
 pub async fn write_last_statuses<C: SetController>(controller: &Arc<C>) {
+    if !controller.shell().startup.has_started() {
+        return;
+    }
     let keys = controller.shell().sets.keys().into_iter();
     futures::future::join_all(keys.map(|key| status::write(Arc::clone(controller), key))).await;
+}
+
+async fn first_passes<C: SetController>(controller: &C) {
+    futures::stream::iter(controller.shell().sets.keys())
+        .for_each_concurrent(FIRST_PASSES_AT_ONCE, |key| first_pass(controller, key))
+        .await;
 }
 
 async fn first_pass<C: SetController>(controller: &C, key: Key) {

@@ -152,7 +152,8 @@ impl<'a> Visit<'a> {
         }
         match asked {
             [Next::Done, next] | [next, Next::Done] => next,
-            [Next::After(delay), other] | [other, Next::After(delay)] => {
+            [Next::After(delay) | Next::Poll(delay), other]
+            | [other, Next::After(delay) | Next::Poll(delay)] => {
                 self.fleet.queue.wake_within(self.target.clone(), delay);
                 other
             }

@@ -15,7 +15,7 @@
 //! | `revision`, `dependency` | Which revision a set has there. |
 //! | `sequence` | The order of a set's steps. |
 //! | `object`, `ownership` | What is due for one object, and whose it is. |
-//! | `sending`, `recreation`, `fight` | Repairs and updates. |
+//! | `sending`, `recreation` | Repairs and updates. |
 //! | `rollback` | What a rollback does not take back. |
 //! | `health`, `progress`, `pods` | Whether the set works, when it has timed out, and why. |
 //! | `pruning`, `removal` | What is deleted, and in which order. |
@@ -24,7 +24,6 @@
 
 mod dependency;
 mod entry;
-mod fight;
 mod health;
 mod object;
 mod observation;

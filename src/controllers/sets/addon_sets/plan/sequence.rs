@@ -153,7 +153,9 @@ fn overall_finding(health: Finding, work: &mut SetWork) -> Finding {
 
 fn report_fights(work: &mut SetWork, context: PassContext<'_>) {
     let fight = work.memory.fights.report(context.now);
-    work.draft.entry.fight = fight.as_ref().map(for_binding);
+    let advice = "stop that, or list the field under spec.ignore";
+    work.draft.entry.fight =
+        (fight.as_ref()).map(|fight| for_binding(&format_args!("{fight}; {advice}")));
     if let Some(fight) = fight {
         work.wake_by(fight.ends);
     }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::entry::{EntryDraft, Finding};
-use super::fight::Fights;
 use super::object::ObjectPlanner;
 use super::pods::PodMemory;
 use super::progress::BestProgress;
 use super::{Protection, Rejected, Watched};
 use crate::api::outfitter::addon_binding::{DeliveryState, SetEntry};
+use crate::controllers::fight::Fights;
 use crate::controllers::sets::addon_sets::rollout::{Duty, Member, SetMode, SetPlan};
 use crate::payload::Identity;
 use crate::sources::Desired;

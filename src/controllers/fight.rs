@@ -1,4 +1,5 @@
-//! Backing off from an object that another controller keeps changing.
+//! Backing off from an object that another controller keeps changing. AddonSets and Objects share
+//! this. It is pure, and is told the time.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -13,7 +14,7 @@ const MAX_PAUSE: SignedDuration = SignedDuration::from_mins(1);
 /// A repair that lasts this long has ended the fight.
 const CALM: SignedDuration = SignedDuration::from_secs(10);
 
-/// The objects that one set has repaired lately on one cluster.
+/// The objects that one set or Object has repaired lately on one cluster.
 #[derive(Default)]
 pub struct Fights(BTreeMap<Identity, Fight>);
 
@@ -89,7 +90,7 @@ impl fmt::Display for FightReport {
             Some(manager) => write!(f, "the field manager {manager}")?,
             None => f.write_str("someone")?,
         }
-        f.write_str(", so repairs are slowed down; stop that, or list the field under spec.ignore")
+        f.write_str(", so repairs are slowed down")
     }
 }
 
