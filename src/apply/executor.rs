@@ -3,11 +3,11 @@
 use futures::future::join_all;
 use tokio_util::sync::CancellationToken;
 
-use super::dry_run::DryRun;
+use super::dry_run::{DryRun, Prerequisites};
 use super::sender::Sender;
 use super::{Action, Address, Change, ChangeSet, Deletion, Refusal, Write, waves};
 use crate::client::{Client, Session};
-use crate::payload::{Identity, Manifest};
+use crate::payload::Identity;
 use crate::runtime::Confirmed;
 
 /// What a rejected object means for the later waves.
@@ -29,7 +29,7 @@ enum ExecutionMode<'a> {
         /// Stops a delivery at once.
         abort: &'a CancellationToken,
     },
-    DryRun(DryRun),
+    DryRun(DryRun<'a>),
 }
 
 impl<'a> Executor<'a> {
@@ -40,15 +40,12 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// An executor that sends only reads and server-side dry runs. `manifests` are all that
-    /// the set wants, whose Namespaces and CRDs count as there.
-    pub fn dry_run<'m>(
-        session: &'a Session,
-        manifests: impl Iterator<Item = &'m Manifest>,
-    ) -> Self {
+    /// An executor that sends only reads and server-side dry runs. The `prerequisites` count as
+    /// there.
+    pub fn dry_run(session: &'a Session, prerequisites: &'a Prerequisites) -> Self {
         Self {
             session,
-            mode: ExecutionMode::DryRun(DryRun::new(manifests)),
+            mode: ExecutionMode::DryRun(DryRun::new(prerequisites)),
         }
     }
 

@@ -11,13 +11,13 @@ mod delete;
 mod dry_run;
 mod executor;
 pub mod health;
-mod ignore;
 mod live_object;
 mod managed_fields;
 pub mod marks;
 mod object_client;
 mod particulars;
 pub mod pods;
+mod remedy;
 mod sender;
 pub mod shape;
 mod syncer;
@@ -26,15 +26,19 @@ mod write;
 
 pub use change_set::{Action, Change, ChangeSet, Preview, Refusal};
 pub use delete::{Deletion, DeletionProgress, Dependents, delete, delete_exactly};
+pub use dry_run::Prerequisites;
 pub use executor::{Executor, OnRejection};
 #[cfg(test)]
 pub use live_object::FieldManager;
 pub use live_object::LiveObject;
+pub use managed_fields::installers::{last_applier, may_be_installer};
+pub use managed_fields::merge::applied_by_installer;
 pub use managed_fields::{
-    CLUSTER_API_MANAGER, is_as_applied, is_manager_of_a_set, manager, metadata,
+    CLUSTER_API_MANAGER, InstallerFields, Predecessor, is_as_applied, is_manager_of_a_set, manager,
+    metadata,
 };
 pub use particulars::{Address, Particulars};
 pub use syncer::{LAST_APPLIED, Memo, SyncedObject, Syncer};
-pub use write::{Act, ApplyOptions, Predecessor, Presence, Write};
+pub use write::{Act, ApplyOptions, Presence, Write};
 
 pub use crate::client::watch::Detail;

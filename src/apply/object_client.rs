@@ -1,10 +1,13 @@
 //! Requests about one object, and moving its fields from one field manager to another.
 
+use bytes::Bytes;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::managed_fields;
+use super::Detail;
+use super::managed_fields::{self, merge};
+use super::remedy::Remedy;
 use crate::api::Kind;
 use crate::client::watch::RawObject;
 use crate::client::{Client, Request, RequestError};
@@ -19,6 +22,13 @@ pub struct ObjectClient<'a> {
     pub manifest: &'a Manifest,
     /// The field manager of every write.
     pub manager: &'a str,
+}
+
+/// The object as a dry run of an apply shows it.
+pub enum Trial {
+    Accepted(Value),
+    /// The server would take the apply only after a [`Remedy`].
+    Remedied(Value),
 }
 
 impl ObjectClient<'_> {
@@ -46,6 +56,86 @@ impl ObjectClient<'_> {
             Err(error) if error.is_not_found() => Ok(None),
             reply => reply?.metadata().map(Some),
         }
+    }
+
+    /// `body`, which is made from the manifest, in a form that server-side apply takes.
+    pub fn appliable(&self, body: Bytes) -> Result<Bytes, RequestError> {
+        let body = self.manifest.appliable(body);
+        body.map_err(|error| RequestError::Unusable(error.to_string()))
+    }
+
+    /// A forced server-side apply. If the live object is why the server refuses it, that is
+    /// [remedied](Remedy), and it is sent again.
+    pub async fn apply<T: DeserializeOwned>(
+        &self,
+        body: Bytes,
+        detail: Detail,
+    ) -> Result<T, RequestError> {
+        let request = || self.apply_request(body.clone()).detail(detail);
+        match self.send(request()).await {
+            Err(refusal) if Remedy::may_exist(&refusal) => {
+                Box::pin(self.remedy(&body, refusal)).await?;
+                self.send(request()).await
+            }
+            reply => reply,
+        }
+    }
+
+    /// Fails with the `refusal` if there is no remedy.
+    async fn remedy(&self, body: &[u8], refusal: RequestError) -> Result<(), RequestError> {
+        let Some(live) = self.read().await? else {
+            return Err(refusal);
+        };
+        let owners = managed_fields::metadata(&live);
+        let manifest = serde_json::from_slice(body).unwrap_or_default();
+        let found = Remedy::find(self, &live, &owners, &manifest, &refusal).await?;
+        let remedy = found.ok_or(refusal)?;
+        self.rewrite_managers(owners, |owners| remedy.entries(self, owners))
+            .await?;
+        Ok(())
+    }
+
+    /// The object as [`Self::apply`] would leave it, by dry run. `rewritten` are the field managers
+    /// that it would have by then, if they are not those of `live`.
+    pub async fn try_apply(
+        &self,
+        body: Bytes,
+        live: &Value,
+        rewritten: Option<ObjectMeta>,
+    ) -> Result<Trial, RequestError> {
+        let manifest = || serde_json::from_slice(&body).unwrap_or_default();
+        let tried = match &rewritten {
+            Some(owners) => self.try_merged(live, owners, &manifest()).await,
+            None => self.send(self.apply_request(body.clone()).dry_run()).await,
+        };
+        match tried {
+            Err(refusal) if Remedy::may_exist(&refusal) => {
+                let owners = rewritten.unwrap_or_else(|| managed_fields::metadata(live));
+                let manifest = manifest();
+                let found =
+                    Box::pin(Remedy::find(self, live, &owners, &manifest, &refusal)).await?;
+                Ok(Trial::Remedied(found.ok_or(refusal)?.result))
+            }
+            tried => tried.map(Trial::Accepted),
+        }
+    }
+
+    /// The object as an apply would leave it if its fields were owned as `owners` says. We merge,
+    /// and the server adds its defaults and validates, by dry run.
+    pub(super) async fn try_merged(
+        &self,
+        live: &Value,
+        owners: &ObjectMeta,
+        manifest: &Value,
+    ) -> Result<Value, RequestError> {
+        let merged = merge::applied(live, owners, manifest, self.manager);
+        let operations = super::shape::replacing_patch(live, &merged);
+        let request = Request::json_patch(self.kind, &self.manifest.key(), &operations);
+        self.send(request.dry_run().strict()).await
+    }
+
+    pub fn apply_request(&self, body: Bytes) -> Request {
+        Request::apply(self.kind, &self.manifest.key(), body)
     }
 
     /// Makes the fields of the manager `from` ours. Returns whether it had any.

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::health::{Workload, items};
 use crate::api::{Kind, builtin};
 use crate::client::watch::Detail;
-use crate::payload::Identity;
+use crate::payload::{Identity, Manifest, digest};
 
 /// The scheduler sets this on a claim once a Pod needs it.
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
@@ -27,6 +27,9 @@ pub enum Particulars {
         kind: String,
     },
     Service(Vec<Address>),
+    /// A Secret to which someone has applied `stringData`: those keys, each with a digest of its
+    /// value. Such an apply changes `data` and takes no field from its owner.
+    Overwritable(Vec<(String, String)>),
 }
 
 /// What only one Service of a cluster can have.
@@ -41,6 +44,7 @@ impl Particulars {
         let spec = &object["spec"];
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         match (Kind::group_of(&kind.api_version), kind.name.as_str()) {
+            ("", "Secret") => overwritable_keys(object),
             ("", "Service") => Self::Service(Address::all_of(object)),
             ("", "PersistentVolumeClaim") if is_unused(object) => Self::UnusedClaim {
                 class: text(&spec["storageClassName"]),
@@ -55,6 +59,25 @@ impl Particulars {
                 kind: text(&spec["names"]["kind"]),
             },
             _ => Workload::of(kind, object).map_or(Self::None, |it| Self::Workload(it.into())),
+        }
+    }
+
+    /// Whether an apply of `stringData` has given a key of the Secret another value than `manifest`.
+    pub fn is_overwritten(&self, manifest: &Manifest) -> bool {
+        let Self::Overwritable(keys) = self else {
+            return false;
+        };
+        let wanted = &manifest.object()["data"];
+        (keys.iter())
+            .any(|(key, live)| wanted[key].is_string() && value_digest(&wanted[key]) != *live)
+    }
+
+    /// How much of an object must be read to find its drift.
+    pub fn detail_of_drift(api_version: &str, kind: &str) -> Detail {
+        if api_version == builtin::SECRET.api_version && kind == builtin::SECRET.name {
+            Detail::Whole
+        } else {
+            Detail::Metadata
         }
     }
 
@@ -75,6 +98,30 @@ impl Particulars {
             Detail::Metadata
         }
     }
+}
+
+fn overwritable_keys(secret: &Value) -> Particulars {
+    let applied = items(&secret["metadata"]["managedFields"])
+        .iter()
+        .filter_map(|entry| entry["fieldsV1"]["f:stringData"].as_object());
+    let keys: Vec<_> = applied
+        .flat_map(serde_json::Map::keys)
+        .filter_map(|step| step.strip_prefix("f:"))
+        .map(|key| (key.to_owned(), value_digest(&secret["data"][key])))
+        .collect();
+    if keys.is_empty() {
+        Particulars::None
+    } else {
+        Particulars::Overwritable(keys)
+    }
+}
+
+/// The server drops the line breaks in base64.
+fn value_digest(base64: &Value) -> String {
+    digest::of::<32>([base64
+        .as_str()
+        .unwrap_or_default()
+        .replace(['\r', '\n'], "")])
 }
 
 fn is_unused(claim: &Value) -> bool {

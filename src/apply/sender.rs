@@ -4,9 +4,9 @@ use bytes::Bytes;
 use kube::core::ObjectMeta;
 use serde_json::Value;
 
-use super::managed_fields::{self, Replicas};
+use super::managed_fields::{self, Handover, InstallerFields, Replicas, ignore};
 use super::object_client::ObjectClient;
-use super::{Act, Action, Address, ApplyOptions, Presence, Refusal, Write, ignore, marks};
+use super::{Act, Action, Address, ApplyOptions, Presence, Refusal, Write, marks};
 use crate::api::Kind;
 use crate::client::watch::RawObject;
 use crate::client::{Client, Request, RequestError};
@@ -82,25 +82,22 @@ impl<'a> Sender<'a> {
     }
 
     async fn patch(&self) -> Result<RawObject, RequestError> {
-        let mut metadata = self.take_over_predecessors().await?;
-        let has_ignored = self.options.act == Act::Apply && !self.options.ignored.is_empty();
-        let mut live = None;
-        if has_ignored && self.options.presence != Presence::Absent {
-            live = self.object.read().await?;
+        let handover = self.handover();
+        let (metadata, live) = self.look(&handover).await?;
+        if let Some(metadata) = &metadata {
+            self.hand_over(metadata.clone(), &handover).await?;
         }
-        if let Some(live) = &live {
-            self.hand_over_ignored(managed_fields::metadata(live))
-                .await?;
-            metadata = Some(managed_fields::metadata(live));
-        }
-
         let body = self.body(metadata, live.as_ref()).await?;
-        let request = || self.request(body.clone()).detail(self.options.detail);
-        let reply: RawObject = self.object.send(request()).await?;
+        let reply = self.write(body.clone()).await?;
 
         // A new object has its ignored fields from us. They are handed over at once, so that a
         // change of them is no drift.
-        if has_ignored && self.hand_over_ignored(reply.metadata()?).await? {
+        let of_ignored = Handover {
+            predecessors: &[],
+            installers: InstallerFields::Leave,
+            ..handover
+        };
+        if !of_ignored.is_empty() && self.hand_over(reply.metadata()?, &of_ignored).await? {
             return self
                 .object
                 .send(self.object.get().detail(self.options.detail))
@@ -114,35 +111,57 @@ impl<'a> Sender<'a> {
                 .take_over(reply.metadata()?, self.object.manager)
                 .await?
         {
-            return self.object.send(request()).await;
+            return self.write(body).await;
         }
         Ok(reply)
     }
 
-    /// Returns the object's metadata if it was read for this.
-    async fn take_over_predecessors(&self) -> Result<Option<ObjectMeta>, RequestError> {
-        let mut metadata = None;
-        for predecessor in &self.options.predecessors {
-            metadata = self.object.read_metadata().await?;
-            let Some(live) = &metadata else { break };
-            let is_done = predecessor.only_before_first_apply
-                && managed_fields::is_applied(live, self.object.manager);
-            if !is_done {
-                self.object
-                    .take_over(live.clone(), &predecessor.manager)
-                    .await?;
-            }
+    pub fn handover(&self) -> Handover<'a> {
+        let options = self.options;
+        let applies = options.act == Act::Apply;
+        Handover {
+            manager: self.object.manager,
+            predecessors: &options.predecessors,
+            installers: if applies {
+                options.installers
+            } else {
+                InstallerFields::Leave
+            },
+            ignored: if applies { &options.ignored } else { &[] },
         }
-        Ok(metadata)
     }
 
-    /// Returns whether any field was handed over.
-    async fn hand_over_ignored(&self, live: ObjectMeta) -> Result<bool, RequestError> {
-        let manifest = self.object.manifest.object();
-        let rewrite = |live: &ObjectMeta| {
-            ignore::hand_over(live, &manifest, &self.options.ignored, self.object.manager)
-        };
+    /// Reads as much of the object as the handover needs: its metadata, all of it, or nothing.
+    async fn look(
+        &self,
+        handover: &Handover<'_>,
+    ) -> Result<(Option<ObjectMeta>, Option<Value>), RequestError> {
+        if handover.is_empty() || self.options.presence == Presence::Absent {
+            return Ok((None, None));
+        }
+        if handover.ignored.is_empty() {
+            return Ok((self.object.read_metadata().await?, None));
+        }
+        let live = self.object.read().await?;
+        Ok((live.as_ref().map(managed_fields::metadata), live))
+    }
+
+    /// Returns whether any field has changed hands.
+    async fn hand_over(
+        &self,
+        live: ObjectMeta,
+        handover: &Handover<'_>,
+    ) -> Result<bool, RequestError> {
+        let rewrite = |live: &ObjectMeta| handover.entries(live, self.object.manifest);
         self.object.rewrite_managers(live, rewrite).await
+    }
+
+    async fn write(&self, body: Bytes) -> Result<RawObject, RequestError> {
+        let detail = self.options.detail;
+        if self.options.act == Act::Apply {
+            return self.object.apply(body, detail).await;
+        }
+        self.object.send(self.request(body).detail(detail)).await
     }
 
     /// The manifest, without what is left to others. `metadata` and `live` are what has been read
@@ -158,8 +177,16 @@ impl<'a> Sender<'a> {
         } else {
             manifest.body.clone()
         };
+        let body = self.edited(body, live);
+        match self.options.act {
+            Act::Apply => self.object.appliable(body),
+            _ => Ok(body),
+        }
+    }
+
+    fn edited(&self, body: Bytes, live: Option<&Value>) -> Bytes {
         if live.is_none() && !self.options.adopted {
-            return Ok(body);
+            return body;
         }
         let mut object: Value = serde_json::from_slice(&body).unwrap_or_default();
         if let Some(live) = live {
@@ -168,7 +195,7 @@ impl<'a> Sender<'a> {
         if self.options.adopted {
             marks::adopt(&mut object);
         }
-        Ok(object.to_string().into())
+        object.to_string().into()
     }
 
     async fn leaves_replicas_out(&self, known: Option<ObjectMeta>) -> Result<bool, RequestError> {
@@ -204,7 +231,7 @@ impl<'a> Sender<'a> {
                 let object = serde_json::from_slice(&body).unwrap_or_default();
                 Request::merge(kind, &key, &marks::only(&object))
             }
-            _ => Request::apply(kind, &key, body),
+            _ => self.object.apply_request(body),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Comparing a live object with a manifest by the manifest's shape, with no schema.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// The part of `live` that `manifest` has a field or a list item for.
 pub fn project(live: &Value, manifest: &Value) -> Value {
@@ -66,10 +66,30 @@ pub fn null_dropped(patch: &mut Value, last: &Value) {
     }
 }
 
+/// A JSON patch that turns `live` into `wanted`, by replacing each top-level field and each field of
+/// the metadata that differs.
+pub fn replacing_patch(live: &Value, wanted: &Value) -> Value {
+    let mut operations = Vec::new();
+    for parent in ["", "/metadata"] {
+        let [live, wanted] = [live, wanted].map(|it| it.pointer(parent).and_then(Value::as_object));
+        let Some((live, wanted)) = live.zip(wanted) else {
+            continue;
+        };
+        let added = wanted.keys().filter(|name| !live.contains_key(*name));
+        for name in live.keys().chain(added).filter(|name| *name != "metadata") {
+            let path = format!("{parent}/{}", name.replace('~', "~0").replace('/', "~1"));
+            match wanted.get(name) {
+                None => operations.push(json!({"op": "remove", "path": path})),
+                Some(value) if live.get(name) == Some(value) => {}
+                Some(value) => operations.push(json!({"op": "add", "path": path, "value": value})),
+            }
+        }
+    }
+    operations.into()
+}
+
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

@@ -3,10 +3,12 @@
 //! Both syncers reduce an object to a *state*: a digest of the fields that the manifest sets. The
 //! desired state is that of a dry run's result, so it includes the server's defaults.
 
+use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::object_client::ObjectClient;
-use super::{Action, managed_fields, shape};
+use super::managed_fields::{self, Handover, InstallerFields, Predecessor};
+use super::object_client::{ObjectClient, Trial};
+use super::{Action, Detail, shape};
 use crate::api::Kind;
 use crate::client::{Client, Request, RequestError};
 use crate::payload::{Manifest, Sensitivity, digest};
@@ -78,9 +80,20 @@ impl Syncer {
         if memo.input == input(subject, live) {
             return Ok(memo.desired.clone());
         }
-        let result = subject
-            .send(self.request(subject, Some(live), memo).dry_run())
-            .await?;
+        let result = match self {
+            Self::ServerSide { .. } => {
+                let body = subject.applied_body(Some(live))?;
+                match subject.client().try_apply(body, live, None).await? {
+                    Trial::Accepted(result) => result,
+                    // What clashes with the manifest must go, whatever our own fields hold.
+                    Trial::Remedied(_) => return Ok(None),
+                }
+            }
+            Self::Patching { manager } => {
+                let request = subject.patch(manager, Some(live), memo);
+                subject.send(request.dry_run()).await?
+            }
+        };
         let desired = self.observed(subject, &result);
         // The annotation that is known to be ours stays known until it has been replaced.
         *memo = Memo {
@@ -115,27 +128,10 @@ impl Syncer {
         live: Option<&Value>,
         memo: &mut Memo,
     ) -> Result<Value, RequestError> {
-        if let (Self::ServerSide { legacy_managers }, Some(live)) = (self, live) {
-            let SyncedObject {
-                client,
-                kind,
-                manifest,
-                manager,
-                ..
-            } = *subject;
-            let object = ObjectClient {
-                client,
-                kind,
-                manifest,
-                manager,
-            };
-            for legacy in legacy_managers {
-                object
-                    .take_over(managed_fields::metadata(live), legacy)
-                    .await?;
-            }
-        }
-        let result = subject.send(self.request(subject, live, memo)).await;
+        let result = match self {
+            Self::ServerSide { legacy_managers } => subject.apply(legacy_managers, live).await,
+            Self::Patching { manager } => subject.send(subject.patch(manager, live, memo)).await,
+        };
         let action = match (&result, live) {
             (Ok(_), None) => Action::Created,
             (Ok(_), Some(_)) => Action::Applied,
@@ -158,41 +154,73 @@ impl Syncer {
         };
         Ok(result)
     }
-
-    fn request(&self, subject: &SyncedObject<'_>, live: Option<&Value>, memo: &Memo) -> Request {
-        let SyncedObject { kind, manifest, .. } = subject;
-        let mut object = manifest.object();
-        match (self, live) {
-            (Self::ServerSide { .. }, _) => {
-                // With a UID, an apply fails if the object has gone, and does not create it.
-                if let Some(live) = live
-                    && !subject.may_create
-                {
-                    object["metadata"]["uid"] = live["metadata"]["uid"].clone();
-                }
-                Request::apply(kind, &manifest.key(), object.to_string().into())
-                    .manager(subject.manager)
-            }
-            (Self::Patching { manager }, None) => Request::create(
-                kind,
-                &manifest.key().namespace,
-                annotated(object, subject).to_string(),
-            )
-            .manager(manager),
-            (Self::Patching { manager }, Some(live)) => {
-                // If someone else has written the annotation, its fields are not ours to remove.
-                if let Some(last) = last_applied(live, manifest)
-                    && annotation_digest(live) == memo.annotation
-                {
-                    shape::null_dropped(&mut object, &last);
-                }
-                Request::merge(kind, &manifest.key(), &annotated(object, subject)).manager(manager)
-            }
-        }
-    }
 }
 
 impl SyncedObject<'_> {
+    fn client(&self) -> ObjectClient<'_> {
+        ObjectClient {
+            client: self.client,
+            kind: self.kind,
+            manifest: self.manifest,
+            manager: self.manager,
+        }
+    }
+
+    async fn apply(
+        &self,
+        legacy_managers: &[String],
+        live: Option<&Value>,
+    ) -> Result<Value, RequestError> {
+        let body = self.applied_body(live)?;
+        let object = self.client();
+        if let Some(live) = live {
+            let predecessors: Vec<_> = legacy_managers
+                .iter()
+                .map(|it| Predecessor::new(it))
+                .collect();
+            let handover = Handover {
+                manager: self.manager,
+                predecessors: &predecessors,
+                installers: InstallerFields::EndShare,
+                ignored: &[],
+            };
+            object
+                .rewrite_managers(managed_fields::metadata(live), |live| {
+                    handover.entries(live, self.manifest)
+                })
+                .await?;
+        }
+        object.apply(body, Detail::Whole).await
+    }
+
+    fn applied_body(&self, live: Option<&Value>) -> Result<Bytes, RequestError> {
+        let mut object = self.manifest.object();
+        // With a UID, an apply fails if the object has gone, and does not create it.
+        if let Some(live) = live
+            && !self.may_create
+        {
+            object["metadata"]["uid"] = live["metadata"]["uid"].clone();
+        }
+        self.client().appliable(object.to_string().into())
+    }
+
+    /// A create or a merge patch, as the patching syncer sends them.
+    fn patch(&self, manager: &str, live: Option<&Value>, memo: &Memo) -> Request {
+        let Self { kind, manifest, .. } = self;
+        let mut object = manifest.object();
+        let Some(live) = live else {
+            let body = annotated(object, self).to_string();
+            return Request::create(kind, &manifest.key().namespace, body).manager(manager);
+        };
+        // If someone else has written the annotation, its fields are not ours to remove.
+        if let Some(last) = last_applied(live, manifest)
+            && annotation_digest(live) == memo.annotation
+        {
+            shape::null_dropped(&mut object, &last);
+        }
+        Request::merge(kind, &manifest.key(), &annotated(object, self)).manager(manager)
+    }
+
     async fn send(&self, request: Request) -> Result<Value, RequestError> {
         self.client
             .send(request.sensitivity(self.manifest.sensitivity()))

@@ -121,12 +121,21 @@ impl Delivery<'_> {
     }
 
     async fn send(&self, write: &Write<'_>) -> Result<Landing, Refusal> {
-        let sent = self.try_to_send(write).await;
+        let group = &write.manifest.identity.group;
+        let began = Instant::now();
+        let mut sent = self.try_to_send(write).await;
+        // The object may use a field that its CRD has gained a moment ago.
+        while matches!(&sent, Err(Refusal::Request(error)) if error.is_against_schema())
+            && self.session.crd_updates.may_lag(group)
+        {
+            sleep(Duration::from_millis(100) + began.elapsed() / 2).await;
+            sent = self.try_to_send(write).await;
+        }
         // The kind may have gone, or be served under another plural by now.
         if let Err(Refusal::Request(error)) = &sent
             && error.is_not_found()
         {
-            self.session.forget_kinds(&write.manifest.identity.group);
+            self.session.forget_kinds(group);
         }
         sent
     }
@@ -137,6 +146,12 @@ impl Delivery<'_> {
             self.api_service.clone().await?;
         }
         let (action, reply) = Sender::new(self.client, &kind, write).send().await?;
+        if let Some(defined) = &write.manifest.defines
+            && let Some(reply) = &reply
+            && reply.metadata()?.generation > Some(1)
+        {
+            self.session.crd_updates.note(&defined.group);
+        }
         // Whoever has not looked at an object before writing it has no use for the reply either.
         let reply = match write.options.presence {
             Presence::Unknown => None,

@@ -1,6 +1,6 @@
 //! One object to send, and how.
 
-use super::{Detail, Refusal};
+use super::{Detail, InstallerFields, Predecessor, Refusal};
 use crate::payload::Manifest;
 
 #[derive(Clone, Copy)]
@@ -18,6 +18,7 @@ pub struct ApplyOptions {
     /// Mark the object as one that was there before any set applied it.
     pub adopted: bool,
     pub predecessors: Vec<Predecessor>,
+    pub installers: InstallerFields,
     /// JSON pointers to fields that are set on creation only.
     pub ignored: Vec<String>,
     /// Leave `replicas` to an autoscaler that has taken it.
@@ -34,6 +35,7 @@ impl ApplyOptions {
             presence: Presence::Unknown,
             adopted: false,
             predecessors: Vec::new(),
+            installers: InstallerFields::Leave,
             ignored: Vec::new(),
             yields_replicas: true,
             detail: Detail::Metadata,
@@ -62,23 +64,4 @@ pub enum Presence {
     /// Nobody looked, which saves a ClusterResourceSet one request for each object. Creating an
     /// object that turns out to exist is then no error.
     Unknown,
-}
-
-/// A field manager whose fields pass to the writer first, so that the apply can remove those that
-/// have left the manifest.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Predecessor {
-    pub manager: String,
-    /// Leave it alone if the writer has applied the object already. What it has written since then
-    /// is not left over from before.
-    pub only_before_first_apply: bool,
-}
-
-impl Predecessor {
-    pub fn new(manager: &str) -> Self {
-        Self {
-            manager: manager.into(),
-            only_before_first_apply: false,
-        }
-    }
 }

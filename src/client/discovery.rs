@@ -18,6 +18,28 @@ use crate::telemetry::metrics::CacheLookup;
 #[derive(Default)]
 pub struct Discovery(Mutex<HashMap<String, Arc<tokio::sync::Mutex<ServedKinds>>>>);
 
+/// When a CRD of each API group was last updated through this session.
+#[derive(Default)]
+pub struct CrdUpdates(Mutex<Vec<(String, Instant)>>);
+
+impl CrdUpdates {
+    /// How long a loaded server, or another one behind the same address, may go on using the schema
+    /// that a CRD had before.
+    const LAG: std::time::Duration = std::time::Duration::from_secs(15);
+
+    pub fn note(&self, group: &str) {
+        let mut updates = self.0.lock();
+        updates.retain(|(other, time)| other != group && time.elapsed() < Self::LAG);
+        updates.push((group.into(), Instant::now()));
+    }
+
+    /// Whether the server may still judge objects of the group by an outdated schema.
+    pub fn may_lag(&self, group: &str) -> bool {
+        let updates = self.0.lock();
+        (updates.iter()).any(|(other, time)| other == group && time.elapsed() < Self::LAG)
+    }
+}
+
 #[derive(Default)]
 struct ServedKinds {
     kinds: Vec<Kind>,

@@ -23,6 +23,8 @@ pub enum RequestError {
         reason: String,
         message: String,
         class: RefusalClass,
+        /// With the reason `Invalid`, what is wrong where.
+        causes: std::sync::Arc<Vec<FieldCause>>,
     },
     /// The request could not be made, or its reply could not be used.
     #[error("{0}")]
@@ -50,6 +52,22 @@ pub enum Unreachable {
     InvalidKubeconfig { field: &'static str },
 }
 
+/// One of the complaints in a refusal.
+#[derive(Clone, PartialEq)]
+pub struct FieldCause {
+    /// A path such as `spec.ports[0].name`.
+    pub field: String,
+    /// A code such as `FieldValueRequired`.
+    pub reason: String,
+}
+
+/// The path stays out, since a key in it may come from a Secret.
+impl std::fmt::Debug for FieldCause {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("FieldCause")
+    }
+}
+
 /// What a refusal means for another try. It is decided once, when the reply is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RefusalClass {
@@ -57,6 +75,8 @@ pub enum RefusalClass {
     Transient,
     /// A field of an apply has the wrong type, or is not in the schema.
     MistypedField,
+    /// An apply cannot convert the object to a version in which someone has written it.
+    Unconvertible,
     /// An update changes a field that cannot change.
     ImmutableField,
     /// Another Service has the address or the node port that this one asks for.
@@ -126,10 +146,19 @@ impl RequestError {
             return Unreachable::Unauthorized.into();
         }
         let message = redact::refusal_message(status, sensitivity);
+        let causes = redact::field_causes(status).map(|cause| FieldCause {
+            field: cause.field.clone(),
+            reason: cause.reason.clone(),
+        });
         Self::Refused {
+            causes: Vec::from_iter(causes).into(),
             code: status.code,
             reason: status.reason.clone(),
-            class: RefusalClass::of(status.code, &message),
+            class: if is_unconvertible(status) {
+                RefusalClass::Unconvertible
+            } else {
+                RefusalClass::of(status.code, &message)
+            },
             message,
         }
     }
@@ -200,9 +229,50 @@ impl RequestError {
         matches!(self, Self::Refused { class, .. } if *class == RefusalClass::AddressTaken)
     }
 
+    pub fn is_unconvertible(&self) -> bool {
+        matches!(self, Self::Refused { class, .. } if *class == RefusalClass::Unconvertible)
+    }
+
+    /// What validation has found. Empty for any other failure, and for a change of an immutable
+    /// field or a taken address.
+    pub fn invalid_fields(&self) -> &[FieldCause] {
+        match self {
+            Self::Refused {
+                code: 422,
+                class: RefusalClass::Other,
+                causes,
+                ..
+            } => causes,
+            _ => &[],
+        }
+    }
+
+    /// Whether the object does not fit the schema of its kind.
+    pub fn is_against_schema(&self) -> bool {
+        use RefusalClass::{MistypedField, Unconvertible};
+        !self.invalid_fields().is_empty()
+            || matches!(
+                self,
+                Self::Refused {
+                    class: MistypedField | Unconvertible,
+                    ..
+                }
+            )
+    }
+
     pub fn is_already_exists(&self) -> bool {
         matches!(self, Self::Refused { reason, .. } if reason == "AlreadyExists")
     }
+}
+
+/// The server then names a field that some version's schema lacks, as it does for a mistyped
+/// manifest, but without speaking of the patch.
+fn is_unconvertible(status: &Status) -> bool {
+    let says = |words| status.message.contains(words);
+    status.code == 500
+        && (says("field not declared in schema") || says("invalid group/version"))
+        && !says("typed patch object")
+        && !says("webhook")
 }
 
 /// `None` if the message is not a denial by RBAC.

@@ -21,8 +21,9 @@ mod timings;
 mod token;
 mod transport;
 pub mod watch;
+mod yaml_safe;
 
-pub use error::{RequestError, Unreachable};
+pub use error::{FieldCause, RequestError, Unreachable};
 pub use gate::Gate;
 pub use progress::PassProgress;
 pub use request::Request;

@@ -98,6 +98,7 @@ impl Request {
 
     /// A forced server-side apply.
     pub fn apply(kind: &Kind, key: &Key, body: Bytes) -> Self {
+        let body = super::yaml_safe::escaped(body);
         Self::patch(kind, key, "application/apply-patch+yaml", body).with("force", "true")
     }
 

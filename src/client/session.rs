@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
 use parking_lot::Mutex;
 
-use super::discovery::Discovery;
+use super::discovery::{CrdUpdates, Discovery};
 use super::{Client, Request, RequestError};
 use crate::api::{Key, Kind, builtin};
 
@@ -14,6 +14,7 @@ const RENEWAL_MARGIN: SignedDuration = SignedDuration::from_mins(1);
 /// A client with live credentials, and the kinds that its cluster is known to serve.
 pub struct Session {
     pub client: Client,
+    pub crd_updates: CrdUpdates,
     discovery: Discovery,
     /// When the credentials expire, if they do. A renewal moves it.
     expiry: Mutex<Option<Timestamp>>,
@@ -23,6 +24,7 @@ impl Session {
     pub fn new(client: Client) -> Self {
         Self {
             client,
+            crd_updates: CrdUpdates::default(),
             discovery: Discovery::default(),
             expiry: Mutex::new(None),
         }

@@ -5,6 +5,7 @@ use std::fmt;
 use bytes::Bytes;
 use serde_json::Value;
 
+use super::appliable::{RepeatedVariable, make_appliable, needs_restating};
 use super::tidy::{remove, tidy};
 use super::{Hook, Identity, Sensitivity, Wave, digest};
 use crate::api::outfitter::addon_set;
@@ -82,6 +83,8 @@ pub struct Manifest {
     pub generates_name: bool,
     /// The object has `spec.replicas`, which an autoscaler may want to own.
     pub sets_replicas: bool,
+    /// The body cannot be applied as it is. See [`Self::appliable`].
+    pub needs_restating: bool,
     /// The object has a `status`, and its kind is not built in.
     pub sets_custom_status: bool,
     /// What its annotations say about its deletion.
@@ -141,19 +144,21 @@ impl Manifest {
         } else {
             None
         };
+        let identity = Identity {
+            group,
+            kind,
+            key: Key::new(namespace, name),
+        };
         Ok(Self {
-            wave: Wave::of(&group, &kind, &object),
-            confidential: sensitivity.is_confidential() || (group.is_empty() && kind == "Secret"),
+            wave: Wave::of(&identity.group, &identity.kind, &object),
+            confidential: sensitivity.is_confidential() || identity.is("", "Secret"),
             sets_replicas: object["spec"]["replicas"].is_number(),
+            needs_restating: needs_restating(&object, &identity),
             sets_custom_status: !object["status"].is_null() && built_in.is_none(),
             prunable: prunable(&object),
             hook: Hook::of(&object),
             defines,
-            identity: Identity {
-                group,
-                kind,
-                key: Key::new(namespace, name),
-            },
+            identity,
             api_version,
             body,
             generates_name,
@@ -193,6 +198,16 @@ impl Manifest {
     /// Where the object lives if its kind is namespaced.
     pub fn key(&self) -> Key {
         self.identity.place()
+    }
+
+    /// `body`, which is made from this manifest, in a form that server-side apply takes.
+    pub fn appliable(&self, body: Bytes) -> Result<Bytes, RepeatedVariable> {
+        if !self.needs_restating {
+            return Ok(body);
+        }
+        let mut object = serde_json::from_slice(&body).unwrap_or_default();
+        make_appliable(&mut object, &self.identity, self.sensitivity())?;
+        Ok(object.to_string().into())
     }
 
     pub fn body_without_replicas(&self) -> Bytes {

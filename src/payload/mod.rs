@@ -6,6 +6,7 @@
 //! then chooses one copy of each object among a set's sources, and a manifest's [`Wave`] says when
 //! it is sent.
 
+mod appliable;
 mod bundle;
 pub mod digest;
 mod documents;

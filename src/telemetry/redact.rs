@@ -72,7 +72,7 @@ fn sorted_message(status: &Status) -> String {
 }
 
 /// The causes of a refusal that name a field.
-fn field_causes(status: &Status) -> impl Iterator<Item = &StatusCause> {
+pub fn field_causes(status: &Status) -> impl Iterator<Item = &StatusCause> {
     status
         .details
         .iter()

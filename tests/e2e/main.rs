@@ -8,6 +8,7 @@ mod case;
 mod compositions;
 mod connections;
 mod faults;
+mod in_use;
 mod kubelet;
 mod objects;
 mod operations;

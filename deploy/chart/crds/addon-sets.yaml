@@ -274,8 +274,8 @@ spec:
                 description: |-
                   If true, an object whose update changes an immutable field is deleted and created again,
                   provided that the new manifest passes a dry run. If false, the default, the update fails.
-                  With prune, a Service that has left the sources also makes way for a new one that needs its
-                  fixed address or port.
+                  With prune, a Service or workload that has left the sources also makes way for a new one
+                  that needs its fixed address, node port or host port.
                 type: boolean
               resources:
                 description: |-
@@ -462,6 +462,14 @@ spec:
                 description: |-
                   If true, the set changes nothing on any cluster: no delivery, no repair and no deletion.
                   Deleting a suspended set leaves its objects in place. The default is false.
+                type: boolean
+              takeOver:
+                description: |-
+                  If true, the set replaces whatever installed its objects before: kubectl, Helm, Flux or Argo
+                  CD. Fields that the installer has set and the manifests lack are removed, and the objects
+                  become the set's own, so that prune and onLeave apply to them. What controllers have set
+                  stays. If false, the default, the installer's other fields stay, and its objects are deleted
+                  only with the annotation outfitter.dev/prune: "true".
                 type: boolean
             required:
             - clusterSelector
@@ -831,11 +839,13 @@ spec:
                         reason:
                           description: |-
                             Template: a template cannot be rendered for this cluster. LostRevision: the revision's
-                            stored content is gone. Dependency: a set in dependsOn is not healthy here yet.
-                            FailedDependency: such a set has failed here, or does not select the cluster.
+                            stored content is gone. TooLarge: this binding has no room for its inventory. Dependency: a
+                            set in dependsOn is not healthy here yet. FailedDependency: such a set has failed here, or
+                            does not select the cluster.
                           enum:
                           - Template
                           - LostRevision
+                          - TooLarge
                           - FailedDependency
                           - Dependency
                           type: string

@@ -220,8 +220,9 @@ pub struct Obstacle {
     /// The id of the revision that the cluster cannot get.
     pub revision: String,
     /// Template: a template cannot be rendered for this cluster. LostRevision: the revision's
-    /// stored content is gone. Dependency: a set in dependsOn is not healthy here yet.
-    /// FailedDependency: such a set has failed here, or does not select the cluster.
+    /// stored content is gone. TooLarge: this binding has no room for its inventory. Dependency: a
+    /// set in dependsOn is not healthy here yet. FailedDependency: such a set has failed here, or
+    /// does not select the cluster.
     pub reason: BlockReason,
     /// What holds the revision up, in words for people.
     pub message: String,
@@ -233,6 +234,7 @@ pub struct Obstacle {
 pub enum BlockReason {
     Template,
     LostRevision,
+    TooLarge,
     FailedDependency,
     Dependency,
 }

@@ -101,6 +101,7 @@ pub fn prunable<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> Option<bool
     json_path = ".metadata.creationTimestamp"
 ))]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "independent settings")]
 pub struct AddonSetSpec {
     /// Chooses the clusters that get the set, by the labels of the Clusters and the namespaced
     /// `ProviderConfigs` in this namespace. It must not be empty. It may be edited; onLeave says
@@ -145,10 +146,17 @@ pub struct AddonSetSpec {
     pub max_removals: u32,
     /// If true, an object whose update changes an immutable field is deleted and created again,
     /// provided that the new manifest passes a dry run. If false, the default, the update fails.
-    /// With prune, a Service that has left the sources also makes way for a new one that needs its
-    /// fixed address or port.
+    /// With prune, a Service or workload that has left the sources also makes way for a new one
+    /// that needs its fixed address, node port or host port.
     #[serde(default)]
     pub recreate: bool,
+    /// If true, the set replaces whatever installed its objects before: kubectl, Helm, Flux or Argo
+    /// CD. Fields that the installer has set and the manifests lack are removed, and the objects
+    /// become the set's own, so that prune and onLeave apply to them. What controllers have set
+    /// stays. If false, the default, the installer's other fields stay, and its objects are deleted
+    /// only with the annotation outfitter.dev/prune: "true".
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub take_over: bool,
     /// Fields that are set when their object is created and then left to others, also in later
     /// revisions. Use this for what an autoscaler or an operator changes. By default, no field is
     /// ignored.

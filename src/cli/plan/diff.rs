@@ -10,6 +10,8 @@ use crate::payload::{Sensitivity, to_yaml};
 
 const MASK: &str = "(hidden)";
 const CONTEXT_LINES: usize = 2;
+/// The server counts a DaemonSet's templates in this annotation, so it differs between clusters.
+const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 
 /// The diff, which is empty if nothing differs that a user has written. A line starts with `-`, `+`
 /// or a space, or names a field.
@@ -53,7 +55,13 @@ fn remove_bookkeeping(object: &mut Value) {
         ("/metadata/labels", &[marks::NAMESPACE]),
         (
             "/metadata/annotations",
-            &[marks::OWNER, marks::ADOPTED, marks::VERSION, LAST_APPLIED],
+            &[
+                marks::OWNER,
+                marks::ADOPTED,
+                marks::VERSION,
+                LAST_APPLIED,
+                TEMPLATE_GENERATION,
+            ],
         ),
     ];
     for (parent, names) in bookkeeping {

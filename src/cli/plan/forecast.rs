@@ -9,19 +9,18 @@ use jiff::Timestamp;
 
 use super::namespace::{PlannedCluster, PlannedNamespace, PlannedSet, SetContent};
 use super::surroundings::PlannedSurroundings;
-use crate::api::outfitter::addon_binding::SetEntry;
+use crate::api::outfitter::addon_binding::{Obstacle, SetEntry};
 use crate::api::outfitter::addon_set::OnLeave;
-use crate::apply::{Action, Change, Executor, OnRejection, Preview};
+use crate::apply::{Action, Change, Executor, OnRejection, Prerequisites, Preview};
 use crate::cli::reader::HubReader;
 use crate::client::{Session, Unreachable};
 use crate::controllers::sets::addon_sets::plan::{
-    self, ClusterSnapshot, Horizon, NotRecreated, Protection, Rejected, Rendering, SetMemory,
-    SetSnapshot,
+    self, ClusterContext, ClusterPlan, ClusterSnapshot, Horizon, NotRecreated, Protection,
+    Rejected, Rendering, SetMemory, SetSnapshot, SetWork,
 };
 use crate::controllers::sets::addon_sets::{self, Member, SetPlan, binding_key};
 use crate::controllers::sets::resource_sets::{ResourceBinding, ResourceSetForecast};
 use crate::payload::{Identity, Sensitivity};
-use crate::sources::RevisionError;
 use crate::targets::{ConnectError, HubAccess, Sessions};
 
 pub struct ClusterForecast<'a> {
@@ -49,8 +48,8 @@ pub struct SetForecast<'a> {
     pub set: &'a PlannedSet,
     /// How many objects the set has on the cluster now.
     pub size: usize,
-    /// An error if the set does not render for this cluster.
-    pub effects: Result<Effects, RevisionError>,
+    /// An error if the cluster cannot get the revision at all.
+    pub effects: Result<Effects, Obstacle>,
 }
 
 pub type Effects = BTreeMap<Identity, Effect>;
@@ -122,10 +121,17 @@ async fn try_sets<'a>(
         cluster,
         cluster_id: contact.cluster_id,
     };
-    let mut forecasts = trial.try_addon_sets(&contact.session).await?;
+    let addon_sets = trial.plan_addon_sets();
+    let prerequisites = trial.prerequisites(&addon_sets);
+    let session = &contact.session;
+    let mut forecasts = trial
+        .try_addon_sets(session, addon_sets, &prerequisites)
+        .await?;
     for set in namespace.changed_on(cluster) {
         if let SetContent::ResourceSet(forecast) = &set.content {
-            let effects = trial.try_resource_set(&contact.session, forecast).await?;
+            let effects = trial
+                .try_resource_set(session, forecast, &prerequisites)
+                .await?;
             forecasts.push(SetForecast {
                 set,
                 size: 0,
@@ -144,31 +150,40 @@ struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    /// Plans all AddonSets together, as the daemon does, and executes the changed ones by dry run.
-    async fn try_addon_sets(&self, session: &Session) -> Result<Vec<SetForecast<'a>>, Unreachable> {
+    /// Plans all AddonSets together, as the daemon does.
+    fn plan_addon_sets(&self) -> ClusterPlan {
         let plans = self
             .namespace
             .sets
             .iter()
             .filter_map(PlannedSet::addon_plan);
-        let sets: Vec<_> = plans.filter_map(|plan| self.snapshot(plan)).collect();
-        let mut render_errors = BTreeMap::new();
-        for set in &sets {
-            if let Some(Rendering {
-                result: Err(error), ..
-            }) = set.renderings.first()
-            {
-                render_errors.insert(set.plan.key.clone(), error.clone());
-            }
-        }
-        let target = self.cluster.id.clone();
         let snapshot = ClusterSnapshot {
-            target,
+            target: self.cluster.id.clone(),
             horizon: Horizon::Eventually,
-            sets,
+            sets: plans.filter_map(|plan| self.snapshot(plan)).collect(),
             uptime: Duration::ZERO,
         };
-        let mut cluster_plan = plan::plan(snapshot, Timestamp::now());
+        plan::plan(snapshot, Timestamp::now())
+    }
+
+    /// The Namespaces and CRDs of all sets that will select the cluster.
+    fn prerequisites(&self, addon_sets: &ClusterPlan) -> Prerequisites {
+        let desired = addon_sets.sets.iter().flat_map(|work| &work.desired);
+        let objects = desired.flat_map(|desired| &desired.objects);
+        let resource_sets = self.namespace.resource_sets_on(self.cluster);
+        let manifests = objects.map(|object| &object.manifest);
+        Prerequisites::among(
+            manifests.chain(resource_sets.flat_map(ResourceSetForecast::manifests)),
+        )
+    }
+
+    /// Executes the changed sets by dry run.
+    async fn try_addon_sets(
+        &self,
+        session: &Session,
+        mut cluster_plan: ClusterPlan,
+        prerequisites: &Prerequisites,
+    ) -> Result<Vec<SetForecast<'a>>, Unreachable> {
         let surroundings = PlannedSurroundings {
             namespace: self.namespace,
             cluster: self.cluster,
@@ -185,41 +200,16 @@ impl<'a> Trial<'a> {
             let size = self
                 .entry(&set.key.name)
                 .map_or(0, |entry| entry.objects.len());
-            if let Some(error) = render_errors.remove(&set.key) {
-                forecasts.push(SetForecast {
-                    set,
-                    size,
-                    effects: Err(error),
-                });
-                continue;
-            }
-            let mut effects = Effects::new();
-            if let Some(work) = cluster_plan
-                .sets
-                .iter_mut()
-                .find(|work| work.plan.key == set.key)
-            {
-                let before = work.draft.clone();
-                let desired = work.desired.iter().flat_map(|desired| &desired.objects);
-                let executor = Executor::dry_run(session, desired.map(|object| &*object.manifest));
-                let done =
-                    addon_sets::execute(work, &cluster_plan.cluster, executor, &surroundings).await;
-                done.lost.map_or(Ok(()), Err)?;
-                effects = fold(done.changes, &work.rejected);
-                let spared = surroundings.spared.take().into_iter();
-                effects.extend(spared.map(|(object, why)| (object, Effect::Spared(why))));
-                // What is replaced may have come out of a Secret, even if its replacement does not.
-                for (object, effect) in &mut effects {
-                    if before.item(object).confidential {
-                        effect.hide_values();
-                    }
+            let ClusterPlan { sets, cluster, .. } = &mut cluster_plan;
+            let effects = match sets.iter_mut().find(|work| work.plan.key == set.key) {
+                None => Ok(Effects::new()),
+                Some(work) if let Some(obstacle) = work.obstacle_to_newest() => Err(obstacle),
+                Some(work) => {
+                    let executor = Executor::dry_run(session, prerequisites);
+                    Ok(try_addon_set(work, cluster, executor, &surroundings).await?)
                 }
-            }
-            forecasts.push(SetForecast {
-                set,
-                size,
-                effects: Ok(effects),
-            });
+            };
+            forecasts.push(SetForecast { set, size, effects });
         }
         Ok(forecasts)
     }
@@ -253,10 +243,11 @@ impl<'a> Trial<'a> {
         &self,
         session: &Session,
         set: &ResourceSetForecast,
+        prerequisites: &Prerequisites,
     ) -> Result<Effects, Unreachable> {
         let binding = self.resource_binding();
         let writes = set.writes(binding);
-        let done = Executor::dry_run(session, writes.iter().map(|write| write.manifest))
+        let done = Executor::dry_run(session, prerequisites)
             .apply(&writes, OnRejection::GoOn)
             .await;
         done.lost.map_or(Ok(()), Err)?;
@@ -301,6 +292,27 @@ impl<'a> Trial<'a> {
         let binding = self.namespace.resource_bindings.get(self.cluster.id.key());
         binding.filter(|binding| self.is_this_cluster(binding.state.kube_system_uid.as_ref()))
     }
+}
+
+async fn try_addon_set(
+    work: &mut SetWork,
+    cluster: &ClusterContext,
+    executor: Executor<'_>,
+    surroundings: &PlannedSurroundings<'_>,
+) -> Result<Effects, Unreachable> {
+    let before = work.draft.clone();
+    let done = addon_sets::execute(work, cluster, executor, surroundings).await;
+    done.lost.map_or(Ok(()), Err)?;
+    let mut effects = fold(done.changes, &work.rejected);
+    let spared = surroundings.spared.take().into_iter();
+    effects.extend(spared.map(|(object, why)| (object, Effect::Spared(why))));
+    // What is replaced may have come out of a Secret, even if its replacement does not.
+    for (object, effect) in &mut effects {
+        if before.item(object).confidential {
+            effect.hide_values();
+        }
+    }
+    Ok(effects)
 }
 
 /// The net effect on each object. One that is recreated is rejected, deleted and then written.

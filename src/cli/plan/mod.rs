@@ -42,6 +42,10 @@ pub struct PlanArguments {
     /// The namespace of the sets and sources that name none [default: the context's]
     #[arg(long, short)]
     namespace: Option<String>,
+    /// The field manager that will apply the files, whose fields go if the files lack them
+    /// [default: whichever of kubectl, Helm, Flux and Argo CD has last applied each object]
+    #[arg(long, value_name = "NAME")]
+    field_manager: Option<String>,
     /// The form of the output [default: text, with long diffs and lists cut short]
     #[arg(long, short, value_name = "FORMAT")]
     output: Option<PlanFormat>,
@@ -58,7 +62,8 @@ pub async fn run(arguments: PlanArguments) -> anyhow::Result<bool> {
     let reader = HubReader::connect(&arguments.hub).await?;
     let default_namespace = reader.namespace(arguments.namespace.as_ref());
     let mut namespaces = Vec::new();
-    for (name, input) in input::by_namespace(&files, default_namespace)? {
+    let manager = arguments.field_manager.as_deref();
+    for (name, input) in input::by_namespace(&files, default_namespace, &reader, manager).await? {
         namespaces.push(PlannedNamespace::read(&reader, &name, &input).await?);
     }
 

@@ -60,6 +60,13 @@ impl PlannedSet {
         }
     }
 
+    pub fn resource_set(&self) -> Option<&ResourceSetForecast> {
+        match &self.content {
+            SetContent::AddonSet(_) => None,
+            SetContent::ResourceSet(set) => Some(set),
+        }
+    }
+
     pub fn will_select(&self, cluster: &PlannedCluster) -> bool {
         self.matches(&self.selector, cluster)
     }
@@ -142,6 +149,15 @@ impl PlannedNamespace {
     ) -> impl Iterator<Item = &'a PlannedSet> {
         let changed = self.sets.iter().filter(|set| set.is_changed);
         changed.filter(|set| set.will_select(cluster) || set.selects_now(cluster))
+    }
+
+    /// The ClusterResourceSets that will select the cluster.
+    pub fn resource_sets_on<'a>(
+        &'a self,
+        cluster: &'a PlannedCluster,
+    ) -> impl Iterator<Item = &'a ResourceSetForecast> {
+        let selecting = self.sets.iter().filter(|set| set.will_select(cluster));
+        selecting.filter_map(PlannedSet::resource_set)
     }
 
     pub fn affected_clusters(&self) -> impl Iterator<Item = &PlannedCluster> {

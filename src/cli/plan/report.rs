@@ -237,12 +237,12 @@ impl SetReport {
         let cluster = short_name(target);
         let effects = match forecast.effects {
             Ok(effects) => effects,
-            Err(error) => {
+            Err(obstacle) => {
                 let change = PlannedChange {
                     action: PlannedAction::Error,
                     kind: String::new(),
                     key: Key::default(),
-                    lines: vec![error.to_string()],
+                    lines: vec![obstacle.message],
                 };
                 self.changes.entry(change).or_default().insert(cluster);
                 return;

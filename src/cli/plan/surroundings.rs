@@ -5,16 +5,17 @@ use std::cell::RefCell;
 
 use futures::future::join_all;
 
-use super::namespace::{PlannedCluster, PlannedNamespace, SetContent};
+use super::namespace::{PlannedCluster, PlannedNamespace, PlannedSet};
 use crate::api::Key;
 use crate::api::outfitter::addon_binding::{InventoryItem, Sent};
 use crate::api::outfitter::addon_set::Strategy;
-use crate::apply::{Change, Detail, LiveObject};
+use crate::apply::{Change, LiveObject, Particulars};
 use crate::client::{Session, Unreachable};
 use crate::controllers::sets::addon_sets::plan::{
     ClusterContext, Neighbourhood, Notice, Observation, Protection, SetWork, Unconfirmed, Watched,
 };
 use crate::controllers::sets::addon_sets::{SetPlan, Surroundings};
+use crate::controllers::sets::resource_sets::ResourceSetForecast;
 use crate::payload::{Identity, Listing, Scoping};
 use crate::runtime::Confirmed;
 
@@ -42,7 +43,7 @@ impl PlannedSurroundings<'_> {
                 &self.session.client,
                 &kind,
                 &object.place(),
-                Detail::Metadata,
+                Particulars::detail_of_drift(&item.api_version, &item.kind),
             )
             .await
         };
@@ -80,23 +81,23 @@ impl Surroundings for PlannedSurroundings<'_> {
         false
     }
 
-    /// This decides only whose fields are taken over first, which a dry run cannot do.
-    async fn is_recorded_by_resource_set(&self, _: &Identity, _: Scoping) -> bool {
-        false
-    }
-
-    async fn neighbourhood(&self, _: &Key, cluster: &ClusterContext) -> Neighbourhood {
-        let mut resource_sets = Listing::default();
-        for set in self
+    async fn is_recorded_by_resource_set(&self, object: &Identity, scoping: Scoping) -> bool {
+        let Some(binding) = self.namespace.resource_bindings.get(self.cluster.id.key()) else {
+            return false;
+        };
+        let mut sets = self
             .namespace
             .sets
             .iter()
-            .filter(|set| set.will_select(self.cluster))
-        {
-            if let SetContent::ResourceSet(set) = &set.content {
-                resource_sets.extend(set.identities().cloned());
-            }
-        }
+            .filter_map(PlannedSet::resource_set);
+        sets.any(|set| set.has_recorded(binding, object, scoping))
+    }
+
+    async fn neighbourhood(&self, _: &Key, cluster: &ClusterContext) -> Neighbourhood {
+        let resource_sets = self.namespace.resource_sets_on(self.cluster);
+        let resource_sets: Listing = (resource_sets.flat_map(ResourceSetForecast::manifests))
+            .map(|manifest| manifest.identity.clone())
+            .collect();
         let holders = || cluster.holders.iter();
         Neighbourhood {
             resource_sets: Ok(resource_sets),

@@ -219,7 +219,7 @@ fn the_manuals_restore_replays_nothing_on_a_new_hub_or_for_a_cluster_that_was_de
         follow_the_manual("kubectl create -f", hub, case.ns);
         let _daemon = restored.start(&[]);
         restored.state_is(&addon_set, "Ready", "1 of 1");
-        restored.message(&resource_set, "1 of 1");
+        restored.reason(&resource_set, "Applied");
         eventually_eq(
             || restored.owners(&restored.addon_binding("east")),
             ["east"],

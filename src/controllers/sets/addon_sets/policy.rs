@@ -7,10 +7,11 @@ use regex::Regex;
 
 use super::rollout::{RolloutRules, Stage};
 use crate::api::Kind;
-use crate::api::outfitter::addon_set::{self, AddonSetSpec, CheckSpec, POINTER, Rollout};
+use crate::api::outfitter::addon_set::{self, AddonSetSpec, CheckSpec, POINTER, Rollout, Strategy};
 use crate::api::selector::{Labels, SelectorError};
 use crate::api::units::UnitError;
 use crate::apply::health::{self, HealthCheck};
+use crate::apply::{Detail, Particulars};
 use crate::payload::Manifest;
 use crate::payload::query::{Query, QueryError};
 
@@ -120,9 +121,14 @@ impl Policy {
             .find(|check| check.kind == kind && Kind::group_of(&check.api_version) == group)
     }
 
-    /// Whether an object of the kind has to do more than exist to be healthy.
-    pub fn judges_health_of(&self, api_version: &str, kind: &str) -> bool {
-        health::has_rule(api_version, kind) || self.check(api_version, kind).is_some()
+    /// How much the set must see of its objects of a kind, for their health and their drift. `None`
+    /// if nothing about them matters once they have been sent.
+    pub fn watched_detail(&self, api_version: &str, kind: &str) -> Option<Detail> {
+        if health::has_rule(api_version, kind) || self.check(api_version, kind).is_some() {
+            return Some(Detail::Whole);
+        }
+        let is_enforced = self.spec.strategy == Strategy::Enforce;
+        is_enforced.then(|| Particulars::detail_of_drift(api_version, kind))
     }
 
     /// JSON pointers to the fields of this object that are set on creation only.

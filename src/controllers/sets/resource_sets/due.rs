@@ -9,7 +9,8 @@ use crate::api::cluster_api::binding_state::RecordNote;
 use crate::api::cluster_api::resource_set::ResourceSetStrategy;
 use crate::api::source::SourceRef;
 use crate::apply::{
-    Act, Action, ApplyOptions, CLUSTER_API_MANAGER, Change, Predecessor, Refusal, Write,
+    Act, Action, ApplyOptions, CLUSTER_API_MANAGER, Change, InstallerFields, Predecessor, Refusal,
+    Write,
 };
 use crate::payload::{Identity, digest};
 
@@ -96,7 +97,9 @@ impl PartialDeliveries {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SendMethod {
     Create,
+    /// The set is new to the cluster, so no field can have left its manifests.
     Apply,
+    Reapply,
     /// Cluster API's controller has applied the source before. Its fields become ours first, so
     /// that the apply removes those that have left the manifests.
     TakeOver,
@@ -112,6 +115,7 @@ impl SendMethod {
     fn options(self) -> &'static ApplyOptions {
         static CREATE: LazyLock<ApplyOptions> = LazyLock::new(|| ApplyOptions::new(Act::Create));
         static APPLY: LazyLock<ApplyOptions> = LazyLock::new(|| ApplyOptions::new(Act::Apply));
+        static REAPPLY: LazyLock<ApplyOptions> = LazyLock::new(reapply);
         static TAKE_OVER: LazyLock<ApplyOptions> =
             LazyLock::new(|| apply_after(Predecessor::new(CLUSTER_API_MANAGER)));
         static RESUME: LazyLock<ApplyOptions> = LazyLock::new(|| {
@@ -124,6 +128,7 @@ impl SendMethod {
         match self {
             Self::Create => &CREATE,
             Self::Apply => &APPLY,
+            Self::Reapply => &REAPPLY,
             Self::TakeOver => &TAKE_OVER,
             Self::ResumeTakeOver => &RESUME,
         }
@@ -133,6 +138,13 @@ impl SendMethod {
 fn apply_after(predecessor: Predecessor) -> ApplyOptions {
     ApplyOptions {
         predecessors: vec![predecessor],
+        ..reapply()
+    }
+}
+
+fn reapply() -> ApplyOptions {
+    ApplyOptions {
+        installers: InstallerFields::EndShare,
         ..ApplyOptions::new(Act::Apply)
     }
 }
@@ -178,7 +190,9 @@ impl<'a> DueSource<'a> {
             (_, Some(note)) if may_undo_override(plan, source, note) => return None,
             (_, Some(note)) if note.taking_over => SendMethod::ResumeTakeOver,
             (_, None) if record.is_some() => SendMethod::TakeOver,
-            _ => SendMethod::Apply,
+            // An object may have come to this source from another.
+            _ if binding.records(plan.name()).is_empty() => SendMethod::Apply,
+            _ => SendMethod::Reapply,
         };
         Some(Self {
             plan,

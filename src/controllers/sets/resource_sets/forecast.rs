@@ -1,5 +1,7 @@
 //! What a set would send to a cluster, for `outfitter plan`.
 
+use std::sync::Arc;
+
 use super::due::{DueWrites, PartialDeliveries};
 use super::set::ResourceSetMode;
 use super::set_plan::{ResourceSetPlan, SourceProblem, SourceResult};
@@ -9,7 +11,7 @@ use crate::api::cluster_api::binding::{BindingEntry, SourceRecord};
 use crate::api::selector::SelectorError;
 use crate::api::source::{SourceKind, SourceRef};
 use crate::apply::Write;
-use crate::payload::Identity;
+use crate::payload::{Identity, Manifest, Scoping};
 
 #[derive(Debug, thiserror::Error)]
 pub enum UnusableSet {
@@ -61,12 +63,20 @@ impl ResourceSetForecast {
         records.any(|record| record.source.kind == SourceKind::Secret && !is_unchanged(record))
     }
 
-    pub fn identities(&self) -> impl Iterator<Item = &Identity> {
-        let manifests = self
-            .0
-            .sources
-            .iter()
-            .flat_map(|source| &source.share.objects);
-        manifests.map(|manifest| &manifest.identity)
+    /// Whether the binding has a record of a source of this set that lists the object.
+    pub fn has_recorded(
+        &self,
+        binding: &ResourceBinding,
+        object: &Identity,
+        scoping: Scoping,
+    ) -> bool {
+        let recorded = (self.0.sources.iter())
+            .filter(|source| binding.record(self.0.name(), &source.reference).is_some());
+        let mut manifests = recorded.flat_map(|source| &source.share.objects);
+        manifests.any(|manifest| manifest.identity.is_same(object, scoping))
+    }
+
+    pub fn manifests(&self) -> impl Iterator<Item = &Arc<Manifest>> {
+        (self.0.sources.iter()).flat_map(|source| &source.share.objects)
     }
 }

@@ -8,7 +8,6 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::api::outfitter::addon_binding::Sent;
-use crate::api::outfitter::addon_set::Strategy;
 use crate::api::{Key, Kind, TargetId, builtin};
 use crate::apply::health::{Health, HealthCheck};
 use crate::apply::{Detail, LiveObject, Particulars, marks};
@@ -57,13 +56,7 @@ enum Coverage {
 impl Topic {
     /// `None` if the set's objects of this kind need no watch.
     fn new(policy: &Policy, api_version: &str, kind: &str, coverage: Coverage) -> Option<Self> {
-        let detail = if policy.judges_health_of(api_version, kind) {
-            Detail::Whole
-        } else if policy.spec.strategy == Strategy::Enforce {
-            Detail::Metadata
-        } else {
-            return None;
-        };
+        let detail = policy.watched_detail(api_version, kind)?;
         let check = policy
             .check(api_version, kind)
             .and_then(|check| check.compiled.clone());

@@ -12,7 +12,7 @@
 //! | File | What it decides |
 //! |---|---|
 //! | `permission` | Whether this cluster may change now. |
-//! | `revision`, `dependency` | Which revision a set has there. |
+//! | `revision`, `dependency`, `room` | Which revision a set has there. |
 //! | `sequence` | The order of a set's steps. |
 //! | `object`, `ownership` | What is due for one object, and whose it is. |
 //! | `sending`, `recreation` | Repairs and updates. |
@@ -38,6 +38,7 @@ mod removal;
 mod residents;
 mod revision;
 mod rollback;
+mod room;
 mod sending;
 mod sequence;
 #[cfg(test)]
@@ -145,9 +146,12 @@ pub fn plan(snapshot: ClusterSnapshot, now: Timestamp) -> ClusterPlan {
         .map(|work| dependency::first_unmet(work, &sets))
         .collect();
     let mut has_new_intent = false;
+    let mut binding_size: usize = sets.iter().map(|work| room::size(&work.draft)).sum();
     for ((work, (stored, renderings)), unmet) in sets.iter_mut().zip(inputs).zip(unmet) {
         if work.duty.needs_cluster() {
-            revision::choose(work, &renderings, unmet, cluster.at(now));
+            let taken = binding_size - room::size(&work.draft);
+            revision::choose(work, &renderings, unmet, taken, cluster.at(now));
+            binding_size = taken + room::size(&work.draft);
             has_new_intent |= work.has_intent_beyond(stored.as_ref());
         }
     }

@@ -6,8 +6,8 @@ use crate::api::Key;
 use crate::api::outfitter::addon_binding::{InventoryItem, Sent};
 use crate::api::outfitter::addon_set::Strategy;
 use crate::apply::{
-    self, Act, ApplyOptions, CLUSTER_API_MANAGER, Detail, LiveObject, Predecessor, Presence,
-    Refusal,
+    self, Act, ApplyOptions, CLUSTER_API_MANAGER, Detail, InstallerFields, LiveObject, Predecessor,
+    Presence, Refusal,
 };
 use crate::controllers::sets::addon_sets::policy::Policy;
 use crate::controllers::sets::addon_sets::rollout::SetPlan;
@@ -36,6 +36,7 @@ pub fn landed(policy: &Policy, desired: &DesiredObject) -> Sent {
     let ignored = policy.ignored(&desired.manifest);
     let parts = [&desired.version, strategy]
         .into_iter()
+        .chain(policy.spec.take_over.then_some("take over"))
         .chain(ignored.iter().map(String::as_str));
     Sent::Landed(digest::of::<12>(parts))
 }
@@ -105,6 +106,7 @@ impl<'a> ObjectPlanner<'a> {
             Observation::Present(live) => {
                 !self.owns(live)
                     || live.fields(&self.manager) != item.fields.as_deref()
+                    || live.particulars.is_overwritten(&desired.manifest)
                     || (must_have_this_version && has_other_version(live, desired))
             }
             Observation::Missing => true,
@@ -129,12 +131,8 @@ impl<'a> ObjectPlanner<'a> {
             yields_replicas: self.policy.spec.strategy == Strategy::Reconcile,
             ..ApplyOptions::new(Act::Apply)
         };
-        if self
-            .policy
-            .judges_health_of(&manifest.api_version, &manifest.identity.kind)
-        {
-            options.detail = Detail::Whole;
-        }
+        let watched = (self.policy).watched_detail(&manifest.api_version, &manifest.identity.kind);
+        options.detail = watched.unwrap_or(Detail::Metadata);
         if let Some(live) = &found.live {
             let is_from_cluster_api = may_be_from_cluster_api(live)
                 && (draft.entry.inherited || found.is_recorded_by_resource_set);
@@ -144,7 +142,9 @@ impl<'a> ObjectPlanner<'a> {
             };
             options.presence = Presence::Present;
             options.predecessors = self.predecessors(live, desired, was_a_set);
-            options.adopted = live.adopted || item.adopted || self.is_foreign(live, was_a_set);
+            options.installers = self.installers(live, &options.predecessors);
+            options.adopted = !self.policy.spec.take_over
+                && (live.adopted || item.adopted || self.is_foreign(live, was_a_set));
         }
         options.act = match (rival, &found.live) {
             (Some(rival), _) => Act::Refuse(Refusal::OwnedByAnotherSet(rival)),
@@ -231,6 +231,19 @@ impl<'a> ObjectPlanner<'a> {
         }
         predecessors.dedup();
         predecessors
+    }
+
+    fn installers(&self, live: &LiveObject, predecessors: &[Predecessor]) -> InstallerFields {
+        let mut managers = live.managers.iter();
+        if !managers.any(|manager| apply::may_be_installer(&manager.name)) {
+            InstallerFields::Leave
+        } else if self.policy.spec.take_over {
+            InstallerFields::TakeOver
+        } else if live.fields(&self.manager).is_some() || !predecessors.is_empty() {
+            InstallerFields::EndShare
+        } else {
+            InstallerFields::Leave
+        }
     }
 
     /// Whether someone other than a set has put the object on the cluster.

@@ -35,6 +35,8 @@ pub struct Doomed<'a> {
     pub item: &'a InventoryItem,
     /// The write for which it makes way, if it is to be recreated.
     pub replacement: Option<&'a PlannedWrite>,
+    /// The set has `takeOver`, so an object that was there before is its own.
+    pub is_taken_over: bool,
 }
 
 impl Doomed<'_> {
@@ -66,7 +68,7 @@ impl Doomed<'_> {
         match live.prunable.or(in_manifest) {
             Some(false) => Some(Protection::Annotated),
             None if holds_data(self.object) => Some(Protection::HoldsData),
-            None if is_adopted => Some(Protection::Adopted),
+            None if is_adopted && !self.is_taken_over => Some(Protection::Adopted),
             Some(true) | None => None,
         }
     }
@@ -140,7 +142,7 @@ mod tests {
             kind in select(&KINDS[..]),
             owner in prop::option::of(select(&["n/set", "n/other", "m/set"][..])),
             prunable in any::<Option<bool>>(),
-            [marked_adopted, adopted, ahead, keep, is_listed] in any::<[bool; 5]>(),
+            [marked_adopted, adopted, ahead, keep, is_listed, is_taken_over] in any::<[bool; 6]>(),
         ) {
             let (group, name) = kind.split_once('/').unwrap();
             let object = Identity { group: group.into(), kind: name.into(), key: Key::default() };
@@ -155,6 +157,7 @@ mod tests {
                 existing: &Existing { kind: Kind::default(), uid: String::new(), live: live.into() },
                 item: &InventoryItem { adopted, ahead, keep, ..InventoryItem::default() },
                 replacement: None,
+                is_taken_over,
             };
             let listed: Listing = is_listed.then(|| object.clone()).into_iter().collect();
             let protection = doomed.protection(&Key::new("n", "set"), &listed);
@@ -162,7 +165,7 @@ mod tests {
             let is_annotated = keep || prunable == Some(false);
             let never = owner != Some("n/set") || is_listed || ahead || is_annotated;
             let holds_data = !matches!(kind, "/ConfigMap" | "a.io/Namespace");
-            let only_if_asked = holds_data || adopted || marked_adopted;
+            let only_if_asked = holds_data || ((adopted || marked_adopted) && !is_taken_over);
             let may_go = !never && (!only_if_asked || prunable == Some(true));
             prop_assert_eq!(protection.is_none(), may_go);
         }

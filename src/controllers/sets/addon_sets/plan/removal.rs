@@ -247,6 +247,7 @@ impl Removal {
                 Purpose::Recreate(recreation) => recreation.replacement_of(object),
                 Purpose::Depart(_) => None,
             },
+            is_taken_over: work.plan.policy.spec.take_over,
         };
         if let Some(protection) = doomed.protection(&work.plan.key, &self.listed) {
             return Fate::Spared(protection);

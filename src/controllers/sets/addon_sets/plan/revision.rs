@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::dependency::UnmetDependency;
 use super::entry::for_binding;
 use super::permission::{self, Horizon, Proposal};
-use super::{PassContext, SetWork, protection};
+use super::{PassContext, SetWork, protection, room};
 use crate::api::outfitter::addon_binding::{BlockReason, Obstacle};
 use crate::controllers::sets::addon_sets::rollout::{Duty, Member, Offer, SetPlan};
 use crate::sources::{Desired, RevisionError};
@@ -37,11 +37,12 @@ pub fn needed_revisions(plan: &SetPlan, member: &Member) -> Vec<String> {
 }
 
 /// Takes the revision on offer unless something blocks that, and lists its objects in the
-/// inventory.
+/// inventory. Other sets have `taken` so many bytes of the binding.
 pub fn choose(
     work: &mut SetWork,
     renderings: &[Rendering],
     unmet: Option<UnmetDependency>,
+    taken: usize,
     context: PassContext<'_>,
 ) {
     let plan = Arc::clone(&work.plan);
@@ -51,7 +52,7 @@ pub fn choose(
     };
     let mut obstacle = None;
     if let Some(offer) = offer {
-        obstacle = take_offer(work, offer, renderings, unmet, context).err();
+        obstacle = take_offer(work, offer, renderings, unmet, taken, context).err();
     }
 
     if work.duty == Duty::Withdraw && learn_from_missed(None, renderings, work, context).is_err() {
@@ -60,14 +61,14 @@ pub fn choose(
 
     if let Some(held) = work.draft.revision() {
         let rendering = find(renderings, held);
-        match &rendering.result {
-            Ok(desired) => work.desired = Some(Arc::clone(desired)),
-            Err(error) => {
+        match usable(&rendering, work, taken) {
+            Ok(desired) => work.desired = Some(desired),
+            Err(found) => {
                 // A cluster that is about to get another revision does not need this one.
                 if offer.is_none() {
-                    obstacle = Some(cannot_render(held, error));
+                    obstacle = Some(found);
                 }
-                work.desired = rendering.last_good;
+                work.desired = rendering.last_good.filter(|_| rendering.result.is_err());
             }
         }
     }
@@ -85,12 +86,11 @@ fn take_offer(
     offer: Offer<'_>,
     renderings: &[Rendering],
     unmet: Option<UnmetDependency>,
+    taken: usize,
     context: PassContext<'_>,
 ) -> Result<(), Obstacle> {
     let id = &offer.record.id;
-    let desired = find(renderings, id)
-        .result
-        .map_err(|error| cannot_render(id, &error))?;
+    let desired = usable(&find(renderings, id), work, taken)?;
 
     // A rollback does not wait for a dependency, since the bad revision may be what broke that.
     let is_rollback = work
@@ -110,6 +110,18 @@ fn take_offer(
             .begin(offer.record, &desired, &work.plan, context.now);
     }
     Ok(())
+}
+
+/// What the revision renders to, if it does and the binding has room for it.
+fn usable(rendering: &Rendering, work: &SetWork, taken: usize) -> Result<Arc<Desired>, Obstacle> {
+    let id = &rendering.revision;
+    let desired = (rendering.result.clone()).map_err(|error| cannot_render(id, &error))?;
+    room::check(&work.draft, &desired, &work.plan.policy, taken).map_err(|no_room| Obstacle {
+        revision: id.clone(),
+        reason: BlockReason::TooLarge,
+        message: for_binding(&no_room),
+    })?;
+    Ok(desired)
 }
 
 /// The revision that the cluster is `taking` is not missed. This fails while one has yet to be read.

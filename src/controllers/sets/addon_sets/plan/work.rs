@@ -10,7 +10,7 @@ use super::object::ObjectPlanner;
 use super::pods::PodMemory;
 use super::progress::BestProgress;
 use super::{Protection, Rejected, Watched};
-use crate::api::outfitter::addon_binding::{DeliveryState, SetEntry};
+use crate::api::outfitter::addon_binding::{DeliveryState, Obstacle, SetEntry};
 use crate::controllers::fight::Fights;
 use crate::controllers::sets::addon_sets::rollout::{Duty, Member, SetMode, SetPlan};
 use crate::payload::Identity;
@@ -141,6 +141,13 @@ impl SetWork {
             return None;
         }
         Some(entry)
+    }
+
+    /// Why a cluster that the set selects cannot get its newest revision, if it cannot.
+    pub fn obstacle_to_newest(&self) -> Option<Obstacle> {
+        let obstacle = self.draft.entry.obstacle.clone()?;
+        let is_newest = self.plan.ledger.current.as_ref() == Some(&obstacle.revision);
+        (self.is_selected && is_newest).then_some(obstacle)
     }
 
     /// Records that the cluster does not answer.

@@ -248,7 +248,11 @@ fn has_failed(member: &Member, newest: &RevisionRecord) -> bool {
     if member.is_on(newest) {
         member.state().is_some_and(DeliveryState::is_failure)
     } else {
-        member.block_reason(&newest.id) == Some(BlockReason::Template)
+        let block_reason = member.block_reason(&newest.id);
+        matches!(
+            block_reason,
+            Some(BlockReason::Template | BlockReason::TooLarge)
+        )
     }
 }
 

@@ -12,13 +12,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::core::ObjectMeta;
 use serde_json::Value;
 
-use super::managed_fields::{self as managed, APPLY, Fields};
+use super::field_set::{self, Fields};
+use crate::apply::managed_fields::{self as managed, APPLY};
 
 const HOLDER: &str = "outfitter/ignored";
 
 /// The object's `managedFields`, with the ignored fields moved from `manager` to the holder. `None`
 /// if `manager` owns none of them.
-pub fn hand_over(
+pub(super) fn hand_over(
     live: &ObjectMeta,
     manifest: &Value,
     pointers: &[String],
@@ -31,8 +32,9 @@ pub fn hand_over(
     let mut kept = managed::fields(&entries[ours]);
     let mut given = Fields::new();
     for pointer in pointers {
-        if let Some(ignored) = take_out(&mut kept, manifest, &tokens(pointer)) {
-            managed::union(&mut given, ignored);
+        let path = find_steps(&kept, manifest, &tokens(pointer));
+        if let Some(ignored) = path.and_then(|path| field_set::take_out(&mut kept, &path)) {
+            field_set::union(&mut given, ignored);
         }
     }
     if given.is_empty() {
@@ -44,7 +46,7 @@ pub fn hand_over(
         ..entries[ours].clone()
     };
     for earlier in entries.extract_if(.., |entry| managed::is(entry, HOLDER, APPLY)) {
-        managed::union(&mut given, managed::fields(&earlier));
+        field_set::union(&mut given, managed::fields(&earlier));
     }
     entries.push(managed::with_fields(holder, given));
     Some(entries)
@@ -108,8 +110,8 @@ fn replace(manifest: &mut Value, path: &[String], new: Option<Value>) {
 fn atomic_value(fields: &Fields, manifest: &Value, live: &Value, path: &[String]) -> Option<Value> {
     let (token, rest) = path.split_first()?;
     let step = find_step(fields, manifest, token)?;
-    let live = managed::child(live, &step)?;
-    if let Some(inside) = managed::children(&fields[&step]) {
+    let live = field_set::child(live, &step)?;
+    if let Some(inside) = field_set::children(&fields[&step]) {
         return atomic_value(inside, below(manifest, token)?, live, rest);
     }
     // The field set ends here. If the path does too, the field has an owner of its own.
@@ -121,47 +123,27 @@ fn atomic_value(fields: &Fields, manifest: &Value, live: &Value, path: &[String]
         .cloned()
 }
 
-/// Removes what is at `path` from a field set, and returns it as a field set. `None` if the set
-/// has nothing there.
-fn take_out(fields: &mut Fields, manifest: &Value, path: &[String]) -> Option<Fields> {
+/// The steps of the field set that stand for a path into the manifest, if it has them all.
+fn find_steps(fields: &Fields, manifest: &Value, path: &[String]) -> Option<Vec<String>> {
     let (token, rest) = path.split_first()?;
-    let step = find_step(fields, manifest, token)?;
-    if rest.is_empty() {
-        let found = fields.remove(&step)?;
-        return Some(Fields::from_iter([(step, found)]));
+    let mut steps = vec![find_step(fields, manifest, token)?];
+    if !rest.is_empty() {
+        let inside = fields[&steps[0]].as_object()?;
+        // Under `takeOver`, the set may own an ignored field that is not in the manifest.
+        let manifest = below(manifest, token).unwrap_or(&Value::Null);
+        steps.extend(find_steps(inside, manifest, rest)?);
     }
-    let inside = fields.get_mut(&step)?.as_object_mut()?;
-    let found = take_out(inside, below(manifest, token)?, rest)?;
-    // An empty set would mean that the manager owns the parent itself.
-    if inside.is_empty() {
-        fields.remove(&step);
-    }
-    Some(Fields::from_iter([(step, found.into())]))
+    Some(steps)
 }
 
 /// The step of the field set that stands for this key or index of the manifest, if it has one.
 fn find_step(fields: &Fields, manifest: &Value, token: &str) -> Option<String> {
     if !manifest.is_array() {
-        let step = format!("f:{token}");
+        let step = field_set::field_step(token);
         return fields.contains_key(&step).then_some(step);
     }
-    let item = below(manifest, token)?;
-    fields.keys().find(|step| names_item(step, item)).cloned()
-}
-
-/// Whether the step names this list item, by its keys or by its value.
-fn names_item(step: &str, item: &Value) -> bool {
-    let Some((prefix, json)) = step.split_once(':') else {
-        return false;
-    };
-    match (prefix, json.parse::<Value>()) {
-        // The server has defaulted any key that the manifest leaves out.
-        ("k", Ok(Value::Object(keys))) => keys
-            .iter()
-            .all(|(key, value)| item[key].is_null() || item[key] == *value),
-        ("v", Ok(value)) => value == *item,
-        _ => false,
-    }
+    let steps = field_set::item_steps(manifest, fields);
+    steps.get(token.parse::<usize>().ok()?)?.cloned()
 }
 
 /// Splits a JSON pointer, and undoes its escapes.
