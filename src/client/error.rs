@@ -151,7 +151,7 @@ impl RequestError {
             reason: cause.reason.clone(),
         });
         Self::Refused {
-            causes: Vec::from_iter(causes).into(),
+            causes: causes.collect::<Vec<_>>().into(),
             code: status.code,
             reason: status.reason.clone(),
             class: if is_unconvertible(status) {
