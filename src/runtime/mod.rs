@@ -10,6 +10,7 @@ mod latch;
 mod mirror;
 mod object_version;
 mod pace;
+pub mod processes;
 mod queue;
 pub mod shared_watches;
 mod uptime;

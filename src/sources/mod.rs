@@ -17,6 +17,7 @@ mod fetched;
 mod fetcher;
 mod parsed;
 mod render;
+pub mod renderer;
 mod revision;
 
 pub use desired::{Desired, DesiredObject, runs_once};

@@ -2,7 +2,7 @@
 //!
 //! 1. `input` reads the step's `KCLInput`.
 //! 2. `modules` finds the program's files, and `options` builds what the program can read.
-//! 3. The real KCL engine runs it in one of the `workers`, which `seccomp` helps to confine.
+//! 3. The real KCL engine runs it in one of the `workers`, which are confined.
 //! 4. `output` and `meta` turn what the program yields into a response.
 
 mod input;
@@ -10,7 +10,6 @@ mod meta;
 mod modules;
 mod options;
 mod output;
-mod seccomp;
 mod workers;
 
 use std::path::{Path, PathBuf};
@@ -23,9 +22,11 @@ use self::input::{KclInput, KclInputError};
 use self::modules::{ModuleDirectory, ModuleError};
 use self::output::KclOutputError;
 pub use self::workers::WorkerError;
-use self::workers::{WorkerPool, WorkerReply};
+use self::workers::{KclEngine, POOL_LIMITS, WorkerReply};
 use super::{FunctionRequest, FunctionResponse};
 use crate::payload::digest;
+use crate::runtime::Priority;
+use crate::runtime::processes::{Pool, absolute_program, in_user_cache};
 
 /// How function-kcl begins the message for a program that it could not run.
 const RUN_FAILED: &str = "failed to run kcl function pipelines";
@@ -56,15 +57,19 @@ enum KclError {
 }
 
 pub struct KclFunction {
-    workers: WorkerPool,
+    workers: Pool<KclEngine>,
     modules: ModuleDirectory,
 }
 
 impl KclFunction {
     pub fn new(options: KclOptions) -> Self {
         let python = options.kcl_python.unwrap_or_else(installed_python);
+        let engine = KclEngine {
+            python: absolute_program(python),
+            modules: options.kcl_modules.clone(),
+        };
         Self {
-            workers: WorkerPool::new(absolute_program(python), options.kcl_modules.clone()),
+            workers: Pool::new(engine, POOL_LIMITS),
             modules: ModuleDirectory::new(options.kcl_modules),
         }
     }
@@ -98,8 +103,10 @@ impl KclFunction {
     ) -> Result<WorkerReply, KclError> {
         let source_digest = digest::of::<16>([&input.source]);
         let worker_request = self.worker_request(input, request)?;
-        let reply = self.workers.evaluate(source_digest, &worker_request).await;
-        reply.map_err(KclError::Worker)
+        let reply = self
+            .workers
+            .ask(&source_digest, &worker_request, Priority::Normal);
+        reply.await.map_err(KclError::Worker)
     }
 
     /// The line that `worker.py` reads. Its `program` is the engine's `ExecProgramArgs`.
@@ -166,24 +173,7 @@ fn response_from(
 
 /// The Python that `make kcl` installs.
 fn installed_python() -> PathBuf {
-    let cache = match std::env::var_os("XDG_CACHE_HOME") {
-        Some(directory) if !directory.is_empty() => PathBuf::from(directory),
-        _ => std::env::home_dir().unwrap_or_default().join(".cache"),
-    };
-    cache.join("outfitter/kcl/bin/python")
-}
-
-/// Resolves a program's path here, because a worker starts in another directory and has no `PATH`.
-fn absolute_program(program: PathBuf) -> PathBuf {
-    let is_bare_name = program.components().count() == 1;
-    let mut on_path = None;
-    if is_bare_name {
-        let search_path = std::env::var_os("PATH").unwrap_or_default();
-        on_path = std::env::split_paths(&search_path)
-            .map(|directory| directory.join(&program))
-            .find(|candidate| candidate.is_file());
-    }
-    std::path::absolute(on_path.as_ref().unwrap_or(&program)).unwrap_or(program)
+    in_user_cache("kcl/bin/python")
 }
 
 fn path_json(path: &Path) -> Value {
