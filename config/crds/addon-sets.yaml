@@ -61,7 +61,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Delivers the manifests in ConfigMaps and Secrets to matching clusters, and keeps them there.
+        description: Delivers charts and manifests to matching clusters, and keeps them there.
         properties:
           spec:
             description: Which manifests go to which clusters, and how they are updated, repaired and removed there.
@@ -279,35 +279,231 @@ spec:
                 type: boolean
               resources:
                 description: |-
-                  The sources: the ConfigMaps and Secrets in this namespace that hold the manifests. The value
-                  of a key that ends in .gz is unpacked with gzip. Each change of their content is a new
-                  revision of the set.
+                  The sources: Helm charts, and manifests in ConfigMaps, Secrets, Git, OCI artifacts and at
+                  URLs. In a ConfigMap or Secret, the value of a key that ends in .gz is unpacked with gzip.
+                  Each change of their content is a new revision of the set.
                 items:
-                  description: 'A source: a ConfigMap or Secret whose values are manifests in YAML or JSON.'
+                  description: A source of manifests, or a Helm chart.
                   properties:
+                    chart:
+                      description: The chart's name in the repository, or below the oci:// path. The default is name.
+                      maxLength: 253
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    digest:
+                      description: |-
+                        The SHA-256 of the OCI manifest, or else of the file, as sha256:HEX. URL needs it, and Git
+                        and ranges cannot have one.
+                      maxLength: 71
+                      nullable: true
+                      pattern: ^sha256:[0-9a-f]{64}$
+                      type: string
+                    interval:
+                      description: How often a range, a tag or a branch is checked. The default is 10m, and the least 10s.
+                      nullable: true
+                      pattern: ^(0|([0-9]{1,6}([.][0-9]{1,6})?(ms|s|m|h)){1,4})$
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: 'give a unit: 90s, 10m or 1h'
+                        rule: type(self) == string || self == 0
                     kind:
                       description: |-
-                        The source's kind: ConfigMap or Secret. A Secret must have the type
-                        addons.cluster.x-k8s.io/resource-set.
+                        ConfigMap or Secret: one in the set's namespace. A Secret must have the type
+                        addons.cluster.x-k8s.io/resource-set. Chart: a chart in a Helm repository or an OCI
+                        registry. OCI: an artifact in a registry. Git: a folder of a repository. URL: one file.
                       enum:
                       - Secret
                       - ConfigMap
+                      - Chart
+                      - OCI
+                      - Git
+                      - URL
                       type: string
                     name:
-                      description: The source's name. It must be in the same namespace as the set.
+                      description: |-
+                        The name of the ConfigMap or Secret. For the other kinds, a DNS label that is unique in the
+                        set.
                       maxLength: 253
                       minLength: 1
                       type: string
+                    patches:
+                      description: Changes to the source's objects and hooks, as in a kustomization.
+                      items:
+                        description: A change to some objects of a source.
+                        properties:
+                          patch:
+                            description: A strategic merge patch or a JSON patch, as YAML or JSON.
+                            type: string
+                          target:
+                            description: Which objects it changes. Without this, a strategic merge patch changes the one it names.
+                            nullable: true
+                            properties:
+                              annotationSelector:
+                                description: A selector over the annotations.
+                                nullable: true
+                                type: string
+                              group:
+                                description: The API group.
+                                nullable: true
+                                type: string
+                              kind:
+                                description: The kind.
+                                nullable: true
+                                type: string
+                              labelSelector:
+                                description: A selector over the labels, such as app=web.
+                                nullable: true
+                                type: string
+                              name:
+                                description: The name, or a regular expression for it.
+                                nullable: true
+                                type: string
+                              namespace:
+                                description: The namespace that the manifest gives, or a regular expression for it.
+                                nullable: true
+                                type: string
+                              version:
+                                description: The API version, without the group.
+                                nullable: true
+                                type: string
+                            type: object
+                        required:
+                        - patch
+                        type: object
+                      maxItems: 100
+                      type: array
+                    path:
+                      description: A folder of the repository or archive. The default is its root.
+                      maxLength: 1024
+                      nullable: true
+                      type: string
+                    publicKeys:
+                      description: For oci://, public keys as PEM. One of them must have signed the manifest with cosign.
+                      items:
+                        maxLength: 4096
+                        type: string
+                      maxItems: 16
+                      type: array
+                    release:
+                      description: |-
+                        Says that the content is a chart, and how it is installed. The kind Chart implies it. A
+                        ConfigMap or Secret then holds the chart under one key that ends in .tgz.
+                      nullable: true
+                      properties:
+                        name:
+                          description: The release's name. The default is the source's.
+                          maxLength: 53
+                          nullable: true
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                        namespace:
+                          description: The release's namespace, which is created if it is missing. The default is default.
+                          maxLength: 63
+                          nullable: true
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        skipCrds:
+                          description: |-
+                            If true, the chart's folder crds is left out. This is not part of a revision, and acts at
+                            once.
+                          type: boolean
+                        skipHooks:
+                          description: If true, no hook runs. This is not part of a revision, and acts at once.
+                          type: boolean
+                        values:
+                          description: |-
+                            Values that are merged last: a map, or a string of YAML. Only in a string does a null, which
+                            removes a default, survive kubectl apply.
+                          x-kubernetes-preserve-unknown-fields: true
+                        valuesFrom:
+                          description: Values from ConfigMaps and Secrets in this namespace, merged in this order.
+                          items:
+                            description: A values file in a ConfigMap or Secret.
+                            properties:
+                              key:
+                                description: The key that holds the values. The default is values.yaml.
+                                maxLength: 253
+                                minLength: 1
+                                nullable: true
+                                type: string
+                              kind:
+                                description: |-
+                                  The source's kind: ConfigMap or Secret. A Secret must have the type
+                                  addons.cluster.x-k8s.io/resource-set.
+                                enum:
+                                - Secret
+                                - ConfigMap
+                                type: string
+                              name:
+                                description: The source's name. It must be in the same namespace as the set.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - kind
+                            - name
+                            type: object
+                          maxItems: 32
+                          type: array
+                      type: object
+                    secretName:
+                      description: |-
+                        A Secret in this namespace with the label outfitter.dev/credentials: "true". It may have the
+                        keys username and password, .dockerconfigjson, ca.crt, tls.crt and tls.key.
+                      maxLength: 253
+                      minLength: 1
+                      nullable: true
+                      type: string
                     template:
                       description: |-
-                        If true, each ${...} in the keys and strings of the manifests is a CEL expression, and is
-                        replaced for each cluster. The variable `cluster` is the whole Cluster or ProviderConfig, as
-                        in ${cluster.metadata.name}. Write $${ for a literal ${. The default is false.
+                        If true, each ${...} in the keys and strings of the manifests and patches is a CEL
+                        expression, and is replaced for each cluster. For a chart, that applies to its values and
+                        patches, and never to its output. The variable `cluster` is the whole Cluster or
+                        ProviderConfig, as in ${cluster.metadata.name}. Write $${ for a literal ${. The default is
+                        false.
                       type: boolean
+                    url:
+                      description: 'Where the content is fetched from: an https:// or oci:// address without credentials.'
+                      maxLength: 2048
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    version:
+                      description: |-
+                        For Chart, a version or a range in Helm's syntax. For OCI, a tag. For Git, a branch, a tag or
+                        a full commit id.
+                      maxLength: 253
+                      minLength: 1
+                      nullable: true
+                      type: string
                   required:
                   - kind
                   - name
                   type: object
+                  x-kubernetes-validations:
+                  - message: url is only for Chart, OCI, Git, URL
+                    rule: '!has(self.url) || self.kind in ["Chart","OCI","Git","URL"]'
+                  - message: url is required for Chart, OCI, Git, URL
+                    rule: has(self.url) || !(self.kind in ["Chart","OCI","Git","URL"])
+                  - message: version is only for Chart, OCI, Git
+                    rule: '!has(self.version) || self.kind in ["Chart","OCI","Git"]'
+                  - message: version is required for Chart, OCI, Git
+                    rule: has(self.version) || !(self.kind in ["Chart","OCI","Git"])
+                  - message: digest is only for URL, Chart, OCI
+                    rule: '!has(self.digest) || self.kind in ["URL","Chart","OCI"]'
+                  - message: digest is required for URL
+                    rule: has(self.digest) || !(self.kind in ["URL"])
+                  - message: chart is only for Chart
+                    rule: '!has(self.chart) || self.kind in ["Chart"]'
+                  - message: path is only for OCI, Git, URL
+                    rule: '!has(self.path) || self.kind in ["OCI","Git","URL"]'
+                  - message: interval is only for Chart, OCI, Git
+                    rule: '!has(self.interval) || self.kind in ["Chart","OCI","Git"]'
+                  - message: secretName is only for Chart, OCI, Git, URL
+                    rule: '!has(self.secretName) || self.kind in ["Chart","OCI","Git","URL"]'
+                  - message: publicKeys is only for Chart, OCI
+                    rule: '!has(self.publicKeys) || self.kind in ["Chart","OCI"]'
                 maxItems: 100
                 type: array
                 x-kubernetes-list-type: atomic

@@ -19,7 +19,8 @@ use crate::api::cluster_api::binding::SourceRecord;
 use crate::api::cluster_api::cluster::{self, WATCH_FILTER_LABEL};
 use crate::api::cluster_api::resource_set::{self, ResourceSetStrategy};
 use crate::api::outfitter::addon_binding::{AddonBindingSpec, SetEntry, TargetRef};
-use crate::api::outfitter::addon_set::{API_VERSION, KIND, SourceSpec};
+use crate::api::outfitter::addon_set::{API_VERSION, KIND};
+use crate::api::outfitter::addon_source::SourceSpec;
 use crate::api::source::{SourceKind, SourceRef};
 use crate::api::{Key, Kind, Propagation, TargetId, finalizer};
 use crate::client::watch::{Detail, RawObject};
@@ -171,10 +172,7 @@ impl Migration<'_> {
             );
             hashes.insert(source.clone(), digest::source_hash(&fetched.values));
             parts.push(RevisionPart {
-                resource: SourceSpec {
-                    source: source.clone(),
-                    template: false,
-                },
+                resource: SourceSpec::of(source.clone(), false),
                 source: SourceContent::new(fetched).into(),
             });
         }

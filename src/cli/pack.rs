@@ -13,7 +13,8 @@ use super::files::Files;
 use crate::api::cluster_api::binding::MAX_ITEMS;
 use crate::api::cluster_api::cluster;
 use crate::api::cluster_api::resource_set::{GROUP, HANDED_OVER, KIND, SECRET_TYPE};
-use crate::api::outfitter::addon_set::{self, SourceSpec, Strategy};
+use crate::api::outfitter::addon_set::{self, Strategy};
+use crate::api::outfitter::addon_source::SourceSpec;
 use crate::api::selector::LabelSelector;
 use crate::api::source::{SourceKind, SourceRef};
 use crate::payload::{
@@ -118,10 +119,7 @@ pub fn run(arguments: &PackArguments) -> anyhow::Result<()> {
         for (index, text) in texts.into_iter().enumerate() {
             let name = arguments.source_name(kind, index, &text);
             objects.push(arguments.source(kind, &name, text));
-            resources.push(SourceSpec {
-                source: SourceRef { kind, name },
-                template: arguments.template,
-            });
+            resources.push(SourceSpec::of(SourceRef { kind, name }, arguments.template));
         }
     }
     ensure!(

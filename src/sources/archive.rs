@@ -15,7 +15,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{FetchedSource, PARSERS, Revision, RevisionError, RevisionPart, SourceContent};
-use crate::api::outfitter::addon_set::{self, API_VERSION, KIND, SourceSpec};
+use crate::api::outfitter::addon_set::{self, API_VERSION, KIND};
+use crate::api::outfitter::addon_source::SourceSpec;
 use crate::api::source::SourceKind;
 use crate::api::{Key, builtin};
 use crate::client::{Request, RequestError};

@@ -16,6 +16,7 @@ mod desired;
 mod fetched;
 mod fetcher;
 mod parsed;
+mod part;
 mod render;
 pub mod renderer;
 mod revision;
@@ -24,9 +25,10 @@ pub use desired::{Desired, DesiredObject, runs_once};
 pub use fetched::{FetchedSource, Unavailable};
 pub use fetcher::{Fetcher, FromSource, SourcesPending};
 pub use parsed::ParsedSource;
+pub use part::{RevisionPart, SourceContent};
 #[cfg(test)]
 pub use revision::tests::part;
-pub use revision::{Revision, RevisionError, RevisionPart, SourceContent};
+pub use revision::{Revision, RevisionError};
 
 use crate::runtime::Workers;
 

@@ -6,14 +6,13 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::render::RenderCache;
-use super::{DesiredObject, FetchedSource, FromSource, PARSERS};
+use super::{DesiredObject, PARSERS, RevisionPart};
 use crate::api::Key;
-use crate::api::outfitter::addon_set::SourceSpec;
-use crate::api::source::{SourceKind, SourceRef};
+use crate::api::outfitter::addon_source::ResourceKind;
 use crate::payload::gzip::{self, GzipError};
 use crate::payload::{
     self, Adopted, Expressions, Identity, MAX_SET_BYTES, ManifestError, ObjectError, Sensitivity,
-    SetBudget, SourceError, Template, TemplateError, Values, digest,
+    SetBudget, SourceError, Template, TemplateError, digest,
 };
 
 /// Why a revision cannot be read, or cannot be rendered for a cluster.
@@ -21,7 +20,7 @@ use crate::payload::{
 pub enum RevisionError {
     #[error("{name}: {problem}")]
     Source {
-        name: SourceRef,
+        name: String,
         problem: Box<ParseProblem>,
     },
     #[error("{name}: {problem}")]
@@ -60,45 +59,6 @@ pub enum RenderProblem {
     },
 }
 
-/// A source as an AddonSet reads it: its bytes, with `data` and `binaryData` alike.
-pub struct SourceContent {
-    pub uid: String,
-    /// It has the label that makes `clusterctl move` take it along.
-    pub movable: bool,
-    pub values: Values,
-    /// A digest of the keys and the values.
-    fingerprint: String,
-}
-
-impl SourceContent {
-    pub fn new(mut source: FetchedSource) -> Self {
-        source.values.append(&mut source.binary);
-        let parts = source
-            .values
-            .iter()
-            .flat_map(|(key, value)| [key.as_bytes(), value]);
-        Self {
-            fingerprint: digest::of::<32>(parts),
-            uid: source.uid,
-            movable: source.movable,
-            values: source.values,
-        }
-    }
-}
-
-impl FromSource for SourceContent {
-    fn from_source(source: FetchedSource, _: Option<Arc<Self>>) -> Arc<Self> {
-        Self::new(source).into()
-    }
-}
-
-/// One entry of `spec.resources`, with its content.
-#[derive(Clone)]
-pub struct RevisionPart {
-    pub resource: SourceSpec,
-    pub source: Arc<SourceContent>,
-}
-
 pub struct Revision {
     pub id: String,
     pub parts: Vec<RevisionPart>,
@@ -124,16 +84,9 @@ pub(super) enum SourceDocument {
 }
 
 impl Revision {
-    /// A digest of the sources' names, template flags, keys and bytes. This is a stored format.
+    /// A digest of the sources' names, settings, keys and bytes. This is a stored format.
     pub fn id(parts: &[RevisionPart]) -> String {
-        let fields = |RevisionPart { resource, source }: &RevisionPart| {
-            [
-                resource.source.to_string(),
-                resource.template.to_string(),
-                source.fingerprint.clone(),
-            ]
-        };
-        digest::of::<12>(parts.iter().flat_map(fields))
+        digest::of::<12>(parts.iter().flat_map(RevisionPart::identifying_fields))
     }
 
     /// Like [`Self::parse`], on a thread that may block.
@@ -154,7 +107,7 @@ impl Revision {
         for part in &parts {
             let parsed = SourceDocuments::parse(set, part, &mut bytes_left, &mut size);
             sources.push(parsed.map_err(|problem| RevisionError::Source {
-                name: part.resource.source.clone(),
+                name: part.resource.to_string(),
                 problem: problem.into(),
             })?);
         }
@@ -228,11 +181,8 @@ impl SourceDocuments {
             .checked_sub(bytes)
             .ok_or(ParseProblem::TooLarge)?;
 
-        let name: Arc<str> = part.resource.source.to_string().into();
-        let sensitivity = match part.resource.source.kind {
-            SourceKind::Secret => Sensitivity::Confidential,
-            SourceKind::ConfigMap => Sensitivity::Public,
-        };
+        let name: Arc<str> = part.resource.to_string().into();
+        let sensitivity = Sensitivity::confidential_if(part.resource.kind == ResourceKind::Secret);
         let mut expressions = Expressions::default();
         let read_document = |object: Value| -> Result<SourceDocument, ObjectError> {
             let adopted = if part.resource.template {
@@ -276,6 +226,7 @@ pub(super) mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::sources::{FetchedSource, SourceContent};
 
     /// The ConfigMap `name`, with one key.
     pub fn part(name: &str, template: bool, key: &str, bytes: &[u8]) -> RevisionPart {

@@ -7,10 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::addon_source::SourceSpec;
 use super::addon_status::AddonSetStatus;
 use crate::api::Kind;
 use crate::api::selector::{LabelSelector, NOT_EMPTY};
-use crate::api::source::SourceRef;
 use crate::api::units::{CountOrPercent, Span};
 
 pub const GROUP: &str = "outfitter.dev";
@@ -58,10 +58,7 @@ pub fn prunable<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> Option<bool
     status = "AddonSetStatus"
 )]
 #[kube(category = "outfitter", shortname = "aset")]
-#[kube(
-    doc = "Delivers the manifests in ConfigMaps and Secrets to matching clusters, and keeps \
-           them there."
-)]
+#[kube(doc = "Delivers charts and manifests to matching clusters, and keeps them there.")]
 #[kube(printcolumn(
     name = "Ready",
     type_ = "string",
@@ -110,9 +107,9 @@ pub struct AddonSetSpec {
         {"rule": NOT_EMPTY, "message": "selector must not be empty"},
     ]))]
     pub cluster_selector: LabelSelector,
-    /// The sources: the ConfigMaps and Secrets in this namespace that hold the manifests. The value
-    /// of a key that ends in .gz is unpacked with gzip. Each change of their content is a new
-    /// revision of the set.
+    /// The sources: Helm charts, and manifests in ConfigMaps, Secrets, Git, OCI artifacts and at
+    /// URLs. In a ConfigMap or Secret, the value of a key that ends in .gz is unpacked with gzip.
+    /// Each change of their content is a new revision of the set.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100), extend("x-kubernetes-list-type" = "atomic"))]
     pub resources: Vec<SourceSpec>,
@@ -213,18 +210,6 @@ impl AddonSetSpec {
 
 fn default_max_removals() -> u32 {
     5
-}
-
-/// A source: a ConfigMap or Secret whose values are manifests in YAML or JSON.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct SourceSpec {
-    #[serde(flatten)]
-    pub source: SourceRef,
-    /// If true, each ${...} in the keys and strings of the manifests is a CEL expression, and is
-    /// replaced for each cluster. The variable `cluster` is the whole Cluster or ProviderConfig, as
-    /// in ${cluster.metadata.name}. Write $${ for a literal ${. The default is false.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub template: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

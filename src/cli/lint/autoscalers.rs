@@ -62,7 +62,7 @@ impl<'a> AddonSet<'a> {
         let sources = spec.resources.iter();
         let objects = sources
             .filter_map(|resource| {
-                contents.get(&KindAndKey::of_source(&input.id.key, &resource.source))
+                contents.get(&KindAndKey::of_source(&input.id.key, &resource.on_hub()?))
             })
             .flatten()
             .collect();

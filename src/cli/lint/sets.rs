@@ -11,7 +11,9 @@ use super::input::{InputObject, KindAndKey};
 use crate::api::Kind;
 use crate::api::cluster_api::binding::MAX_ITEMS;
 use crate::api::cluster_api::resource_set::{self, ClusterResourceSet, ResourceSetSpec};
-use crate::api::outfitter::addon_set::{self, AddonSet, AddonSetSpec, SourceSpec};
+use crate::api::outfitter::addon_set::{self, AddonSet, AddonSetSpec};
+use crate::api::outfitter::addon_source::SourceSpec;
+use crate::api::source::SourceRef;
 use crate::controllers::sets::addon_sets::{Policy, dependencies};
 use crate::payload::gzip;
 use crate::sources::{
@@ -54,17 +56,19 @@ pub fn check(inputs: &[InputObject<'_>], findings: &mut LintFindings) -> ListedS
         if resources.len() > MAX_ITEMS {
             check.error("resources", &format!("lists more than {MAX_ITEMS} sources"));
         }
-        for resource in resources {
-            let id = check.source_id(&resource);
-            if check.find(&id).is_none() {
-                let message = format!("lists {}, which is not among these files", resource.source);
-                check
-                    .findings
-                    .insert(set.finding_at("resources", Level::Warning, message));
+        for resource in &resources {
+            for source in resource.hub_inputs() {
+                let id = check.source_id(&source);
+                if check.find(&id).is_none() {
+                    let message = format!("lists {source}, which is not among these files");
+                    check
+                        .findings
+                        .insert(set.finding_at("resources", Level::Warning, message));
+                }
+                let usage = listed.entry(id).or_default();
+                usage.by_resource_set |= kind == SetKind::ResourceSet;
+                usage.as_template |= resource.template;
             }
-            let usage = listed.entry(id).or_default();
-            usage.by_resource_set |= kind == SetKind::ResourceSet;
-            usage.as_template |= resource.template;
         }
     }
     listed
@@ -90,10 +94,7 @@ impl<'a> SetCheck<'a> {
         }
         spec.resources
             .into_iter()
-            .map(|source| SourceSpec {
-                source,
-                template: false,
-            })
+            .map(|source| SourceSpec::of(source, false))
             .collect()
     }
 
@@ -126,12 +127,15 @@ impl<'a> SetCheck<'a> {
 
     /// Parses one source as the daemon would for this AddonSet, with its gzip and its templates.
     fn addon_set_source(&mut self, resource: &SourceSpec) {
-        let Some(source) = self.find(&self.source_id(resource)) else {
+        let Some(listed) = resource.on_hub().filter(|_| !resource.is_chart()) else {
+            return;
+        };
+        let Some(source) = self.find(&self.source_id(&listed)) else {
             return;
         };
         // A source that does not decode, or a plain one that does not parse, is reported by its own
         // check, which can give the line.
-        let Ok(content) = FetchedSource::of_manifest(resource.source.kind, &source.object) else {
+        let Ok(content) = FetchedSource::of_manifest(listed.kind, &source.object) else {
             return;
         };
         let is_plain = !resource.template
@@ -192,8 +196,8 @@ impl<'a> SetCheck<'a> {
         }
     }
 
-    fn source_id(&self, resource: &SourceSpec) -> KindAndKey {
-        KindAndKey::of_source(&self.set.id.key, &resource.source)
+    fn source_id(&self, source: &SourceRef) -> KindAndKey {
+        KindAndKey::of_source(&self.set.id.key, source)
     }
 
     fn find(&self, id: &KindAndKey) -> Option<&'a InputObject<'a>> {

@@ -198,13 +198,17 @@ impl Overlay<'_> {
         let mut is_changed = self.input.addon_sets.contains_key(key);
         let mut parts = Vec::new();
         for resource in &set.spec.resources {
-            is_changed |= self.input.sources.contains_key(&resource.source);
-            parts.push(match self.source(key, &resource.source).await {
-                Ok(source) => Ok(RevisionPart {
-                    resource: resource.clone(),
-                    source: SourceContent::new(source).into(),
-                }),
-                Err(unavailable) => Err(anyhow!("{}: {unavailable}", resource.source)),
+            let Some(listed) = resource.on_hub() else {
+                parts.push(Err(anyhow!("{resource} cannot be planned")));
+                continue;
+            };
+            is_changed |= self.input.sources.contains_key(&listed);
+            parts.push(match self.source(key, &listed).await {
+                Ok(source) => Ok(RevisionPart::manifests(
+                    resource,
+                    SourceContent::new(source).into(),
+                )),
+                Err(unavailable) => Err(anyhow!("{resource}: {unavailable}")),
             });
         }
         // The set's ledger is in the metadata that the hub has.

@@ -38,6 +38,7 @@ pub use self::stored::{AddonBinding, BindingOwner, StoredAddonSet, binding_key, 
 use super::resource_sets::ResourceSets;
 use super::shell::{BoardRow, Fleet, SetController, SetGauges, Shell, StatusUpdate};
 use crate::api::outfitter::addon_set::AddonSetSpec;
+use crate::api::outfitter::addon_source::SourceSpec;
 use crate::api::outfitter::addon_status::AddonSetStatus;
 use crate::api::source::{SourceKind, SourceRef};
 use crate::api::{Key, Kind, TargetId};
@@ -121,8 +122,8 @@ impl SetController for AddonSets {
         &self.shell
     }
 
-    fn sources(spec: &AddonSetSpec) -> impl Iterator<Item = &SourceRef> {
-        spec.resources.iter().map(|resource| &resource.source)
+    fn sources(spec: &AddonSetSpec) -> impl Iterator<Item = SourceRef> {
+        spec.resources.iter().flat_map(SourceSpec::hub_inputs)
     }
 
     fn cluster_id(binding: &AddonBinding) -> Option<&String> {

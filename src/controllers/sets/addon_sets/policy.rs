@@ -8,6 +8,7 @@ use regex::Regex;
 use super::rollout::{RolloutRules, Stage};
 use crate::api::Kind;
 use crate::api::outfitter::addon_set::{self, AddonSetSpec, CheckSpec, POINTER, Rollout, Strategy};
+use crate::api::outfitter::addon_source::Misfit;
 use crate::api::selector::{Labels, SelectorError};
 use crate::api::units::UnitError;
 use crate::apply::health::{self, HealthCheck};
@@ -29,7 +30,7 @@ pub struct SpecError {
 impl SpecError {
     /// For example `rollout`, for an error in `rollout.stages[0].soak`.
     pub fn top_level_field(&self) -> &str {
-        self.field.split('.').next().unwrap_or_default()
+        self.field.split(['.', '[']).next().unwrap_or_default()
     }
 }
 
@@ -41,6 +42,8 @@ enum FieldProblem {
     Unit(#[from] UnitError),
     #[error(transparent)]
     Query(#[from] QueryError),
+    #[error(transparent)]
+    Misfit(#[from] Misfit),
     #[error("{0:?} is no JSON pointer such as /spec/replicas")]
     NotAPointer(String),
     #[error("{0} says which object it is, or whose, and cannot be ignored")]
@@ -87,6 +90,11 @@ impl Policy {
             .enumerate()
             .map(|(index, check)| checker.compile(index, check))
             .collect();
+        for (index, resource) in spec.resources.iter().enumerate() {
+            for misfit in resource.misfits() {
+                checker.report(&format!("resources[{index}]"), misfit.into());
+            }
+        }
         let rules = spec.rollout.as_ref().map(|rollout| checker.rules(rollout));
         for path in spec.ignore.iter().flat_map(|rule| &rule.paths) {
             checker.check("ignore", validate_pointer(path));

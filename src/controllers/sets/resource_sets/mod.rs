@@ -99,8 +99,8 @@ impl SetController for ResourceSets {
         &self.shell
     }
 
-    fn sources(spec: &ResourceSetSpec) -> impl Iterator<Item = &SourceRef> {
-        spec.resources.iter()
+    fn sources(spec: &ResourceSetSpec) -> impl Iterator<Item = SourceRef> {
+        spec.resources.iter().cloned()
     }
 
     fn cluster_id(binding: &ResourceBinding) -> Option<&String> {

@@ -74,7 +74,7 @@ pub trait SetController: Sized + Send + Sync + 'static {
 
     fn shell(&self) -> &Shell<Self>;
 
-    fn sources(spec: &Self::Spec) -> impl Iterator<Item = &SourceRef>;
+    fn sources(spec: &Self::Spec) -> impl Iterator<Item = SourceRef>;
 
     /// The UID of `kube-system` that the binding records.
     fn cluster_id(binding: &Self::Binding) -> Option<&String>;

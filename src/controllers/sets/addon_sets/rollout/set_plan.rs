@@ -11,7 +11,6 @@ use super::{Member, Offer, Withdrawal, history, offers};
 use crate::api::outfitter::addon_binding::DeliveryState;
 use crate::api::outfitter::addon_ledger::{AddonLedger, Phase};
 use crate::api::outfitter::addon_set::{KIND, OnLeave};
-use crate::api::source::SourceRef;
 use crate::api::{Key, NewerFormat, TargetId};
 use crate::apply;
 use crate::controllers::sets::addon_sets::dependencies::DependencyError;
@@ -83,7 +82,7 @@ pub enum SetProblem {
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{name}: {cause}")]
 pub struct UnavailableSource {
-    pub name: SourceRef,
+    pub name: String,
     pub cause: Unavailable,
 }
 

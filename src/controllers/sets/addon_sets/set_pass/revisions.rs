@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::api::outfitter::addon_set::{MOVE_LABEL, OnLeave};
+use crate::api::outfitter::addon_source::SourceSpec;
 use crate::api::{Key, finalizer};
 use crate::client::{Request, RequestError};
 use crate::controllers::sets::addon_sets::rollout::{self, Remains, SetMode, UnavailableSource};
 use crate::controllers::sets::addon_sets::{AddonSets, SetPlan, SetProblem, StoredAddonSet};
-use crate::controllers::sets::shell::SetController;
 use crate::runtime::{Backoff, Next, Priority};
 use crate::sources::archive::{self, ArchiveError};
 use crate::sources::{
@@ -78,11 +78,9 @@ impl<'a> RevisionReader<'a> {
         if self.set.is_deleting() && !is_withdrawing(plan) {
             return Ok(());
         }
-        let fetched = self
-            .controller
-            .shell
-            .sources
-            .read(&self.key, AddonSets::sources(&self.set.spec))?;
+        let resources = self.set.spec.resources.iter();
+        let listed: Vec<_> = resources.filter_map(SourceSpec::on_hub).collect();
+        let fetched = self.controller.shell.sources.read(&self.key, &listed)?;
         let revision = self.parse(fetched).await;
         if plan.mode == SetMode::Suspended {
             plan.withheld = Some(revision);
@@ -104,11 +102,13 @@ impl<'a> RevisionReader<'a> {
     ) -> Result<Arc<Revision>, SetProblem> {
         let mut parts = Vec::new();
         let mut unavailable = Vec::new();
-        for (resource, fetched) in self.set.spec.resources.iter().cloned().zip(fetched) {
-            match fetched {
-                Ok(source) => parts.push(RevisionPart { resource, source }),
+        let mut fetched = fetched.into_iter();
+        for resource in &self.set.spec.resources {
+            let content = resource.on_hub().and_then(|_| fetched.next());
+            match content.unwrap_or(Err(Unavailable::Missing)) {
+                Ok(source) => parts.push(RevisionPart::manifests(resource, source)),
                 Err(cause) => unavailable.push(UnavailableSource {
-                    name: resource.source,
+                    name: resource.to_string(),
                     cause,
                 }),
             }
@@ -232,16 +232,12 @@ impl<'a> RevisionReader<'a> {
     pub async fn tidy(self, kept: BTreeSet<String>) -> Result<(), RequestError> {
         let hub = self.controller.shell.hub();
         for RevisionPart { resource, source } in &self.memory.parts {
-            if source.movable {
+            let Some(listed) = resource.on_hub().filter(|_| !source.movable) else {
                 continue;
-            }
-            let kind = resource.source.kind;
+            };
+            let kind = listed.kind;
             let patch = json!({"metadata": {"uid": source.uid, "labels": {MOVE_LABEL: ""}}});
-            let request = Request::merge(
-                kind.served(),
-                &self.key.sibling(&resource.source.name),
-                &patch,
-            );
+            let request = Request::merge(kind.served(), &self.key.sibling(&listed.name), &patch);
             hub.versions(kind)
                 .write(hub.client(Priority::Normal), request)
                 .await?;
