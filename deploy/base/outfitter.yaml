@@ -43,6 +43,7 @@ rules:
   - list
   - watch
   - patch
+  - delete
 - apiGroups:
   - ''
   resources:

@@ -1427,6 +1427,7 @@ rules:
   - watch
   - create
   - patch
+  - delete
 - apiGroups:
   - apiextensions.crossplane.io
   resources:
@@ -1454,7 +1455,6 @@ rules:
   - configmaps
   verbs:
   - create
-  - delete
 - apiGroups:
   - addons.cluster.x-k8s.io
   resources:

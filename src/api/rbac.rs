@@ -37,8 +37,9 @@ const fn allow(
 const RULES: [RoleRule; 16] = [
     allow(&["apiextensions.k8s.io"], "customresourcedefinitions", READ),
     // Sources get owner references or labels, and referents get finalizers. Revisions and
-    // connection details are Secrets.
-    allow(&[""], "configmaps", READ_AND_PATCH),
+    // connection details are Secrets. A hub that enforces permissions on owner references lets
+    // only those change an object's owners who may delete it.
+    allow(&[""], "configmaps", "get list watch patch delete"),
     allow(&[""], "secrets", MANAGE),
     allow(&[""], "events", "create"),
     allow(&["cluster.x-k8s.io"], "clusters", READ),
@@ -94,11 +95,8 @@ const COMPOSITION_RULES: [RoleRule; 11] = [
         "patch",
     ),
     allow(&[composition::GROUP], "compositions", READ),
-    allow(
-        &[composition::GROUP],
-        "compositionrevisions",
-        "get list watch create patch",
-    ),
+    // A restored revision gets its owner back, for which a hub may ask for `delete`.
+    allow(&[composition::GROUP], "compositionrevisions", MANAGE),
     allow(
         &[composition::GROUP],
         "compositeresourcedefinitions/finalizers compositions/finalizers",
@@ -108,7 +106,7 @@ const COMPOSITION_RULES: [RoleRule; 11] = [
     allow(&[composition::FUNCTION_GROUP], "functions/status", "patch"),
     // A Composition can compose these kinds, and Objects and Secrets, which the daemon may manage
     // anyway.
-    allow(&[""], "configmaps", "create delete"),
+    allow(&[""], "configmaps", "create"),
     allow(
         &[resource_set::GROUP],
         "clusterresourcesets",

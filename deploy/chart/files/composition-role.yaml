@@ -46,6 +46,7 @@ rules:
   - watch
   - create
   - patch
+  - delete
 - apiGroups:
   - apiextensions.crossplane.io
   resources:
@@ -73,7 +74,6 @@ rules:
   - configmaps
   verbs:
   - create
-  - delete
 - apiGroups:
   - addons.cluster.x-k8s.io
   resources:

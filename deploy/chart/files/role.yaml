@@ -22,6 +22,7 @@ rules:
   - list
   - watch
   - patch
+  - delete
 - apiGroups:
   - ''
   resources:
