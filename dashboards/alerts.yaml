@@ -9,6 +9,13 @@ groups:
         annotations:
           summary: "No Outfitter replica leads, so no cluster gets its addons."
           runbook: "Read `kubectl -n outfitter-system logs deploy/outfitter`, and check the Lease outfitter and that Prometheus scrapes the Pods."
+      - alert: OutfitterLeaderNotReady
+        expr: max(outfitter_leader - outfitter_ready) == 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "The leading Outfitter replica cannot finish listing the management cluster, so clusters may get no addons."
+          runbook: "The log's `cannot watch` lines name the kind and the cause, such as a missing permission or a throttled list."
       - alert: OutfitterSetFailing
         expr: max by (set_namespace, set, reason) (outfitter_set_status{reason=~"ApplyFailed|ClusterMatchFailed|Conflict|RetrievingResourceFailed|SourceInvalid|Unhealthy|WrongSecretType"}) == 1
         for: 10m

@@ -147,3 +147,18 @@ tests:
             exp_annotations:
               summary: "The withdrawal of prod/cni from clusters waits for approval."
               runbook: "If it is meant, run `outfitter approve cni -n prod`; else restore the selector, the labels or the sources."
+  - interval: 1m
+    input_series:
+      - {series: 'outfitter_leader{pod="a"}', values: 1x10 _x30}
+      - {series: 'outfitter_ready{pod="a"}', values: 1x10 _x30}
+      - {series: 'outfitter_leader{pod="b"}', values: 0x10 1x30}
+      - {series: 'outfitter_ready{pod="b"}', values: 0x41}
+    alert_rule_test:
+      - {alertname: OutfitterLeaderNotReady, eval_time: 18m, exp_alerts: []}
+      - alertname: OutfitterLeaderNotReady
+        eval_time: 39m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "The leading Outfitter replica cannot finish listing the management cluster, so clusters may get no addons."
+              runbook: "The log's `cannot watch` lines name the kind and the cause, such as a missing permission or a throttled list."

@@ -84,6 +84,7 @@ impl Daemon {
             sets_ready.wait().await;
             objects_ready.wait().await;
             compositions_ready.wait().await;
+            metrics::READY.set(1);
             ready.set();
         };
         tokio::try_join!(

@@ -92,6 +92,12 @@ pub static LEADER: LazyLock<IntGauge> = LazyLock::new(|| {
         "1 if this process does the work, 0 if it stands by.",
     ))
 });
+pub static READY: LazyLock<IntGauge> = LazyLock::new(|| {
+    registered(IntGauge::new(
+        "outfitter_ready",
+        "1 once this process leads and has listed all that it serves.",
+    ))
+});
 static TASKS: LazyLock<IntGauge> = LazyLock::new(|| {
     registered(IntGauge::new(
         "outfitter_tasks",
@@ -195,6 +201,7 @@ static MEASURED: Mutex<Vec<Weak<dyn Measured>>> = Mutex::new(Vec::new());
 pub fn start() {
     BUILD.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
     LEADER.set(0);
+    READY.set(0);
     LazyLock::force(&DRIFT_REPAIRS);
 }
 
