@@ -1,16 +1,26 @@
 #!/usr/bin/env bash
 # Prints a directory that holds kube-apiserver, kube-controller-manager, etcd and kubectl, and installs them on first use.
+# With the argument `oldest`, the directory holds the kube-apiserver of the oldest Kubernetes that is supported.
 set -euo pipefail
 
-programs=(kube-apiserver kube-controller-manager etcd kubectl)
-version=1.34.3
-conda_packages=("kubernetes-server=$version" "kubernetes-client=$version" etcd=3.4.16)
-# The same packages for linux-64, as files with their SHA-256 from conda-forge's index. Their programs are static.
-package_files=(
-  "kubernetes-server-$version-h6950dcc_0.conda 631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907"
-  "kubernetes-client-$version-h6950dcc_0.conda 1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e"
-  "etcd-3.4.16-ha8f183a_0.tar.bz2 0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4"
-)
+# `package_files` are the same packages for linux-64, with their SHA-256 from conda-forge's index. Their programs are static.
+if [ "${1:-}" = oldest ]; then
+  programs=(kube-apiserver)
+  version=1.22.4
+  conda_packages=(--no-deps "kubernetes-server=$version")
+  package_files=("kubernetes-server-$version-h77c71de_0.tar.bz2 175d8d6309feb42d893defe95e38565c60719b857cf199026708d6910f9f423a")
+  assets=OLDEST_KUBEBUILDER_ASSETS
+else
+  programs=(kube-apiserver kube-controller-manager etcd kubectl)
+  version=1.34.3
+  conda_packages=("kubernetes-server=$version" "kubernetes-client=$version" etcd=3.4.16)
+  package_files=(
+    "kubernetes-server-$version-h6950dcc_0.conda 631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907"
+    "kubernetes-client-$version-h6950dcc_0.conda 1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e"
+    "etcd-3.4.16-ha8f183a_0.tar.bz2 0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4"
+  )
+  assets=KUBEBUILDER_ASSETS
+fi
 cache="${XDG_CACHE_HOME:-$HOME/.cache}/outfitter"
 
 fail() {
@@ -21,7 +31,7 @@ fail() {
 install_without_conda() {
   local prefix=$1 tool entry file checksum
   [ "$(uname -sm)" = "Linux x86_64" ] ||
-    fail "on $(uname -sm), install micromamba, or set KUBEBUILDER_ASSETS to a directory with ${programs[*]}"
+    fail "on $(uname -sm), install micromamba, or set $assets to a directory with ${programs[*]}"
   for tool in curl unzip zstd bzip2; do
     command -v "$tool" >/dev/null || fail "install $tool, or micromamba"
   done
@@ -40,8 +50,8 @@ install_without_conda() {
   done
 }
 
-if [ -n "${KUBEBUILDER_ASSETS:-}" ]; then
-  directory=$(cd "$KUBEBUILDER_ASSETS" && pwd)
+if [ -n "${!assets:-}" ]; then
+  directory=$(cd "${!assets}" && pwd)
 else
   conda=$(command -v micromamba || command -v conda || true)
   prefix="$cache/conda-$version"

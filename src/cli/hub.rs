@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::anyhow;
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use anyhow::Context;
+
+use crate::targets::OwnKubeconfig;
 
 #[derive(clap::Args)]
 pub struct HubFlags {
@@ -31,41 +32,13 @@ pub struct SetFlags {
 impl HubFlags {
     /// The kubeconfig that the flags or the environment name. If there are no flags and no file,
     /// the Pod's service account is used.
-    pub async fn config(&self) -> anyhow::Result<kube::Config> {
-        let read = match &self.kubeconfig {
-            Some(path) => Kubeconfig::read_from(path),
-            None => Kubeconfig::read(),
-        };
-        let has_no_flags = self.kubeconfig.is_none() && self.context.is_none();
-        let kubeconfig = match read {
-            Ok(kubeconfig) => kubeconfig,
-            Err(error @ (KubeconfigError::ReadConfig(..) | KubeconfigError::FindPath))
-                if has_no_flags =>
-            {
-                return kube::Config::incluster().map_err(|_| {
-                    let cause = explain(error);
-                    anyhow!("{cause}, and this is no Pod with a service account; pass --kubeconfig")
-                });
-            }
-            Err(error) => return Err(explain(error)),
-        };
-        let options = KubeConfigOptions {
-            context: self.context.clone(),
-            ..KubeConfigOptions::default()
-        };
-        kube::Config::from_custom_kubeconfig(kubeconfig, &options)
-            .await
-            .map_err(explain)
-    }
-}
-
-fn explain(error: KubeconfigError) -> anyhow::Error {
-    match error {
-        // The library's message would quote the kubeconfig, with its credentials.
-        KubeconfigError::Parse(_) => {
-            anyhow!("the management cluster's kubeconfig is not valid YAML of that kind")
-        }
-        KubeconfigError::LoadContext(name) => anyhow!("the kubeconfig has no context {name}"),
-        error => anyhow!("cannot use the management cluster's kubeconfig: {error}"),
+    ///
+    /// A credential plugin or a token file is used at once, so that a failure ends the command.
+    pub async fn kubeconfig(&self) -> anyhow::Result<OwnKubeconfig> {
+        let context = self.context.as_deref().filter(|name| !name.is_empty());
+        let kubeconfig = OwnKubeconfig::load(self.kubeconfig.as_deref(), context)?;
+        let prepared = kubeconfig.login.prepare().await;
+        prepared.context("cannot log in to the management cluster")?;
+        Ok(kubeconfig)
     }
 }

@@ -47,9 +47,13 @@ impl HubReader {
     }
 
     pub async fn connect_to_write(flags: &HubFlags) -> anyhow::Result<Self> {
-        let config = flags.config().await?;
+        let config = flags.kubeconfig().await?;
+        if let Some(warning) = config.warning {
+            eprintln!("warning: {warning}");
+        }
         // The role `Hub` is for the daemon: its errors advise on the daemon's ClusterRole.
-        let client = Client::new(&config, ServerRole::Workload, Gate::default())?;
+        let role = ServerRole::Workload;
+        let client = Client::new(config.endpoint.into(), config.login, role, Gate::default());
         let versions = preferred_versions(&client)
             .await
             .context("cannot reach the management cluster")?;
@@ -66,7 +70,7 @@ impl HubReader {
         );
         Ok(Self {
             client,
-            default_namespace: config.default_namespace,
+            default_namespace: config.namespace,
             versions,
         })
     }

@@ -60,18 +60,25 @@ pub async fn run(arguments: RunArguments) -> anyhow::Result<()> {
     logging::start(arguments.log_level, arguments.log_format);
     // Each cluster takes a socket, and a container often starts with a soft limit of 1,024.
     rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
-    let config = arguments.hub.config().await?;
+    let config = arguments.hub.kubeconfig().await?;
+    if let Some(warning) = config.warning {
+        tracing::warn!("{warning}");
+    }
     let gate = if arguments.leader_elect {
         Gate::closed()
     } else {
         Gate::default()
     };
-    let client = Client::new(&config, ServerRole::Hub, gate.clone())
-        .context("cannot reach the management cluster")?;
+    let client = Client::new(
+        config.endpoint.into(),
+        config.login,
+        ServerRole::Hub,
+        gate.clone(),
+    );
     let elector = if arguments.leader_elect {
         let namespace = arguments
             .leader_election_namespace
-            .unwrap_or(config.default_namespace);
+            .unwrap_or(config.namespace);
         let lease = Key::new(namespace, arguments.leader_election_id);
         Some(Elector::new(client.ungated(), lease, gate.clone()))
     } else {

@@ -105,9 +105,15 @@ async fn list_kinds(client: &Client, api_version: &str) -> Result<Vec<Kind>, Req
         return Ok(Vec::new());
     };
     let list: APIResourceList = reply.decode()?;
+    // Two resources can have one kind, as `templates` and `processedtemplates` do in OpenShift. The
+    // one that can be applied goes first, and so is the one that is found.
+    let mut resources = list.resources;
+    resources.sort_by_key(|resource| {
+        ["patch", "get", "create"].map(|needed| !resource.verbs.iter().any(|verb| verb == needed))
+    });
     // A subresource has a name such as `deployments/status`.
-    let resources = list.resources.into_iter();
     let kinds = resources
+        .into_iter()
         .filter(|resource| !resource.name.contains('/'))
         .map(|resource| Kind {
             api_version: api_version.into(),

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use kube::core::Status;
 use regex::Regex;
 
-use super::ServerRole;
+use super::{ServerRole, decode};
 use crate::api::rbac::AGGREGATION_LABEL;
 use crate::telemetry::immutable;
 use crate::telemetry::redact::{self, Sensitivity};
@@ -39,17 +39,31 @@ pub enum Unreachable {
     Silent,
     #[error("the server does not accept the credentials (401 Unauthorized)")]
     Unauthorized,
-    /// The connection could not be made, or broke.
+    /// The credential plugin or the token file gave none.
+    #[error("{cause}")]
+    NoCredentials { cause: String },
+    /// The connection could not be made.
     #[error("{cause}")]
     Transport { cause: String },
+    /// The connection broke during a request, which may or may not have been carried out.
+    #[error("{cause}")]
+    Cut { cause: String },
+    #[error(
+        "the answer ({code}) is not an API server's; check the kubeconfig's server, and any proxy \
+         in front of it"
+    )]
+    NotAnApiServer { code: http::StatusCode },
+    #[error(
+        "the server answered with a redirect ({code}), and redirects are not supported; put the \
+         final address in the kubeconfig's server"
+    )]
+    Redirect { code: http::StatusCode },
     #[error("the server's reply is past the limit of {} MiB", .limit_bytes >> 20)]
     ReplyTooLarge { limit_bytes: usize },
+    #[error("the server's replies together are past the limit of {} MiB", .limit_bytes >> 20)]
+    RepliesTooLarge { limit_bytes: usize },
     #[error("the server's reply is past the limit of {limit} pages")]
     TooManyPages { limit: usize },
-    #[error("the kubeconfig's {part} cannot be used")]
-    UnusableKubeconfig { part: &'static str },
-    #[error("the kubeconfig's {field} is not valid")]
-    InvalidKubeconfig { field: &'static str },
 }
 
 /// One of the complaints in a refusal.
@@ -111,26 +125,35 @@ impl From<Unreachable> for RequestError {
 }
 
 impl Unreachable {
-    /// Keeps only the deepest cause, since the layers above it say no more than "connection error".
-    pub(super) fn from_transport(error: &(dyn std::error::Error + 'static)) -> Self {
-        let mut deepest = error;
-        loop {
-            if let Some(ours) = deepest.downcast_ref::<Self>() {
-                return ours.clone();
-            }
-            let Some(source) = deepest.source() else {
-                return Self::Transport {
-                    cause: deepest.to_string(),
-                };
-            };
-            deepest = source;
+    pub(super) fn from_dial(error: &(dyn std::error::Error + 'static)) -> Self {
+        Self::Transport {
+            cause: deepest_cause(error),
+        }
+    }
+
+    /// For a failure on a connection that was open.
+    pub(super) fn from_exchange(error: &hyper::Error) -> Self {
+        // Only a ping can time out.
+        if error.is_timeout() {
+            return Self::Silent;
+        }
+        Self::Cut {
+            cause: deepest_cause(error),
         }
     }
 }
 
+/// The layers above the deepest cause say no more than "connection error".
+pub(super) fn deepest_cause(mut error: &(dyn std::error::Error + 'static)) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}
+
 impl RequestError {
     pub(super) fn from_reply(code: u16, body: &[u8], sensitivity: Sensitivity) -> Self {
-        let status = match serde_json::from_slice::<Status>(body) {
+        let status = match decode::object::<Status>(body) {
             Ok(status) if !status.message.is_empty() => status,
             // An error page from a proxy is no Status. It may echo the request, so it is not shown.
             _ if code == 404 => {
@@ -187,8 +210,16 @@ impl RequestError {
     pub fn is_past_a_limit(&self) -> bool {
         matches!(
             self,
-            Self::Unreachable(Unreachable::ReplyTooLarge { .. } | Unreachable::TooManyPages { .. })
+            Self::Unreachable(
+                Unreachable::ReplyTooLarge { .. }
+                    | Unreachable::RepliesTooLarge { .. }
+                    | Unreachable::TooManyPages { .. }
+            )
         )
+    }
+
+    pub(super) fn is_cut(&self) -> bool {
+        matches!(self, Self::Unreachable(Unreachable::Cut { .. }))
     }
 
     /// The HTTP status, if the server refused the request.

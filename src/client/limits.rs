@@ -4,6 +4,7 @@
 //! |---|---|---|---|
 //! | [`CLUSTER_IN_FLIGHT`] | 16 | Requests to a Cluster | Memory, times thousands of Clusters |
 //! | [`MOST_IN_FLIGHT`] | 64 | Requests through a config, and bursts | 100 streams a connection |
+//! | [`LEAST_IN_FLIGHT`] | 4 | Requests to a slow server | A webhook may be what is slow |
 //! | [`WATCHES_PER_CONNECTION`] | 32 | Watches on one connection | 100 streams a connection |
 //! | [`DEFAULT_IN_FLIGHT`] | 32 | Ordinary requests to the hub | 100 streams a connection |
 //! | [`HUB_URGENT_IN_FLIGHT`] | 32 | Urgent requests to the hub | They never wait for the others |
@@ -20,6 +21,10 @@ pub const CLUSTER_IN_FLIGHT: usize = 16;
 /// writes. Together with [`WATCHES_PER_CONNECTION`], this stays under the 100 HTTP/2 streams that
 /// an API server allows a connection by default.
 pub const MOST_IN_FLIGHT: usize = 64;
+
+/// However slow a server is, it gets this many requests at once. A dead webhook makes each of its
+/// objects wait just as long when fewer are sent.
+pub const LEAST_IN_FLIGHT: usize = 4;
 
 /// Past this many watches, another connection is opened, so that watches cannot starve writes.
 pub const WATCHES_PER_CONNECTION: usize = 32;

@@ -1,11 +1,11 @@
 //! An object that is not decoded yet. One that does not decode then fails alone, and not its list.
 
-use kube::core::{ListMeta, ObjectMeta};
+use kube::core::ObjectMeta;
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::{RequestError, body};
+use super::{RequestError, decode};
 use crate::api::Key;
 
 #[derive(Clone)]
@@ -21,13 +21,6 @@ struct IdentifyingMetadata {
     name: Option<String>,
     namespace: Option<String>,
     resource_version: Option<String>,
-}
-
-/// One page of a list.
-#[derive(Deserialize)]
-pub(super) struct ListPage {
-    pub metadata: ListMeta,
-    pub items: Option<Vec<RawObject>>,
 }
 
 impl RawObject {
@@ -47,11 +40,11 @@ impl RawObject {
     }
 
     pub fn metadata(&self) -> Result<ObjectMeta, RequestError> {
-        body::decode_metadata(self.json.get().as_bytes())
+        decode::metadata(self.json.get().as_bytes())
     }
 
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, RequestError> {
-        body::decode(self.json.get().as_bytes())
+        decode::object(self.json.get().as_bytes())
     }
 }
 

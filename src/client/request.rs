@@ -1,7 +1,5 @@
 //! Requests to an API server. Bodies are bytes, so one buffer serves every cluster.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE};
@@ -9,14 +7,18 @@ use http_body_util::Full;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::stack::HttpRequest;
+use super::RequestError;
+use super::retry::Page;
+use super::transport::HttpRequest;
 use super::watch::Detail;
-use super::{RequestError, timings};
 use crate::api::{Key, Kind, Propagation};
 use crate::telemetry::redact::Sensitivity;
 
 /// The field manager of Outfitter's own bookkeeping.
 const MANAGER: &str = "outfitter";
+/// How long the server may take. It is the server's own default, and below our deadline, so that a
+/// slow webhook fails its object and not the whole cluster.
+const SERVER_TIMEOUT: &str = "60s";
 const JSON: &str = "application/json";
 const METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
@@ -32,9 +34,16 @@ pub struct Request {
     accept: &'static str,
     body: Bytes,
     query: Vec<(&'static str, String)>,
-    /// How long the server may take. `None` leaves that to the server.
-    server_timeout: Option<Duration>,
+    extent: Extent,
     pub(super) sensitivity: Sensitivity,
+}
+
+/// How much a request asks for.
+#[derive(Clone, Copy, PartialEq)]
+enum Extent {
+    One,
+    Page,
+    Watch,
 }
 
 /// The kinds of request.
@@ -54,6 +63,7 @@ impl Request {
         size: usize,
     ) -> Self {
         let mut request = Self::for_collection(Method::GET, kind, namespace);
+        request.extent = Extent::Page;
         if detail == Detail::Metadata {
             request.accept = METADATA_LIST;
         }
@@ -71,7 +81,9 @@ impl Request {
         version: &str,
         seconds: u64,
     ) -> Self {
-        Self::for_collection(Method::GET, kind, namespace)
+        let mut request = Self::for_collection(Method::GET, kind, namespace);
+        request.extent = Extent::Watch;
+        request
             .with("watch", "true")
             .with("labelSelector", selector)
             .with("resourceVersion", version)
@@ -175,7 +187,7 @@ impl Request {
             accept: JSON,
             body: Bytes::new(),
             query: Vec::new(),
-            server_timeout: Some(timings().server_timeout()),
+            extent: Extent::One,
             sensitivity,
         }
     }
@@ -225,10 +237,9 @@ impl Request {
         self
     }
 
-    /// Lets the server take as long as it usually may.
-    pub(super) fn without_server_timeout(mut self) -> Self {
-        self.server_timeout = None;
-        self
+    /// Makes a read fail unless the server has come as far as this resource `version`.
+    pub(super) fn not_older_than(self, version: &str) -> Self {
+        self.with("resourceVersion", version)
     }
 
     fn with(mut self, name: &'static str, value: &str) -> Self {
@@ -244,8 +255,8 @@ impl Request {
             uri.extend(utf8_percent_encode(value, NON_ALPHANUMERIC));
             separator = "&";
         };
-        if let Some(timeout) = self.server_timeout {
-            add_parameter("timeout", &go_duration(timeout));
+        if self.extent != Extent::Watch {
+            add_parameter("timeout", SERVER_TIMEOUT);
         }
         for (name, value) in &self.query {
             add_parameter(name, value);
@@ -253,22 +264,17 @@ impl Request {
         if matches!(self.method, Method::POST | Method::PATCH) {
             add_parameter("fieldManager", &self.manager);
         }
-        http::Request::builder()
+        let mut builder = http::Request::builder();
+        if self.extent == Extent::Page {
+            builder = builder.extension(Page);
+        }
+        builder
             .method(self.method)
             .uri(uri)
             .header(ACCEPT, self.accept)
             .header(CONTENT_TYPE, self.content_type)
             .body(Full::new(self.body))
             .map_err(|error| RequestError::Unusable(format!("no valid request: {error}")))
-    }
-}
-
-/// A duration as the API server reads it, such as `13s` or `4333ms`.
-fn go_duration(duration: Duration) -> String {
-    if duration.subsec_nanos() == 0 {
-        format!("{}s", duration.as_secs())
-    } else {
-        format!("{}ms", duration.as_millis())
     }
 }
 
@@ -284,7 +290,7 @@ mod tests {
         let request = apply.manager("a/b").dry_run().into_http().unwrap();
         assert_eq!(
             request.uri().query(),
-            Some("timeout=13s&force=true&dryRun=All&fieldManager=a%2Fb")
+            Some("timeout=60s&force=true&dryRun=All&fieldManager=a%2Fb")
         );
     }
 }

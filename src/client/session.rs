@@ -1,23 +1,16 @@
 //! A client together with what has been learnt about its cluster.
 
-use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
-use parking_lot::Mutex;
 
 use super::discovery::{CrdUpdates, Discovery};
 use super::{Client, Request, RequestError};
 use crate::api::{Key, Kind, builtin};
 
-/// Credentials are renewed this long before they expire, so that they outlast a pass.
-const RENEWAL_MARGIN: SignedDuration = SignedDuration::from_mins(1);
-
-/// A client with live credentials, and the kinds that its cluster is known to serve.
+/// A client, and the kinds that its cluster is known to serve.
 pub struct Session {
     pub client: Client,
     pub crd_updates: CrdUpdates,
     discovery: Discovery,
-    /// When the credentials expire, if they do. A renewal moves it.
-    expiry: Mutex<Option<Timestamp>>,
 }
 
 impl Session {
@@ -26,27 +19,21 @@ impl Session {
             client,
             crd_updates: CrdUpdates::default(),
             discovery: Discovery::default(),
-            expiry: Mutex::new(None),
         }
     }
 
-    /// Records when the credentials that the client now has expire. `None` means never.
-    pub fn set_expiry(&self, expiry: Option<Timestamp>) {
-        *self.expiry.lock() = expiry;
-    }
-
-    /// Whether its credentials will outlast a pass.
-    pub fn lasts(&self) -> bool {
-        let expiry = *self.expiry.lock();
-        expiry.is_none_or(|expiry| expiry.duration_since(Timestamp::now()) > RENEWAL_MARGIN)
-    }
-
-    /// The UID of `kube-system`, or `None` if the server answers that we may not read it.
+    /// The UID of `kube-system`. `None` if the server answers that we may not read it, or that it
+    /// has none.
     pub async fn identify(&self) -> Result<Option<String>, RequestError> {
         let key = Key::cluster_scoped("kube-system");
         let request = Request::get(&builtin::NAMESPACE, &key).metadata_only();
         match self.client.send(request).await {
             Err(error) if error.code() == Some(403) => Ok(None),
+            Err(error) if error.is_not_found() => {
+                // A gateway that does not know the cluster says NotFound to everything.
+                self.client.send(Request::groups()).await?;
+                Ok(None)
+            }
             reply => Ok(reply?.metadata()?.uid),
         }
     }

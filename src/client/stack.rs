@@ -1,37 +1,33 @@
 //! The client: a tower stack in front of one API server.
 //!
-//! From the outside in, a request passes the leadership gate (if it is a write), the concurrency
-//! limit, `Retry-After` handling, the deadline and metrics, the credentials, and the transport.
+//! From the outside in, a request passes the leadership gate (if it is a write), the limit on open
+//! requests (`throttle`), repetition (`retry`), the credentials (`login`), the deadline and the
+//! metrics, and the transport. The requests of a watch have no limit, and are not counted.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::Duration;
 
 use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use http::{Method, Response, StatusCode};
-use http_body_util::Full;
-use hyper::body::Incoming;
-use kube::client::ConfigExt;
 use serde::de::DeserializeOwned;
-use tower::util::BoxCloneSyncService;
-use tower::{BoxError, ServiceBuilder, ServiceExt};
+use tokio::time::{Instant, timeout};
+use tower::{ServiceBuilder, ServiceExt};
 
-use super::body::{self, MAX_REPLY_BYTES, ReplyBody};
+use super::body::{Intake, MAX_REPLY_BYTES, ReplyBody};
 use super::gate::NOT_THE_LEADER;
 use super::limits::DEFAULT_IN_FLIGHT;
-use super::raw_object::{ListPage, RawObject};
-use super::retry::RetryAfter;
-use super::transport::Transport;
-use super::watch::Detail;
-use super::{BearerToken, Gate, PassProgress, Request, RequestError, Unreachable, timings};
-use crate::api::Kind;
+use super::retry::Repeat;
+use super::throttle::Throttle;
+use super::transport::{HttpRequest, Transport, WatchPermit};
+use super::watch::WatchBody;
+use super::{Endpoint, Gate, Login, PassProgress, Request, RequestError, Unreachable};
 use crate::telemetry::metrics;
 
-const LIST_PAGE_SIZE: usize = 100;
-
-pub(super) type HttpRequest = http::Request<Full<Bytes>>;
-/// The bottom of the stack: credentials over a connection, with no limit or deadline.
-pub(super) type AuthenticatedTransport =
-    BoxCloneSyncService<HttpRequest, Response<Incoming>, BoxError>;
+/// Ends a try at a server that shows signs of life and does not finish. It is longer than the
+/// minute after which an API server gives a request up. The transport notices silence much sooner.
+const DEADLINE: Duration = Duration::from_secs(70);
 
 /// Whose API server a client talks to.
 #[derive(Clone, Copy, PartialEq)]
@@ -48,56 +44,45 @@ pub enum ServerRole {
 pub struct Client {
     pub role: ServerRole,
     gate: Gate,
-    pub(super) transport: AuthenticatedTransport,
-    stack: BoxCloneSyncService<HttpRequest, Response<Bytes>, Unreachable>,
+    login: Login,
+    transport: Arc<Transport>,
+    intake: Intake,
+    throttle: Arc<Throttle>,
 }
 
 impl Client {
-    /// Runs and reads whatever `config` names, so it must be the operator's or have been vetted.
-    pub fn new(config: &kube::Config, role: ServerRole, gate: Gate) -> Result<Self, RequestError> {
-        // The library's errors are dropped, since they can quote the credentials.
-        let unusable = |part| Unreachable::UnusableKubeconfig { part };
-        let tls = config
-            .rustls_client_config()
-            .map_err(|_| unusable("CA, client certificate or key"))?;
+    pub fn new(endpoint: Arc<Endpoint>, login: Login, role: ServerRole, gate: Gate) -> Self {
         let socket_gate = match role {
             // The Lease that opens the gate goes over the connection to the hub.
             ServerRole::Hub => Gate::default(),
             ServerRole::Workload => gate.clone(),
         };
-        let transport = Arc::new(Transport::new(config, tls, socket_gate)?);
-        let credentials = config.auth_layer().map_err(|_| unusable("user"))?;
-        let impersonation = config
-            .extra_headers_layer()
-            .map_err(|_| unusable("impersonation"))?;
-        let transport = ServiceBuilder::new()
-            .option_layer(credentials)
-            .layer(impersonation)
-            .map_err(BoxError::from)
-            .service_fn(move |request| Arc::clone(&transport).send(request));
-        let transport = AuthenticatedTransport::new(transport);
-        Ok(Self::over(transport, role, gate, DEFAULT_IN_FLIGHT))
-    }
-
-    /// A client on the same connection whose requests carry whatever `token` holds when each one
-    /// leaves. Credentials in the client's kubeconfig, if it has any, take precedence.
-    #[must_use]
-    pub fn with_token(&self, token: BearerToken) -> Self {
-        let authorize = move |request| token.authorize(request);
-        let transport = AuthenticatedTransport::new(self.transport.clone().map_request(authorize));
-        Self::over(transport, self.role, self.gate.clone(), DEFAULT_IN_FLIGHT)
+        Self {
+            role,
+            gate,
+            login,
+            transport: Arc::new(Transport::new(endpoint, socket_gate)),
+            intake: Intake::new(role),
+            throttle: Arc::new(Throttle::new(DEFAULT_IN_FLIGHT)),
+        }
     }
 
     /// A client on the same connection whose requests do not queue behind this one's.
     #[must_use]
     pub fn with_own_limit(&self, limit: usize) -> Self {
-        Self::over(self.transport.clone(), self.role, self.gate.clone(), limit)
+        Self {
+            throttle: Arc::new(Throttle::new(limit)),
+            ..self.clone()
+        }
     }
 
     /// Like [`Self::with_own_limit`], and bypassing the gate. It is for the Lease that opens it.
     #[must_use]
     pub fn ungated(&self) -> Self {
-        Self::over(self.transport.clone(), self.role, Gate::default(), 1)
+        Self {
+            gate: Gate::default(),
+            ..self.with_own_limit(1)
+        }
     }
 
     /// A client on the same connection that refuses every write.
@@ -106,20 +91,6 @@ impl Client {
         Self {
             gate: Gate::closed(),
             ..self.clone()
-        }
-    }
-
-    fn over(transport: AuthenticatedTransport, role: ServerRole, gate: Gate, limit: usize) -> Self {
-        let inner = transport.clone();
-        let stack = ServiceBuilder::new()
-            .concurrency_limit(limit)
-            .retry(RetryAfter::default())
-            .service_fn(move |request| send_once(role, inner.clone(), request));
-        Self {
-            role,
-            gate,
-            transport,
-            stack: BoxCloneSyncService::new(stack),
         }
     }
 
@@ -133,19 +104,18 @@ impl Client {
         };
         // The future is large. Unless it is built and boxed in one expression, a pass's future has
         // room for one at every place that sends.
-        let response = Box::pin(PassProgress::during(
+        let reply = Box::pin(PassProgress::during(
             self.role,
-            gate.pass(self.stack.clone().oneshot(request)),
+            gate.pass(async {
+                let uri = request.uri().clone();
+                let response = self.send_in_turn(request).await?;
+                self.accept(&uri, response, sensitivity).await
+            }),
         ));
-        let Some(response) = response.await else {
-            return Err(RequestError::Unusable(NOT_THE_LEADER.into()));
-        };
-        let (head, body) = response?.into_parts();
-        if !head.status.is_success() {
-            let error = RequestError::from_reply(head.status.as_u16(), &body, sensitivity);
-            return Err(error.with_rbac_advice(self.role));
+        match reply.await {
+            Some(body) => body.map(ReplyBody),
+            None => Err(RequestError::Unusable(NOT_THE_LEADER.into())),
         }
-        Ok(ReplyBody(body))
     }
 
     /// Like [`Self::send`], and `None` if the object does not exist.
@@ -167,89 +137,99 @@ impl Client {
         }
     }
 
-    /// Lists, page by page, what `selector` matches in `namespace`, or in all if that is empty.
-    /// More than `limit` objects are an error.
-    pub async fn list(
+    /// Reads on behalf of a watch, such as a page of its list.
+    pub(super) async fn read_for_watch(
         &self,
-        kind: &Kind,
-        namespace: &str,
-        selector: &str,
-        detail: Detail,
-        limit: usize,
-    ) -> Result<Vec<RawObject>, RequestError> {
-        let list = self
-            .list_some(kind, namespace, selector, detail, limit)
-            .await?;
-        if !list.is_whole || list.objects.len() > limit {
-            let message = format!("there are more than the limit of {limit}");
-            return Err(RequestError::Unusable(message));
-        }
-        Ok(list.objects)
+        request: Request,
+        limit_bytes: usize,
+    ) -> Result<Bytes, RequestError> {
+        let sensitivity = request.sensitivity;
+        let request = watch_request(request)?;
+        let uri = request.uri().clone();
+        let exchange = |request| self.exchange(request, limit_bytes);
+        let response = self.with_repeats(request, exchange).await?;
+        self.accept(&uri, response, sensitivity).await
     }
 
-    /// Like [`Self::list`], but past the `limit` it returns the pages that it has read.
-    pub async fn list_some(
-        &self,
-        kind: &Kind,
-        namespace: &str,
-        selector: &str,
-        detail: Detail,
-        limit: usize,
-    ) -> Result<PartialList, RequestError> {
-        let mut list = PartialList::default();
-        let mut after = String::new();
-        // A page may be empty, so the limit applies to pages too.
-        for _ in 0..limit {
-            let request = Request::list(kind, namespace, selector, &after, detail, LIST_PAGE_SIZE);
-            let page: ListPage = self.send(request).await?.decode()?;
-            list.objects.extend(page.items.into_iter().flatten());
-            after = page.metadata.continue_.unwrap_or_default();
-            list.is_whole = after.is_empty();
-            if list.is_whole || list.objects.len() > limit {
-                break;
-            }
+    pub(super) async fn open_watch(&self, request: Request) -> Result<WatchBody, RequestError> {
+        let sensitivity = request.sensitivity;
+        let request = watch_request(request)?;
+        let uri = request.uri().clone();
+        let open = |request| in_time(self.transport.send(request));
+        let (mut head, body) = self.with_repeats(request, open).await?.into_parts();
+        if !head.status.is_success() {
+            let body = in_time(self.intake.read(body, MAX_REPLY_BYTES)).await?;
+            let response = Response::from_parts(head, body);
+            return Err(self.refusal(&uri, response, sensitivity).await);
         }
-        Ok(list)
+        Ok(WatchBody {
+            body,
+            intake: self.intake.clone(),
+            _permit: head.extensions.remove(),
+        })
+    }
+
+    async fn send_in_turn(&self, request: HttpRequest) -> Result<Response<Bytes>, Unreachable> {
+        let _slot = self.throttle.slot().await;
+        self.with_repeats(request, |request| self.exchange_and_count(request))
+            .await
+    }
+
+    /// Makes as many tries as it takes, each with the credentials of the moment. The future is
+    /// boxed, so that a request stays small while it waits for its slot.
+    fn with_repeats<'a, Body: Send + 'a, Try>(
+        &'a self,
+        request: HttpRequest,
+        try_once: impl Fn(HttpRequest) -> Try + Copy + Send + Sync + 'a,
+    ) -> BoxFuture<'a, Result<Response<Body>, Unreachable>>
+    where
+        Try: Future<Output = Result<Response<Body>, Unreachable>> + Send + 'a,
+    {
+        let stack = ServiceBuilder::new()
+            .retry(Repeat::default())
+            .service_fn(move |request| self.login.authorize(request, try_once));
+        Box::pin(stack.oneshot(request))
+    }
+
+    async fn exchange_and_count(
+        &self,
+        request: HttpRequest,
+    ) -> Result<Response<Bytes>, Unreachable> {
+        let method = request.method().clone();
+        let sent = Instant::now();
+        let result = self.exchange(request, MAX_REPLY_BYTES).await;
+        let status = result.as_ref().ok().map(Response::status);
+        if let Some(status) = status {
+            self.throttle.note_answer(sent, status);
+        }
+        count(self.role, &method, status, sent);
+        result
+    }
+
+    async fn exchange(
+        &self,
+        request: HttpRequest,
+        limit_bytes: usize,
+    ) -> Result<Response<Bytes>, Unreachable> {
+        in_time(async {
+            let (head, body) = self.transport.send(request).await?.into_parts();
+            let body = self.intake.read(body, limit_bytes).await?;
+            Ok(Response::from_parts(head, body))
+        })
+        .await
     }
 }
 
-#[derive(Default)]
-pub struct PartialList {
-    pub objects: Vec<RawObject>,
-    is_whole: bool,
+fn watch_request(request: Request) -> Result<HttpRequest, RequestError> {
+    let mut request = request.into_http()?;
+    request.extensions_mut().insert(WatchPermit::default());
+    Ok(request)
 }
 
-/// One try of a request, within the deadline, and counted in the metrics.
-async fn send_once(
-    role: ServerRole,
-    transport: AuthenticatedTransport,
-    request: HttpRequest,
-) -> Result<Response<Bytes>, Unreachable> {
-    let method = request.method().clone();
-    let began = Instant::now();
-    let result = tokio::time::timeout(timings().request_deadline, exchange(transport, request))
-        .await
-        .unwrap_or(Err(Unreachable::Silent));
-    count(
-        role,
-        &method,
-        result.as_ref().ok().map(Response::status),
-        began,
-    );
-    result
-}
-
-async fn exchange(
-    transport: AuthenticatedTransport,
-    request: HttpRequest,
-) -> Result<Response<Bytes>, Unreachable> {
-    let (head, body) = transport
-        .oneshot(request)
-        .await
-        .map_err(|error| Unreachable::from_transport(&*error))?
-        .into_parts();
-    let body = body::read(body, MAX_REPLY_BYTES).await?;
-    Ok(Response::from_parts(head, body))
+fn in_time<T>(
+    exchange: impl Future<Output = Result<T, Unreachable>>,
+) -> impl Future<Output = Result<T, Unreachable>> {
+    timeout(DEADLINE, exchange).map(|result| result.unwrap_or(Err(Unreachable::Silent)))
 }
 
 /// `status` is `None` if the request got no answer.

@@ -31,8 +31,8 @@ pub struct Timings {
     pub withdrawal_quiet: Duration,
     /// The duration of the leader's Lease, in whole seconds.
     pub lease: Duration,
-    /// How long a request may take. The default is longer than a webhook's default time-out, and
-    /// short enough to report a silent cluster within 20 s.
+    /// How long a request waits with no sign of life from its server. The default is short enough
+    /// to report a silent cluster within 20 s.
     pub request_deadline: Duration,
 }
 
@@ -69,10 +69,14 @@ impl Timings {
         request_deadline: Duration::from_secs(15),
     };
 
-    /// The time-out that the API server is given, 13 s by default. It is just inside our own
-    /// deadline, so that a slow webhook fails its object and not the whole cluster.
-    pub fn server_timeout(&self) -> Duration {
-        self.request_deadline * 13 / 15
+    /// A connection with an open request is pinged after this long in silence, 5 s by default.
+    pub fn ping_interval(&self) -> Duration {
+        self.request_deadline / 3
+    }
+
+    /// A ping that is not answered in this time, 10 s by default, ends its connection.
+    pub fn ping_deadline(&self) -> Duration {
+        self.request_deadline * 2 / 3
     }
 
     /// Writes stop this long after the last renewal of the Lease was sent, 10 s by default. That
@@ -143,13 +147,14 @@ mod tests {
     fn the_derived_timers_have_their_usual_values_by_default() {
         let timings: Timings = "".parse().unwrap();
         let derived = [
-            timings.server_timeout(),
+            timings.ping_interval(),
+            timings.ping_deadline(),
             timings.write_window(),
             timings.renewal_interval(),
             timings.standby_interval(),
             timings.lease_request_deadline(),
         ];
-        assert_eq!(derived, [13, 10, 2, 1, 4].map(Duration::from_secs));
+        assert_eq!(derived, [5, 10, 10, 2, 1, 4].map(Duration::from_secs));
     }
 
     #[test]

@@ -4,42 +4,46 @@
 //! hyper's own pool does not fit. It opens a connection for every request that arrives before the
 //! first is ready, and never opens a second when watches have used up the streams of the first.
 
+use std::error::Error as _;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use h2::Reason;
 use http::header::{AUTHORIZATION, HOST, USER_AGENT};
-use http::{HeaderValue, Response, Uri};
+use http::{HeaderValue, Method, Response};
 use http_body_util::Full;
 use hyper::body::Incoming;
-use hyper::client::conn::{http1, http2};
+use hyper::client::conn::{TrySendError, http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use tokio::sync::Mutex;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tower::BoxError;
 
-use super::dial::Dialer;
 use super::limits::WATCHES_PER_CONNECTION;
-use super::stack::HttpRequest;
-use super::{Gate, Unreachable};
+use super::{ClientCertificate, Endpoint, Gate, Unreachable, dial, timings};
 
 /// Covers TCP, the proxy and TLS together. No other timer would end a stalled handshake.
 const DIAL_DEADLINE: Duration = Duration::from_secs(10);
-/// Pings go out only while a request or watch is open. One that is not answered ends them all.
-const PING_INTERVAL: Duration = Duration::from_secs(5);
-const PING_DEADLINE: Duration = Duration::from_secs(10);
+/// A failed dial answers for those who ask this soon after it, such as the pass that a failed watch
+/// has woken.
+const FAILURE_STANDS: Duration = Duration::from_millis(500);
+/// How often a request that the server has not processed is sent again. The pause doubles from
+/// 2 ms, so all of them take 4 s.
+const MOST_RESENDS: u32 = 11;
 const AGENT: HeaderValue =
     HeaderValue::from_static(concat!("outfitter/", env!("CARGO_PKG_VERSION")));
 
-/// As an extension of a request, marks it as a watch. As an extension of the response, counts
+pub(super) type HttpRequest = http::Request<Full<Bytes>>;
+
+/// As an extension of a request, marks it as a watch's. As an extension of the response, counts
 /// towards the connection's watches until it is dropped.
 #[derive(Clone, Default)]
 pub struct WatchPermit(Arc<()>);
 
 pub struct Transport {
-    /// The server's address. A path in it, as behind Rancher, goes before every request's path.
-    base: Uri,
-    dialer: Dialer,
+    endpoint: Arc<Endpoint>,
+    gate: Gate,
     pool: Mutex<ConnectionPool>,
 }
 
@@ -47,6 +51,8 @@ pub struct Transport {
 struct ConnectionPool {
     http2: Vec<Http2Connection>,
     http1: Vec<http1::SendRequest<Full<Bytes>>>,
+    /// What the connections have shown in their handshakes.
+    certificate: Option<ClientCertificate>,
     failed_dial: Option<FailedDial>,
 }
 
@@ -67,87 +73,131 @@ enum PooledConnection {
 }
 
 /// What a connection is wanted for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum StreamUse {
     Request,
     Watch,
 }
 
+impl StreamUse {
+    fn of(request: &HttpRequest) -> Self {
+        match request.extensions().get::<WatchPermit>() {
+            Some(_) => Self::Watch,
+            None => Self::Request,
+        }
+    }
+}
+
+/// Why one sending of a request has brought no response.
+enum SendFailure {
+    /// The server has certainly not acted on it, so even a write can be sent again.
+    Unprocessed(Unreachable),
+    Final(Unreachable),
+}
+
 impl Transport {
-    pub fn new(
-        config: &kube::Config,
-        tls: rustls::ClientConfig,
-        gate: Gate,
-    ) -> Result<Self, Unreachable> {
-        Ok(Self {
-            base: config.cluster_url.clone(),
-            dialer: Dialer::new(config, tls, gate)?,
+    pub fn new(endpoint: Arc<Endpoint>, gate: Gate) -> Self {
+        Self {
+            endpoint,
+            gate,
             pool: Mutex::default(),
-        })
+        }
     }
 
-    pub async fn send(
-        self: Arc<Self>,
-        mut request: HttpRequest,
-    ) -> Result<Response<Incoming>, BoxError> {
-        let prefix = self.base.path().trim_end_matches('/');
-        let path = format!("{prefix}{}", request.uri());
-        request.headers_mut().insert(USER_AGENT, AGENT);
-        if self.base.scheme_str() == Some("http") {
+    /// The request goes over a connection that has shown the [`ClientCertificate`] among its
+    /// extensions, if it has one.
+    pub async fn send(&self, mut request: HttpRequest) -> Result<Response<Incoming>, Unreachable> {
+        let headers = request.headers_mut();
+        headers.insert(USER_AGENT, AGENT);
+        for (name, value) in &self.endpoint.headers {
+            headers.append(name, value.clone());
+        }
+        if !self.endpoint.uses_tls() {
             // Like kubectl, never send credentials in the clear.
-            request.headers_mut().remove(AUTHORIZATION);
+            headers.remove(AUTHORIZATION);
         }
-        let purpose = match request.extensions().get::<WatchPermit>() {
-            Some(_) => StreamUse::Watch,
-            None => StreamUse::Request,
-        };
-        match self.connection(purpose).await? {
-            PooledConnection::Http2(mut connection) => {
-                *request.uri_mut() = Uri::builder()
-                    .scheme("https")
-                    .authority(self.host_and_port())
-                    .path_and_query(path)
-                    .build()?;
-                let response = connection.sender.send_request(request);
-                let mut response = response.await.map_err(ping_timeout_as_silence)?;
-                response.extensions_mut().insert(connection.watch_permit);
-                Ok(response)
+        let mut resends = 0;
+        loop {
+            let sent = match self.connection(&request).await? {
+                PooledConnection::Http2(connection) => self.over_http2(connection, &request).await,
+                PooledConnection::Http1(sender) => self.over_http1(sender, &request).await,
+            };
+            match sent {
+                Ok(response) => return Ok(response),
+                Err(SendFailure::Unprocessed(_)) if resends < MOST_RESENDS => resends += 1,
+                Err(SendFailure::Unprocessed(cause) | SendFailure::Final(cause)) => {
+                    return Err(cause);
+                }
             }
-            PooledConnection::Http1(mut sender) => {
-                *request.uri_mut() = path.parse()?;
-                request
-                    .headers_mut()
-                    .insert(HOST, self.host_and_port().parse()?);
-                let response = sender.send_request(request).await?;
-                self.pool.lock().await.http1.push(sender);
-                Ok(response)
-            }
+            sleep(Duration::from_millis(1 << resends)).await;
         }
     }
 
-    /// The address's authority, without a user name or password.
-    fn host_and_port(&self) -> &str {
-        let Some(authority) = self.base.authority() else {
-            return "";
+    /// A request may take long, since the connection's pings show that the server is there.
+    async fn over_http2(
+        &self,
+        mut connection: Http2Connection,
+        request: &HttpRequest,
+    ) -> Result<Response<Incoming>, SendFailure> {
+        let mut request = request.clone();
+        *request.uri_mut() = self.endpoint.url_of(request.uri())?;
+        // After a GOAWAY, hyper hands back the next request unsent and closes the sender, which
+        // takes it out of the pool. Open streams go on to their end.
+        let mut response = connection.sender.try_send_request(request).await?;
+        response.extensions_mut().insert(connection.watch_permit);
+        Ok(response)
+    }
+
+    /// HTTP/1.1 has no pings. A plain read stands in for them, since no webhook can delay it and
+    /// each visit to a cluster begins with one.
+    async fn over_http1(
+        &self,
+        mut sender: http1::SendRequest<Full<Bytes>>,
+        request: &HttpRequest,
+    ) -> Result<Response<Incoming>, SendFailure> {
+        let is_plain_read =
+            request.method() == Method::GET && StreamUse::of(request) == StreamUse::Request;
+        let mut request = request.clone();
+        let certificate = request.extensions_mut().remove();
+        *request.uri_mut() = self.endpoint.path_of(request.uri())?;
+        let host = HeaderValue::from_str(self.endpoint.authority()).map_err(http::Error::from)?;
+        request.headers_mut().insert(HOST, host);
+        let response = sender.try_send_request(request);
+        let response = if is_plain_read {
+            let response = timeout(timings().request_deadline, response).await;
+            response.map_err(|_| SendFailure::Final(Unreachable::Silent))??
+        } else {
+            response.await?
         };
-        authority.as_str().rsplit('@').next().unwrap_or_default()
+        let mut pool = self.pool.lock().await;
+        if pool.certificate == certificate {
+            pool.http1.push(sender);
+        }
+        Ok(response)
     }
 
     /// The pool stays locked during a dial, so that one dial serves everyone who is waiting.
-    async fn connection(&self, purpose: StreamUse) -> Result<PooledConnection, Unreachable> {
+    async fn connection(&self, request: &HttpRequest) -> Result<PooledConnection, Unreachable> {
+        let purpose = StreamUse::of(request);
+        let certificate = request.extensions().get::<ClientCertificate>();
         let asked = Instant::now();
         let mut pool = self.pool.lock().await;
+        if pool.certificate.as_ref() != certificate {
+            *pool = ConnectionPool {
+                certificate: certificate.cloned(),
+                ..ConnectionPool::default()
+            };
+        }
         if let Some(connection) = pool.take(purpose) {
             return Ok(connection);
         }
-        // Everyone who waited through a dial shares its failure.
         if let Some(failed) = &pool.failed_dial
-            && failed.ended > asked
+            && failed.ended + FAILURE_STANDS > asked
         {
             return Err(failed.cause.clone());
         }
-        let dialed = match timeout(DIAL_DEADLINE, self.dial()).await {
-            Ok(dialed) => dialed.map_err(|error| Unreachable::from_transport(&*error)),
+        let dialed = match timeout(DIAL_DEADLINE, Box::pin(self.dial(certificate))).await {
+            Ok(dialed) => dialed.map_err(|error| Unreachable::from_dial(&*error)),
             Err(_) => Err(Unreachable::Silent),
         };
         match dialed {
@@ -167,17 +217,21 @@ impl Transport {
         }
     }
 
-    async fn dial(&self) -> Result<PooledConnection, BoxError> {
-        let stream = self.dialer.dial().await?;
+    async fn dial(
+        &self,
+        certificate: Option<&ClientCertificate>,
+    ) -> Result<PooledConnection, BoxError> {
+        let stream = dial::dial(&self.endpoint, certificate, &self.gate).await?;
         if !stream.speaks_http2 {
             let (sender, connection) = http1::handshake(stream.io).await?;
             tokio::spawn(connection);
             return Ok(PooledConnection::Http1(sender));
         }
+        // Pings go out only while a request or watch is open. An unanswered one ends them all.
         let (sender, connection) = http2::Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
-            .keep_alive_interval(PING_INTERVAL)
-            .keep_alive_timeout(PING_DEADLINE)
+            .keep_alive_interval(timings().ping_interval())
+            .keep_alive_timeout(timings().ping_deadline())
             .handshake(stream.io)
             .await?;
         tokio::spawn(connection);
@@ -225,10 +279,39 @@ impl Http2Connection {
     }
 }
 
-fn ping_timeout_as_silence(error: hyper::Error) -> BoxError {
-    if error.is_timeout() {
-        Unreachable::Silent.into()
-    } else {
-        error.into()
+impl From<TrySendError<HttpRequest>> for SendFailure {
+    fn from(mut failure: TrySendError<HttpRequest>) -> Self {
+        let has_not_left = failure.take_message().is_some();
+        let error = failure.into_error();
+        let cause = Unreachable::from_exchange(&error);
+        if has_not_left || is_turned_away(&error) {
+            Self::Unprocessed(cause)
+        } else {
+            Self::Final(cause)
+        }
     }
+}
+
+impl From<http::Error> for SendFailure {
+    fn from(error: http::Error) -> Self {
+        Self::Final(Unreachable::from_dial(&error))
+    }
+}
+
+/// Whether an HTTP/2 server has said that it did not process the stream (RFC 9113, section 8.7).
+///
+/// A graceful GOAWAY fails only the streams after the last that the server will process. Any other
+/// GOAWAY fails them all, and so says nothing about this one.
+fn is_turned_away(error: &hyper::Error) -> bool {
+    let Some(error) = error
+        .source()
+        .and_then(|cause| cause.downcast_ref::<h2::Error>())
+    else {
+        return false;
+    };
+    error.is_remote()
+        && match error.reason() {
+            Some(Reason::NO_ERROR) => error.is_go_away(),
+            reason => reason == Some(Reason::REFUSED_STREAM),
+        }
 }

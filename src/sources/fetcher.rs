@@ -312,7 +312,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::client::{Client, Gate, ServerRole};
+    use crate::client::{Client, Endpoint, Gate, IssuedCredentials, Login, ServerRole};
     use crate::sources::SourceContent;
 
     #[test]
@@ -349,8 +349,9 @@ mod tests {
     /// Nothing is sent, since the test never yields to the hub's watch.
     #[tokio::test]
     async fn the_fetch_of_a_source_that_no_set_lists_any_more_ends() {
-        let config = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
-        let client = Client::new(&config, ServerRole::Hub, Gate::default()).unwrap();
+        let endpoint = Endpoint::new("http://127.0.0.1:1".parse().unwrap());
+        let login = Login::fixed(IssuedCredentials::default());
+        let client = Client::new(endpoint.into(), login, ServerRole::Hub, Gate::default());
         let hub = Arc::new(Hub::new(client, None));
         let fetcher = Fetcher::<SourceContent>::new(hub, "sources", Queue::new("sets", 1));
         let id = SourceId {

@@ -1,6 +1,5 @@
 //! Why a target cannot be reached. No message here quotes a credential.
 
-use super::exec::PluginError;
 use super::kubeconfig::KubeconfigRefusal;
 use crate::api::provider_kubernetes::provider_config::CredentialSource;
 use crate::client::RequestError;
@@ -13,9 +12,7 @@ pub enum ConnectError {
     Hub { secret: String, error: RequestError },
     #[error(transparent)]
     Credentials(#[from] CredentialsError),
-    #[error(transparent)]
-    Plugin(#[from] PluginError),
-    /// The cluster failed the first request, or no client could be made for it.
+    /// The cluster failed the first request, or its credential plugin has failed.
     #[error(transparent)]
     Cluster(#[from] RequestError),
 }

@@ -1,24 +1,24 @@
 //! Credential plugins: which programs a kubeconfig's `exec` may run, and running them.
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::future::BoxFuture;
 use jiff::Timestamp;
-use kube::config::{AuthInfo, Cluster, ExecConfig};
-use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio::sync::Semaphore;
+use tower::BoxError;
 
-use super::kubeconfig::{InvalidToken, bearer_token};
-use crate::client::limits;
-use crate::payload::digest;
+use super::kubeconfig::file::{Cluster, Exec, Text};
+use super::kubeconfig::{InvalidToken, bearer_header};
+use crate::client::{CertificateError, ClientCertificate, IssuedCredentials, Issuer, limits};
 
-const DEADLINE: Duration = Duration::from_secs(10);
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 /// The extension of a kubeconfig's cluster that reaches the plugin as `spec.cluster.config`.
 const EXEC_EXTENSION: &str = "client.authentication.k8s.io/exec";
@@ -52,14 +52,15 @@ impl ExecPolicy {
     /// `namespace` is that of the kubeconfig's Secret, or empty if it is not from a Secret.
     pub(super) fn permit(
         &self,
-        exec: &ExecConfig,
+        exec: &Exec,
         cluster: &Cluster,
         namespace: &str,
     ) -> Result<Plugin, ExecRefusal> {
-        let command = match &exec.command {
-            Some(command) if self.commands.contains(command) => command.clone(),
-            _ => return Err(ExecRefusal::Command),
-        };
+        let lists =
+            |allowed: &[String], name: &Text| allowed.iter().any(|one| one == name.or_empty());
+        if !lists(&self.commands, &exec.command) {
+            return Err(ExecRefusal::Command);
+        }
         if namespace.is_empty() {
             return Err(ExecRefusal::NotFromSecret);
         }
@@ -68,114 +69,88 @@ impl ExecPolicy {
                 namespace: namespace.into(),
             });
         }
-        let mut env = Vec::new();
-        for (index, variable) in exec.env.iter().flatten().enumerate() {
-            let name = match variable.get("name") {
-                Some(name) if self.variables.contains(name) => name.clone(),
-                _ => return Err(ExecRefusal::Variable { index }),
-            };
-            env.push((name, variable.get("value").cloned().unwrap_or_default()));
+        let mut variables = exec.env.iter().flatten();
+        if let Some(index) = variables.position(|one| !lists(&self.variables, &one.name)) {
+            return Err(ExecRefusal::Variable { index });
         }
-        let info = exec_info(exec, cluster).to_string();
-        env.push(("KUBERNETES_EXEC_INFO".into(), info));
-        Ok(Plugin {
-            command,
-            args: exec.args.clone().unwrap_or_default(),
-            env,
-        })
+        Ok(Plugin::new(exec, cluster, Origin::Secret))
+    }
+}
+
+/// Whose kubeconfig names a plugin.
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Secret,
+    Operator,
+    /// The operator's, who is at a terminal and can answer the plugin's questions.
+    Terminal,
+}
+
+impl Origin {
+    fn deadline(self) -> Duration {
+        match self {
+            Self::Secret => Duration::from_secs(10),
+            // It may wait for a login in a browser.
+            Self::Operator | Self::Terminal => Duration::from_mins(10),
+        }
     }
 }
 
 /// The `ExecCredential` that a plugin gets as its input.
-fn exec_info(exec: &ExecConfig, cluster: &Cluster) -> Value {
+fn exec_info(exec: &Exec, cluster: &Cluster, origin: Origin) -> Value {
     let mut info = json!({
-        "apiVersion": exec.api_version,
+        "apiVersion": exec.api_version.get(),
         "kind": "ExecCredential",
-        "spec": {"interactive": false},
+        "spec": {"interactive": origin == Origin::Terminal},
     });
-    if exec.provide_cluster_info {
+    if exec.provide_cluster_info == Some(true) {
         let mut extensions = cluster.extensions.iter().flatten();
-        let config = extensions.find(|extension| extension.name == EXEC_EXTENSION);
-        info["spec"]["cluster"] = json!(Cluster {
-            extensions: None,
-            ..cluster.clone()
+        let config = extensions.find(|extension| extension.name.get() == Some(EXEC_EXTENSION));
+        let authority = cluster.authority().ok().flatten();
+        let mut fields = json!({
+            "server": cluster.server_url(),
+            "tls-server-name": cluster.tls_server_name.get(),
+            "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify,
+            "certificate-authority-data": authority.map(|pem| BASE64_STANDARD.encode(pem)),
+            "proxy-url": cluster.proxy_url.get(),
+            "disable-compression": cluster.disable_compression,
+            "config": config.map(|named| &named.extension),
         });
-        info["spec"]["cluster"]["config"] = json!(config.map(|named| &named.extension));
+        if let Some(fields) = fields.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
+        info["spec"]["cluster"] = fields;
     }
     info
 }
 
-/// A program that the policy allows, ready to run.
+/// A program that may run.
 pub struct Plugin {
     command: String,
     args: Vec<String>,
     env: Vec<(String, String)>,
+    origin: Origin,
 }
 
-/// Why a plugin gave no credentials.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum PluginError {
-    #[error("the exec plugin {command} {failure}")]
-    Failed {
-        command: String,
-        failure: PluginFailure,
-    },
-    #[error(transparent)]
-    InvalidToken(#[from] InvalidToken),
-}
-
-/// Each message continues "the exec plugin NAME". A `cause` is the operating system's message.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum PluginFailure {
+/// Why a plugin gave no credentials. Each message continues "the exec plugin NAME".
+#[derive(Debug, thiserror::Error)]
+enum PluginFailure {
     #[error("is not on the daemon's PATH")]
     NotFound,
-    #[error("cannot start: {cause}")]
-    Spawn { cause: String },
-    #[error("{cause}")]
-    Io { cause: String },
-    #[error("did not finish in {DEADLINE:?}")]
-    TimedOut,
+    #[error("cannot start: {0}")]
+    Spawn(std::io::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("did not finish in {0:?}")]
+    TimedOut(Duration),
     #[error("failed with {0}")]
     Exited(ExitStatus),
     #[error("printed no ExecCredential")]
     NoCredential,
-}
-
-impl From<std::io::Error> for PluginFailure {
-    fn from(error: std::io::Error) -> Self {
-        Self::Io {
-            cause: error.to_string(),
-        }
-    }
-}
-
-/// What one run of a plugin gave.
-pub struct IssuedCredentials {
-    pub token: Option<SecretString>,
-    pub certificate: Option<ClientCertificate>,
-    /// `None` if they last until the cluster refuses them.
-    pub expiry: Option<Timestamp>,
-}
-
-/// A client certificate and its key, both as PEM.
-pub struct ClientCertificate {
-    certificate: String,
-    key: String,
-}
-
-impl IssuedCredentials {
-    /// Tells whether two runs gave the same certificate. `None` if this run gave none.
-    pub fn certificate_digest(&self) -> Option<String> {
-        let issued = self.certificate.as_ref()?;
-        Some(digest::of::<16>([&issued.certificate, &issued.key]))
-    }
-}
-
-impl ClientCertificate {
-    pub fn add_to(&self, user: &mut AuthInfo) {
-        user.client_certificate_data = Some(BASE64_STANDARD.encode(&self.certificate));
-        user.client_key_data = Some(BASE64_STANDARD.encode(&self.key).into());
-    }
+    #[error("printed what cannot be used: {0}")]
+    Token(#[from] InvalidToken),
+    #[error("printed what cannot be used: {0}")]
+    Certificate(#[from] CertificateError),
 }
 
 #[derive(Deserialize)]
@@ -183,55 +158,97 @@ struct ExecCredential {
     status: ExecCredentialStatus,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct ExecCredentialStatus {
-    token: Option<String>,
-    client_certificate_data: Option<String>,
-    client_key_data: Option<String>,
-    expiration_timestamp: Option<Timestamp>,
+    token: Text,
+    client_certificate_data: Text,
+    client_key_data: Text,
+    expiration_timestamp: Text,
+}
+
+/// Reads what a plugin has printed, which is JSON or YAML.
+fn credentials(output: &[u8]) -> Result<IssuedCredentials, PluginFailure> {
+    let parsed = serde_json::from_slice(output).or_else(|_| serde_saphyr::from_slice(output));
+    let ExecCredential { status } = parsed.map_err(|_| PluginFailure::NoCredential)?;
+    let pair = (status.client_certificate_data.get()).zip(status.client_key_data.get());
+    let certificate =
+        pair.map(|(chain, key)| ClientCertificate::from_pem(chain.as_bytes(), key.as_bytes()));
+    let expiry = status.expiration_timestamp.get().map(str::parse);
+    let expiry = expiry
+        .transpose()
+        .map_err(|_| PluginFailure::NoCredential)?;
+    Ok(IssuedCredentials {
+        authorization: bearer_header(status.token.or_empty())?,
+        certificate: certificate.transpose()?,
+        // Go prints a time that is not set as the year 1.
+        expiry: expiry.filter(|expiry| *expiry > Timestamp::UNIX_EPOCH),
+    })
+}
+
+impl Issuer for Plugin {
+    fn issue(&self) -> BoxFuture<'_, Result<IssuedCredentials, BoxError>> {
+        Box::pin(async {
+            let named = |failure| format!("the exec plugin {} {failure}", self.command).into();
+            self.run().await.map_err(named)
+        })
+    }
 }
 
 impl Plugin {
-    /// Runs the program once.
-    pub async fn issue(&self) -> Result<IssuedCredentials, PluginError> {
-        let status = self.run().await.map_err(|failure| PluginError::Failed {
-            command: self.command.clone(),
-            failure,
-        })?;
-        let certificate = status.client_certificate_data.zip(status.client_key_data);
-        Ok(IssuedCredentials {
-            token: bearer_token(status.token.as_deref().unwrap_or_default())?,
-            certificate: certificate
-                .map(|(certificate, key)| ClientCertificate { certificate, key }),
-            expiry: status.expiration_timestamp,
-        })
+    /// The plugin of the operator's own kubeconfig, which needs no permission.
+    pub(super) fn of_operator(exec: &Exec, cluster: &Cluster) -> Self {
+        let may_ask = exec.interactive_mode.get() != Some("Never");
+        if may_ask && std::io::stdin().is_terminal() {
+            Self::new(exec, cluster, Origin::Terminal)
+        } else {
+            Self::new(exec, cluster, Origin::Operator)
+        }
     }
 
-    async fn run(&self) -> Result<ExecCredentialStatus, PluginFailure> {
-        let _permit = RUNNING.acquire().await;
-        let Ok(output) = tokio::time::timeout(DEADLINE, self.output()).await else {
-            return Err(PluginFailure::TimedOut);
+    fn new(exec: &Exec, cluster: &Cluster, origin: Origin) -> Self {
+        let owned = |text: &Text| text.or_empty().to_owned();
+        let variables = exec.env.iter().flatten();
+        let mut env: Vec<_> = variables
+            .map(|one| (owned(&one.name), owned(&one.value)))
+            .collect();
+        let info = exec_info(exec, cluster, origin).to_string();
+        env.push(("KUBERNETES_EXEC_INFO".into(), info));
+        Self {
+            command: owned(&exec.command),
+            args: exec.args.iter().flatten().map(owned).collect(),
+            env,
+            origin,
+        }
+    }
+
+    async fn run(&self) -> Result<IssuedCredentials, PluginFailure> {
+        // The hub's token must not wait behind those of a fleet.
+        let _permit = match self.origin {
+            Origin::Secret => RUNNING.acquire().await.ok(),
+            Origin::Operator | Origin::Terminal => None,
         };
-        let credential: ExecCredential =
-            serde_json::from_slice(&output?).map_err(|_| PluginFailure::NoCredential)?;
-        Ok(credential.status)
+        let deadline = self.origin.deadline();
+        let output = tokio::time::timeout(deadline, self.output()).await;
+        credentials(&output.map_err(|_| PluginFailure::TimedOut(deadline))??)
     }
 
-    /// Standard error is dropped, since it may repeat a credential.
     async fn output(&self) -> Result<Vec<u8>, PluginFailure> {
-        let program = self.program().ok_or(PluginFailure::NotFound)?;
-        let mut child = Command::new(program)
+        let (stdin, stderr) = match self.origin {
+            // Standard error may repeat a credential, which is not the operator's to see.
+            Origin::Secret => (Stdio::null(), Stdio::null()),
+            Origin::Operator => (Stdio::null(), Stdio::inherit()),
+            Origin::Terminal => (Stdio::inherit(), Stdio::inherit()),
+        };
+        let mut child = Command::new(self.program().ok_or(PluginFailure::NotFound)?)
             .args(&self.args)
             .envs(self.env.iter().cloned())
             .kill_on_drop(true)
-            .stdin(Stdio::null())
+            .stdin(stdin)
             .stdout(Stdio::piped())
-            .stderr(Stdio::null())
+            .stderr(stderr)
             .spawn()
-            .map_err(|error| PluginFailure::Spawn {
-                cause: error.to_string(),
-            })?;
+            .map_err(PluginFailure::Spawn)?;
         let mut output = Vec::new();
         if let Some(stdout) = child.stdout.take() {
             let mut limited = stdout.take(MAX_OUTPUT_BYTES);
@@ -244,10 +261,33 @@ impl Plugin {
         Ok(output)
     }
 
-    /// Looked up here, because a `PATH` that the kubeconfig sets would steer the system's lookup.
+    /// A Secret's plugin is looked up here, because a `PATH` that its kubeconfig sets would steer
+    /// the system's lookup.
     fn program(&self) -> Option<PathBuf> {
+        if self.origin != Origin::Secret {
+            return Some(self.command.clone().into());
+        }
         std::env::split_paths(&std::env::var_os("PATH")?)
             .map(|directory| directory.join(&self.command))
             .find(|path| path.is_file())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plugin_may_print_yaml_and_empty_fields() {
+        for output in [
+            "status:\n  token: abc\n",
+            r#"{"status": {"token": "abc", "clientCertificateData": "", "clientKeyData": ""}}"#,
+            r#"{"status": {"token": "abc", "expirationTimestamp": null}}"#,
+            r#"{"status": {"token": "abc\n", "expirationTimestamp": "0001-01-01T00:00:00Z"}}"#,
+        ] {
+            let issued = credentials(output.as_bytes()).unwrap();
+            assert_eq!(issued.authorization.unwrap(), "Bearer abc");
+            assert!(issued.certificate.is_none() && issued.expiry.is_none());
+        }
     }
 }

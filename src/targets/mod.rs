@@ -7,7 +7,8 @@
 //! A *target* is a hub object that stands for a workload cluster. The [`Inventory`] follows those
 //! objects, and [`selecting_namespace`] says which sets may select each. [`Sessions`] turns a
 //! target's [`Credentials`] into a [`Remote`]: it finds the kubeconfig, vets it (`kubeconfig`,
-//! `exec`) and caches the result. A remote keeps the connection, and renews its credentials.
+//! `exec`) and caches the result. A remote keeps the connection and the credentials. The hub
+//! is reached through the operator's [`OwnKubeconfig`].
 
 mod credentials;
 mod error;
@@ -24,6 +25,7 @@ pub use credentials::Credentials;
 pub use error::{ConnectError, CredentialsError};
 pub use exec::ExecPolicy;
 pub use inventory::{Inventory, TargetChange};
+pub use kubeconfig::OwnKubeconfig;
 pub use remote::{Contact, Remote};
 pub use resolver::HubAccess;
 pub use scope::{SetKind, may_select, selecting_namespace};

@@ -128,6 +128,9 @@ impl Sessions {
         kubeconfig: &KubeconfigBytes<'_>,
     ) -> Result<Arc<Remote>, KubeconfigRefusal> {
         let vetted = kubeconfig::vet(kubeconfig.bytes, kubeconfig.namespace, &self.exec_policy)?;
+        if let Some(warning) = vetted.warning {
+            tracing::warn!(cluster = %target, "{warning}");
+        }
         let in_flight = match EntryUsers::of(target) {
             EntryUsers::Sets => limits::CLUSTER_IN_FLIGHT,
             EntryUsers::ObjectsAndSets => limits::MOST_IN_FLIGHT,

@@ -84,7 +84,14 @@ impl Case {
 
     /// A new cluster with the case's namespace, which ends with the test.
     fn own_plane(&self, role: &str) -> &'static Plane {
-        let [plane] = self.hub.lab.planes([&format!("{role}-{}", self.ns)]);
+        self.own_plane_with(role, Server::Usual)
+    }
+
+    pub fn own_plane_with(&self, role: &str, server: Server) -> &'static Plane {
+        let plane = self
+            .hub
+            .lab
+            .plane_with(&format!("{role}-{}", self.ns), server);
         let plane = &*Box::leak(Box::new(plane));
         OWN_PLANES.with_borrow_mut(|planes| planes.push(OwnPlane(plane)));
         plane.create(&namespace(self.ns));

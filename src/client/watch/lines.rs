@@ -6,19 +6,20 @@ use hyper::body::Incoming;
 use tokio::time::{Instant, timeout_at};
 
 use crate::client::Unreachable;
-use crate::client::body::{self, MAX_REPLY_BYTES};
+use crate::client::body::{self, Intake, MAX_REPLY_BYTES};
 use crate::client::transport::WatchPermit;
 
-/// The body of a successful reply to a list or a watch.
-pub struct StreamingBody {
+/// The body of a successful reply to a watch.
+pub(in crate::client) struct WatchBody {
     pub body: Incoming,
+    pub intake: Intake,
     /// Counts it among its connection's watches. `None` for HTTP/1.1.
-    pub permit: Option<WatchPermit>,
+    pub _permit: Option<WatchPermit>,
 }
 
 /// It holds no buffer while it waits.
-pub struct WatchLines {
-    stream: StreamingBody,
+pub(super) struct WatchLines {
+    stream: WatchBody,
     /// When to give up on a server that has not ended the watch as it was asked to. HTTP/1.1 has
     /// no pings that would reveal a dead connection.
     overdue: Instant,
@@ -26,7 +27,7 @@ pub struct WatchLines {
 }
 
 impl WatchLines {
-    pub fn new(stream: StreamingBody, overdue: Instant) -> Self {
+    pub fn new(stream: WatchBody, overdue: Instant) -> Self {
         Self {
             stream,
             overdue,
@@ -36,13 +37,13 @@ impl WatchLines {
 
     /// `None` once the watch has ended or is overdue.
     pub async fn next(&mut self) -> Result<Option<Vec<u8>>, Unreachable> {
-        let mut line = Vec::new();
+        let mut line = self.stream.intake.buffer(MAX_REPLY_BYTES);
         loop {
             if let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {
-                body::append(&mut line, &self.unread.split_to(end + 1), MAX_REPLY_BYTES)?;
-                return Ok(Some(line));
+                line.append(&self.unread.split_to(end + 1))?;
+                return Ok(Some(line.take()));
             }
-            body::append(&mut line, &self.unread, MAX_REPLY_BYTES)?;
+            line.append(&self.unread)?;
             self.unread = Bytes::new();
             let Ok(Some(frame)) = timeout_at(self.overdue, self.stream.body.frame()).await else {
                 return Ok(None);

@@ -1,4 +1,4 @@
-//! Watches. They share a client's connection, and bypass its deadline and its concurrency limit.
+//! Watches. They share a client's connection, and bypass its concurrency limit.
 //!
 //! A fleet under `Enforce` has tens of thousands, so each must be small. kube's watcher keeps a
 //! client, a task and buffers for each, and reads a list of any size.
@@ -8,6 +8,7 @@ mod watcher;
 
 use futures::Stream;
 
+pub(super) use self::lines::WatchBody;
 use self::watcher::Watcher;
 pub use super::raw_object::RawObject;
 use super::{Client, RequestError};

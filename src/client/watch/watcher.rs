@@ -1,24 +1,19 @@
-//! The state machine of one watch: list in pages, follow, and start over after an error.
+//! The state machine of one watch: list in pages, follow, and after an error go on or start over.
 
 use std::time::Duration;
 
-use http::Response;
 use kube::core::Status;
 use serde::Deserialize;
-use tokio::time::{Instant, sleep, timeout};
-use tower::ServiceExt;
+use tokio::time::{Instant, sleep};
 
-use super::lines::{StreamingBody, WatchLines};
+use super::lines::WatchLines;
 use super::{Detail, RawObject, WatchEvent, WatchScope};
-use crate::api::Kind;
-use crate::client::body::{self, MAX_REPLY_BYTES, decode};
-use crate::client::raw_object::ListPage;
-use crate::client::transport::WatchPermit;
-use crate::client::{Client, Request, RequestError, ServerRole, Unreachable};
+use crate::api::{Key, Kind};
+use crate::client::body::MAX_REPLY_BYTES;
+use crate::client::list::ListPage;
+use crate::client::{Client, Request, RequestError, ServerRole, Unreachable, decode};
 use crate::telemetry::redact::Sensitivity;
 
-/// Longer than the minute that a server takes for a list at most.
-const OPEN_DEADLINE: Duration = Duration::from_secs(70);
 /// A server ends each watch after a time that we choose. A random one keeps the watches of a fleet
 /// from ending together.
 const LIFETIME_SECONDS: std::ops::Range<u64> = 300..600;
@@ -29,6 +24,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// The pages of one list from a workload cluster. Pages may be empty, so a limit on objects would
 /// not end an endless list.
 const MAX_PAGES: usize = 5000;
+/// This many watches in a row that are cut before they have brought anything are an error.
+const MOST_CUTS: u8 = 5;
 
 pub struct Watcher {
     client: Client,
@@ -41,6 +38,8 @@ pub struct Watcher {
     version: String,
     /// How many pages the present list has had.
     pages: usize,
+    /// How many watches were cut since one last brought something or stayed open.
+    cuts: u8,
     /// The pause after an error. It doubles with each error, until a watch has stayed open.
     pause: Duration,
     /// The last call returned an error, so the next begins with the pause.
@@ -56,6 +55,8 @@ enum WatchStage {
     },
     /// A list is complete, and no watch is open.
     Listed,
+    /// The last watch was cut off.
+    Cut,
     Following {
         lines: WatchLines,
         opened: Instant,
@@ -80,6 +81,7 @@ impl Watcher {
             stage: WatchStage::Unlisted,
             version: String::new(),
             pages: 0,
+            cuts: 0,
             pause: Duration::ZERO,
             has_failed: false,
         }
@@ -96,18 +98,23 @@ impl Watcher {
                 Ok(Some(event)) => return Ok(event),
                 Err(error) => {
                     self.back_off(&error);
-                    return Err(error.with_rbac_advice(self.client.role));
+                    return Err(error);
                 }
             }
         }
     }
 
     fn back_off(&mut self, error: &RequestError) {
-        // A server that is too busy for a watch is not asked for a list on top. After any other
-        // error, it may have been restored from a backup, and only a new list would show that.
-        let is_only_busy = matches!(self.stage, WatchStage::Listed) && error.code() == Some(429);
-        if !is_only_busy {
+        // A server that is only busy is not asked for a whole list on top. One that has been away
+        // may have been restored from a backup, and only a new list would show that.
+        let goes_on = match self.stage {
+            WatchStage::Listing { .. } => matches!(error.code(), Some(429 | 503)) || error.is_cut(),
+            _ => error.code() == Some(429),
+        };
+        if !goes_on {
             self.stage = WatchStage::Unlisted;
+        } else if let WatchStage::Following { .. } = self.stage {
+            self.stage = WatchStage::Listed;
         }
         self.has_failed = true;
         self.pause = (self.pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
@@ -131,33 +138,45 @@ impl Watcher {
                 if let Some(object) = rest_of_page.next() {
                     return Ok(Some(WatchEvent::InitApply(object)));
                 }
-                let Some(token) = next_page.take() else {
+                let Some(token) = next_page.clone() else {
                     self.stage = WatchStage::Listed;
                     return Ok(Some(WatchEvent::InitDone));
                 };
-                self.stage = in_time(self.list_page(&token)).await?;
+                // The futures of requests are large and seldom needed, so they are boxed to keep
+                // them out of the watch's own.
+                self.stage = Box::pin(self.list_page(&token)).await?;
+                self.pages += 1;
             }
-            WatchStage::Listed => self.stage = in_time(self.follow()).await?,
+            WatchStage::Listed => self.stage = Box::pin(self.follow()).await?,
+            WatchStage::Cut => self.stage = Box::pin(self.resume()).await?,
             WatchStage::Following { lines, opened } => {
                 let line = lines.next().await;
                 let open_for = opened.elapsed();
                 if open_for > LONGEST_PAUSE {
                     self.pause = Duration::ZERO;
+                    self.cuts = 0;
                 }
-                if let Some(line) = line? {
-                    return self.read_event(&line);
-                }
+                self.stage = match line {
+                    Ok(Some(line)) => {
+                        self.cuts = 0;
+                        return self.read_event(&line);
+                    }
+                    Ok(None) => WatchStage::Listed,
+                    Err(Unreachable::Cut { .. }) if self.cuts < MOST_CUTS => {
+                        self.cuts += 1;
+                        WatchStage::Cut
+                    }
+                    Err(cause) => return Err(cause.into()),
+                };
                 // A server that ends every watch at once must not make us spin.
                 sleep(SHORTEST_PAUSE.saturating_sub(open_for)).await;
-                self.stage = WatchStage::Listed;
             }
         }
         Ok(None)
     }
 
     async fn list_page(&mut self, token: &str) -> Result<WatchStage, RequestError> {
-        self.pages += 1;
-        if self.pages > MAX_PAGES && self.client.role == ServerRole::Workload {
+        if self.pages == MAX_PAGES && self.client.role == ServerRole::Workload {
             return Err(Unreachable::TooManyPages { limit: MAX_PAGES }.into());
         }
         // The limit has room for a page of the largest objects, and metadata can carry a whole
@@ -180,14 +199,11 @@ impl Watcher {
             self.detail,
             size,
         );
-        let StreamingBody {
-            body,
-            permit: _permit,
-        } = self.open(request).await?;
-        let page: ListPage = decode(&body::read(body, limit_bytes).await?)?;
+        let reply = self.client.read_for_watch(request, limit_bytes).await?;
+        let page: ListPage = decode::envelope(&reply)?;
         self.version = page.metadata.resource_version.unwrap_or_default();
         Ok(WatchStage::Listing {
-            rest_of_page: page.items.unwrap_or_default().into_iter(),
+            rest_of_page: page.items.into_iter(),
             next_page: page.metadata.continue_.filter(|token| !token.is_empty()),
         })
     }
@@ -202,7 +218,7 @@ impl Watcher {
             &self.version,
             seconds,
         );
-        let stream = self.open(request.detail(self.detail)).await?;
+        let stream = self.client.open_watch(request.detail(self.detail)).await?;
         let overdue = opened + Duration::from_secs(seconds) + LIFETIME_GRACE;
         Ok(WatchStage::Following {
             lines: WatchLines::new(stream, overdue),
@@ -210,30 +226,28 @@ impl Watcher {
         })
     }
 
-    async fn open(&self, request: Request) -> Result<StreamingBody, RequestError> {
-        let mut request = request.without_server_timeout().into_http()?;
-        request.extensions_mut().insert(WatchPermit::default());
-        let response = self.client.transport.clone().oneshot(request).await;
-        let (mut head, body) = response
-            .map(Response::into_parts)
-            .map_err(|error| Unreachable::from_transport(&*error))?;
-        if !head.status.is_success() {
-            let body = body::read(body, MAX_REPLY_BYTES).await?;
-            let code = head.status.as_u16();
-            return Err(RequestError::from_reply(code, &body, self.sensitivity()));
+    /// A cut watch goes on from its version, unless the server is now behind that, as it is after a
+    /// restore. It would accept the watch and send nothing, but it refuses a read of any object.
+    async fn resume(&self) -> Result<WatchStage, RequestError> {
+        let namespace = match self.namespace.as_str() {
+            "" => "default",
+            watched => watched,
+        };
+        let any = Request::get(&self.kind, &Key::new(namespace, "outfitter-version-check"));
+        let request = any.metadata_only().not_older_than(&self.version);
+        match self.client.read_for_watch(request, MAX_REPLY_BYTES).await {
+            Err(error) if error.unreachable().is_some() || error.code() == Some(429) => Err(error),
+            Err(error) if !error.is_not_found() => Ok(WatchStage::Unlisted),
+            _ => Ok(WatchStage::Listed),
         }
-        Ok(StreamingBody {
-            body,
-            permit: head.extensions.remove(),
-        })
     }
 
     /// `None` for a bookmark, which only moves the resource version on.
     fn read_event(&mut self, line: &[u8]) -> Result<Option<WatchEvent>, RequestError> {
-        let event = match decode::<WatchLine<RawObject>>(line) {
+        let event = match decode::envelope::<WatchLine<RawObject>>(line) {
             Ok(event) if event.type_ != "ERROR" => event,
             _ => {
-                let failure: WatchLine<Status> = decode(line)?;
+                let failure: WatchLine<Status> = decode::object(line)?;
                 return Err(RequestError::from_status(
                     &failure.object,
                     self.sensitivity(),
@@ -251,16 +265,4 @@ impl Watcher {
     fn sensitivity(&self) -> Sensitivity {
         Sensitivity::confidential_if(self.kind.is_secret())
     }
-}
-
-/// Gives a request its deadline. Its future is large and seldom needed, so it is boxed to keep it
-/// out of the watch's own future.
-fn in_time<T>(
-    request: impl Future<Output = Result<T, RequestError>>,
-) -> impl Future<Output = Result<T, RequestError>> {
-    Box::pin(async {
-        timeout(OPEN_DEADLINE, request)
-            .await
-            .unwrap_or_else(|_| Err(Unreachable::Silent.into()))
-    })
 }

@@ -2,7 +2,6 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::StreamExt;
-use jiff::{SignedDuration, Timestamp};
 use lab::simulator::{Member, Simulator};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
@@ -26,7 +25,7 @@ impl PluginCluster {
         let cluster = simulator.cluster("east");
         let plugin_output = NamedTempFile::new().unwrap();
         let mut config = cluster.kubeconfig();
-        config["users"][0]["user"]["token"] = "replaced-by-the-plugin".into();
+        config["users"][0]["user"]["token"] = "stale-and-so-replaced-by-the-plugin".into();
         config["users"][0]["user"]["exec"] =
             json!({"command": "cat", "args": [plugin_output.path()]});
         let policy = ExecPolicy {
@@ -43,31 +42,30 @@ impl PluginCluster {
         }
     }
 
-    /// The cluster's present token, which is already due for renewal.
-    fn expiring_token(&self) -> Value {
-        json!({
-            "token": self.cluster.kubeconfig()["users"][0]["user"]["token"],
-            "expirationTimestamp": Timestamp::now() + SignedDuration::from_secs(30),
-        })
+    /// The cluster's present token.
+    fn token(&self) -> Value {
+        json!({"token": self.cluster.kubeconfig()["users"][0]["user"]["token"]})
     }
 
-    /// Like [`Self::expiring_token`], with a newly made client certificate.
-    fn expiring_certificate(&self) -> Value {
+    /// Like [`Self::token`], with a newly made client certificate.
+    fn certificate(&self) -> Value {
         let user = &self.cluster.kubeconfig()["users"][0]["user"];
         let pem = |field: &str| {
             let bytes = BASE64_STANDARD.decode(user[field].as_str().unwrap());
             String::from_utf8(bytes.unwrap()).unwrap()
         };
-        let mut status = self.expiring_token();
+        let mut status = self.token();
         status["clientCertificateData"] = pem("client-certificate-data").into();
         status["clientKeyData"] = pem("client-key-data").into();
         status
     }
 
-    /// Contacts the cluster while the plugin prints this status.
+    /// Contacts the cluster while the plugin prints this status, and after the least pause between
+    /// two of its runs.
     async fn session_with(&self, status: Value) -> Arc<Session> {
         let output = json!({"status": status}).to_string();
         std::fs::write(self.plugin_output.path(), output).unwrap();
+        tokio::time::sleep(Duration::from_secs(1)).await;
         Arc::clone(&self.remote).contact().await.unwrap().session
     }
 }
@@ -82,7 +80,7 @@ fn with_plugin_cluster(test: impl AsyncFnOnce(PluginCluster)) {
 #[test]
 fn a_renewed_token_keeps_the_connection_and_its_watches() {
     with_plugin_cluster(async |east| {
-        let first = east.session_with(east.expiring_token()).await;
+        let first = east.session_with(east.token()).await;
         let scope = WatchScope {
             namespace: "",
             labels: "",
@@ -104,13 +102,8 @@ fn a_renewed_token_keeps_the_connection_and_its_watches() {
 
         // From here on, the cluster answers the old header with 401.
         east.cluster.rotate_token();
-        assert!(first.identify().await.is_err());
-        let mut lasting = east.expiring_token();
-        lasting["expirationTimestamp"] = json!(Timestamp::now() + SignedDuration::from_hours(1));
-        assert!(!first.lasts());
-        let second = east.session_with(lasting).await;
-
-        assert!(Arc::ptr_eq(&first, &second) && first.lasts());
+        let second = east.session_with(east.token()).await;
+        assert!(Arc::ptr_eq(&first, &second));
         assert_eq!(next_created("after", &first).await, "after");
         // The watch has held the first connection open throughout, so any dial would show here.
         assert_eq!(east.cluster.most_connections(), 1);
@@ -120,19 +113,28 @@ fn a_renewed_token_keeps_the_connection_and_its_watches() {
 #[test]
 fn only_a_changed_client_certificate_needs_a_new_connection() {
     with_plugin_cluster(async |east| {
-        let certificate = east.expiring_certificate();
-        let first = east.session_with(certificate.clone()).await;
-        assert!(Arc::ptr_eq(&first, &east.session_with(certificate).await));
-        assert_eq!(east.cluster.most_connections(), 1);
+        let expired = |mut status: Value| {
+            status["expirationTimestamp"] = "2001-01-01T00:00:00Z".into();
+            status
+        };
+        let certificate = expired(east.certificate());
+        let session = east.session_with(certificate.clone()).await;
+        let connections = east.cluster.connections();
+        east.session_with(certificate).await;
+        assert_eq!(east.cluster.connections(), connections);
 
-        let second = east.session_with(east.expiring_certificate()).await;
-        assert!(!Arc::ptr_eq(&first, &second));
-        assert_eq!(east.cluster.most_connections(), 2);
+        // Credentials that had expired on arrival have doubled the pause.
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        assert!(Arc::ptr_eq(
+            &session,
+            &east.session_with(east.certificate()).await
+        ));
+        assert_eq!(east.cluster.connections(), connections + 1);
     });
 }
 
-#[tokio::test]
-async fn a_session_outlasts_its_use_only_while_there_is_a_permit() {
+#[test]
+fn a_session_outlasts_its_use_only_while_there_is_a_permit() {
     let config = br#"{current-context: a, contexts: [{name: a, context: {cluster: a, user: a}}],
         clusters: [
             {name: a, cluster: {server: "https://127.0.0.1:1", insecure-skip-tls-verify: true}}],
@@ -142,12 +144,12 @@ async fn a_session_outlasts_its_use_only_while_there_is_a_permit() {
         let vetted = kubeconfig::vet(config, "", &ExecPolicy::default()).unwrap();
         Remote::new(vetted, Gate::default(), 1, Arc::clone(&permits))
     });
-    let outlasts = async |remote: &Remote| {
-        let session = remote.session().await.unwrap();
-        assert!(Arc::ptr_eq(&session, &remote.session().await.unwrap()));
+    let outlasts = |remote: &Remote| {
+        let session = remote.session();
+        assert!(Arc::ptr_eq(&session, &remote.session()));
         Arc::strong_count(&session) > 1
     };
-    assert!(outlasts(&first).await && !outlasts(&second).await);
+    assert!(outlasts(&first) && !outlasts(&second));
     drop(first);
-    assert!(outlasts(&second).await);
+    assert!(outlasts(&second));
 }

@@ -20,6 +20,7 @@
 mod api;
 mod controllers;
 mod daemon;
+mod front;
 mod kubelet;
 mod link;
 pub mod manifests;
@@ -41,9 +42,11 @@ use std::sync::{Arc, LazyLock, Mutex};
 pub use api::{Api, Refusal};
 pub use controllers::{Controllers, Pause};
 pub use daemon::{Daemon, binary, cli};
+pub use front::{Front, Reply};
 pub use kubelet::{Behaviour, Hold, Kubelet};
 pub use link::{Link, Protocol};
-pub use plane::{Audited, Plane};
+pub use pki::ServerCertificate;
+pub use plane::{Audited, Plane, Server};
 pub use process::Process;
 pub use prometheus::Prometheus;
 pub use wait::{eventually, eventually_eq, eventually_within, free_port, in_parallel, stays};
@@ -177,10 +180,17 @@ impl Lab {
             .unwrap()
     }
 
+    /// Starts one cluster, and waits until it is ready.
+    pub fn plane_with(self: &Arc<Self>, name: &str, server: Server) -> Plane {
+        let plane = Plane::start(self, name, server);
+        plane.await_ready();
+        plane
+    }
+
     pub fn many_planes(self: &Arc<Self>, names: impl IntoIterator<Item = String>) -> Vec<Plane> {
         let planes: Vec<_> = names
             .into_iter()
-            .map(|name| Plane::start(self, &name))
+            .map(|name| Plane::start(self, &name, Server::Usual))
             .collect();
         planes.iter().for_each(Plane::await_ready);
         planes

@@ -11,15 +11,26 @@ use serde_json::{Value, json};
 
 use super::api::{Api, TOKEN};
 use super::manifests::{cluster, documents, kubeconfig, kubeconfig_secret};
-use super::{Controllers, Kubelet, Lab, cli, eventually, free_port, program, run};
+use super::{Controllers, Kubelet, Lab, ask_script, cli, eventually, free_port, program, run};
 
 pub struct Plane {
     pub name: String,
     pub lab: Arc<Lab>,
     pub admin_kubeconfig: PathBuf,
     api: Api,
+    server: Server,
     controllers: OnceLock<Controllers>,
     kubelet: OnceLock<Kubelet>,
+}
+
+/// Which kube-apiserver a cluster has.
+#[derive(Clone, Copy)]
+pub enum Server {
+    Usual,
+    /// The usual one, with one more flag.
+    WithFlag(&'static str),
+    /// That of the oldest Kubernetes that a workload cluster may have. It gets no controllers.
+    Oldest,
 }
 
 impl Deref for Plane {
@@ -39,7 +50,7 @@ pub struct Audited {
 }
 
 impl Plane {
-    pub(super) fn start(lab: &Arc<Lab>, name: &str) -> Self {
+    pub(super) fn start(lab: &Arc<Lab>, name: &str, server: Server) -> Self {
         let port = free_port();
         let rules = json!([{"level": "None", "users": ["admin", "system:apiserver"]}, {"level": "Metadata"}]);
         let stages = ["RequestReceived", "ResponseStarted"];
@@ -55,6 +66,7 @@ impl Plane {
             lab: Arc::clone(lab),
             admin_kubeconfig,
             api: Api::new(port, &lab.pki.pem()),
+            server,
             controllers: OnceLock::new(),
             kubelet: OnceLock::new(),
         };
@@ -78,10 +90,16 @@ impl Plane {
              --token-auth-file={name}.tokens --authorization-mode=RBAC --service-account-issuer=lab \
              --service-account-key-file=server.crt --service-account-signing-key-file=server.key \
              --allow-privileged --audit-policy-file={name}.policy --audit-log-path={name}.audit \
-             --audit-log-maxsize=4096",
+             --audit-log-maxsize=4096 --enable-admission-plugins=OwnerReferencesPermissionEnforcement",
             etcd = lab.etcd,
         );
-        let mut command = Command::new(program("kube-apiserver"));
+        let mut command = Command::new(match self.server {
+            Server::Oldest => ask_script("control-plane.sh", &["oldest"]).join("kube-apiserver"),
+            Server::Usual | Server::WithFlag(_) => program("kube-apiserver"),
+        });
+        if let Server::WithFlag(flag) = self.server {
+            command.arg(flag);
+        }
         // Webhooks then resolve through Endpoints, of which there are none, so nothing dials a
         // ClusterIP.
         lab.serve(
@@ -161,6 +179,11 @@ impl Plane {
     /// A kubeconfig with an administrator's certificate, whose requests are audited as `user`'s.
     pub fn kubeconfig(&self, user: &str) -> Value {
         self.kubeconfig_for(&self.lab.pki.credentials(user))
+    }
+
+    /// Like [`Self::kubeconfig`], with a certificate of X.509 version 1.
+    pub fn kubeconfig_of_version_1(&self, user: &str) -> Value {
+        self.kubeconfig_for(&self.lab.pki.credentials_of_version_1(user))
     }
 
     /// A client that costs the server what a daemon does: a certificate to check and an audit line

@@ -10,9 +10,9 @@ use crate::client::Session;
 use crate::controllers::objects::ObjectController;
 use crate::runtime::{Backoff, Next, Priority, Turn};
 use crate::targets::{ConnectError, Credentials, HubAccess};
+use crate::telemetry::text;
 
 /// The longest pause between probes, and so also how soon a changed kubeconfig file is noticed.
-/// Credentials are renewed a minute before they expire, so this must stay well below a minute.
 const INTERVAL: Duration = Duration::from_secs(30);
 
 pub(in super::super) async fn probe(
@@ -69,6 +69,10 @@ fn store(controller: &ObjectController, id: &TargetId, mut new: ProbeResult) -> 
     let mut has_changed = true;
     if let Some(old) = &connection.last_probe {
         has_changed = !is_same_result(old, &new);
+        if !has_changed {
+            // An error keeps the id that it first had, so that no status changes.
+            new.session.clone_from(&old.session);
+        }
         let has_lost_its_secret = !id.key().namespace.is_empty()
             && new.inputs.secret_version.is_none()
             && new.inputs.config_uid == old.inputs.config_uid;
@@ -92,7 +96,7 @@ fn is_same_result(old: &ProbeResult, new: &ProbeResult) -> bool {
     let is_same_session = match (&old.session, &new.session) {
         (Ok(old), Ok(new)) => Arc::ptr_eq(old, new),
         // Users see only the message of an error.
-        (Err(old), Err(new)) => old.to_string() == new.to_string(),
+        (Err(old), Err(new)) => text::is_reworded(&old.to_string(), &new.to_string()),
         _ => false,
     };
     is_same_session && old.inputs == new.inputs

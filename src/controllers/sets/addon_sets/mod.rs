@@ -197,12 +197,18 @@ impl SetController for AddonSets {
     }
 
     fn binding_changed(&self, change: MirrorChange<AddonBinding>) {
+        // The watch may show our write before its reply does. If a cause that is worded anew woke
+        // the cluster, it would be tried, and its cause written, with no pause.
+        let is_only_reworded = match (&change.old, &change.new) {
+            (Some(old), Some(new)) => !change.ours && old.without_causes() == new.without_causes(),
+            _ => false,
+        };
         let Some(binding) = change.new.or(change.old) else {
             return;
         };
         let target = binding.spec.target.id_in_namespace_of(&change.key);
         standings::recount(self, &target);
-        if !change.ours {
+        if !change.ours && !is_only_reworded {
             self.shell.fleet.queue.wake(target, Priority::Normal);
         }
     }

@@ -56,7 +56,7 @@ impl StoredAddonSet {
     }
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct AddonBinding {
     pub uid: String,
     pub created: Timestamp,
@@ -105,6 +105,15 @@ pub struct BindingOwner<'a> {
 }
 
 impl AddonBinding {
+    pub fn without_causes(&self) -> Self {
+        let mut binding = self.clone();
+        binding.spec.unreachable.iter_mut().for_each(String::clear);
+        for entry in &mut binding.spec.sets {
+            entry.message.clear();
+        }
+        binding
+    }
+
     /// Creates the binding or, given the version that `spec` was made from, replaces its content.
     pub fn request(
         kind: &Kind,

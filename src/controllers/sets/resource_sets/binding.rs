@@ -55,6 +55,14 @@ impl Mirrored for ResourceBinding {
 }
 
 impl ResourceBinding {
+    pub fn without_causes(&self) -> Self {
+        let mut binding = self.clone();
+        for set in binding.state.sets.values_mut() {
+            set.cause.clear();
+        }
+        binding
+    }
+
     pub fn entry(&self, set: &str) -> Option<&BindingEntry> {
         self.spec.bindings.iter().find(|entry| entry.set == set)
     }

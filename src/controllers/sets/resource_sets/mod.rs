@@ -165,6 +165,11 @@ impl SetController for ResourceSets {
         }
         let cluster = TargetId::Cluster(change.key);
         standings::recount(self, &cluster);
-        self.shell.fleet.queue.wake(cluster, priority);
+        // The watch may show our write before its reply does. If a cause that is worded anew woke
+        // the cluster, it would be tried, and its cause written, with no pause.
+        let [old, new] = [change.old, change.new].map(|side| Some(side?.without_causes()));
+        if old != new {
+            self.shell.fleet.queue.wake(cluster, priority);
+        }
     }
 }

@@ -337,23 +337,14 @@ fn put_state(
         .map(fingerprint)
         .collect();
     let stored = binding.state.sets.entry(plan.name().into()).or_default();
-    if stored.state != state || stored.digest != digest || !is_same_cause(&stored.cause, &cause) {
+    // A server that puts a new id in each refusal must not cause a write each time.
+    if stored.state != state || stored.digest != digest || !text::is_reworded(&stored.cause, &cause)
+    {
         stored.state = state;
         stored.digest = digest;
         stored.cause = cause;
     }
     stored.written.retain(|record, _| present.contains(record));
-}
-
-/// A server that words the same rejection differently each time must not cause a write each time.
-/// A binding stores the cause only as text, in the form that [`first_rejection`] gives it.
-fn is_same_cause(stored: &str, new: &str) -> bool {
-    match (stored.split_once("): "), new.split_once("): ")) {
-        (Some((stored_objects, stored)), Some((objects, new))) if stored_objects == objects => {
-            text::is_reworded(stored, new)
-        }
-        _ => stored == new,
-    }
 }
 
 /// Under ApplyOnce, a source that the set has dropped keeps its record while there is room, so that

@@ -87,6 +87,7 @@ impl Simulator {
             writes: Mutex::default(),
             open: AtomicUsize::default(),
             most_open: AtomicUsize::default(),
+            connections: AtomicUsize::default(),
             writing: Arc::default(),
             most_writing: AtomicUsize::default(),
         });
@@ -128,6 +129,7 @@ pub struct Member {
     writes: Mutex<Vec<Audited>>,
     open: AtomicUsize,
     most_open: AtomicUsize,
+    connections: AtomicUsize,
     /// Each write that waits for its answer holds a clone.
     writing: Arc<()>,
     most_writing: AtomicUsize,
@@ -192,6 +194,11 @@ impl Member {
     /// The requests that may have changed something, in the order of their answers.
     pub fn writes(&self) -> Vec<Audited> {
         self.writes.lock().clone()
+    }
+
+    /// How many connections were ever made.
+    pub fn connections(&self) -> usize {
+        self.connections.load(Relaxed)
     }
 
     pub fn open_connections(&self) -> usize {

@@ -89,6 +89,7 @@ async fn attend(socket: TcpStream, members: Arc<DashMap<String, Arc<Member>>>) -
             .await
             .ok()
     });
+    member.connections.fetch_add(1, Relaxed);
     member
         .most_open
         .fetch_max(member.open.fetch_add(1, Relaxed) + 1, Relaxed);
@@ -148,7 +149,9 @@ async fn respond(
             },
     )
     .await;
-    let response = Response::builder().header(CONTENT_TYPE, "application/json");
+    let response = Response::builder()
+        .header(CONTENT_TYPE, "application/json")
+        .header("audit-id", fastrand::u64(..));
     let response = match answer {
         Answer::Whole(429, body) => response
             .status(429)

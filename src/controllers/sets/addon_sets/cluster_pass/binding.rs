@@ -9,6 +9,7 @@ use crate::controllers::sets::addon_sets::{AddonBinding, AddonSets, binding_key}
 use crate::controllers::sets::shell::{self, BINDING_WRITE_TRIES, ORPHAN_GRACE, Visit};
 use crate::runtime::Versioned;
 use crate::targets::Target;
+use crate::telemetry::text;
 
 /// What to do if someone else has changed the binding since it was read.
 #[derive(Clone, Copy, PartialEq)]
@@ -77,6 +78,15 @@ impl<'a> BindingWriter<'a> {
             self.spec.kube_system_uid = cluster_id.cloned();
         }
         self.is_identified = true;
+    }
+
+    /// Keeps the stored cause if only an id in it has changed, so that a retry writes nothing.
+    pub fn set_unreachable(&mut self, cause: String) {
+        let stored = self
+            .stored()
+            .and_then(|stored| stored.spec.unreachable.clone());
+        let same = stored.filter(|stored| text::is_reworded(stored, &cause));
+        self.spec.unreachable = same.or(Some(cause));
     }
 
     /// Stores the sets' entries, if that changes anything.

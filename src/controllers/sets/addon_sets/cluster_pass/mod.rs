@@ -259,7 +259,7 @@ impl ClusterPass<'_> {
         cause: &(impl Display + Sync),
         on_conflict: OnConflict,
     ) -> Result<Next, RequestError> {
-        self.binding.spec.unreachable = Some(plan::for_binding(cause));
+        self.binding.set_unreachable(plan::for_binding(cause));
         for work in &mut sets {
             work.lose_contact(Timestamp::now());
             self.checked.push(Checked {
@@ -296,7 +296,6 @@ impl ClusterPass<'_> {
             probe == Probe::IfInDoubt
                 && !connection.was_lost
                 && Arc::ptr_eq(remote, &connection.remote)
-                && connection.contact.session.lasts()
                 && !connection.watches.have_lost_the_cluster()
                 && !self.binding.is_of_an_earlier_target()
         };

@@ -1,0 +1,112 @@
+//! Decoding what a server has sent, within limits.
+//!
+//! A limit on bytes does not bound memory: `{"a":0}` takes a hundred times its size once it is
+//! decoded. So the values are counted first.
+
+use kube::core::ObjectMeta;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use super::RequestError;
+
+/// An object that fits etcd stays below this unless its values average under 3 bytes.
+const MAX_VALUES: usize = 500_000;
+/// Maps that are not empty. Each takes over 600 bytes.
+const MAX_MAPS: usize = 100_000;
+
+pub(super) fn object<T: DeserializeOwned>(json: &[u8]) -> Result<T, RequestError> {
+    let size = JsonSize::of(json);
+    if size.values > MAX_VALUES || size.maps > MAX_MAPS {
+        return Err(RequestError::Unusable(format!(
+            "the server sent an object that is past the limit of {MAX_VALUES} values or \
+             {MAX_MAPS} maps"
+        )));
+    }
+    envelope(json)
+}
+
+pub(super) fn metadata(json: &[u8]) -> Result<ObjectMeta, RequestError> {
+    #[derive(Deserialize)]
+    struct Object<'a> {
+        #[serde(borrow)]
+        metadata: &'a RawValue,
+    }
+    let Object { metadata } = envelope(json)?;
+    object(metadata.get().as_bytes())
+}
+
+/// Decodes without counting. That is for a type which skips the content, or keeps it as text.
+///
+/// An error names only the field that does not fit. Serde's own message would quote its value.
+pub(super) fn envelope<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, RequestError> {
+    let mut deserializer = serde_json::Deserializer::from_slice(json);
+    serde_path_to_error::deserialize(&mut deserializer).map_err(|error| {
+        let path = error.path();
+        RequestError::Unusable(format!(
+            "the server sent an object that does not decode at {path}"
+        ))
+    })
+}
+
+#[derive(Debug, Default, PartialEq)]
+struct JsonSize {
+    /// The elements of all lists and the entries of all maps.
+    values: usize,
+    maps: usize,
+}
+
+impl JsonSize {
+    /// Reads only the punctuation, and so takes no memory however deep the nesting is.
+    fn of(json: &[u8]) -> Self {
+        let mut size = Self::default();
+        let mut previous = b' ';
+        let mut bytes = json.iter().copied();
+        while let Some(byte) = bytes.find(|byte| !byte.is_ascii_whitespace()) {
+            let starts_value = matches!(previous, b'{' | b'[' | b',') && !b"}]".contains(&byte);
+            size.values += usize::from(starts_value);
+            size.maps += usize::from(starts_value && previous == b'{');
+            if byte == b'"' {
+                while bytes.find(|byte| matches!(byte, b'"' | b'\\')) == Some(b'\\') {
+                    bytes.next();
+                }
+            }
+            previous = byte;
+        }
+        size
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn values_are_counted_outside_of_strings() {
+        for (json, values, maps) in [
+            ("{ }", 0, 0),
+            ("[1, [], {}]", 3, 0),
+            (r#"{"a": {"b": [1, 2]}, "c": null}"#, 5, 2),
+            (r#"["{,[\"{,", "\\", {"a": 1}]"#, 4, 1),
+            (r#"["never ends\"#, 1, 0),
+        ] {
+            assert_eq!(JsonSize::of(json.as_bytes()), JsonSize { values, maps });
+        }
+    }
+
+    #[test]
+    fn an_object_of_too_many_values_is_refused_and_its_metadata_can_be_read() {
+        for (item, limit) in [(r#"{"a":0}"#, MAX_MAPS), ("0", MAX_VALUES)] {
+            let with = |count| {
+                let items = vec![item; count].join(",");
+                format!(r#"{{"metadata": {{"name": "a"}}, "status": [{items}]}}"#).into_bytes()
+            };
+            assert!(object::<Value>(&with(limit - 3)).is_ok());
+            let error = object::<Value>(&with(limit)).unwrap_err().to_string();
+            assert!(error.contains("past the limit"), "{error}");
+            assert_eq!(metadata(&with(limit)).unwrap().name.unwrap(), "a");
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Where an API server is, and how it is reached.
+
+use http::{HeaderName, HeaderValue, Uri};
+
+use super::{Proxy, Trust};
+
+pub struct Endpoint {
+    /// A path in it, as behind Rancher, goes before every request's path.
+    pub server: Uri,
+    /// The name that the server's certificate must have, if that is not its host.
+    pub tls_server_name: Option<String>,
+    pub trust: Trust,
+    pub proxy: Option<Proxy>,
+    /// Every request carries these.
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+}
+
+impl Endpoint {
+    /// A server that is reached directly, and checked against the system's authorities.
+    pub fn new(server: Uri) -> Self {
+        Self {
+            server,
+            tls_server_name: None,
+            trust: Trust::System,
+            proxy: None,
+            headers: Vec::new(),
+        }
+    }
+
+    pub fn uses_tls(&self) -> bool {
+        self.server.scheme_str() != Some("http")
+    }
+
+    /// An IPv6 address is in brackets.
+    pub(super) fn host(&self) -> &str {
+        self.server.host().unwrap_or_default()
+    }
+
+    pub(super) fn port(&self) -> u16 {
+        let usual = if self.uses_tls() { 443 } else { 80 };
+        self.server.port_u16().unwrap_or(usual)
+    }
+
+    /// The host and any port as they are written, without a user name or password.
+    pub(super) fn authority(&self) -> &str {
+        let authority = self.server.authority();
+        let authority = authority.map_or("", |authority| authority.as_str());
+        authority.rsplit('@').next().unwrap_or_default()
+    }
+
+    /// The path and query that the server is asked for.
+    pub(super) fn path_of(&self, request: &Uri) -> http::Result<Uri> {
+        Ok(format!("{}{request}", self.prefix()).try_into()?)
+    }
+
+    pub(super) fn url_of(&self, request: &Uri) -> http::Result<Uri> {
+        Ok(format!("https://{}{}{request}", self.authority(), self.prefix()).try_into()?)
+    }
+
+    fn prefix(&self) -> &str {
+        self.server.path().trim_end_matches('/')
+    }
+}
