@@ -25,13 +25,15 @@ fn what_a_goaway_turns_away_is_sent_again_and_lands_once() {
     };
     let ns = case.ns;
     in_parallel(1000, |number| {
-        drop(hub.create(&secret(ns, &format!("s{number}"), "a", "b")))
+        hub.create(&secret(ns, &format!("s{number}"), "a", "b"));
     });
     let link = Link::new(hub, Duration::from_millis(10));
     hub.register(ns, "east", &link.carry(hub.kubeconfig("delivery")));
     let daemon = case.start(&[]);
 
-    let items = Vec::from_iter((0..600).map(|number| case.item(&format!("item{number}"), "1")));
+    let items: Vec<_> = (0..600)
+        .map(|number| case.item(&format!("item{number}"), "1"))
+        .collect();
     case.reason(
         &case.publish("base", ONCE, &Vec::from_iter(&items)),
         "Applied",
@@ -46,7 +48,7 @@ fn a_page_that_fails_is_asked_for_again() {
     let case = Case::new();
     let Case { hub, ns, .. } = case;
     in_parallel(200, |number| {
-        drop(hub.create(&secret(ns, &format!("s{number}"), "a", "b")))
+        hub.create(&secret(ns, &format!("s{number}"), "a", "b"));
     });
     let front = Front::new(hub);
     let unavailable = || Some(Reply::Whole(503, "no upstream".into()));
