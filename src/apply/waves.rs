@@ -1,6 +1,8 @@
 //! Sending many objects: one wave after another, and the objects of a wave in parallel.
 
 use std::collections::HashSet;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures::future::{BoxFuture, FusedFuture, Shared};
@@ -18,6 +20,8 @@ use crate::payload::{Manifest, Wave};
 
 /// How long an object waits for a CRD of the same delivery to be served.
 const CRD_DEADLINE: Duration = Duration::from_secs(15);
+/// The replies that one delivery keeps until it ends. It is four times the largest revision.
+const MAX_KEPT_BYTES: usize = 128 << 20;
 
 /// Stops early if the cluster stops answering or `abort` fires. The rest is then `Unfinished`.
 pub async fn deliver(
@@ -35,6 +39,7 @@ pub async fn deliver(
         client,
         writes,
         new_kinds: HashSet::new(),
+        kept_bytes: AtomicUsize::new(0),
         api_service: check_api_service(session).boxed().shared(),
     };
     let sent = abort
@@ -56,6 +61,7 @@ struct Delivery<'a> {
     writes: &'a [Write<'a>],
     /// The `apiVersion` and kind of each CRD version that has landed.
     new_kinds: HashSet<(&'a str, &'a str)>,
+    kept_bytes: AtomicUsize,
     /// One request, whose answer all the Services share.
     api_service: Shared<BoxFuture<'a, Result<(), Refusal>>>,
 }
@@ -157,6 +163,11 @@ impl Delivery<'_> {
             Presence::Unknown => None,
             Presence::Present | Presence::Absent => reply.map(|reply| Box::new((kind, reply))),
         };
+        let size = reply.as_deref().map_or(0, |(_, object)| object.size());
+        if self.kept_bytes.fetch_add(size, Relaxed) + size > MAX_KEPT_BYTES {
+            let limit_bytes = MAX_KEPT_BYTES;
+            return Err(RequestError::from(Unreachable::RepliesTooLarge { limit_bytes }).into());
+        }
         Ok(Landing { action, reply })
     }
 

@@ -39,6 +39,11 @@ impl RawObject {
             .unwrap_or_default()
     }
 
+    /// In bytes of JSON.
+    pub fn size(&self) -> usize {
+        self.json.get().len()
+    }
+
     pub fn metadata(&self) -> Result<ObjectMeta, RequestError> {
         decode::metadata(self.json.get().as_bytes())
     }

@@ -174,3 +174,21 @@ fn of_two_resources_with_one_kind_the_one_that_can_be_applied_is_used() {
     case.reason(&case.publish("base", RECONCILE, &[&template]), "Applied");
     assert!(case.east.has(&template));
 }
+
+#[test]
+fn large_replies_to_many_writes_end_at_a_limit() {
+    let (case, front, _daemon) = behind_a_front();
+    let reply = json!({"metadata": {"name": "any"}, "padding": "x".repeat(4 << 20)}).to_string();
+    front.answer(move |request| {
+        (!request.starts_with("GET")).then(|| Reply::Whole(200, reply.clone()))
+    });
+    let items: Vec<_> = (0..100)
+        .map(|number| case.item(&format!("item{number}"), "1"))
+        .collect();
+    let set = case.addons("base", json!({}), &Vec::from_iter(&items));
+    case.state_is(
+        &set,
+        "Unreachable",
+        "together are past the limit of 128 MiB",
+    );
+}
