@@ -217,6 +217,7 @@ fn the_standalone_deployment_works_with_its_own_account_and_uninstalls_without_a
 
     case.register(east);
     let set = case.publish("base", RECONCILE, &[&case.item("from-set", "1")]);
+    eventually_eq(|| case.owners(&source(ns, "base", &[])), ["base"]);
     let origin = hub.create(&secret(ns, "origin", "key", "1"));
     let account = hub.create(&object("v1", "ServiceAccount", ns, "a"));
     hub.create(&provider_config(ns, ns, "east"));
@@ -355,17 +356,14 @@ fn the_sample_claim_delivers_its_addon_under_the_shipped_roles_and_outlasts_an_u
         "--retention=14d"
     );
     assert!(hub.get(&secret(ns, "monitoring", "", ""))["data"]["endpoint"].is_string());
-    let denied = hub
-        .requests(&format!("system:serviceaccount:{SYSTEM}:outfitter"))
-        .into_iter()
-        .filter(|it| it.code == 403);
-    assert_eq!(
-        denied
-            .filter(|it| it.verb != "list")
-            .map(|it| it.uri)
-            .collect::<Vec<_>>(),
-        [""; 0]
-    );
+    // The admission plugin for owner references denies a new kind of owner until it has heard of it.
+    let requests = hub.requests(&format!("system:serviceaccount:{SYSTEM}:outfitter"));
+    let ever_passed = |uri: &str| requests.iter().any(|it| it.uri == uri && it.code < 300);
+    let denied: Vec<_> = requests
+        .iter()
+        .filter(|it| it.code == 403 && it.verb != "list" && !ever_passed(&it.uri))
+        .collect();
+    assert!(denied.is_empty(), "{denied:?}");
 
     hub.kubectl(
         &[
