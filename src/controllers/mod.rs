@@ -13,21 +13,29 @@ use tokio_util::sync::CancellationToken;
 use crate::api::cluster_api::cluster::WATCH_FILTER_LABEL;
 use crate::api::selector::Labels;
 use crate::runtime::{Hub, Latch};
+use crate::sources::renderer::Renderer;
 use crate::targets::Sessions;
 
 /// What every controller works with.
 pub struct Shared {
     pub hub: Arc<Hub>,
     pub sessions: Sessions,
+    pub renderer: Renderer,
     /// The value of `--watch-filter`, if it has one.
     watch_filter: Option<String>,
 }
 
 impl Shared {
-    pub fn new(hub: Hub, sessions: Sessions, watch_filter: Option<String>) -> Self {
+    pub fn new(
+        hub: Hub,
+        sessions: Sessions,
+        renderer: Renderer,
+        watch_filter: Option<String>,
+    ) -> Self {
         Self {
             hub: hub.into(),
             sessions,
+            renderer,
             watch_filter,
         }
     }

@@ -5,8 +5,10 @@
 mod compositions;
 mod exec;
 mod objects;
+mod renderer;
 mod resource_sets;
 
 pub use compositions::{CompositionFlags, KclFlags};
 pub use exec::ExecFlags;
 pub use objects::ObjectFlags;
+pub use renderer::RendererFlags;
