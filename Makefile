@@ -5,12 +5,12 @@ PREFIX ?= $(or $(CARGO_HOME),$(HOME)/.cargo)
 # The tests mostly wait for API servers, so more of them run at once than there may be cores.
 TEST_THREADS ?= 6
 
-.PHONY: help demo demo-stop kcl test lint generate install bench soak
+.PHONY: help demo demo-stop kcl renderer test lint generate install bench soak
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-11s %s\n", $$1, $$2 }' Makefile
 
-demo: kcl ## Start a hub and three workload clusters, and deliver samples; PROMETHEUS=1 adds Prometheus
+demo: kcl renderer ## Start a hub and three workload clusters, and deliver samples; PROMETHEUS=1 adds Prometheus
 	$(CARGO) build --locked --bins --example demo
 	@PROMETHEUS='$(PROMETHEUS)' OUTFITTER=$(abspath $(TARGET))/debug/outfitter $(TARGET)/debug/examples/demo start
 
@@ -20,7 +20,11 @@ demo-stop: ## End the demo's processes and remove its files
 kcl: ## Install the KCL engine for compositions, pinned, in the user's cache
 	@hack/kcl.sh
 
-test: kcl ## Run every test, those on real API servers included
+renderer: ## Build outfitter-render for charts and kustomizations, in the user's cache
+	@hack/renderer.sh
+
+test: kcl renderer ## Run every test, those on real API servers included
+	hack/go.sh test ./...
 	$(CARGO) test --locked -- --test-threads=$(TEST_THREADS)
 
 lint: ## Check formatting, the direction of imports, clippy, licences, shell scripts, Python and generated files
@@ -38,13 +42,14 @@ lint: ## Check formatting, the direction of imports, clippy, licences, shell scr
 generate: ## Rewrite the CRDs, the role and the kustomize manifests
 	hack/generate.sh .
 
-install: ## Install outfitter, also as the kubectl plugin kubectl-outfitter
+install: renderer ## Install outfitter and its renderer, and the kubectl plugin kubectl-outfitter
 	$(CARGO) install --locked --path . --root $(PREFIX)
+	install -m 755 "$$(hack/renderer.sh)" $(PREFIX)/bin/
 	ln -sf outfitter $(PREFIX)/bin/kubectl-outfitter
 
-bench: ## Measure a release build; docs/performance.md explains ONLY, ADDONS, PEER and the other settings
+bench: renderer ## Measure a release build; docs/performance.md explains ONLY, ADDONS, PEER and the other settings
 	$(CARGO) bench --locked --bench fleet -- $(ONLY)
 
-soak: kcl ## Half an hour of seeded faults on a release build, and then fuzzing; SEED=N repeats an order of faults
+soak: kcl renderer ## Half an hour of seeded faults on a release build, and then fuzzing; SEED=N repeats an order of faults
 	$(CARGO) test --locked --release --test e2e -- --ignored --nocapture soak
 	hack/fuzz.sh

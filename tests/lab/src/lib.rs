@@ -68,6 +68,12 @@ pub fn kcl_python() -> PathBuf {
     PYTHON.clone()
 }
 
+/// Builds the renderer where a daemon finds it, unless it is up to date, and returns its path.
+pub fn renderer() -> PathBuf {
+    static RENDERER: LazyLock<PathBuf> = LazyLock::new(|| ask_script("renderer.sh", &[]));
+    RENDERER.clone()
+}
+
 /// The root of the repository, two folders above this crate.
 fn repository() -> &'static Path {
     let lab = Path::new(env!("CARGO_MANIFEST_DIR"));
