@@ -101,6 +101,10 @@ func (r *rendering) render() (*renderedChart, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A patch that is not valid is reported before anything generated makes the error confidential.
+	if err := applyPatches(r.request.Patches, nil); err != nil {
+		return nil, err
+	}
 	if err := chartutil.ProcessDependencies(r.chart, values); err != nil {
 		return nil, failed("the subcharts cannot be set up", err)
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os/exec"
 	"strings"
 	"syscall"
 )
@@ -31,10 +32,11 @@ func (e stepError) Error() string {
 	return e.step + ": " + e.cause.Error()
 }
 
-// needsOutside tells whether the seccomp filter has refused a file or a socket. Helm and kustomize
-// keep only the text of such an error.
+// needsOutside tells whether a library has wanted a file, a socket or a program, which the confined
+// process does not get. Helm and kustomize keep only the text of such an error.
 func needsOutside(err error) bool {
-	return err != nil && strings.Contains(err.Error(), syscall.EPERM.Error())
+	says := func(cause error) bool { return err != nil && strings.Contains(err.Error(), cause.Error()) }
+	return says(syscall.EPERM) || says(exec.ErrNotFound)
 }
 
 // oneLine makes a message fit for a status. A long one loses its middle, since the cause is at the end.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"regexp"
 
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
@@ -13,9 +12,6 @@ import (
 
 // The files are not at `/`, where a path with too many `..` would still find them.
 const sourceRoot = "/source"
-
-// The last entry that kustomize names is the one that it could not load.
-var remoteEntry = regexp.MustCompile(`(?s).*(?:resources from '|Get "|components?:? ['"])([^'"]+)`)
 
 type kustomizationRequest struct {
 	Files  map[string][]byte
@@ -30,7 +26,8 @@ func buildKustomization(request *kustomizationRequest) (string, error) {
 	options.Reorder = krusty.ReorderOptionUnspecified
 	objects, err := krusty.MakeKustomizer(options).Run(newTree(request.Files), path.Join(sourceRoot, request.Folder))
 	if needsOutside(err) {
-		return "", remoteError(err)
+		return "", refused("the kustomization has a remote base or file, which is not fetched; " +
+			"copy it into the source, or make it a source of its own")
 	}
 	if err != nil {
 		return "", failed("the kustomization cannot be built", err)
@@ -40,16 +37,6 @@ func buildKustomization(request *kustomizationRequest) (string, error) {
 		return "", failed("the kustomization's output is not valid", err)
 	}
 	return string(text), checkOutputSize(len(text))
-}
-
-// remoteError drops kustomize's message, which has a new temporary name each time.
-func remoteError(cause error) error {
-	entry := ""
-	if match := remoteEntry.FindStringSubmatch(cause.Error()); match != nil {
-		entry = fmt.Sprintf(" (%s)", match[1])
-	}
-	return refused("the kustomization has a remote base or file%s, which is not fetched; "+
-		"copy it into the source, or make it a source of its own", entry)
 }
 
 // tree is a file system to read from. Kustomize's own one in memory refuses names such as `v1.21+`,

@@ -8,6 +8,8 @@ mod location;
 mod pool;
 pub mod seccomp;
 mod slots;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 pub use location::{absolute_program, find_on_path, in_user_cache};

@@ -34,7 +34,7 @@ pub struct ChartRequest<'a> {
     pub generated: &'a Generated,
     /// What `now` gives.
     pub stored_at: Timestamp,
-    /// The time at which certificates are issued, and by which they are due.
+    /// The current time. It decides which certificates are due, and when new ones will be.
     pub clock: Timestamp,
     /// Errors are redacted if this is confidential, or if anything was generated or looked up.
     #[serde(rename = "confidential", serialize_with = "as_is_confidential")]

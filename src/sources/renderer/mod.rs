@@ -8,6 +8,8 @@ mod chart;
 mod error;
 mod program;
 mod protocol;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
@@ -65,7 +67,8 @@ impl Renderer {
     }
 
     /// Applies patches, each with a `patch` and a `target` as in a kustomization. The manifests
-    /// keep their order, and those that a patch deletes are left out.
+    /// keep their order, and those that a patch deletes are left out. Without manifests, this
+    /// checks the patches.
     pub async fn patch(
         &self,
         manifests: &[Value],
