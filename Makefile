@@ -5,10 +5,10 @@ PREFIX ?= $(or $(CARGO_HOME),$(HOME)/.cargo)
 # The tests mostly wait for API servers, so more of them run at once than there may be cores.
 TEST_THREADS ?= 6
 
-.PHONY: help demo demo-stop kcl renderer test lint generate install bench soak
+.PHONY: help demo demo-stop kcl renderer test lint lint-renderer generate install bench soak
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-11s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
 
 demo: kcl renderer ## Start a hub and three workload clusters, and deliver samples; PROMETHEUS=1 adds Prometheus
 	$(CARGO) build --locked --bins --example demo
@@ -24,10 +24,10 @@ renderer: ## Build outfitter-render for charts and kustomizations, in the user's
 	@hack/renderer.sh
 
 test: kcl renderer ## Run every test, those on real API servers included
-	hack/go.sh test ./...
+	hack/go.sh go test -vet=off ./...
 	$(CARGO) test --locked -- --test-threads=$(TEST_THREADS)
 
-lint: ## Check formatting, the direction of imports, clippy, licences, shell scripts, Python and generated files
+lint: lint-renderer ## Check formatting, the direction of imports, clippy, licences, shell scripts, Python, Go and generated files
 	$(CARGO) fmt --all --check
 	hack/check_imports.py
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
@@ -38,6 +38,13 @@ lint: ## Check formatting, the direction of imports, clippy, licences, shell scr
 	rm -rf $(GENERATED) && mkdir -p $(GENERATED) && cp -R config deploy $(GENERATED) && hack/generate.sh $(GENERATED)
 	diff -r config $(GENERATED)/config && diff -r deploy $(GENERATED)/deploy || { echo "Run 'make generate'." >&2; exit 1; }
 	"$$(hack/tool.sh helm)" lint --quiet deploy/chart
+
+lint-renderer: ## Check only the Go program: gofmt, go.mod, go vet, staticcheck and licences
+	hack/go.sh gofmt -d .
+	hack/go.sh go mod tidy -diff
+	hack/go.sh go vet ./...
+	hack/go.sh "$$(hack/tool.sh staticcheck)" ./...
+	hack/go.sh ../hack/notices.sh >/dev/null
 
 generate: ## Rewrite the CRDs, the role and the kustomize manifests
 	hack/generate.sh .

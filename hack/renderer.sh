@@ -12,7 +12,7 @@ if [ ! -x "$home/outfitter-render" ] || [ "$(cat "$home/sources" 2>/dev/null)" !
   mkdir -p "$home"
   # Under another name first, so that a daemon never starts half a program.
   trap 'rm -f "$home/new.$$"' EXIT
-  "$hack/go.sh" build -ldflags='-s -w' -o "$home/new.$$" . >&2
+  "$hack/go.sh" go build -ldflags='-s -w' -o "$home/new.$$" . >&2
   mv "$home/new.$$" "$home/outfitter-render"
   echo "$sources" >"$home/sources"
 fi

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# Prints the path of helm, cargo-deny, prometheus, promtool, ruff or mypy: the one on the PATH, or else one that it puts
-# in the user's cache.
+# Prints the path of helm, go, staticcheck, cargo-deny, prometheus, promtool, ruff or mypy: the one on the PATH, or else
+# one that it puts in the user's cache.
 set -euo pipefail
 
 name=$1
+hack=$(dirname "$0")
 cache="${XDG_CACHE_HOME:-$HOME/.cache}/outfitter/tools"
 
 # Into a new directory that is then renamed, so that an interrupted or parallel install leaves nothing half done.
@@ -13,19 +14,29 @@ install() {
   scratch=$(mktemp -d "$cache/new.XXXXXX")
   conda=$(command -v micromamba || command -v conda || true)
   case "$name" in
-    helm) package=kubernetes-helm=4.2.0 ;;
+    # Helm's output changes between patch releases, so the tests take the version that the renderer links.
+    helm) package=kubernetes-helm=$(sed -n 's|.*helm.sh/helm/v4 v||p' "$hack/../renderer/go.mod") ;;
+    go) package=go-nocgo=1.26.3 ;;
     cargo-deny) package=cargo-deny=0.19.0 ;;
   esac
   if [ -n "$package" ] && [ -n "$conda" ]; then
     "$conda" create --yes --quiet --prefix "$scratch/usr" --override-channels --channel conda-forge "$package"
   elif [ "$name" = cargo-deny ]; then
     cargo install --locked --root "$scratch/usr" "${package/=/@}"
+  elif [ "$name" = staticcheck ]; then
+    GOBIN="$scratch/usr/bin" "$hack/go.sh" go install honnef.co/go/tools/cmd/staticcheck@v0.8.2
   elif [ -z "$package" ] && command -v apt-get >/dev/null; then
     # Debian's package has promtool too. Unpacking it needs no root and starts no service.
     (cd "$scratch" && apt-get download prometheus && dpkg --extract prometheus_*.deb .)
     [ -e "$scratch/usr/bin/promtool" ] || (cd "$scratch" && apt-get download promtool && dpkg --extract promtool_*.deb .)
   fi
-  [ ! -x "$scratch/usr/bin/$name" ] || mv "$scratch/usr/bin/$name" "$cache/$name"
+  if [ -d "$scratch/usr/go" ]; then
+    # Go needs its compiler and its library beside it.
+    [ -d "$cache/goroot" ] || mv "$scratch/usr/go" "$cache/goroot"
+    ln -sf goroot/bin/go "$cache/go"
+  elif [ -x "$scratch/usr/bin/$name" ]; then
+    mv "$scratch/usr/bin/$name" "$cache/$name"
+  fi
   rm -rf "$scratch"
 }
 

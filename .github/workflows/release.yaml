@@ -28,7 +28,7 @@ jobs:
         run: |
           grep -qx "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
           grep -qx "appVersion: ${GITHUB_REF_NAME#v}" deploy/chart/Chart.yaml
-      - name: Build and push the image, and take the binary from it
+      - name: Build and push the image, and take the binaries from it
         run: |
           image="${REGISTRY:?}/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}-$ARCH"
           docker login "$REGISTRY" --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
@@ -36,9 +36,10 @@ jobs:
           docker run --rm "$image" --version
           docker push "$image"
           docker build --file Containerfile --target kcl --tag "$image-kcl" . && docker push "$image-kcl"
-          docker cp "$(docker create "$image"):/usr/local/bin/outfitter" outfitter
+          container=$(docker create "$image")
+          for file in bin/outfitter bin/outfitter-render share/outfitter/NOTICES; do docker cp "$container:/usr/local/$file" .; done
           ln -s outfitter kubectl-outfitter
-          tar -czf "outfitter-$GITHUB_REF_NAME-linux-$ARCH.tar.gz" outfitter kubectl-outfitter LICENSE
+          tar -czf "outfitter-$GITHUB_REF_NAME-linux-$ARCH.tar.gz" outfitter outfitter-render kubectl-outfitter LICENSE NOTICES
         env:
           TOKEN: ${{ github.token }}
       - uses: actions/upload-artifact@v4

@@ -284,6 +284,11 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: outfitter
+      volumes:
+        # Git fetches into this.
+        - name: temporary
+          emptyDir:
+            sizeLimit: 2Gi
       containers:
         - name: outfitter
           image: "outfitter:0.1.0"
@@ -295,10 +300,13 @@ spec:
             - --leader-elect
           resources:
             limits:
-              memory: 1Gi
+              memory: 2Gi
             requests:
               cpu: 100m
               memory: 128Mi
+          volumeMounts:
+            - name: temporary
+              mountPath: /tmp
           ports:
             - name: metrics
               containerPort: 8080

@@ -22,13 +22,17 @@ env: []
 # For kubeconfig files, credential plugins and KCL modules.
 volumes: []
 volumeMounts: []
+# Mounted at /tmp. Each Git fetch takes up to 256 MiB of it while it runs.
+temporaryVolume:
+  sizeLimit: 2Gi
 
 resources:
   requests:
     cpu: 100m
     memory: 128Mi
   limits:
-    memory: 1Gi
+    # Each of the two renderers may take 768 MiB, and a chart that does must not end the daemon.
+    memory: 2Gi
 
 serviceAccount:
   annotations: {}

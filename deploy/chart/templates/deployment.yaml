@@ -33,11 +33,19 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "outfitter.labels" . | nindent 14 }}
-      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" "volumes" }}
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
       {{- with get $.Values $field }}
       {{- toYaml (dict $field .) | nindent 6 }}
       {{- end }}
       {{- end }}
+      volumes:
+        # Git fetches into this.
+        - name: temporary
+          emptyDir:
+            sizeLimit: {{ .Values.temporaryVolume.sizeLimit }}
+        {{- with .Values.volumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       containers:
         - name: outfitter
           image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default (print .Chart.AppVersion (ternary "-kcl" "" .Values.compositions.enabled)) }}"
@@ -53,11 +61,17 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- range $field := list "env" "volumeMounts" "resources" }}
+          {{- range $field := list "env" "resources" }}
           {{- with get $.Values $field }}
           {{- toYaml (dict $field .) | nindent 10 }}
           {{- end }}
           {{- end }}
+          volumeMounts:
+            - name: temporary
+              mountPath: /tmp
+            {{- with .Values.volumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           ports:
             - name: metrics
               containerPort: 8080
