@@ -37,6 +37,10 @@ impl Prerequisites {
         found
     }
 
+    pub fn add_namespace(&mut self, name: &str) {
+        self.namespaces.insert(name.into());
+    }
+
     fn crd_of(&self, object: &Identity) -> Option<&Manifest> {
         let kind = (object.group.clone(), object.kind.clone());
         self.crds.get(&kind).map(Arc::as_ref)

@@ -1,12 +1,14 @@
 //! Carrying out writes and deletions on one cluster, for real or by dry run.
 
 use futures::future::join_all;
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::dry_run::{DryRun, Prerequisites};
 use super::sender::Sender;
 use super::{Action, Address, Change, ChangeSet, Deletion, Refusal, Write, waves};
-use crate::client::{Client, Session};
+use crate::api::{Key, builtin};
+use crate::client::{Client, Request, RequestError, Session};
 use crate::payload::Identity;
 use crate::runtime::Confirmed;
 
@@ -87,6 +89,24 @@ impl<'a> Executor<'a> {
             Change::new(deletion.object.clone(), action)
         };
         ChangeSet::of(deletions.iter().zip(results).map(change).collect())
+    }
+
+    /// Creates the namespace unless it exists. It gets no marks, so no set ever deletes it. In a
+    /// dry run, it is among the prerequisites.
+    pub async fn ensure_namespace(&self, name: &str) -> Result<(), RequestError> {
+        let ExecutionMode::Real { client, .. } = self.mode else {
+            return Ok(());
+        };
+        let kind = &builtin::NAMESPACE;
+        let read = Request::get(kind, &Key::cluster_scoped(name)).metadata_only();
+        if client.find(read).await?.is_none() {
+            let namespace =
+                json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+            client
+                .send(Request::create(kind, "", namespace.to_string()))
+                .await?;
+        }
+        Ok(())
     }
 
     /// Fails unless the server would create the object, were the present one deleted, and with it

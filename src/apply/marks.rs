@@ -46,7 +46,7 @@ pub(super) fn only(object: &Value) -> Value {
 }
 
 /// Sets a label or an annotation. `part` is the field of the metadata that holds it.
-fn put(
+pub fn put(
     object: &mut Value,
     part: &'static str,
     key: &str,

@@ -90,9 +90,12 @@ impl Particulars {
         }
     }
 
-    /// How much of an object must be read to decide whether it may be deleted.
+    /// How much of an object must be read to decide whether it may be deleted, or how it has fared
+    /// as a hook.
     pub fn detail_before_deleting(kind: &Kind) -> Detail {
-        if *kind == *builtin::CRD || *kind == *builtin::SERVICE {
+        let runs_once =
+            *kind == *builtin::POD || (kind.api_version == "batch/v1" && kind.name == "Job");
+        if runs_once || *kind == *builtin::CRD || *kind == *builtin::SERVICE {
             Detail::Whole
         } else {
             Detail::Metadata

@@ -58,8 +58,12 @@ pub async fn retry(flags: &SetFlags) -> anyhow::Result<bool> {
     let set = read(&reader, flags).await?;
     let ledger = set.ledger();
     let has_stopped = matches!(ledger.phase(), Some(Phase::Halted | Phase::RolledBack));
+    // A delete hook that fails is on a cluster which the set no longer counts.
+    let may_be_leaving = !ledger.permits.is_empty();
     let revision = match ledger.newest() {
-        Some(newest) if has_stopped || set.status.failed > 0 => table::harmless(&newest.id),
+        Some(newest) if has_stopped || set.status.failed > 0 || may_be_leaving => {
+            table::harmless(&newest.id)
+        }
         _ => {
             eprintln!("Nothing of {} has failed.", set.key());
             return Ok(false);

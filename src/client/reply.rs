@@ -22,6 +22,8 @@ struct Outline {
     kind: Option<String>,
     metadata: Option<IgnoredAny>,
     resources: Option<IgnoredAny>,
+    #[serde(rename = "gitVersion")]
+    git_version: Option<IgnoredAny>,
 }
 
 impl Outline {
@@ -30,7 +32,10 @@ impl Outline {
     }
 
     fn is_of_the_api(&self) -> bool {
-        self.kind.is_some() || self.metadata.is_some() || self.resources.is_some()
+        self.kind.is_some()
+            || self.metadata.is_some()
+            || self.resources.is_some()
+            || self.git_version.is_some()
     }
 }
 

@@ -91,6 +91,10 @@ impl Request {
             .with("allowWatchBookmarks", "true")
     }
 
+    pub fn version() -> Self {
+        Self::new(Method::GET, "/version".into(), Sensitivity::Public)
+    }
+
     /// The API groups that the server has, with their versions.
     pub fn groups() -> Self {
         Self::new(Method::GET, "/apis".into(), Sensitivity::Public)

@@ -1,5 +1,7 @@
 //! Splits a file into its YAML or JSON documents, and parses them as kubectl does.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -22,19 +24,8 @@ pub fn read(
     budget: &mut Budget,
     mut take: impl FnMut(ParsedDocument),
 ) -> Result<(), TextError> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    if malformed {
-        let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
-        return Err(TextError::new(line_at(&text, offset), TextProblem::NotUtf8));
-    }
-    let mut finish = |mut document: ParsedDocument| {
-        normalise(&mut document.value, 0)
-            .map_err(|problem| TextError::new(document.line, problem))?;
-        if !document.value.is_null() {
-            take(document);
-        }
-        Ok(())
-    };
+    let text = decode(bytes)?;
+    let mut finish = |document| finish(document, &mut take);
     match text.trim_start().bytes().next() {
         Some(b'[') => {
             let items: Vec<&RawValue> =
@@ -51,6 +42,50 @@ pub fn read(
         },
         _ => yaml_stream(&text, budget, &mut finish),
     }
+}
+
+/// The documents of a YAML stream that need not be Kubernetes objects. A list is one document.
+pub fn read_yaml(bytes: &[u8]) -> Result<Vec<Value>, TextError> {
+    Ok(yaml_documents(bytes)?
+        .into_iter()
+        .map(|it| it.value)
+        .collect())
+}
+
+/// Like [`read_yaml`], where each document must be a map.
+pub fn read_maps(bytes: &[u8]) -> Result<Vec<Value>, TextError> {
+    let as_map = |ParsedDocument { line, value }| match value {
+        Value::Object(_) => Ok(value),
+        _ => Err(TextError::new(line, TextProblem::NotAMap)),
+    };
+    yaml_documents(bytes)?.into_iter().map(as_map).collect()
+}
+
+fn yaml_documents(bytes: &[u8]) -> Result<Vec<ParsedDocument>, TextError> {
+    let mut documents = Vec::new();
+    let mut take = |document| finish(document, &mut |it| documents.push(it));
+    yaml_stream(&decode(bytes)?, &mut Budget::default(), &mut take)?;
+    Ok(documents)
+}
+
+fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, TextError> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed {
+        let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
+        return Err(TextError::new(line_at(&text, offset), TextProblem::NotUtf8));
+    }
+    Ok(text)
+}
+
+fn finish(
+    mut document: ParsedDocument,
+    take: &mut impl FnMut(ParsedDocument),
+) -> Result<(), TextError> {
+    normalise(&mut document.value, 0).map_err(|problem| TextError::new(document.line, problem))?;
+    if !document.value.is_null() {
+        take(document);
+    }
+    Ok(())
 }
 
 /// Parses `items`, which are slices of `text` in order. Their addresses give their lines.

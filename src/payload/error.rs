@@ -79,6 +79,8 @@ pub enum TextProblem {
         MAX_BYTES >> 20
     )]
     AliasesTooLarge,
+    #[error("expected a map of values")]
+    NotAMap,
     #[error("items must be a list")]
     ItemsNotAList,
     /// The problem is in an item of a `List`. The first item has the number 1.

@@ -66,7 +66,7 @@ impl DefinedKind {
 }
 
 /// One object as it is sent to clusters.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 #[expect(
     clippy::struct_excessive_bools,
     reason = "independent facts about the body, each saving a parse"

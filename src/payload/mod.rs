@@ -29,8 +29,9 @@ mod yaml;
 
 pub use crate::telemetry::redact::Sensitivity;
 pub use bundle::{Keep, SourceShare, bundle};
+pub use documents::{read_maps, read_yaml};
 pub use error::{ObjectError, SourceError, TextError, TextProblem};
-pub use hook::Hook;
+pub use hook::{Hook, HookEvent};
 pub use identity::{Identity, Scoping};
 pub use limits::{MAX_BYTES, MAX_SET_BYTES, SetBudget, SetLimit};
 pub use listing::Listing;

@@ -5,9 +5,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::api::Key;
+use super::charts::RenderedRelease;
+use crate::api::{Interner, Key};
 use crate::apply::marks;
 use crate::payload::{Identity, Listing, Manifest, ManifestError, Sensitivity, digest};
+
+static RENDERED_OBJECTS: Interner<DesiredObject> = Interner::new();
 
 /// Clusters for which a revision renders the same share one.
 #[derive(Default)]
@@ -19,6 +22,10 @@ pub struct Desired {
     pub withheld: Arc<Listing>,
     /// The names of the revision's sources, such as `ConfigMap cni`.
     pub sources: Vec<Arc<str>>,
+    /// Its charts. Their objects, apart from hooks, are among the `objects`.
+    pub releases: Vec<Arc<RenderedRelease>>,
+    /// Holding these keeps them in the cache of patched sources.
+    pub(super) _patched: Vec<Arc<Vec<Arc<DesiredObject>>>>,
 }
 
 impl Desired {
@@ -71,6 +78,28 @@ impl DesiredObject {
             version,
             source: Arc::clone(source),
         })
+    }
+
+    /// The one copy in memory of the objects that equal this one.
+    pub(super) fn shared(self) -> Arc<Self> {
+        RENDERED_OBJECTS.share(self.into())
+    }
+
+    /// A hook, with a version that tells this `run` of it from every other.
+    pub fn for_run(&self, run: &str) -> Self {
+        let version = digest::of::<12>([&self.version, run]);
+        let mut object = self.manifest.object();
+        // This cannot fail, since the manifest has its marks already.
+        marks::stamp_version(&mut object, &version).ok();
+        let manifest = Manifest {
+            body: object.to_string().into(),
+            ..Manifest::clone(&self.manifest)
+        };
+        Self {
+            manifest: manifest.into(),
+            version,
+            source: Arc::clone(&self.source),
+        }
     }
 }
 

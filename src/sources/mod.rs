@@ -12,18 +12,22 @@
 //! no longer have.
 
 pub mod archive;
+pub mod charts;
 mod desired;
 mod fetched;
 mod fetcher;
+mod for_cluster;
 mod parsed;
 mod part;
 mod render;
 pub mod renderer;
 mod revision;
+mod settings;
 
 pub use desired::{Desired, DesiredObject, runs_once};
 pub use fetched::{FetchedSource, Unavailable};
 pub use fetcher::{Fetcher, FromSource, SourcesPending};
+pub use for_cluster::RenderTarget;
 pub use parsed::ParsedSource;
 pub use part::{RevisionPart, SourceContent};
 #[cfg(test)]

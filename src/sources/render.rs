@@ -12,13 +12,14 @@ use serde_json::{Value, json};
 use weak_table::WeakValueHashMap;
 
 use super::revision::{RenderProblem, SourceDocument, SourceDocuments};
+use super::settings::Settings;
 use super::{Desired, DesiredObject, RENDERERS, Revision, RevisionError};
-use crate::api::Interner;
 use crate::api::outfitter::addon_set::Strategy;
 use crate::payload::query::RenderingBudget;
 use crate::payload::{self, Keep, Listing, Manifest, digest};
 
-static RENDERED_OBJECTS: Interner<DesiredObject> = Interner::new();
+/// The objects of one source.
+type Objects = Vec<Arc<DesiredObject>>;
 
 /// The renderings of one revision.
 #[derive(Default)]
@@ -30,6 +31,8 @@ pub struct RenderCache {
     by_inputs: Mutex<WeakValueHashMap<String, Weak<Desired>>>,
     /// By a digest of the objects' identities, which seldom differ between clusters.
     listings: Mutex<WeakValueHashMap<String, Weak<Listing>>>,
+    /// The sources with patches, by a digest of their objects and their patches.
+    pub(super) patched: tokio::sync::Mutex<WeakValueHashMap<String, Weak<Objects>>>,
     /// Clusters take turns, so that a costly revision holds only one of the renderers.
     turn: tokio::sync::Mutex<()>,
 }
@@ -61,7 +64,7 @@ impl RenderCache {
 
 impl Revision {
     /// Like [`Self::render`], on a thread that may block unless the result is at hand.
-    pub async fn render_in_background(
+    pub(super) async fn render_in_background(
         self: &Arc<Self>,
         strategy: Strategy,
         document: &Arc<str>,
@@ -76,7 +79,8 @@ impl Revision {
         rendering.await.map_err(|_| RevisionError::Crashed)?
     }
 
-    /// What the cluster is meant to have whose target is the JSON `document`. This blocks.
+    /// What the cluster is meant to have whose target is the JSON `document`, for a revision that
+    /// does not [need the renderer](Self::needs_renderer). This blocks.
     pub fn render(
         &self,
         strategy: Strategy,
@@ -111,7 +115,7 @@ impl Revision {
         let mut cost = RenderingBudget::start();
         let mut size = self.size;
         let evaluate = |source: &SourceDocuments| {
-            if source.templates().next().is_none() {
+            if !source.is_templated() {
                 return Ok(Vec::new());
             }
             source
@@ -128,17 +132,40 @@ impl Revision {
         inputs: &[Vec<Value>],
     ) -> Result<Arc<Desired>, RevisionError> {
         let mut copies = Vec::new();
-        let mut withheld = Vec::new();
         for (source, values) in self.sources.iter().zip(inputs) {
-            let mut objects = self
-                .fill_source(source, values)
-                .map_err(|problem| source.error(problem))?;
-            // These go first, since a chart may have a hook with the name of an ordinary object.
+            let objects = self.fill_source(source, values);
+            copies.push(objects.map_err(|problem| source.error(problem))?);
+        }
+        Ok(Arc::new(self.assemble(copies, strategy)))
+    }
+
+    /// For each source, its own objects, and its values and patches. This blocks.
+    pub(super) fn fill_with_settings(
+        &self,
+        document: &str,
+    ) -> Result<Vec<(Objects, Settings)>, RevisionError> {
+        let fill = |(source, values): (&SourceDocuments, Vec<Value>)| {
+            let objects = self.fill_source(source, &values);
+            let settings = source.settings.fill(&source.expressions, &values);
+            let both = objects.and_then(|objects| Ok((objects, settings?)));
+            both.map_err(|problem| source.error(problem))
+        };
+        self.sources
+            .iter()
+            .zip(self.inputs(document)?)
+            .map(fill)
+            .collect()
+    }
+
+    /// `copies` has the objects of each source.
+    pub(super) fn assemble(&self, mut copies: Vec<Objects>, strategy: Strategy) -> Desired {
+        // These go first, since a chart may have a hook with the name of an ordinary object.
+        let mut withheld = Vec::new();
+        for objects in &mut copies {
             withheld.extend(objects.extract_if(.., |object| object.manifest.is_withheld()));
-            copies.push(objects);
         }
         let objects = self.one_copy_of_each(&copies, strategy);
-        Ok(Arc::new(Desired {
+        Desired {
             listing: self.rendered.listing(&objects),
             withheld: self.rendered.listing(&withheld),
             objects,
@@ -147,7 +174,8 @@ impl Revision {
                 .iter()
                 .map(|source| Arc::clone(&source.name))
                 .collect(),
-        }))
+            ..Desired::default()
+        }
     }
 
     fn fill_source(
@@ -162,7 +190,7 @@ impl Revision {
             };
             let value = source.expressions.fill(template, values)?;
             match DesiredObject::new(&self.set, &source.name, value, source.sensitivity) {
-                Ok(object) => Ok(RENDERED_OBJECTS.share(object.into())),
+                Ok(object) => Ok(object.shared()),
                 Err(error) => Err(RenderProblem::InvalidResult {
                     object: template.name.clone(),
                     error,
@@ -221,7 +249,7 @@ impl Revision {
 }
 
 impl SourceDocuments {
-    fn error(&self, problem: RenderProblem) -> RevisionError {
+    pub(super) fn error(&self, problem: RenderProblem) -> RevisionError {
         RevisionError::Template {
             name: Arc::clone(&self.name),
             problem: problem.into(),

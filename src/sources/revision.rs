@@ -1,18 +1,21 @@
 //! One version of an AddonSet's content, parsed once for all its clusters.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::charts::{ChartError, ChartSource};
 use super::render::RenderCache;
+use super::settings::WrittenSettings;
 use super::{DesiredObject, PARSERS, RevisionPart};
 use crate::api::Key;
-use crate::api::outfitter::addon_source::ResourceKind;
+use crate::api::source::SourceKind;
 use crate::payload::gzip::{self, GzipError};
 use crate::payload::{
     self, Adopted, Expressions, Identity, MAX_SET_BYTES, ManifestError, ObjectError, Sensitivity,
-    SetBudget, SourceError, Template, TemplateError, digest,
+    SetBudget, SourceError, Template, TemplateError, TextError, digest,
 };
 
 /// Why a revision cannot be read, or cannot be rendered for a cluster.
@@ -27,6 +30,11 @@ pub enum RevisionError {
     Template {
         name: Arc<str>,
         problem: Box<RenderProblem>,
+    },
+    #[error("{name}: {error}")]
+    Chart {
+        name: Arc<str>,
+        error: Box<ChartError>,
     },
     #[error("revision {id}: its Secret {secret} is gone or damaged")]
     Lost { id: String, secret: String },
@@ -46,6 +54,14 @@ pub enum ParseProblem {
     Invalid(#[from] SourceError),
     #[error("it has no objects")]
     NoObjects,
+    #[error("{name}, {error}")]
+    InvalidValues { name: String, error: TextError },
+    #[error("release.values must be a map, or a string of YAML")]
+    ValuesNotAMap,
+    #[error("patches[{index}], {error}")]
+    InvalidPatch { index: usize, error: TextError },
+    #[error(transparent)]
+    Expression(#[from] TemplateError),
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -74,7 +90,10 @@ pub(super) struct SourceDocuments {
     pub name: Arc<str>,
     pub sensitivity: Sensitivity,
     pub expressions: Expressions,
+    /// Empty for a chart.
     pub documents: Vec<SourceDocument>,
+    pub settings: WrittenSettings,
+    pub chart: Option<ChartSource>,
 }
 
 pub(super) enum SourceDocument {
@@ -122,9 +141,13 @@ impl Revision {
     }
 
     pub fn is_templated(&self) -> bool {
-        self.sources
-            .iter()
-            .any(|source| source.templates().next().is_some())
+        self.sources.iter().any(SourceDocuments::is_templated)
+    }
+
+    /// Whether it has charts or patches.
+    pub fn needs_renderer(&self) -> bool {
+        let mut resources = self.parts.iter().map(|part| &part.resource);
+        resources.any(|resource| resource.is_chart() || !resource.patches.is_empty())
     }
 
     /// The objects that its manifests may forbid to delete.
@@ -175,15 +198,31 @@ impl SourceDocuments {
         bytes_left: &mut usize,
         size: &mut SetBudget,
     ) -> Result<Self, ParseProblem> {
-        let values = gzip::unpack_values(&part.source.values)?;
+        let values = if part.resource.is_chart() {
+            Cow::Borrowed(&part.source.values)
+        } else {
+            Cow::Owned(gzip::unpack_values(&part.source.values)?)
+        };
         let bytes = values.values().map(Vec::len).sum();
         *bytes_left = bytes_left
             .checked_sub(bytes)
             .ok_or(ParseProblem::TooLarge)?;
 
         let name: Arc<str> = part.resource.to_string().into();
-        let sensitivity = Sensitivity::confidential_if(part.resource.kind == ResourceKind::Secret);
+        let has_secret = (part.resource.hub_inputs()).any(|input| input.kind == SourceKind::Secret);
+        let sensitivity = Sensitivity::confidential_if(has_secret);
         let mut expressions = Expressions::default();
+        let settings = WrittenSettings::parse(part, sensitivity, &mut expressions, size)?;
+        if part.resource.is_chart() {
+            return Ok(Self {
+                name,
+                sensitivity,
+                expressions,
+                documents: Vec::new(),
+                settings,
+                chart: Some(ChartSource::new(set, part, sensitivity)),
+            });
+        }
         let read_document = |object: Value| -> Result<SourceDocument, ObjectError> {
             let adopted = if part.resource.template {
                 expressions.adopt(object, sensitivity, size)?
@@ -208,14 +247,15 @@ impl SourceDocuments {
             sensitivity,
             expressions,
             documents,
+            settings,
+            chart: None,
         })
     }
 
-    pub fn templates(&self) -> impl Iterator<Item = &Template> {
-        self.documents.iter().filter_map(|document| match document {
-            SourceDocument::Templated(template) => Some(template),
-            SourceDocument::Plain(_) => None,
-        })
+    pub fn is_templated(&self) -> bool {
+        let mut documents = self.documents.iter();
+        matches!(self.settings, WrittenSettings::Templated(_))
+            || documents.any(|document| matches!(document, SourceDocument::Templated(_)))
     }
 }
 

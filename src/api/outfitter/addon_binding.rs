@@ -9,6 +9,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::addon_release::ReleaseEntry;
 use crate::api::{Key, TargetId};
 
 pub const KIND: &str = "AddonSetBinding";
@@ -120,8 +121,9 @@ pub struct SetEntry {
     pub attempt: u32,
     /// Progressing: the revision is being applied, or is not healthy yet. Ready: it is applied and
     /// healthy. Retrying: an object was refused for a reason that may pass. ApplyFailed: an object
-    /// was refused. Conflict: an object belongs to another set. Unhealthy: an object has failed, or
-    /// did not become healthy in time. Left: the set no longer selects the cluster.
+    /// was refused. HookFailed: a chart's hook has failed. Conflict: an object belongs to another
+    /// set. Unhealthy: an object has failed, or did not become healthy in time. Left: the set no
+    /// longer selects the cluster.
     #[serde(default)]
     pub state: DeliveryState,
     /// Why the set is in this state, in words for people. With Ready, what is left undone on
@@ -177,6 +179,9 @@ pub struct SetEntry {
     /// Meanwhile the objects are as the ClusterResourceSet left them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inherited: bool,
+    /// The set's charts on the cluster.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub releases: Vec<ReleaseEntry>,
     /// The inventory: the set's objects on the cluster. An object is listed before it is first
     /// sent, and stays listed until it is deleted or the set stops managing it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -190,6 +195,7 @@ pub enum DeliveryState {
     Ready,
     Retrying,
     ApplyFailed,
+    HookFailed,
     Conflict,
     Unhealthy,
     Left,
@@ -197,7 +203,10 @@ pub enum DeliveryState {
 
 impl DeliveryState {
     pub fn is_failure(self) -> bool {
-        matches!(self, Self::ApplyFailed | Self::Conflict | Self::Unhealthy)
+        matches!(
+            self,
+            Self::ApplyFailed | Self::HookFailed | Self::Conflict | Self::Unhealthy
+        )
     }
 
     /// Whether the delivery may still end either way.
@@ -220,9 +229,11 @@ pub struct Obstacle {
     /// The id of the revision that the cluster cannot get.
     pub revision: String,
     /// Template: a template cannot be rendered for this cluster. LostRevision: the revision's
-    /// stored content is gone. TooLarge: this binding has no room for its inventory. Dependency: a
-    /// set in dependsOn is not healthy here yet. FailedDependency: such a set has failed here, or
-    /// does not select the cluster.
+    /// stored content is gone. TooLarge: this binding has no room for its inventory. Render: a chart
+    /// or a patch fails for this cluster. Interrupted: it could not be tried, for a reason that may
+    /// pass. HelmRelease: Helm has installed a release of the same name. Dependency: a set in
+    /// dependsOn is not healthy here yet. FailedDependency: such a set has failed here, or does not
+    /// select the cluster.
     pub reason: BlockReason,
     /// What holds the revision up, in words for people.
     pub message: String,
@@ -235,6 +246,9 @@ pub enum BlockReason {
     Template,
     LostRevision,
     TooLarge,
+    Render,
+    Interrupted,
+    HelmRelease,
     FailedDependency,
     Dependency,
 }
@@ -291,6 +305,10 @@ pub struct InventoryItem {
     /// manifest has reached the cluster.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keep: bool,
+    /// True if the object came with a Helm release that the set has taken over. It may be pruned
+    /// although the set has never written to it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub from_helm: bool,
     /// For a DaemonSet that wants Pods, a digest of the fields that choose its nodes. If it comes to
     /// want none with another digest, a change of its spec has taken it off every node.
     #[serde(default, skip_serializing_if = "Option::is_none")]

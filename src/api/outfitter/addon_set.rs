@@ -1,17 +1,19 @@
 //! `AddonSet`: which sources go to which clusters, and how they are kept, changed and removed
 //! there.
 
+use std::borrow::Cow;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::addon_source::SourceSpec;
+use super::addon_source::{ReleaseSpec, SourceSpec};
 use super::addon_status::AddonSetStatus;
-use crate::api::Kind;
 use crate::api::selector::{LabelSelector, NOT_EMPTY};
 use crate::api::units::{CountOrPercent, Span};
+use crate::api::{Key, Kind};
 
 pub const GROUP: &str = "outfitter.dev";
 pub const API_VERSION: &str = "outfitter.dev/v1alpha1";
@@ -185,6 +187,13 @@ pub struct AddonSetSpec {
 }
 
 impl AddonSetSpec {
+    /// How the set installs this release. `None` if none of its charts has that name.
+    pub fn release(&self, key: &Key) -> Option<Cow<'_, ReleaseSpec>> {
+        let mut charts = self.resources.iter().filter(|it| it.is_chart());
+        let release = &charts.find(|chart| chart.release_key() == *key)?.release;
+        Some(release.as_ref().map(Cow::Borrowed).unwrap_or_default())
+    }
+
     /// Decodes as many fields of a stored spec as it can, and notes the first that it cannot.
     pub fn salvage(stored: &Value) -> Self {
         let mut error = match Self::deserialize(stored) {

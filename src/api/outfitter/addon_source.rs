@@ -6,6 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::api::Key;
 use crate::api::source::{SourceKind, SourceRef};
 use crate::api::units::Span;
 
@@ -287,6 +288,10 @@ impl SourceSpec {
     pub fn release_namespace(&self) -> &str {
         let namespace = self.release.as_ref().and_then(|it| it.namespace.as_deref());
         namespace.unwrap_or("default")
+    }
+
+    pub fn release_key(&self) -> Key {
+        Key::new(self.release_namespace(), self.release_name())
     }
 
     /// What a revision keeps of the entry: nothing about where the content came from.

@@ -10,17 +10,20 @@ use jiff::Timestamp;
 use super::namespace::{PlannedCluster, PlannedNamespace, PlannedSet, SetContent};
 use super::surroundings::PlannedSurroundings;
 use crate::api::outfitter::addon_binding::{Obstacle, SetEntry};
+use crate::api::outfitter::addon_release::HookPhase;
 use crate::api::outfitter::addon_set::OnLeave;
 use crate::apply::{Action, Change, Executor, OnRejection, Prerequisites, Preview};
 use crate::cli::reader::HubReader;
 use crate::client::{Session, Unreachable};
 use crate::controllers::sets::addon_sets::plan::{
-    self, ClusterContext, ClusterPlan, ClusterSnapshot, Horizon, NotRecreated, Protection,
+    self, ClusterContext, ClusterPlan, ClusterSnapshot, Horizon, NotRecreated, Notice, Protection,
     Rejected, Rendering, SetMemory, SetSnapshot, SetWork,
 };
-use crate::controllers::sets::addon_sets::{self, Member, SetPlan, binding_key};
+use crate::controllers::sets::addon_sets::{self, ClusterRenderer, Member, SetPlan, binding_key};
 use crate::controllers::sets::resource_sets::{ResourceBinding, ResourceSetForecast};
 use crate::payload::{Identity, Sensitivity};
+use crate::sources::charts::{ChartCluster, LiveCluster};
+use crate::sources::renderer::Renderer;
 use crate::targets::{ConnectError, HubAccess, Sessions};
 
 pub struct ClusterForecast<'a> {
@@ -62,6 +65,8 @@ pub enum Effect {
     Deleted,
     /// It would be deleted, were it not protected.
     Spared(Protection),
+    /// It is a hook, and would run at these events.
+    Run(Vec<HookPhase>),
     /// With the message to show.
     Refused(String),
 }
@@ -77,13 +82,14 @@ impl Effect {
 pub async fn of<'a>(
     reader: &HubReader,
     sessions: &Sessions,
+    renderer: &Renderer,
     namespace: &'a PlannedNamespace,
     cluster: &'a PlannedCluster,
 ) -> ClusterForecast<'a> {
     let result = if cluster.target.paused {
         ForecastResult::Paused
     } else {
-        let tried = try_sets(reader, sessions, namespace, cluster).await;
+        let tried = try_sets(reader, sessions, renderer, namespace, cluster).await;
         tried.map_or_else(ForecastResult::Unreachable, ForecastResult::Tried)
     };
     sessions.forget(&cluster.id);
@@ -105,6 +111,7 @@ pub async fn of<'a>(
 async fn try_sets<'a>(
     reader: &HubReader,
     sessions: &Sessions,
+    renderer: &Renderer,
     namespace: &'a PlannedNamespace,
     cluster: &'a PlannedCluster,
 ) -> Result<Vec<SetForecast<'a>>, NotAsked> {
@@ -121,7 +128,14 @@ async fn try_sets<'a>(
         cluster,
         cluster_id: contact.cluster_id,
     };
-    let addon_sets = trial.plan_addon_sets();
+    let live = LiveCluster::new(&contact.session);
+    let renderer = ClusterRenderer {
+        renderer,
+        document: &cluster.target.document,
+        cluster: ChartCluster::Live(&live),
+        entries: trial.entries(),
+    };
+    let addon_sets = trial.plan_addon_sets(&renderer).await;
     let prerequisites = trial.prerequisites(&addon_sets);
     let session = &contact.session;
     let mut forecasts = trial
@@ -151,16 +165,20 @@ struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     /// Plans all AddonSets together, as the daemon does.
-    fn plan_addon_sets(&self) -> ClusterPlan {
-        let plans = self
+    async fn plan_addon_sets(&self, renderer: &ClusterRenderer<'_>) -> ClusterPlan {
+        let mut sets = Vec::new();
+        for plan in self
             .namespace
             .sets
             .iter()
-            .filter_map(PlannedSet::addon_plan);
+            .filter_map(PlannedSet::addon_plan)
+        {
+            sets.extend(self.snapshot(plan, renderer).await);
+        }
         let snapshot = ClusterSnapshot {
             target: self.cluster.id.clone(),
             horizon: Horizon::Eventually,
-            sets: plans.filter_map(|plan| self.snapshot(plan)).collect(),
+            sets,
             uptime: Duration::ZERO,
         };
         plan::plan(snapshot, Timestamp::now())
@@ -172,9 +190,17 @@ impl<'a> Trial<'a> {
         let objects = desired.flat_map(|desired| &desired.objects);
         let resource_sets = self.namespace.resource_sets_on(self.cluster);
         let manifests = objects.map(|object| &object.manifest);
-        Prerequisites::among(
+        let mut prerequisites = Prerequisites::among(
             manifests.chain(resource_sets.flat_map(ResourceSetForecast::manifests)),
-        )
+        );
+        for release in addon_sets
+            .sets
+            .iter()
+            .flat_map(|work| &work.draft.entry.releases)
+        {
+            prerequisites.add_namespace(&release.namespace);
+        }
+        prerequisites
     }
 
     /// Executes the changed sets by dry run.
@@ -188,7 +214,7 @@ impl<'a> Trial<'a> {
             namespace: self.namespace,
             cluster: self.cluster,
             session,
-            spared: RefCell::default(),
+            notices: RefCell::default(),
         };
 
         let mut forecasts = Vec::new();
@@ -215,16 +241,22 @@ impl<'a> Trial<'a> {
     }
 
     /// `None` if the set neither selects the cluster nor has an entry there.
-    fn snapshot(&self, plan: &Arc<SetPlan>) -> Option<SetSnapshot> {
+    async fn snapshot(
+        &self,
+        plan: &Arc<SetPlan>,
+        renderer: &ClusterRenderer<'_>,
+    ) -> Option<SetSnapshot> {
         let target = &self.cluster.target;
         let member = Member::of_entry(&plan.policy, &target.labels, self.entry(&plan.key.name))?;
         let mut renderings = Vec::new();
-        if member.selected {
-            let revision = plan.ledger.current.clone()?;
-            let strategy = plan.policy.spec.strategy;
-            let result = plan
-                .revision(&revision)
-                .and_then(|new| new.render(strategy, &target.document));
+        let revision = plan.ledger.current.clone()?;
+        // A set that leaves is rendered for its delete hooks.
+        if member.selected || member.revision() == Some(&revision) {
+            let rollout = plan.rollout_facts(&revision, &member);
+            let result = match plan.revision(&revision) {
+                Ok(new) => renderer.render(plan, new, rollout).await,
+                Err(error) => Err(error),
+            };
             renderings.push(Rendering {
                 revision,
                 result,
@@ -278,14 +310,18 @@ impl<'a> Trial<'a> {
             .is_none_or(|(recorded, live)| recorded == live)
     }
 
-    fn entry(&self, set: &str) -> Option<&SetEntry> {
+    fn entries(&self) -> &'a [SetEntry] {
         let binding = self
             .namespace
             .addon_bindings
             .get(&binding_key(&self.cluster.id));
         let binding =
             binding.filter(|binding| self.is_this_cluster(binding.spec.kube_system_uid.as_ref()));
-        binding?.spec.entry(set)
+        binding.map_or(&[], |binding| &binding.spec.sets)
+    }
+
+    fn entry(&self, set: &str) -> Option<&SetEntry> {
+        self.entries().iter().find(|entry| entry.name == set)
     }
 
     fn resource_binding(&self) -> Option<&ResourceBinding> {
@@ -304,8 +340,24 @@ async fn try_addon_set(
     let done = addon_sets::execute(work, cluster, executor, surroundings).await;
     done.lost.map_or(Ok(()), Err)?;
     let mut effects = fold(done.changes, &work.rejected);
-    let spared = surroundings.spared.take().into_iter();
-    effects.extend(spared.map(|(object, why)| (object, Effect::Spared(why))));
+    for notice in surroundings.notices.take() {
+        match notice {
+            Notice::Spared(objects) => {
+                effects.extend(
+                    objects
+                        .into_iter()
+                        .map(|(object, why)| (object, Effect::Spared(why))),
+                );
+            }
+            Notice::WouldRun(phase, hook) => {
+                if let Effect::Run(phases) = effects.entry(hook).or_insert(Effect::Run(Vec::new()))
+                {
+                    phases.push(phase);
+                }
+            }
+            _ => {}
+        }
+    }
     // What is replaced may have come out of a Secret, even if its replacement does not.
     for (object, effect) in &mut effects {
         if before.item(object).confidential {

@@ -19,7 +19,7 @@ use self::namespace::PlannedNamespace;
 use self::report::PlanReport;
 use self::text::{Length, Palette};
 use super::files::Files;
-use super::flags::ExecFlags;
+use super::flags::{ExecFlags, RendererFlags};
 use super::hub::HubFlags;
 use super::reader::HubReader;
 use crate::client::Gate;
@@ -53,6 +53,8 @@ pub struct PlanArguments {
     hub: HubFlags,
     #[command(flatten)]
     exec: ExecFlags,
+    #[command(flatten)]
+    renderer: RendererFlags,
 }
 
 /// Returns whether nothing would change.
@@ -70,11 +72,13 @@ pub async fn run(arguments: PlanArguments) -> anyhow::Result<bool> {
     // The write gate treats a dry run as a write, so it must be open. `Executor::dry_run` is what
     // keeps the clusters unchanged.
     let sessions = Sessions::new(arguments.exec.into(), Gate::default());
+    let renderer = arguments.renderer.into();
     let mut forecasts = Vec::new();
     for namespace in &namespaces {
         let clusters = namespace.affected_clusters();
-        forecasts
-            .extend(clusters.map(|cluster| forecast::of(&reader, &sessions, namespace, cluster)));
+        forecasts.extend(
+            clusters.map(|cluster| forecast::of(&reader, &sessions, &renderer, namespace, cluster)),
+        );
     }
     let progress = super::progress_bar(forecasts.len())?;
     let mut report = PlanReport::new(&namespaces);

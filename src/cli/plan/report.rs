@@ -23,6 +23,8 @@ pub enum PlannedAction {
     Recreate,
     Change,
     Create,
+    /// A hook.
+    Run,
     /// This is no change, and is listed apart from those.
     Spare,
 }
@@ -35,6 +37,7 @@ impl PlannedAction {
             Self::Recreate => "recreate",
             Self::Change => "change",
             Self::Create => "create",
+            Self::Run => "run",
             Self::Spare => "spare",
         }
     }
@@ -265,6 +268,10 @@ impl SetReport {
                 Effect::Recreated(preview) => (PlannedAction::Recreate, diff::lines(preview)),
                 Effect::Deleted => (PlannedAction::Delete, Vec::new()),
                 Effect::Spared(why) => (PlannedAction::Spare, vec![why.to_string()]),
+                Effect::Run(phases) => {
+                    let lines = phases.iter().map(|phase| format!("as a {phase} hook"));
+                    (PlannedAction::Run, lines.collect())
+                }
                 Effect::Refused(cause) => (PlannedAction::Error, vec![cause]),
             };
             if action != PlannedAction::Change || !lines.is_empty() {
@@ -286,7 +293,7 @@ impl SetReport {
     fn json(&self, key: &Key, kind: &str) -> Value {
         let change = |(change, clusters): (&PlannedChange, &ClusterNames)| {
             let detail = match change.action {
-                PlannedAction::Error | PlannedAction::Spare => "message",
+                PlannedAction::Error | PlannedAction::Spare | PlannedAction::Run => "message",
                 _ => "diff",
             };
             json!({

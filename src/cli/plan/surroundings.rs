@@ -12,7 +12,7 @@ use crate::api::outfitter::addon_set::Strategy;
 use crate::apply::{Change, LiveObject, Particulars};
 use crate::client::{Session, Unreachable};
 use crate::controllers::sets::addon_sets::plan::{
-    ClusterContext, Neighbourhood, Notice, Observation, Protection, SetWork, Unconfirmed, Watched,
+    ClusterContext, Neighbourhood, Notice, Observation, SetWork, Unconfirmed, Watched,
 };
 use crate::controllers::sets::addon_sets::{SetPlan, Surroundings};
 use crate::controllers::sets::resource_sets::ResourceSetForecast;
@@ -23,8 +23,8 @@ pub struct PlannedSurroundings<'a> {
     pub namespace: &'a PlannedNamespace,
     pub cluster: &'a PlannedCluster,
     pub session: &'a Session,
-    /// What the set that is being executed has spared.
-    pub spared: RefCell<Vec<(Identity, Protection)>>,
+    /// What the set that is being executed has announced.
+    pub notices: RefCell<Vec<Notice>>,
 }
 
 impl PlannedSurroundings<'_> {
@@ -123,8 +123,6 @@ impl Surroundings for PlannedSurroundings<'_> {
     }
 
     fn announce(&self, _: &SetPlan, notice: Notice) {
-        if let Notice::Spared(objects) = notice {
-            self.spared.borrow_mut().extend(objects);
-        }
+        self.notices.borrow_mut().push(notice);
     }
 }

@@ -9,13 +9,14 @@ use jiff::Timestamp;
 
 use super::SetPlan;
 use super::plan::{
-    self, Batch, ClusterContext, Existing, Found, Lookup, Neighbourhood, Notice, PassContext,
-    PlannedWrite, PodInquiry, Recreation, Removal, SetWork, Step, StuckPods, Unconfirmed, Watched,
+    self, Batch, ClusterContext, Discarding, Existing, Found, HookTurn, Lookup, Neighbourhood,
+    Notice, PassContext, PlannedWrite, PodInquiry, Recreation, Removal, RemovalError, SetWork,
+    Step, StuckPods, Unconfirmed, Watched,
 };
 use crate::api::Key;
-use crate::api::outfitter::addon_binding::InventoryItem;
 use crate::apply::{
-    Action, Change, ChangeSet, Executor, LiveObject, Particulars, Refusal, Write, pods,
+    Act, Action, ApplyOptions, Change, ChangeSet, Deletion, Dependents, Executor, LiveObject,
+    OnRejection, Particulars, Presence, Refusal, Write, pods,
 };
 use crate::client::{Request, Unreachable};
 use crate::payload::{Identity, Scoping};
@@ -98,6 +99,14 @@ impl<'a, S: Surroundings> Execution<'a, '_, S> {
                 let watched = self.surroundings.watch(work).await?;
                 plan::after_watching(watched, work, self.context())
             }
+            Step::EnsureNamespaces(names, sending) => {
+                let ensured = names
+                    .iter()
+                    .map(async |name| Ok(self.executor.ensure_namespace(name).await?));
+                // If one is refused, so are the objects in it, and they say why.
+                unless_lost(join_all(ensured).await)?;
+                sending.begin(work, self.context())
+            }
             Step::Look(sending) => {
                 let looks = sending
                     .lookups
@@ -140,6 +149,9 @@ impl<'a, S: Surroundings> Execution<'a, '_, S> {
                 self.changes.extend(done.changes);
                 next
             }
+            Step::ReadHook(turn) => Box::pin(self.read_hook(turn, work)).await?,
+            Step::CreateHook(turn) => Box::pin(self.create_hook(turn, work)).await?,
+            Step::Discard(discarding) => Box::pin(self.discard(discarding, work)).await?,
             Step::Assess => {
                 let watched = self.surroundings.watch(work).await?;
                 plan::conclude(watched, work, self.context())
@@ -282,6 +294,85 @@ impl<'a, S: Surroundings> Execution<'a, '_, S> {
         Ok(next)
     }
 
+    async fn read_hook(&self, turn: HookTurn, work: &mut SetWork) -> Result<Step, Unreachable> {
+        let manifest = &turn.object.manifest;
+        let found = if manifest.generates_name {
+            Ok(None)
+        } else {
+            self.read(&manifest.identity, &manifest.api_version).await
+        };
+        if let Some(unreachable) = found.as_ref().err().and_then(Refusal::unreachable) {
+            return Err(unreachable);
+        }
+        // The watch is asked last, so that it has seen how a Job ended that has gone.
+        let watched = self.surroundings.watch(work).await?;
+        Ok(turn.found(found, &watched, work, self.context()))
+    }
+
+    async fn create_hook(
+        &mut self,
+        turn: HookTurn,
+        work: &mut SetWork,
+    ) -> Result<Step, Unreachable> {
+        let write = Write {
+            manifest: &turn.object.manifest,
+            manager: &work.plan.field_manager(),
+            options: &ApplyOptions {
+                presence: Presence::Absent,
+                ..ApplyOptions::new(Act::Create)
+            },
+        };
+        let mut done = self.executor.apply(&[write], OnRejection::GoOn).await;
+        done.lost.map_or(Ok(()), Err)?;
+        let action = done
+            .changes
+            .pop()
+            .map_or(Action::Unfinished, |it| it.action);
+        Ok(turn.created(&action, work, self.context()))
+    }
+
+    async fn discard(
+        &mut self,
+        discarding: Discarding,
+        work: &mut SetWork,
+    ) -> Result<Step, Unreachable> {
+        let result = self
+            .delete_if_present(&discarding.objects, &work.plan)
+            .await;
+        if let Err(RemovalError::Refused { refusal, .. }) = &result {
+            refusal.unreachable().map_or(Ok(()), Err)?;
+        }
+        Ok(discarding.done(result, work, self.context()))
+    }
+
+    async fn delete_if_present(
+        &mut self,
+        objects: &[(String, Identity)],
+        plan: &SetPlan,
+    ) -> Result<(), RemovalError> {
+        let proof = self.surroundings.confirm(plan).await?;
+        for (api_version, object) in objects {
+            let refused = |refusal| RemovalError::Refused {
+                object: object.clone(),
+                refusal,
+            };
+            let Some(existing) = self.read(object, api_version).await.map_err(refused)? else {
+                continue;
+            };
+            let deletion = Deletion {
+                object: object.clone(),
+                kind: existing.kind,
+                uid: existing.uid,
+                dependents: Dependents::Go,
+            };
+            let done = self.executor.delete(&[deletion], proof.as_ref()).await;
+            if let Some(Action::Rejected(refusal)) = done.changes.first().map(|it| &it.action) {
+                return Err(refused(refusal.clone()));
+            }
+        }
+        Ok(())
+    }
+
     async fn read_all(
         &self,
         objects: &[Identity],
@@ -289,18 +380,18 @@ impl<'a, S: Surroundings> Execution<'a, '_, S> {
     ) -> Result<Vec<Result<Option<Existing>, Refusal>>, Unreachable> {
         let reads = objects
             .iter()
-            .map(|object| self.read(object, work.draft.item(object)));
+            .map(|object| self.read(object, &work.draft.item(object).api_version));
         unless_lost(join_all(reads).await)
     }
 
     async fn read(
         &self,
         object: &Identity,
-        item: &InventoryItem,
+        api_version: &str,
     ) -> Result<Option<Existing>, Refusal> {
         let session = self.executor.session;
         let Some(kind) = session
-            .kind_in_any_version(&item.api_version, &item.kind)
+            .kind_in_any_version(api_version, &object.kind)
             .await?
         else {
             return Ok(None);

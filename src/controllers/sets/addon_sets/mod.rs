@@ -18,6 +18,7 @@ pub mod dependencies;
 mod execute;
 pub mod plan;
 mod policy;
+mod rendering;
 mod rollout;
 mod set_pass;
 mod standings;
@@ -31,6 +32,7 @@ use dashmap::{DashMap, DashSet};
 
 pub use self::execute::{Surroundings, execute};
 pub use self::policy::Policy;
+pub use self::rendering::ClusterRenderer;
 pub use self::rollout::{Member, SetPlan, SetProblem, is_over_half};
 use self::standings::FleetStandings;
 pub use self::status::{SlotState, standing};

@@ -21,11 +21,12 @@ use self::surroundings::LiveSurroundings;
 use self::watches::ClusterWatches;
 use super::plan::{self, ClusterPlan, ClusterSnapshot, Horizon, SetMemory, SetSnapshot, SetWork};
 use super::standings::{self, Checked};
-use super::{AddonSets, Member, SetPlan, execute};
+use super::{AddonSets, ClusterRenderer, Member, SetPlan, execute};
 use crate::apply::Executor;
 use crate::client::{RequestError, Unreachable};
 use crate::controllers::sets::shell::{self, Access, ContactResult, Visit};
 use crate::runtime::{Backoff, Next, uptime};
+use crate::sources::charts::{ChartCluster, LiveCluster};
 use crate::targets::{ConnectError, Contact, Remote, Target};
 
 /// What one pass leaves for the next, for as long as the cluster answers.
@@ -208,6 +209,8 @@ impl ClusterPass<'_> {
     async fn snapshot(&self, connection: &mut ClusterConnection) -> ClusterSnapshot {
         let id = self.visit.target;
         let mut memories = std::mem::take(&mut connection.memories);
+        let cluster = LiveCluster::new(&connection.contact.session);
+        let renderer = self.renderer(&cluster);
         let mut sets = Vec::new();
         for (plan, member) in self.members(standings::begin_pass(self.controller, id)) {
             let memory = match memories.remove(&plan.key.name) {
@@ -216,7 +219,7 @@ impl ClusterPass<'_> {
             };
             let renderings = connection
                 .renderings
-                .render(&plan, &member, self.target)
+                .render(&plan, &member, &renderer)
                 .await;
             sets.push(SetSnapshot {
                 plan,
@@ -233,6 +236,15 @@ impl ClusterPass<'_> {
         }
     }
 
+    fn renderer<'r>(&'r self, cluster: &'r LiveCluster<'r>) -> ClusterRenderer<'r> {
+        ClusterRenderer {
+            renderer: &self.controller.shell.fleet.shared.renderer,
+            document: &self.target.document,
+            cluster: ChartCluster::Live(cluster),
+            entries: &self.binding.spec.sets,
+        }
+    }
+
     /// Runs the sets side by side. Returns the cause if the cluster stopped answering.
     async fn execute(
         &self,
@@ -241,8 +253,15 @@ impl ClusterPass<'_> {
     ) -> Option<Unreachable> {
         let session = &connection.contact.session;
         let abort = &self.controller.shell.fleet.lifecycle.abort;
-        let surroundings =
-            LiveSurroundings::new(self.controller, self.visit, self.target, connection);
+        let cluster = LiveCluster::new(session);
+        let renderer = self.renderer(&cluster);
+        let surroundings = LiveSurroundings::new(
+            self.controller,
+            self.visit,
+            self.target,
+            connection,
+            &renderer,
+        );
         let executions = plan.sets.iter_mut().map(|work| {
             let executor = Executor::new(session, &session.client, abort);
             execute(work, &plan.cluster, executor, &surroundings)
@@ -275,7 +294,8 @@ impl ClusterPass<'_> {
 
     fn set_timers(&self, sets: &[SetWork]) {
         let now = Timestamp::now();
-        for time in sets.iter().filter_map(|work| work.next_wake(now)) {
+        let wakes = sets.iter().filter_map(|work| work.next_wake(now));
+        for time in wakes.chain(Renderings::next_check(sets, now)) {
             let queue = &self.controller.shell.fleet.queue;
             queue.wake_within(self.visit.target.clone(), shell::delay_until(time));
         }
@@ -311,6 +331,9 @@ impl ClusterPass<'_> {
                 return Ok(Connecting::Unreachable(error));
             }
         };
+        if let Some(earlier) = self.connection.as_mut().filter(|it| it.was_lost) {
+            earlier.renderings.distrust();
+        }
         let (renderings, memories) = match self.connection.take() {
             Some(earlier)
                 if Arc::ptr_eq(&earlier.contact.session, &contact.session)

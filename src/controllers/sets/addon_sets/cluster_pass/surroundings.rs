@@ -15,8 +15,8 @@ use crate::controllers::sets::addon_sets::plan::{
     Watched,
 };
 use crate::controllers::sets::addon_sets::{
-    AddonBinding, AddonSets, SetPlan, SetProblem, StoredAddonSet, Surroundings, binding_key,
-    short_name,
+    AddonBinding, AddonSets, ClusterRenderer, Member, SetPlan, SetProblem, StoredAddonSet,
+    Surroundings, binding_key, short_name,
 };
 use crate::controllers::sets::resource_sets::ResourceSets;
 use crate::controllers::sets::shell::Visit;
@@ -31,6 +31,7 @@ pub struct LiveSurroundings<'a> {
     visit: &'a Visit<'a>,
     target: &'a Target,
     connection: &'a ClusterConnection,
+    renderer: &'a ClusterRenderer<'a>,
     recorded_by_resource_sets: OnceCell<Listing>,
 }
 
@@ -40,12 +41,14 @@ impl<'a> LiveSurroundings<'a> {
         visit: &'a Visit<'a>,
         target: &'a Target,
         connection: &'a ClusterConnection,
+        renderer: &'a ClusterRenderer<'a>,
     ) -> Self {
         Self {
             controller,
             visit,
             target,
             connection,
+            renderer,
             recorded_by_resource_sets: OnceCell::new(),
         }
     }
@@ -114,13 +117,15 @@ impl<'a> LiveSurroundings<'a> {
     }
 
     async fn render_upcoming(&self, holder: &Holder) -> Result<Vec<Arc<Desired>>, SetProblem> {
-        let strategy = holder.plan.policy.spec.strategy;
+        let plan = &holder.plan;
         let mut renderings = Vec::new();
         for revision in holder.upcoming_revisions()? {
+            let rollout = plan.rollout_facts(&revision.id, &Member::default());
             renderings.push(
-                revision
-                    .render_in_background(strategy, &self.target.document)
-                    .await?,
+                match self.connection.renderings.delivered(plan, &revision.id) {
+                    Some(desired) if !desired.releases.is_empty() => desired,
+                    _ => self.renderer.render(plan, &revision, rollout).await?,
+                },
             );
         }
         Ok(renderings)
@@ -273,6 +278,14 @@ impl Surroundings for LiveSurroundings<'_> {
                     format!("Deleted {pod} on {cluster}, which was stuck on an unwanted template");
                 (EventType::Normal, "Recreated", message)
             }
+            Notice::Regenerated(release) => {
+                let message = format!(
+                    "The record of the release {release} on {cluster} was lost, so its passwords \
+                     and keys are made anew"
+                );
+                (EventType::Warning, "Regenerated", message)
+            }
+            Notice::WouldRun(..) => return,
             Notice::Spared(objects) => (
                 EventType::Normal,
                 "Spared",

@@ -219,6 +219,7 @@ impl ClusterWatches {
         }
 
         self.observe_classes(&mut watched).await;
+        self.observe_hooks(policy, draft, &mut watched).await;
 
         for check in policy
             .checks
@@ -240,6 +241,27 @@ impl ClusterWatches {
             }
         }
         watched
+    }
+
+    async fn observe_hooks(&self, policy: &Policy, draft: &EntryDraft, watched: &mut Watched) {
+        let runs = draft
+            .entry
+            .releases
+            .iter()
+            .filter_map(|it| it.hooks.as_ref());
+        for hook in runs.filter_map(|run| run.running.as_ref()) {
+            let Some(topic) = Topic::new(policy, &hook.api_version, &hook.kind, Coverage::Marked)
+            else {
+                continue;
+            };
+            let object = Identity {
+                group: Kind::group_of(&hook.api_version).into(),
+                kind: hook.kind.clone(),
+                key: Key::new(&hook.namespace, &hook.name),
+            };
+            self.open(&topic, None).await;
+            self.observe_objects(&topic, [&object].into_iter(), watched);
+        }
     }
 
     /// Only its StorageClass tells whether a claim waits for a Pod or for a provisioner.

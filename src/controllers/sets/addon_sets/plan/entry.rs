@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::object::landed;
+use super::releases;
 use crate::api::outfitter::addon_binding::{
     DeliveryState, InventoryItem, PriorHealth, Sent, SetEntry,
 };
@@ -47,6 +48,7 @@ pub enum Finding {
         /// A retry may get it through.
         is_transient: bool,
     },
+    HookFailed(String),
     Health(Health),
     /// A watch has not listed its kind yet.
     Unknown,
@@ -133,6 +135,8 @@ impl EntryDraft {
         } else {
             self.change_revision(&record.id, desired, plan);
         }
+
+        self.entry.releases.iter_mut().for_each(releases::retry);
 
         // Reconcile applies every object with each revision. Enforce does so on a cluster that the
         // set had left, where others may have changed its objects meanwhile.
@@ -265,6 +269,7 @@ impl EntryDraft {
             attempt: entry.attempt,
             spent_sources: entry.spent_sources,
             inherited: entry.inherited,
+            releases: entry.releases,
             objects: entry.objects,
             state: DeliveryState::Left,
             ..SetEntry::default()
@@ -299,6 +304,7 @@ impl EntryDraft {
                     (DeliveryState::ApplyFailed, message)
                 }
             }
+            Finding::HookFailed(message) => (DeliveryState::HookFailed, message),
             Finding::Health(Health::Healthy) => (DeliveryState::Ready, String::new()),
             Finding::Health(Health::Waiting(message)) if !is_overdue => {
                 (DeliveryState::Progressing, message)

@@ -16,6 +16,7 @@
 //! | `sequence` | The order of a set's steps. |
 //! | `object`, `ownership` | What is due for one object, and whose it is. |
 //! | `sending`, `recreation` | Repairs and updates. |
+//! | `releases`, `hooks` | What a change of a chart makes due, and running its hooks. |
 //! | `rollback` | What a rollback does not take back. |
 //! | `health`, `progress`, `pods` | Whether the set works, when it has timed out, and why. |
 //! | `pruning`, `removal` | What is deleted, and in which order. |
@@ -25,6 +26,7 @@
 mod dependency;
 mod entry;
 mod health;
+mod hooks;
 mod object;
 mod observation;
 mod ownership;
@@ -34,6 +36,7 @@ mod progress;
 mod protection;
 mod pruning;
 mod recreation;
+mod releases;
 mod removal;
 mod residents;
 mod revision;
@@ -53,6 +56,7 @@ use jiff::Timestamp;
 pub use self::entry::{EntryDraft, NOT_RECREATED, for_binding};
 #[cfg(test)]
 pub use self::entry::{Finding, Progress};
+pub use self::hooks::{Discarding, HookTurn};
 pub use self::object::may_be_from_cluster_api;
 pub use self::observation::{
     Existing, Found, KindObservation, Neighbourhood, Observation, Twin, Watched,
@@ -62,7 +66,7 @@ pub use self::permission::Horizon;
 pub use self::pods::{PodInquiry, StuckPods};
 pub use self::protection::Protection;
 pub use self::recreation::{NotRecreated, Recreation};
-pub use self::removal::{Removal, Unconfirmed};
+pub use self::removal::{Removal, RemovalError, Unconfirmed};
 use self::residents::Resident;
 pub use self::revision::{Rendering, needed_revisions};
 pub use self::sending::{Batch, Lookup, PlannedWrite, Rejected};

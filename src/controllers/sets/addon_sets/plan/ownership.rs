@@ -57,6 +57,10 @@ impl Holder {
         Ok(revisions)
     }
 
+    pub(super) fn lists(&self, object: &Identity) -> bool {
+        self.wants(object, Scoping::Namespaced)
+    }
+
     fn wants(&self, object: &Identity, scoping: Scoping) -> bool {
         match &self.desired {
             Some(desired) => desired.listing.has(object, scoping),

@@ -46,7 +46,8 @@ impl Doomed<'_> {
         // The write would have made the object this set's, had the server taken it.
         let would_be_taken_over = (self.replacement.and_then(|write| write.before.as_ref()))
             .is_some_and(|before| before.owner == live.owner);
-        if live.owner_key().as_ref() != Some(set) && !would_be_taken_over {
+        let is_inherited = self.item.from_helm && self.is_taken_over && live.owner.is_none();
+        if live.owner_key().as_ref() != Some(set) && !would_be_taken_over && !is_inherited {
             return Some(Protection::NotOwned);
         }
         if listed.has(self.object, Scoping::of(kind)) {

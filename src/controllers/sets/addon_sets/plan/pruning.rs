@@ -9,7 +9,7 @@ use super::protection::Protection;
 use super::removal::{Departure, Fate, Removal, RemovalError, wave_of};
 use super::sequence::{self, Step};
 use super::work::EntryFate;
-use super::{Notice, Observation, PassContext, SetWork, Watched, residents};
+use super::{Notice, Observation, PassContext, SetWork, Watched, hooks, residents};
 use crate::api::outfitter::addon_binding::Sent;
 use crate::payload::{Identity, Listing, Scoping, Wave};
 use crate::sources::Desired;
@@ -206,6 +206,9 @@ pub fn finish(
     }
 
     if error.is_none() && work.draft.inventory.is_empty() {
+        if let Some(step) = hooks::after_withdrawal(work, context) {
+            return step;
+        }
         work.entry_fate = EntryFate::Remove;
     } else if !is_permitted(departure, work, context) {
         return sequence::watch_if_delivered(work);

@@ -13,7 +13,8 @@ use super::recreation::Recreation;
 use super::residents::{self, Occupants};
 use super::sequence::Step;
 use super::{
-    Existing, NeighbourError, Neighbourhood, Notice, PassContext, SetWork, ownership, pruning,
+    Existing, NeighbourError, Neighbourhood, Notice, PassContext, SetWork, hooks, ownership,
+    pruning,
 };
 use crate::api::builtin;
 use crate::apply::{Action, Change, Deletion, Dependents, Refusal};
@@ -47,6 +48,10 @@ pub enum RemovalError {
     Finalizing(Identity),
     #[error("the AddonSet {0} depends on this set, and is still on the cluster")]
     Dependent(String),
+    #[error("{0}")]
+    Hook(String),
+    #[error("a chart has delete hooks, and cannot be rendered; set skipHooks to do without them")]
+    UnknownHooks,
     #[error("{object} waits for {occupant} to go")]
     Occupied {
         object: Identity,
@@ -187,6 +192,9 @@ impl Removal {
         context: PassContext<'_>,
     ) -> Step {
         match answer {
+            Ok(()) if matches!(self.purpose, Purpose::Depart(Departure::Withdrawal)) => {
+                hooks::before_withdrawal(work, context).unwrap_or(Step::LookBeforeDeleting(self))
+            }
             Ok(()) => Step::LookBeforeDeleting(self),
             Err(unconfirmed) => self.block(&unconfirmed.into(), work, context),
         }

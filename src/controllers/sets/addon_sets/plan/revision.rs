@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::dependency::UnmetDependency;
 use super::entry::for_binding;
 use super::permission::{self, Horizon, Proposal};
-use super::{PassContext, SetWork, protection, room};
+use super::{PassContext, SetWork, protection, releases, room};
 use crate::api::outfitter::addon_binding::{BlockReason, Obstacle};
 use crate::controllers::sets::addon_sets::rollout::{Duty, Member, Offer, SetPlan};
+use crate::sources::charts::ChartError;
 use crate::sources::{Desired, RevisionError};
 
 /// One revision, as it renders for the cluster.
@@ -72,12 +73,20 @@ pub fn choose(
             }
         }
     }
+    // No watch tells when these end.
+    work.must_retry |= obstacle.as_ref().is_some_and(|obstacle| {
+        matches!(
+            obstacle.reason,
+            BlockReason::Interrupted | BlockReason::HelmRelease
+        )
+    });
     work.draft.entry.obstacle = obstacle;
 
     if work.duty == Duty::Deliver
-        && let Some(desired) = &work.desired
+        && let Some(desired) = work.desired.clone()
     {
-        work.draft.track(desired, &plan.policy);
+        releases::track(&desired, work);
+        work.draft.track(&desired, &plan.policy);
     }
 }
 
@@ -160,6 +169,11 @@ fn find(renderings: &[Rendering], id: &str) -> Rendering {
 fn cannot_render(id: &str, error: &RevisionError) -> Obstacle {
     let reason = match error {
         RevisionError::Template { .. } | RevisionError::Crashed => BlockReason::Template,
+        RevisionError::Chart { error, .. } => match **error {
+            ChartError::InstalledByHelm(_) => BlockReason::HelmRelease,
+            _ if error.is_transient() => BlockReason::Interrupted,
+            _ => BlockReason::Render,
+        },
         RevisionError::Source { .. }
         | RevisionError::Lost { .. }
         | RevisionError::NotRead { .. } => BlockReason::LostRevision,

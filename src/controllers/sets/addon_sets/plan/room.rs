@@ -10,7 +10,7 @@ use crate::sources::Desired;
 
 /// Just under the 1.5 MiB that etcd takes in one request by default.
 const LIMIT_BYTES: usize = 1_500_000;
-/// For an entry's revision, state and message.
+/// For an entry's revision, state and message, and again for each of its charts.
 const ENTRY_BYTES: usize = 1024;
 /// An item without its names, once it has landed. Any object may turn out to be adopted.
 const ITEM: &str = concat!(
@@ -39,7 +39,9 @@ pub fn size(draft: &EntryDraft) -> usize {
         ITEM.len() + flag + names.into_iter().map(String::len).sum::<usize>()
     };
     let sources = draft.entry.spent_sources.iter().map(String::len);
-    ENTRY_BYTES + sources.sum::<usize>() + draft.inventory.values().map(item_size).sum::<usize>()
+    (1 + draft.entry.releases.len()) * ENTRY_BYTES
+        + sources.sum::<usize>()
+        + draft.inventory.values().map(item_size).sum::<usize>()
 }
 
 /// Fails if listing the `desired` objects would take the binding past its limit, when other sets

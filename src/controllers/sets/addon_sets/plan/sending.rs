@@ -9,7 +9,9 @@ use super::permission::{self, Proposal};
 use super::recreation::{NotRecreated, Recreation};
 use super::sequence::{self, Step};
 use super::work::Drift;
-use super::{Found, Notice, Observation, PassContext, SetWork, Watched, health, ownership};
+use super::{
+    Found, Notice, Observation, PassContext, SetWork, Watched, health, ownership, releases,
+};
 use crate::apply::{Act, Action, ApplyOptions, Change, LiveObject, OnRejection, Refusal};
 use crate::controllers::sets::addon_sets::rollout::Duty;
 use crate::payload::{Scoping, Wave};
@@ -92,7 +94,9 @@ impl Sending {
                 },
             };
             match objects.need(desired, &work.draft, watched) {
-                Some(Need::Update) if may_update => updates.push(lookup()),
+                Some(Need::Update) if may_update && !releases::holds_back(desired, work) => {
+                    updates.push(lookup());
+                }
                 Some(Need::Repair) if may_repair => {
                     match work.memory.fights.paused_until(object, context.now) {
                         Some(time) => work.wake_by(time),
@@ -117,6 +121,10 @@ impl Sending {
         }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.lookups.is_empty() && self.updates.is_empty()
+    }
+
     pub(super) fn into_updates(self) -> Self {
         Self {
             need: Need::Update,
@@ -127,7 +135,7 @@ impl Sending {
         }
     }
 
-    pub(super) fn begin(self, work: &mut SetWork, context: PassContext<'_>) -> Step {
+    pub fn begin(self, work: &mut SetWork, context: PassContext<'_>) -> Step {
         if self.lookups.is_empty() {
             return sequence::after_sending(self, work, context);
         }

@@ -1,17 +1,19 @@
-//! The order of one set's steps on a cluster: withdraw, watch, repair, update, assess health,
-//! prune.
+//! The order of one set's steps on a cluster: withdraw, watch, repair, update, run hooks,
+//! assess health, prune. After the hooks that precede a chart's objects, it begins again at watching.
 
 use std::sync::Arc;
 
 use super::entry::{Finding, Progress, for_binding};
+use super::hooks::{self, Discarding, HookTurn};
 use super::object::Need;
 use super::permission::{self, Horizon, Proposal};
 use super::pods::{self, PodInquiry, PodMemory, StuckPods};
 use super::recreation::Recreation;
 use super::removal::{DeletionWave, Removal};
 use super::sending::{Batch, Sending};
-use super::{PassContext, SetWork, Watched, health, progress, pruning};
+use super::{PassContext, SetWork, Watched, health, progress, pruning, releases};
 use crate::api::outfitter::addon_binding::Sent;
+use crate::api::outfitter::addon_release::HookPhase;
 use crate::apply::health::Health;
 use crate::controllers::sets::addon_sets::rollout::Duty;
 
@@ -21,6 +23,8 @@ use crate::controllers::sets::addon_sets::rollout::Duty;
 pub enum Step {
     /// Watch the objects that have landed, and report to [`after_watching`].
     Watch,
+    /// Create these namespaces if they are missing, and then [begin](Sending::begin).
+    EnsureNamespaces(Vec<String>, Sending),
     /// Find out what is on the cluster of the objects that are due.
     Look(Sending),
     /// Write objects, wave by wave.
@@ -36,6 +40,11 @@ pub enum Step {
     /// Read the objects of the next wave to delete.
     LookBeforeDeleting(Removal),
     Delete(DeletionWave),
+    /// Watch, and read the object of a hook.
+    ReadHook(HookTurn),
+    CreateHook(HookTurn),
+    /// Confirm with the hub, and delete hooks or Helm's record.
+    Discard(Discarding),
     /// Look at the watches again, and report to [`conclude`].
     Assess,
     /// Read the Pods of workloads that have stalled.
@@ -55,7 +64,9 @@ pub fn first_step(work: &mut SetWork, context: PassContext<'_>) -> Step {
 
 /// A set that has a revision on the cluster is watched and repaired, also while it waits to leave.
 pub(super) fn watch_if_delivered(work: &SetWork) -> Step {
-    if work.draft.revision().is_some() {
+    // A repair would undo what an uninstall Job has done.
+    let mut phases = work.draft.entry.releases.iter().filter_map(|it| it.phase());
+    if work.draft.revision().is_some() && !phases.any(HookPhase::is_deletion) {
         Step::Watch
     } else {
         Step::Done
@@ -66,6 +77,14 @@ pub(super) fn watch_if_delivered(work: &SetWork) -> Step {
 pub fn after_watching(watched: Watched, work: &mut SetWork, context: PassContext<'_>) -> Step {
     let sending = Sending::of_what_is_due(&watched, work, context);
     work.watched = Some(watched);
+    let has_hooks = (work.draft.entry.releases.iter())
+        .any(|release| release.phase() == Some(HookPhase::PreInstall));
+    if !sending.is_empty() || (has_hooks && work.duty == Duty::Deliver) {
+        let namespaces = releases::unlisted_namespaces(work);
+        if !namespaces.is_empty() {
+            return Step::EnsureNamespaces(namespaces, sending);
+        }
+    }
     sending.begin(work, context)
 }
 
@@ -76,6 +95,15 @@ pub(super) fn after_sending(
 ) -> Step {
     if sending.need == Need::Repair {
         return sending.into_updates().begin(work, context);
+    }
+    after_updates(work, context)
+}
+
+pub(super) fn after_updates(work: &mut SetWork, context: PassContext<'_>) -> Step {
+    if work.duty == Duty::Deliver
+        && let Some(step) = hooks::during_delivery(work, context)
+    {
+        return step;
     }
     if let Some(desired) = work.desired.clone()
         && permission::ask(Proposal::Complete, work, context).is_granted()
@@ -131,7 +159,7 @@ pub fn conclude(watched: Watched, work: &mut SetWork, context: PassContext<'_>) 
             .map(for_binding)
             .unwrap_or_default();
         work.memory.pods = PodMemory::default();
-        pruning::prune(work, context)
+        hooks::retire_helm(work).unwrap_or_else(|| pruning::prune(work, context))
     } else {
         pruning::prune_what_is_in_the_way(&watched, work, context)
     }
@@ -139,12 +167,13 @@ pub fn conclude(watched: Watched, work: &mut SetWork, context: PassContext<'_>) 
 
 /// An object that has not landed outranks the health of those that have.
 fn overall_finding(health: Finding, work: &mut SetWork) -> Finding {
-    if let Some(failure) = work.failure.take() {
-        work.must_retry = true;
-        return failure;
+    work.must_retry |= work.failure.is_some();
+    if let Some(finding) = work.hook.take().or(work.failure.take()) {
+        return finding;
     }
     let mut inventory = work.draft.inventory.values();
-    if work.desired.is_none() && inventory.any(|item| item.sent == Sent::Never) {
+    let has_hooks = (work.draft.entry.releases.iter()).any(|release| release.hooks.is_some());
+    if work.desired.is_none() && (has_hooks || inventory.any(|item| item.sent == Sent::Never)) {
         // Without its manifests, what has not landed can be neither sent nor judged.
         return Finding::Unknown;
     }

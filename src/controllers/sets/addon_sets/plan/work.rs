@@ -10,7 +10,9 @@ use super::object::ObjectPlanner;
 use super::pods::PodMemory;
 use super::progress::BestProgress;
 use super::{Protection, Rejected, Watched};
+use crate::api::Key;
 use crate::api::outfitter::addon_binding::{DeliveryState, Obstacle, SetEntry};
+use crate::api::outfitter::addon_release::HookPhase;
 use crate::controllers::fight::Fights;
 use crate::controllers::sets::addon_sets::rollout::{Duty, Member, SetMode, SetPlan};
 use crate::payload::Identity;
@@ -45,6 +47,10 @@ pub enum Notice {
     ReplacedPod(Identity),
     /// These were to be deleted, and are left on the cluster.
     Spared(Vec<(Identity, Protection)>),
+    /// The record of this release was lost, and its generated values have been made anew.
+    Regenerated(Key),
+    /// Only in a forecast.
+    WouldRun(HookPhase, Identity),
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -84,6 +90,8 @@ pub struct SetWork {
     pub(super) watched: Option<Watched>,
     /// Why not every object has landed.
     pub(super) failure: Option<Finding>,
+    /// The hook that has failed or is waited for, which outranks that.
+    pub(super) hook: Option<Finding>,
     /// Something other than a repair has landed, which starts the health timeout again.
     pub(super) has_updated: bool,
     pub(super) has_read_pods: bool,
@@ -120,6 +128,7 @@ impl SetWork {
             },
             watched: None,
             failure: None,
+            hook: None,
             has_updated: false,
             has_read_pods: false,
             waits_for_neighbour: false,
@@ -208,6 +217,7 @@ impl SetWork {
         stored.revision != self.draft.entry.revision
             || stored.attempt != self.draft.entry.attempt
             || stored.state == DeliveryState::Left
+            || stored.releases != self.draft.entry.releases
             || !stored_digests.eq(new_digests)
     }
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::{Member, Offer, Withdrawal, history, offers};
 use crate::api::outfitter::addon_binding::DeliveryState;
 use crate::api::outfitter::addon_ledger::{AddonLedger, Phase};
-use crate::api::outfitter::addon_set::{KIND, OnLeave};
+use crate::api::outfitter::addon_set::{KIND, OnLeave, RETRY_ANNOTATION};
 use crate::api::{Key, NewerFormat, TargetId};
 use crate::apply;
 use crate::controllers::sets::addon_sets::dependencies::DependencyError;
@@ -35,6 +35,8 @@ pub struct SetPlan {
     /// The selector was edited and now matches no cluster, which is more often a typo than meant.
     pub selector_matches_nothing: bool,
     pub ledger: AddonLedger,
+    /// The value of the retry annotation.
+    pub retry: Option<String>,
     /// By id, the revisions that a cluster has or may be offered.
     pub revisions: BTreeMap<String, Result<Arc<Revision>, RevisionError>>,
     /// While the set is suspended: what its sources have now, which other sets must not delete.
@@ -140,6 +142,7 @@ impl SetPlan {
             dependency_error: None,
             selector_matches_nothing: false,
             ledger: set.ledger(),
+            retry: set.annotation(RETRY_ANNOTATION).map(Into::into),
             revisions: BTreeMap::new(),
             withheld: None,
             admitted: BTreeSet::new(),
@@ -240,6 +243,7 @@ impl SetPlan {
             || self.uid != previous.uid
             || self.generation != previous.generation
             || self.mode != previous.mode
+            || self.retry != previous.retry
             || self.selector_matches_nothing != previous.selector_matches_nothing
             || self.problem != previous.problem
             || self.dependency_error != previous.dependency_error

@@ -251,7 +251,7 @@ fn has_failed(member: &Member, newest: &RevisionRecord) -> bool {
         let block_reason = member.block_reason(&newest.id);
         matches!(
             block_reason,
-            Some(BlockReason::Template | BlockReason::TooLarge)
+            Some(BlockReason::Template | BlockReason::TooLarge | BlockReason::Render)
         )
     }
 }
@@ -263,7 +263,11 @@ fn is_on_its_way(member: &Member, newest: &RevisionRecord) -> bool {
         return member.state().is_some_and(DeliveryState::is_open);
     }
     let block_reason = member.block_reason(&newest.id);
-    member.unreachable.is_none() && matches!(block_reason, None | Some(BlockReason::Dependency))
+    member.unreachable.is_none()
+        && matches!(
+            block_reason,
+            None | Some(BlockReason::Dependency | BlockReason::Interrupted)
+        )
 }
 
 /// A stage waits for the clusters that were healthy, and in a first rollout for those that had

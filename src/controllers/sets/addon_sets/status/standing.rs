@@ -1,7 +1,7 @@
 //! Where one selected cluster stands with a set, and why. `outfitter status` uses this too.
 
 use crate::api::TargetId;
-use crate::api::outfitter::addon_binding::{DeliveryState, SetEntry};
+use crate::api::outfitter::addon_binding::{BlockReason, DeliveryState, SetEntry};
 use crate::api::outfitter::addon_ledger::AddonLedger;
 use crate::controllers::sets::addon_sets::rollout::{self, RolloutRules, SetMode};
 use crate::controllers::sets::addon_sets::standings::FleetStandings;
@@ -17,6 +17,8 @@ pub enum ReadyReason {
     RolledBack,
     Halted,
     Conflict,
+    RenderFailed,
+    HookFailed,
     ApplyFailed,
     Unhealthy,
     NoClusters,
@@ -37,6 +39,8 @@ impl ReadyReason {
             Self::RolledBack => "RolledBack",
             Self::Halted => "Halted",
             Self::Conflict => "Conflict",
+            Self::RenderFailed => "RenderFailed",
+            Self::HookFailed => "HookFailed",
             Self::ApplyFailed => "ApplyFailed",
             Self::Unhealthy => "Unhealthy",
             Self::NoClusters => "NoClusters",
@@ -108,14 +112,20 @@ pub fn standing<'a>(
         .as_ref()
         .and_then(|entry| entry.obstacle.as_ref())
     {
-        return if obstacle.reason.is_dependency() {
-            Standing::new(
+        let cause = &obstacle.message;
+        return match obstacle.reason {
+            BlockReason::Dependency | BlockReason::FailedDependency => Standing::new(
                 ClusterState::Waiting,
                 ReadyReason::DependencyNotReady,
-                &obstacle.message,
-            )
-        } else {
-            Standing::failed(ReadyReason::ApplyFailed, &obstacle.message)
+                cause,
+            ),
+            BlockReason::HelmRelease => Standing::failed(ReadyReason::Conflict, cause),
+            BlockReason::Render | BlockReason::Interrupted => {
+                Standing::failed(ReadyReason::RenderFailed, cause)
+            }
+            BlockReason::Template | BlockReason::LostRevision | BlockReason::TooLarge => {
+                Standing::failed(ReadyReason::ApplyFailed, cause)
+            }
         };
     }
     let offer = rollout::offer(ledger, rules, member);
@@ -145,6 +155,7 @@ pub fn standing<'a>(
 fn failure(entry: &SetEntry) -> Option<Standing<'_>> {
     Some(match (entry.state, &entry.fight) {
         (DeliveryState::Conflict, _) => Standing::failed(ReadyReason::Conflict, &entry.message),
+        (DeliveryState::HookFailed, _) => Standing::failed(ReadyReason::HookFailed, &entry.message),
         (DeliveryState::ApplyFailed | DeliveryState::Retrying, _) => {
             Standing::failed(ReadyReason::ApplyFailed, &entry.message)
         }

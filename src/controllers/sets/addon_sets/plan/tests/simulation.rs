@@ -265,6 +265,10 @@ impl Simulation {
                     let forbidden = inquiry.workloads.iter().map(|_| None).collect();
                     inquiry.answered(forbidden, work, context)
                 }
+                Step::EnsureNamespaces(..)
+                | Step::ReadHook(_)
+                | Step::CreateHook(_)
+                | Step::Discard(_) => panic!("the model has no charts"),
                 Step::ReplacePods(_) => panic!("the model has no Pods"),
                 Step::Delete(wave) => {
                     let objects = wave.deletions.iter().map(|deletion| &deletion.object);

@@ -1,0 +1,72 @@
+//! Rendering the sets' revisions for one cluster. The daemon and `outfitter plan` both use this.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Member, SetPlan};
+use crate::api::outfitter::addon_binding::SetEntry;
+use crate::runtime::Priority;
+use crate::sources::charts::{ChartCluster, RolloutFacts};
+use crate::sources::renderer::Renderer;
+use crate::sources::{Desired, RenderTarget, Revision, RevisionError};
+
+pub struct ClusterRenderer<'a> {
+    pub renderer: &'a Renderer,
+    /// The Cluster or ProviderConfig, as JSON.
+    pub document: &'a Arc<str>,
+    pub cluster: ChartCluster<'a>,
+    /// The entries of the cluster's binding.
+    pub entries: &'a [SetEntry],
+}
+
+impl ClusterRenderer<'_> {
+    pub async fn render(
+        &self,
+        plan: &SetPlan,
+        revision: &Arc<Revision>,
+        rollout: RolloutFacts,
+    ) -> Result<Arc<Desired>, RevisionError> {
+        // A release that passes from one set to another goes on as it is.
+        let (own, others): (Vec<_>, Vec<_>) =
+            (self.entries.iter()).partition(|entry| entry.name == plan.key.name);
+        let held = own.first().and_then(|entry| entry.revision.as_ref());
+        let is_update = held.is_some_and(|held| *held != revision.id);
+        let past: Vec<_> = (own.iter().chain(&others))
+            .flat_map(|entry| entry.releases.clone())
+            .collect();
+        let target = RenderTarget {
+            renderer: self.renderer,
+            priority: if is_update {
+                Priority::Normal
+            } else {
+                Priority::Urgent
+            },
+            spec: &plan.policy.spec,
+            document: self.document,
+            cluster: self.cluster,
+            past: &past,
+            rollout,
+        };
+        revision.render_for(&target).await
+    }
+}
+
+impl SetPlan {
+    /// Where a revision stands for this cluster.
+    pub fn rollout_facts(&self, revision: &str, member: &Member) -> RolloutFacts {
+        let record = self.ledger.record(revision);
+        let held = member.revision();
+        RolloutFacts {
+            number: record.map_or(1, |record| record.number),
+            stored_at: record.map_or_else(Timestamp::now, |record| record.began),
+            is_retry: held == Some(revision) && record.is_some_and(|record| !member.is_on(record)),
+            replaces_unproven: held.is_some_and(|held| self.ledger.is_unproven(held)),
+        }
+    }
+
+    pub fn has_charts(&self) -> bool {
+        let mut parts = self.revisions.values().flatten().flat_map(|it| &it.parts);
+        parts.any(|part| part.resource.is_chart())
+    }
+}
