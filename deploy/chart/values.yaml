@@ -16,6 +16,11 @@ objects: auto
 # XRDs, claims and Compositions: the flag, their CRDs and their role. Leave this off where Crossplane runs.
 compositions:
   enabled: false
+sources:
+  # If there are any, a source's url must begin with one of these, such as https://charts.example.org/team.
+  allow: []
+  # HOST:PORT of the origins that may use plain HTTP.
+  allowPlain: []
 # More flags of `outfitter run`, such as --allow-cross-namespace.
 extraArgs: []
 env: []

@@ -48,6 +48,8 @@ enum Command {
     Approve(SetFlags),
     /// Try an AddonSet's newest revision again where it has failed
     Retry(SetFlags),
+    /// Check an AddonSet's sources at their origins now
+    Refresh(SetFlags),
     /// List an AddonSet's revisions
     History(rollout::HistoryArguments),
     /// Replace a ClusterResourceSet with an AddonSet, leaving what it delivered in place
@@ -102,6 +104,7 @@ fn carry_out(command: Command) -> anyhow::Result<bool> {
         Command::Plan(arguments) => plan::run(arguments),
         Command::Approve(set) => rollout::approve(&set),
         Command::Retry(set) => rollout::retry(&set),
+        Command::Refresh(set) => rollout::refresh(&set),
         Command::History(arguments) => rollout::history(&arguments).map(|()| true),
         Command::Migrate(arguments) => migrate::run(&arguments).map(|()| true),
         Command::Pack(arguments) => pack::run(&arguments).map(|()| true),

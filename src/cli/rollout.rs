@@ -1,4 +1,4 @@
-//! `outfitter approve`, `retry` and `history`.
+//! `outfitter approve`, `retry`, `refresh` and `history`.
 
 use std::collections::HashMap;
 
@@ -13,7 +13,8 @@ use super::{counted, print};
 use crate::api::Key;
 use crate::api::outfitter::addon_binding::DeliveryState;
 use crate::api::outfitter::addon_ledger::{Phase, RevisionRecord};
-use crate::api::outfitter::addon_set::{APPROVE_ANNOTATION, RETRY_ANNOTATION};
+use crate::api::outfitter::addon_set::{APPROVE_ANNOTATION, REFRESH_ANNOTATION, RETRY_ANNOTATION};
+use crate::api::outfitter::addon_status::SourceStatus;
 use crate::client::Request;
 use crate::controllers::sets::addon_sets::{AddonBinding, StoredAddonSet};
 
@@ -79,6 +80,24 @@ pub async fn retry(flags: &SetFlags) -> anyhow::Result<bool> {
     Ok(true)
 }
 
+/// Says whether there is anything to check.
+#[tokio::main(flavor = "current_thread")]
+pub async fn refresh(flags: &SetFlags) -> anyhow::Result<bool> {
+    let reader = HubReader::connect_to_write(&flags.hub).await?;
+    let set = read(&reader, flags).await?;
+    let resources = set.spec.resources.iter();
+    let count = resources.filter(|it| it.on_hub().is_none()).count();
+    if count == 0 {
+        eprintln!("{} has no source from outside the hub.", set.key());
+        return Ok(false);
+    }
+    let now = Timestamp::now().to_string();
+    annotate(&reader, &set, REFRESH_ANNOTATION, &now).await?;
+    let sources = counted(count, "source");
+    print(&format!("Asked {} to check {sources} now\n", set.key()))?;
+    Ok(true)
+}
+
 #[tokio::main(flavor = "current_thread")]
 pub async fn history(arguments: &HistoryArguments) -> anyhow::Result<()> {
     let reader = HubReader::connect(&arguments.set.hub).await?;
@@ -108,8 +127,15 @@ pub async fn history(arguments: &HistoryArguments) -> anyhow::Result<()> {
         eprintln!("{key} has no revision yet.");
         return Ok(());
     }
-    let rows = newest_first.map(|row| row.to_cells()).collect();
-    print(&table::aligned(&HistoryRow::HEADER, rows))
+    let mut header = HistoryRow::HEADER.to_vec();
+    let mut rows: Vec<_> = newest_first.map(|row| row.to_cells()).collect();
+    if ledger.history.iter().all(|it| it.sources.is_empty()) {
+        header.remove(HistoryRow::VERSIONS_COLUMN);
+        for row in &mut rows {
+            row.remove(HistoryRow::VERSIONS_COLUMN);
+        }
+    }
+    print(&table::aligned(&header, rows))
 }
 
 /// One revision, as `outfitter history` shows it.
@@ -121,10 +147,19 @@ struct HistoryRow<'a> {
 }
 
 impl HistoryRow<'_> {
-    const HEADER: [&'static str; 6] = ["NUMBER", "REVISION", "BEGAN", "PHASE", "CLUSTERS", "CAUSE"];
+    const HEADER: [&'static str; 7] = [
+        "NUMBER", "REVISION", "BEGAN", "PHASE", "CLUSTERS", "VERSIONS", "CAUSE",
+    ];
+    /// It is shown only for a set whose sources have versions.
+    const VERSIONS_COLUMN: usize = 5;
 
     fn to_json(&self) -> Value {
         let record = self.record;
+        let sources = record.sources.iter().map(|pin| SourceStatus {
+            name: pin.name.clone(),
+            found: pin.found.clone(),
+            message: None,
+        });
         json!({
             "number": record.number,
             "revision": record.id,
@@ -132,6 +167,7 @@ impl HistoryRow<'_> {
             "phase": record.phase,
             "current": self.is_current,
             "clusters": self.clusters,
+            "sources": sources.collect::<Vec<_>>(),
             "cause": record.cause,
         })
     }
@@ -139,12 +175,14 @@ impl HistoryRow<'_> {
     fn to_cells(&self) -> Vec<TableCell> {
         let record = self.record;
         let mark = if self.is_current { " (current)" } else { "" };
+        let versions: Vec<_> = record.sources.iter().map(ToString::to_string).collect();
         let texts = [
             record.number.to_string(),
             format!("{}{mark}", record.id),
             format!("{:.0}", record.began),
             format!("{:?}", record.phase),
             self.clusters.to_string(),
+            versions.join(", "),
             record.cause.clone(),
         ];
         texts.map(TableCell::plain).into()

@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 
-use super::flags::{CompositionFlags, ExecFlags, ObjectFlags, RendererFlags};
+use super::flags::{CompositionFlags, ExecFlags, ObjectFlags, RendererFlags, SourceFlags};
 use super::hub::HubFlags;
 use crate::api::Key;
 use crate::client::{Client, Gate, ServerRole};
@@ -54,6 +54,8 @@ pub struct RunArguments {
     #[command(flatten)]
     renderer: RendererFlags,
     #[command(flatten)]
+    sources: SourceFlags,
+    #[command(flatten)]
     compositions: CompositionFlags,
 }
 
@@ -90,7 +92,14 @@ pub async fn run(arguments: RunArguments) -> anyhow::Result<()> {
     let sessions = Sessions::new(arguments.exec.into(), gate);
     let watch_filter = arguments.watch_filter.filter(|value| !value.is_empty());
     let daemon = Daemon {
-        shared: Shared::new(hub, sessions, arguments.renderer.into(), watch_filter).into(),
+        shared: Shared::new(
+            hub,
+            sessions,
+            arguments.renderer.into(),
+            arguments.sources.into(),
+            watch_filter,
+        )
+        .into(),
         resource_sets: arguments.resource_sets,
         objects: arguments.objects.into(),
         compositions: arguments.compositions.into_options(),

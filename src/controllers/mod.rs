@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use crate::api::cluster_api::cluster::WATCH_FILTER_LABEL;
 use crate::api::selector::Labels;
 use crate::runtime::{Hub, Latch};
+use crate::sources::origins::FetchRules;
 use crate::sources::renderer::Renderer;
 use crate::targets::Sessions;
 
@@ -21,6 +22,7 @@ pub struct Shared {
     pub hub: Arc<Hub>,
     pub sessions: Sessions,
     pub renderer: Renderer,
+    pub fetch_rules: FetchRules,
     /// The value of `--watch-filter`, if it has one.
     watch_filter: Option<String>,
 }
@@ -30,12 +32,14 @@ impl Shared {
         hub: Hub,
         sessions: Sessions,
         renderer: Renderer,
+        fetch_rules: FetchRules,
         watch_filter: Option<String>,
     ) -> Self {
         Self {
             hub: hub.into(),
             sessions,
             renderer,
+            fetch_rules,
             watch_filter,
         }
     }

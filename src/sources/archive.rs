@@ -19,7 +19,7 @@ use crate::api::outfitter::addon_set::{self, API_VERSION, KIND};
 use crate::api::outfitter::addon_source::SourceSpec;
 use crate::api::source::SourceKind;
 use crate::api::{Key, builtin};
-use crate::client::{Request, RequestError};
+use crate::client::{Client, Request, RequestError};
 use crate::payload::{MAX_SET_BYTES, Values, digest, gzip};
 use crate::runtime::{Hub, ObjectVersion, Priority};
 
@@ -90,7 +90,7 @@ pub async fn store(
     Ok(())
 }
 
-pub async fn load(hub: &Hub, set: &Key, id: &str) -> Result<Revision, ArchiveError> {
+pub async fn load(hub: &Client, set: &Key, id: &str) -> Result<Revision, ArchiveError> {
     let lost = |index| RevisionError::Lost {
         id: id.into(),
         secret: piece_key(set, id, index).name,
@@ -98,7 +98,7 @@ pub async fn load(hub: &Hub, set: &Key, id: &str) -> Result<Revision, ArchiveErr
     let mut packed = Vec::new();
     for index in 0..=MAX_STREAM_BYTES / PIECE_BYTES {
         let request = Request::get(&builtin::SECRET, &piece_key(set, id, index));
-        let secret: Option<Secret> = hub.client(Priority::Urgent).fetch(request).await?;
+        let secret: Option<Secret> = hub.fetch(request).await?;
         let mut data = secret.and_then(|secret| secret.data).unwrap_or_default();
         let content = data.remove("content").ok_or_else(|| lost(index))?;
         let count = data.remove("pieces").ok_or_else(|| lost(index))?;

@@ -1,4 +1,4 @@
-//! Reading one source. A new kind of source starts here.
+//! Reading one ConfigMap or Secret.
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::core::ObjectMeta;

@@ -1,4 +1,5 @@
-//! Content: from the hub's ConfigMaps and Secrets to what one cluster is meant to have.
+//! Content: from ConfigMaps, Secrets and [`origins`] outside the hub to what
+//! one cluster is meant to have.
 //!
 //! ```text
 //! Fetcher ──> FetchedSource ──> ParsedSource                 for a ClusterResourceSet
@@ -17,6 +18,8 @@ mod desired;
 mod fetched;
 mod fetcher;
 mod for_cluster;
+mod gather;
+pub mod origins;
 mod parsed;
 mod part;
 mod render;
@@ -28,6 +31,10 @@ pub use desired::{Desired, DesiredObject, runs_once};
 pub use fetched::{FetchedSource, Unavailable};
 pub use fetcher::{Fetcher, FromSource, SourcesPending};
 pub use for_cluster::RenderTarget;
+pub use gather::{
+    Gathered, Gatherer, HubContents, PinnedContent, SourceInput, SourceProblem, UnavailableSource,
+    assemble,
+};
 pub use parsed::ParsedSource;
 pub use part::{RevisionPart, SourceContent};
 #[cfg(test)]

@@ -66,6 +66,13 @@ pub static HUB_DURATION: LazyLock<HistogramVec> = LazyLock::new(|| {
         &["method"],
     )
 });
+pub static FETCHES: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    counter(
+        "fetches",
+        "Fetches and checks of sources from outside the hub, by outcome.",
+        &["kind", "outcome"],
+    )
+});
 static CACHE_LOOKUPS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     counter(
         "cache_lookups",
@@ -119,6 +126,7 @@ pub struct Gauges {
     pub set_clusters: IntGaugeVec,
     pub set_status: IntGaugeVec,
     pub set_rollout: IntGaugeVec,
+    pub set_fetch: IntGaugeVec,
     pub objects: IntGaugeVec,
     pub configs: IntGaugeVec,
     pub compositions: IntGaugeVec,
@@ -133,6 +141,7 @@ impl Gauges {
             set_clusters,
             set_status,
             set_rollout,
+            set_fetch,
             objects,
             configs,
             compositions,
@@ -143,6 +152,7 @@ impl Gauges {
             set_clusters,
             set_status,
             set_rollout,
+            set_fetch,
             objects,
             configs,
             compositions,
@@ -178,6 +188,11 @@ static GAUGES: LazyLock<Gauges> = LazyLock::new(|| Gauges {
         "set_rollout",
         "1 for the phase of each AddonSet's rollout.",
         &["set_namespace", "set", "phase"],
+    ),
+    set_fetch: gauge(
+        "set_fetch",
+        "1 for the reason of the Fetched condition of each AddonSet that has one.",
+        &["set_namespace", "set", "reason"],
     ),
     objects: gauge(
         "objects",

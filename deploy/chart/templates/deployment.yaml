@@ -58,6 +58,12 @@ spec:
             {{- if .Values.compositions.enabled }}
             - --enable-compositions
             {{- end }}
+            {{- range .Values.sources.allow }}
+            - {{ printf "--allow-source=%s" . | quote }}
+            {{- end }}
+            {{- range .Values.sources.allowPlain }}
+            - {{ printf "--allow-plain-source=%s" . | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

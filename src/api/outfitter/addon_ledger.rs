@@ -4,6 +4,7 @@
 //! This is a stored format. Fields may be added; none may change its meaning within a version.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -67,6 +68,54 @@ pub struct RevisionRecord {
     /// A digest of which objects its manifests forbid to delete, if there are any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub keeps: Option<String>,
+    /// Its charts, and its sources from outside the hub.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<SourcePin>,
+}
+
+/// Which version of a source a revision holds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SourcePin {
+    pub name: String,
+    #[serde(flatten)]
+    pub found: SourceVersion,
+    /// A digest of where it was fetched. Empty for a chart in a ConfigMap or Secret.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub place: String,
+    /// The `version` that the spec had, such as a range.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub asked: String,
+    /// A digest of the last value of the refresh annotation that was acted on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refreshed: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SourceVersion {
+    /// The chart's version, or the tag or branch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// The SHA-256 of the OCI manifest, or else of the file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    /// The id of the Git commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+}
+
+/// For example `cilium 1.20.0 (4f1c09aa)`, with the beginning of the digest or commit.
+impl fmt::Display for SourcePin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let found = &self.found;
+        f.write_str(&self.name)?;
+        if let Some(version) = &found.version {
+            write!(f, " {version}")?;
+        }
+        match found.commit.as_ref().or(found.digest.as_ref()) {
+            Some(id) => write!(f, " ({:.8})", id.trim_start_matches("sha256:")),
+            None => Ok(()),
+        }
+    }
 }
 
 /// How far a revision's rollout has come.

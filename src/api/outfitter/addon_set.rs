@@ -23,6 +23,8 @@ pub const FINALIZER: &str = "outfitter.dev/addon-set";
 pub const APPROVE_ANNOTATION: &str = "outfitter.dev/approve";
 /// An annotation on a set. Any new value tries the current revision again.
 pub const RETRY_ANNOTATION: &str = "outfitter.dev/retry";
+/// An annotation on a set. Any new value checks every source at its origin.
+pub const REFRESH_ANNOTATION: &str = "outfitter.dev/refresh";
 /// An annotation on a delivered object. `"false"` protects it from deletion, and `"true"` lifts the
 /// protection that it has by default.
 const PRUNE_ANNOTATION: &str = "outfitter.dev/prune";

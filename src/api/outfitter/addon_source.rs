@@ -10,7 +10,7 @@ use crate::api::Key;
 use crate::api::source::{SourceKind, SourceRef};
 use crate::api::units::Span;
 
-const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+pub const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 const RELEASE_NAME: &str = "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 
 /// A source of manifests, or a Helm chart.

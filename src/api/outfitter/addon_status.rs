@@ -4,10 +4,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::addon_ledger::Phase;
+use super::addon_ledger::{Phase, SourceVersion};
 use crate::api::condition::Condition;
 
 pub const READY: &str = "Ready";
+pub const FETCHED: &str = "Fetched";
 pub const MAX_PROBLEMS: usize = 20;
 
 /// How far the set has been delivered to its clusters, and what is wrong.
@@ -29,6 +30,10 @@ pub struct AddonSetStatus {
     /// The name of the stage that the rollout has reached.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<String>,
+    /// The versions of the charts, and of the sources from outside the hub, in the newest revision.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
+    pub sources: Vec<SourceStatus>,
     /// How many clusters the selector matches. It is the sum of ready, progressing, waiting, failed
     /// and unreachable.
     pub matched: u32,
@@ -54,10 +59,23 @@ pub struct AddonSetStatus {
     pub problems: Vec<Problem>,
     /// Ready is true when the set is healthy on all of its clusters; otherwise its reason and
     /// message give the cause. Reconciling and Stalled are present only while they are true.
+    /// Fetched says whether the sources from outside the hub could be fetched, if there are any.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+}
+
+/// Which version of a source is in use.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SourceStatus {
+    /// The source's name in spec.resources.
+    pub name: String,
+    #[serde(flatten)]
+    pub found: SourceVersion,
+    /// Why the last fetch failed, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
 }
 
 /// Withdrawals that wait for someone to approve them.

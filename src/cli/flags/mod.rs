@@ -7,8 +7,10 @@ mod exec;
 mod objects;
 mod renderer;
 mod resource_sets;
+mod sources;
 
 pub use compositions::{CompositionFlags, KclFlags};
 pub use exec::ExecFlags;
 pub use objects::ObjectFlags;
 pub use renderer::RendererFlags;
+pub use sources::SourceFlags;

@@ -18,14 +18,13 @@ use crate::client::Request;
 use crate::controllers::sets::addon_sets::StoredAddonSet;
 use crate::controllers::sets::resource_sets::StoredResourceSet;
 use crate::payload::{self, Manifest};
-use crate::sources::{FetchedSource, Unavailable};
 
 const READS_AT_ONCE: usize = 16;
 
 /// What the files have for one namespace.
 #[derive(Default)]
 pub struct NamespaceInput {
-    pub sources: HashMap<SourceRef, Result<FetchedSource, Unavailable>>,
+    pub sources: HashMap<SourceRef, Value>,
     pub addon_sets: BTreeMap<Key, StoredAddonSet>,
     pub resource_sets: BTreeMap<Key, StoredResourceSet>,
 }
@@ -61,8 +60,7 @@ pub async fn by_namespace(
         match role {
             Role::Source(kind) => {
                 let name = key.name;
-                let source = FetchedSource::of_manifest(kind, &object);
-                input.sources.insert(SourceRef { kind, name }, source);
+                input.sources.insert(SourceRef { kind, name }, object);
             }
             Role::AddonSet => drop(
                 input

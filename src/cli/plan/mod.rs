@@ -19,10 +19,11 @@ use self::namespace::PlannedNamespace;
 use self::report::PlanReport;
 use self::text::{Length, Palette};
 use super::files::Files;
-use super::flags::{ExecFlags, RendererFlags};
+use super::flags::{ExecFlags, RendererFlags, SourceFlags};
 use super::hub::HubFlags;
 use super::reader::HubReader;
 use crate::client::Gate;
+use crate::sources::origins::Origins;
 use crate::targets::Sessions;
 
 /// How many clusters are asked at once.
@@ -55,6 +56,8 @@ pub struct PlanArguments {
     exec: ExecFlags,
     #[command(flatten)]
     renderer: RendererFlags,
+    #[command(flatten)]
+    sources: SourceFlags,
 }
 
 /// Returns whether nothing would change.
@@ -63,22 +66,25 @@ pub async fn run(arguments: PlanArguments) -> anyhow::Result<bool> {
     let files = arguments.files.read()?;
     let reader = HubReader::connect(&arguments.hub).await?;
     let default_namespace = reader.namespace(arguments.namespace.as_ref());
+    let origins = Origins {
+        rules: arguments.sources.into(),
+        renderer: arguments.renderer.into(),
+    };
     let mut namespaces = Vec::new();
     let manager = arguments.field_manager.as_deref();
     for (name, input) in input::by_namespace(&files, default_namespace, &reader, manager).await? {
-        namespaces.push(PlannedNamespace::read(&reader, &name, &input).await?);
+        namespaces.push(PlannedNamespace::read(&reader, &origins, &name, &input).await?);
     }
 
     // The write gate treats a dry run as a write, so it must be open. `Executor::dry_run` is what
     // keeps the clusters unchanged.
     let sessions = Sessions::new(arguments.exec.into(), Gate::default());
-    let renderer = arguments.renderer.into();
     let mut forecasts = Vec::new();
     for namespace in &namespaces {
         let clusters = namespace.affected_clusters();
-        forecasts.extend(
-            clusters.map(|cluster| forecast::of(&reader, &sessions, &renderer, namespace, cluster)),
-        );
+        forecasts.extend(clusters.map(|cluster| {
+            forecast::of(&reader, &sessions, &origins.renderer, namespace, cluster)
+        }));
     }
     let progress = super::progress_bar(forecasts.len())?;
     let mut report = PlanReport::new(&namespaces);

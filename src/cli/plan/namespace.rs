@@ -3,19 +3,22 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{bail, ensure};
 use jiff::Timestamp;
 
 use super::input::NamespaceInput;
+use crate::api::outfitter::addon_ledger::AddonLedger;
+use crate::api::outfitter::addon_source::SourceSpec;
 use crate::api::selector::LabelSelector;
-use crate::api::source::SourceRef;
+use crate::api::source::{SourceKind, SourceRef};
 use crate::api::{Key, TargetId};
 use crate::cli::reader::{self, HubReader};
 use crate::controllers::sets::addon_sets::{AddonBinding, SetPlan, StoredAddonSet};
 use crate::controllers::sets::resource_sets::{
     ResourceBinding, ResourceSetForecast, StoredResourceSet,
 };
-use crate::sources::{FetchedSource, ParsedSource, RevisionPart, SourceContent, Unavailable};
+use crate::sources::origins::Origins;
+use crate::sources::{Gatherer, ParsedSource};
 use crate::targets::{SetKind, Target, may_select};
 
 pub struct PlannedNamespace {
@@ -87,11 +90,13 @@ impl PlannedSet {
 impl PlannedNamespace {
     pub async fn read(
         reader: &HubReader,
+        origins: &Origins,
         namespace: &str,
         input: &NamespaceInput,
     ) -> anyhow::Result<Self> {
         let mut overlay = Overlay {
             reader,
+            origins,
             input,
             sets: Vec::new(),
             used_sources: HashSet::new(),
@@ -170,23 +175,28 @@ impl PlannedNamespace {
 /// Reads each set and source from the files if it is there, and otherwise from the hub.
 struct Overlay<'a> {
     reader: &'a HubReader,
+    origins: &'a Origins,
     input: &'a NamespaceInput,
     sets: Vec<PlannedSet>,
-    /// The sources from the files that some set lists.
+    /// The ConfigMaps and Secrets that some set reads.
     used_sources: HashSet<SourceRef>,
 }
 
 impl Overlay<'_> {
-    async fn source(
-        &mut self,
-        set: &Key,
-        source: &SourceRef,
-    ) -> Result<FetchedSource, Unavailable> {
-        if let Some(content) = self.input.sources.get(source) {
-            self.used_sources.insert(source.clone());
-            return content.clone();
+    /// Whether the files have the source.
+    fn mark_used(&mut self, source: &SourceRef) -> bool {
+        self.used_sources.insert(source.clone());
+        self.input.sources.contains_key(source)
+    }
+
+    fn gatherer<'a>(&'a self, set: &'a Key, ledger: &'a AddonLedger) -> Gatherer<'a> {
+        Gatherer {
+            origins: self.origins,
+            set,
+            files: &self.input.sources,
+            hub: Some(&self.reader.client),
+            ledger,
         }
-        FetchedSource::fetch(&self.reader.client, source.kind, &set.sibling(&source.name)).await
     }
 
     async fn add_addon_set(
@@ -196,29 +206,28 @@ impl Overlay<'_> {
         stored: Option<&StoredAddonSet>,
     ) -> anyhow::Result<()> {
         let mut is_changed = self.input.addon_sets.contains_key(key);
-        let mut parts = Vec::new();
-        for resource in &set.spec.resources {
-            let Some(listed) = resource.on_hub() else {
-                parts.push(Err(anyhow!("{resource} cannot be planned")));
-                continue;
-            };
-            is_changed |= self.input.sources.contains_key(&listed);
-            parts.push(match self.source(key, &listed).await {
-                Ok(source) => Ok(RevisionPart::manifests(
-                    resource,
-                    SourceContent::new(source).into(),
-                )),
-                Err(unavailable) => Err(anyhow!("{resource}: {unavailable}")),
-            });
+        for source in set.spec.resources.iter().flat_map(SourceSpec::hub_inputs) {
+            is_changed |= self.mark_used(&source);
+        }
+        for name in (set.spec.resources.iter()).filter_map(|it| it.secret_name.clone()) {
+            let kind = SourceKind::Secret;
+            self.mark_used(&SourceRef { kind, name });
         }
         // The set's ledger is in the metadata that the hub has.
         let merged = StoredAddonSet {
             metadata: stored.unwrap_or(set).metadata.clone(),
             ..set.clone()
         };
-        let parts = parts.into_iter().collect::<anyhow::Result<_>>();
-        let plan =
-            parts.and_then(|parts| Ok(SetPlan::once_completed(&merged, parts, Timestamp::now())?));
+        let ledger = merged.ledger();
+        let gathered = self
+            .gatherer(key, &ledger)
+            .gather(&set.spec.resources)
+            .await;
+        let plan = gathered.map_err(anyhow::Error::from).and_then(|gathered| {
+            let mut plan = SetPlan::once_completed(&merged, gathered.parts, Timestamp::now())?;
+            plan.pin(gathered.pins);
+            Ok(plan)
+        });
         match plan {
             Ok(plan) => self.sets.push(PlannedSet {
                 key: key.clone(),
@@ -250,11 +259,12 @@ impl Overlay<'_> {
         let mut is_changed = self.input.resource_sets.contains_key(key);
         let mut contents = Vec::new();
         for source in &set.spec.resources {
-            is_changed |= self.input.sources.contains_key(source);
+            is_changed |= self.mark_used(source);
             let content = self
-                .source(key, source)
-                .await
-                .map(|source| ParsedSource::new(&source));
+                .gatherer(key, &AddonLedger::default())
+                .read(source)
+                .await;
+            let content = content.map(|source| ParsedSource::new(&source));
             contents.push((source.clone(), content));
         }
         match ResourceSetForecast::new(set, contents) {

@@ -198,6 +198,8 @@ impl SetReport {
         };
         let spec = &plan.policy.spec;
         report.revision.clone_from(&plan.ledger.current);
+        let pins = plan.ledger.newest().into_iter().flat_map(|it| &it.sources);
+        (report.notes).extend(pins.map(|pin| format!("Source {pin}")));
         report.max_removals = if report.selected == 0 {
             0
         } else {

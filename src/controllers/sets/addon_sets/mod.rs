@@ -29,6 +29,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dashmap::{DashMap, DashSet};
+use tokio_util::task::AbortOnDropHandle;
 
 pub use self::execute::{Surroundings, execute};
 pub use self::policy::Policy;
@@ -45,6 +46,7 @@ use crate::api::outfitter::addon_status::AddonSetStatus;
 use crate::api::source::{SourceKind, SourceRef};
 use crate::api::{Key, Kind, TargetId};
 use crate::runtime::{InstalledCrd, MirrorChange, Next, ObjectVersion, Priority};
+use crate::sources::origins::{OriginQueue, Origins};
 use crate::sources::{SourceContent, SourcesPending, archive};
 use crate::targets::{SetKind, TargetChange};
 
@@ -78,6 +80,8 @@ pub(super) struct AddonSets {
     /// Asked what ClusterResourceSets list, before an object is deleted or taken over.
     resource_sets: Option<Arc<ResourceSets>>,
     has_bindings: bool,
+    origins: Arc<OriginQueue>,
+    _fetching: AbortOnDropHandle<()>,
     set_memories: DashMap<Key, set_pass::SetPassMemory>,
     connections: DashMap<TargetId, cluster_pass::ClusterConnection>,
     /// The sets whose revision Secrets someone else has changed since their last pass.
@@ -94,9 +98,18 @@ impl AddonSets {
         let hub = &fleet.shared.hub;
         let bindings = hub.mirror_if(kinds.bindings.as_ref());
         let sets = hub.mirror(&kinds.sets);
+        let orphaned = set_pass::OrphanedSets::of(&sets);
+        let shell = Shell::new(fleet, sets, bindings);
+        let origins = Origins {
+            rules: fleet.shared.fetch_rules.clone(),
+            renderer: fleet.shared.renderer.clone(),
+        };
+        let origins = OriginQueue::new(origins, Arc::clone(hub), Arc::clone(&shell.set_queue));
         Arc::new(Self {
-            orphaned: set_pass::OrphanedSets::of(&sets),
-            shell: Shell::new(fleet, sets, bindings),
+            orphaned,
+            shell,
+            _fetching: AbortOnDropHandle::new(tokio::spawn(Arc::clone(&origins).run())),
+            origins,
             resource_sets,
             has_bindings: kinds.bindings.is_some(),
             set_memories: DashMap::new(),
@@ -125,7 +138,12 @@ impl SetController for AddonSets {
     }
 
     fn sources(spec: &AddonSetSpec) -> impl Iterator<Item = SourceRef> {
-        spec.resources.iter().flat_map(SourceSpec::hub_inputs)
+        let credentials = (spec.resources.iter()).filter_map(|resource| {
+            let (kind, name) = (SourceKind::Secret, resource.secret_name.clone()?);
+            Some(SourceRef { kind, name })
+        });
+        let inputs = spec.resources.iter().flat_map(SourceSpec::hub_inputs);
+        inputs.chain(credentials)
     }
 
     fn cluster_id(binding: &AddonBinding) -> Option<&String> {

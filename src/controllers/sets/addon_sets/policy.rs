@@ -8,13 +8,14 @@ use regex::Regex;
 use super::rollout::{RolloutRules, Stage};
 use crate::api::Kind;
 use crate::api::outfitter::addon_set::{self, AddonSetSpec, CheckSpec, POINTER, Rollout, Strategy};
-use crate::api::outfitter::addon_source::Misfit;
+use crate::api::outfitter::addon_source::{DNS_LABEL, Misfit, SourceSpec};
 use crate::api::selector::{Labels, SelectorError};
 use crate::api::units::UnitError;
 use crate::apply::health::{self, HealthCheck};
 use crate::apply::{Detail, Particulars};
 use crate::payload::Manifest;
 use crate::payload::query::{Query, QueryError};
+use crate::sources::origins::{Origin, OriginError};
 
 /// Used while `health.timeout` is not valid.
 const FALLBACK_TIMEOUT: Duration = Duration::from_mins(5);
@@ -48,6 +49,10 @@ enum FieldProblem {
     NotAPointer(String),
     #[error("{0} says which object it is, or whose, and cannot be ignored")]
     IdentifyingField(String),
+    #[error(transparent)]
+    Origin(#[from] OriginError),
+    #[error("a source from outside the hub needs a DNS label that no other source has")]
+    SourceName,
     #[error("every stage needs a name of its own")]
     DuplicateStage,
 }
@@ -90,11 +95,7 @@ impl Policy {
             .enumerate()
             .map(|(index, check)| checker.compile(index, check))
             .collect();
-        for (index, resource) in spec.resources.iter().enumerate() {
-            for misfit in resource.misfits() {
-                checker.report(&format!("resources[{index}]"), misfit.into());
-            }
-        }
+        checker.sources(&spec.resources);
         let rules = spec.rollout.as_ref().map(|rollout| checker.rules(rollout));
         for path in spec.ignore.iter().flat_map(|rule| &rule.paths) {
             checker.check("ignore", validate_pointer(path));
@@ -216,6 +217,27 @@ impl SpecChecker {
             field: field.into(),
             problem,
         });
+    }
+
+    fn sources(&mut self, resources: &[SourceSpec]) {
+        static LABEL: LazyLock<Regex> = crate::pattern!(DNS_LABEL);
+        for (index, resource) in resources.iter().enumerate() {
+            let field = format!("resources[{index}]");
+            let misfits = resource.misfits();
+            let origin = Origin::of(resource).filter(|_| misfits.is_empty());
+            for misfit in misfits {
+                self.report(&field, misfit.into());
+            }
+            let Some(origin) = origin else {
+                continue;
+            };
+            self.check(&field, origin);
+            let name = &resource.name;
+            let namesakes = resources.iter().filter(|other| other.name == *name);
+            if name.len() > 63 || !LABEL.is_match(name) || namesakes.count() > 1 {
+                self.report(&format!("{field}.name"), FieldProblem::SourceName);
+            }
+        }
     }
 
     fn compile(&mut self, index: usize, written: &CheckSpec) -> KindCheck {

@@ -58,6 +58,8 @@ pub struct SetGauges {
     pub clusters: Vec<(TargetId, ClusterState)>,
     /// The phase of its rollout, if it has one.
     pub rollout: Option<&'static str>,
+    /// The reason of its `Fetched` condition, if it has one.
+    pub fetch_reason: Option<String>,
 }
 
 /// One scrape.
@@ -87,6 +89,13 @@ impl<'a> FleetGauges<'a> {
                 metrics::set(
                     &self.gauges.set_rollout,
                     &[&key.namespace, &key.name, phase],
+                    1,
+                );
+            }
+            if let Some(reason) = &set.fetch_reason {
+                metrics::set(
+                    &self.gauges.set_fetch,
+                    &[&key.namespace, &key.name, reason],
                     1,
                 );
             }

@@ -107,6 +107,7 @@ fn begin_attempt(ledger: &mut AddonLedger, id: &str, phase: Phase, began: Timest
         .last()
         .map_or(1, |last| last.number.saturating_add(1));
     let keeps = ledger.record(id).and_then(|record| record.keeps.clone());
+    let sources = ledger.record(id).map(|record| record.sources.clone());
     ledger.history.retain(|record| record.id != id);
     ledger.history.push(RevisionRecord {
         id: id.into(),
@@ -115,6 +116,7 @@ fn begin_attempt(ledger: &mut AddonLedger, id: &str, phase: Phase, began: Timest
         phase,
         cause: String::new(),
         keeps,
+        sources: sources.unwrap_or_default(),
     });
     ledger.soaking = None;
 }

@@ -29,7 +29,9 @@ pub use self::history::{needed_by_clusters, retry, trim};
 pub use self::member::{Member, Members};
 pub use self::offers::{Offer, admit, offer};
 pub use self::recovery::{Remains, rebuild};
-pub use self::set_plan::{Duty, SetMode, SetPlan, SetProblem, UnavailableSource};
+pub use self::set_plan::{
+    Duty, FetchState, NAMED_SOURCES, SetMode, SetPlan, SetProblem, SourceFetch,
+};
 pub use self::stages::{RolloutRules, RolloutWait, Stage, advance};
 use self::withdrawal::Allowance;
 pub use self::withdrawal::{Settling, Withdrawal, is_over_half};

@@ -78,6 +78,7 @@ pub fn rebuild(ledger: &mut AddonLedger, remains: &Remains<'_>, now: Timestamp) 
                 String::new()
             },
             keeps: None,
+            sources: Vec::new(),
         });
     }
     ledger.current = current.map(Into::into);

@@ -1,7 +1,7 @@
 //! What a set tells its clusters. It is worked out once, and they all share it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,18 +9,20 @@ use jiff::Timestamp;
 
 use super::{Member, Offer, Withdrawal, history, offers};
 use crate::api::outfitter::addon_binding::DeliveryState;
-use crate::api::outfitter::addon_ledger::{AddonLedger, Phase};
+use crate::api::outfitter::addon_ledger::{AddonLedger, Phase, SourcePin};
 use crate::api::outfitter::addon_set::{KIND, OnLeave, RETRY_ANNOTATION};
+use crate::api::outfitter::addon_source::ResourceKind;
 use crate::api::{Key, NewerFormat, TargetId};
 use crate::apply;
 use crate::controllers::sets::addon_sets::dependencies::DependencyError;
 use crate::controllers::sets::addon_sets::policy::SpecError;
 use crate::controllers::sets::addon_sets::{Policy, StoredAddonSet};
 use crate::sources::archive::ArchiveError;
-use crate::sources::{Revision, RevisionError, RevisionPart, Unavailable};
+use crate::sources::origins::FetchError;
+use crate::sources::{Revision, RevisionError, RevisionPart, UnavailableSource};
 
 /// How many unavailable sources a message names.
-const NAMED_SOURCES: usize = 3;
+pub const NAMED_SOURCES: usize = 3;
 
 #[derive(Clone)]
 pub struct SetPlan {
@@ -31,6 +33,7 @@ pub struct SetPlan {
     pub policy: Arc<Policy>,
     /// While there is one, the last good revision stays in force and nothing is deleted.
     pub problem: Option<SetProblem>,
+    pub fetches: Vec<SourceFetch>,
     pub dependency_error: Option<DependencyError>,
     /// The selector was edited and now matches no cluster, which is more often a typo than meant.
     pub selector_matches_nothing: bool,
@@ -75,17 +78,38 @@ pub enum SetProblem {
     InvalidSpec(Vec<SpecError>),
     #[error("{}", sentences(.0.iter().take(NAMED_SOURCES)))]
     Unavailable(Vec<UnavailableSource>),
+    #[error("{0} is being fetched")]
+    Fetching(String),
+    #[error("Revision {0}, which has the pinned sources, cannot be read from the hub")]
+    PinsNotRead(String),
     #[error(transparent)]
     Revision(#[from] RevisionError),
     #[error("Revision {id} cannot be stored in a Secret: {error}")]
     NotArchived { id: String, error: ArchiveError },
 }
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{name}: {cause}")]
-pub struct UnavailableSource {
+/// How the fetching of a source from outside the hub stands.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SourceFetch {
+    pub kind: ResourceKind,
     pub name: String,
-    pub cause: Unavailable,
+    pub state: FetchState,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum FetchState {
+    /// It has no content, and the first try has not ended.
+    Fetching,
+    /// It has the content that is pinned, and the first check has not ended.
+    Checking,
+    Fetched,
+    Failed(FetchError),
+}
+
+impl Display for SourceFetch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.name)
+    }
 }
 
 fn sentences(errors: impl Iterator<Item = impl Display>) -> String {
@@ -139,6 +163,7 @@ impl SetPlan {
             mode: SetMode::Active,
             policy,
             problem: set.why_unreadable(),
+            fetches: Vec::new(),
             dependency_error: None,
             selector_matches_nothing: false,
             ledger: set.ledger(),
@@ -174,6 +199,26 @@ impl SetPlan {
     pub fn adopt(&mut self, revision: Arc<Revision>, now: Timestamp) {
         history::adopt(&mut self.ledger, &revision.id, revision.keeps(), now);
         self.revisions.insert(revision.id.clone(), Ok(revision));
+    }
+
+    /// Notes which versions of its sources the newest revision holds.
+    pub fn pin(&mut self, pins: Vec<SourcePin>) {
+        let AddonLedger {
+            history, current, ..
+        } = &mut self.ledger;
+        if let Some(record) = history
+            .iter_mut()
+            .find(|it| Some(&it.id) == current.as_ref())
+        {
+            record.sources = pins;
+        }
+    }
+
+    pub fn failed_fetches(&self) -> impl Iterator<Item = (&SourceFetch, &FetchError)> {
+        self.fetches.iter().filter_map(|fetch| match &fetch.state {
+            FetchState::Failed(error) => Some((fetch, error)),
+            _ => None,
+        })
     }
 
     pub fn field_manager(&self) -> String {

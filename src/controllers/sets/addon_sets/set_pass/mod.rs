@@ -2,6 +2,7 @@
 //! clusters.
 
 mod mode;
+mod remote;
 mod revisions;
 
 use std::collections::BTreeSet;
@@ -57,6 +58,7 @@ pub async fn run(controller: &AddonSets, key: &Key) -> Result<Next, SourcesPendi
     let Some(set) = shell.sets.get(key).filter(|set| shell.serves(set)) else {
         standings::remove_set(controller, key);
         shell.sources.release(key);
+        controller.origins.subscribe(key, Vec::new());
         return Ok(Next::Done);
     };
     let published = shell
@@ -114,7 +116,9 @@ impl<'a> SetPass<'a> {
         let set = Arc::clone(&self.set);
         let has_no_past = plan.ledger.history.is_empty();
         let mut reader = RevisionReader::new(self.controller, &set, &mut self.memory.revisions);
-        reader.take_sources(&mut plan).await?;
+        reader
+            .take_sources(&mut plan, self.previous.as_deref())
+            .await?;
         if plan.mode == SetMode::Active {
             let now = Timestamp::now();
             rollout::retry(&mut plan.ledger, set.annotation(RETRY_ANNOTATION), now);

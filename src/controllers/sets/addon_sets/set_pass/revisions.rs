@@ -6,22 +6,27 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::remote::{self, RemoteContents};
+use crate::api::outfitter::addon_ledger::SourcePin;
 use crate::api::outfitter::addon_set::{MOVE_LABEL, OnLeave};
 use crate::api::outfitter::addon_source::SourceSpec;
 use crate::api::{Key, finalizer};
 use crate::client::{Request, RequestError};
-use crate::controllers::sets::addon_sets::rollout::{self, Remains, SetMode, UnavailableSource};
+use crate::controllers::sets::addon_sets::rollout::{self, Remains, SetMode};
 use crate::controllers::sets::addon_sets::{AddonSets, SetPlan, SetProblem, StoredAddonSet};
 use crate::runtime::{Backoff, Next, Priority};
 use crate::sources::archive::{self, ArchiveError};
 use crate::sources::{
-    Revision, RevisionError, RevisionPart, SourceContent, SourcesPending, Unavailable,
+    self, Gathered, HubContents, Revision, RevisionError, RevisionPart, SourceInput, SourceProblem,
+    SourcesPending, UnavailableSource,
 };
 
 #[derive(Default)]
 pub struct RevisionMemory {
-    /// The sources that were available when they were last read.
-    parts: Vec<RevisionPart>,
+    /// The ConfigMaps and Secrets as they were last read.
+    contents: HubContents,
+    /// What the parts were last made from, and what came of it.
+    assembled: Option<(Vec<SourceInput>, Result<Gathered, UnavailableSource>)>,
     /// The id of the sources as they are, and what came of parsing them.
     parsed: Option<(String, Result<Arc<Revision>, RevisionError>)>,
     /// The revisions that are known to be in the archive.
@@ -46,7 +51,7 @@ pub struct RevisionReader<'a> {
     set: &'a StoredAddonSet,
     key: Key,
     memory: &'a mut RevisionMemory,
-    /// The hub has failed a request for a revision Secret.
+    /// The hub has failed a request for a revision Secret, or the renderer did not start.
     must_retry: bool,
 }
 
@@ -74,14 +79,24 @@ impl<'a> RevisionReader<'a> {
     }
 
     /// Makes what the sources have the plan's newest revision, or notes why that cannot be done.
-    pub async fn take_sources(&mut self, plan: &mut SetPlan) -> Result<(), SourcesPending> {
+    pub async fn take_sources(
+        &mut self,
+        plan: &mut SetPlan,
+        previous: Option<&SetPlan>,
+    ) -> Result<(), SourcesPending> {
         if self.set.is_deleting() && !is_withdrawing(plan) {
+            self.controller.origins.subscribe(&self.key, Vec::new());
             return Ok(());
         }
         let resources = self.set.spec.resources.iter();
-        let listed: Vec<_> = resources.filter_map(SourceSpec::on_hub).collect();
-        let fetched = self.controller.shell.sources.read(&self.key, &listed)?;
-        let revision = self.parse(fetched).await;
+        let listed: Vec<_> = resources.flat_map(SourceSpec::hub_inputs).collect();
+        let contents = self.controller.shell.sources.read(&self.key, &listed)?;
+        self.memory.contents = listed.into_iter().zip(contents).collect();
+
+        let (revision, pins) = match self.gather(plan, previous).await {
+            Ok(Gathered { parts, pins }) => (self.parse(parts, plan).await, pins),
+            Err(problem) => (Err(problem), Vec::new()),
+        };
         if plan.mode == SetMode::Suspended {
             plan.withheld = Some(revision);
         } else if plan.mode == SetMode::Deleting {
@@ -90,37 +105,71 @@ impl<'a> RevisionReader<'a> {
                 .ok()
                 .map(|revision| (revision.id.clone(), Ok(revision)));
             plan.revisions.extend(loaded);
-        } else if let Err(problem) = self.adopt(revision, plan).await {
+        } else if let Err(problem) = self.adopt(revision, pins, plan).await {
             plan.problem = Some(problem);
         }
         Ok(())
     }
 
-    async fn parse(
+    async fn gather(
         &mut self,
-        fetched: Vec<Result<Arc<SourceContent>, Unavailable>>,
-    ) -> Result<Arc<Revision>, SetProblem> {
-        let mut parts = Vec::new();
+        plan: &mut SetPlan,
+        previous: Option<&SetPlan>,
+    ) -> Result<Gathered, SetProblem> {
+        for id in remote::pinned_revisions(plan) {
+            // To fetch instead could follow a tag that was pushed again, or step down in a range.
+            let loaded = self.load(&id, plan, previous).await;
+            let loaded = loaded.ok_or_else(|| SetProblem::PinsNotRead(id.clone()))?;
+            plan.revisions.insert(id, loaded);
+        }
+        let inputs = self.inputs(&remote::contents(self.controller, self.set, plan))?;
+        let renderer = &self.controller.shell.fleet.shared.renderer;
+        let gathered = match self.memory.assembled.take() {
+            Some((known, gathered)) if known == inputs => gathered,
+            _ => sources::assemble(&inputs, renderer, &plan.ledger).await,
+        };
+        match gathered.as_ref().map_err(|failure| &failure.cause) {
+            Err(SourceProblem::Chart(error)) if error.is_transient() => self.must_retry = true,
+            _ => self.memory.assembled = Some((inputs, gathered.clone())),
+        }
+        gathered.map_err(|failure| SetProblem::Unavailable(vec![failure]))
+    }
+
+    fn inputs(&self, remote: &RemoteContents) -> Result<Vec<SourceInput>, SetProblem> {
+        let mut inputs = Vec::new();
         let mut unavailable = Vec::new();
-        let mut fetched = fetched.into_iter();
+        let mut fetching = None;
         for resource in &self.set.spec.resources {
-            let content = resource.on_hub().and_then(|_| fetched.next());
-            match content.unwrap_or(Err(Unavailable::Missing)) {
-                Ok(source) => parts.push(RevisionPart::manifests(resource, source)),
-                Err(cause) => unavailable.push(UnavailableSource {
-                    name: resource.to_string(),
-                    cause,
-                }),
+            let input = |pinned| SourceInput::new(resource, pinned, &self.memory.contents);
+            let input = match remote.get(&resource.name).cloned() {
+                _ if resource.on_hub().is_some() => input(None),
+                Some(Ok(pinned)) => input(Some(pinned)),
+                Some(Err(error)) => Err(UnavailableSource::new(resource, error)),
+                None => {
+                    fetching.get_or_insert(resource);
+                    continue;
+                }
+            };
+            match input {
+                Ok(input) => inputs.push(input),
+                Err(failure) => unavailable.push(failure),
             }
         }
-        self.memory.parts.clone_from(&parts);
         if !unavailable.is_empty() {
             return Err(SetProblem::Unavailable(unavailable));
         }
+        fetching.map_or(Ok(inputs), |it| Err(SetProblem::Fetching(it.to_string())))
+    }
 
+    async fn parse(
+        &mut self,
+        parts: Vec<RevisionPart>,
+        plan: &SetPlan,
+    ) -> Result<Arc<Revision>, SetProblem> {
         let id = Revision::id(&parts);
-        let parsed = match self.memory.parsed.take() {
-            Some((known, parsed)) if known == id => parsed,
+        let parsed = match (self.memory.parsed.take(), plan.revision(&id)) {
+            (_, Ok(loaded)) => Ok(Arc::clone(loaded)),
+            (Some((known, parsed)), _) if known == id => parsed,
             _ => Revision::parse_in_background(&self.key, parts)
                 .await
                 .map(Arc::new),
@@ -133,6 +182,7 @@ impl<'a> RevisionReader<'a> {
     async fn adopt(
         &mut self,
         revision: Result<Arc<Revision>, SetProblem>,
+        pins: Vec<SourcePin>,
         plan: &mut SetPlan,
     ) -> Result<(), SetProblem> {
         if !self.controller.has_bindings {
@@ -156,6 +206,7 @@ impl<'a> RevisionReader<'a> {
             error,
         })?;
         plan.adopt(revision, Timestamp::now());
+        plan.pin(pins);
         Ok(())
     }
 
@@ -198,24 +249,10 @@ impl<'a> RevisionReader<'a> {
         // While a foreground deletion is at work, it would take the Secrets again.
         let is_collecting = finalizer::has(&self.set.metadata, "foregroundDeletion");
         let may_archive = plan.mode == SetMode::Active || (is_withdrawing(plan) && !is_collecting);
-        let must_reload_failed = std::mem::take(&mut self.memory.must_reload_failed);
 
         for id in ids {
-            let known = plan
-                .revisions
-                .get(&id)
-                .or_else(|| previous?.revisions.get(&id));
-            let loaded = match known {
-                Some(known) if known.is_ok() || !must_reload_failed => known.clone(),
-                _ => match archive::load(self.controller.shell.hub(), &self.key, &id).await {
-                    Ok(revision) => Ok(Arc::new(revision)),
-                    Err(ArchiveError::Revision(error)) => Err(error),
-                    Err(ArchiveError::Hub(error)) => {
-                        tracing::warn!(%error, revision = id, "cannot read a revision");
-                        self.must_retry = true;
-                        continue;
-                    }
-                },
+            let Some(loaded) = self.load(&id, plan, previous).await else {
+                continue;
             };
             if let Ok(revision) = &loaded
                 && may_archive
@@ -225,14 +262,39 @@ impl<'a> RevisionReader<'a> {
             }
             plan.revisions.insert(id, loaded);
         }
+        self.memory.must_reload_failed = false;
+    }
+
+    /// A revision from memory, or else from the archive. `None` if the hub has failed a request.
+    async fn load(
+        &mut self,
+        id: &str,
+        plan: &SetPlan,
+        previous: Option<&SetPlan>,
+    ) -> Option<Result<Arc<Revision>, RevisionError>> {
+        let earlier = previous.and_then(|previous| previous.revisions.get(id));
+        let earlier = earlier.filter(|it| it.is_ok() || !self.memory.must_reload_failed);
+        if let Some(known) = plan.revisions.get(id).or(earlier) {
+            return Some(known.clone());
+        }
+        let hub = self.controller.shell.hub().client(Priority::Urgent);
+        match archive::load(hub, &self.key, id).await {
+            Ok(revision) => Some(Ok(Arc::new(revision))),
+            Err(ArchiveError::Revision(error)) => Some(Err(error)),
+            Err(ArchiveError::Hub(error)) => {
+                tracing::warn!(%error, revision = id, "cannot read a revision");
+                self.must_retry = true;
+                None
+            }
+        }
     }
 
     /// Labels the sources for `clusterctl move`, and deletes the revisions that are not to be `kept`
     /// and that no binding names.
     pub async fn tidy(self, kept: BTreeSet<String>) -> Result<(), RequestError> {
         let hub = self.controller.shell.hub();
-        for RevisionPart { resource, source } in &self.memory.parts {
-            let Some(listed) = resource.on_hub().filter(|_| !source.movable) else {
+        for (listed, content) in &self.memory.contents {
+            let Some(source) = content.as_ref().ok().filter(|source| !source.movable) else {
                 continue;
             };
             let kind = listed.kind;

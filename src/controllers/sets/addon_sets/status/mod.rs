@@ -1,6 +1,7 @@
 //! A set's status, Events and gauges, folded from its ledger and from where each cluster stands.
 
 mod draft;
+mod sources;
 mod standing;
 mod statements;
 
@@ -33,7 +34,9 @@ pub fn update(
         return None;
     }
     let draft = StatusDraft::new(row, published);
-    let status = draft.to_status(&set.status, &condition::now());
+    let now = condition::now();
+    let mut status = draft.to_status(&set.status, &now);
+    sources::report(plan, &set.status, &mut status, &now);
     if status == set.status {
         return None;
     }
@@ -93,6 +96,7 @@ pub fn gauges(row: &BoardRow<FleetStandings>) -> Option<SetGauges> {
     let has_rollout = published.plan.mode == SetMode::Active && !clusters.is_empty();
     Some(SetGauges {
         reason: StatusDraft::new(row, published).reason.word(),
+        fetch_reason: sources::fetch_reason(&published.plan),
         clusters,
         rollout: if has_rollout {
             rollout_label(published)

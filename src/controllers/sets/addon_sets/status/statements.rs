@@ -4,9 +4,9 @@ use super::draft::NAMED_CLUSTERS;
 use super::standing::ReadyReason;
 use crate::api::outfitter::addon_ledger::Phase;
 use crate::api::outfitter::addon_status::AddonSetStatus;
-use crate::controllers::sets::addon_sets::SetPlan;
 use crate::controllers::sets::addon_sets::rollout::{RolloutWait, SetMode};
 use crate::controllers::sets::addon_sets::standings::Published;
+use crate::controllers::sets::addon_sets::{SetPlan, SetProblem};
 
 /// These sort with the worst first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -29,10 +29,11 @@ pub fn about_set(published: &Published, status: &AddonSetStatus, leaving: u32) -
     let plan = &published.plan;
     let mut statements = Vec::new();
     if let Some(problem) = &plan.problem {
-        statements.push(Statement::new(
-            ReadyReason::SourceInvalid,
-            problem.to_string(),
-        ));
+        let reason = match problem {
+            SetProblem::Fetching(_) => ReadyReason::Progressing,
+            _ => ReadyReason::SourceInvalid,
+        };
+        statements.push(Statement::new(reason, problem.to_string()));
     }
     statements.extend(about_withdrawal(published, leaving));
     match plan.mode {

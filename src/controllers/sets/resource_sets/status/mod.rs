@@ -79,6 +79,7 @@ pub fn gauges(kinds: &ResourceSetKinds, SetStandings { plan, tally }: &SetStandi
         reason,
         clusters,
         rollout: None,
+        fetch_reason: None,
     }
 }
 

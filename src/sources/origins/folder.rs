@@ -1,0 +1,163 @@
+//! Fetching a tree of files, from a registry, Git or a URL, and reading one of its folders.
+
+use tokio::sync::Semaphore;
+
+use super::files::{self, Files, FilesError};
+use super::git::Repository;
+use super::limits::MAX_DOWNLOAD_BYTES;
+use super::registry::{Descriptor, Registry};
+use super::web::{check_digest, digest_of};
+use super::{Fetch, FetchError, Fetched, signature};
+use crate::api::outfitter::addon_ledger::SourceVersion;
+use crate::payload::Values;
+
+const TITLE_ANNOTATION: &str = "org.opencontainers.image.title";
+/// The key of manifests that have no name of their own. A revision's id covers it.
+const MANIFESTS_KEY: &str = "manifests.yaml";
+
+/// Bounds the memory of unpacked trees. Nothing that holds a permit waits for an origin.
+static TREES: Semaphore = Semaphore::const_new(2);
+
+/// A part of a tree, as it was downloaded.
+enum Piece {
+    Tar(Vec<u8>),
+    GzippedTar(Vec<u8>),
+    File(String, Vec<u8>),
+}
+
+enum FolderContent {
+    Chart(Vec<u8>),
+    Kustomization(Files),
+    Manifests(Values),
+}
+
+impl Fetch<'_> {
+    pub(super) async fn artifact(&self) -> Result<Fetched, FetchError> {
+        let origin = self.origin;
+        let mut registry = Registry::new(&self.web, &origin.url);
+        let manifest = (registry.resolve(&origin.version, origin.digest.as_deref())).await?;
+        let found = SourceVersion {
+            version: Some(origin.version.clone()),
+            digest: Some(manifest.digest.clone()),
+            commit: None,
+        };
+        if let Some(known) = self.known(|known| *known == found) {
+            return Ok(known);
+        }
+        signature::verify(&mut registry, &manifest.digest, &origin.keys).await?;
+        if manifest.layers().is_empty() {
+            return Err(FetchError::WrongArtifact(
+                "the artifact has no layers, or is an index",
+            ));
+        }
+        let mut pieces = Vec::new();
+        let mut length = 0;
+        for layer in manifest.layers() {
+            let bytes = registry.blob(layer).await?;
+            length += bytes.len();
+            if length > MAX_DOWNLOAD_BYTES {
+                let (what, limit) = ("the artifact".into(), MAX_DOWNLOAD_BYTES);
+                return Err(FetchError::TooLarge { what, limit });
+            }
+            pieces.push(piece_of(layer, bytes)?);
+        }
+        Ok(Fetched::new(found, self.read(async { Ok(pieces) }).await?))
+    }
+
+    pub(super) async fn commit(&self) -> Result<Fetched, FetchError> {
+        let origin = self.origin;
+        let repository = Repository::open(&self.web, &origin.url).await?;
+        let reference = repository.resolve(&origin.version).await?;
+        let at = |commit| SourceVersion {
+            version: Some(origin.version.clone()),
+            digest: None,
+            commit: Some(commit),
+        };
+        if let Some(known) = self.known(|known| *known == at(reference.commit.clone())) {
+            return Ok(known);
+        }
+        let commit = repository.fetch(&reference).await?;
+        let tree = async {
+            Ok(vec![Piece::Tar(
+                repository.archive(&commit, &origin.folder).await?,
+            )])
+        };
+        let values = self.read(tree).await?;
+        Ok(Fetched::new(at(commit), values))
+    }
+
+    pub(super) async fn file(&self) -> Result<Fetched, FetchError> {
+        let url = &self.origin.url;
+        let reply = (self.web.get(url, "*/*", &self.web.login_at(&url.site))).await?;
+        let bytes = reply.bytes("the file", MAX_DOWNLOAD_BYTES).await?;
+        let digest = digest_of(&bytes);
+        check_digest("the file", &digest, self.origin.digest.as_deref())?;
+        let piece = if files::is_gzip(&bytes) {
+            Piece::GzippedTar(bytes)
+        } else {
+            Piece::File(MANIFESTS_KEY.into(), bytes)
+        };
+        let found = SourceVersion {
+            digest: Some(digest),
+            ..SourceVersion::default()
+        };
+        Ok(Fetched::new(
+            found,
+            self.read(async { Ok(vec![piece]) }).await?,
+        ))
+    }
+
+    /// What the origin's folder holds. `pieces` runs only once there is memory for them.
+    async fn read(
+        &self,
+        pieces: impl Future<Output = Result<Vec<Piece>, FetchError>>,
+    ) -> Result<Values, FetchError> {
+        let _permit = TREES.acquire().await;
+        let pieces = pieces.await?;
+        let (folder, is_chart) = (self.origin.folder.clone(), self.origin.is_chart);
+        let content = tokio::task::spawn_blocking(move || unpack(pieces, &folder, is_chart));
+        match content.await.map_err(|_| FetchError::Crashed)?? {
+            FolderContent::Chart(archive) if archive.len() > MAX_DOWNLOAD_BYTES => {
+                let (what, limit) = ("the packed chart".into(), MAX_DOWNLOAD_BYTES);
+                Err(FetchError::TooLarge { what, limit })
+            }
+            FolderContent::Chart(archive) => self.checked_chart(archive).await,
+            FolderContent::Kustomization(files) => {
+                let folder = &self.origin.folder;
+                let built = (self.renderer.build_kustomization(files.by_path(), folder)).await?;
+                Ok([(MANIFESTS_KEY.into(), built.into_bytes())].into())
+            }
+            FolderContent::Manifests(manifests) => Ok(manifests),
+        }
+    }
+}
+
+/// `oras push` labels any file as a tar, so only the word gzip in the type says that it is one.
+fn piece_of(layer: &Descriptor, bytes: Vec<u8>) -> Result<Piece, FetchError> {
+    if layer.media_type.ends_with("gzip") {
+        return Ok(Piece::GzippedTar(bytes));
+    }
+    let nameless = "a layer of the artifact is no gzipped tar, and has no title";
+    let title = layer.annotation(TITLE_ANNOTATION);
+    let title = title.ok_or(FetchError::WrongArtifact(nameless))?;
+    Ok(Piece::File(title.into(), bytes))
+}
+
+/// This blocks.
+fn unpack(pieces: Vec<Piece>, folder: &str, is_chart: bool) -> Result<FolderContent, FilesError> {
+    let mut files = Files::default();
+    for piece in pieces {
+        match piece {
+            Piece::Tar(archive) => files.add_tar(&archive[..])?,
+            Piece::GzippedTar(archive) => files.add_gzipped_tar(&archive)?,
+            Piece::File(path, content) => files.add(&path, content)?,
+        }
+    }
+    Ok(if is_chart {
+        FolderContent::Chart(files.chart_archive(folder)?)
+    } else if files.has_kustomization(folder) {
+        FolderContent::Kustomization(files)
+    } else {
+        FolderContent::Manifests(files.manifests(folder)?)
+    })
+}
