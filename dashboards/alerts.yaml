@@ -23,6 +23,13 @@ groups:
         annotations:
           summary: "Set {{ $labels.set_namespace }}/{{ $labels.set }} fails with {{ $labels.reason }}."
           runbook: "`outfitter status -n {{ $labels.set_namespace }}` names the cluster, source and object."
+      - alert: OutfitterFetchFailing
+        expr: max by (set_namespace, set) (outfitter_set_fetch{reason!="Fetched"}) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "A source of {{ $labels.set_namespace }}/{{ $labels.set }} cannot be fetched, so the set gets no new version."
+          runbook: "`kubectl describe addonset {{ $labels.set }} -n {{ $labels.set_namespace }}` gives the source and the cause in the Fetched condition. What is stored stays in force."
       - alert: OutfitterRolloutStalled
         expr: max by (set_namespace, set, phase) (outfitter_set_rollout{phase=~"held|halted|rolled_back"}) == 1
         for: 10m

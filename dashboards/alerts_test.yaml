@@ -162,3 +162,16 @@ tests:
             exp_annotations:
               summary: "The leading Outfitter replica cannot finish listing the management cluster, so clusters may get no addons."
               runbook: "The log's `cannot watch` lines name the kind and the cause, such as a missing permission or a throttled list."
+  - interval: 1m
+    input_series:
+      - {series: 'outfitter_set_fetch{set_namespace="prod", set="dns", reason="Fetched"}', values: 1x50}
+      - {series: 'outfitter_set_fetch{set_namespace="prod", set="cni", reason="Unavailable"}', values: _x10 1x40}
+    alert_rule_test:
+      - {alertname: OutfitterFetchFailing, eval_time: 35m, exp_alerts: []}
+      - alertname: OutfitterFetchFailing
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning, set_namespace: prod, set: cni}
+            exp_annotations:
+              summary: "A source of prod/cni cannot be fetched, so the set gets no new version."
+              runbook: "`kubectl describe addonset cni -n prod` gives the source and the cause in the Fetched condition. What is stored stays in force."

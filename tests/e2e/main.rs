@@ -12,5 +12,6 @@ mod in_use;
 mod kubelet;
 mod objects;
 mod operations;
+mod origins;
 mod resource_sets;
 mod upgrade;

@@ -34,8 +34,11 @@ fn every_alert_has_a_runbook_and_a_passing_test() {
 
 #[test]
 fn a_busy_daemon_answers_every_query_and_leaves_no_stale_series() {
-    let (case, daemon) = Case::running();
+    let origin = origins::OriginServer::start();
+    let case = Case::new();
     let Case { hub, east, ns, .. } = case;
+    case.register(east);
+    let daemon = case.start(&[&origin.flag()]);
     let prometheus = Prometheus::start(&hub.lab, &daemon);
     hub.create(&cluster(ns, "without-kubeconfig"));
     hub.create(&cluster(ns, "idle").with(labels(json!({"addons": null}))));
@@ -52,11 +55,12 @@ fn a_busy_daemon_answers_every_query_and_leaves_no_stale_series() {
     );
     eventually(|| hub.condition(&item, "Ready")["status"] == "True");
     east.delete(&target);
-    let addons = case.addons(
-        "addons",
-        json!({"strategy": "Enforce"}),
-        &[&case.item("enforced", "1")],
-    );
+    let enforced = stream(&[&case.item("enforced", "1")]);
+    let file =
+        json!({"kind": "URL", "name": "file", "url": origin.url(), "digest": hash(&enforced)});
+    origin.put("/", enforced);
+    let spec = json!({"strategy": "Enforce", "resources": [file]});
+    let addons = hub.create(&addon_set(ns, "addons", &[], spec));
     case.state_is(&addons, "Unreachable", "1 of 2 clusters ready");
     east.delete(&case.item("enforced", "1"));
     for series in [

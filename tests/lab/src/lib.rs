@@ -24,6 +24,7 @@ mod front;
 mod kubelet;
 mod link;
 pub mod manifests;
+pub mod origins;
 mod pki;
 mod plane;
 mod process;
