@@ -18,7 +18,7 @@ pub enum UnitError {
     InvalidCountOrPercent { text: String },
 }
 
-const SPAN_PATTERN: &str = "^(0|([0-9]{1,6}([.][0-9]{1,6})?(ms|s|m|h)){1,4})$";
+pub const SPAN_PATTERN: &str = "^(0|([0-9]{1,6}([.][0-9]{1,6})?(ms|s|m|h)){1,4})$";
 
 /// A duration such as `90s` or `1h30m`. YAML reads a bare `0` as a number, so that is taken too.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::api::Key;
 use crate::api::source::{SourceKind, SourceRef};
-use crate::api::units::Span;
+use crate::api::units::{SPAN_PATTERN, Span};
 
 pub const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 const RELEASE_NAME: &str = "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
@@ -57,6 +57,8 @@ pub struct SourceSpec {
     pub path: Option<String>,
     /// How often a range, a tag or a branch is checked. The default is 10m, and the least 10s.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    // As a string, since the rule of a `Span` costs more than a CRD allows in a list this long.
+    #[schemars(with = "Option<String>", regex(pattern = SPAN_PATTERN))]
     pub interval: Option<Span>,
     /// A Secret in this namespace with the label outfitter.dev/credentials: "true". It may have the
     /// keys username and password, .dockerconfigjson, ca.crt, tls.crt and tls.key.
