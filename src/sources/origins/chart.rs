@@ -1,7 +1,7 @@
 //! Fetching a packaged chart, from a Helm repository or a registry.
 
 use super::index::{self, IndexEntry};
-use super::limits::{MAX_DOWNLOAD_BYTES, MAX_INDEX_BYTES};
+use super::limits::{MAX_DOWNLOAD_BYTES, MAX_INDEX_BYTES, MAX_VERSION_BYTES};
 use super::registry::{self, OciManifest, Registry};
 use super::url::{Scheme, Url};
 use super::web::{check_digest, digest_of};
@@ -109,7 +109,8 @@ impl Fetch<'_> {
         }
         let known = self.known.fetches.iter();
         let known = known.filter_map(|known| known.found.version.clone());
-        let candidates: Vec<_> = known.chain(published.iter().cloned()).collect();
+        let published = published.iter().filter(|it| it.len() <= MAX_VERSION_BYTES);
+        let candidates: Vec<_> = known.chain(published.cloned()).collect();
         let picked = self.renderer.pick_version(wanted, &candidates).await?;
         picked.ok_or_else(|| FetchError::NoSuchVersion {
             chart: chart.into(),

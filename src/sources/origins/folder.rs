@@ -4,7 +4,7 @@ use tokio::sync::Semaphore;
 
 use super::files::{self, Files, FilesError};
 use super::git::Repository;
-use super::limits::MAX_DOWNLOAD_BYTES;
+use super::limits::{MAX_DOWNLOAD_BYTES, MAX_OUTPUT_BYTES};
 use super::registry::{Descriptor, Registry};
 use super::web::{check_digest, digest_of};
 use super::{Fetch, FetchError, Fetched, signature};
@@ -127,7 +127,13 @@ impl Fetch<'_> {
                 let built = (self.renderer.build_kustomization(files.by_path(), folder)).await?;
                 Ok([(MANIFESTS_KEY.into(), built.into_bytes())].into())
             }
-            FolderContent::Manifests(manifests) => Ok(manifests),
+            FolderContent::Manifests(manifests) => {
+                if manifests.values().map(Vec::len).sum::<usize>() > MAX_OUTPUT_BYTES {
+                    let (what, limit) = ("the folder".into(), MAX_OUTPUT_BYTES);
+                    return Err(FetchError::TooLarge { what, limit });
+                }
+                Ok(manifests)
+            }
         }
     }
 }

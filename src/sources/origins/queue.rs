@@ -273,3 +273,61 @@ impl OriginQueue {
         result
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::outfitter::addon_ledger::SourceVersion;
+    use crate::payload::Values;
+
+    fn fetched() -> Fetched {
+        Fetched::new(SourceVersion::default(), Values::new())
+    }
+
+    fn subscription(version: &str, pinned: Option<Fetched>) -> Subscription {
+        let entry = json!({"kind": "Chart", "name": "web", "url": "https://example.org", "version": version});
+        Subscription {
+            name: "web".into(),
+            origin: Origin::of(&serde_json::from_value(entry).unwrap())
+                .unwrap()
+                .unwrap(),
+            interval: Duration::from_mins(1),
+            pinned,
+            is_stale: false,
+            refresh_token: None,
+            credentials_version: None,
+        }
+    }
+
+    #[test]
+    fn an_earlier_check_will_do_for_a_new_set_but_could_make_a_pinned_one_step_down() {
+        let mut followed = FollowedOrigin::default();
+        let earlier = Instant::now().checked_sub(Duration::from_secs(1)).unwrap();
+        followed.record(earlier, Ok(fetched()));
+        let mut subscribe = |set, pinned| {
+            let (findings, due) =
+                followed.subscribe(&Key::new("n", set), subscription("1.x", pinned));
+            (findings.newest.is_some(), due)
+        };
+        assert_eq!(subscribe("new", None), (true, Some(Duration::from_mins(1))));
+        assert_eq!(
+            subscribe("pinned", Some(fetched())),
+            (false, Some(Duration::ZERO))
+        );
+        assert_eq!(subscribe("pinned", Some(fetched())), (false, None));
+    }
+
+    #[test]
+    fn an_exact_version_is_fetched_again_only_once_its_stored_content_is_lost() {
+        let mut followed = FollowedOrigin::default();
+        let mut due = |pinned| {
+            followed
+                .subscribe(&Key::new("n", "s"), subscription("1.0.0", pinned))
+                .1
+        };
+        assert_eq!(due(Some(fetched())), None);
+        assert_eq!(due(None), Some(Duration::ZERO));
+    }
+}
