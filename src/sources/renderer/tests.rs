@@ -226,8 +226,8 @@ async fn kustomizations_patches_and_ranges_have_results() {
 
     let patch = "{apiVersion: v1, kind: Service, metadata: {name: my-web}, spec: {a: 1}}";
     let patches = [json!({"patch": patch, "target": null})];
-    let patched = renderer.patch(&built, &patches, Sensitivity::Public).await;
-    assert_eq!(patched.unwrap()[0]["spec"], json!({"a": 1}));
+    let result = renderer.patch(&built, &patches, Sensitivity::Public).await;
+    assert_eq!(result.unwrap()[0]["spec"], json!({"a": 1}));
 
     let tags = ["0.9.0".into(), "0.10.0".into()];
     let highest = renderer.pick_version("0.*", &tags).await;
