@@ -33,6 +33,18 @@ pub(super) fn adopt(object: &mut Value) {
     put(object, "annotations", ADOPTED, "true").ok();
 }
 
+/// The manifest as it was before it got its marks.
+pub fn without(mut object: Value) -> Value {
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        metadata.retain(|_, part| {
+            let Value::Object(map) = part else { return true };
+            map.retain(|key, _| ![NAMESPACE, OWNER, VERSION].contains(&key.as_str()));
+            !map.is_empty()
+        });
+    }
+    object
+}
+
 /// A merge patch that sets the marks of this manifest, and nothing else.
 pub(super) fn only(object: &Value) -> Value {
     let pick = |part: &str, keys: &[&str]| -> Value {

@@ -25,10 +25,9 @@ pub struct File {
 }
 
 impl Files {
-    /// The one file or directory at `path`, or nothing at all.
-    pub fn of(path: Option<PathBuf>) -> Self {
+    pub fn of(paths: impl IntoIterator<Item = PathBuf>) -> Self {
         Self {
-            filenames: Vec::from_iter(path),
+            filenames: Vec::from_iter(paths),
             recursive: false,
         }
     }

@@ -6,6 +6,7 @@ mod flags;
 mod hub;
 mod lint;
 mod migrate;
+mod offline;
 mod pack;
 mod plan;
 mod reader;
@@ -54,11 +55,11 @@ enum Command {
     History(rollout::HistoryArguments),
     /// Replace a ClusterResourceSet with an AddonSet, leaving what it delivered in place
     Migrate(migrate::MigrateArguments),
-    /// Turn manifests into a set and its sources
+    /// Turn manifests or a chart into a set and its sources
     Pack(pack::PackArguments),
     /// Check manifests, sources and sets, offline
     Lint(lint::LintArguments),
-    /// Run a Composition's pipeline offline, and print what it composes
+    /// Print what an AddonSet delivers or a Composition composes, without a hub
     Render(Box<render::RenderArguments>),
     /// Print the CRDs, or list their groups
     Crds(crds::CrdsArguments),
@@ -108,7 +109,7 @@ fn carry_out(command: Command) -> anyhow::Result<bool> {
         Command::History(arguments) => rollout::history(&arguments).map(|()| true),
         Command::Migrate(arguments) => migrate::run(&arguments).map(|()| true),
         Command::Pack(arguments) => pack::run(&arguments).map(|()| true),
-        Command::Lint(arguments) => lint::run(&arguments),
+        Command::Lint(arguments) => lint::run(arguments),
         Command::Crds(arguments) => crds::run(arguments).map(|()| true),
         Command::Render(arguments) => render::run(*arguments).map(|()| true),
         Command::Rbac { compositions } => {

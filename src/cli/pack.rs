@@ -1,10 +1,12 @@
 //! `outfitter pack`: turns files of manifests into a set and the ConfigMaps and Secrets that it
 //! lists.
 
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::{anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use clap::builder::ArgPredicate;
 use kube::core::ObjectMeta;
 use regex::Regex;
 use serde_json::{Value, json};
@@ -14,7 +16,7 @@ use crate::api::cluster_api::binding::MAX_ITEMS;
 use crate::api::cluster_api::cluster;
 use crate::api::cluster_api::resource_set::{GROUP, HANDED_OVER, KIND, SECRET_TYPE};
 use crate::api::outfitter::addon_set::{self, Strategy};
-use crate::api::outfitter::addon_source::SourceSpec;
+use crate::api::outfitter::addon_source::{ReleaseSpec, SourceSpec};
 use crate::api::selector::LabelSelector;
 use crate::api::source::{SourceKind, SourceRef};
 use crate::payload::{
@@ -28,6 +30,7 @@ const MAX_SOURCE_BYTES: usize = 900 << 10;
 const KEY: &str = "manifests.yaml";
 
 #[derive(clap::Args)]
+#[command(mut_arg("filenames", |files| files.required(false).required_unless_present("chart")))]
 pub struct PackArguments {
     /// The set's name, with which the names of its sources begin
     #[arg(value_parser = set_name)]
@@ -37,13 +40,17 @@ pub struct PackArguments {
     #[arg(value_delimiter = ',', value_parser = label)]
     selector: Vec<(String, String)>,
     #[command(flatten)]
-    files: Files,
+    files: Option<Files>,
+    /// A packaged Helm chart to put in a ConfigMap, in place of manifests. It makes an AddonSet
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["filenames", "hand_over"])]
+    chart: Option<PathBuf>,
     /// The namespace of the set and its sources, on the management cluster [default: wherever they
     /// are applied]
     #[arg(long, short)]
     namespace: Option<String>,
     /// The kind of set. An AddonSet's sources are compressed and named by their content
     #[arg(long, default_value = KIND, ignore_case = true)]
+    #[arg(default_value_if("chart", ArgPredicate::IsPresent, addon_set::KIND))]
     kind: PackedKind,
     /// Whether a change reaches the clusters that have the manifests already; Enforce needs an
     /// AddonSet
@@ -100,6 +107,9 @@ fn label(text: &str) -> Result<(String, String), PackFlagError> {
 pub fn run(arguments: &PackArguments) -> anyhow::Result<()> {
     let selector = arguments.label_selector()?;
     arguments.check_flags_fit_kind()?;
+    if let Some(chart) = &arguments.chart {
+        return super::print_yaml(&arguments.with_chart(&selector, chart)?);
+    }
     let documents = arguments.read_documents()?;
 
     // Secrets go into sources that are Secrets, so that whoever may read ConfigMaps cannot see
@@ -161,9 +171,38 @@ impl PackArguments {
         Ok(())
     }
 
+    /// A ConfigMap with the chart, named by its content, and a set whose release has the set's name.
+    fn with_chart(&self, selector: &LabelSelector, path: &Path) -> anyhow::Result<[Value; 2]> {
+        ensure!(self.kind == PackedKind::AddonSet, "only an AddonSet takes a chart");
+        let not_packaged = || anyhow!("{} is no packaged chart; run `helm package`", path.display());
+        ensure!(!path.is_dir(), not_packaged());
+        let file = Files::of([path.to_owned()]).read()?.pop().ok_or_else(not_packaged)?;
+        ensure!(gzip::unpack(&file.bytes, 0).is_ok_and(|it| !it.is_empty()), not_packaged());
+        ensure!(
+            file.bytes.len() <= MAX_SOURCE_BYTES,
+            "the chart is past the {} KiB that a ConfigMap can hold",
+            MAX_SOURCE_BYTES >> 10
+        );
+        let encoded = BASE64_STANDARD.encode(&file.bytes);
+        let kind = SourceKind::ConfigMap;
+        let name = self.source_name(kind, 0, &encoded);
+        let source = json!({
+            "apiVersion": "v1", "kind": kind, "metadata": self.metadata(&name),
+            "binaryData": {"chart.tgz": encoded},
+        });
+        let resource = SourceSpec {
+            release: Some(ReleaseSpec {
+                name: Some(self.name.clone()),
+                ..ReleaseSpec::default()
+            }),
+            ..SourceSpec::of(SourceRef { kind, name }, self.template)
+        };
+        Ok([source, self.set(selector, &[resource])])
+    }
+
     /// Reads the files, and prints which hooks are left out and the warnings that `lint` has.
     fn read_documents(&self) -> anyhow::Result<Vec<PackedDocument>> {
-        let files = self.files.read()?;
+        let files = self.files.as_ref().map_or(Ok(Vec::new()), Files::read)?;
         let make = if self.template {
             PackedDocument::of_template
         } else {

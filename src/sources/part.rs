@@ -6,7 +6,8 @@ use serde_json::json;
 
 use super::{FetchedSource, FromSource};
 use crate::api::outfitter::addon_source::SourceSpec;
-use crate::payload::{Values, digest};
+use crate::api::source::SourceKind;
+use crate::payload::{Sensitivity, Values, digest};
 
 /// The keys of a chart's part. This is a stored format.
 const ARCHIVE_KEY: &str = "chart.tgz";
@@ -74,6 +75,12 @@ impl RevisionPart {
     pub fn archive(&self) -> Option<&[u8]> {
         let archive = self.source.values.get(ARCHIVE_KEY)?;
         self.resource.is_chart().then_some(archive)
+    }
+
+    /// Confidential if its content or any of its values come from a Secret.
+    pub(super) fn sensitivity(&self) -> Sensitivity {
+        let mut inputs = self.resource.hub_inputs();
+        Sensitivity::confidential_if(inputs.any(|input| input.kind == SourceKind::Secret))
     }
 
     pub(super) fn values_files(&self) -> impl Iterator<Item = &[u8]> {

@@ -11,7 +11,6 @@ use super::render::RenderCache;
 use super::settings::WrittenSettings;
 use super::{DesiredObject, PARSERS, RevisionPart};
 use crate::api::Key;
-use crate::api::source::SourceKind;
 use crate::payload::gzip::{self, GzipError};
 use crate::payload::{
     self, Adopted, Expressions, Identity, MAX_SET_BYTES, ManifestError, ObjectError, Sensitivity,
@@ -209,10 +208,9 @@ impl SourceDocuments {
             .ok_or(ParseProblem::TooLarge)?;
 
         let name: Arc<str> = part.resource.to_string().into();
-        let has_secret = (part.resource.hub_inputs()).any(|input| input.kind == SourceKind::Secret);
-        let sensitivity = Sensitivity::confidential_if(has_secret);
+        let sensitivity = part.sensitivity();
         let mut expressions = Expressions::default();
-        let settings = WrittenSettings::parse(part, sensitivity, &mut expressions, size)?;
+        let settings = WrittenSettings::parse(part, &mut expressions, size)?;
         if part.resource.is_chart() {
             return Ok(Self {
                 name,

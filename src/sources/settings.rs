@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::RevisionPart;
 use super::revision::{ParseProblem, RenderProblem};
-use crate::payload::{self, Adopted, Expressions, Sensitivity, SetBudget, Template};
+use crate::payload::{self, Adopted, Expressions, SetBudget, Template};
 
 /// Values and patches as the renderer takes them.
 #[derive(Clone, Default)]
@@ -23,7 +23,6 @@ pub(super) enum WrittenSettings {
 impl WrittenSettings {
     pub fn parse(
         part: &RevisionPart,
-        sensitivity: Sensitivity,
         expressions: &mut Expressions,
         size: &mut SetBudget,
     ) -> Result<Self, ParseProblem> {
@@ -62,7 +61,7 @@ impl WrittenSettings {
             "values": values, "patches": patches,
         });
         let adopted = if resource.template && !(values.is_empty() && patches.is_empty()) {
-            expressions.adopt(written, sensitivity, size)?
+            expressions.adopt(written, part.sensitivity(), size)?
         } else {
             Adopted::Plain(written)
         };
@@ -82,6 +81,18 @@ impl WrittenSettings {
             Self::Plain(settings) => settings.clone(),
             Self::Templated(template) => Settings::of(&expressions.fill(template, inputs)?),
         })
+    }
+}
+
+impl RevisionPart {
+    /// What is wrong with its values and patches, unknown names in their expressions included.
+    pub fn problems_of_settings(&self) -> Vec<ParseProblem> {
+        let mut expressions = Expressions::default();
+        let mut size = SetBudget::default();
+        match WrittenSettings::parse(self, &mut expressions, &mut size) {
+            Ok(_) => expressions.unknown_names().into_iter().map(Into::into).collect(),
+            Err(problem) => vec![problem],
+        }
     }
 }
 

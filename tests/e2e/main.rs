@@ -5,6 +5,7 @@
 
 mod addon_sets;
 mod case;
+mod charts;
 mod compositions;
 mod connections;
 mod faults;

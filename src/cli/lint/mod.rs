@@ -4,6 +4,7 @@
 mod autoscalers;
 mod checks;
 mod contents;
+mod fetch;
 mod finding;
 mod input;
 mod placeholders;
@@ -16,6 +17,8 @@ use self::checks::{LintReport, Scope};
 use self::finding::{Level, LintFinding, LintFindings};
 use super::counted;
 use super::files::{File, Files};
+use super::flags::{RendererFlags, SourceFlags};
+use crate::sources::origins::Origins;
 
 #[derive(clap::Args)]
 pub struct LintArguments {
@@ -27,25 +30,43 @@ pub struct LintArguments {
     /// Fail on warnings too
     #[arg(long)]
     strict: bool,
+    /// Also fetch the AddonSets' sources, and render them
+    #[arg(long)]
+    fetch: bool,
+    #[command(flatten)]
+    renderer: RendererFlags,
+    #[command(flatten)]
+    sources: SourceFlags,
 }
 
 /// Prints the findings, and says whether the files pass.
-pub fn run(arguments: &LintArguments) -> anyhow::Result<bool> {
+pub fn run(arguments: LintArguments) -> anyhow::Result<bool> {
     let files = arguments.files.read()?;
     let LintReport { findings, objects } =
         checks::check(&files, &arguments.namespace, Scope::Everything);
-    let errors = at_level(&findings, Level::Error).count();
-    let warnings = findings.len() - errors;
+    let mut errors = at_level(&findings, Level::Error).count();
+    let mut said = lines(&files, &findings);
+    let mut count = findings.len();
+    if arguments.fetch && errors == 0 {
+        let origins = Origins {
+            rules: arguments.sources.into(),
+            renderer: arguments.renderer.into(),
+        };
+        let (more, failed) = fetch::check(&files, &arguments.namespace, origins)?;
+        count += more.lines().count();
+        errors = failed;
+        said.push_str(&more);
+    }
+    let warnings = count - errors;
     super::print(&format!(
-        "{}{} in {}: {}, {}\n",
-        lines(&files, &findings),
+        "{said}{} in {}: {}, {}\n",
         counted(objects, "object"),
         counted(files.len(), "file"),
         counted(errors, "error"),
         counted(warnings, "warning"),
     ))?;
     Ok(if arguments.strict {
-        findings.is_empty()
+        count == 0
     } else {
         errors == 0
     })

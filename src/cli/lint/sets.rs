@@ -24,6 +24,8 @@ use crate::targets::SetKind;
 /// How the sets in the input read a source.
 #[derive(Clone, Copy, Default)]
 pub struct SourceUsage {
+    /// It holds a chart or its values, and no manifests.
+    pub by_chart: bool,
     /// At least one ClusterResourceSet lists it.
     pub by_resource_set: bool,
     /// At least one AddonSet lists it with `template: true`.
@@ -68,6 +70,7 @@ pub fn check(inputs: &[InputObject<'_>], findings: &mut LintFindings) -> ListedS
                 let usage = listed.entry(id).or_default();
                 usage.by_resource_set |= kind == SetKind::ResourceSet;
                 usage.as_template |= resource.template;
+                usage.by_chart |= resource.is_chart();
             }
         }
     }
@@ -121,6 +124,7 @@ impl<'a> SetCheck<'a> {
         }
         for resource in &policy.spec.resources {
             self.addon_set_source(resource);
+            self.settings(resource);
         }
         policy.spec.resources
     }
@@ -153,6 +157,26 @@ impl<'a> SetCheck<'a> {
         {
             self.findings
                 .insert(source.finding(Level::Error, format!("has a bad payload: {problem}")));
+        }
+    }
+
+    /// Parses a source's values and patches, with their templates. Values that are not among the
+    /// files count as empty.
+    fn settings(&mut self, resource: &SourceSpec) {
+        let mut files = Vec::new();
+        for listed in resource.values_from() {
+            let found = self.find(&self.source_id(&listed.source));
+            let read = found.and_then(|it| FetchedSource::of_manifest(listed.source.kind, &it.object).ok());
+            let file = read.map(|it| SourceContent::new(it).values.remove(listed.key()));
+            if file == Some(None) {
+                let message = format!("reads {} of {}, which has no such key", listed.key(), listed.source);
+                self.error("resources", &message);
+            }
+            files.push(file.flatten().unwrap_or_default());
+        }
+        let part = RevisionPart::chart(resource, Vec::new(), files);
+        for problem in part.problems_of_settings() {
+            self.error("resources", &format!("is invalid: {resource}: {problem}"));
         }
     }
 

@@ -64,8 +64,10 @@ impl SourceCheck<'_> {
     }
 
     fn value(&mut self, key: &str, bytes: &[u8]) {
-        // Only an AddonSet reads templates and gzip, so those are checked with that set.
-        let needs_addon_set = self.usage.as_template || key.ends_with(gzip::SUFFIX);
+        // Only an AddonSet reads templates, gzip, charts and values, so it checks those.
+        let needs_addon_set = self.usage.as_template
+            || self.usage.by_chart
+            || [gzip::SUFFIX, ".tgz", "values.yaml"].iter().any(|end| key.ends_with(end));
         if needs_addon_set && !self.usage.by_resource_set {
             return;
         }

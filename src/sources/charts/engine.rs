@@ -228,6 +228,7 @@ impl Call<'_> {
         let has_read_secret = (self.answers_to(chart.lookups.iter()).iter())
             .any(|it| it.lookup.kind == "Secret" && it.answer != json!({}));
         let mut maker = self.maker.clone();
+        maker.keeps_written = matches!(self.target.cluster, ChartCluster::Described { .. });
         if has_read_secret || !generated.is_empty() {
             maker.sensitivity = Sensitivity::Confidential;
         }

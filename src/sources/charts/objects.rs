@@ -26,6 +26,8 @@ pub struct ChartObjects {
     /// In the order in which they run. Test hooks are left out.
     pub hooks: Vec<HookObject>,
     pub lookups: Vec<Lookup>,
+    /// All of them as the chart wrote them, if the maker [keeps that](ObjectMaker::keeps_written).
+    pub written: Vec<Value>,
     /// Of the text. It does not depend on the set.
     pub(super) digest: String,
 }
@@ -91,24 +93,34 @@ pub(super) struct ObjectMaker {
     pub source: Arc<str>,
     pub release: Key,
     pub sensitivity: Sensitivity,
+    /// The objects are to be printed, and not delivered.
+    pub keeps_written: bool,
 }
 
 impl ObjectMaker {
     /// This blocks.
     pub fn chart(&self, chart: RenderedChart) -> Result<ChartObjects, ChartError> {
+        let mut written = Vec::new();
         let mut crds = Vec::new();
         for file in &chart.crds {
-            crds.extend(read(file, |object| self.object(object))?);
+            crds.extend(read(file, |object| {
+                written.extend(self.keeps_written.then(|| object.clone()));
+                self.object(object)
+            })?);
         }
         let mut templates = Vec::new();
         let mut hooks = Vec::new();
         for file in &chart.templates {
-            read(file, |written| {
-                if written["metadata"]["annotations"][HOOK].is_null() {
-                    templates.push(self.member(written)?);
+            read(file, |object| {
+                let copy = self.keeps_written.then(|| object.clone());
+                if object["metadata"]["annotations"][HOOK].is_null() {
+                    templates.push(self.member(object)?);
+                } else if let Some(hook) = HookObject::new(self.object(object.clone())?, &object) {
+                    hooks.push(hook);
                 } else {
-                    hooks.extend(HookObject::new(self.object(written.clone())?, &written));
+                    return Ok(());
                 }
+                written.extend(copy);
                 Ok(())
             })?;
         }
@@ -129,6 +141,7 @@ impl ObjectMaker {
             crds,
             hooks,
             lookups: chart.lookups,
+            written,
         })
     }
 

@@ -49,8 +49,9 @@ pub struct RenderedRelease {
 }
 
 impl RenderedRelease {
-    pub fn chart(&self) -> &ChartInfo {
-        &self.objects.info
+    /// Its CRDs, objects and hooks as the chart wrote them. Only a described cluster's has these.
+    pub fn as_written(&self) -> &[serde_json::Value] {
+        &self.objects.written
     }
 
     pub fn lookups(&self) -> &[Lookup] {
@@ -126,6 +127,7 @@ impl ChartSource {
                 source: resource.to_string().into(),
                 release: resource.release_key(),
                 sensitivity,
+                keeps_written: false,
             },
             engine: Engine::default(),
         }

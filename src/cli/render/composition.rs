@@ -1,4 +1,4 @@
-//! `outfitter render`: runs a Composition's pipeline on files, and prints what it would compose.
+//! Running a Composition's pipeline on files, and printing what it would compose.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::{Value, json};
 
-use super::files::Files;
+use crate::cli::files::Files;
 use crate::api::Key;
 use crate::api::crossplane::composition::CompositionSpec;
 use crate::api::source::SourceKind;
@@ -26,12 +26,13 @@ const FIXED_TIME: &str = "2024-01-01T00:00:00Z";
 const OUTPUT_VERSION: &str = "render.crossplane.io/v1beta1";
 
 #[derive(clap::Args)]
-pub struct RenderArguments {
+pub struct CompositionArguments {
     /// A file with one composite
-    #[arg(value_name = "XR")]
-    composite: PathBuf,
+    #[arg(value_name = "XR", required_unless_present = "filenames")]
+    composite: Option<PathBuf>,
     /// A file with one Composition
-    composition: PathBuf,
+    #[arg(required_unless_present = "filenames")]
+    composition: Option<PathBuf>,
     /// A file or directory of Functions [default: each step's function is taken by its name]
     functions: Option<PathBuf>,
     /// A file or directory of composed resources as they are observed
@@ -62,7 +63,7 @@ pub struct RenderArguments {
     #[arg(long, short = 'x')]
     include_full_xr: bool,
     #[command(flatten)]
-    kcl: super::flags::KclFlags,
+    kcl: crate::cli::flags::KclFlags,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -82,15 +83,16 @@ fn context_value(text: &str) -> Result<(String, Value), ContextValueError> {
 }
 
 #[tokio::main(flavor = "current_thread")]
-pub async fn run(mut arguments: RenderArguments) -> anyhow::Result<()> {
+pub async fn run(mut arguments: CompositionArguments) -> anyhow::Result<()> {
     // What a program prints is logged, and the log goes to standard error.
     logging::start(logging::LogLevel::Info, logging::LogFormat::Text);
-    let composite = read_one(&arguments.composite, "composite")?;
-    let composition = read_one(&arguments.composition, "Composition")?;
+    let composite = read_one(&arguments.composite.take().unwrap_or_default(), "composite")?;
+    let composition_file = arguments.composition.take().unwrap_or_default();
+    let composition = read_one(&composition_file, "Composition")?;
     ensure!(
         composition["kind"] == "Composition",
         "{} has no Composition",
-        arguments.composition.display()
+        composition_file.display()
     );
     let spec: CompositionSpec = serde_path_to_error::deserialize(&composition["spec"])
         .context("the Composition's spec is invalid")?;
@@ -107,11 +109,11 @@ pub async fn run(mut arguments: RenderArguments) -> anyhow::Result<()> {
     if let Some(failure) = &output.failure {
         bail!("{failure}");
     }
-    super::print_yaml(&documents(&arguments, &observed, &output)?)
+    crate::cli::print_yaml(&documents(&arguments, &observed, &output)?)
 }
 
 /// Without `--kcl-modules`, programs may read the current directory, unless that is the root.
-fn kcl_options(arguments: &RenderArguments) -> KclOptions {
+fn kcl_options(arguments: &CompositionArguments) -> KclOptions {
     let mut options = KclOptions::from(arguments.kcl.clone());
     if options.kcl_modules.is_none()
         && let Ok(directory) = std::env::current_dir()
@@ -123,7 +125,7 @@ fn kcl_options(arguments: &RenderArguments) -> KclOptions {
 }
 
 fn observed_state(
-    arguments: &RenderArguments,
+    arguments: &CompositionArguments,
     lookup: &FileLookup,
     composite: Value,
 ) -> anyhow::Result<PipelineState> {
@@ -147,7 +149,7 @@ fn observed_state(
 
 /// The composite, its composed resources, and whatever else the flags ask for.
 fn documents(
-    arguments: &RenderArguments,
+    arguments: &CompositionArguments,
     observed: &PipelineState,
     output: &PipelineOutput,
 ) -> anyhow::Result<Vec<Value>> {
@@ -229,7 +231,7 @@ fn checked_object(object: Value) -> Result<Value, ObjectError> {
 }
 
 /// The only object in a file. `what` names it in the error.
-fn read_one(path: &Path, what: &str) -> anyhow::Result<Value> {
+pub(super) fn read_one(path: &Path, what: &str) -> anyhow::Result<Value> {
     match <[Value; 1]>::try_from(read_objects(Some(path))?) {
         Ok([object]) => Ok(object),
         Err(objects) => bail!(
@@ -255,7 +257,7 @@ struct SecretNotInFiles {
 }
 
 impl FileLookup {
-    fn read(arguments: &RenderArguments) -> anyhow::Result<Self> {
+    fn read(arguments: &CompositionArguments) -> anyhow::Result<Self> {
         Ok(Self {
             packages: match &arguments.functions {
                 Some(path) => Some(read_packages(path)?),
