@@ -11,6 +11,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use lab::manifests::{ADDONS, NAMESPACED, With, cluster, kubeconfig_secret, labels, object};
+use lab::origins::chart_archive;
 use lab::{
     Api, Daemon, Kubelet, Lab, Plane, Process, Prometheus, binary, cli, eventually, eventually_eq,
     program, text,
@@ -118,6 +119,7 @@ fn start(dir: PathBuf) {
 
     show_addon_set(&hub, &members[0]);
     if cfg!(target_os = "linux") {
+        show_chart(&hub, &members);
         show_claim(&hub, &members[1]);
     }
     show_outfitter(&hub, "status");
@@ -215,6 +217,31 @@ fn show_addon_set(hub: &Plane, canary: &Plane) {
     show_outfitter(hub, "history echo");
     canary.await_rollout(&app);
     show(canary, "get replicasets -n echo");
+}
+
+/// A chart that makes a password, which each cluster gets for itself and keeps.
+fn show_chart(hub: &Plane, members: &[Plane]) {
+    println!("\nA Helm chart is rendered for each cluster, with a password of its own.");
+    let template = "{apiVersion: v1, kind: Secret, metadata: {name: login}, \
+        data: {password: {{ randAlphaNum 12 | b64enc }} } }";
+    let archive = chart_archive("login", "1.0.0", &[("templates/secret.yaml", template)]);
+    std::fs::write(hub.lab.dir.join("login-1.0.0.tgz"), archive).unwrap();
+    let pack =
+        "pack login --selector echo=enabled --strategy Enforce --chart .demo/login-1.0.0.tgz";
+    println!("\n$ outfitter {pack} > .demo/login.yaml");
+    let packed = cli(&pack.split(' ').collect::<Vec<_>>());
+    hub.lab.write("login.yaml", &text(&packed.stdout));
+    show(hub, "apply --server-side -f .demo/login.yaml");
+    show(
+        hub,
+        "wait addonset login --for=condition=Ready --timeout=2m",
+    );
+    for member in members {
+        show(
+            member,
+            "get secret login -o custom-columns=PASSWORD:.data.password",
+        );
+    }
 }
 
 fn show_claim(hub: &Plane, member: &Plane) {

@@ -37,7 +37,9 @@ pub(super) fn adopt(object: &mut Value) {
 pub fn without(mut object: Value) -> Value {
     if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
         metadata.retain(|_, part| {
-            let Value::Object(map) = part else { return true };
+            let Value::Object(map) = part else {
+                return true;
+            };
             map.retain(|key, _| ![NAMESPACE, OWNER, VERSION].contains(&key.as_str()));
             !map.is_empty()
         });

@@ -53,7 +53,7 @@ enum Command {
     Refresh(SetFlags),
     /// List an AddonSet's revisions
     History(rollout::HistoryArguments),
-    /// Replace a ClusterResourceSet with an AddonSet, leaving what it delivered in place
+    /// Replace a ClusterResourceSet or HelmChartProxy with an AddonSet, leaving its objects in place
     Migrate(migrate::MigrateArguments),
     /// Turn manifests or a chart into a set and its sources
     Pack(pack::PackArguments),

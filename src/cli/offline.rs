@@ -35,7 +35,8 @@ pub struct DescribedCluster {
 
 impl Default for DescribedCluster {
     fn default() -> Self {
-        let metadata = json!({"name": "cluster", "namespace": "default", "labels": {}, "annotations": {}});
+        let metadata =
+            json!({"name": "cluster", "namespace": "default", "labels": {}, "annotations": {}});
         Self {
             document: json!({"metadata": metadata}),
             kube_version: String::new(),
@@ -47,10 +48,15 @@ impl Default for DescribedCluster {
 impl OfflineSets {
     pub fn read(files: &[File], default_namespace: &str) -> anyhow::Result<Self> {
         let errors = lint::errors(files, default_namespace);
-        ensure!(errors.is_empty(), "the files cannot be used\n{}", errors.trim_end());
+        ensure!(
+            errors.is_empty(),
+            "the files cannot be used\n{}",
+            errors.trim_end()
+        );
         let mut found = Self::default();
         for file in files {
-            let read = payload::read(&file.bytes).map_err(|error| anyhow!("{}: {error}", file.name))?;
+            let read =
+                payload::read(&file.bytes).map_err(|error| anyhow!("{}: {error}", file.name))?;
             for (_, manifest) in read {
                 let identity = &manifest.identity;
                 let mut object = manifest.object();
@@ -82,7 +88,11 @@ impl OfflineSets {
             ledger: &set.ledger(),
         };
         let gathered = gatherer.gather(&set.spec.resources).await?;
-        Ok(SetPlan::once_completed(set, gathered.parts, Timestamp::now())?)
+        Ok(SetPlan::once_completed(
+            set,
+            gathered.parts,
+            Timestamp::now(),
+        )?)
     }
 
     /// What the set would install on the cluster.
@@ -92,7 +102,9 @@ impl OfflineSets {
         origins: &Origins,
         cluster: &DescribedCluster,
     ) -> anyhow::Result<Arc<Desired>> {
-        cluster.render(&self.fetch(set, origins).await?, origins).await
+        cluster
+            .render(&self.fetch(set, origins).await?, origins)
+            .await
     }
 }
 

@@ -173,11 +173,25 @@ impl PackArguments {
 
     /// A ConfigMap with the chart, named by its content, and a set whose release has the set's name.
     fn with_chart(&self, selector: &LabelSelector, path: &Path) -> anyhow::Result<[Value; 2]> {
-        ensure!(self.kind == PackedKind::AddonSet, "only an AddonSet takes a chart");
-        let not_packaged = || anyhow!("{} is no packaged chart; run `helm package`", path.display());
+        ensure!(
+            self.kind == PackedKind::AddonSet,
+            "only an AddonSet takes a chart"
+        );
+        let not_packaged = || {
+            anyhow!(
+                "{} is no packaged chart; run `helm package`",
+                path.display()
+            )
+        };
         ensure!(!path.is_dir(), not_packaged());
-        let file = Files::of([path.to_owned()]).read()?.pop().ok_or_else(not_packaged)?;
-        ensure!(gzip::unpack(&file.bytes, 0).is_ok_and(|it| !it.is_empty()), not_packaged());
+        let file = Files::of([path.to_owned()])
+            .read()?
+            .pop()
+            .ok_or_else(not_packaged)?;
+        ensure!(
+            gzip::unpack(&file.bytes, 0).is_ok_and(|it| !it.is_empty()),
+            not_packaged()
+        );
         ensure!(
             file.bytes.len() <= MAX_SOURCE_BYTES,
             "the chart is past the {} KiB that a ConfigMap can hold",

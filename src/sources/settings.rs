@@ -90,7 +90,11 @@ impl RevisionPart {
         let mut expressions = Expressions::default();
         let mut size = SetBudget::default();
         match WrittenSettings::parse(self, &mut expressions, &mut size) {
-            Ok(_) => expressions.unknown_names().into_iter().map(Into::into).collect(),
+            Ok(_) => expressions
+                .unknown_names()
+                .into_iter()
+                .map(Into::into)
+                .collect(),
             Err(problem) => vec![problem],
         }
     }

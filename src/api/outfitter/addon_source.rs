@@ -1,7 +1,9 @@
 //! The entries of an AddonSet's `spec.resources`: where manifests or a chart come from.
 
 use std::fmt;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -221,6 +223,13 @@ pub enum Misfit {
         field: &'static str,
         kind: ResourceKind,
     },
+}
+
+/// Whether a chart's version is one version, and not a range.
+pub fn is_exact_version(version: &str) -> bool {
+    static EXACT: LazyLock<Regex> =
+        crate::pattern!(r"^v?[0-9]+\.[0-9]+\.[0-9]+([-+][0-9A-Za-z.+-]+)?$");
+    EXACT.is_match(version)
 }
 
 impl ResourceKind {

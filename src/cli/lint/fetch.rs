@@ -8,7 +8,11 @@ use crate::sources::origins::Origins;
 
 /// One line for each finding, and how many of them are errors.
 #[tokio::main]
-pub async fn check(files: &[File], namespace: &str, origins: Origins) -> anyhow::Result<(String, usize)> {
+pub async fn check(
+    files: &[File],
+    namespace: &str,
+    origins: Origins,
+) -> anyhow::Result<(String, usize)> {
     let offline = OfflineSets::read(files, namespace)?;
     let mut lines = String::new();
     let mut errors = 0;

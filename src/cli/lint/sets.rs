@@ -166,10 +166,15 @@ impl<'a> SetCheck<'a> {
         let mut files = Vec::new();
         for listed in resource.values_from() {
             let found = self.find(&self.source_id(&listed.source));
-            let read = found.and_then(|it| FetchedSource::of_manifest(listed.source.kind, &it.object).ok());
+            let read = found
+                .and_then(|it| FetchedSource::of_manifest(listed.source.kind, &it.object).ok());
             let file = read.map(|it| SourceContent::new(it).values.remove(listed.key()));
             if file == Some(None) {
-                let message = format!("reads {} of {}, which has no such key", listed.key(), listed.source);
+                let message = format!(
+                    "reads {} of {}, which has no such key",
+                    listed.key(),
+                    listed.source
+                );
                 self.error("resources", &message);
             }
             files.push(file.flatten().unwrap_or_default());

@@ -67,7 +67,9 @@ impl SourceCheck<'_> {
         // Only an AddonSet reads templates, gzip, charts and values, so it checks those.
         let needs_addon_set = self.usage.as_template
             || self.usage.by_chart
-            || [gzip::SUFFIX, ".tgz", "values.yaml"].iter().any(|end| key.ends_with(end));
+            || [gzip::SUFFIX, ".tgz", "values.yaml"]
+                .iter()
+                .any(|end| key.ends_with(end));
         if needs_addon_set && !self.usage.by_resource_set {
             return;
         }

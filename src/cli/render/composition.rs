@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::{Value, json};
 
-use crate::cli::files::Files;
 use crate::api::Key;
 use crate::api::crossplane::composition::CompositionSpec;
 use crate::api::source::SourceKind;
+use crate::cli::files::Files;
 use crate::controllers::compositions::composite::{
     COMPOSE_REASON, InstanceStatus, NAME_ANNOTATION, compose, report, select,
 };

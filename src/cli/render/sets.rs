@@ -61,8 +61,15 @@ pub async fn run(arguments: SetArguments) -> anyhow::Result<()> {
     for set in &offline.sets {
         let desired = offline.render(set, &origins, &cluster).await;
         let desired = desired.with_context(|| format!("the set {}", set.key()))?;
-        for release in desired.releases.iter().filter(|it| !it.lookups().is_empty()) {
-            eprintln!("warning: {} uses lookup, which finds nothing here", release.source);
+        for release in desired
+            .releases
+            .iter()
+            .filter(|it| !it.lookups().is_empty())
+        {
+            eprintln!(
+                "warning: {} uses lookup, which finds nothing here",
+                release.source
+            );
         }
         objects.extend(printed(&desired));
     }

@@ -8,7 +8,7 @@ use cel::common::types::{CelBool, CelList, CelMap, CelString};
 use cel::common::value::CowVal;
 use cel::{Context, DeclarationError, ExecutionError, FunctionContext, IdedExpr};
 
-use super::meter::{Meter, size};
+use super::meter::{BYTES_PER_VALUE, Meter, size};
 use super::pattern::{self, Patterns};
 
 /// Counts a value that is built or looped over, and passes it on.
@@ -19,6 +19,8 @@ const READ: &str = "@read";
 const IN_ORDER: &str = "@in_order";
 /// `matches`, whose cost does not follow from the size of its arguments.
 const MATCHES: &str = "@matches";
+/// `join`, which standard CEL lacks.
+const JOIN: &str = "@join";
 
 /// A function that takes its arguments without a copy.
 type Function = Box<
@@ -66,8 +68,13 @@ fn rewrite_parts(node: &mut IdedExpr) {
 /// Has the call's operands counted, and returns the function that must count its result, if any.
 fn rewrite_call(call: &mut CallExpr) -> Option<&'static str> {
     let operands = usize::from(call.target.is_some()) + call.args.len();
-    if call.func_name == pattern::FUNCTION && operands == 2 {
-        call.func_name = MATCHES.into();
+    let ours = match (call.func_name.as_str(), operands) {
+        (pattern::FUNCTION, 2) => Some(MATCHES),
+        ("join", 1 | 2) if call.target.is_some() => Some(JOIN),
+        _ => None,
+    };
+    if let Some(ours) = ours {
+        call.func_name = ours.into();
         call.args
             .splice(..0, call.target.take().map(|target| *target));
     }
@@ -126,6 +133,7 @@ pub fn add_functions(
     context.add_function(BUILD, counting(meter, Meter::count_steps))?;
     context.add_function(READ, counting(meter, Meter::count_reads))?;
     context.add_function(IN_ORDER, in_order())?;
+    context.add_function(JOIN, joining(meter))?;
     context.add_function(MATCHES, matching(meter))
 }
 
@@ -166,6 +174,30 @@ fn matching(meter: &Arc<Meter>) -> Function {
         let (text, pattern) = string(0).zip(string(1)).ok_or_else(pattern::refusal)?;
         let is_match = patterns.is_match(pattern, text)?;
         Ok(CowVal::owned(CelBool::from(is_match)))
+    })
+}
+
+/// Joins a list of strings, with a separator or without.
+fn joining(meter: &Arc<Meter>) -> Function {
+    let meter = Arc::clone(meter);
+    Box::new(move |call| {
+        let refusal = || ExecutionError::function_error("join", "");
+        let list = call
+            .args
+            .first()
+            .and_then(|it| it.downcast_ref::<CelList>());
+        let separator: &str = match call.args.get(1) {
+            Some(separator) => separator.downcast_ref::<CelString>().ok_or_else(refusal)?,
+            None => "",
+        };
+        let mut parts: Vec<&str> = Vec::new();
+        for item in list.ok_or_else(refusal)?.iter() {
+            parts.push(item.downcast_ref::<CelString>().ok_or_else(refusal)?);
+        }
+        // It is counted before it is built, since the separator is repeated.
+        let bytes: usize = parts.iter().map(|part| part.len() + separator.len()).sum();
+        meter.count_steps(bytes / BYTES_PER_VALUE)?;
+        Ok(CowVal::owned(CelString::from(parts.join(separator))))
     })
 }
 

@@ -13,6 +13,7 @@ fn ask(query: &str) -> Result<bool, QueryError> {
 fn standard_cel_keeps_its_meaning_under_the_meter() {
     for query in [
         "object.status.ok",
+        "object.status.conditions.map(c, c.type).join(', ') + ['a', 'b'].join() == 'Odd, Readyab'",
         "object.status.replicas + 1 == 3 && !has(object.spec)",
         "object.status.conditions.exists(c, c.status == 'True' \
              && c.type in ['Ready', 'Available'])",
@@ -38,6 +39,7 @@ fn an_error_names_its_cause_and_no_value() {
         ("self.ok", "undeclared reference to self"),
         ("object.data.key", "must yield a bool"),
         ("int(object.data.key) == 1", "fails"),
+        ("[1].join(object.data.key) == ''", "fails"),
         ("object.data.key + 1 == 1", "fails"),
     ] {
         let error = ask(query).unwrap_err().to_string();

@@ -10,7 +10,7 @@ use super::signature::PublicKey;
 use super::url::{Scheme, Url, UrlError};
 use super::{files, git, registry};
 use crate::api::outfitter::addon_ledger::{AddonLedger, SourcePin, SourceVersion};
-use crate::api::outfitter::addon_source::{Misfit, ResourceKind, SourceSpec};
+use crate::api::outfitter::addon_source::{Misfit, ResourceKind, SourceSpec, is_exact_version};
 use crate::api::units::{Span, UnitError};
 use crate::payload::digest;
 
@@ -159,9 +159,8 @@ impl Origin {
 
     /// A chart's version, unless it is exact.
     pub fn range(&self) -> Option<&str> {
-        static EXACT: LazyLock<Regex> =
-            crate::pattern!(r"^v?[0-9]+\.[0-9]+\.[0-9]+([-+][0-9A-Za-z.+-]+)?$");
-        let is_range = matches!(self.kind, OriginKind::Chart(_)) && !EXACT.is_match(&self.version);
+        let is_range =
+            matches!(self.kind, OriginKind::Chart(_)) && !is_exact_version(&self.version);
         is_range.then_some(&self.version)
     }
 

@@ -6,20 +6,24 @@ use super::*;
 
 impl Case {
     /// Runs helm on `east`. `CHART` among the arguments stands for the archive.
-    fn helm(&self, arguments: &str, archive: &[u8]) -> String {
+    pub(super) fn helm(&self, arguments: &str, archive: &[u8]) -> String {
         let file = self.hub.lab.dir.join(format!("{}.tgz", self.ns));
         std::fs::write(&file, archive).unwrap();
         let mut helm = Command::new(tool("helm"));
-        helm.args(arguments.replace("CHART", file.to_str().unwrap()).split(' '))
-            .args(["-n", self.ns, "--kubeconfig"])
-            .arg(&self.east.admin_kubeconfig);
+        helm.args(
+            arguments
+                .replace("CHART", file.to_str().unwrap())
+                .split(' '),
+        )
+        .args(["-n", self.ns, "--kubeconfig"])
+        .arg(&self.east.admin_kubeconfig);
         let output = run(&mut helm, "");
         assert!(output.status.success(), "{}", text(&output.stderr));
         text(&output.stdout)
     }
 
     #[track_caller]
-    fn await_helm_gone(&self) {
+    pub(super) fn await_helm_gone(&self) {
         eventually(|| self.helm("list -q", &[]).is_empty());
     }
 }
@@ -34,16 +38,28 @@ fn an_equal_release_is_taken_over_as_it_is_and_can_be_given_back() {
     let (case, daemon) = Case::for_charts();
     let app = case.app("app:1");
     let item = item_with("{{ .Values.word }}");
-    let chart = archive("1.0.0", &[&item, PASSWORD, &app.to_string(), &upgrade_hook()], &[]);
+    let chart = archive(
+        "1.0.0",
+        &[&item, PASSWORD, &app.to_string(), &upgrade_hook()],
+        &[],
+    );
     case.helm("install demo CHART --set word=mine", &chart);
     let login = secret(case.ns, "login", "", "");
     let state = || {
         let login = case.east.get(&login);
-        json!([login["data"], login["metadata"]["uid"], case.east.get(&app)["spec"]])
+        json!([
+            login["data"],
+            login["metadata"]["uid"],
+            case.east.get(&app)["spec"]
+        ])
     };
     let before = state();
 
-    let set = case.install(&chart, json!({"release": {"values": {"word": "mine"}}}), json!({}));
+    let set = case.install(
+        &chart,
+        json!({"release": {"values": {"word": "mine"}}}),
+        json!({}),
+    );
     case.state_is(&set, "Conflict", "set spec.takeOver");
     assert_eq!(case.writes().1, 0);
     case.respec(&set, json!({"takeOver": true}));
@@ -57,7 +73,10 @@ fn an_equal_release_is_taken_over_as_it_is_and_can_be_given_back() {
 
     case.hub.delete(&set);
     eventually(|| !case.hub.has(&set));
-    case.helm("upgrade --install --force-conflicts demo CHART --set word=back", &chart);
+    case.helm(
+        "upgrade --install --force-conflicts demo CHART --set word=back",
+        &chart,
+    );
     assert_eq!(case.value(case.east, "item"), "back");
 }
 
@@ -67,7 +86,10 @@ fn another_version_is_an_upgrade_that_prunes_what_only_helm_had() {
     let item = item_with("{{ .Chart.Version }} {{ .Release.IsUpgrade }}");
     let [old, kept] = ["old", "kept"].map(|name| case.item(name, "1"));
     let [old_text, kept_text] = [&old, &kept].map(Value::to_string);
-    case.helm("install demo CHART", &archive("1.0.0", &[&item, &old_text, &kept_text], &[]));
+    case.helm(
+        "install demo CHART",
+        &archive("1.0.0", &[&item, &old_text, &kept_text], &[]),
+    );
 
     let next = archive("2.0.0", &[&item, &kept_text, &upgrade_hook()], &[]);
     let set = case.install(&next, json!({}), json!({"takeOver": true, "prune": true}));

@@ -4,7 +4,9 @@ use super::*;
 
 fn hook(object: Value, events: &str, more: Value) -> String {
     let annotations = json!({"helm.sh/hook": events}).with(more);
-    object.with(json!({"metadata": {"annotations": annotations}})).to_string()
+    object
+        .with(json!({"metadata": {"annotations": annotations}}))
+        .to_string()
 }
 
 fn job_hook(name: &str, image: &str, events: &str) -> String {
@@ -21,7 +23,11 @@ impl Case {
 fn hooks_run_one_at_a_time_by_weight_and_resume_after_a_restart() {
     let (case, daemon) = Case::for_charts();
     let weighed = |name, weight| {
-        hook(job("", name, "task:1"), "pre-install", json!({"helm.sh/hook-weight": weight}))
+        hook(
+            job("", name, "task:1"),
+            "pre-install",
+            json!({"helm.sh/hook-weight": weight}),
+        )
     };
     let templates = [
         item_with("1"),
@@ -53,7 +59,11 @@ fn hooks_run_one_at_a_time_by_weight_and_resume_after_a_restart() {
 fn a_failed_hook_stops_the_cluster_until_a_retry_and_a_rollback_runs_its_own() {
     let (case, _daemon) = Case::for_charts();
     let back = job_hook("back", "task:1", "post-rollback");
-    let set = case.install(&archive("1.0.0", &[&item_with("1"), &back], &[]), json!({}), json!({}));
+    let set = case.install(
+        &archive("1.0.0", &[&item_with("1"), &back], &[]),
+        json!({}),
+        json!({}),
+    );
     case.await_ready_with(&set, "1");
 
     let doomed = job_hook("migrate", "task:failing", "pre-upgrade");
@@ -72,11 +82,22 @@ fn a_failed_hook_stops_the_cluster_until_a_retry_and_a_rollback_runs_its_own() {
 #[test]
 fn a_chart_that_has_not_changed_runs_no_hook_when_another_source_does() {
     let (case, _daemon) = Case::for_charts();
-    let other = case.hub.create(&source(case.ns, "other", &[&case.item("other", "1")]));
-    let templates = [item_with("{{ .Release.Revision }}"), job_hook("up", "task:1", "pre-upgrade")];
-    case.put_chart(&archive("1.0.0", &templates.each_ref().map(String::as_str), &[]));
+    let other = case
+        .hub
+        .create(&source(case.ns, "other", &[&case.item("other", "1")]));
+    let templates = [
+        item_with("{{ .Release.Revision }}"),
+        job_hook("up", "task:1", "pre-upgrade"),
+    ];
+    case.put_chart(&archive(
+        "1.0.0",
+        &templates.each_ref().map(String::as_str),
+        &[],
+    ));
     let resources = json!([case.chart_entry(json!({})), resources(&[&other])[0]]);
-    let set = case.hub.create(&case.chart_set(json!({}), json!({"resources": resources})));
+    let set = case
+        .hub
+        .create(&case.chart_set(json!({}), json!({"resources": resources})));
     case.await_ready_with(&set, "1");
     case.rewrite("other", &[&case.item("other", "2")]);
     eventually_eq(|| case.value(case.east, "other"), "2");
@@ -92,13 +113,21 @@ fn chart_with_uninstaller(image: &str) -> Vec<u8> {
     );
     let uninstall = job_hook("uninstall", image, "pre-delete");
     let tidy = job_hook("tidy", "task:1", "post-delete");
-    archive("1.0.0", &[&item_with("1"), PASSWORD, &account, &uninstall, &tidy], &[])
+    archive(
+        "1.0.0",
+        &[&item_with("1"), PASSWORD, &account, &uninstall, &tidy],
+        &[],
+    )
 }
 
 #[test]
 fn delete_hooks_run_around_the_removal_with_the_account_that_they_need() {
     let (case, _daemon) = Case::for_charts();
-    let set = case.install(&chart_with_uninstaller("task:1"), json!({}), json!({"onLeave": "Remove"}));
+    let set = case.install(
+        &chart_with_uninstaller("task:1"),
+        json!({}),
+        json!({"onLeave": "Remove"}),
+    );
     case.await_ready_with(&set, "1");
     let account = object("v1", "ServiceAccount", case.ns, "helper");
     assert!(!case.east.has(&account) && !case.has_job("uninstall"));
@@ -111,7 +140,11 @@ fn delete_hooks_run_around_the_removal_with_the_account_that_they_need() {
     eventually(|| !case.hub.has(&set));
     assert!(case.has_job("tidy") && !case.east.has(&account));
     assert!(case.password(case.east).is_null());
-    assert!(!case.east.has(&secret(case.ns, "outfitter.release.demo", "", "")));
+    assert!(
+        !case
+            .east
+            .has(&secret(case.ns, "outfitter.release.demo", "", ""))
+    );
 }
 
 #[test]
@@ -136,15 +169,27 @@ fn a_failed_delete_hook_holds_the_removal_until_hooks_are_skipped() {
 #[test]
 fn a_release_that_passes_to_another_set_is_not_uninstalled_and_keeps_its_password() {
     let (case, _daemon) = Case::for_charts();
-    let first = case.install(&chart_with_uninstaller("task:1"), json!({}), json!({"onLeave": "Remove"}));
+    let first = case.install(
+        &chart_with_uninstaller("task:1"),
+        json!({}),
+        json!({"onLeave": "Remove"}),
+    );
     case.await_ready_with(&first, "1");
     let made = case.password(case.east);
     let selector = json!({"clusterSelector": {"matchLabels": {"addons": "next"}}});
-    let heir = case.chart_set(json!({}), selector).with(json!({"metadata": {"name": "heir"}}));
+    let heir = case
+        .chart_set(json!({}), selector)
+        .with(json!({"metadata": {"name": "heir"}}));
     let heir = case.hub.create(&heir);
     case.state_is(&heir, "NoClusters", "");
     case.label("east", json!({"addons": "next"}));
     case.await_ready_with(&heir, "1");
-    eventually_eq(|| pluck(&case.addon_binding("east")["spec"]["sets"], "name"), ["heir"]);
-    assert_eq!((case.password(case.east), case.created_on_east("jobs")), (made, 0));
+    eventually_eq(
+        || pluck(&case.addon_binding("east")["spec"]["sets"], "name"),
+        ["heir"],
+    );
+    assert_eq!(
+        (case.password(case.east), case.created_on_east("jobs")),
+        (made, 0)
+    );
 }

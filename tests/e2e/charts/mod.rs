@@ -4,6 +4,7 @@
 mod commands;
 mod helm;
 mod hooks;
+mod proxies;
 mod rendering;
 
 use lab::origins::chart_archive;
@@ -14,15 +15,23 @@ const QUICK: &str = "prune-quiet=300ms,withdrawal-quiet=300ms";
 
 /// The ConfigMap `item`, whose key has what `template` prints.
 fn item_with(template: &str) -> String {
-    format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: item}}\ndata:\n  key: \"{template}\"")
+    format!(
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: item}}\ndata:\n  key: \"{template}\""
+    )
 }
 
 const PASSWORD: &str = "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\n\
     data: {password: {{ randAlphaNum 16 | b64enc | quote }} }";
 
 fn archive(version: &str, templates: &[&str], files: &[(&str, &str)]) -> Vec<u8> {
-    let names: Vec<_> = (0..templates.len()).map(|at| format!("templates/{at}.yaml")).collect();
-    let mut all: Vec<_> = names.iter().map(String::as_str).zip(templates.iter().copied()).collect();
+    let names: Vec<_> = (0..templates.len())
+        .map(|at| format!("templates/{at}.yaml"))
+        .collect();
+    let mut all: Vec<_> = names
+        .iter()
+        .map(String::as_str)
+        .zip(templates.iter().copied())
+        .collect();
     all.extend(files);
     chart_archive("demo", version, &all)
 }
@@ -73,6 +82,9 @@ impl Case {
     fn created_on_east(&self, resource: &str) -> usize {
         let writes = self.east.writes(self.ns);
         let is_creation = |uri: &str| uri.split('?').next().unwrap().ends_with(resource);
-        writes.iter().filter(|it| it.verb == "create" && is_creation(&it.uri)).count()
+        writes
+            .iter()
+            .filter(|it| it.verb == "create" && is_creation(&it.uri))
+            .count()
     }
 }

@@ -6,9 +6,15 @@ use super::*;
 fn values_are_merged_filled_and_patched_for_each_cluster() {
     let (case, _daemon) = Case::for_charts();
     case.register(case.west);
-    let item = item_with("{{ .Values.a }} {{ .Values.b }} {{ .Values.c }} {{ hasKey .Values `d` }} ${kept}");
+    let item = item_with(
+        "{{ .Values.a }} {{ .Values.b }} {{ .Values.c }} {{ hasKey .Values `d` }} ${kept}",
+    );
     let defaults = [("values.yaml", "{a: chart, b: chart, c: chart, d: chart}")];
-    case.hub.create(&config_map(case.ns, "values", json!({"values.yaml": "{b: file, c: file}"})));
+    case.hub.create(&config_map(
+        case.ns,
+        "values",
+        json!({"values.yaml": "{b: file, c: file}"}),
+    ));
     let entry = json!({
         "template": true,
         "release": {
@@ -23,17 +29,29 @@ fn values_are_merged_filled_and_patched_for_each_cluster() {
     let set = case.install(&archive("1.0.0", &[&item], &defaults), entry, json!({}));
     case.await_ready_with(&set, "chart file east false ${kept}");
     let live = case.west.get(&case.item("item", ""));
-    assert_eq!(live["data"], json!({"key": "chart file west false ${kept}", "patched": "in: west"}));
-    assert_eq!(live["metadata"]["annotations"]["meta.helm.sh/release-name"], "demo");
+    assert_eq!(
+        live["data"],
+        json!({"key": "chart file west false ${kept}", "patched": "in: west"})
+    );
+    assert_eq!(
+        live["metadata"]["annotations"]["meta.helm.sh/release-name"],
+        "demo"
+    );
 }
 
 #[test]
 fn patches_apply_to_plain_manifests_too() {
     let (case, _daemon) = Case::for_charts();
-    case.hub.create(&source(case.ns, "plain", &[&case.item("item", "1")]));
+    case.hub
+        .create(&source(case.ns, "plain", &[&case.item("item", "1")]));
     let patch = case.item("item", "patched").to_string();
     let entry = json!({"kind": "ConfigMap", "name": "plain", "patches": [{"patch": patch}]});
-    let set = case.hub.create(&addon_set(case.ns, "plain", &[], json!({"resources": [entry]})));
+    let set = case.hub.create(&addon_set(
+        case.ns,
+        "plain",
+        &[],
+        json!({"resources": [entry]}),
+    ));
     case.await_ready_with(&set, "patched");
 }
 
@@ -53,9 +71,11 @@ fn each_cluster_answers_for_itself_and_equal_ones_share_a_rendering() {
     case.await_ready_with(&set, "true found 1 true");
     assert_eq!(case.value(case.west, "item"), "false none 1 true");
 
-    let renderings = || daemon.metric(r#"outfitter_cache_lookups_total{cache="chart",result="miss"}"#);
+    let renderings =
+        || daemon.metric(r#"outfitter_cache_lookups_total{cache="chart",result="miss"}"#);
     let before = renderings();
-    case.hub.register(case.ns, "twin", &case.west.kubeconfig(case.ns));
+    case.hub
+        .register(case.ns, "twin", &case.west.kubeconfig(case.ns));
     case.state_is(&set, "Ready", "3 of 3");
     assert!(before > 0.0 && (renderings() - before).abs() < 0.5);
 }
@@ -68,7 +88,11 @@ fn generated_values_are_each_clusters_own_and_outlast_restarts_upgrades_and_roll
         data: {crt: {{ (genSignedCert `a` nil nil 365 $ca).Cert | b64enc }} }";
     let item = item_with("{{ .Chart.Version }} {{ .Release.IsInstall }}");
     let spec = json!({"rollout": {"onFailure": "Rollback"}});
-    let set = case.install(&archive("1.0.0", &[&item, PASSWORD, certificate], &[]), json!({}), spec);
+    let set = case.install(
+        &archive("1.0.0", &[&item, PASSWORD, certificate], &[]),
+        json!({}),
+        spec,
+    );
     case.await_ready_with(&set, "1.0.0 true");
     let made = [case.east, case.west].map(|plane| case.password(plane));
     assert!(made[0].is_string() && made[0] != made[1]);
@@ -83,11 +107,21 @@ fn generated_values_are_each_clusters_own_and_outlast_restarts_upgrades_and_roll
 
     case.put_chart(&archive("2.0.0", &[&item, PASSWORD, certificate], &[]));
     case.await_ready_with(&set, "2.0.0 false");
-    let refused = case.app("app:1").with(json!({"spec": {"replicas": -1}})).to_string();
+    let refused = case
+        .app("app:1")
+        .with(json!({"spec": {"replicas": -1}}))
+        .to_string();
     let without_password = secret(case.ns, "login", "password", "fixed").to_string();
-    case.put_chart(&archive("3.0.0", &[&item, &without_password, &refused], &[]));
+    case.put_chart(&archive(
+        "3.0.0",
+        &[&item, &without_password, &refused],
+        &[],
+    ));
     case.state_is(&set, "RolledBack", "");
-    eventually_eq(|| [case.east, case.west].map(|plane| case.password(plane)), made.clone());
+    eventually_eq(
+        || [case.east, case.west].map(|plane| case.password(plane)),
+        made.clone(),
+    );
 
     let seen = format!("{log}{}{}", case.hub.get(&set), case.addon_binding("east"));
     assert!(!seen.contains(made[0].as_str().unwrap()));
@@ -100,7 +134,8 @@ fn a_lost_record_is_reported() {
     case.state_is(&set, "Ready", "");
     let made = case.password(case.east);
     drop(daemon);
-    case.east.delete(&secret(case.ns, "outfitter.release.demo", "", ""));
+    case.east
+        .delete(&secret(case.ns, "outfitter.release.demo", "", ""));
     let _daemon = case.start(&[]);
     case.event("Regenerated", "demo");
     eventually(|| case.password(case.east) != made);
@@ -110,7 +145,11 @@ fn a_lost_record_is_reported() {
 fn a_chart_that_fails_leaves_what_is_there_and_corrected_values_arrive() {
     let (case, _daemon) = Case::for_charts();
     let item = item_with("{{ required `word is needed` .Values.word }}");
-    let set = case.install(&archive("1.0.0", &[&item], &[]), json!({}), json!({"prune": true}));
+    let set = case.install(
+        &archive("1.0.0", &[&item], &[]),
+        json!({}),
+        json!({"prune": true}),
+    );
     case.state_is(&set, "RenderFailed", "word is needed");
     let with_word = |word: Value| {
         let entry = case.chart_entry(json!({"release": {"values": {"word": word}}}));
@@ -138,12 +177,21 @@ fn the_namespace_and_the_crds_come_first_and_what_is_kept_stays() {
     let crds = [("crds/gate.yaml", definition.as_str())];
     let entry = json!({"release": {"namespace": home}});
     let spec = json!({"prune": true, "onLeave": "Remove"});
-    let set = case.install(&archive("1.0.0", &[&stays, &dropped, &kept], &crds), entry, spec);
+    let set = case.install(
+        &archive("1.0.0", &[&stays, &dropped, &kept], &crds),
+        entry,
+        spec,
+    );
     case.state_is(&set, "Ready", "");
 
     let gates = || {
-        let listed = case.east.list(&object(&format!("{group}/v1"), "Gate", &home, ""));
-        pluck(&listed.iter().map(|it| it["metadata"].clone()).collect(), "name")
+        let listed = case
+            .east
+            .list(&object(&format!("{group}/v1"), "Gate", &home, ""));
+        pluck(
+            &listed.iter().map(|it| it["metadata"].clone()).collect(),
+            "name",
+        )
     };
     case.put_chart(&archive("2.0.0", &[&stays], &crds));
     eventually_eq(gates, ["kept", "stays"]);

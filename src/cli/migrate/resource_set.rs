@@ -1,33 +1,28 @@
-//! `outfitter migrate`
-//!
-//! Every step can be repeated, so a run that was cut short is finished by the next.
+//! Replacing a ClusterResourceSet with an AddonSet.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
 use futures::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::hub::SetFlags;
-use super::reader::{
-    ADDON_BINDINGS, ADDON_SETS, CLUSTERS, HubReader, RESOURCE_SET_BINDINGS, RESOURCE_SETS,
-};
+use super::{MigrateArguments, ORIGIN_ANNOTATION, is_resumed, retry_on_conflict};
 use crate::api::cluster_api::binding::SourceRecord;
-use crate::api::cluster_api::cluster::{self, WATCH_FILTER_LABEL};
+use crate::api::cluster_api::cluster;
 use crate::api::cluster_api::resource_set::{self, ResourceSetStrategy};
 use crate::api::outfitter::addon_binding::{AddonBindingSpec, SetEntry, TargetRef};
-use crate::api::outfitter::addon_set::{API_VERSION, KIND};
 use crate::api::outfitter::addon_source::SourceSpec;
 use crate::api::source::{SourceKind, SourceRef};
 use crate::api::{Key, Kind, Propagation, TargetId, finalizer};
-use crate::client::watch::{Detail, RawObject};
-use crate::client::{Request, RequestError};
-use crate::controllers::sets::addon_sets::{
-    AddonBinding, BindingOwner, SetPlan, StoredAddonSet, binding_key,
+use crate::cli::reader::{
+    ADDON_BINDINGS, ADDON_SETS, CLUSTERS, HubReader, RESOURCE_SET_BINDINGS, RESOURCE_SETS,
 };
+use crate::client::Request;
+use crate::client::watch::{Detail, RawObject};
+use crate::controllers::sets::addon_sets::{AddonBinding, BindingOwner, SetPlan, binding_key};
 use crate::controllers::sets::resource_sets::{ResourceBinding, StoredResourceSet};
 use crate::payload::digest;
 use crate::runtime::Mirrored;
@@ -37,23 +32,7 @@ use crate::targets::Target;
 /// Keeps the old set until it no longer owns its sources. The garbage collector would otherwise
 /// delete them with it.
 const FINALIZER: &str = "outfitter.dev/migration";
-/// On the new set: the UID of the one that it replaces.
-const ORIGIN_ANNOTATION: &str = "outfitter.dev/migrated-from";
-/// How often a write is tried if someone else keeps changing the object.
-const WRITE_TRIES: usize = 10;
 const BINDINGS_AT_ONCE: usize = 16;
-
-#[derive(clap::Args)]
-pub struct MigrateArguments {
-    #[command(flatten)]
-    set: SetFlags,
-    /// Only check the set, and print the AddonSet that would replace it
-    #[arg(long)]
-    dry_run: bool,
-    /// How long to wait for the old set's controller to let go of it
-    #[arg(long, value_name = "DURATION", default_value = "5m")]
-    timeout: jiff::SignedDuration,
-}
 
 /// Cluster API's CRD allows a set without a spec.
 async fn read_resource_set(
@@ -69,41 +48,28 @@ async fn read_resource_set(
     }))
 }
 
-#[tokio::main(flavor = "current_thread")]
-pub async fn run(arguments: &MigrateArguments) -> anyhow::Result<()> {
-    let reader = HubReader::connect_to_write(&arguments.set.hub).await?;
-    let key = Key::new(
-        reader.namespace(arguments.set.namespace.as_ref()),
-        &arguments.set.name,
-    );
-    let old = read_resource_set(&reader, &key).await?.with_context(|| {
+pub async fn run(
+    reader: &HubReader,
+    key: &Key,
+    arguments: &MigrateArguments,
+) -> anyhow::Result<()> {
+    let old = read_resource_set(reader, key).await?.with_context(|| {
         format!(
             "there is no ClusterResourceSet {} in the namespace {}",
             key.name, key.namespace
         )
     })?;
-    let existing: Option<StoredAddonSet> = reader.get(ADDON_SETS, &key).await?;
-    let is_resumed = existing
-        .as_ref()
-        .is_some_and(|set| set.annotation(ORIGIN_ANNOTATION) == Some(old.uid()));
-    ensure!(
-        is_resumed || existing.is_none(),
-        "there is an AddonSet {key} already"
-    );
-    ensure!(
-        is_resumed || !old.is_deleting(),
-        "the ClusterResourceSet {key} is being deleted"
-    );
+    let is_resumed = is_resumed(reader, key, &old.metadata).await?;
 
     let migration = Migration {
-        reader: &reader,
-        key: &key,
+        reader,
+        key,
         old: &old,
     };
     let mut new = migration.successor()?;
     let hashes = migration.check_sources(&new).await?;
     if arguments.dry_run {
-        return super::print_yaml(&[new]);
+        return crate::cli::print_yaml(&[new]);
     }
     if !is_resumed {
         // It must not deliver before its bindings say what has been delivered.
@@ -121,10 +87,10 @@ pub async fn run(arguments: &MigrateArguments) -> anyhow::Result<()> {
         .await;
     let clusters = finished
         .map_err(|error| anyhow!("{error:#}; run the command again to finish the migration"))?;
-    super::print(&format!(
+    crate::cli::print(&format!(
         "The AddonSet {key} has replaced the ClusterResourceSet, with the records of {}.\n\
          If the old set is kept in Git, replace it there too, or it will be created again.\n",
-        super::counted(clusters, "cluster"),
+        crate::cli::counted(clusters, "cluster"),
     ))
 }
 
@@ -138,24 +104,12 @@ struct Migration<'a> {
 }
 
 impl Migration<'_> {
-    /// The AddonSet's manifest. It has none of the labels of GitOps tools, which would prune a set
-    /// that is not in Git yet.
     fn successor(&self) -> anyhow::Result<Value> {
         let Self { key, old, .. } = self;
         let is_paused = old.annotation(resource_set::PAUSED_ANNOTATION).is_some()
             || (old.annotation(cluster::PAUSED_ANNOTATION).is_some() && !old.is_handed_over());
         ensure!(!is_paused, "the ClusterResourceSet {key} is paused");
-        let mut new = json!({
-            "apiVersion": API_VERSION,
-            "kind": KIND,
-            "metadata": {"name": key.name, "namespace": key.namespace},
-            "spec": old.spec,
-        });
-        let labels = old.metadata.labels.as_ref();
-        if let Some(filter) = labels.and_then(|labels| labels.get(WATCH_FILTER_LABEL)) {
-            new["metadata"]["labels"] = json!({WATCH_FILTER_LABEL: filter});
-        }
-        Ok(new)
+        Ok(super::successor(&old.metadata, json!(old.spec)))
     }
 
     /// Makes sure that the new set can read what the old one did.
@@ -356,15 +310,4 @@ impl Migration<'_> {
         }
         Ok(())
     }
-}
-
-/// Repeats a read and the write that follows from it, for as long as someone else comes between.
-async fn retry_on_conflict(attempt: impl AsyncFn() -> anyhow::Result<()>) -> anyhow::Result<()> {
-    for _ in 0..WRITE_TRIES {
-        match attempt().await {
-            Err(error) if error.downcast_ref().and_then(RequestError::code) == Some(409) => {}
-            result => return result,
-        }
-    }
-    bail!("an object keeps being changed by someone else")
 }
