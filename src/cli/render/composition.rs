@@ -237,7 +237,7 @@ pub(super) fn read_one(path: &Path, what: &str) -> anyhow::Result<Value> {
         Err(objects) => bail!(
             "{} has {}, and must have one {what}",
             path.display(),
-            super::counted(objects.len(), "object")
+            crate::cli::counted(objects.len(), "object")
         ),
     }
 }

@@ -195,8 +195,7 @@ impl Migration<'_> {
             let set: Option<StoredAddonSet> = self.reader.get(ADDON_SETS, self.key).await?;
             let status = set
                 .context("the AddonSet has been deleted")?
-                .status
-                .unwrap_or_default();
+                .status;
             let ready = condition::find(&status.conditions, "Ready");
             if ready.is_some_and(|ready| ready.is_true()) {
                 return Ok(());

@@ -7,6 +7,7 @@ use regex::Regex;
 
 use super::rollout::{RolloutRules, Stage};
 use crate::api::Kind;
+use crate::api::Key;
 use crate::api::outfitter::addon_set::{self, AddonSetSpec, CheckSpec, POINTER, Rollout, Strategy};
 use crate::api::outfitter::addon_source::{DNS_LABEL, Misfit, SourceSpec};
 use crate::api::selector::{Labels, SelectorError};
@@ -53,6 +54,8 @@ enum FieldProblem {
     Origin(#[from] OriginError),
     #[error("a source from outside the hub needs a DNS label that no other source has")]
     SourceName,
+    #[error("an earlier source is the release {0} too")]
+    SameRelease(Key),
     #[error("every stage needs a name of its own")]
     DuplicateStage,
 }
@@ -227,6 +230,11 @@ impl SpecChecker {
             let origin = Origin::of(resource).filter(|_| misfits.is_empty());
             for misfit in misfits {
                 self.report(&field, misfit.into());
+            }
+            let release = resource.release_key();
+            let mut charts = resources[..index].iter().filter(|it| it.is_chart());
+            if resource.is_chart() && charts.any(|it| it.release_key() == release) {
+                self.report(&field, FieldProblem::SameRelease(release));
             }
             let Some(origin) = origin else {
                 continue;
