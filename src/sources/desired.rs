@@ -19,6 +19,8 @@ pub struct Desired {
     pub withheld: Arc<Listing>,
     /// The names of the revision's sources, such as `ConfigMap cni`.
     pub sources: Vec<Arc<str>>,
+    /// How much it counts toward the limit on all renderings of its revision.
+    pub(super) excess_bytes: usize,
 }
 
 impl Desired {

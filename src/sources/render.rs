@@ -20,6 +20,12 @@ use crate::payload::{self, Keep, Listing, Manifest, digest};
 
 static RENDERED_OBJECTS: Interner<DesiredObject> = Interner::new();
 
+/// A rendering may have this much in objects that no other shares. A fleet has to pay for that.
+const OWN_BYTES_PER_RENDERING: usize = 1 << 20;
+/// What all renderings of a revision together may have beyond that. Otherwise a small template and
+/// twenty clusters could fill the daemon's memory.
+pub(super) const MAX_EXCESS_BYTES: usize = 128 << 20;
+
 /// The renderings of one revision.
 #[derive(Default)]
 pub struct RenderCache {
@@ -41,6 +47,18 @@ impl RenderCache {
         } else {
             &self.otherwise
         }
+    }
+
+    /// Whether a further rendering may have this many bytes in excess.
+    fn has_room_for(&self, excess_bytes: usize) -> bool {
+        let held = || -> usize {
+            let renderings = self.by_inputs.lock();
+            renderings
+                .values()
+                .map(|desired| desired.excess_bytes)
+                .sum()
+        };
+        excess_bytes == 0 || held() + excess_bytes <= MAX_EXCESS_BYTES
     }
 
     fn listing(&self, objects: &[Arc<DesiredObject>]) -> Arc<Listing> {
@@ -129,10 +147,18 @@ impl Revision {
     ) -> Result<Arc<Desired>, RevisionError> {
         let mut copies = Vec::new();
         let mut withheld = Vec::new();
+        let mut own_bytes = 0;
         for (source, values) in self.sources.iter().zip(inputs) {
             let mut objects = self
                 .fill_source(source, values)
                 .map_err(|problem| source.error(problem))?;
+            own_bytes += unshared_bytes(&objects);
+            if !self
+                .rendered
+                .has_room_for(own_bytes.saturating_sub(OWN_BYTES_PER_RENDERING))
+            {
+                return Err(source.error(RenderProblem::FleetTooLarge));
+            }
             // These go first, since a chart may have a hook with the name of an ordinary object.
             withheld.extend(objects.extract_if(.., |object| object.manifest.is_withheld()));
             copies.push(objects);
@@ -141,6 +167,7 @@ impl Revision {
         Ok(Arc::new(Desired {
             listing: self.rendered.listing(&objects),
             withheld: self.rendered.listing(&withheld),
+            excess_bytes: own_bytes.saturating_sub(OWN_BYTES_PER_RENDERING),
             objects,
             sources: self
                 .sources
@@ -218,6 +245,14 @@ impl Revision {
         }
         objects
     }
+}
+
+/// The size of the objects that neither the revision nor another rendering holds.
+fn unshared_bytes(objects: &[Arc<DesiredObject>]) -> usize {
+    let unshared = objects
+        .iter()
+        .filter(|object| Arc::strong_count(object) == 1);
+    unshared.map(|object| object.manifest.body.len()).sum()
 }
 
 impl SourceDocuments {
@@ -353,6 +388,25 @@ mod tests {
             error.to_string(),
             "ConfigMap 4: the set renders past the limit of 32 MiB"
         );
+    }
+
+    #[test]
+    fn large_renderings_that_differ_are_limited_together() {
+        let text = format!("${{cluster.name}}{}", "x".repeat(2 << 20));
+        let revision = revision(&[&config_map("a", &text)]);
+        let first = render(&revision, &json!({"name": "east"}));
+        assert_eq!(first.excess_bytes >> 20, 1);
+        let others = Arc::new(Desired {
+            excess_bytes: MAX_EXCESS_BYTES - first.excess_bytes,
+            ..Desired::default()
+        });
+        (revision.rendered.by_inputs.lock()).insert("others".into(), Arc::clone(&others));
+
+        let west = || revision.render(Strategy::Enforce, r#"{"name": "west"}"#);
+        let error = west().err().unwrap().to_string();
+        assert!(error.contains("limit of 128 MiB"), "{error}");
+        drop(first);
+        assert!(west().is_ok());
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::render::RenderCache;
+use super::render::{MAX_EXCESS_BYTES, RenderCache};
 use super::{DesiredObject, FetchedSource, FromSource, PARSERS};
 use crate::api::Key;
 use crate::api::outfitter::addon_set::SourceSpec;
@@ -53,6 +53,12 @@ pub enum ParseProblem {
 pub enum RenderProblem {
     #[error(transparent)]
     Expression(#[from] TemplateError),
+    #[error(
+        "the objects that differ between the set's clusters are together past the limit of {} MiB; \
+         keep expressions out of large objects",
+        MAX_EXCESS_BYTES >> 20
+    )]
+    FleetTooLarge,
     #[error("{object} as rendered: {error}")]
     InvalidResult {
         object: String,

@@ -51,10 +51,17 @@ pub fn run(arguments: &LintArguments) -> anyhow::Result<bool> {
     })
 }
 
-/// The warnings about files that are to be packed, but for those of [`about_packed`].
+/// What there is to say about files that are to be packed, as warnings, since `pack` goes on.
 pub fn warnings(files: &[File]) -> String {
-    let report = checks::check(files, "default", Scope::Files);
-    lines(files, at_level(&report.findings, Level::Warning))
+    let findings = checks::check(files, "default", Scope::Files).findings;
+    let warning = |finding| {
+        LintFinding {
+            level: Level::Warning,
+            ..finding
+        }
+        .to_line(files)
+    };
+    findings.into_iter().map(warning).collect()
 }
 
 /// What there is to say about the objects that a set and its sources would deliver, as warnings.

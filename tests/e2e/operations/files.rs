@@ -138,6 +138,12 @@ spec:
             .1
             .contains("<stdin>:1: warning: ${B} is not expanded")
     );
+    let mistyped = object("v1", "ConfigMap.", "a", "b").to_string();
+    let (code, output) = piped(&["pack", "net", "-l=a=b"], &mistyped);
+    assert!(
+        code == Some(0) && output.contains("warning: ConfigMap. b has a kind"),
+        "{output}"
+    );
     assert!(
         cli(&["lint", "--strict", "-f", "config/samples"])
             .status
