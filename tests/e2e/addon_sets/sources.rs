@@ -132,7 +132,7 @@ fn a_template_follows_its_cluster_and_an_error_keeps_what_is_there() {
     case.state_is(
         &set,
         "ApplyFailed",
-        "Cluster west: Secret base: ${cluster.metadata.labels.ring}: the CEL query fails: no such key: ring",
+        &format!("Cluster west: Secret base: an expression in ConfigMap {ns}/item is not quoted"),
     );
     west.delete(&case.item("item", ""));
     eventually(|| case.value(west, "item") == "west ${x}" && case.value(east, "item") == "canary");
