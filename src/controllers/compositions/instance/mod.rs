@@ -293,10 +293,12 @@ impl<'a> InstancePass<'a> {
         event_type: EventType,
         event_reason: &str,
     ) {
-        if !self.status.has_message(SYNCED, message) {
+        let stored = self.status.same_message(SYNCED, message);
+        if stored.is_none() {
             tracing::info!(reason, "{message}");
             self.emit(event_type, event_reason, message).await;
         }
+        let message = stored.as_deref().unwrap_or(message);
         self.status.set(SYNCED, false, reason, message);
     }
 

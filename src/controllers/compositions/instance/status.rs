@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::api::condition::{self, Condition, ConditionStatus};
-use crate::telemetry::text::truncated;
+use crate::telemetry::text::{is_reworded, truncated};
 
 // The fields of a status that the controller keeps, whatever the XRD's schema has.
 const CONDITIONS: &str = "conditions";
@@ -66,12 +66,10 @@ impl InstanceStatus {
         condition::find(&self.conditions, type_).is_some_and(Condition::is_true)
     }
 
-    /// Whether the condition has this message, as [`Self::set`] would store it.
-    pub fn has_message(&self, type_: &str, message: &str) -> bool {
-        let Some(stored) = condition::find(&self.conditions, type_) else {
-            return false;
-        };
-        stored.message == Some(truncated(message.into(), MAX_MESSAGE_BYTES))
+    /// The condition's message, if it differs from this one in no more than an id.
+    pub fn same_message(&self, type_: &str, message: &str) -> Option<String> {
+        let stored = condition::find(&self.conditions, type_)?.message.clone()?;
+        is_reworded(&stored, &truncated(message.into(), MAX_MESSAGE_BYTES)).then_some(stored)
     }
 
     pub fn to_json(&self) -> Value {
@@ -86,5 +84,20 @@ impl InstanceStatus {
             status[CLAIM_CONDITION_TYPES] = json!(self.claim_condition_types);
         }
         status
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_with_a_new_request_id_keeps_its_stored_message() {
+        let mut status = InstanceStatus::default();
+        let stored = "cannot apply: denied (request id 1)";
+        status.set("Synced", false, "ReconcileError", stored);
+        let same = |message| status.same_message("Synced", message);
+        assert_eq!(same("cannot apply: denied (request id 2)").unwrap(), stored);
+        assert_eq!(same("cannot delete: denied (request id 1)"), None);
     }
 }

@@ -17,6 +17,7 @@ use crate::api::selector::SelectorError;
 use crate::api::{Key, Stored};
 use crate::client::{Request, RequestError};
 use crate::runtime::{Backoff, Next, Priority};
+use crate::telemetry::text;
 
 const COLLISION_REASON: &str = "NameCollision";
 
@@ -109,13 +110,20 @@ fn next_status(collection: &StoredCollection, outcome: &CollectionOutcome) -> Co
         CollectionOutcome::Paused => {
             Condition::terse(SYNCED, false, "ReconcilePaused", "", generation)
         }
-        CollectionOutcome::Failed(error) => Condition::terse(
-            SYNCED,
-            false,
-            "ReconcileError",
-            &error.to_string(),
-            generation,
-        ),
+        CollectionOutcome::Failed(error) => {
+            // A new request id in the same refusal is not worth a write.
+            let message = error.to_string();
+            let stored = condition::find(&status.conditions, SYNCED)
+                .and_then(|old| old.message.as_ref())
+                .filter(|stored| text::is_reworded(stored, &message));
+            Condition::terse(
+                SYNCED,
+                false,
+                "ReconcileError",
+                stored.unwrap_or(&message),
+                generation,
+            )
+        }
     };
     condition::set(&mut status.conditions, synced, &now);
     if let CollectionOutcome::Synced(_) = outcome {
