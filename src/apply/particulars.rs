@@ -63,12 +63,17 @@ impl Particulars {
     }
 
     /// Whether an apply of `stringData` has given a key of the Secret another value than `manifest`.
-    pub fn is_overwritten(&self, manifest: &Manifest) -> bool {
+    /// `ignored` are JSON pointers to the fields that are left to others.
+    pub fn is_overwritten(&self, manifest: &Manifest, ignored: &[String]) -> bool {
         let Self::Overwritable(keys) = self else {
             return false;
         };
         let wanted = &manifest.object()["data"];
+        let is_ignored = |key: &str| {
+            (ignored.iter()).any(|path| path == "/data" || path.strip_prefix("/data/") == Some(key))
+        };
         (keys.iter())
+            .filter(|(key, _)| !is_ignored(key))
             .any(|(key, live)| wanted[key].is_string() && value_digest(&wanted[key]) != *live)
     }
 

@@ -81,6 +81,9 @@ fn drop_repeats(pod: &mut Value, sensitivity: Sensitivity) -> Result<(), Repeate
     for list in ["imagePullSecrets", "hostAliases"] {
         drop_equal_items(items_mut(pod, list));
     }
+    if let Some(aliases) = items_mut(pod, "hostAliases") {
+        join_aliases(aliases);
+    }
     for list in ["containers", "initContainers"] {
         for container in items_mut(pod, list).into_iter().flatten() {
             drop_equal_items(items_mut(container, "ports"));
@@ -100,6 +103,21 @@ fn drop_equal_items(items: Option<&mut Vec<Value>>) {
     if let Some(items) = items {
         let mut seen = std::collections::HashSet::new();
         items.retain(|item| seen.insert(item.to_string()));
+    }
+}
+
+/// Moves the names of each later alias of an address into the first.
+fn join_aliases(aliases: &mut Vec<Value>) {
+    let mut firsts = std::collections::HashMap::new();
+    for mut alias in std::mem::take(aliases) {
+        let first = *firsts
+            .entry(alias["ip"].to_string())
+            .or_insert(aliases.len());
+        let names = (aliases.get_mut(first)).and_then(|first| items_mut(first, "hostnames"));
+        match names.zip(items_mut(&mut alias, "hostnames")) {
+            Some((names, more)) => names.append(more),
+            None => aliases.push(alias),
+        }
     }
 }
 
@@ -209,6 +227,20 @@ mod tests {
                 RepeatedVariable::Confidential(0)
             );
         }
+    }
+
+    #[test]
+    fn the_aliases_of_one_address_are_joined() {
+        let alias = |ip: &str, names: &[&str]| json!({"ip": ip, "hostnames": names});
+        let written = [alias("1", &["a"]), alias("2", &["b"]), alias("1", &["c"])];
+        let sent = sent(
+            &json!({"spec": {"hostAliases": written}}),
+            Sensitivity::Public,
+        );
+        assert_eq!(
+            sent.unwrap()["spec"]["hostAliases"],
+            json!([alias("1", &["a", "c"]), alias("2", &["b"])])
+        );
     }
 
     #[test]

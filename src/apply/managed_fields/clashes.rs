@@ -10,8 +10,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::core::ObjectMeta;
 use serde_json::Value;
 
-use super::field_set::{self, children, field_step, item_steps, key_names, position};
-use super::{APPLY, entries, everyones, fields, grant, installers, is, merge, with_fields};
+use super::field_set::{self, Fields, children, field_step, item_steps, key_names, position};
+use super::{APPLY, entries, everyones, fields, grant, installers, is, merge, united, with_fields};
 use crate::client::FieldCause;
 
 /// Fields that may be a clash, each as the steps that lead to it.
@@ -42,12 +42,19 @@ pub fn suspects(
     root.collect(merged, manifest, &everyones(owners).into(), &mut extras);
     extras.retain(|extra| !matches!(extra.place[0].as_str(), "metadata" | "status"));
 
+    let authors = authors_fields(&extras, owners, manager);
     let mut ranked = Vec::new();
-    for cause in causes {
+    for cause in causes.iter().filter(|cause| !is_about_size(cause)) {
         let place = place_of(cause);
         let mut neighbours = Vec::new();
         for extra in &extras {
-            let may_yield = is_structural(cause) || !is_from_installation(extra, owners, manager);
+            let depth = place.len().saturating_sub(extra.place.len());
+            let is_authors = (extra.is_item || depth > 0) && field_set::has(&authors, &extra.steps);
+            // A sidecar does not go because a volume that it mounts has gone.
+            let only_refers = cause.reason == "FieldValueNotFound" && depth > 1;
+            let may_yield = !is_authors
+                && !only_refers
+                && (is_structural(cause) || !is_from_installation(extra, owners, manager));
             let Some(closeness) = extra.closeness(&place).filter(|_| may_yield) else {
                 continue;
             };
@@ -118,10 +125,30 @@ fn is_structural(cause: &FieldCause) -> bool {
         || cause.field.ends_with("mountPath")
 }
 
+/// Whether a value is too long, or a list or map too full. Making room would destroy others' data.
+fn is_about_size(cause: &FieldCause) -> bool {
+    ["FieldValueTooLong", "FieldValueTooMany"].contains(&cause.reason.as_str())
+}
+
+/// If the manifest is partial, the fields of those who have written the rest of the object.
+///
+/// Their list items are no hand edits. A port without a name must not push out all the others.
+fn authors_fields(extras: &[Extra], owners: &ObjectMeta, manager: &str) -> Fields {
+    let is_defining = |step: &String| installers::DEFINING_FIELDS.contains(&step.as_str());
+    let lacking: Vec<_> = (extras.iter())
+        .filter(|extra| extra.steps.last().is_some_and(is_defining))
+        .collect();
+    united(entries(owners).filter(|entry| {
+        let owned = fields(entry);
+        !is(entry, manager, APPLY)
+            && (lacking.iter()).any(|extra| field_set::has(&owned, &extra.steps))
+    }))
+}
+
 /// Whether an installer had set the field before our last apply, and we never did. If a value of
 /// ours does not go with it, such as a limit below its request, the manifest is at fault.
 fn is_from_installation(extra: &Extra, owners: &ObjectMeta, manager: &str) -> bool {
-    let has_share = |entry| field_set::take_out(&mut fields(entry), &extra.steps).is_some();
+    let has_share = |entry| field_set::has(&fields(entry), &extra.steps);
     let ours = entries(owners).find(|entry| is(entry, manager, APPLY));
     !ours.is_some_and(has_share)
         && entries(owners).any(|entry| {

@@ -82,6 +82,13 @@ pub fn of_path(path: &[String]) -> Fields {
     path.iter().rev().fold(Fields::new(), wrap)
 }
 
+/// Whether a field set has the end of the path, or something below it.
+pub fn has(fields: &Fields, path: &[String]) -> bool {
+    (path.iter())
+        .try_fold(fields, |fields, step| fields.get(step)?.as_object())
+        .is_some()
+}
+
 /// Takes the end of the path out of a field set, with all that is below it, and returns that.
 pub fn take_out(fields: &mut Fields, path: &[String]) -> Option<Fields> {
     let (step, rest) = path.split_first()?;

@@ -71,6 +71,7 @@ impl Handover<'_> {
         manifest: &Manifest,
     ) -> Option<Vec<ManagedFieldsEntry>> {
         let manager = self.manager;
+        let is_secret = manifest.identity.is("", "Secret");
         // Most objects have neither an installer nor an ignored field, and need no parsing.
         let manifest = LazyCell::new(|| manifest.object());
         let mut draft = ObjectMeta {
@@ -87,6 +88,9 @@ impl Handover<'_> {
         }
         if self.installers == InstallerFields::TakeOver {
             rewrite(&|draft| take_entries(draft, installers::is_installers, manager));
+            if is_secret {
+                rewrite(&|draft| take_string_data(draft, manager));
+            }
         }
         if !self.ignored.is_empty() {
             rewrite(&|draft| ignore::hand_over(draft, &manifest, self.ignored, manager));
@@ -110,6 +114,16 @@ pub fn take_over(live: &ObjectMeta, from: &str, to: &str) -> Option<Vec<ManagedF
         is(entry, from, UPDATE) || (from != to && is_applied_by_set(entry, from))
     };
     take_entries(live, is_taken, to)
+}
+
+/// An apply of `stringData` owns the keys under that name, although they are stored in `data`.
+fn take_string_data(live: &ObjectMeta, manager: &str) -> Option<Vec<ManagedFieldsEntry>> {
+    let ours = entries(live).find(|entry| is(entry, manager, APPLY))?;
+    let keys = fields(ours).remove("f:stringData")?;
+    let mut all = live.managed_fields.clone()?;
+    let data = Fields::from_iter([("f:data".to_owned(), keys)]);
+    grant(&mut all, manager, data, ours.clone());
+    Some(all)
 }
 
 fn is_applied_by_set(entry: &ManagedFieldsEntry, manager: &str) -> bool {

@@ -31,7 +31,7 @@ const ANONYMOUS: [&str; 2] = ["before-first-apply", "Go-http-client"];
 
 /// Every whole workload, Service, container or webhook has one of these. If an installer has set
 /// one and we have not, our manifest is partial there.
-const DEFINING_FIELDS: [&str; 3] = ["f:selector", "f:image", "f:clientConfig"];
+pub(super) const DEFINING_FIELDS: [&str; 3] = ["f:selector", "f:image", "f:clientConfig"];
 
 fn is_applier(manager: &str) -> bool {
     KUBECTL_APPLY.contains(&manager)

@@ -144,6 +144,60 @@ fn an_invalid_manifest_takes_nothing_from_anyone() {
     );
 }
 
+/// Delivers a manifest that does not go with what `manager` has applied, and expects a refusal.
+fn is_refused_beside(case: &Case, manager: &str, theirs: &Value, ours: &Value, words: &str) {
+    let manager = format!("--field-manager={manager}");
+    kubectl_apply(case.east, &["--server-side", &manager], &[theirs]);
+    let name = ours["kind"].as_str().unwrap().to_lowercase();
+    let set = case.addons(&name, json!({}), &[ours]);
+    case.state_is(&set, "ApplyFailed", words);
+}
+
+#[test]
+fn no_port_or_key_of_another_goes_to_make_a_partial_manifest_valid() {
+    let (case, _daemon) = Case::running();
+    let service = |spec: Value| object("v1", "Service", case.ns, "dns").with(json!({"spec": spec}));
+    let whole = service(json!({"selector": {"a": "b"}, "ports": [{"name": "dns", "port": 53}]}));
+    let nameless = service(json!({"ports": [{"port": 9153}]}));
+    is_refused_beside(&case, "eks", &whole, &nameless, "name: Required value");
+
+    let filled = |key: &str, bytes: usize| secret(case.ns, "full", key, &"x".repeat(bytes));
+    let [theirs, ours] = [filled("theirs", 900_000), filled("ours", 200_000)];
+    is_refused_beside(&case, "operator", &theirs, &ours, "FieldValueTooLong");
+}
+
+#[test]
+fn a_sidecar_does_not_go_with_a_volume_that_it_mounts() {
+    let case = Case::new();
+    let delivered = Delivered::new(case, Via::AddonSet, &with_alternatives(&case, "app:1"));
+    let mounts = json!({"volumeMounts": [{"name": "data", "mountPath": "/data"}]});
+    let path = "/spec/template/spec/containers/-";
+    let added = json!([{"op": "add", "path": path, "value": container("sidecar", mounts)}]);
+    edit(case.east, &case.app(""), &added);
+    delivered.update(&app(
+        &case,
+        json!({"containers": [container("app", json!({}))]}),
+    ));
+    delivered.reports("volumeMounts[0].name: Not found");
+}
+
+#[test]
+fn an_ignored_key_that_is_overwritten_through_string_data_is_no_drift() {
+    let (case, _daemon) = Case::running();
+    let login = secret(case.ns, "login", "password", "placeholder");
+    let ignore = json!([{"kind": "Secret", "paths": ["/data/password"]}]);
+    case.ready_addons(
+        "app",
+        json!({"strategy": "Enforce", "ignore": ignore}),
+        &[&login],
+    );
+    let writes = case.writes().1;
+    let overwritten =
+        object("v1", "Secret", case.ns, "login").with(json!({"stringData": {"password": "real"}}));
+    kubectl_apply(case.east, &["--server-side"], &[&overwritten]);
+    stays(|| case.writes().1 == writes);
+}
+
 #[test]
 fn a_secret_that_is_overwritten_through_string_data_is_repaired_each_time() {
     for via in KINDS_THAT_REPAIR {

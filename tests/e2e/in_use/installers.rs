@@ -88,6 +88,36 @@ fn a_partial_manifest_takes_no_container_with_it() {
 }
 
 #[test]
+fn nor_does_it_when_it_drops_an_image_that_it_had_pinned() {
+    let case = Case::new();
+    let [main, first] = ["app", "first"].map(|name| container(name, json!({})));
+    let installed = app(
+        &case,
+        json!({"containers": [main], "initContainers": [first]}),
+    );
+    kubectl_apply(case.east, &[], &[&installed]);
+    let partial = |pod: Value| {
+        object("apps/v1", "Deployment", case.ns, "app")
+            .with(json!({"spec": {"template": {"spec": pod}}}))
+    };
+    let pinning = partial(json!({"initContainers": [first]}));
+    let delivered = Delivered::new(case, Via::AddonSet, &pinning);
+    delivered.update(&partial(json!({"hostname": "app"})));
+    delivered.reports("initContainers[0].image: Required value");
+}
+
+#[test]
+fn take_over_removes_a_key_that_the_installer_applied_as_string_data() {
+    let (case, _daemon) = Case::running();
+    let installed = object("v1", "Secret", case.ns, "login")
+        .with(json!({"stringData": {"password": "1", "old": "1"}}));
+    kubectl_apply(case.east, &["--server-side"], &[&installed]);
+    let login = secret(case.ns, "login", "password", "2");
+    case.ready_addons("app", json!({"takeOver": true}), &[&login]);
+    assert_eq!(case.east.get(&login)["data"], login["data"]);
+}
+
+#[test]
 fn take_over_removes_the_installers_fields_as_planned_and_makes_its_objects_the_sets_own() {
     let (case, _daemon) = Case::running_with("withdrawal-quiet=300ms");
     let Case { east, ns, .. } = case;

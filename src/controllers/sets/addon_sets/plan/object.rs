@@ -104,10 +104,12 @@ impl<'a> ObjectPlanner<'a> {
         let has_drifted = match observation {
             Observation::Present(live) if live.terminating => false,
             Observation::Present(live) => {
+                let ignored = self.policy.ignored(&desired.manifest);
+                let differs = has_other_version(live, desired)
+                    || live.particulars.is_overwritten(&desired.manifest, &ignored);
                 !self.owns(live)
                     || live.fields(&self.manager) != item.fields.as_deref()
-                    || live.particulars.is_overwritten(&desired.manifest)
-                    || (must_have_this_version && has_other_version(live, desired))
+                    || (must_have_this_version && differs)
             }
             Observation::Missing => true,
             Observation::Unknown | Observation::Unwatchable(_) | Observation::Unwatched => false,
