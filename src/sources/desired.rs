@@ -26,6 +26,8 @@ pub struct Desired {
     pub releases: Vec<Arc<RenderedRelease>>,
     /// Holding these keeps them in the cache of patched sources.
     pub(super) _patched: Vec<Arc<Vec<Arc<DesiredObject>>>>,
+    /// How much it counts toward the limit on all renderings of its revision.
+    pub(super) excess_bytes: usize,
 }
 
 impl Desired {

@@ -21,6 +21,12 @@ use crate::payload::{self, Keep, Listing, Manifest, digest};
 /// The objects of one source.
 type Objects = Vec<Arc<DesiredObject>>;
 
+/// A rendering may have this much in objects that no other shares. A fleet has to pay for that.
+const OWN_BYTES_PER_RENDERING: usize = 1 << 20;
+/// What all renderings of a revision together may have beyond that. Otherwise a small template and
+/// twenty clusters could fill the daemon's memory.
+pub(super) const MAX_EXCESS_BYTES: usize = 128 << 20;
+
 /// The renderings of one revision.
 #[derive(Default)]
 pub struct RenderCache {
@@ -44,6 +50,18 @@ impl RenderCache {
         } else {
             &self.otherwise
         }
+    }
+
+    /// Whether a further rendering may have this many bytes in excess.
+    fn has_room_for(&self, excess_bytes: usize) -> bool {
+        let held = || -> usize {
+            let renderings = self.by_inputs.lock();
+            renderings
+                .values()
+                .map(|desired| desired.excess_bytes)
+                .sum()
+        };
+        excess_bytes == 0 || held() + excess_bytes <= MAX_EXCESS_BYTES
     }
 
     fn listing(&self, objects: &[Arc<DesiredObject>]) -> Arc<Listing> {
@@ -132,11 +150,21 @@ impl Revision {
         inputs: &[Vec<Value>],
     ) -> Result<Arc<Desired>, RevisionError> {
         let mut copies = Vec::new();
+        let mut own_bytes = 0;
+        let excess = |own_bytes: usize| own_bytes.saturating_sub(OWN_BYTES_PER_RENDERING);
         for (source, values) in self.sources.iter().zip(inputs) {
             let objects = self.fill_source(source, values);
-            copies.push(objects.map_err(|problem| source.error(problem))?);
+            let objects = objects.map_err(|problem| source.error(problem))?;
+            own_bytes += unshared_bytes(&objects);
+            if !self.rendered.has_room_for(excess(own_bytes)) {
+                return Err(source.error(RenderProblem::FleetTooLarge));
+            }
+            copies.push(objects);
         }
-        Ok(Arc::new(self.assemble(copies, strategy)))
+        Ok(Arc::new(Desired {
+            excess_bytes: excess(own_bytes),
+            ..self.assemble(copies, strategy)
+        }))
     }
 
     /// For each source, its own objects, and its values and patches. This blocks.
@@ -246,6 +274,14 @@ impl Revision {
         }
         objects
     }
+}
+
+/// The size of the objects that neither the revision nor another rendering holds.
+fn unshared_bytes(objects: &[Arc<DesiredObject>]) -> usize {
+    let unshared = objects
+        .iter()
+        .filter(|object| Arc::strong_count(object) == 1);
+    unshared.map(|object| object.manifest.body.len()).sum()
 }
 
 impl SourceDocuments {
@@ -381,6 +417,25 @@ mod tests {
             error.to_string(),
             "ConfigMap 4: the set renders past the limit of 32 MiB"
         );
+    }
+
+    #[test]
+    fn large_renderings_that_differ_are_limited_together() {
+        let text = format!("${{cluster.name}}{}", "x".repeat(2 << 20));
+        let revision = revision(&[&config_map("a", &text)]);
+        let first = render(&revision, &json!({"name": "east"}));
+        assert_eq!(first.excess_bytes >> 20, 1);
+        let others = Arc::new(Desired {
+            excess_bytes: MAX_EXCESS_BYTES - first.excess_bytes,
+            ..Desired::default()
+        });
+        (revision.rendered.by_inputs.lock()).insert("others".into(), Arc::clone(&others));
+
+        let west = || revision.render(Strategy::Enforce, r#"{"name": "west"}"#);
+        let error = west().err().unwrap().to_string();
+        assert!(error.contains("limit of 128 MiB"), "{error}");
+        drop(first);
+        assert!(west().is_ok());
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::charts::{ChartError, ChartSource};
-use super::render::RenderCache;
+use super::render::{MAX_EXCESS_BYTES, RenderCache};
 use super::settings::WrittenSettings;
 use super::{DesiredObject, PARSERS, RevisionPart};
 use crate::api::Key;
@@ -67,6 +67,12 @@ pub enum ParseProblem {
 pub enum RenderProblem {
     #[error(transparent)]
     Expression(#[from] TemplateError),
+    #[error(
+        "the objects that differ between the set's clusters are together past the limit of {} MiB; \
+         keep expressions out of large objects",
+        MAX_EXCESS_BYTES >> 20
+    )]
+    FleetTooLarge,
     #[error("{object} as rendered: {error}")]
     InvalidResult {
         object: String,

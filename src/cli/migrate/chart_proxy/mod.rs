@@ -193,9 +193,7 @@ impl Migration<'_> {
         let began = Instant::now();
         loop {
             let set: Option<StoredAddonSet> = self.reader.get(ADDON_SETS, self.key).await?;
-            let status = set
-                .context("the AddonSet has been deleted")?
-                .status;
+            let status = set.context("the AddonSet has been deleted")?.status;
             let ready = condition::find(&status.conditions, "Ready");
             if ready.is_some_and(|ready| ready.is_true()) {
                 return Ok(());

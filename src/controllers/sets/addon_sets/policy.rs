@@ -6,8 +6,8 @@ use std::time::Duration;
 use regex::Regex;
 
 use super::rollout::{RolloutRules, Stage};
-use crate::api::Kind;
 use crate::api::Key;
+use crate::api::Kind;
 use crate::api::outfitter::addon_set::{self, AddonSetSpec, CheckSpec, POINTER, Rollout, Strategy};
 use crate::api::outfitter::addon_source::{DNS_LABEL, Misfit, SourceSpec};
 use crate::api::selector::{Labels, SelectorError};
