@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::{Request, Response};
 use parking_lot::Mutex;
-use rcgen::{KeyPair, SigningKey};
+use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256, SigningKey};
 use serde_json::{Value, json};
 
 use super::server::{TOKEN, header, reply};
@@ -110,7 +110,7 @@ pub struct Signer(KeyPair);
 
 impl Signer {
     pub fn generate() -> Self {
-        Self(KeyPair::generate().unwrap())
+        Self(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).unwrap())
     }
 
     pub fn public_key(&self) -> String {
