@@ -303,10 +303,7 @@ spec:
                       description: How often a range, a tag or a branch is checked. The default is 10m, and the least 10s.
                       nullable: true
                       pattern: ^(0|([0-9]{1,6}([.][0-9]{1,6})?(ms|s|m|h)){1,4})$
-                      x-kubernetes-int-or-string: true
-                      x-kubernetes-validations:
-                      - message: 'give a unit: 90s, 10m or 1h'
-                        rule: type(self) == string || self == 0
+                      type: string
                     kind:
                       description: |-
                         ConfigMap or Secret: one in the set's namespace. A Secret must have the type
@@ -709,6 +706,7 @@ spec:
                 description: |-
                   Ready is true when the set is healthy on all of its clusters; otherwise its reason and
                   message give the cause. Reconciling and Stalled are present only while they are true.
+                  Fetched says whether the sources from outside the hub could be fetched, if there are any.
                 items:
                   description: One aspect of an object's state, such as whether it is ready.
                   properties:
@@ -825,6 +823,35 @@ spec:
                 - null
                 nullable: true
                 type: string
+              sources:
+                description: The versions of the charts, and of the sources from outside the hub, in the newest revision.
+                items:
+                  description: Which version of a source is in use.
+                  properties:
+                    commit:
+                      description: The id of the Git commit.
+                      nullable: true
+                      type: string
+                    digest:
+                      description: The SHA-256 of the OCI manifest, or else of the file.
+                      nullable: true
+                      type: string
+                    message:
+                      description: Why the last fetch failed, if it did.
+                      nullable: true
+                      type: string
+                    name:
+                      description: The source's name in spec.resources.
+                      type: string
+                    version:
+                      description: The chart's version, or the tag or branch.
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               stage:
                 description: The name of the stage that the rollout has reached.
                 nullable: true
@@ -987,6 +1014,11 @@ spec:
                               its field manager, so another digest on the live object means drift.
                             nullable: true
                             type: string
+                          fromHelm:
+                            description: |-
+                              True if the object came with a Helm release that the set has taken over. It may be pruned
+                              although the set has never written to it.
+                            type: boolean
                           keep:
                             description: |-
                               True if the last manifest that listed the object forbids its deletion, whether or not that
@@ -1035,13 +1067,18 @@ spec:
                         reason:
                           description: |-
                             Template: a template cannot be rendered for this cluster. LostRevision: the revision's
-                            stored content is gone. TooLarge: this binding has no room for its inventory. Dependency: a
-                            set in dependsOn is not healthy here yet. FailedDependency: such a set has failed here, or
-                            does not select the cluster.
+                            stored content is gone. TooLarge: this binding has no room for its inventory. Render: a chart
+                            or a patch fails for this cluster. Interrupted: it could not be tried, for a reason that may
+                            pass. HelmRelease: Helm has installed a release of the same name. Dependency: a set in
+                            dependsOn is not healthy here yet. FailedDependency: such a set has failed here, or does not
+                            select the cluster.
                           enum:
                           - Template
                           - LostRevision
                           - TooLarge
+                          - Render
+                          - Interrupted
+                          - HelmRelease
                           - FailedDependency
                           - Dependency
                           type: string
@@ -1069,6 +1106,121 @@ spec:
                       minimum: 0
                       nullable: true
                       type: integer
+                    releases:
+                      description: The set's charts on the cluster.
+                      items:
+                        description: One chart on the cluster.
+                        properties:
+                          hasDeleteHooks:
+                            description: True if the chart has hooks that run when it is removed.
+                            type: boolean
+                          hasRecord:
+                            description: |-
+                              True if generated values or lookups are kept in the Secret outfitter.release.NAME, on the
+                              cluster.
+                            type: boolean
+                          helmSecrets:
+                            description: |-
+                              The names of the Secrets of the Helm release that is being taken over. They are deleted
+                              once the set is healthy.
+                            items:
+                              type: string
+                            type: array
+                          hooks:
+                            description: Present while hooks are due or running.
+                            nullable: true
+                            properties:
+                              done:
+                                default: 0
+                                description: How many of the hooks have succeeded.
+                                format: uint32
+                                minimum: 0
+                                type: integer
+                              failure:
+                                description: Why the next hook has failed. It runs again with `outfitter retry`.
+                                nullable: true
+                                type: string
+                              id:
+                                description: Tells this run's objects from those that an earlier run has left.
+                                type: string
+                              phase:
+                                description: The event whose hooks are due.
+                                enum:
+                                - pre-install
+                                - post-install
+                                - pre-upgrade
+                                - post-upgrade
+                                - pre-rollback
+                                - post-rollback
+                                - pre-delete
+                                - post-delete
+                                type: string
+                              retry:
+                                description: The value that the set's retry annotation had when a delete hook failed.
+                                nullable: true
+                                type: string
+                              running:
+                                description: The Job or Pod that has been created, and has not been seen to end.
+                                nullable: true
+                                properties:
+                                  apiVersion:
+                                    description: The object's API group and version.
+                                    type: string
+                                  kind:
+                                    description: Job or Pod.
+                                    type: string
+                                  name:
+                                    description: The object's name.
+                                    type: string
+                                  namespace:
+                                    description: The object's namespace.
+                                    type: string
+                                required:
+                                - apiVersion
+                                - kind
+                                - name
+                                - namespace
+                                type: object
+                            required:
+                            - id
+                            - phase
+                            type: object
+                          inputs:
+                            description: A digest of the chart, and of its values and patches as they are filled in for the cluster.
+                            type: string
+                          install:
+                            description: True if the chart was rendered as an install, and not as an upgrade.
+                            type: boolean
+                          installed:
+                            description: True once the first delivery has completed, or the release was taken over.
+                            type: boolean
+                          name:
+                            description: The release's name.
+                            type: string
+                          namespace:
+                            description: The release's namespace.
+                            type: string
+                          output:
+                            description: A digest of what the chart rendered to. Hooks run only when this changes.
+                            type: string
+                          revision:
+                            description: The number that the chart saw as the release's revision.
+                            format: uint32
+                            minimum: 0
+                            type: integer
+                          storedAt:
+                            description: The time that the chart saw as now.
+                            format: date-time
+                            type: string
+                        required:
+                        - inputs
+                        - name
+                        - namespace
+                        - output
+                        - revision
+                        - storedAt
+                        type: object
+                      type: array
                     returning:
                       description: True from the start of a rollback until the set is healthy again.
                       type: boolean
@@ -1093,13 +1245,15 @@ spec:
                       description: |-
                         Progressing: the revision is being applied, or is not healthy yet. Ready: it is applied and
                         healthy. Retrying: an object was refused for a reason that may pass. ApplyFailed: an object
-                        was refused. Conflict: an object belongs to another set. Unhealthy: an object has failed, or
-                        did not become healthy in time. Left: the set no longer selects the cluster.
+                        was refused. HookFailed: a chart's hook has failed. Conflict: an object belongs to another
+                        set. Unhealthy: an object has failed, or did not become healthy in time. Left: the set no
+                        longer selects the cluster.
                       enum:
                       - Progressing
                       - Ready
                       - Retrying
                       - ApplyFailed
+                      - HookFailed
                       - Conflict
                       - Unhealthy
                       - Left
