@@ -87,12 +87,8 @@ impl OfflineSets {
             hub: None,
             ledger: &set.ledger(),
         };
-        let gathered = gatherer.gather(&set.spec.resources).await?;
-        Ok(SetPlan::once_completed(
-            set,
-            gathered.parts,
-            Timestamp::now(),
-        )?)
+        let found = gatherer.gather(&set.spec.resources).await?;
+        Ok(SetPlan::once_completed(set, found.parts, Timestamp::now())?)
     }
 
     /// What the set would install on the cluster.

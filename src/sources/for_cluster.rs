@@ -96,20 +96,23 @@ impl Revision {
         patches: &[Value],
         target: &RenderTarget<'_>,
     ) -> Result<Arc<Vec<Arc<DesiredObject>>>, RevisionError> {
-        let versions = Vec::from_iter(objects.iter().map(|object| &object.version));
+        let versions: Vec<_> = objects.iter().map(|object| &object.version).collect();
         let key = digest::of::<64>([json!([source.name, versions, patches]).to_string()]);
         let mut known = self.rendered.patched.lock().await;
         if let Some(shared) = known.get(&key) {
             return Ok(shared);
         }
-        let manifests = Vec::from_iter(objects.iter().map(|object| object.manifest.object()));
-        let patched = target
+        let manifests: Vec<_> = objects
+            .iter()
+            .map(|object| object.manifest.object())
+            .collect();
+        let output = target
             .renderer
             .patch(&manifests, patches, source.sensitivity)
             .await;
-        let patched = patched.map_err(|error| source.chart_error(error.into()))?;
+        let output = output.map_err(|error| source.chart_error(error.into()))?;
         let mut objects = Vec::new();
-        for object in patched {
+        for object in output {
             let object = DesiredObject::new(&self.set, &source.name, object, source.sensitivity);
             objects.push(object.map(DesiredObject::shared).map_err(|error| {
                 let object = "a patched object".into();

@@ -134,7 +134,8 @@ impl SourceInput {
         if !resource.is_chart() {
             return Ok(RevisionPart::manifests(resource, Arc::clone(&self.content)));
         }
-        let mut archives = (self.content.values.iter()).filter(|(key, _)| key.ends_with(".tgz"));
+        let mut archives =
+            (self.content.values.iter()).filter(|(key, _)| key.strip_suffix(".tgz").is_some());
         let (Some((_, archive)), None) = (archives.next(), archives.next()) else {
             return Err(SourceProblem::NoArchive);
         };

@@ -11,15 +11,15 @@ use crate::sources::origins::Origins;
 pub async fn check(
     files: &[File],
     namespace: &str,
-    origins: Origins,
+    origins: &Origins,
 ) -> anyhow::Result<(String, usize)> {
     let offline = OfflineSets::read(files, namespace)?;
     let mut lines = String::new();
     let mut errors = 0;
     for set in &offline.sets {
-        let (level, cause) = match offline.fetch(set, &origins).await {
+        let (level, cause) = match offline.fetch(set, origins).await {
             Err(cause) => ("error", cause),
-            Ok(plan) => match DescribedCluster::default().render(&plan, &origins).await {
+            Ok(plan) => match DescribedCluster::default().render(&plan, origins).await {
                 Ok(_) => continue,
                 // A template may read what a real cluster has and this one lacks.
                 Err(cause) if plan.has_templates() => ("warning", cause),

@@ -52,7 +52,7 @@ pub fn run(arguments: LintArguments) -> anyhow::Result<bool> {
             rules: arguments.sources.into(),
             renderer: arguments.renderer.into(),
         };
-        let (more, failed) = fetch::check(&files, &arguments.namespace, origins)?;
+        let (more, failed) = fetch::check(&files, &arguments.namespace, &origins)?;
         count += more.lines().count();
         errors = failed;
         said.push_str(&more);

@@ -113,7 +113,7 @@ impl HelmHistory {
             .map_err(ChartError::reading("Helm's Secrets"))?;
         let release = secret.and_then(HelmRelease::decode);
         Ok(HelmRelease {
-            is_settled: last.filter(is_deployed).is_some(),
+            is_settled: last.as_ref().is_some_and(is_deployed),
             ..release.ok_or(ChartError::UnreadableHelmRelease(key))?
         })
     }

@@ -198,7 +198,7 @@ fn read<T>(
     mut make: impl FnMut(Value) -> Result<T, ManifestError>,
 ) -> Result<Vec<T>, ChartError> {
     match payload::read_with(file.text.as_bytes(), |object| Ok(make(object)?)) {
-        Ok(made) => Ok(made.into_iter().map(|(_, made)| made).collect()),
+        Ok(objects) => Ok(objects.into_iter().map(|(_, object)| object).collect()),
         Err(error) => Err(ChartError::InvalidOutput {
             file: file.name.clone(),
             error,

@@ -217,7 +217,7 @@ impl<'a> Conversion<'a> {
                 }
                 (true, None) => lines.push(format!("{id}: it is selected, and has no release")),
                 (false, Some(_)) => {
-                    lines.push(format!("{id}: it has a release, and is not selected"))
+                    lines.push(format!("{id}: it has a release, and is not selected"));
                 }
                 (false, None) => {}
             }

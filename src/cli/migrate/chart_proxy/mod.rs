@@ -195,7 +195,7 @@ impl Migration<'_> {
             let set: Option<StoredAddonSet> = self.reader.get(ADDON_SETS, self.key).await?;
             let status = set.context("the AddonSet has been deleted")?.status;
             let ready = condition::find(&status.conditions, "Ready");
-            if ready.is_some_and(|ready| ready.is_true()) {
+            if ready.is_some_and(condition::Condition::is_true) {
                 return Ok(());
             }
             let cause = ready.and_then(|ready| ready.message.as_deref());

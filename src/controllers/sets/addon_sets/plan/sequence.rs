@@ -65,7 +65,12 @@ pub fn first_step(work: &mut SetWork, context: PassContext<'_>) -> Step {
 /// A set that has a revision on the cluster is watched and repaired, also while it waits to leave.
 pub(super) fn watch_if_delivered(work: &SetWork) -> Step {
     // A repair would undo what an uninstall Job has done.
-    let mut phases = work.draft.entry.releases.iter().filter_map(|it| it.phase());
+    let mut phases = work
+        .draft
+        .entry
+        .releases
+        .iter()
+        .filter_map(ReleaseEntry::phase);
     if work.draft.revision().is_some() && !phases.any(HookPhase::is_deletion) {
         Step::Watch
     } else {
