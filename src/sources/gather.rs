@@ -18,6 +18,9 @@ use crate::api::outfitter::addon_source::{SourceSpec, ValuesSource};
 use crate::api::source::{SourceKind, SourceRef};
 use crate::client::Client;
 
+/// The ending of the key that holds a chart.
+const ARCHIVE_SUFFIX: &str = ".tgz";
+
 /// The ConfigMaps and Secrets that a set reads.
 pub type HubContents = HashMap<SourceRef, Result<Arc<SourceContent>, Unavailable>>;
 
@@ -38,7 +41,7 @@ pub enum SourceProblem {
     Values { name: SourceRef, cause: Unavailable },
     #[error("its values in {name}: there is no key {key}")]
     NoValuesKey { name: SourceRef, key: String },
-    #[error("`release` is set, so it must have exactly one key that ends in .tgz")]
+    #[error("`release` is set, so it must have exactly one key that ends in {ARCHIVE_SUFFIX}")]
     NoArchive,
     #[error(transparent)]
     Chart(#[from] RenderError),
@@ -134,7 +137,8 @@ impl SourceInput {
         if !resource.is_chart() {
             return Ok(RevisionPart::manifests(resource, Arc::clone(&self.content)));
         }
-        let mut archives = (self.content.values.iter()).filter(|(key, _)| key.ends_with(".tgz"));
+        let mut archives =
+            (self.content.values.iter()).filter(|(key, _)| key.ends_with(ARCHIVE_SUFFIX));
         let (Some((_, archive)), None) = (archives.next(), archives.next()) else {
             return Err(SourceProblem::NoArchive);
         };

@@ -57,8 +57,8 @@ fn a_url_gives_yaml_or_an_archive_that_has_its_digest() {
     };
     let plain = publish("/install.yaml", case.item_text("1").into());
     let set = case.set_with("web", &plain);
-    let plan = case.outfitter(&format!("plan -f - {}", server.flag()), &set.to_string());
-    assert!(text(&plan.stdout).contains("key: "), "{plan:?}");
+    let output = case.outfitter(&format!("plan -f - {}", server.flag()), &set.to_string());
+    assert!(text(&output.stdout).contains("key: "), "{output:?}");
     let set = case.hub.create(&set);
     case.await_item("1");
     case.replace_entry(

@@ -22,9 +22,8 @@ pub struct GitServer {
 impl GitServer {
     pub fn start() -> Self {
         let folder = TempDir::new().unwrap();
-        let served = folder.path().to_owned();
-        let handler =
-            move |request: &_, has_login: bool| has_login.then(|| answer(&served, request));
+        let root = folder.path().to_owned();
+        let handler = move |request: &_, has_login: bool| has_login.then(|| answer(&root, request));
         let server = Self {
             server: OriginServer::with_handler(Box::new(handler)),
             folder,
