@@ -59,11 +59,7 @@ impl Revision {
             if let Some(chart) = &source.chart {
                 let release = chart.render(&settings, target).await;
                 let release = release.map_err(|error| source.chart_error(error))?;
-                if !target
-                    .spec
-                    .release(&release.entry.key())
-                    .is_some_and(|it| it.skip_crds)
-                {
+                if !release.entry.skips_crds {
                     objects.extend_from_slice(release.crds());
                 }
                 objects.extend(release.record.iter().chain(release.templates()).cloned());

@@ -1208,6 +1208,12 @@ spec:
                             format: uint32
                             minimum: 0
                             type: integer
+                          skipsCrds:
+                            description: The last skipCrds of the set. It holds once the set no longer names the release.
+                            type: boolean
+                          skipsHooks:
+                            description: The last skipHooks of the set. It holds once the set no longer names the release.
+                            type: boolean
                           storedAt:
                             description: The time that the chart saw as now.
                             format: date-time

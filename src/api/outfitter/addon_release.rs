@@ -40,6 +40,12 @@ pub struct ReleaseEntry {
     /// True if the chart has hooks that run when it is removed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_delete_hooks: bool,
+    /// The last skipHooks of the set. It holds once the set no longer names the release.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skips_hooks: bool,
+    /// The last skipCrds of the set. It holds once the set no longer names the release.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skips_crds: bool,
     /// Present while hooks are due or running.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hooks: Option<HookRun>,

@@ -272,7 +272,9 @@ impl ReleaseRendering<'_> {
     /// What Helm has installed from the same chart and values. Rendering that again would make new
     /// passwords, and restart Pods.
     fn helms_manifest(&self, chart: &ChartInfo) -> Option<&str> {
-        if let Some(remembered) = self.remembered() {
+        // A record from before the release was given back to Helm is out of date.
+        let is_new_takeover = self.past.is_none() && self.takeover.is_some();
+        if let Some(remembered) = self.remembered().filter(|_| !is_new_takeover) {
             return remembered.manifest.as_deref();
         }
         let release = &self.takeover.as_ref()?.release;
@@ -323,6 +325,8 @@ impl ReleaseRendering<'_> {
             .map(|secret| maker.object(secret));
         let record = record.transpose().map_err(|_| ChartError::Crashed)?;
 
+        let (spec, past) = (self.target.spec.release(&maker.release), self.past);
+        let spec = spec.as_ref();
         let runs_at_deletion = |hook: &HookObject| {
             hook.runs_in(HookPhase::PreDelete) || hook.runs_in(HookPhase::PostDelete)
         };
@@ -339,6 +343,8 @@ impl ReleaseRendering<'_> {
                 installed,
                 has_record: record.is_some(),
                 has_delete_hooks: objects.hooks.iter().any(runs_at_deletion),
+                skips_hooks: spec.map_or(past.is_some_and(|it| it.skips_hooks), |it| it.skip_hooks),
+                skips_crds: spec.map_or(past.is_some_and(|it| it.skips_crds), |it| it.skip_crds),
                 hooks: None,
                 helm_secrets: self.takeover.map(|it| it.secrets).unwrap_or_default(),
             },

@@ -193,3 +193,54 @@ fn a_release_that_passes_to_another_set_is_not_uninstalled_and_keeps_its_passwor
         (made, 0)
     );
 }
+
+#[test]
+fn a_second_set_runs_no_hook_on_a_release_that_the_first_has() {
+    let (case, _daemon) = Case::for_charts();
+    let migration =
+        job("", "migration", "task:1").with(annotation("helm.sh/hook", Some("pre-upgrade")));
+    let item = item_with("{{ .Values.word }}");
+    let values = |word: &str| json!({"release": {"values": {"word": word}}});
+    let chart = archive("1.0.0", &[&item, &migration.to_string()], &[]);
+    let first = case.install(&chart, values("one"), json!({}));
+    case.await_ready_with(&first, "one");
+
+    let second = case
+        .chart_set(values("two"), json!({}))
+        .with(json!({"metadata": {"name": "second"}}));
+    let second = case.hub.create(&second);
+    case.state_is(&second, "Conflict", "belongs to the AddonSet");
+    assert_eq!(case.created_on_east("jobs"), 0);
+    case.hub.delete(&first);
+    case.await_ready_with(&second, "two");
+    assert_eq!(case.created_on_east("jobs"), 1);
+}
+
+#[test]
+fn a_chart_is_not_uninstalled_while_another_set_lists_its_objects() {
+    let (case, _daemon) = Case::for_charts();
+    let uninstall =
+        job("", "uninstall", "task:1").with(annotation("helm.sh/hook", Some("pre-delete")));
+    let chart = archive(
+        "1.0.0",
+        &[&item_with("1"), PASSWORD, &uninstall.to_string()],
+        &[],
+    );
+    let set = case.install(&chart, json!({}), json!({"onLeave": "Remove"}));
+    case.await_ready_with(&set, "1");
+    let plain = config_map(
+        case.ns,
+        "plain",
+        json!({"item.yaml": case.item("item", "1").to_string()}),
+    );
+    case.hub.create(&plain);
+    let successor = case
+        .hub
+        .create(&addon_set(case.ns, "plain", &[&plain], json!({})));
+    case.state_is(&successor, "Conflict", "");
+
+    case.hub.delete(&set);
+    eventually(|| !case.hub.has(&set));
+    case.await_ready_with(&successor, "1");
+    assert_eq!(case.created_on_east("jobs"), 0);
+}

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{Member, SetPlan};
 use crate::api::outfitter::addon_binding::SetEntry;
+use crate::api::outfitter::addon_release::HookPhase;
 use crate::runtime::Priority;
 use crate::sources::charts::{ChartCluster, RolloutFacts};
 use crate::sources::renderer::Renderer;
@@ -32,9 +33,10 @@ impl ClusterRenderer<'_> {
             (self.entries.iter()).partition(|entry| entry.name == plan.key.name);
         let held = own.first().and_then(|entry| entry.revision.as_ref());
         let is_update = held.is_some_and(|held| *held != revision.id);
-        let past: Vec<_> = (own.iter().chain(&others))
-            .flat_map(|entry| entry.releases.clone())
-            .collect();
+        let passed_on = (others.iter().flat_map(|entry| &entry.releases))
+            .filter(|release| !release.phase().is_some_and(HookPhase::is_deletion));
+        let own = own.iter().flat_map(|entry| &entry.releases);
+        let past: Vec<_> = own.chain(passed_on).cloned().collect();
         let target = RenderTarget {
             renderer: self.renderer,
             priority: if is_update {

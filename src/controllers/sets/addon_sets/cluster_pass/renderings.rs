@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::api::outfitter::addon_binding::DeliveryState;
 use crate::controllers::sets::addon_sets::plan::{self, Rendering, SetWork};
 use crate::controllers::sets::addon_sets::rendering::ClusterRenderer;
 use crate::controllers::sets::addon_sets::{Member, SetPlan};
@@ -145,7 +146,12 @@ impl HeldRendering {
             let mut stored = member.entry.iter().flat_map(|entry| &entry.releases);
             stored.any(|it| it.is(&release.entry.key()) && it.output == release.entry.output)
         };
+        // The set that has the release has generated the values, and this one is to inherit them.
+        let is_refused = (member.entry.iter()).any(|entry| entry.state == DeliveryState::Conflict);
         for release in &self.desired.releases {
+            if is_refused && release.record.is_some() {
+                return false;
+            }
             let is_due = release.renew_at.is_some_and(|time| time <= now);
             if rollout.is_retry || is_due || !is_taken(release) {
                 return false;

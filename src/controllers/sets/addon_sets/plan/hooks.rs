@@ -16,7 +16,7 @@ use crate::api::outfitter::addon_release::{HookPhase, HookRun, ReleaseEntry, Run
 use crate::api::{Key, builtin};
 use crate::apply::health::Health;
 use crate::apply::{Action, Refusal};
-use crate::payload::Identity;
+use crate::payload::{Identity, Listing, Scoping};
 use crate::sources::charts::{HookObject, RenderedRelease};
 use crate::sources::{DesiredObject, runs_once};
 
@@ -63,7 +63,7 @@ pub(super) fn of<'r>(
 
 fn skips_hooks(release: &ReleaseEntry, work: &SetWork) -> bool {
     let spec = work.plan.policy.spec.release(&release.key());
-    spec.is_some_and(|spec| spec.skip_hooks)
+    spec.map_or(release.skips_hooks, |spec| spec.skip_hooks)
 }
 
 fn rendered_releases(work: &SetWork) -> Vec<Arc<RenderedRelease>> {
@@ -90,14 +90,52 @@ pub fn during_delivery(work: &mut SetWork, context: PassContext<'_>) -> Option<S
                 }));
         is_ready.then_some((release, phase))
     })?;
+    // The objects wait for these hooks, so they would show the conflict too late.
+    if phase.precedes_objects()
+        && !of(&release, phase, work).is_empty()
+        && let Some(owner) = other_owner(&release, work, context)
+    {
+        let release = release.entry.key();
+        let conflict = format!("the release {release} belongs to the AddonSet {owner}");
+        work.hook = Some(Finding::Conflict(conflict));
+        return Some(sequence::assess(work, context));
+    }
     Some(proceed(release, phase, work, context))
 }
 
+/// The other set that has installed this release, and still wants it.
+fn other_owner(release: &RenderedRelease, work: &SetWork, context: PassContext<'_>) -> Option<Key> {
+    let objects = || release.templates().iter().map(|it| &it.manifest.identity);
+    if objects().any(|object| work.draft.item(object).sent != Sent::Never) {
+        return None;
+    }
+    let owner = context.cluster.holders.iter().find(|other| {
+        other.plan.key != work.plan.key
+            && other
+                .plan
+                .policy
+                .spec
+                .release(&release.entry.key())
+                .is_some()
+            && objects().any(|it| other.has_delivered(it))
+    })?;
+    Some(owner.plan.key.clone())
+}
+
 /// The next step before the set's objects may be deleted. `None` once they may.
-pub fn before_withdrawal(work: &mut SetWork, context: PassContext<'_>) -> Option<Step> {
-    let mut releases = std::mem::take(&mut work.draft.entry.releases);
-    releases.retain(|release| runs_delete_hooks(release, work, context));
-    work.draft.entry.releases = releases;
+/// `listed` is what other sets list. An uninstall Job would take that from them.
+pub fn before_withdrawal(
+    listed: &Listing,
+    work: &mut SetWork,
+    context: PassContext<'_>,
+) -> Option<Step> {
+    for release in rendered_releases(work) {
+        let mut objects = release.templates().iter().map(|it| &it.manifest.identity);
+        if objects.any(|it| !is_container(it) && listed.has(it, Scoping::Namespaced)) {
+            (work.draft.entry.releases).retain(|entry| !entry.is(&release.entry.key()));
+        }
+    }
+    keep_those_with_delete_hooks(work, context);
     let is_real = context.cluster.horizon == Horizon::Now;
     if is_real && work.desired.is_none() && !work.draft.entry.releases.is_empty() {
         return Some(hold_withdrawal(&RemovalError::UnknownHooks, work));
@@ -119,12 +157,19 @@ pub fn before_withdrawal(work: &mut SetWork, context: PassContext<'_>) -> Option
 
 /// The next step once the set's objects have gone. `None` if nothing is left to do.
 pub fn after_withdrawal(work: &mut SetWork, context: PassContext<'_>) -> Option<Step> {
+    keep_those_with_delete_hooks(work, context);
     let phase = HookPhase::PostDelete;
     let is_due = |it: &Arc<RenderedRelease>| {
         work.draft.release(it).and_then(ReleaseEntry::phase) == Some(phase)
     };
     let release = rendered_releases(work).into_iter().rfind(is_due)?;
     Some(proceed(release, phase, work, context))
+}
+
+fn keep_those_with_delete_hooks(work: &mut SetWork, context: PassContext<'_>) {
+    let mut releases = std::mem::take(&mut work.draft.entry.releases);
+    releases.retain(|release| runs_delete_hooks(release, work, context));
+    work.draft.entry.releases = releases;
 }
 
 /// An uninstall Job must not run when the release passes to another set, and cannot where the
@@ -326,7 +371,7 @@ impl HookTurn {
             )
         } else if let Some(rival) = self.rival(owner.as_ref(), work, context) {
             self.refused(&Refusal::OwnedByAnotherSet(rival), work, context)
-        } else if self.hook.replaces_earlier || owner.is_some() {
+        } else if self.hook.replaces_earlier || (owner.is_some() && runs_once(object)) {
             let hook = self.hook.clone();
             discard(
                 [&hook].into_iter(),
@@ -334,6 +379,9 @@ impl HookTurn {
                 work,
                 context,
             )
+        } else if owner.is_some() {
+            // An earlier run has made it, and its policy keeps it. It may hold data.
+            self.succeed(work, context)
         } else {
             self.fail(
                 "it exists already, and its delete policy keeps it",

@@ -32,6 +32,10 @@ pub struct Holder {
 }
 
 impl Holder {
+    pub(super) fn has_delivered(&self, object: &Identity) -> bool {
+        has_delivered(&self.entry, object, Scoping::Namespaced)
+    }
+
     pub(super) fn new(work: &SetWork) -> Self {
         Self {
             plan: Arc::clone(&work.plan),

@@ -193,7 +193,8 @@ impl Removal {
     ) -> Step {
         match answer {
             Ok(()) if matches!(self.purpose, Purpose::Depart(Departure::Withdrawal)) => {
-                hooks::before_withdrawal(work, context).unwrap_or(Step::LookBeforeDeleting(self))
+                let hook = hooks::before_withdrawal(&self.listed, work, context);
+                hook.unwrap_or(Step::LookBeforeDeleting(self))
             }
             Ok(()) => Step::LookBeforeDeleting(self),
             Err(unconfirmed) => self.block(&unconfirmed.into(), work, context),

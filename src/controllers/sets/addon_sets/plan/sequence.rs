@@ -12,9 +12,9 @@ use super::recreation::Recreation;
 use super::removal::{DeletionWave, Removal};
 use super::sending::{Batch, Sending};
 use super::{PassContext, SetWork, Watched, health, progress, pruning, releases};
-use crate::api::outfitter::addon_release::ReleaseEntry;
 use crate::api::outfitter::addon_binding::Sent;
 use crate::api::outfitter::addon_release::HookPhase;
+use crate::api::outfitter::addon_release::ReleaseEntry;
 use crate::apply::health::Health;
 use crate::controllers::sets::addon_sets::rollout::Duty;
 
