@@ -15,7 +15,7 @@ import (
 )
 
 // Raise this, and its twin in the daemon, with every change that the other side must know of.
-const protocolVersion = 1
+const protocolVersion = 2
 
 // setup is the first line.
 type setup struct {
@@ -31,6 +31,7 @@ type setup struct {
 type request struct {
 	RenderChart        *chartRequest
 	InspectChart       *inspectRequest
+	Ignored            *ignoreRequest
 	BuildKustomization *kustomizationRequest
 	Patch              *patchRequest
 	PickVersion        *versionRequest
@@ -97,6 +98,8 @@ func (r request) answer() (result any, err error) {
 		return renderChart(r.RenderChart)
 	case r.InspectChart != nil:
 		return inspectChart(r.InspectChart)
+	case r.Ignored != nil:
+		return ignoredPaths(r.Ignored)
 	case r.BuildKustomization != nil:
 		return buildKustomization(r.BuildKustomization)
 	case r.Patch != nil:

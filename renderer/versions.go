@@ -32,8 +32,9 @@ func pickVersion(request *versionRequest) (*string, error) {
 		if err != nil || !allowed.Check(version) {
 			continue
 		}
-		// The text settles a tie, so that the order of the candidates does not matter.
-		if best == nil || cmp.Or(version.Compare(highest), cmp.Compare(candidate, *best)) > 0 {
+		// The text settles a tie, so that the order of the candidates does not matter. The longer
+		// comes later, as +up10 does after +up9.
+		if best == nil || cmp.Or(version.Compare(highest), len(candidate)-len(*best), cmp.Compare(candidate, *best)) > 0 {
 			best, highest = &candidate, version
 		}
 	}

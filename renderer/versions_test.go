@@ -3,11 +3,11 @@ package main
 import "testing"
 
 func TestTheHighestVersionInARangeIsPicked(t *testing.T) {
-	candidates := []string{"0.9.0", "0.11.0", "0.10.0", "latest", "1.0.0_up2", "1.0.0_up3", "1.0.0_up1", "v1.2.3", "2.0.0-rc.1"}
+	candidates := []string{"0.9.0", "0.11.0", "0.10.0", "latest", "1.0.0_up2", "1.0.0_up3", "1.0.0_up10", "v1.2.3", "2.0.0-rc.1"}
 	for allowed, want := range map[string]string{
 		"0.*":            "0.11.0",
 		"~0.9 || 0.10.x": "0.10.0",
-		">=0.1.0 <1.1.0": "1.0.0_up3",
+		">=0.1.0 <1.1.0": "1.0.0_up10",
 		"1.0.0+up2":      "1.0.0_up2",
 		"1.2.3":          "v1.2.3",
 		"*":              "v1.2.3",

@@ -18,6 +18,8 @@ pub enum Trust {
     System,
     /// These, and those that one of these has signed.
     Listed(Certificates),
+    /// Those of `System` and those of `Listed`.
+    SystemAnd(Certificates),
     /// Like `Listed`, from a file. It is read for each new connection, and so may be replaced.
     File(PathBuf),
     /// Any at all, for `insecure-skip-tls-verify`.
@@ -30,13 +32,13 @@ impl Trust {
         certificates(text).map(Self::Listed)
     }
 
-    pub(super) fn verifier(
+    pub fn verifier(
         &self,
         provider: &Arc<CryptoProvider>,
     ) -> Result<Arc<dyn ServerCertVerifier>, BoxError> {
         let listed = match self {
             Self::System => return Ok(system_verifier(provider)),
-            Self::Listed(listed) => Some(listed.clone()),
+            Self::Listed(listed) | Self::SystemAnd(listed) => Some(listed.clone()),
             Self::File(path) => {
                 let unusable = |cause| format!("the CA file {}: {cause}", path.display());
                 let text = std::fs::read(path).map_err(|error| unusable(error.to_string()))?;
@@ -46,6 +48,7 @@ impl Trust {
         };
         Ok(Arc::new(Verifier {
             listed,
+            or_else: matches!(self, Self::SystemAnd(_)).then(|| system_verifier(provider)),
             algorithms: provider.signature_verification_algorithms,
         }))
     }
@@ -70,6 +73,7 @@ fn system_verifier(provider: &Arc<CryptoProvider>) -> Arc<dyn ServerCertVerifier
             // A system without authorities trusts no server, and can still use plain HTTP.
             Err(_) => Arc::new(Verifier {
                 listed: Some(Vec::new()),
+                or_else: None,
                 algorithms: provider.signature_verification_algorithms,
             }),
         }
@@ -87,6 +91,8 @@ pub(super) fn is_authority_as_server(fault: &CertificateError) -> bool {
 struct Verifier {
     /// `None` if nothing is checked.
     listed: Option<Certificates>,
+    /// For a certificate that none of those has signed.
+    or_else: Option<Arc<dyn ServerCertVerifier>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
@@ -96,7 +102,7 @@ impl ServerCertVerifier for Verifier {
         shown: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
         name: &ServerName<'_>,
-        _ocsp_response: &[u8],
+        ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         let Some(listed) = &self.listed else {
@@ -115,6 +121,11 @@ impl ServerCertVerifier for Verifier {
                         fault,
                         CertificateError::UnknownIssuer | CertificateError::BadSignature
                     ) || is_authority_as_server(&fault)) => {}
+            Err(Error::InvalidCertificate(CertificateError::UnknownIssuer))
+                if let Some(other) = &self.or_else =>
+            {
+                return other.verify_server_cert(shown, intermediates, name, ocsp_response, now);
+            }
             result => result?,
         }
         verify_server_name(&parsed, name)?;

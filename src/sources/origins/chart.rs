@@ -7,6 +7,7 @@ use super::url::{Scheme, Url};
 use super::web::{check_digest, digest_of};
 use super::{Fetch, FetchError, Fetched, signature};
 use crate::api::outfitter::addon_ledger::SourceVersion;
+use crate::api::outfitter::addon_source::is_exact_version;
 
 impl Fetch<'_> {
     pub(super) async fn chart(&self, name: &str) -> Result<Fetched, FetchError> {
@@ -32,8 +33,11 @@ impl Fetch<'_> {
         let entry = entries.into_iter().find(|entry| entry.version == version);
         let IndexEntry { url, digest, .. } = entry.unwrap_or_default();
         let url = url.and_then(|link| index_url.join(&link).ok());
-        let url =
+        let mut url =
             url.ok_or_else(|| FetchError::Malformed("the chart's URL in the index".into()))?;
+        if url.site == index_url.site {
+            url.query = url.query.or(index_url.query);
+        }
         let archive = self.download(url).await?;
         let found = digest_of(&archive);
         let listed = digest.map(|it| format!("sha256:{}", it.trim_start_matches("sha256:")));
@@ -89,7 +93,9 @@ impl Fetch<'_> {
         let mut version = origin.version.clone();
         if origin.range().is_some() {
             let tags = registry.tags().await?;
-            let published: Vec<_> = tags.iter().map(|tag| tag.replace('_', "+")).collect();
+            // A build number or a date would pass for a very high version.
+            let spelled = tags.iter().map(|tag| tag.replace('_', "+"));
+            let published: Vec<_> = spelled.filter(|it| is_exact_version(it)).collect();
             version = self.choose(name, &published).await?;
             if let Some(known) = self.kept(&version, &published) {
                 return Ok(known);
@@ -98,6 +104,13 @@ impl Fetch<'_> {
         let manifest = (registry.resolve(&tag_of(&version), origin.digest.as_deref())).await?;
         signature::verify(&mut registry, &manifest.digest, &origin.keys).await?;
         let archive = chart_layer(&mut registry, &manifest).await?;
+        if origin.digest.is_some() {
+            // The digest alone has chosen the manifest.
+            let found = self.renderer.inspect_chart(&archive).await?.version;
+            if found.trim_start_matches('v') != version.trim_start_matches('v') {
+                return Err(FetchError::DigestOfOtherVersion { found, version });
+            }
+        }
         self.fetched_chart(version, manifest.digest, archive).await
     }
 

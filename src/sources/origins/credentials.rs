@@ -54,8 +54,8 @@ pub async fn read_secret(hub: &Client, key: &Key) -> Result<Secret, CredentialsE
 }
 
 impl Credentials {
-    /// What the Secret has for a source at this site.
-    pub fn new(secret: Secret, site: &Site) -> Result<Self, CredentialsError> {
+    /// What the Secret has for a source at this URL.
+    pub fn new(secret: Secret, url: &Url) -> Result<Self, CredentialsError> {
         let labels = secret.metadata.labels.unwrap_or_default();
         if labels.get(LABEL).is_none_or(|value| value != "true") {
             return Err(CredentialsError::NotLabelled);
@@ -70,7 +70,7 @@ impl Credentials {
         let login = match (pair("username", "password")?, value(".dockerconfigjson")) {
             // A file that a Secret is made from usually ends in a line break.
             (Some((user, word)), _) => Some([user.trim_ascii(), word.trim_ascii()].join(&b':')),
-            (None, Some(config)) => Some(docker_login(&config, site)?),
+            (None, Some(config)) => Some(docker_login(&config, url)?),
             (None, None) => None,
         };
         let credentials = Self {
@@ -110,22 +110,28 @@ struct DockerLogin {
     password: String,
 }
 
-/// `USER:PASSWORD` for the site.
-fn docker_login(config: &[u8], site: &Site) -> Result<Vec<u8>, CredentialsError> {
+/// `USER:PASSWORD` for the URL. Of several entries for its host, the one whose path has most in
+/// common with the URL's counts.
+fn docker_login(config: &[u8], url: &Url) -> Result<Vec<u8>, CredentialsError> {
     let invalid = CredentialsError::Invalid(".dockerconfigjson");
     let config: DockerConfig = serde_json::from_slice(config).map_err(|_| invalid.clone())?;
-    let names_site = |server: &str| {
+    let likeness = |server: &str| {
         let address = server.split_once("://").map_or(server, |(_, rest)| rest);
-        Url::parse(&format!("{}://{address}", site.scheme.word())).is_ok_and(|it| it.site == *site)
+        let entry = Url::parse(&format!("{}://{address}", url.site.scheme.word())).ok()?;
+        let pairs = entry.segments().zip(url.segments());
+        let shared = pairs.take_while(|(one, other)| one == other).count();
+        let is_prefix = shared == entry.segments().count();
+        (entry.site.of_registry() == url.site.of_registry()).then_some((is_prefix, shared))
     };
-    match config.auths.iter().find(|(server, _)| names_site(server)) {
-        Some((_, login)) if !login.auth.is_empty() => {
-            BASE64_STANDARD.decode(&login.auth).map_err(|_| invalid)
-        }
-        Some((_, login)) if !login.password.is_empty() => {
+    let usable = (config.auths.iter())
+        .filter(|(_, login)| !login.auth.is_empty() || !login.password.is_empty())
+        .filter_map(|(server, login)| Some((likeness(server)?, login)));
+    match usable.max_by_key(|(likeness, _)| *likeness) {
+        Some((_, login)) if login.auth.is_empty() => {
             Ok(format!("{}:{}", login.username, login.password).into())
         }
-        _ => Err(CredentialsError::NoLogin(site.clone())),
+        Some((_, login)) => BASE64_STANDARD.decode(&login.auth).map_err(|_| invalid),
+        None => Err(CredentialsError::NoLogin(url.site.clone())),
     }
 }
 
@@ -141,9 +147,9 @@ mod tests {
             .map(|(key, it)| (key, BASE64_STANDARD.encode(it)));
         let data: BTreeMap<_, _> = encoded.collect();
         let secret = json!({"metadata": {"labels": {LABEL: label}}, "data": data});
-        let site = Url::parse("oci://example.org/charts").unwrap().site;
+        let url = Url::parse("oci://example.org/charts").unwrap();
         Ok(
-            Credentials::new(serde_json::from_value(secret).unwrap(), &site)?
+            Credentials::new(serde_json::from_value(secret).unwrap(), &url)?
                 .login
                 .unwrap(),
         )
@@ -174,5 +180,17 @@ mod tests {
         assert_eq!(login(both).unwrap(), "Basic YTpi");
         assert_eq!(login(json!({"example.org": other})).unwrap(), "Basic eDp5");
         assert!(login(json!({"example.org:5000": other})).is_err());
+        let by_path =
+            json!({"example.org": other, "example.org/charts": own, "example.org/z": other});
+        assert_eq!(login(by_path).unwrap(), "Basic YTpi");
+    }
+
+    #[test]
+    fn docker_hub_has_three_names() {
+        let config = br#"{"auths": {"https://index.docker.io/v1/": {"auth": "eDp5"}}}"#;
+        for url in ["oci://docker.io/team", "oci://registry-1.docker.io/team"] {
+            let login = docker_login(config, &Url::parse(url).unwrap());
+            assert_eq!(login.unwrap(), b"x:y");
+        }
     }
 }

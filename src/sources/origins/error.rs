@@ -28,7 +28,7 @@ pub enum FetchError {
     },
     #[error("{site} cannot be reached: {cause}")]
     Unreachable { site: Site, cause: String },
-    #[error("{0} does not speak TLS")]
+    #[error("{0} does not speak TLS, or has broken off the handshake")]
     NoTls(Site),
     #[error("{site} answers {} when asked for {what}", status.as_u16())]
     Refused {
@@ -56,6 +56,8 @@ pub enum FetchError {
         expected: String,
         found: String,
     },
+    #[error("digest is that of the chart's version {found}, and version says {version}")]
+    DigestOfOtherVersion { found: String, version: String },
     #[error(transparent)]
     Signature(#[from] SignatureError),
     #[error(transparent)]
@@ -120,6 +122,7 @@ impl FetchError {
             Self::Malformed(_)
             | Self::WrongArtifact(_)
             | Self::WrongDigest { .. }
+            | Self::DigestOfOtherVersion { .. }
             | Self::Signature(_)
             | Self::Files(_)
             | Self::Renderer(_) => FetchReason::VerificationFailed,

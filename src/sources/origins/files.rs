@@ -12,6 +12,8 @@ use crate::payload::{Values, gzip};
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const MANIFEST_ENDINGS: [&str; 3] = [".yaml", ".yml", ".json"];
 const CHART_FILE: &str = "Chart.yaml";
+/// Begins the name of the file that macOS's tar adds for each real one.
+const APPLE_DOUBLE: &str = "._";
 /// How many links may lead to one another.
 const MAX_LINK_DEPTH: usize = 8;
 const MAX_PATH_BYTES: usize = 1024;
@@ -53,9 +55,23 @@ pub struct Files {
     /// What has been counted toward the limits, which includes what was overwritten.
     bytes: usize,
     count: usize,
+    /// A link outside this folder is left out if it leads out of the tree or nowhere.
+    folder_in_use: String,
 }
 
 impl Files {
+    /// For a tree that has other things in it too.
+    pub fn around(folder: &str) -> Self {
+        Self {
+            folder_in_use: folder.into(),
+            ..Self::default()
+        }
+    }
+
+    fn is_in_use(&self, path: &str) -> bool {
+        is_within(path, &self.folder_in_use) || is_within(&self.folder_in_use, path)
+    }
+
     pub fn by_path(&self) -> &Values {
         &self.by_path
     }
@@ -100,6 +116,7 @@ impl Files {
             let path = clean(&String::from_utf8_lossy(&entry.path_bytes()))?;
             match kind {
                 EntryType::Directory => {}
+                EntryType::Regular if file_name(&path).starts_with(APPLE_DOUBLE) => {}
                 EntryType::Regular => {
                     if entry.size() > MAX_UNPACKED_BYTES.saturating_sub(self.bytes) as u64 {
                         return Err(FilesError::TooLarge);
@@ -115,9 +132,11 @@ impl Files {
                     let written = entry.link_name_bytes().unwrap_or_default();
                     let (folder, _) = path.rsplit_once('/').unwrap_or_default();
                     let from = if kind == EntryType::Link { "" } else { folder };
-                    let target = follow(from, &String::from_utf8_lossy(&written));
-                    let target = target.ok_or_else(|| FilesError::LinkLeaves(path.clone()))?;
-                    links.insert(path, target);
+                    match follow(from, &String::from_utf8_lossy(&written)) {
+                        Some(target) => drop(links.insert(path, target)),
+                        None if self.is_in_use(&path) => return Err(FilesError::LinkLeaves(path)),
+                        None => {}
+                    }
                 }
                 _ => return Err(FilesError::Special(path)),
             }
@@ -146,7 +165,7 @@ impl Files {
                 }
             }
         }
-        let unresolved = links.into_keys().next();
+        let unresolved = links.into_keys().find(|path| self.is_in_use(path));
         unresolved.map_or(Ok(()), |path| Err(FilesError::LinkDangles(path)))
     }
 
@@ -172,9 +191,9 @@ impl Files {
         Ok(manifests)
     }
 
-    /// The chart in the folder, as an archive whose bytes depend only on its files. A packaged chart
-    /// has its files one level down, so the root's only folder will do for the root.
-    pub fn chart_archive(&self, folder: &str) -> Result<Vec<u8>, FilesError> {
+    /// The files of the chart in the folder. A packaged chart has its files one level down, so the
+    /// root's only folder will do for the root.
+    pub fn chart(&self, folder: &str) -> Result<Values, FilesError> {
         let mut files = self.folder(folder)?;
         if folder.is_empty()
             && let Some((top, _)) = files.keys().next().and_then(|path| path.split_once('/'))
@@ -185,16 +204,8 @@ impl Files {
         if !files.contains_key(CHART_FILE) {
             return Err(FilesError::IsNoChart);
         }
-        let mut builder = tar::Builder::new(Vec::new());
-        for (name, content) in files {
-            let mut header = tar::Header::new_gnu();
-            header.set_size(content.len() as u64);
-            header.set_mode(0o644);
-            let added = builder.append_data(&mut header, format!("chart/{name}"), &content[..]);
-            added.map_err(|_| FilesError::UnsafePath(name.into()))?;
-        }
-        let archive = builder.into_inner().map_err(|_| FilesError::Damaged)?;
-        Ok(gzip::pack(&archive))
+        let owned = |(name, content): (&str, &Vec<u8>)| (name.into(), content.clone());
+        Ok(files.into_iter().map(owned).collect())
     }
 
     fn folder(&self, folder: &str) -> Result<BTreeMap<&str, &Vec<u8>>, FilesError> {
@@ -204,6 +215,30 @@ impl Files {
         }
         Ok(files)
     }
+}
+
+/// An archive whose bytes depend only on the chart's files.
+pub fn pack_chart(files: &Values) -> Result<Vec<u8>, FilesError> {
+    let mut builder = tar::Builder::new(Vec::new());
+    for (name, content) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        header.set_mode(0o644);
+        let added = builder.append_data(&mut header, format!("chart/{name}"), &content[..]);
+        added.map_err(|_| FilesError::UnsafePath(name.clone()))?;
+    }
+    let archive = builder.into_inner().map_err(|_| FilesError::Damaged)?;
+    Ok(gzip::pack(&archive))
+}
+
+/// Whether the path is the folder, or is in it at any depth.
+pub fn is_within(path: &str, folder: &str) -> bool {
+    let rest = path.strip_prefix(folder);
+    folder.is_empty() || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
 }
 
 pub fn is_kustomization(name: &str) -> bool {
@@ -305,6 +340,7 @@ mod tests {
             (Symlink, "prod/a.yml", "../base/a.yaml"),
             (Regular, "prod/b.json", "b"),
             (Regular, "prod/README", "c"),
+            (Regular, "prod/._b.json", "attributes"),
             (Regular, "prod/old/d.yaml", "d"),
         ]);
         let files = files.unwrap();
@@ -321,11 +357,8 @@ mod tests {
     fn a_charts_archive_depends_only_on_its_files() {
         let one = unpacked(&[(Regular, "a/Chart.yaml", "x"), (Regular, "a/b", "y")]).unwrap();
         let other = unpacked(&[(Regular, "c/d/b", "y"), (Regular, "c/d/Chart.yaml", "x")]).unwrap();
-        assert_eq!(
-            one.chart_archive("").unwrap(),
-            other.chart_archive("c/d").unwrap()
-        );
-        assert_eq!(other.chart_archive("c"), Err(FilesError::IsNoChart));
+        assert_eq!(one.chart("").unwrap(), other.chart("c/d").unwrap());
+        assert_eq!(other.chart("c"), Err(FilesError::IsNoChart));
         assert_eq!(one.manifests("a"), Err(FilesError::IsChart));
     }
 
@@ -334,7 +367,7 @@ mod tests {
         let many = vec![(Regular, "a", ""); MAX_FILES + 1];
         assert_eq!(unpacked(&many).err(), Some(FilesError::TooLarge));
         let whole = unpacked(&[(Regular, "Chart.yaml", "x")]).unwrap();
-        let whole = whole.chart_archive("").unwrap();
+        let whole = pack_chart(whole.by_path()).unwrap();
         let cut = Files::default().add_gzipped_tar(&whole[..whole.len() - 4]);
         assert_eq!(cut, Err(FilesError::Damaged));
     }

@@ -18,15 +18,19 @@ const MANIFESTS_KEY: &str = "manifests.yaml";
 /// Bounds the memory of unpacked trees. Nothing that holds a permit waits for an origin.
 static TREES: Semaphore = Semaphore::const_new(2);
 
+/// Bounds the room that fetched commits take in the temporary folder.
+static COMMITS: Semaphore = Semaphore::const_new(6);
+
 /// A part of a tree, as it was downloaded.
 enum Piece {
-    Tar(Vec<u8>),
+    /// A tar from Git.
+    Commit(Vec<u8>),
     GzippedTar(Vec<u8>),
     File(String, Vec<u8>),
 }
 
 enum FolderContent {
-    Chart(Vec<u8>),
+    Chart(Values),
     Kustomization(Files),
     Manifests(Values),
 }
@@ -76,9 +80,10 @@ impl Fetch<'_> {
         if let Some(known) = self.known(|known| *known == at(reference.commit.clone())) {
             return Ok(known);
         }
+        let _room = COMMITS.acquire().await;
         let commit = repository.fetch(&reference).await?;
         let tree = async {
-            Ok(vec![Piece::Tar(
+            Ok(vec![Piece::Commit(
                 repository.archive(&commit, &origin.folder).await?,
             )])
         };
@@ -117,11 +122,7 @@ impl Fetch<'_> {
         let (folder, is_chart) = (self.origin.folder.clone(), self.origin.is_chart);
         let content = tokio::task::spawn_blocking(move || unpack(pieces, &folder, is_chart));
         match content.await.map_err(|_| FetchError::Crashed)?? {
-            FolderContent::Chart(archive) if archive.len() > MAX_DOWNLOAD_BYTES => {
-                let (what, limit) = ("the packed chart".into(), MAX_DOWNLOAD_BYTES);
-                Err(FetchError::TooLarge { what, limit })
-            }
-            FolderContent::Chart(archive) => self.checked_chart(archive).await,
+            FolderContent::Chart(files) => self.packed_chart(files).await,
             FolderContent::Kustomization(files) => {
                 let folder = &self.origin.folder;
                 let built = (self.renderer.build_kustomization(files.by_path(), folder)).await?;
@@ -135,6 +136,21 @@ impl Fetch<'_> {
                 Ok(manifests)
             }
         }
+    }
+
+    async fn packed_chart(&self, mut files: Values) -> Result<Values, FetchError> {
+        let rules = files.get(".helmignore").map_or(&[][..], Vec::as_slice);
+        let paths = Vec::from_iter(files.keys());
+        for ignored in self.renderer.ignored(rules, &paths).await? {
+            files.remove(&ignored);
+        }
+        let archive = tokio::task::spawn_blocking(move || files::pack_chart(&files));
+        let archive = archive.await.map_err(|_| FetchError::Crashed)??;
+        if archive.len() > MAX_DOWNLOAD_BYTES {
+            let (what, limit) = ("the packed chart".into(), MAX_DOWNLOAD_BYTES);
+            return Err(FetchError::TooLarge { what, limit });
+        }
+        self.checked_chart(archive).await
     }
 }
 
@@ -154,13 +170,16 @@ fn unpack(pieces: Vec<Piece>, folder: &str, is_chart: bool) -> Result<FolderCont
     let mut files = Files::default();
     for piece in pieces {
         match piece {
-            Piece::Tar(archive) => files.add_tar(&archive[..])?,
+            Piece::Commit(archive) => {
+                files = Files::around(folder);
+                files.add_tar(&archive[..])?;
+            }
             Piece::GzippedTar(archive) => files.add_gzipped_tar(&archive)?,
             Piece::File(path, content) => files.add(&path, content)?,
         }
     }
     Ok(if is_chart {
-        FolderContent::Chart(files.chart_archive(folder)?)
+        FolderContent::Chart(files.chart(folder)?)
     } else if files.has_kustomization(folder) {
         FolderContent::Kustomization(files)
     } else {

@@ -11,6 +11,8 @@ use super::limits::MAX_LISTING_BYTES;
 
 /// The parser holds a whole value in memory.
 const MAX_VALUE_BYTES: usize = 4 << 20;
+/// It also remembers every anchor.
+const BYTES_PER_ANCHOR: usize = 80;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct IndexEntry {
@@ -87,6 +89,9 @@ impl<'a> Finder<'a> {
     }
 
     fn take(&mut self, event: Event<'_>) {
+        if event.anchor_id().is_some() {
+            self.kept_bytes += BYTES_PER_ANCHOR;
+        }
         match event {
             Event::MappingStart { .. } => {
                 if matches!(self.below_version(), Some([])) {

@@ -93,7 +93,7 @@ impl Origins {
         self.rules.check_source(&origin.url)?;
         let web = async {
             let credentials = match origin.secret_name.clone() {
-                Some(name) => Credentials::new(read_secret(name).await?, &origin.url.site)?,
+                Some(name) => Credentials::new(read_secret(name).await?, &origin.url)?,
                 None => Credentials::default(),
             };
             Web::new(&self.rules, credentials)

@@ -76,7 +76,7 @@ impl Descriptor {
 
 impl<'a> Registry<'a> {
     pub fn new(web: &'a Web<'a>, repository: &Url) -> Self {
-        let site = repository.site.with_scheme(Scheme::Https);
+        let site = repository.site.of_registry().with_scheme(Scheme::Https);
         let name = repository.segments().collect::<Vec<_>>().join("/");
         Self {
             web,

@@ -7,7 +7,7 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::Value;
 
 use super::FetchError;
-use super::registry::{Registry, optional};
+use super::registry::{Descriptor, Registry, optional};
 
 /// What comes before the point in every encoded P-256 key.
 const P256_PREFIX: &[u8] = b"\x30\x59\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\
@@ -55,7 +55,7 @@ pub async fn verify(
     let tagged = optional(registry.manifest(&tag).await)?.unwrap_or_default();
     for layer in tagged.layers() {
         if let Some(signature) = layer.annotation(SIGNATURE_ANNOTATION) {
-            if payload_vouches(&registry.blob(layer).await?, signature, digest, keys) {
+            if payload_vouches(&read(registry, layer).await?, signature, digest, keys) {
                 return Ok(());
             }
             failure = SignatureError::OtherSigner(digest.into());
@@ -66,7 +66,7 @@ pub async fn verify(
         let manifest = optional(registry.manifest(&referrer.digest).await)?.unwrap_or_default();
         for layer in manifest.layers() {
             if layer.media_type.starts_with(BUNDLE_TYPE) {
-                if bundle_vouches(&registry.blob(layer).await?, digest, keys) {
+                if bundle_vouches(&read(registry, layer).await?, digest, keys) {
                     return Ok(());
                 }
                 failure = SignatureError::OtherSigner(digest.into());
@@ -74,6 +74,14 @@ pub async fn verify(
         }
     }
     Err(failure.into())
+}
+
+/// Empty for what is gone or too large to be a signature. A later one may still be good.
+async fn read(registry: &mut Registry<'_>, layer: &Descriptor) -> Result<Vec<u8>, FetchError> {
+    match optional(registry.blob(layer).await) {
+        Err(FetchError::TooLarge { .. }) => Ok(Vec::new()),
+        blob => Ok(blob?.unwrap_or_default()),
+    }
 }
 
 /// The format of cosign 2: a signed payload that names the manifest.

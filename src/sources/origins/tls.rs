@@ -8,14 +8,15 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{CertificateError, ClientConfig, RootCertStore};
-use rustls_platform_verifier::Verifier;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
+use tower::BoxError;
 
 use super::FetchError;
 use super::credentials::{Credentials, CredentialsError};
 use super::url::Site;
+use crate::client::Trust;
 
 #[expect(deprecated, reason = "ring is the provider that kube links")]
 static PROVIDER: LazyLock<Arc<CryptoProvider>> =
@@ -78,12 +79,12 @@ impl TlsSettings {
         })
     }
 
-    fn config(&self, shows_identity: bool) -> Result<Arc<ClientConfig>, rustls::Error> {
-        let verifier = Verifier::new_with_extra_roots(self.authorities.clone(), PROVIDER.clone())?;
+    fn config(&self, shows_identity: bool) -> Result<Arc<ClientConfig>, BoxError> {
+        let verifier = Trust::SystemAnd(self.authorities.clone()).verifier(&PROVIDER)?;
         let builder = ClientConfig::builder_with_provider(PROVIDER.clone())
             .with_safe_default_protocol_versions()?
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier));
+            .with_custom_certificate_verifier(verifier);
         Ok(Arc::new(match &self.identity {
             Some(identity) if shows_identity => builder.with_client_cert_resolver(identity.clone()),
             _ => builder.with_no_client_auth(),

@@ -56,6 +56,15 @@ impl Site {
         self.host.trim_matches(['[', ']'])
     }
 
+    /// Where a registry of this name has its API. Only Docker Hub's is elsewhere.
+    pub fn of_registry(&self) -> Self {
+        let mut site = self.clone();
+        if matches!(self.host.as_str(), "docker.io" | "index.docker.io") {
+            site.host = "registry-1.docker.io".into();
+        }
+        site
+    }
+
     pub fn with_scheme(&self, scheme: Scheme) -> Self {
         Self {
             scheme,

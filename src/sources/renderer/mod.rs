@@ -56,6 +56,16 @@ impl Renderer {
         self.ask(archive, &request, Priority::Normal).await
     }
 
+    /// Those of a chart's `paths` that Helm leaves out, given the `rules` of its `.helmignore`.
+    pub async fn ignored(
+        &self,
+        rules: &[u8],
+        paths: &[&String],
+    ) -> Result<Vec<String>, RenderError> {
+        let request = Request::Ignored { rules, paths };
+        self.ask(rules, &request, Priority::Normal).await
+    }
+
     /// Builds the kustomization in `folder` to YAML. The keys of `files` are paths from the root.
     pub async fn build_kustomization(
         &self,

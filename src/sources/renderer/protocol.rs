@@ -11,7 +11,7 @@ use super::ChartRequest;
 use crate::payload::Sensitivity;
 
 /// Raise this, and its twin in the renderer, with every change that the other side must know of.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,6 +20,11 @@ pub enum Request<'a> {
     InspectChart {
         #[serde(serialize_with = "as_base64")]
         archive: &'a [u8],
+    },
+    Ignored {
+        #[serde(serialize_with = "as_base64")]
+        rules: &'a [u8],
+        paths: &'a [&'a String],
     },
     BuildKustomization {
         #[serde(serialize_with = "as_base64_by_name")]

@@ -16,6 +16,12 @@ fn a_kustomization_is_built_and_a_commit_that_changes_no_output_starts_nothing()
         ("base/kustomization.yaml", "resources: [item.yaml]"),
         ("prod/kustomization.yaml", "resources: [../base]"),
     ]);
+    let target = server.git("hash-object -w .gitattributes");
+    server.git(&format!(
+        "update-index --add --cacheinfo 120000,{},dangling",
+        target.trim()
+    ));
+    server.git("commit -m link");
     let entry = git_entry(&server, "main").with(json!({"path": "prod"}));
     let set = case.create_set("base", &entry);
     case.await_item("1");
@@ -70,6 +76,9 @@ fn a_chart_comes_from_a_private_repository_and_no_redirect_is_followed() {
     server.commit(&[
         ("web/Chart.yaml", about),
         ("web/templates/a.yaml", ITEM[0].1),
+        ("web/.helmignore", "*.md\ndrafts/"),
+        ("web/templates/README.md", "no: manifest"),
+        ("web/templates/drafts/b.yaml", "no: manifest"),
     ]);
     server.require_login("me", "right");
     let authority = server.use_tls("127.0.0.1");

@@ -8,6 +8,7 @@ fn a_range_reads_every_page_of_tags_and_an_underscore_as_a_plus() {
     for version in ["0.1.0", "0.10.0", "0.11.0", "0.9.0", "1.0.0+up2"] {
         registry.publish("web", version, &ITEM);
     }
+    let build = registry.publish("web", "4817263", &ITEM);
     let (case, _daemon) = Case::fetching_from(&[&registry]);
     let entry = |version| case.web_chart(&registry.oci_url("charts"), version);
     let set = case.create_set("web", &entry("0.*"));
@@ -18,6 +19,8 @@ fn a_range_reads_every_page_of_tags_and_an_underscore_as_a_plus() {
     case.await_item("0.9.0");
     case.replace_entry(&set, &entry(">=0.1"));
     case.await_item("1.0.0+up2");
+    case.replace_entry(&set, &entry("0.1.0").with(json!({"digest": build})));
+    case.fetched_is(&set, "VerificationFailed", "version 4817263");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use self::program::Git;
-use super::files::{self, FilesError, MAX_TAR_BYTES};
+use super::files::{self, FilesError, MAX_TAR_BYTES, is_within};
 use super::limits::MAX_LISTING_BYTES;
 use super::url::Url;
 use super::web::Web;
@@ -164,10 +164,6 @@ fn find(version: &str, listing: &str) -> Result<Reference, GitError> {
 /// Whether a folder below the root has neither a kustomization nor a link, by what `git ls-tree`
 /// lists.
 fn stands_alone(folder: &str, listing: &str) -> Result<bool, FetchError> {
-    let is_within = |path: &str, folder: &str| {
-        let rest = path.strip_prefix(folder);
-        folder.is_empty() || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-    };
     let mut exists = false;
     let mut refers = folder.is_empty();
     for (about, path) in listing.split('\0').filter_map(|line| line.split_once('\t')) {
@@ -177,8 +173,9 @@ fn stands_alone(folder: &str, listing: &str) -> Result<bool, FetchError> {
         if about.starts_with(SUBMODULE_MODE) {
             return Err(GitError::Submodule(path.into()).into());
         }
-        let name = path.rsplit('/').next().unwrap_or_default();
-        refers |= about.starts_with(LINK_MODE) || files::is_kustomization(name);
+        let (parent, name) = path.rsplit_once('/').unwrap_or(("", path));
+        refers |=
+            about.starts_with(LINK_MODE) || (parent == folder && files::is_kustomization(name));
         exists |= is_within(path, folder);
     }
     if !exists && !refers {
