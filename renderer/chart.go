@@ -131,12 +131,18 @@ func (r *rendering) render() (*renderedChart, error) {
 	if err := checkOutputSize(sizeOf(templates) + sizeOf(crds)); err != nil {
 		return nil, err
 	}
+	usesAllAPIs := mentions.listOfAPIs || apiUse.printed
+	if usesAllAPIs {
+		for _, version := range mentions.undiscovered(r.request.APIVersions) {
+			apiUse.asked[version+"/*"] = false
+		}
+	}
 	return &renderedChart{
 		Info:        infoOf(r.chart),
 		Templates:   templates,
 		CRDs:        crds,
 		AskedAPIs:   apiUse.asked,
-		UsesAllAPIs: mentions.listOfAPIs || apiUse.printed,
+		UsesAllAPIs: usesAllAPIs,
 		// A chart that has printed the list of APIs may have printed its whole scope.
 		UsesRevision: mentions.revision || r.clock.wasRead || apiUse.printed,
 		Lookups:      r.lookups.used,

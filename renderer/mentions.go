@@ -1,9 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"regexp"
 	"slices"
+	"strings"
 
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 )
@@ -13,6 +15,7 @@ import (
 type mentions struct {
 	listOfAPIs bool
 	revision   bool
+	texts      [][]byte
 }
 
 // Each pattern starts with a literal, which makes the search fast.
@@ -36,5 +39,22 @@ func mentionsOf(root *chart.Chart, values any) mentions {
 		}
 	}
 	found := func(pattern *regexp.Regexp) bool { return slices.ContainsFunc(texts, pattern.Match) }
-	return mentions{listOfAPIs: slices.ContainsFunc(listOfAPIs, found), revision: slices.ContainsFunc(revision, found)}
+	return mentions{listOfAPIs: slices.ContainsFunc(listOfAPIs, found), revision: slices.ContainsFunc(revision, found), texts: texts}
+}
+
+// undiscovered lists the API versions that come without their kinds, and whose group the chart names.
+// A chart that reads the whole list may have looked for those kinds.
+func (m mentions) undiscovered(apis []string) (versions []string) {
+	for _, api := range apis {
+		group, version, hasGroup := strings.Cut(api, "/")
+		if !hasGroup || group == "v1" || strings.Contains(version, "/") {
+			continue
+		}
+		isKindOfIt := func(other string) bool { return strings.HasPrefix(other, api+"/") }
+		namesIt := func(text []byte) bool { return bytes.Contains(text, []byte(group)) }
+		if !slices.ContainsFunc(apis, isKindOfIt) && slices.ContainsFunc(m.texts, namesIt) {
+			versions = append(versions, api)
+		}
+	}
+	return versions
 }

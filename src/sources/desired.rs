@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::charts::RenderedRelease;
+use crate::api::outfitter::addon_release::RenderBasis;
 use crate::api::{Interner, Key};
 use crate::apply::marks;
 use crate::payload::{Identity, Listing, Manifest, ManifestError, Sensitivity, digest};
@@ -24,6 +25,8 @@ pub struct Desired {
     pub sources: Vec<Arc<str>>,
     /// Its charts. Their objects, apart from hooks, are among the `objects`.
     pub releases: Vec<Arc<RenderedRelease>>,
+    /// `None` if it has no chart.
+    pub basis: Option<Box<RenderBasis>>,
     /// Holding these keeps them in the cache of patched sources.
     pub(super) _patched: Vec<Arc<Vec<Arc<DesiredObject>>>>,
     /// How much it counts toward the limit on all renderings of its revision.

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
-use super::charts::{ChartCluster, ChartError, RolloutFacts};
+use super::charts::{ChartCluster, ChartError, RenderedRelease, RolloutFacts};
 use super::renderer::Renderer;
 use super::revision::{RenderProblem, SourceDocuments};
 use super::{Desired, DesiredObject, RENDERERS, Revision, RevisionError};
-use crate::api::outfitter::addon_release::ReleaseEntry;
+use crate::api::outfitter::addon_release::{ApiQuestions, ReleaseEntry, RenderBasis};
 use crate::api::outfitter::addon_set::AddonSetSpec;
 use crate::payload::{SetBudget, digest};
 use crate::runtime::Priority;
@@ -45,11 +47,11 @@ impl Revision {
         self: &Arc<Self>,
         target: &RenderTarget<'_>,
     ) -> Result<Arc<Desired>, RevisionError> {
-        let (revision, document) = (Arc::clone(self), Arc::clone(target.document));
-        let filled = RENDERERS
-            .run(move || revision.fill_with_settings(&document))
-            .await;
-        let filled = filled.map_err(|_| RevisionError::Crashed)??;
+        let inputs = self.evaluate(target.document).await?;
+        let digest = self.digest_of(&inputs, target.spec);
+        let revision = Arc::clone(self);
+        let filled = RENDERERS.run(move || revision.fill_with_settings(inputs));
+        let filled = filled.await.map_err(|_| RevisionError::Crashed)??;
 
         let mut copies = Vec::new();
         let mut releases = Vec::new();
@@ -78,10 +80,42 @@ impl Revision {
             copies.push(objects);
         }
         Ok(Arc::new(Desired {
+            basis: basis(digest, &releases, target.cluster).await?,
             releases,
             _patched: patched,
             ..self.assemble(copies, target.spec.strategy)
         }))
+    }
+
+    /// What [`RenderBasis::inputs`] would be for the cluster whose target is `document`.
+    pub async fn digest_of_inputs(
+        self: &Arc<Self>,
+        spec: &AddonSetSpec,
+        document: &Arc<str>,
+    ) -> Result<String, RevisionError> {
+        Ok(self.digest_of(&self.evaluate(document).await?, spec))
+    }
+
+    async fn evaluate(
+        self: &Arc<Self>,
+        document: &Arc<str>,
+    ) -> Result<Vec<Vec<Value>>, RevisionError> {
+        let (revision, document) = (Arc::clone(self), Arc::clone(document));
+        let inputs = RENDERERS.run(move || revision.inputs(&document));
+        inputs.await.map_err(|_| RevisionError::Crashed)?
+    }
+
+    fn digest_of(&self, inputs: &[Vec<Value>], spec: &AddonSetSpec) -> String {
+        let releases = spec.resources.iter().filter_map(|it| it.release.as_ref());
+        let skips: Vec<_> = releases.map(|it| [it.skip_hooks, it.skip_crds]).collect();
+        let rules = json!([
+            spec.strategy,
+            spec.take_over,
+            spec.prune,
+            spec.ignore,
+            skips
+        ]);
+        digest::of::<16>([json!([self.id, inputs, rules]).to_string()])
     }
 
     /// Clusters with equal objects and patches share the result.
@@ -119,6 +153,34 @@ impl Revision {
         known.insert(key, Arc::clone(&shared));
         Ok(shared)
     }
+}
+
+async fn basis(
+    inputs: String,
+    releases: &[Arc<RenderedRelease>],
+    cluster: ChartCluster<'_>,
+) -> Result<Option<Box<RenderBasis>>, RevisionError> {
+    let Some(first) = releases.first() else {
+        return Ok(None);
+    };
+    let mut apis = ApiQuestions::default();
+    for release in releases {
+        apis.add(release.questions());
+    }
+    let answers = cluster.answer(&apis).await;
+    let answers = answers.map_err(|error| RevisionError::Chart {
+        name: Arc::clone(&first.source),
+        error: error.into(),
+    })?;
+    let first_due = releases.iter().filter_map(|release| release.renew_at).min();
+    // A binding stores whole seconds.
+    let renew_at = first_due.and_then(|time| Timestamp::from_second(time.as_second() + 1).ok());
+    Ok(Some(Box::new(RenderBasis {
+        inputs,
+        apis,
+        answers,
+        renew_at: renew_at.map(Time),
+    })))
 }
 
 impl SourceDocuments {

@@ -128,7 +128,7 @@ impl Revision {
     }
 
     /// For each source, the value of each of its expressions.
-    fn inputs(&self, document: &str) -> Result<Vec<Vec<Value>>, RevisionError> {
+    pub(super) fn inputs(&self, document: &str) -> Result<Vec<Vec<Value>>, RevisionError> {
         let cluster: Value = serde_json::from_str(document).unwrap_or_default();
         let mut cost = RenderingBudget::start();
         let mut size = self.size;
@@ -170,7 +170,7 @@ impl Revision {
     /// For each source, its own objects, and its values and patches. This blocks.
     pub(super) fn fill_with_settings(
         &self,
-        document: &str,
+        inputs: Vec<Vec<Value>>,
     ) -> Result<Vec<(Objects, Settings)>, RevisionError> {
         let fill = |(source, values): (&SourceDocuments, Vec<Value>)| {
             let objects = self.fill_source(source, &values);
@@ -178,11 +178,7 @@ impl Revision {
             let both = objects.and_then(|objects| Ok((objects, settings?)));
             both.map_err(|problem| source.error(problem))
         };
-        self.sources
-            .iter()
-            .zip(self.inputs(document)?)
-            .map(fill)
-            .collect()
+        self.sources.iter().zip(inputs).map(fill).collect()
     }
 
     /// `copies` has the objects of each source.

@@ -1227,6 +1227,40 @@ spec:
                         - storedAt
                         type: object
                       type: array
+                    renderedFrom:
+                      description: |-
+                        Present if a chart renders differently for each cluster. It lets a restart put off rendering
+                        until a manifest is needed.
+                      nullable: true
+                      properties:
+                        answers:
+                          description: A digest of the cluster's version, and of its answers to that.
+                          type: string
+                        apis:
+                          default: {}
+                          description: What the charts asked about the cluster's APIs.
+                          properties:
+                            asked:
+                              description: Each is group/version, or group/version/Kind.
+                              items:
+                                type: string
+                              type: array
+                            needsAll:
+                              description: True if a chart reads the whole list of APIs.
+                              type: boolean
+                          type: object
+                        inputs:
+                          description: A digest of the revision, the values of its expressions, and the set's rules for writing.
+                          type: string
+                        renewAt:
+                          description: When a certificate has to be issued again.
+                          format: date-time
+                          nullable: true
+                          type: string
+                      required:
+                      - answers
+                      - inputs
+                      type: object
                     returning:
                       description: True from the start of a rollback until the set is healthy again.
                       type: boolean

@@ -9,7 +9,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::addon_release::ReleaseEntry;
+use super::addon_release::{ReleaseEntry, RenderBasis};
 use crate::api::{Key, TargetId};
 
 pub const KIND: &str = "AddonSetBinding";
@@ -182,6 +182,10 @@ pub struct SetEntry {
     /// The set's charts on the cluster.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub releases: Vec<ReleaseEntry>,
+    /// Present if a chart renders differently for each cluster. It lets a restart put off rendering
+    /// until a manifest is needed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rendered_from: Option<Box<RenderBasis>>,
     /// The inventory: the set's objects on the cluster. An object is listed before it is first
     /// sent, and stays listed until it is deleted or the set stops managing it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

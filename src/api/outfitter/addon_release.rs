@@ -2,6 +2,7 @@
 //!
 //! This is a stored format. Fields may be added; none may change its meaning.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -66,6 +67,42 @@ impl ReleaseEntry {
 
     pub fn phase(&self) -> Option<HookPhase> {
         self.hooks.as_ref().map(|run| run.phase)
+    }
+}
+
+/// What a set's charts were rendered from for a cluster. While it holds, they come out the same.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RenderBasis {
+    /// A digest of the revision, the values of its expressions, and the set's rules for writing.
+    pub inputs: String,
+    /// What the charts asked about the cluster's APIs.
+    #[serde(default)]
+    pub apis: ApiQuestions,
+    /// A digest of the cluster's version, and of its answers to that.
+    pub answers: String,
+    /// When a certificate has to be issued again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renew_at: Option<Time>,
+}
+
+// Only this much is discovered, since full discovery is slow.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ApiQuestions {
+    /// Each is group/version, or group/version/Kind.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    #[schemars(with = "Vec<String>")]
+    pub asked: BTreeSet<String>,
+    /// True if a chart reads the whole list of APIs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_all: bool,
+}
+
+impl ApiQuestions {
+    pub fn add(&mut self, more: &Self) {
+        self.asked.extend(more.asked.iter().cloned());
+        self.needs_all |= more.needs_all;
     }
 }
 

@@ -1,8 +1,8 @@
 //! What a chart may ask of a cluster: its version, its APIs, and objects by `lookup`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use futures::future::try_join_all;
+use futures::future::join_all;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -10,6 +10,7 @@ use tokio::sync::OnceCell;
 
 use super::ChartError;
 use crate::api::Key;
+use crate::api::outfitter::addon_release::ApiQuestions;
 use crate::client::watch::Detail;
 use crate::client::{Request, RequestError, Session};
 use crate::payload::digest;
@@ -17,6 +18,8 @@ use crate::sources::renderer::Lookup;
 
 /// For a `lookup` without a name.
 const MAX_LISTED: usize = 5000;
+/// The answer for an aggregated API whose server is down.
+const SERVICE_UNAVAILABLE: u16 = 503;
 
 #[derive(Clone, Copy)]
 pub enum ChartCluster<'a> {
@@ -41,33 +44,31 @@ struct Basics {
     api_versions: Vec<String>,
 }
 
-/// What a chart has been seen to ask about APIs. Only that much is discovered, since full discovery
-/// is slow and fails while any aggregated API is down.
-#[derive(Clone, Default, PartialEq)]
-pub(super) struct ApiQuestions {
-    /// Each is `group/version` or `group/version/Kind`.
-    pub asked: BTreeSet<String>,
-    pub needs_all: bool,
-}
-
 /// A cluster's version and APIs, as far as some questions need them.
 pub(super) struct Capabilities {
     pub kube_version: String,
     pub apis: Vec<String>,
     /// The API versions that the cluster has, and whose kinds are not among the `apis`.
     unread: Vec<String>,
+    /// Likewise, because their server is down. A chart that names one of them asks for its kinds.
+    unavailable: Vec<String>,
 }
 
 impl ApiQuestions {
-    fn need_kinds_of(&self, api_version: &str) -> bool {
+    fn name_a_kind_of(&self, api_version: &str) -> bool {
         let is_about_it = |api: &String| api.rsplit_once('/').is_some_and(|it| it.0 == api_version);
-        self.needs_all || self.asked.iter().any(is_about_it)
+        self.asked.iter().any(is_about_it)
+    }
+
+    fn need_kinds_of(&self, api_version: &str) -> bool {
+        self.needs_all || self.name_a_kind_of(api_version)
     }
 }
 
 impl Capabilities {
     pub fn suffice_for(&self, questions: &ApiQuestions) -> bool {
-        !(self.unread.iter()).any(|api_version| questions.need_kinds_of(api_version))
+        !self.unread.iter().any(|it| questions.need_kinds_of(it))
+            && !(self.unavailable.iter()).any(|it| questions.name_a_kind_of(it))
     }
 
     /// Equal for clusters that have the same version and give the same answers.
@@ -79,6 +80,11 @@ impl Capabilities {
 }
 
 impl ChartCluster<'_> {
+    /// A digest of the cluster's version, and of its answers to the `questions`.
+    pub async fn answer(self, questions: &ApiQuestions) -> Result<String, ChartError> {
+        Ok(self.capabilities(questions).await?.digest(questions))
+    }
+
     pub(super) async fn capabilities(
         self,
         questions: &ApiQuestions,
@@ -92,6 +98,7 @@ impl ChartCluster<'_> {
                 kube_version: kube_version.into(),
                 apis: api_versions.into(),
                 unread: Vec::new(),
+                unavailable: Vec::new(),
             }),
         }
     }
@@ -124,14 +131,27 @@ impl<'a> LiveCluster<'a> {
         let basics = basics.map_err(ChartError::reading("the cluster's version and APIs"))?;
         let (needed, unread): (Vec<_>, Vec<_>) = (basics.api_versions.iter().cloned())
             .partition(|api_version| questions.need_kinds_of(api_version));
-        let kinds = try_join_all(needed.iter().map(|it| self.kinds_of(it))).await?;
-        let mut apis = [basics.api_versions.clone(), kinds.concat()].concat();
+        let kinds = join_all(needed.iter().map(|it| self.kinds_of(it))).await;
+        let mut apis = basics.api_versions.clone();
+        let mut unavailable = Vec::new();
+        for (api_version, kinds) in needed.into_iter().zip(kinds) {
+            match kinds {
+                Err(ChartError::Cluster { error, .. })
+                    if error.code() == Some(SERVICE_UNAVAILABLE)
+                        && !questions.name_a_kind_of(&api_version) =>
+                {
+                    unavailable.push(api_version);
+                }
+                kinds => apis.extend(kinds?),
+            }
+        }
         apis.sort();
         apis.dedup();
         Ok(Capabilities {
             kube_version: basics.kube_version.clone(),
             apis,
             unread,
+            unavailable,
         })
     }
 

@@ -12,9 +12,10 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use weak_table::WeakValueHashMap;
 
-use super::cluster::{ApiQuestions, Capabilities};
+use super::cluster::Capabilities;
 use super::objects::{ChartObjects, ObjectMaker};
 use super::{ChartCluster, ChartError};
+use crate::api::outfitter::addon_release::ApiQuestions;
 use crate::payload::{Sensitivity, digest};
 use crate::sources::renderer::{
     ChartOutput, ChartRequest, Generated, Lookup, LookupAnswer, RenderError, RenderedChart,
@@ -57,22 +58,8 @@ pub(super) struct Outcome {
     pub answers: Vec<LookupAnswer>,
     pub generated: Generated,
     pub renew_at: Option<Timestamp>,
-    pub premise: Premise,
-}
-
-/// The version and the answers about APIs that an output rests on.
-pub(super) struct Premise {
-    questions: ApiQuestions,
-    digest: String,
     /// Holding this keeps the output in the cache.
-    _peers: Arc<Peers>,
-}
-
-impl Premise {
-    pub async fn still_holds(&self, cluster: ChartCluster<'_>) -> Result<bool, ChartError> {
-        let capabilities = cluster.capabilities(&self.questions).await?;
-        Ok(capabilities.digest(&self.questions) == self.digest)
-    }
+    pub peers: Arc<Peers>,
 }
 
 impl Engine {
@@ -143,7 +130,7 @@ impl Call<'_> {
             .get(&self.key(&capabilities, &known.apis));
         if let Some(objects) = shared {
             CacheLookup::Hit.count(CACHE);
-            return Ok(Some(self.outcome(objects, &capabilities, known.apis)));
+            return Ok(Some(self.outcome(objects)));
         }
 
         CacheLookup::Miss.count(CACHE);
@@ -216,8 +203,7 @@ impl Call<'_> {
         let generated = std::mem::take(&mut chart.generated);
         let questions = {
             let mut known = self.peers.known.lock();
-            known.apis.asked.extend(chart.asked_apis.keys().cloned());
-            known.apis.needs_all |= chart.uses_all_apis;
+            known.apis.add(&chart.questions());
             known.generates |= !generated.is_empty();
             known.apis.clone()
         };
@@ -242,26 +228,17 @@ impl Call<'_> {
         Ok(Some(Outcome {
             generated,
             renew_at,
-            ..self.outcome(objects, capabilities, questions)
+            ..self.outcome(objects)
         }))
     }
 
-    fn outcome(
-        &self,
-        objects: Arc<ChartObjects>,
-        capabilities: &Capabilities,
-        questions: ApiQuestions,
-    ) -> Outcome {
+    fn outcome(&self, objects: Arc<ChartObjects>) -> Outcome {
         Outcome {
             answers: self.answers_to(objects.lookups.iter()),
             objects,
             generated: Generated::new(),
             renew_at: None,
-            premise: Premise {
-                digest: capabilities.digest(&questions),
-                questions,
-                _peers: Arc::clone(&self.peers),
-            },
+            peers: Arc::clone(&self.peers),
         }
     }
 

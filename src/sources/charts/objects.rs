@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::ChartError;
-use crate::api::outfitter::addon_release::HookPhase;
+use crate::api::outfitter::addon_release::{ApiQuestions, HookPhase};
 use crate::api::{Key, builtin};
 use crate::apply::marks;
 use crate::payload::{self, Hook, HookEvent, ManifestError, Sensitivity, digest};
@@ -26,6 +26,7 @@ pub struct ChartObjects {
     /// In the order in which they run. Test hooks are left out.
     pub hooks: Vec<HookObject>,
     pub lookups: Vec<Lookup>,
+    pub questions: ApiQuestions,
     /// All of them as the chart wrote them, if the maker [keeps that](ObjectMaker::keeps_written).
     pub written: Vec<Value>,
     /// Of the text. It does not depend on the set.
@@ -136,6 +137,7 @@ impl ObjectMaker {
         let files = chart.crds.iter().chain(&chart.templates);
         Ok(ChartObjects {
             digest: digest::of::<16>(files.map(|file| &file.text)),
+            questions: chart.questions(),
             info: chart.info,
             templates,
             crds,

@@ -6,13 +6,13 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
 
-use super::engine::{Engine, Outcome, Premise};
+use super::engine::{Engine, Outcome, Peers};
 use super::helm::{HelmHistory, HelmRelease};
 use super::objects::{ChartObjects, ObjectMaker};
 use super::record::{Record, Remembered};
 use super::{ChartCluster, ChartError, HookObject};
 use crate::api::Key;
-use crate::api::outfitter::addon_release::{HookPhase, ReleaseEntry};
+use crate::api::outfitter::addon_release::{ApiQuestions, HookPhase, ReleaseEntry};
 use crate::payload::{Identity, Sensitivity, digest};
 use crate::sources::renderer::{ChartInfo, ChartRequest, Lookup, LookupAnswer, Release};
 use crate::sources::settings::Settings;
@@ -45,7 +45,7 @@ pub struct RenderedRelease {
     /// When a certificate has to be issued again.
     pub renew_at: Option<Timestamp>,
     objects: Arc<ChartObjects>,
-    premise: Premise,
+    _peers: Arc<Peers>,
 }
 
 impl RenderedRelease {
@@ -78,9 +78,8 @@ impl RenderedRelease {
             || (object.is("", "Namespace") && object.key.name == self.entry.namespace)
     }
 
-    /// Whether the cluster still has the version and the APIs that this was rendered for.
-    pub async fn fits(&self, cluster: ChartCluster<'_>) -> Result<bool, ChartError> {
-        self.premise.still_holds(cluster).await
+    pub fn questions(&self) -> &ApiQuestions {
+        &self.objects.questions
     }
 }
 
@@ -354,7 +353,7 @@ impl ReleaseRendering<'_> {
             is_regenerated,
             renew_at: outcome.renew_at,
             objects,
-            premise: outcome.premise,
+            _peers: outcome.peers,
         })
     }
 }

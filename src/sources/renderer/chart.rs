@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::protocol::{as_base64, as_is_confidential};
+use crate::api::outfitter::addon_release::ApiQuestions;
 use crate::payload::Sensitivity;
 
 /// The passwords, keys and certificates that a chart has made. Only the renderer reads them.
@@ -93,6 +94,7 @@ pub struct RenderedChart {
     pub crds: Vec<RenderedFile>,
     /// For each API that the chart asked about, whether the request's `api_versions` has it. APIs
     /// that `crds/` or Helm's built-in list supply are left out, since no cluster can change those.
+    /// `group/version/*` says that it may have read kinds which the request lacks.
     pub asked_apis: BTreeMap<String, bool>,
     /// Whether the chart may use the list of APIs in another way than through `Has`.
     pub uses_all_apis: bool,
@@ -104,6 +106,15 @@ pub struct RenderedChart {
     pub generated: Generated,
     /// When the first certificate is due.
     pub renew_at: Option<Timestamp>,
+}
+
+impl RenderedChart {
+    pub fn questions(&self) -> ApiQuestions {
+        ApiQuestions {
+            asked: self.asked_apis.keys().cloned().collect(),
+            needs_all: self.uses_all_apis,
+        }
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Deserialize)]

@@ -244,3 +244,72 @@ fn a_chart_is_not_uninstalled_while_another_set_lists_its_objects() {
     case.await_ready_with(&successor, "1");
     assert_eq!(case.created_on_east("jobs"), 0);
 }
+
+#[test]
+fn an_install_whose_connection_breaks_is_finished_when_it_returns() {
+    renderer();
+    let case = Case::new();
+    let link = Link::new(case.east, std::time::Duration::ZERO);
+    case.hub
+        .register(case.ns, "east", &link.carry(case.east.kubeconfig(case.ns)));
+    let _daemon = case.start(&[]);
+    let before = job_hook("before", "task:1", "pre-install");
+    let hold = case.east.kubelet().hold(case.ns);
+    let chart = archive("1.0.0", &[&item_with("1"), PASSWORD, &before], &[]);
+    let set = case.install(&chart, json!({}), json!({}));
+    eventually(|| case.has_job("before"));
+
+    drop(link);
+    drop(hold);
+    case.state_is(&set, "Unreachable", "");
+    assert_eq!(case.value(case.east, "item"), Value::Null);
+    case.set_kubeconfig("east", &case.east.kubeconfig(case.ns));
+    case.await_ready_with(&set, "1");
+    assert_eq!(case.created_on_east("jobs"), 1);
+}
+
+#[test]
+fn a_chart_that_keeps_failing_upgrades_no_other_and_takes_corrected_values() {
+    let (case, _daemon) = Case::for_charts();
+    let hooks = job_hook("each", "task:1", "pre-install,pre-upgrade");
+    case.put_chart(&archive("1.0.0", &[&item_with("1"), &hooks], &[]));
+    let app = case
+        .app("app:1")
+        .with(json!({"spec": {"replicas": "COUNT"}}));
+    let app = (app.to_string()).replace("\"COUNT\"", "{{ .Values.replicas }} ");
+    let data = json!({"app.tgz": base64(archive("1.0.0", &[&app], &[]))});
+    case.hub
+        .create(&object("v1", "ConfigMap", case.ns, "app").with(json!({"binaryData": data})));
+    let with_replicas = |count: i32| {
+        let release = json!({"values": {"replicas": count}});
+        let app = case.chart_entry(json!({"name": "app", "release": release}));
+        json!({"resources": [case.chart_entry(json!({})), app]})
+    };
+    let set = case
+        .hub
+        .create(&case.chart_set(json!({}), with_replicas(-1)));
+    case.state_is(&set, "ApplyFailed", "replicas");
+    eventually(|| case.has_job("each"));
+    let attempts = || case.writes().1;
+    let so_far = attempts();
+    eventually(|| attempts() >= so_far + 2);
+
+    case.respec(&set, with_replicas(1));
+    case.await_ready_with(&set, "1");
+    assert_eq!(case.created_on_east("jobs"), 1);
+}
+
+#[test]
+fn a_hook_object_that_its_policy_keeps_is_not_made_again() {
+    let (case, _daemon) = Case::for_charts();
+    let policy = json!({"helm.sh/hook-delete-policy": "hook-failed"});
+    let data = hook(case.item("data", "new"), "pre-install,pre-upgrade", policy);
+    let chart = |version| archive(version, &[&item_with(version), &data], &[]);
+    let set = case.install(&chart("1.0.0"), json!({}), json!({}));
+    case.await_ready_with(&set, "1.0.0");
+    let used = case.item("data", "used");
+    case.east.patch(&used, &used);
+    case.put_chart(&chart("2.0.0"));
+    case.await_ready_with(&set, "2.0.0");
+    assert_eq!(case.value(case.east, "data"), "used");
+}

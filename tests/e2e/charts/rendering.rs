@@ -2,6 +2,10 @@
 
 use super::*;
 
+fn renderings(daemon: &Daemon) -> f64 {
+    daemon.metric(r#"outfitter_cache_lookups_total{cache="chart",result="miss"}"#)
+}
+
 #[test]
 fn values_are_merged_filled_and_patched_for_each_cluster() {
     let (case, _daemon) = Case::for_charts();
@@ -71,13 +75,11 @@ fn each_cluster_answers_for_itself_and_equal_ones_share_a_rendering() {
     case.await_ready_with(&set, "true found 1 true");
     assert_eq!(case.value(case.west, "item"), "false none 1 true");
 
-    let renderings =
-        || daemon.metric(r#"outfitter_cache_lookups_total{cache="chart",result="miss"}"#);
-    let before = renderings();
+    let before = renderings(&daemon);
     case.hub
         .register(case.ns, "twin", &case.west.kubeconfig(case.ns));
     case.state_is(&set, "Ready", "3 of 3");
-    assert!(before > 0.0 && (renderings() - before).abs() < 0.5);
+    assert!(before > 0.0 && (renderings(&daemon) - before).abs() < 0.5);
 }
 
 #[test]
@@ -208,4 +210,97 @@ fn without_a_renderer_only_the_sets_that_need_one_fail() {
     let set = case.install(&archive("1.0.0", &[PASSWORD], &[]), json!({}), json!({}));
     case.state_is(&set, "SourceInvalid", "make renderer");
     case.ready_addons("plain", json!({}), &[&case.item("item", "1")]);
+}
+
+#[test]
+fn after_a_restart_a_chart_with_a_password_is_rendered_only_when_that_is_needed() {
+    let (case, daemon) = Case::for_charts();
+    let item = item_with("{{ .Values.ring }}");
+    let values = json!({"ring": "${cluster.metadata.labels.ring}"});
+    let entry = json!({"template": true, "release": {"values": values}});
+    case.label("east", json!({"ring": "one"}));
+    let chart = archive("1.0.0", &[&item, PASSWORD], &[]);
+    let set = case.install(&chart, entry, json!({"prune": true}));
+    case.await_ready_with(&set, "one");
+    let made = case.password(case.east);
+
+    drop(daemon);
+    let writes = case.writes();
+    let daemon = case.start(&[]);
+    eventually(|| daemon.metric("outfitter_reconciles_total") > 2.0);
+    case.label("east", json!({"unread": "by the chart"}));
+    stays(|| renderings(&daemon) < 0.5 && case.writes() == writes);
+    let edited = case.item("item", "edited");
+    case.east.patch(&edited, &edited);
+    case.await_ready_with(&set, "one");
+    assert!(renderings(&daemon) > 0.5);
+
+    drop(daemon);
+    case.label("east", json!({"ring": "two"}));
+    let _daemon = case.start(&[]);
+    case.await_ready_with(&set, "two");
+    assert_eq!(case.password(case.east), made);
+}
+
+#[test]
+fn an_api_that_is_down_holds_only_the_charts_that_name_its_group() {
+    renderer();
+    let case = Case::with_own_east();
+    let backend = json!({"namespace": case.ns, "name": "absent"});
+    let spec = json!({
+        "group": "down.example.org", "version": "v1", "service": backend,
+        "insecureSkipTLSVerify": true, "groupPriorityMinimum": 1, "versionPriority": 1,
+    });
+    let service = object(
+        "apiregistration.k8s.io/v1",
+        "APIService",
+        "",
+        "v1.down.example.org",
+    );
+    let service = case.east.create(&service.with(json!({"spec": spec})));
+    eventually_eq(
+        || case.east.condition(&service, "Available")["status"].clone(),
+        "False",
+    );
+    eventually(|| {
+        case.east
+            .read("/apis")
+            .unwrap()
+            .to_string()
+            .contains("down.example.org")
+    });
+    case.hub
+        .register(case.ns, "east", &case.east.kubeconfig(case.ns));
+    let _daemon = case.start(&[]);
+
+    let asking = |api: &str| {
+        let item = item_with(&format!("{{{{ has `{api}` .Capabilities.APIVersions }}}}"));
+        archive("1.0.0", &[&item], &[])
+    };
+    let set = case.install(&asking("apps/v1/Deployment"), json!({}), json!({}));
+    case.await_ready_with(&set, "true");
+    case.put_chart(&asking("down.example.org/v1/Thing"));
+    let obstacle = || case.addon_binding("east")["spec"]["sets"][0]["obstacle"].to_string();
+    eventually(|| obstacle().contains("the kinds of down.example.org/v1"));
+    assert_eq!(case.value(case.east, "item"), "true");
+}
+
+#[test]
+fn a_charts_kube_version_fails_only_the_older_clusters() {
+    let (case, _daemon) = Case::for_charts();
+    let old = case.own_plane_with("old", Server::Oldest);
+    case.register(old);
+    let minor = case.east.read("/version").unwrap()["minor"].clone();
+    let range = format!(">=1.{}.0-0", minor.as_str().unwrap());
+    let about =
+        json!({"apiVersion": "v2", "name": "demo", "version": "1.0.0", "kubeVersion": range});
+    let chart = archive(
+        "1.0.0",
+        &[&item_with("1")],
+        &[("Chart.yaml", &about.to_string())],
+    );
+    let set = case.install(&chart, json!({}), json!({}));
+    case.state_is(&set, "RenderFailed", &old.name);
+    eventually_eq(|| case.value(case.east, "item"), "1");
+    assert_eq!(case.value(old, "item"), Value::Null);
 }

@@ -14,8 +14,8 @@ use crate::api::selector::{Labels, SelectorError};
 use crate::api::units::UnitError;
 use crate::apply::health::{self, HealthCheck};
 use crate::apply::{Detail, Particulars};
-use crate::payload::Manifest;
 use crate::payload::query::{Query, QueryError};
+use crate::payload::{Identity, Manifest};
 use crate::sources::origins::{Origin, OriginError};
 
 /// Used while `health.timeout` is not valid.
@@ -145,20 +145,12 @@ impl Policy {
 
     /// JSON pointers to the fields of this object that are set on creation only.
     pub fn ignored(&self, manifest: &Manifest) -> Vec<String> {
-        let identity = &manifest.identity;
-        let rules = self.spec.ignore.iter().filter(|rule| {
-            rule.kind == identity.kind
-                && rule
-                    .name
-                    .as_ref()
-                    .is_none_or(|name| *name == identity.key.name)
-        });
         let mut pointers = Vec::new();
-        for path in rules.flat_map(|rule| &rule.paths) {
-            if matches!(path.as_str(), "/metadata/labels" | "/metadata/annotations") {
+        for path in self.ignored_paths(&manifest.identity) {
+            if matches!(path, "/metadata/labels" | "/metadata/annotations") {
                 pointers.extend(keys_but_marks(manifest, path));
             } else if validate_pointer(path).is_ok() {
-                pointers.push(path.clone());
+                pointers.push(path.into());
             }
         }
         // A custom kind with no status subresource takes the status from the manifest, and its
@@ -167,6 +159,15 @@ impl Policy {
             pointers.push("/status".into());
         }
         pointers
+    }
+
+    /// The paths of the `ignore` rules that are about this object, as they are written.
+    pub fn ignored_paths<'a>(&'a self, object: &'a Identity) -> impl Iterator<Item = &'a str> {
+        let rules = self.spec.ignore.iter().filter(|rule| {
+            let has_name = (rule.name.as_ref()).is_none_or(|name| *name == object.key.name);
+            rule.kind == object.kind && has_name
+        });
+        rules.flat_map(|rule| &rule.paths).map(String::as_str)
     }
 }
 

@@ -213,13 +213,13 @@ impl ClusterPass<'_> {
         let renderer = self.renderer(&cluster);
         let mut sets = Vec::new();
         for (plan, member) in self.members(standings::begin_pass(self.controller, id)) {
-            let memory = match memories.remove(&plan.key.name) {
+            let mut memory = match memories.remove(&plan.key.name) {
                 Some(memory) if plan.duty(&member).needs_cluster() => memory,
                 _ => SetMemory::default(),
             };
             let renderings = connection
                 .renderings
-                .render(&plan, &member, &renderer)
+                .render(&plan, &member, &renderer, &mut memory.manifests)
                 .await;
             sets.push(SetSnapshot {
                 plan,

@@ -6,7 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::api::outfitter::addon_binding::DeliveryState;
-use crate::controllers::sets::addon_sets::plan::{self, Rendering, SetWork};
+use crate::api::outfitter::addon_release::RenderBasis;
+use crate::controllers::sets::addon_sets::plan::{self, Manifests, Rendering, SetWork};
 use crate::controllers::sets::addon_sets::rendering::ClusterRenderer;
 use crate::controllers::sets::addon_sets::{Member, SetPlan};
 use crate::sources::charts::{RenderedRelease, RolloutFacts};
@@ -24,25 +25,35 @@ struct HeldRendering {
     revision: String,
     document: Arc<str>,
     generation: i64,
-    desired: Arc<Desired>,
+    /// `None` while the set rests.
+    desired: Option<Arc<Desired>>,
     /// When to ask whether the cluster is still as its charts saw it.
     recheck_at: Timestamp,
 }
 
 impl Renderings {
-    /// Renders the revisions that the planner needs of this set.
+    /// Renders the revisions that the planner needs of this set, unless that can be put off.
     pub async fn render(
         &mut self,
         plan: &SetPlan,
         member: &Member,
         renderer: &ClusterRenderer<'_>,
+        manifests: &mut Manifests,
     ) -> Vec<Rendering> {
+        if *manifests != Manifests::Needed && self.may_rest(plan, member, renderer).await {
+            *manifests = Manifests::PutOff;
+            return Vec::new();
+        }
+        *manifests = Manifests::AtHand;
+        self.0
+            .retain(|held| held.set != plan.key.name || held.desired.is_some());
+
         let mut renderings = Vec::new();
         for revision in plan::needed_revisions(plan, member) {
             let result = self.render_one(plan, &revision, member, renderer).await;
             let last_good = self
                 .find(plan, &revision)
-                .map(|held| Arc::clone(&held.desired));
+                .and_then(|held| held.desired.clone());
             renderings.push(Rendering {
                 revision,
                 result,
@@ -69,7 +80,7 @@ impl Renderings {
     /// What the cluster has of the set, if it is this revision.
     pub fn delivered(&self, plan: &SetPlan, revision: &str) -> Option<Arc<Desired>> {
         let held = self.find(plan, revision)?;
-        (held.generation == plan.generation).then(|| Arc::clone(&held.desired))
+        (held.desired.clone()).filter(|_| held.generation == plan.generation)
     }
 
     /// The cluster may have been upgraded while the connection was down.
@@ -83,6 +94,38 @@ impl Renderings {
         self.0.iter().find(|held| held.is(plan, revision))
     }
 
+    async fn may_rest(
+        &mut self,
+        plan: &SetPlan,
+        member: &Member,
+        renderer: &ClusterRenderer<'_>,
+    ) -> bool {
+        let Some((basis, id)) = plan::basis_for_rest(plan, member).zip(member.revision()) else {
+            return false;
+        };
+        let held = self.find(plan, id);
+        if held.is_some_and(|held| held.desired.is_some()) {
+            return false;
+        }
+        if !held.is_some_and(|held| held.is_for(plan, renderer)) {
+            let Ok(revision) = plan.revision(id) else {
+                return false;
+            };
+            let inputs = revision.digest_of_inputs(&plan.policy.spec, renderer.document);
+            if inputs.await.as_ref() != Ok(&basis.inputs) {
+                return false;
+            }
+            let recheck_at = self
+                .find(plan, id)
+                .map_or(Timestamp::MIN, |it| it.recheck_at);
+            self.hold(plan, id, renderer, None, recheck_at);
+        }
+        match self.0.iter_mut().find(|held| held.is(plan, id)) {
+            Some(held) => held.still_has(basis, renderer).await,
+            None => false,
+        }
+    }
+
     async fn render_one(
         &mut self,
         plan: &SetPlan,
@@ -92,23 +135,40 @@ impl Renderings {
     ) -> Result<Arc<Desired>, RevisionError> {
         let rollout = plan.rollout_facts(revision, member);
         if let Some(held) = self.0.iter_mut().find(|held| held.is(plan, revision))
-            && held.is_current(plan, member, rollout, renderer).await
+            && let Some(desired) = held.desired.clone()
+            && held.is_for(plan, renderer)
+            && !must_see_cluster_again(&desired, member, rollout)
         {
-            return Ok(Arc::clone(&held.desired));
+            match &desired.basis {
+                Some(basis) if !held.still_has(basis, renderer).await => {}
+                _ => return Ok(desired),
+            }
         }
         let desired = renderer
             .render(plan, plan.revision(revision)?, rollout)
             .await?;
+        let held = Some(Arc::clone(&desired));
+        self.hold(plan, revision, renderer, held, Timestamp::now() + RECHECK);
+        Ok(desired)
+    }
+
+    fn hold(
+        &mut self,
+        plan: &SetPlan,
+        revision: &str,
+        renderer: &ClusterRenderer<'_>,
+        desired: Option<Arc<Desired>>,
+        recheck_at: Timestamp,
+    ) {
         self.0.retain(|held| !held.is(plan, revision));
         self.0.push(HeldRendering {
             set: plan.key.name.clone(),
             revision: revision.into(),
             document: Arc::clone(renderer.document),
             generation: plan.generation,
-            desired: Arc::clone(&desired),
-            recheck_at: Timestamp::now() + RECHECK,
+            desired,
+            recheck_at,
         });
-        Ok(desired)
     }
 
     /// When time alone may change a rendering. One that has failed is tried again then.
@@ -117,9 +177,12 @@ impl Renderings {
         with_charts
             .filter(|work| work.duty.needs_cluster())
             .flat_map(|work| {
-                let releases = work.desired.iter().flat_map(|desired| &desired.releases);
-                let renewals = releases.filter_map(|release| release.renew_at);
-                renewals.filter(|time| *time > now).chain([now + RECHECK])
+                let basis = work.draft.entry.rendered_from.as_ref();
+                let renewal = basis.and_then(|basis| Some(basis.renew_at.as_ref()?.0));
+                renewal
+                    .filter(|time| *time > now)
+                    .into_iter()
+                    .chain([now + RECHECK])
             })
             .min()
     }
@@ -130,40 +193,39 @@ impl HeldRendering {
         self.set == plan.key.name && self.revision == revision
     }
 
-    async fn is_current(
-        &mut self,
-        plan: &SetPlan,
-        member: &Member,
-        rollout: RolloutFacts,
-        renderer: &ClusterRenderer<'_>,
-    ) -> bool {
-        if self.generation != plan.generation || self.document != *renderer.document {
+    /// Whether neither the set nor the target has changed since.
+    fn is_for(&self, plan: &SetPlan, renderer: &ClusterRenderer<'_>) -> bool {
+        self.generation == plan.generation && self.document == *renderer.document
+    }
+
+    /// Whether no certificate is due, and the cluster's version and APIs are as the charts saw them.
+    async fn still_has(&mut self, basis: &RenderBasis, renderer: &ClusterRenderer<'_>) -> bool {
+        let now = Timestamp::now();
+        if basis.renew_at.as_ref().is_some_and(|time| time.0 <= now) {
             return false;
         }
-        let now = Timestamp::now();
-        // One that the cluster has not taken yet must see the cluster as it is when it does.
-        let is_taken = |release: &RenderedRelease| {
-            let mut stored = member.entry.iter().flat_map(|entry| &entry.releases);
-            stored.any(|it| it.is(&release.entry.key()) && it.output == release.entry.output)
-        };
-        // The set that has the release has generated the values, and this one is to inherit them.
-        let is_refused = (member.entry.iter()).any(|entry| entry.state == DeliveryState::Conflict);
-        for release in &self.desired.releases {
-            if is_refused && release.record.is_some() {
-                return false;
-            }
-            let is_due = release.renew_at.is_some_and(|time| time <= now);
-            if rollout.is_retry || is_due || !is_taken(release) {
-                return false;
-            }
-            // A cluster that does not say what it has is taken to be unchanged.
-            if self.recheck_at <= now && release.fits(renderer.cluster).await == Ok(false) {
-                return false;
-            }
-        }
         if self.recheck_at <= now {
+            // A cluster that does not say what it has is taken to be unchanged.
+            let answers = renderer.cluster.answer(&basis.apis).await;
+            if answers.is_ok_and(|answers| answers != basis.answers) {
+                return false;
+            }
             self.recheck_at = now + RECHECK;
         }
         true
     }
+}
+
+/// Whether a chart's lookups and record must be read anew, although nothing is known to have changed.
+fn must_see_cluster_again(desired: &Desired, member: &Member, rollout: RolloutFacts) -> bool {
+    // One that the cluster has not taken yet must see the cluster as it is when it does.
+    let is_taken = |release: &RenderedRelease| {
+        let mut stored = member.entry.iter().flat_map(|entry| &entry.releases);
+        stored.any(|it| it.is(&release.entry.key()) && it.output == release.entry.output)
+    };
+    // The set that has the release has generated the values, and this one is to inherit them.
+    let is_refused = (member.entry.iter()).any(|entry| entry.state == DeliveryState::Conflict);
+    desired.releases.iter().any(|release| {
+        rollout.is_retry || !is_taken(release) || (is_refused && release.record.is_some())
+    })
 }

@@ -13,6 +13,7 @@
 //! |---|---|
 //! | `permission` | Whether this cluster may change now. |
 //! | `revision`, `dependency`, `room` | Which revision a set has there. |
+//! | `rest` | When a set can do without its manifests. |
 //! | `sequence` | The order of a set's steps. |
 //! | `object`, `ownership` | What is due for one object, and whose it is. |
 //! | `sending`, `recreation` | Repairs and updates. |
@@ -39,6 +40,7 @@ mod recreation;
 mod releases;
 mod removal;
 mod residents;
+mod rest;
 mod revision;
 mod rollback;
 mod room;
@@ -68,6 +70,7 @@ pub use self::protection::Protection;
 pub use self::recreation::{NotRecreated, Recreation};
 pub use self::removal::{Removal, RemovalError, Unconfirmed};
 use self::residents::Resident;
+pub use self::rest::{Manifests, basis_for_rest};
 pub use self::revision::{Rendering, needed_revisions};
 pub use self::sending::{Batch, Lookup, PlannedWrite, Rejected};
 pub use self::sequence::{Step, after_watching, conclude, first_step};
@@ -152,7 +155,7 @@ pub fn plan(snapshot: ClusterSnapshot, now: Timestamp) -> ClusterPlan {
     let mut has_new_intent = false;
     let mut binding_size: usize = sets.iter().map(|work| room::size(&work.draft)).sum();
     for ((work, (stored, renderings)), unmet) in sets.iter_mut().zip(inputs).zip(unmet) {
-        if work.duty.needs_cluster() {
+        if work.duty.needs_cluster() && work.memory.manifests != Manifests::PutOff {
             let taken = binding_size - room::size(&work.draft);
             revision::choose(work, &renderings, unmet, taken, cluster.at(now));
             binding_size = taken + room::size(&work.draft);
@@ -169,8 +172,9 @@ pub fn plan(snapshot: ClusterSnapshot, now: Timestamp) -> ClusterPlan {
     }
 }
 
-/// Whether a set waits for something that another has done in this very pass.
+/// Whether a set waits for its manifests, or for something that another has done in this very pass.
 pub fn calls_for_another_pass(sets: &[SetWork]) -> bool {
     let is_outdated = |work| dependency::has_outdated_obstacle(work, sets);
-    sets.iter().any(is_outdated) || residents::has_made_room(sets)
+    let has_woken = |work: &SetWork| work.memory.manifests == Manifests::Needed;
+    sets.iter().any(is_outdated) || sets.iter().any(has_woken) || residents::has_made_room(sets)
 }

@@ -28,16 +28,25 @@ pub fn landed(policy: &Policy, desired: &DesiredObject) -> Sent {
     if runs_once(&desired.manifest.identity) {
         return Sent::Landed(desired.version.clone());
     }
+    let ignored = policy.ignored(&desired.manifest);
+    landed_as(policy, &desired.version, ignored.iter().map(String::as_str))
+}
+
+/// Like [`landed`], from a manifest's version and the fields that are ignored in it.
+pub fn landed_as<'a>(
+    policy: &Policy,
+    version: &'a str,
+    ignored: impl Iterator<Item = &'a str>,
+) -> Sent {
     let strategy = match policy.spec.strategy {
         Strategy::ApplyOnce => "once",
         Strategy::Reconcile => "reconcile",
         Strategy::Enforce => "enforce",
     };
-    let ignored = policy.ignored(&desired.manifest);
-    let parts = [&desired.version, strategy]
+    let parts = [version, strategy]
         .into_iter()
         .chain(policy.spec.take_over.then_some("take over"))
-        .chain(ignored.iter().map(String::as_str));
+        .chain(ignored);
     Sent::Landed(digest::of::<12>(parts))
 }
 
@@ -107,14 +116,17 @@ impl<'a> ObjectPlanner<'a> {
                 let ignored = self.policy.ignored(&desired.manifest);
                 let differs = has_other_version(live, desired)
                     || live.particulars.is_overwritten(&desired.manifest, &ignored);
-                !self.owns(live)
-                    || live.fields(&self.manager) != item.fields.as_deref()
-                    || (must_have_this_version && differs)
+                self.has_lost_hold(item, live) || (must_have_this_version && differs)
             }
             Observation::Missing => true,
             Observation::Unknown | Observation::Unwatchable(_) | Observation::Unwatched => false,
         };
         has_drifted.then_some(Need::Repair)
+    }
+
+    /// Whether someone has taken the object, or a field of it, from the set.
+    pub fn has_lost_hold(&self, item: &InventoryItem, live: &LiveObject) -> bool {
+        !self.owns(live) || live.fields(&self.manager) != item.fields.as_deref()
     }
 
     /// How to write an object that is due. `rival` is the set that has a better right to it.

@@ -11,6 +11,10 @@ use crate::sources::{Desired, DesiredObject};
 
 /// Takes the charts as they now render into the entry.
 pub fn track(desired: &Desired, work: &mut SetWork) {
+    // Other charts are rendered once for the whole fleet, which is not worth putting off.
+    let has_record = desired.releases.iter().any(|it| it.record.is_some());
+    work.draft.entry.rendered_from = desired.basis.clone().filter(|_| has_record);
+
     let stored = std::mem::take(&mut work.draft.entry.releases);
     for rendered in &desired.releases {
         let key = rendered.entry.key();

@@ -11,7 +11,7 @@ use super::pods::{self, PodInquiry, PodMemory, StuckPods};
 use super::recreation::Recreation;
 use super::removal::{DeletionWave, Removal};
 use super::sending::{Batch, Sending};
-use super::{PassContext, SetWork, Watched, health, progress, pruning, releases};
+use super::{Manifests, PassContext, SetWork, Watched, health, progress, pruning, releases, rest};
 use crate::api::outfitter::addon_binding::Sent;
 use crate::api::outfitter::addon_release::HookPhase;
 use crate::api::outfitter::addon_release::ReleaseEntry;
@@ -81,6 +81,10 @@ pub(super) fn watch_if_delivered(work: &SetWork) -> Step {
 
 /// Repairs go first and by themselves, so that no failing update holds them back.
 pub fn after_watching(watched: Watched, work: &mut SetWork, context: PassContext<'_>) -> Step {
+    if work.memory.manifests == Manifests::PutOff && rest::may_have_drifted(&watched, work) {
+        work.memory.manifests = Manifests::Needed;
+        return Step::Done;
+    }
     let sending = Sending::of_what_is_due(&watched, work, context);
     work.watched = Some(watched);
     let has_hooks = (work.draft.entry.releases.iter())

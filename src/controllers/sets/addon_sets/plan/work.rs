@@ -9,7 +9,7 @@ use super::entry::{EntryDraft, Finding};
 use super::object::ObjectPlanner;
 use super::pods::PodMemory;
 use super::progress::BestProgress;
-use super::{Protection, Rejected, Watched};
+use super::{Manifests, Protection, Rejected, Watched};
 use crate::api::Key;
 use crate::api::outfitter::addon_binding::{DeliveryState, Obstacle, SetEntry};
 use crate::api::outfitter::addon_release::HookPhase;
@@ -28,6 +28,7 @@ pub struct SetMemory {
     pub(super) unprobed: BTreeMap<Identity, Timestamp>,
     /// This process has seen the set's health on the cluster, and not only read it in the binding.
     pub is_checked: bool,
+    pub manifests: Manifests,
 }
 
 /// Something that a pass did which users are told about, in an Event.
@@ -81,7 +82,8 @@ pub struct SetWork {
     is_selected: bool,
     stage: usize,
     pub draft: EntryDraft,
-    /// `None` if the cluster has no revision, or if that cannot be read or rendered.
+    /// `None` if the cluster has no revision, if that cannot be read or rendered, or while the
+    /// set rests.
     pub desired: Option<Arc<Desired>>,
     pub memory: SetMemory,
     pub(super) entry_fate: EntryFate,
