@@ -49,6 +49,23 @@ pub struct Estate {
 impl Estate {
     /// Nothing is delivered until a daemon starts.
     pub fn new(strategy: Strategy, size: usize) -> Self {
+        let mut estate = Self::without_sets(size);
+        let hub = &estate.hub;
+        let publish = |number| {
+            let name = format!("set{number}");
+            let source = hub.create(&addon(number, 0));
+            hub.create(&match strategy {
+                Strategy::Reconcile => resource_set("default", &name, "Reconcile", &[&source]),
+                Strategy::Enforce => {
+                    addon_set("default", &name, &[&source], json!({"strategy": "Enforce"}))
+                }
+            })
+        };
+        estate.sets = (0..SETS).map(publish).collect();
+        estate
+    }
+
+    pub fn without_sets(size: usize) -> Self {
         let [hub] = Lab::new().planes(["hub"]);
         let simulator = Simulator::new(ROUND_TRIP);
         install(&hub);
@@ -62,18 +79,8 @@ impl Estate {
                 &members[number].kubeconfig(),
             );
         });
-        let publish = |number| {
-            let name = format!("set{number}");
-            let source = hub.create(&addon(number, 0));
-            hub.create(&match strategy {
-                Strategy::Reconcile => resource_set("default", &name, "Reconcile", &[&source]),
-                Strategy::Enforce => {
-                    addon_set("default", &name, &[&source], json!({"strategy": "Enforce"}))
-                }
-            })
-        };
         Self {
-            sets: (0..SETS).map(publish).collect(),
+            sets: Vec::new(),
             hub,
             members,
             simulator,
@@ -112,18 +119,17 @@ impl Estate {
     /// Waits until every cluster has its addons, and every set says so.
     pub fn await_settled(&self) {
         self.await_addons(self.members.iter());
-        for set in &self.sets {
-            let type_ = if set["kind"] == "AddonSet" {
-                "Ready"
-            } else {
-                "ResourcesApplied"
-            };
-            eventually_within(
-                PATIENCE,
-                || self.hub.condition(set, type_)["status"].clone(),
-                "True",
-            );
-        }
+        self.sets.iter().for_each(|set| self.await_done(set));
+    }
+
+    pub fn await_done(&self, set: &Value) {
+        let type_ = if set["kind"] == "AddonSet" {
+            "Ready"
+        } else {
+            "ResourcesApplied"
+        };
+        let status = || self.hub.condition(set, type_)["status"].clone();
+        eventually_within(PATIENCE, status, "True");
     }
 
     /// From the request that creates a Cluster until it has all its objects.
@@ -165,7 +171,7 @@ fn addon(number: usize, edition: usize) -> Value {
 }
 
 /// Two each of five kinds, in two waves.
-fn objects(set: usize, edition: usize) -> Vec<Value> {
+pub fn objects(set: usize, edition: usize) -> Vec<Value> {
     let rules = json!([{"apiGroups": [""], "resources": ["pods", "nodes"], "verbs": ["get", "list", "watch"]}]);
     let five = |name: String| {
         [

@@ -8,12 +8,13 @@
 
 mod addon_sets;
 mod bare;
-mod chart;
+mod charts;
 mod claims;
 mod estate;
 mod hand_over;
 mod objects;
 mod peer;
+mod plot;
 mod resource_sets;
 mod scale;
 
@@ -21,11 +22,14 @@ fn main() {
     let only = std::env::args()
         .skip(1)
         .find(|argument| !argument.starts_with("--"));
-    let benchmarks: [(&str, fn()); 11] = [
+    let benchmarks: [(&str, fn()); 14] = [
         ("distant-clusters", resource_sets::distant_clusters),
         ("hand-over", hand_over::hand_over),
         ("addon-drift", addon_sets::drift),
         ("addon-idle", addon_sets::idle),
+        ("distant-charts", charts::distant_charts),
+        ("equal-charts", charts::equal_charts),
+        ("chart-restart", charts::restart),
         ("many-objects", objects::many_objects),
         ("object-drift", objects::object_drift),
         ("one-claim", claims::one_claim),

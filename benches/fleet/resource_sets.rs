@@ -51,7 +51,7 @@ pub fn distant_clusters() {
     }
 }
 
-fn distant(lab: &Arc<Lab>, size: usize) -> (Vec<Plane>, Vec<Link>) {
+pub fn distant(lab: &Arc<Lab>, size: usize) -> (Vec<Plane>, Vec<Link>) {
     let members = lab.many_planes((0..size).map(|number| format!("c{number}")));
     let links = members
         .iter()

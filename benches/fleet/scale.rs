@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::chart::{self, Point};
 use crate::estate::{Estate, Strategy};
+use crate::plot::{self, Point};
 use crate::sizes;
 use lab::in_parallel;
 use lab::manifests::{With, annotation, config_map, secret};
@@ -32,7 +32,7 @@ pub fn fleet_size() {
             points.push(measure(strategy, *size, sizes.last() == Some(size), usual));
         }
     }
-    println!("  chart: {}", chart::draw(&points).display());
+    println!("  plot: {}", plot::draw(&points).display());
 }
 
 fn measure(strategy: Strategy, size: usize, goes_on: bool, usual: Duration) -> Point {
@@ -120,13 +120,13 @@ fn newcomer(estate: &mut Estate) -> Duration {
     *times.select_nth_unstable(NEWCOMERS / 2).1
 }
 
-fn writes_since(estate: &Estate, before: (usize, usize)) -> usize {
+pub fn writes_since(estate: &Estate, before: (usize, usize)) -> usize {
     let now = estate.writes();
     now.0 + now.1 - before.0 - before.1
 }
 
 /// Until five seconds have gone by without a pass.
-fn await_rest(daemon: &lab::Daemon) {
+pub fn await_rest(daemon: &lab::Daemon) {
     let mut passes = -1.0;
     while std::mem::replace(&mut passes, daemon.metric("outfitter_reconciles_total")) < passes {
         sleep(Duration::from_secs(5));

@@ -39,6 +39,11 @@ struct Call {
 pub fn answer(member: &Arc<Member>, head: &Parts, body: &[u8]) -> Answer {
     let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let path: Vec<_> = head.uri.path().split('/').skip(1).map(decoded).collect();
+    match path.join("/").as_str() {
+        "version" => return Answer::Whole(200, json!({"gitVersion": "v1.34.3"}).to_string()),
+        "apis" => return groups(),
+        _ => {}
+    }
     let Some((root, rest)) = path.split_at_checked(if path[0] == "api" { 2 } else { 3 }) else {
         return not_found();
     };
@@ -100,6 +105,15 @@ pub fn answer(member: &Arc<Member>, head: &Parts, body: &[u8]) -> Answer {
         });
     }
     answer
+}
+
+fn groups() -> Answer {
+    let group = |api_version: &str| {
+        let (name, version) = api_version.split_once('/')?;
+        Some(json!({"name": name, "versions": [{"groupVersion": api_version, "version": version}]}))
+    };
+    let groups: Vec<_> = (KINDS.iter().filter_map(|kind| group(kind.api_version))).collect();
+    Answer::Whole(200, json!({"groups": groups}).to_string())
 }
 
 fn discover(api_version: &str) -> Answer {
