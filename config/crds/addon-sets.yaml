@@ -68,9 +68,9 @@ spec:
             properties:
               clusterSelector:
                 description: |-
-                  Chooses the clusters that get the set, by the labels of the Clusters and the namespaced
-                  `ProviderConfigs` in this namespace. It must not be empty. It may be edited; onLeave says
-                  what happens on a cluster that no longer matches.
+                  Chooses the clusters that get the set, by the labels of the objects in its inventories. It
+                  must not be empty. It may be edited; onLeave says what happens on a cluster that no longer
+                  matches.
                 properties:
                   matchExpressions:
                     description: Requirements on an object's labels. It must meet all of them.
@@ -130,9 +130,10 @@ spec:
                 description: |-
                   The names of AddonSets in this namespace that must be healthy on a cluster before that
                   cluster gets a new revision of this set. Other clusters do not wait, nor do repairs and
-                  rollbacks. Those sets are not removed from a cluster while this one is there.
+                  rollbacks. Those sets are not removed from a cluster while this one is there. A fleet set of
+                  another namespace is named as NAMESPACE/NAME, and does not wait for a tenant's set to go.
                 items:
-                  maxLength: 253
+                  maxLength: 317
                   minLength: 1
                   type: string
                 maxItems: 32
@@ -238,6 +239,22 @@ spec:
                 maxItems: 100
                 type: array
                 x-kubernetes-list-type: atomic
+              inventories:
+                description: |-
+                  Which kinds of object stand for the clusters. The default is Cluster and ProviderConfig.
+                  ClusterProfile is that of the multicluster SIG, ArgoCD means Argo CD's cluster Secrets, and
+                  KubeconfigSecret the Secrets with the label sigs.k8s.io/multicluster-runtime-kubeconfig.
+                items:
+                  enum:
+                  - Cluster
+                  - ProviderConfig
+                  - ClusterProfile
+                  - ArgoCD
+                  - KubeconfigSecret
+                  type: string
+                maxItems: 5
+                type: array
+                x-kubernetes-list-type: set
               maxRemovals:
                 default: 5
                 description: |-
@@ -249,6 +266,64 @@ spec:
                 maximum: 4294967295
                 minimum: 0
                 type: integer
+              namespaceSelector:
+                description: |-
+                  Chooses the namespaces whose clusters the set may select, by their labels. An empty selector
+                  chooses all. The default is the set's own namespace. The daemon permits this only in a
+                  namespace that its flag --fleet-namespace names.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: Requirements on an object's labels. It must meet all of them.
+                    items:
+                      description: A requirement on one label.
+                      properties:
+                        key:
+                          description: The key of the label that this requirement is about.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          description: |-
+                            In: the label has one of the values. `NotIn`: it has none of them, or is absent. Exists: the
+                            label is present. `DoesNotExist`: it is absent.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: |-
+                            The values for the operators In and `NotIn`, which need at least one. The other operators
+                            take none.
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      type: string
+                    description: Labels that an object must have, with exactly these values.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: every key must be a valid label key
+                      rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                type: object
+                x-kubernetes-map-type: atomic
               onLeave:
                 default: Keep
                 description: |-
@@ -636,6 +711,15 @@ spec:
                     - message: every stage needs a name of its own
                       rule: self.all(a, self.exists_one(b, a.name == b.name))
                 type: object
+              serviceAccountName:
+                description: |-
+                  On its clusters, the set acts as the service account of this name in a namespace that has the
+                  name of the set's. Only a role binding for it has to exist there. The default is the daemon's
+                  --default-service-account, or else the kubeconfig's own user.
+                maxLength: 253
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
               strategy:
                 default: Reconcile
                 description: |-
@@ -778,7 +862,9 @@ spec:
                   description: What is wrong on one cluster.
                   properties:
                     cluster:
-                      description: The name of the Cluster, or providerconfig/NAME for a ProviderConfig.
+                      description: |-
+                        The name of the Cluster, or for another inventory such as argocd/NAME. One of another
+                        namespace begins with that and a colon.
                       type: string
                     message:
                       description: What is wrong, in words for people.
@@ -978,7 +1064,7 @@ spec:
                         purpose.
                       type: string
                     name:
-                      description: The AddonSet's name.
+                      description: The AddonSet's name, or NAMESPACE/NAME for a set of another namespace.
                       type: string
                     objects:
                       description: |-
@@ -1313,13 +1399,16 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               target:
-                description: The Cluster or ProviderConfig, in this namespace, that these records are for.
+                description: The target, in this namespace, that these records are for.
                 properties:
                   kind:
-                    description: 'The target''s kind: Cluster or ProviderConfig.'
+                    description: The target's inventory.
                     enum:
                     - Cluster
                     - ProviderConfig
+                    - ClusterProfile
+                    - ArgoCD
+                    - KubeconfigSecret
                     type: string
                   name:
                     description: The target's name.

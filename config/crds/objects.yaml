@@ -977,8 +977,8 @@ spec:
                 type: object
               identity:
                 description: |-
-                  Not supported: a config that has a cloud identity is not Ready. Use a kubeconfig with an
-                  allowed exec plugin instead.
+                  A login at a cloud, whose token replaces the kubeconfig's. One that is the daemon's own needs
+                  the kubeconfig to be in a namespace that --identity-namespace names.
                 nullable: true
                 properties:
                   env:
@@ -1038,7 +1038,9 @@ spec:
                     - Filesystem
                     type: string
                   type:
-                    description: The type of cloud identity. No type is supported.
+                    description: |-
+                      `GoogleApplicationCredentials`, `AzureServicePrincipalCredentials`,
+                      `AzureWorkloadIdentityCredentials`, `AWSWebIdentityCredentials` or `UpboundTokens`.
                     type: string
                 required:
                 - source
@@ -1845,8 +1847,8 @@ spec:
                 type: object
               identity:
                 description: |-
-                  Not supported: a config that has a cloud identity is not Ready. Use a kubeconfig with an
-                  allowed exec plugin instead.
+                  A login at a cloud, whose token replaces the kubeconfig's. One that is the daemon's own needs
+                  the kubeconfig to be in a namespace that --identity-namespace names.
                 nullable: true
                 properties:
                   env:
@@ -1906,7 +1908,9 @@ spec:
                     - Filesystem
                     type: string
                   type:
-                    description: The type of cloud identity. No type is supported.
+                    description: |-
+                      `GoogleApplicationCredentials`, `AzureServicePrincipalCredentials`,
+                      `AzureWorkloadIdentityCredentials`, `AWSWebIdentityCredentials` or `UpboundTokens`.
                     type: string
                 required:
                 - source
@@ -2083,8 +2087,8 @@ spec:
                 type: object
               identity:
                 description: |-
-                  Not supported: a config that has a cloud identity is not Ready. Use a kubeconfig with an
-                  allowed exec plugin instead.
+                  A login at a cloud, whose token replaces the kubeconfig's. One that is the daemon's own needs
+                  the kubeconfig to be in a namespace that --identity-namespace names.
                 nullable: true
                 properties:
                   env:
@@ -2144,7 +2148,9 @@ spec:
                     - Filesystem
                     type: string
                   type:
-                    description: The type of cloud identity. No type is supported.
+                    description: |-
+                      `GoogleApplicationCredentials`, `AzureServicePrincipalCredentials`,
+                      `AzureWorkloadIdentityCredentials`, `AWSWebIdentityCredentials` or `UpboundTokens`.
                     type: string
                 required:
                 - source

@@ -21,6 +21,14 @@ sources:
   allow: []
   # HOST:PORT of the origins that may use plain HTTP.
   allowPlain: []
+# Namespaces whose AddonSets may select across namespaces.
+fleetNamespaces: []
+# The service account that the sets and Objects of all other namespaces act as on their clusters.
+defaultServiceAccount: ""
+# Namespaces whose targets may log in with the daemon's own identity, such as its role in a cloud.
+identityNamespaces: []
+# The access providers of ClusterProfiles, each with a name and an execConfig. Mount their programs with volumes.
+clusterProfileProviders: []
 # More flags of `outfitter run`, such as --allow-cross-namespace.
 extraArgs: []
 env: []
@@ -42,6 +50,8 @@ resources:
 serviceAccount:
   annotations: {}
 podAnnotations: {}
+# Azure's workload identity needs azure.workload.identity/use: "true".
+podLabels: {}
 nodeSelector: {}
 tolerations: []
 priorityClassName: ""

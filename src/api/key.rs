@@ -1,5 +1,6 @@
 //! Where an object lives.
 
+use std::borrow::Cow;
 use std::fmt;
 
 /// An object's namespace and name. The namespace is empty for cluster-scoped objects.
@@ -25,6 +26,23 @@ impl Key {
     /// they cannot leave their namespace.
     pub fn sibling(&self, name: impl Into<String>) -> Self {
         Self::new(&self.namespace, name)
+    }
+
+    /// What an object of `namespace` calls this one: `name`, or from elsewhere `namespace/name`.
+    pub fn seen_from(&self, namespace: &str) -> Cow<'_, str> {
+        if self.namespace == namespace {
+            Cow::Borrowed(&self.name)
+        } else {
+            Cow::Owned(self.to_string())
+        }
+    }
+
+    /// The object that this one calls `reference`. See [`Self::seen_from`].
+    pub fn resolve(&self, reference: &str) -> Self {
+        match reference.split_once('/') {
+            Some((namespace, name)) => Self::new(namespace, name),
+            None => self.sibling(reference),
+        }
     }
 }
 

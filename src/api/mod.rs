@@ -2,6 +2,7 @@
 //!
 //! Each API family has a folder. The files beside those folders are shared by all of them.
 
+mod account;
 pub mod builtin;
 pub mod cluster_api;
 pub mod condition;
@@ -23,10 +24,11 @@ mod stored;
 mod target;
 pub mod units;
 
+pub use account::Account;
 pub use interner::Interner;
 pub use key::Key;
 pub use kind::Kind;
 pub use propagation::Propagation;
 pub use state::{NewerFormat, STATE_ANNOTATION};
 pub use stored::Stored;
-pub use target::TargetId;
+pub use target::{TargetId, TargetKind};

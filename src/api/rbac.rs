@@ -34,7 +34,7 @@ const fn allow(
     }
 }
 
-const RULES: [RoleRule; 16] = [
+const RULES: [RoleRule; 18] = [
     allow(&["apiextensions.k8s.io"], "customresourcedefinitions", READ),
     // Sources get owner references or labels, and referents get finalizers. Revisions and
     // connection details are Secrets. A hub that enforces permissions on owner references lets
@@ -43,6 +43,9 @@ const RULES: [RoleRule; 16] = [
     allow(&[""], "secrets", MANAGE),
     allow(&[""], "events", "create"),
     allow(&["cluster.x-k8s.io"], "clusters", READ),
+    allow(&["multicluster.x-k8s.io"], "clusterprofiles", READ),
+    // Fleet sets select by their labels.
+    allow(&[""], "namespaces", READ),
     allow(
         &[resource_set::GROUP],
         "clusterresourcesets",

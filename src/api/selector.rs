@@ -104,7 +104,8 @@ impl LabelSelector {
             .join(","))
     }
 
-    fn validate_terms(&self) -> Result<(), SelectorError> {
+    /// Like [`Self::validate`], for a selector that may be empty.
+    pub fn validate_terms(&self) -> Result<(), SelectorError> {
         for (key, value) in &self.match_labels {
             validate_label(key, std::slice::from_ref(value))?;
         }

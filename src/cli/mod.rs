@@ -44,7 +44,7 @@ enum Command {
     /// Show what has reached which cluster, and why not
     Status(status::StatusArguments),
     /// Show what applying sets and sources would do to the fleet, and change nothing
-    Plan(plan::PlanArguments),
+    Plan(Box<plan::PlanArguments>),
     /// Let an AddonSet's waiting withdrawals go ahead
     Approve(SetFlags),
     /// Try an AddonSet's newest revision again where it has failed
@@ -102,7 +102,7 @@ fn carry_out(command: Command) -> anyhow::Result<bool> {
     match command {
         Command::Run(arguments) => run::run(*arguments).map(|()| true),
         Command::Status(arguments) => status::run(&arguments),
-        Command::Plan(arguments) => plan::run(arguments),
+        Command::Plan(arguments) => plan::run(*arguments),
         Command::Approve(set) => rollout::approve(&set),
         Command::Retry(set) => rollout::retry(&set),
         Command::Refresh(set) => rollout::refresh(&set),

@@ -16,6 +16,7 @@ use crate::payload;
 use crate::sources::charts::ChartCluster;
 use crate::sources::origins::Origins;
 use crate::sources::{Desired, Gatherer};
+use crate::targets::Tenancy;
 
 #[derive(Default)]
 pub struct OfflineSets {
@@ -88,7 +89,12 @@ impl OfflineSets {
             ledger: &set.ledger(),
         };
         let found = gatherer.gather(&set.spec.resources).await?;
-        Ok(SetPlan::once_completed(set, found.parts, Timestamp::now())?)
+        Ok(SetPlan::once_completed(
+            set,
+            found.parts,
+            &Tenancy::default(),
+            Timestamp::now(),
+        )?)
     }
 
     /// What the set would install on the cluster.
@@ -108,6 +114,7 @@ impl DescribedCluster {
     pub async fn render(&self, plan: &SetPlan, origins: &Origins) -> anyhow::Result<Arc<Desired>> {
         let renderer = ClusterRenderer {
             renderer: &origins.renderer,
+            namespace: &plan.key.namespace,
             document: &self.document.to_string().into(),
             cluster: ChartCluster::Described {
                 kube_version: &self.kube_version,

@@ -11,11 +11,12 @@ use super::hub::HubFlags;
 use crate::api::cluster_api::resource_set;
 use crate::api::outfitter::addon_set;
 use crate::api::provider_kubernetes::object::{CLUSTER_GROUP, NAMESPACED_GROUP};
-use crate::api::{Key, Kind, TargetId};
+use crate::api::selector::Labels;
+use crate::api::{Key, Kind, TargetId, TargetKind, builtin};
 use crate::client::watch::Detail;
 use crate::client::{Client, Gate, Request, RequestError, ServerRole};
 use crate::runtime::Mirrored;
-use crate::targets::{SetKind, Target, selecting_namespace};
+use crate::targets::{Candidate, Target, labels_of};
 
 /// An API group and a plural.
 pub type GroupResource = (&'static str, &'static str);
@@ -28,6 +29,7 @@ pub const ADDON_BINDINGS: GroupResource = (addon_set::GROUP, "addonsetbindings")
 pub const CLUSTERS: GroupResource = ("cluster.x-k8s.io", "clusters");
 
 const PROVIDER_CONFIGS: GroupResource = (NAMESPACED_GROUP, "providerconfigs");
+const CLUSTER_PROFILES: GroupResource = ("multicluster.x-k8s.io", "clusterprofiles");
 
 /// The preferred `apiVersion` of each API group that the server has.
 type PreferredVersions = HashMap<String, String>;
@@ -145,41 +147,77 @@ impl HubReader {
             .collect())
     }
 
-    /// The targets of the inventories that sets of this kind select from. Those of an AddonSet
-    /// include all that a ClusterResourceSet may select.
+    /// The targets of these inventories. No other is listed, since the user may lack the right.
     pub async fn targets(
         &self,
         namespace: &str,
-        kind: SetKind,
-    ) -> anyhow::Result<Vec<(TargetId, Arc<Target>)>> {
+        inventories: &[TargetKind],
+    ) -> anyhow::Result<Vec<Candidate>> {
         let mut targets = Vec::new();
-        for (key, cluster) in self.clusters::<Vec<_>>(namespace).await? {
-            targets.push((TargetId::Cluster(key), Arc::new(cluster)));
-        }
-        // Configs are listed only if a set may select one, since the user may lack the right.
-        let any_config = TargetId::ProviderConfig(Key::new("any", "any"));
-        if selecting_namespace(kind, &any_config).is_some() {
-            for (key, config) in self.list_by_key(PROVIDER_CONFIGS, namespace).await? {
-                let config = Target::from_provider_config(config);
-                targets.push((TargetId::ProviderConfig(key), Arc::new(config)));
+        for inventory in TargetKind::ALL
+            .into_iter()
+            .filter(|it| inventories.contains(it))
+        {
+            let kind = match inventory {
+                TargetKind::Cluster => self.kind(CLUSTERS),
+                TargetKind::ProviderConfig => self.kind(PROVIDER_CONFIGS),
+                TargetKind::ClusterProfile => self.kind(CLUSTER_PROFILES),
+                TargetKind::ArgoCd | TargetKind::KubeconfigSecret => Ok(builtin::SECRET.clone()),
+            };
+            let Ok(kind) = kind else { continue };
+            for (key, object) in self
+                .list_some(&kind, namespace, inventory.listed_by())
+                .await?
+            {
+                targets.push(Candidate {
+                    id: TargetId::new(inventory, key),
+                    target: inventory.read(object).into(),
+                    namespace_labels: None,
+                });
             }
         }
         Ok(targets)
     }
 
-    /// Empty if the kind is not installed. An object that does not decode is reported and left out.
+    pub async fn namespace_labels(&self) -> anyhow::Result<Vec<(String, Arc<Labels>)>> {
+        let listed = self.list_some(&builtin::NAMESPACE, "", ("", Detail::Metadata));
+        Ok((listed.await?.into_iter())
+            .map(|(key, namespace)| (key.name, Arc::new(labels_of(namespace))))
+            .collect())
+    }
+
+    /// Adds what a fleet set needs to know of the targets.
+    pub async fn label_namespaces(&self, targets: &mut [Candidate]) -> anyhow::Result<()> {
+        let labels: HashMap<_, _> = self.namespace_labels().await?.into_iter().collect();
+        for target in targets {
+            target.namespace_labels = labels.get(target.namespace()).cloned();
+        }
+        Ok(())
+    }
+
+    /// Empty if the kind is not installed.
     async fn list_by_key<T: DeserializeOwned>(
         &self,
         resource: GroupResource,
         namespace: &str,
     ) -> anyhow::Result<Vec<(Key, T)>> {
-        let (_, plural) = resource;
-        let Ok(kind) = self.kind(resource) else {
-            return Ok(Vec::new());
-        };
+        match self.kind(resource) {
+            Ok(kind) => self.list_some(&kind, namespace, ("", Detail::Whole)).await,
+            Err(_) => Ok(Vec::new()),
+        }
+    }
+
+    /// An object that does not decode is reported and left out.
+    async fn list_some<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        (labels, detail): (&str, Detail),
+    ) -> anyhow::Result<Vec<(Key, T)>> {
+        let plural = &kind.plural;
         let listed = self
             .client
-            .list(&kind, namespace, "", Detail::Whole, usize::MAX)
+            .list(kind, namespace, labels, detail, usize::MAX)
             .await;
         let items = match listed {
             // The group is served, and this kind of it is not.
@@ -195,6 +233,11 @@ impl HubReader {
         }
         Ok(objects)
     }
+}
+
+/// Whether the hub has denied the user a request.
+pub fn is_forbidden(error: &anyhow::Error) -> bool {
+    error.downcast_ref().and_then(RequestError::code) == Some(403)
 }
 
 async fn preferred_versions(client: &Client) -> Result<PreferredVersions, RequestError> {

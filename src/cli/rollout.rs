@@ -104,12 +104,16 @@ pub async fn history(arguments: &HistoryArguments) -> anyhow::Result<()> {
     let set = read(&reader, &arguments.set).await?;
     let key = set.key();
     let ledger = set.ledger();
-    let bindings: HashMap<Key, AddonBinding> =
-        reader.mirror(ADDON_BINDINGS, &key.namespace).await?;
+    let scope = if set.seems_a_fleet_set() {
+        ""
+    } else {
+        &key.namespace
+    };
+    let bindings: HashMap<Key, AddonBinding> = reader.mirror(ADDON_BINDINGS, scope).await?;
     let clusters_on = |revision: &String| {
         bindings
-            .values()
-            .filter_map(|binding| binding.spec.entry(&key.name))
+            .iter()
+            .filter_map(|(place, binding)| binding.spec.entry_of(&key, &place.namespace))
             .filter(|entry| entry.state != DeliveryState::Left)
             .filter(|entry| entry.revision.as_ref() == Some(revision))
             .count()

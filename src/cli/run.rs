@@ -2,7 +2,9 @@
 
 use anyhow::Context;
 
-use super::flags::{CompositionFlags, ExecFlags, ObjectFlags, RendererFlags, SourceFlags};
+use super::flags::{
+    AccessFlags, CompositionFlags, ObjectFlags, RendererFlags, SourceFlags, TenancyFlags,
+};
 use super::hub::HubFlags;
 use crate::api::Key;
 use crate::client::{Client, Gate, ServerRole};
@@ -10,7 +12,7 @@ use crate::controllers::Shared;
 use crate::controllers::sets::resource_sets::ResourceSetScope;
 use crate::daemon::{BindAddress, Daemon, Elector};
 use crate::runtime::Hub;
-use crate::targets::Sessions;
+use crate::targets::{Sessions, Tenancy};
 use crate::telemetry::logging;
 
 #[derive(clap::Args)]
@@ -50,7 +52,9 @@ pub struct RunArguments {
     #[command(flatten)]
     objects: ObjectFlags,
     #[command(flatten)]
-    exec: ExecFlags,
+    access: AccessFlags,
+    #[command(flatten)]
+    tenancy: TenancyFlags,
     #[command(flatten)]
     renderer: RendererFlags,
     #[command(flatten)]
@@ -64,6 +68,7 @@ pub async fn run(arguments: RunArguments) -> anyhow::Result<()> {
     logging::start(arguments.log_level, arguments.log_format);
     // Each cluster takes a socket, and a container often starts with a soft limit of 1,024.
     rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
+    let access = arguments.access.into_policy()?;
     let config = arguments.hub.kubeconfig().await?;
     if let Some(warning) = config.warning {
         tracing::warn!("{warning}");
@@ -88,18 +93,22 @@ pub async fn run(arguments: RunArguments) -> anyhow::Result<()> {
     } else {
         None
     };
-    let hub = Hub::new(client, arguments.namespace);
-    let sessions = Sessions::new(arguments.exec.into(), gate);
-    let watch_filter = arguments.watch_filter.filter(|value| !value.is_empty());
+    let shared = Shared {
+        tenancy: Tenancy {
+            is_confined: arguments
+                .namespace
+                .as_ref()
+                .is_some_and(|it| !it.is_empty()),
+            ..arguments.tenancy.into()
+        },
+        hub: Hub::new(client, arguments.namespace).into(),
+        sessions: Sessions::new(access, gate),
+        renderer: arguments.renderer.into(),
+        fetch_rules: arguments.sources.into(),
+        watch_filter: arguments.watch_filter.filter(|value| !value.is_empty()),
+    };
     let daemon = Daemon {
-        shared: Shared::new(
-            hub,
-            sessions,
-            arguments.renderer.into(),
-            arguments.sources.into(),
-            watch_filter,
-        )
-        .into(),
+        shared: shared.into(),
         resource_sets: arguments.resource_sets,
         objects: arguments.objects.into(),
         compositions: arguments.compositions.into_options(),

@@ -31,6 +31,11 @@ impl Endpoint {
         self.server.scheme_str() != Some("http")
     }
 
+    /// Whether the kubeconfig has `as` or its kin.
+    pub(super) fn impersonates(&self) -> bool {
+        (self.headers.iter()).any(|(name, _)| name.as_str().starts_with("impersonate-"))
+    }
+
     /// An IPv6 address is in brackets.
     pub(super) fn host(&self) -> &str {
         self.server.host().unwrap_or_default()

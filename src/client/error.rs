@@ -6,6 +6,7 @@ use kube::core::Status;
 use regex::Regex;
 
 use super::{ServerRole, decode};
+use crate::api::Account;
 use crate::api::rbac::AGGREGATION_LABEL;
 use crate::telemetry::immutable;
 use crate::telemetry::redact::{self, Sensitivity};
@@ -194,6 +195,18 @@ impl RequestError {
             && let Some(advice) = rbac_advice(message)
         {
             *message = format!("{message}; {advice}");
+        }
+        self
+    }
+
+    /// Makes sure that a denial says which account was denied.
+    pub(super) fn naming(mut self, account: Option<&Account>) -> Self {
+        if let Some(account) = account
+            && let Self::Refused { code, message, .. } = &mut self
+            && *code == 403
+            && !message.contains(account.user_name())
+        {
+            *message = format!("as {account}, {message}");
         }
         self
     }

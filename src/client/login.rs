@@ -1,8 +1,8 @@
 //! Who we are to a server: fixed credentials, or ones that an [`Issuer`] renews.
 //!
-//! Issued credentials serve until they expire or the server refuses them. The next request then
-//! has them renewed. A new token goes onto the open connection, and a new client certificate makes
-//! the transport open another.
+//! Issued credentials serve until they expire or the server refuses them. A request has them
+//! renewed then, or in the background once they are in the last fifth of their life. A new token
+//! goes onto the open connection, and a new client certificate makes the transport open another.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -59,6 +59,11 @@ impl IssuedCredentials {
     }
 }
 
+/// When something that was issued just now has a fifth of its life left.
+pub fn time_to_renew(expiry: Timestamp) -> Timestamp {
+    expiry - expiry.duration_since(Timestamp::now()) / 5
+}
+
 fn sensitive_header(value: String) -> Option<HeaderValue> {
     let mut header = HeaderValue::try_from(value).ok()?;
     header.set_sensitive(true);
@@ -76,11 +81,21 @@ pub trait Issuer: Send + Sync {
 pub struct Login {
     /// The kubeconfig's own. Its certificate also goes with an issued token.
     fixed: IssuedCredentials,
-    renewal: Option<Arc<Mutex<Renewal>>>,
+    issued: Option<Issued>,
 }
+
+#[derive(Clone)]
+struct Issued {
+    /// The last credentials that were issued. They are at hand while a renewal runs, or has failed.
+    newest: NewestGrant,
+    renewal: Arc<Mutex<Renewal>>,
+}
+
+type NewestGrant = Arc<parking_lot::Mutex<Option<Arc<Grant>>>>;
 
 struct Renewal {
     issuer: Box<dyn Issuer>,
+    newest: NewestGrant,
     /// `None` until the issuer is first asked.
     latest: Option<Result<Arc<Grant>, Unreachable>>,
     /// When the issuer last answered.
@@ -93,6 +108,7 @@ struct Renewal {
 #[derive(Default)]
 struct Grant {
     credentials: IssuedCredentials,
+    renew_at: Option<Timestamp>,
     has_worked: AtomicBool,
     is_refused: AtomicBool,
 }
@@ -101,30 +117,35 @@ impl Login {
     pub fn fixed(credentials: IssuedCredentials) -> Self {
         Self {
             fixed: credentials,
-            renewal: None,
+            issued: None,
         }
     }
 
     /// As with kubectl, a token or password among the `fixed` credentials goes first. The issuer is
     /// then asked only once the server has refused that.
     pub fn renewed(fixed: IssuedCredentials, issuer: impl Issuer + 'static) -> Self {
-        let first = fixed.authorization.as_ref();
+        let first = (fixed.authorization.as_ref()).map(|_| Grant::new(fixed.clone()));
+        let newest = NewestGrant::new(first.clone().into());
         let renewal = Renewal {
             issuer: Box::new(issuer),
-            latest: first.map(|_| Ok(Grant::new(fixed.clone()))),
+            newest: Arc::clone(&newest),
+            latest: first.map(Ok),
             pause: Duration::ZERO,
             asked: Instant::now(),
         };
         Self {
             fixed,
-            renewal: Some(Arc::new(Mutex::new(renewal))),
+            issued: Some(Issued {
+                newest,
+                renewal: Arc::new(Mutex::new(renewal)),
+            }),
         }
     }
 
     /// Has the credentials issued now, so that a failure shows before the first request.
     pub async fn prepare(&self) -> Result<(), Unreachable> {
-        match &self.renewal {
-            Some(renewal) => self.grant(renewal).await.map(drop),
+        match &self.issued {
+            Some(issued) => self.grant(issued).await.map(drop),
             None => Ok(()),
         }
     }
@@ -139,10 +160,10 @@ impl Login {
     where
         Try: Future<Output = Result<Response<Out>, Unreachable>>,
     {
-        let Some(renewal) = &self.renewal else {
+        let Some(issued) = &self.issued else {
             return send(self.fixed.add_to(request)).await;
         };
-        let mut grant = self.grant(renewal).await?;
+        let mut grant = self.grant(issued).await?;
         let mut is_repeat = false;
         loop {
             let is_current = !grant.credentials.have_expired();
@@ -155,7 +176,7 @@ impl Login {
             if is_repeat {
                 return Ok(response);
             }
-            let refused = std::mem::replace(&mut grant, self.grant(renewal).await?);
+            let refused = std::mem::replace(&mut grant, self.grant(issued).await?);
             if Arc::ptr_eq(&refused, &grant) {
                 return Ok(response);
             }
@@ -164,13 +185,25 @@ impl Login {
     }
 
     /// The lock lets one renewal serve everyone who is waiting.
-    async fn grant(&self, renewal: &Arc<Mutex<Renewal>>) -> Result<Arc<Grant>, Unreachable> {
-        let mut renewal = Arc::clone(renewal).lock_owned().await;
+    async fn grant(&self, issued: &Issued) -> Result<Arc<Grant>, Unreachable> {
+        let certificate = || self.fixed.certificate.clone();
+        let serving = issued.newest.lock().clone();
+        if let Some(grant) = serving.filter(|grant| !grant.is_spent()) {
+            if grant.renew_at.is_some_and(|time| time <= Timestamp::now())
+                && let Ok(mut renewal) = Arc::clone(&issued.renewal).try_lock_owned()
+                && renewal.asked.elapsed() >= renewal.pause
+            {
+                let certificate = certificate();
+                tokio::spawn(async move { renewal.renew(certificate).await });
+            }
+            return Ok(grant);
+        }
+        let mut renewal = Arc::clone(&issued.renewal).lock_owned().await;
         if let Some(standing) = renewal.standing() {
             return standing;
         }
         // In a task of its own, a slow issuer finishes although the request is given up.
-        let certificate = self.fixed.certificate.clone();
+        let certificate = certificate();
         let renewed = tokio::spawn(async move { renewal.renew(certificate).await }).await;
         renewed.map_err(|error| Unreachable::NoCredentials {
             cause: error.to_string(),
@@ -197,7 +230,9 @@ impl Renewal {
         let result = match self.issuer.issue().await {
             Ok(mut issued) => {
                 issued.certificate = issued.certificate.or(fixed_certificate);
-                Ok(Grant::new(issued))
+                let grant = Grant::new(issued);
+                *self.newest.lock() = Some(Arc::clone(&grant));
+                Ok(grant)
             }
             Err(error) => Err(Unreachable::NoCredentials {
                 cause: error.to_string(),
@@ -217,6 +252,7 @@ impl Renewal {
 impl Grant {
     fn new(credentials: IssuedCredentials) -> Arc<Self> {
         Arc::new(Self {
+            renew_at: credentials.expiry.map(time_to_renew),
             credentials,
             ..Self::default()
         })
@@ -283,6 +319,28 @@ mod tests {
             assert_eq!(futures::future::join_all(requests).await, [true; 20]);
             assert_eq!(runs.load(Relaxed), oldest);
             sleep(SHORTEST_PAUSE).await;
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_ageing_token_is_renewed_and_serves_while_that_fails() {
+        for (seconds, is_renewed) in [(Some(3600), true), (None, false)] {
+            let (login, runs) = counting(seconds);
+            let ageing = Grant {
+                credentials: IssuedCredentials {
+                    authorization: Some(0.into()),
+                    ..IssuedCredentials::default()
+                },
+                renew_at: Some(Timestamp::now()),
+                ..Grant::default()
+            };
+            *login.issued.as_ref().unwrap().newest.lock() = Some(ageing.into());
+            for _ in 0..3 {
+                assert!(is_accepted(&login, 0).await);
+                sleep(Duration::from_millis(100)).await;
+            }
+            assert_eq!(runs.load(Relaxed), 1);
+            assert_eq!(is_accepted(&login, 1).await, is_renewed);
         }
     }
 

@@ -7,6 +7,7 @@
 //! (`discovery`).
 
 mod body;
+pub mod call;
 mod decode;
 mod dial;
 mod discovery;
@@ -35,7 +36,7 @@ mod yaml_safe;
 pub use endpoint::Endpoint;
 pub use error::{FieldCause, RequestError, Unreachable};
 pub use gate::Gate;
-pub use login::{IssuedCredentials, Issuer, Login};
+pub use login::{IssuedCredentials, Issuer, Login, time_to_renew};
 pub use progress::PassProgress;
 pub use proxy::{Proxy, ProxyVariables};
 pub use request::Request;

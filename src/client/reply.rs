@@ -113,7 +113,9 @@ impl Client {
         if let Some(pause) = pause {
             tokio::time::sleep(pause).await;
         }
-        error.with_rbac_advice(self.role)
+        error
+            .with_rbac_advice(self.role)
+            .naming(self.account.as_ref())
     }
 
     /// An API server answers with a plain 404 for a kind that it does not serve, and so does a

@@ -42,6 +42,8 @@ pub struct Request {
 #[derive(Clone, Copy, PartialEq)]
 enum Extent {
     One,
+    /// What the server is and serves.
+    Discovery,
     Page,
     Watch,
 }
@@ -92,17 +94,17 @@ impl Request {
     }
 
     pub fn version() -> Self {
-        Self::new(Method::GET, "/version".into(), Sensitivity::Public)
+        Self::for_discovery("/version".into())
     }
 
     /// The API groups that the server has, with their versions.
     pub fn groups() -> Self {
-        Self::new(Method::GET, "/apis".into(), Sensitivity::Public)
+        Self::for_discovery("/apis".into())
     }
 
     /// The kinds that the server has in one `apiVersion`.
     pub fn discover(api_version: &str) -> Self {
-        Self::new(Method::GET, Kind::root_of(api_version), Sensitivity::Public)
+        Self::for_discovery(Kind::root_of(api_version))
     }
 
     pub fn create(kind: &Kind, namespace: &str, body: impl Into<Bytes>) -> Self {
@@ -169,6 +171,13 @@ impl Request {
             content_type,
             body,
             ..Self::for_object(Method::PATCH, kind, key)
+        }
+    }
+
+    fn for_discovery(path: String) -> Self {
+        Self {
+            extent: Extent::Discovery,
+            ..Self::new(Method::GET, path, Sensitivity::Public)
         }
     }
 
@@ -249,6 +258,10 @@ impl Request {
     fn with(mut self, name: &'static str, value: &str) -> Self {
         self.query.push((name, value.into()));
         self
+    }
+
+    pub(super) fn is_discovery(&self) -> bool {
+        self.extent == Extent::Discovery
     }
 
     pub(super) fn into_http(self) -> Result<HttpRequest, RequestError> {

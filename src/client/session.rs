@@ -1,24 +1,36 @@
 //! A client together with what has been learnt about its cluster.
 
+use std::sync::Arc;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
 
 use super::discovery::{CrdUpdates, Discovery};
 use super::{Client, Request, RequestError};
-use crate::api::{Key, Kind, builtin};
+use crate::api::{Account, Key, Kind, builtin};
 
 /// A client, and the kinds that its cluster is known to serve.
 pub struct Session {
     pub client: Client,
-    pub crd_updates: CrdUpdates,
-    discovery: Discovery,
+    pub crd_updates: Arc<CrdUpdates>,
+    discovery: Arc<Discovery>,
 }
 
 impl Session {
     pub fn new(client: Client) -> Self {
         Self {
             client,
-            crd_updates: CrdUpdates::default(),
-            discovery: Discovery::default(),
+            crd_updates: Arc::default(),
+            discovery: Arc::default(),
+        }
+    }
+
+    /// The same cluster and connection, as the account. With `None`, as the kubeconfig's own user.
+    #[must_use]
+    pub fn acting_as(&self, account: Option<&Account>) -> Self {
+        Self {
+            client: self.client.acting_as(account),
+            crd_updates: Arc::clone(&self.crd_updates),
+            discovery: Arc::clone(&self.discovery),
         }
     }
 

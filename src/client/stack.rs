@@ -23,6 +23,7 @@ use super::throttle::Throttle;
 use super::transport::{HttpRequest, Transport, WatchPermit};
 use super::watch::WatchBody;
 use super::{Endpoint, Gate, Login, PassProgress, Request, RequestError, Unreachable};
+use crate::api::Account;
 use crate::telemetry::metrics;
 
 /// Ends a try at a server that shows signs of life and does not finish. It is longer than the
@@ -45,6 +46,8 @@ pub struct Client {
     pub role: ServerRole,
     gate: Gate,
     login: Login,
+    /// Whom its requests act as, apart from discovery.
+    pub account: Option<Account>,
     transport: Arc<Transport>,
     intake: Intake,
     throttle: Arc<Throttle>,
@@ -61,6 +64,7 @@ impl Client {
             role,
             gate,
             login,
+            account: None,
             transport: Arc::new(Transport::new(endpoint, socket_gate)),
             intake: Intake::new(role),
             throttle: Arc::new(Throttle::new(DEFAULT_IN_FLIGHT)),
@@ -94,9 +98,28 @@ impl Client {
         }
     }
 
+    /// A client on the same connection, and with the same limit, that impersonates the account.
+    #[must_use]
+    pub fn acting_as(&self, account: Option<&Account>) -> Self {
+        Self {
+            account: account.cloned(),
+            ..self.clone()
+        }
+    }
+
+    /// Whether both use one connection, and act as one user.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.transport, &other.transport) && self.account == other.account
+    }
+
+    /// What another connection to the same server, as the same user, is made from.
+    pub fn way_in(&self) -> (Arc<Endpoint>, Login) {
+        (Arc::clone(&self.transport.endpoint), self.login.clone())
+    }
+
     pub async fn send(&self, request: Request) -> Result<ReplyBody, RequestError> {
         let sensitivity = request.sensitivity;
-        let request = request.into_http()?;
+        let request = self.prepare(request)?;
         let gate = if request.method() == Method::GET {
             &Gate::default()
         } else {
@@ -144,7 +167,7 @@ impl Client {
         limit_bytes: usize,
     ) -> Result<Bytes, RequestError> {
         let sensitivity = request.sensitivity;
-        let request = watch_request(request)?;
+        let request = self.prepare_for_watch(request)?;
         let uri = request.uri().clone();
         let exchange = |request| self.exchange(request, limit_bytes);
         let response = self.with_repeats(request, exchange).await?;
@@ -153,7 +176,7 @@ impl Client {
 
     pub(super) async fn open_watch(&self, request: Request) -> Result<WatchBody, RequestError> {
         let sensitivity = request.sensitivity;
-        let request = watch_request(request)?;
+        let request = self.prepare_for_watch(request)?;
         let uri = request.uri().clone();
         let open = |request| in_time(self.transport.send(request));
         let (mut head, body) = self.with_repeats(request, open).await?.into_parts();
@@ -167,6 +190,28 @@ impl Client {
             intake: self.intake.clone(),
             _permit: head.extensions.remove(),
         })
+    }
+
+    fn prepare(&self, request: Request) -> Result<HttpRequest, RequestError> {
+        let account = self.account.as_ref().filter(|_| !request.is_discovery());
+        let mut request = request.into_http()?;
+        let Some(account) = account else {
+            return Ok(request);
+        };
+        let refusal = |why| RequestError::Unusable(format!("cannot act as {account}, since {why}"));
+        if self.transport.endpoint.impersonates() {
+            return Err(refusal("the kubeconfig has `as`; remove that"));
+        }
+        let user = account.user_name().parse();
+        let user = user.map_err(|_| refusal("that is no valid name"))?;
+        request.headers_mut().insert("impersonate-user", user);
+        Ok(request)
+    }
+
+    fn prepare_for_watch(&self, request: Request) -> Result<HttpRequest, RequestError> {
+        let mut request = self.prepare(request)?;
+        request.extensions_mut().insert(WatchPermit::default());
+        Ok(request)
     }
 
     async fn send_in_turn(&self, request: HttpRequest) -> Result<Response<Bytes>, Unreachable> {
@@ -218,12 +263,6 @@ impl Client {
         })
         .await
     }
-}
-
-fn watch_request(request: Request) -> Result<HttpRequest, RequestError> {
-    let mut request = request.into_http()?;
-    request.extensions_mut().insert(WatchPermit::default());
-    Ok(request)
 }
 
 fn in_time<T>(

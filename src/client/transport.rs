@@ -42,7 +42,7 @@ pub(super) type HttpRequest = http::Request<Full<Bytes>>;
 pub struct WatchPermit(Arc<()>);
 
 pub struct Transport {
-    endpoint: Arc<Endpoint>,
+    pub(super) endpoint: Arc<Endpoint>,
     gate: Gate,
     pool: Mutex<ConnectionPool>,
 }
@@ -109,12 +109,12 @@ impl Transport {
     pub async fn send(&self, mut request: HttpRequest) -> Result<Response<Incoming>, Unreachable> {
         let headers = request.headers_mut();
         headers.insert(USER_AGENT, AGENT);
-        for (name, value) in &self.endpoint.headers {
-            headers.append(name, value.clone());
-        }
         if !self.endpoint.uses_tls() {
             // Like kubectl, never send credentials in the clear.
             headers.remove(AUTHORIZATION);
+        }
+        for (name, value) in &self.endpoint.headers {
+            headers.append(name, value.clone());
         }
         let mut resends = 0;
         loop {

@@ -15,7 +15,7 @@ use crate::api::selector::Labels;
 use crate::runtime::{Hub, Latch};
 use crate::sources::origins::FetchRules;
 use crate::sources::renderer::Renderer;
-use crate::targets::Sessions;
+use crate::targets::{Sessions, Tenancy};
 
 /// What every controller works with.
 pub struct Shared {
@@ -23,27 +23,12 @@ pub struct Shared {
     pub sessions: Sessions,
     pub renderer: Renderer,
     pub fetch_rules: FetchRules,
+    pub tenancy: Tenancy,
     /// The value of `--watch-filter`, if it has one.
-    watch_filter: Option<String>,
+    pub watch_filter: Option<String>,
 }
 
 impl Shared {
-    pub fn new(
-        hub: Hub,
-        sessions: Sessions,
-        renderer: Renderer,
-        fetch_rules: FetchRules,
-        watch_filter: Option<String>,
-    ) -> Self {
-        Self {
-            hub: hub.into(),
-            sessions,
-            renderer,
-            fetch_rules,
-            watch_filter,
-        }
-    }
-
     /// Whether `--watch-filter` leaves an object with these labels to us. The filter is applied
     /// here and not by the server, whose watch would report a removed label as a deletion.
     fn passes_filter(&self, labels: Option<&Labels>) -> bool {

@@ -67,7 +67,7 @@ impl Hub {
 
     /// Like [`Self::mirror`], for a kind that may not be installed. With `None`, it stays empty.
     pub fn mirror_if<T: Mirrored>(&self, kind: Option<&Kind>) -> Mirror<T> {
-        self.start_mirror(kind, T::DETAIL, T::shrink)
+        self.mirror_some(kind, "", T::DETAIL, T::shrink)
     }
 
     /// Like [`Self::mirror_if`], for a type that each of several kinds is read into in its own way.
@@ -76,26 +76,28 @@ impl Hub {
         Whole: DeserializeOwned + 'static,
         T: PartialEq + Send + Sync + 'static,
     {
-        self.start_mirror(kind, Detail::Whole, shrink)
+        self.mirror_some(kind, "", Detail::Whole, shrink)
     }
 
-    fn start_mirror<Whole, T>(
+    /// Like [`Self::mirror_with`], for only the objects that the selector `labels` matches.
+    pub fn mirror_some<Whole, T>(
         &self,
         kind: Option<&Kind>,
+        labels: &str,
         detail: Detail,
-        shrink: fn(Whole) -> T,
+        shrink: impl Fn(Whole) -> T + Send + Sync + 'static,
     ) -> Mirror<T>
     where
         Whole: DeserializeOwned + 'static,
         T: PartialEq + Send + Sync + 'static,
     {
-        let read = move |object: &RawObject| object.decode().map(shrink).map(Arc::new);
+        let read = move |object: &RawObject| object.decode().map(&shrink).map(Arc::new);
         let Some(kind) = kind else {
             return Mirror::absent(detail, read);
         };
         let scope = WatchScope {
             namespace: &self.namespace,
-            labels: "",
+            labels,
             detail,
         };
         let kind_name = kind.name.clone();

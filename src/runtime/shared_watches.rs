@@ -16,7 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Priority, Queue};
 use crate::api::selector::Labels;
-use crate::api::{Key, Kind, TargetId};
+use crate::api::{Account, Key, Kind, TargetId};
 use crate::client::watch::{Detail, RawObject, WatchEvent, WatchScope, watch};
 use crate::client::{RequestError, Session};
 
@@ -26,6 +26,18 @@ pub struct WatchedKind {
     /// The config that leads to the cluster, or `None` for the hub.
     pub config: Option<TargetId>,
     pub kind: Kind,
+    /// For a watch as an account, which may have only a Role: it, and the one namespace to watch.
+    pub within: Option<(Account, String)>,
+}
+
+impl WatchedKind {
+    pub fn on_hub(kind: &Kind) -> Self {
+        Self {
+            config: None,
+            kind: kind.clone(),
+            within: None,
+        }
+    }
 }
 
 /// The objects of a kind that matter to a key.
@@ -131,11 +143,8 @@ impl<K: QueueKey> SharedWatches<K> {
 
     /// Reports a change that a mirror of the hub has seen.
     pub fn notify(&self, kind: &Kind, object: &Key) {
-        let on_hub = WatchedKind {
-            config: None,
-            kind: kind.clone(),
-        };
-        self.0.object_changed(&on_hub, object, Labels::new);
+        self.0
+            .object_changed(&WatchedKind::on_hub(kind), object, Labels::new);
     }
 
     fn spawn(&self, kind: &WatchedKind, session: Arc<Session>) -> WatchTask {
@@ -159,7 +168,7 @@ impl<K: QueueKey> SharedWatch<K> {
 
     fn runs_on(&self, session: &Arc<Session>) -> bool {
         let task = self.task.as_ref();
-        task.is_some_and(|task| Arc::ptr_eq(&task.session, session))
+        task.is_some_and(|task| task.session.client.is_same_as(&session.client))
     }
 
     fn add_listener(&mut self, which: &Which, listener: &K) {
@@ -238,12 +247,12 @@ async fn follow<K: QueueKey>(
     kind: WatchedKind,
     session: Arc<Session>,
 ) {
-    let everything = WatchScope {
-        namespace: "",
+    let scope = WatchScope {
+        namespace: kind.within.as_ref().map_or("", |(_, namespace)| namespace),
         labels: "",
         detail: Detail::Metadata,
     };
-    let mut events = pin!(watch(&session.client, &kind.kind, everything));
+    let mut events = pin!(watch(&session.client, &kind.kind, scope));
     while let Some(event) = events.next().await {
         let Some(registry) = registry.upgrade() else {
             return;

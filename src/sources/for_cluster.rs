@@ -22,7 +22,7 @@ pub struct RenderTarget<'a> {
     pub priority: Priority,
     /// The set's present spec. Its sources may not be the revision's.
     pub spec: &'a AddonSetSpec,
-    /// The Cluster or ProviderConfig, as JSON.
+    /// The target, as JSON.
     pub document: &'a Arc<str>,
     pub cluster: ChartCluster<'a>,
     /// The releases on the cluster: the set's own, and then those of other sets.

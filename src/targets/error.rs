@@ -1,6 +1,7 @@
 //! Why a target cannot be reached. No message here quotes a credential.
 
 use super::kubeconfig::KubeconfigRefusal;
+use super::policy::UntrustedNamespace;
 use crate::api::provider_kubernetes::provider_config::CredentialSource;
 use crate::client::RequestError;
 
@@ -22,21 +23,35 @@ pub enum ConnectError {
 pub enum CredentialsError {
     #[error("its spec does not decode")]
     UndecodableSpec,
-    #[error("spec.identity is not supported")]
-    UnsupportedIdentity,
+    #[error(
+        "spec.identity.type is not GoogleApplicationCredentials, AzureServicePrincipalCredentials, \
+         AzureWorkloadIdentityCredentials, AWSWebIdentityCredentials or UpboundTokens"
+    )]
+    UnknownIdentity,
+    #[error(
+        "spec.identity needs a kubeconfig, and InjectedIdentity in spec.credentials gives none"
+    )]
+    IdentityWithoutKubeconfig,
+    #[error(
+        "an identity Secret serves only a kubeconfig of its own namespace, unless \
+         --identity-namespace names {namespace}"
+    )]
+    IdentityOfOtherNamespace { namespace: String },
+    #[error(transparent)]
+    Untrusted(#[from] UntrustedNamespace),
     #[error("for an AddonSet, its credentials must be a Secret in its own namespace")]
     NotOwnSecret,
     #[error(
-        "spec.credentials gives no kubeconfig: \
-         the source {declared:?} has no secretRef, env or fs to go with it"
+        "spec.{field} gives no {}: the source {declared:?} has no secretRef, env or fs to go with it",
+        if *field == "identity" { "login" } else { "kubeconfig" }
     )]
-    Incomplete { declared: CredentialSource },
-    #[error("kubeconfig Secret {name}: {problem}")]
-    Secret { name: String, problem: LoadProblem },
-    #[error("kubeconfig file {path}: {problem}")]
-    File { path: String, problem: LoadProblem },
-    #[error("kubeconfig variable {name}: {problem}")]
-    Variable { name: String, problem: LoadProblem },
+    Incomplete {
+        field: &'static str,
+        declared: CredentialSource,
+    },
+    /// `what` is, for example, `kubeconfig Secret east`.
+    #[error("{what}: {problem}")]
+    Unusable { what: String, problem: LoadProblem },
 }
 
 /// What is wrong with the Secret, file or variable that should hold a kubeconfig.
@@ -53,6 +68,12 @@ pub enum LoadProblem {
     /// The cause is the operating system's message, since its error cannot be cloned.
     #[error("{cause}")]
     UnreadableFile { cause: String },
+    #[error("its key `config` is not the JSON that Argo CD takes")]
+    NotArgoConfig,
+    #[error("none of them is in the file that --clusterprofile-provider-file names")]
+    NoKnownProvider,
+    #[error("its extension {0} is not valid")]
+    InvalidExtension(&'static str),
     #[error(transparent)]
     Refused(#[from] KubeconfigRefusal),
 }

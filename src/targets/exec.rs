@@ -81,6 +81,8 @@ impl ExecPolicy {
 #[derive(Clone, Copy, PartialEq)]
 enum Origin {
     Secret,
+    /// The operator's file of access providers has named it, for a ClusterProfile.
+    AccessProvider,
     Operator,
     /// The operator's, who is at a terminal and can answer the plugin's questions.
     Terminal,
@@ -89,7 +91,7 @@ enum Origin {
 impl Origin {
     fn deadline(self) -> Duration {
         match self {
-            Self::Secret => Duration::from_secs(10),
+            Self::Secret | Self::AccessProvider => Duration::from_secs(10),
             // It may wait for a login in a browser.
             Self::Operator | Self::Terminal => Duration::from_mins(10),
         }
@@ -206,6 +208,10 @@ impl Plugin {
         }
     }
 
+    pub(super) fn of_access_provider(exec: &Exec, cluster: &Cluster) -> Self {
+        Self::new(exec, cluster, Origin::AccessProvider)
+    }
+
     fn new(exec: &Exec, cluster: &Cluster, origin: Origin) -> Self {
         let owned = |text: &Text| text.or_empty().to_owned();
         let variables = exec.env.iter().flatten();
@@ -225,7 +231,7 @@ impl Plugin {
     async fn run(&self) -> Result<IssuedCredentials, PluginFailure> {
         // The hub's token must not wait behind those of a fleet.
         let _permit = match self.origin {
-            Origin::Secret => RUNNING.acquire().await.ok(),
+            Origin::Secret | Origin::AccessProvider => RUNNING.acquire().await.ok(),
             Origin::Operator | Origin::Terminal => None,
         };
         let deadline = self.origin.deadline();
@@ -236,7 +242,7 @@ impl Plugin {
     async fn output(&self) -> Result<Vec<u8>, PluginFailure> {
         let (stdin, stderr) = match self.origin {
             // Standard error may repeat a credential, which is not the operator's to see.
-            Origin::Secret => (Stdio::null(), Stdio::null()),
+            Origin::Secret | Origin::AccessProvider => (Stdio::null(), Stdio::null()),
             Origin::Operator => (Stdio::null(), Stdio::inherit()),
             Origin::Terminal => (Stdio::inherit(), Stdio::inherit()),
         };
@@ -264,7 +270,8 @@ impl Plugin {
     /// A Secret's plugin is looked up here, because a `PATH` that its kubeconfig sets would steer
     /// the system's lookup.
     fn program(&self) -> Option<PathBuf> {
-        if self.origin != Origin::Secret {
+        let is_a_path = self.origin == Origin::AccessProvider && self.command.contains('/');
+        if is_a_path || matches!(self.origin, Origin::Operator | Origin::Terminal) {
             return Some(self.command.clone().into());
         }
         std::env::split_paths(&std::env::var_os("PATH")?)

@@ -5,16 +5,19 @@
 //! ```
 //!
 //! A *target* is a hub object that stands for a workload cluster. The [`Inventory`] follows those
-//! objects, and [`selecting_namespace`] says which sets may select each. [`Sessions`] turns a
-//! target's [`Credentials`] into a [`Remote`]: it finds the kubeconfig, vets it (`kubeconfig`,
-//! `exec`) and caches the result. A remote keeps the connection and the credentials. The hub
-//! is reached through the operator's [`OwnKubeconfig`].
+//! objects, and a set's [`Reach`] says which of them it selects. [`Sessions`] turns a target's
+//! [`Credentials`] into a [`Remote`]: it finds the kubeconfig, vets it by the operator's
+//! [`AccessPolicy`] (`kubeconfig`, `exec`, `cloud`) and caches the result. A remote keeps the
+//! connection and the credentials. The hub is reached through the operator's [`OwnKubeconfig`].
 
+mod cloud;
 mod credentials;
 mod error;
 mod exec;
 mod inventory;
 mod kubeconfig;
+mod local;
+mod policy;
 mod remote;
 mod resolver;
 mod scope;
@@ -24,10 +27,11 @@ mod target;
 pub use credentials::Credentials;
 pub use error::{ConnectError, CredentialsError};
 pub use exec::ExecPolicy;
-pub use inventory::{Inventory, TargetChange};
+pub use inventory::{AccessProviders, Inventory, InventoryKinds, TargetChange, labels_of};
 pub use kubeconfig::OwnKubeconfig;
+pub use policy::AccessPolicy;
 pub use remote::{Contact, Remote};
 pub use resolver::HubAccess;
-pub use scope::{SetKind, may_select, selecting_namespace};
+pub use scope::{Reach, SetKind, Tenancy};
 pub use sessions::Sessions;
-pub use target::Target;
+pub use target::{Candidate, Target};

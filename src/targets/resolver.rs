@@ -1,20 +1,21 @@
 //! The one way from [`Credentials`] to a session, for sets, for Objects and for the command line.
 
-use std::io::Read;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
 
+use super::cloud::LoadedIdentity;
+use super::credentials::Place;
 use super::error::LoadProblem;
-use super::sessions::KubeconfigBytes;
-use super::{ConnectError, Contact, Credentials, CredentialsError, Remote, Sessions};
+use super::inventory::argo_cd::{self, ArgoCluster};
+use super::kubeconfig::{self, VettedKubeconfig, Vetting};
+use super::{ConnectError, Contact, Credentials, CredentialsError, Remote, Sessions, local};
 use crate::api::source::SourceKind;
 use crate::api::{Key, TargetId, builtin};
 use crate::client::{Client, Request, RequestError, Session};
 use crate::payload::digest;
 use crate::runtime::{Hub, Priority};
-
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// How the resolver reads the hub.
 #[derive(Clone, Copy)]
@@ -23,6 +24,20 @@ pub enum HubAccess<'a> {
     Watched(&'a Hub, Priority),
     /// As a command, which has no watch and reads the Secret each time.
     Direct(&'a Client),
+}
+
+/// What the places of some credentials hold.
+struct Loaded {
+    /// For messages, such as `kubeconfig Secret east`.
+    what: String,
+    content: Content,
+    identity: Option<LoadedIdentity>,
+}
+
+enum Content {
+    Kubeconfig(Vec<u8>),
+    /// The hub, with this token or else as the daemon.
+    Hub(Option<String>),
 }
 
 impl Sessions {
@@ -47,111 +62,216 @@ impl Sessions {
         target: &TargetId,
         credentials: &Credentials,
     ) -> Result<Arc<Remote>, ConnectError> {
+        self.policy.admit(target, credentials)?;
         match credentials {
-            Credentials::SecretKey { secret, key } => {
-                self.resolve_secret(hub, target, secret, key).await
-            }
-            Credentials::File { path } => {
-                let bytes = read_file(path.clone()).await;
-                let remote = bytes.and_then(|bytes| self.admit_local(target, &bytes));
-                Ok(remote.map_err(|problem| CredentialsError::File {
-                    path: path.clone(),
-                    problem,
-                })?)
-            }
-            Credentials::Environment { variable } => {
-                let bytes = read_variable(variable);
-                let remote = bytes.and_then(|bytes| self.admit_local(target, &bytes));
-                Ok(remote.map_err(|problem| CredentialsError::Variable {
-                    name: variable.clone(),
-                    problem,
-                })?)
-            }
-            Credentials::DaemonIdentity => Ok(Arc::new(Remote::hub(hub.session()))),
+            Credentials::DaemonSession => return Ok(Arc::new(Remote::hub(hub.session()))),
+            Credentials::Hub => return Ok(self.own_connection_to(hub.client())),
+            _ => {}
         }
+        if let Some(versions) = hub.watched_versions(credentials)
+            && let Some(known) = self.cached(target, &revision(credentials, &versions))
+        {
+            return Ok(known?);
+        }
+        let mut reader = Loader {
+            hub,
+            sessions: self,
+            versions: Vec::new(),
+        };
+        let loaded = Box::pin(reader.load(credentials)).await;
+        if let Err(ConnectError::Credentials(_)) = loaded {
+            self.forget(target);
+        }
+        let loaded = loaded?;
+        let revision = revision(credentials, &reader.versions);
+        let vet = || self.vet(hub, target, credentials, &loaded);
+        Ok(self.admit(target, revision, loaded.fingerprint(credentials), vet)?)
     }
 
-    async fn resolve_secret(
+    fn vet(
         &self,
         hub: HubAccess<'_>,
         target: &TargetId,
-        secret: &Key,
-        key: &str,
-    ) -> Result<Arc<Remote>, ConnectError> {
-        let unusable = |problem: LoadProblem| {
-            let name = secret.name.clone();
-            ConnectError::from(CredentialsError::Secret { name, problem })
+        credentials: &Credentials,
+        loaded: &Loaded,
+    ) -> Result<Arc<Remote>, CredentialsError> {
+        let trust = self.policy.trust(target, credentials);
+        let vetted = match &loaded.content {
+            Content::Hub(None) => return Ok(trust.map(|()| self.own_connection_to(hub.client()))?),
+            Content::Hub(Some(token)) => {
+                trust?;
+                VettedKubeconfig::of_hub(hub.client()).with_token(token)
+            }
+            Content::Kubeconfig(bytes) => {
+                let secret = match credentials {
+                    Credentials::Kubeconfig { place, .. } => place.secret(),
+                    other => other.secrets().next(),
+                };
+                let is_profile = matches!(credentials, Credentials::Profile(_));
+                let vetting = Vetting {
+                    namespace: secret.map_or("", |secret| &secret.namespace),
+                    exec: (!is_profile).then_some(&self.policy.exec),
+                    identity: loaded.identity.as_ref(),
+                    trust,
+                };
+                kubeconfig::vet(bytes, &vetting)
+            }
         };
-        let revision =
-            |version: &str| digest::of::<16>([&secret.namespace, &secret.name, key, version]);
+        let vetted = vetted.map_err(|refusal| unusable(&loaded.what, refusal.into()))?;
+        Ok(self.new_remote(target, vetted))
+    }
+}
 
-        let stored = match hub.look_up(secret) {
-            WatchedSecret::Missing => Ok(None),
-            WatchedSecret::Unknown => hub.fetch(secret).await,
-            WatchedSecret::AtVersion(version) => match self.cached(target, &revision(&version)) {
-                Some(remote) => return remote.map_err(|refusal| unusable(refusal.into())),
-                None => hub.fetch(secret).await,
-            },
+/// Identifies the credentials, and the resource versions of their Secrets.
+fn revision(credentials: &Credentials, versions: &[String]) -> String {
+    digest::of::<16>([&format!("{credentials:?}")].into_iter().chain(versions))
+}
+
+fn unusable(what: &str, problem: LoadProblem) -> CredentialsError {
+    let what = what.into();
+    CredentialsError::Unusable { what, problem }
+}
+
+impl Loaded {
+    /// A Secret that changes in other ways keeps its connection.
+    fn fingerprint(&self, credentials: &Credentials) -> String {
+        let content = match &self.content {
+            Content::Kubeconfig(bytes) => bytes,
+            Content::Hub(token) => token.as_deref().unwrap_or_default().as_bytes(),
         };
+        let identity = self.identity.as_ref().and_then(|it| it.content.as_deref());
+        let places = format!("{credentials:?}");
+        digest::of::<32>([places.as_bytes(), content, identity.unwrap_or_default()])
+    }
+}
+
+struct Loader<'a> {
+    hub: HubAccess<'a>,
+    sessions: &'a Sessions,
+    /// Of the Secrets that have been read, in the order of [`Credentials::secrets`].
+    versions: Vec<String>,
+}
+
+impl Loader<'_> {
+    async fn load(&mut self, credentials: &Credentials) -> Result<Loaded, ConnectError> {
+        let mut identity = None;
+        let what;
+        let content = match credentials {
+            Credentials::Kubeconfig {
+                place,
+                identity: named,
+            } => {
+                what = format!("kubeconfig {place}");
+                let bytes = self.read(place, &what).await?;
+                if let Some(named) = named {
+                    let content = match &named.place {
+                        Some(place) => Some(self.read(place, &format!("identity {place}")).await?),
+                        None => None,
+                    };
+                    let type_ = named.type_;
+                    identity = Some(LoadedIdentity { type_, content });
+                }
+                Ok(Content::Kubeconfig(bytes))
+            }
+            Credentials::KubeconfigSecret(secret) => {
+                what = format!("kubeconfig Secret {}", secret.name);
+                let mut data = self.read_secret(secret, &what).await?;
+                let found = data.remove("kubeconfig").or_else(|| data.remove("value"));
+                let key = "kubeconfig".into();
+                (found.map(Content::Kubeconfig)).ok_or(LoadProblem::MissingKey { key })
+            }
+            Credentials::ArgoSecret(secret) => {
+                what = format!("Argo CD's Secret {}", secret.name);
+                let data = self.read_secret(secret, &what).await?;
+                argo_cd::read(&data).map(|cluster| match cluster {
+                    ArgoCluster::Remote(kubeconfig) => Content::Kubeconfig(kubeconfig),
+                    ArgoCluster::Hub { token } => Content::Hub(token),
+                })
+            }
+            Credentials::Profile(offered) => {
+                what = "the access providers in its status".into();
+                let providers = &self.sessions.policy.providers;
+                providers.kubeconfig(offered).map(Content::Kubeconfig)
+            }
+            Credentials::DaemonSession | Credentials::Hub => {
+                what = "the management cluster".into();
+                Ok(Content::Hub(None))
+            }
+        };
+        Ok(Loaded {
+            content: content.map_err(|problem| unusable(&what, problem))?,
+            what,
+            identity,
+        })
+    }
+
+    async fn read(&mut self, place: &Place, what: &str) -> Result<Vec<u8>, ConnectError> {
+        let bytes = match place {
+            Place::SecretKey { secret, key } => {
+                let value = self.read_secret(secret, what).await?.remove(key);
+                value.ok_or_else(|| LoadProblem::MissingKey { key: key.clone() })
+            }
+            Place::File { path } => local::read_file(path.clone()).await,
+            Place::Environment { variable } => local::read_variable(variable),
+        };
+        Ok(bytes.map_err(|problem| unusable(what, problem))?)
+    }
+
+    async fn read_secret(
+        &mut self,
+        secret: &Key,
+        what: &str,
+    ) -> Result<BTreeMap<String, Vec<u8>>, ConnectError> {
+        let stored = self.hub.fetch(secret).await;
         let stored = stored.map_err(|error| ConnectError::Hub {
             secret: secret.name.clone(),
             error,
         })?;
-        let Some(stored) = stored else {
-            self.forget(target);
-            return Err(unusable(LoadProblem::MissingSecret));
-        };
-        let Some(value) = stored.data.as_ref().and_then(|data| data.get(key)) else {
-            self.forget(target);
-            return Err(unusable(LoadProblem::MissingKey { key: key.into() }));
-        };
-        let version = stored.metadata.resource_version.as_deref();
-        let kubeconfig = KubeconfigBytes {
-            bytes: &value.0,
-            namespace: &secret.namespace,
-            revision: &revision(version.unwrap_or_default()),
-        };
-        self.admit(target, &kubeconfig)
-            .map_err(|refusal| unusable(refusal.into()))
-    }
-
-    /// Admits a kubeconfig from the daemon's own files or environment.
-    fn admit_local(&self, target: &TargetId, bytes: &[u8]) -> Result<Arc<Remote>, LoadProblem> {
-        let kubeconfig = KubeconfigBytes {
-            bytes,
-            namespace: "",
-            revision: "",
-        };
-        Ok(self.admit(target, &kubeconfig)?)
+        let stored = stored.ok_or_else(|| unusable(what, LoadProblem::MissingSecret))?;
+        let version = stored.metadata.resource_version;
+        self.versions.push(version.unwrap_or_default());
+        let data = stored.data.into_iter().flatten();
+        Ok(data.map(|(key, value)| (key, value.0)).collect())
     }
 }
 
-/// What the watch of Secrets says about one of them.
-enum WatchedSecret {
-    AtVersion(String),
-    Missing,
-    /// No watch covers its namespace.
-    Unknown,
-}
-
-impl HubAccess<'_> {
-    fn look_up(self, secret: &Key) -> WatchedSecret {
+impl<'a> HubAccess<'a> {
+    /// `None` unless all that the credentials read is in Secrets that a watch has seen.
+    fn watched_versions(self, credentials: &Credentials) -> Option<Vec<String>> {
         let Self::Watched(hub, _) = self else {
-            return WatchedSecret::Unknown;
+            return None;
         };
-        match hub.versions(SourceKind::Secret).get(secret) {
-            Some(watched) => WatchedSecret::AtVersion(watched.version.clone()),
-            None if hub.watches(&secret.namespace) => WatchedSecret::Missing,
-            None => WatchedSecret::Unknown,
+        if let Credentials::Kubeconfig { place, identity } = credentials {
+            let of_identity = identity.iter().filter_map(|it| it.place.as_ref());
+            if [place]
+                .into_iter()
+                .chain(of_identity)
+                .any(|it| it.secret().is_none())
+            {
+                return None;
+            }
         }
+        let secrets = hub.versions(SourceKind::Secret);
+        let version = |secret| Some(secrets.get(secret)?.version.clone());
+        credentials.secrets().map(version).collect()
     }
 
     async fn fetch(self, secret: &Key) -> Result<Option<Secret>, RequestError> {
-        let client = match self {
+        if let Self::Watched(hub, _) = self
+            && hub.watches(&secret.namespace)
+            && hub.versions(SourceKind::Secret).get(secret).is_none()
+        {
+            return Ok(None);
+        }
+        let request = Request::get(&builtin::SECRET, secret);
+        self.client().fetch(request).await
+    }
+
+    fn client(self) -> &'a Client {
+        match self {
             Self::Watched(hub, priority) => hub.client(priority),
             Self::Direct(client) => client,
-        };
-        client.fetch(Request::get(&builtin::SECRET, secret)).await
+        }
     }
 
     fn session(self) -> Arc<Session> {
@@ -160,30 +280,4 @@ impl HubAccess<'_> {
             Self::Direct(client) => Arc::new(Session::new(client.clone())),
         }
     }
-}
-
-/// The name is the user's, and `std::env::var_os` does not promise to handle one with `=` or NUL.
-fn read_variable(name: &str) -> Result<Vec<u8>, LoadProblem> {
-    let found = std::env::vars_os().find(|(candidate, _)| candidate == name);
-    let (_, value) = found.ok_or(LoadProblem::UnsetVariable)?;
-    Ok(value.into_encoded_bytes())
-}
-
-/// Only a regular file is opened, since a pipe or a device could block for good.
-async fn read_file(path: String) -> Result<Vec<u8>, LoadProblem> {
-    let read = move || {
-        let metadata = std::fs::metadata(&path)?;
-        if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
-            return Err(LoadProblem::UnsuitableFile);
-        }
-        let mut bytes = Vec::new();
-        let file = std::fs::File::open(&path)?;
-        file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
-        Ok(bytes)
-    };
-    tokio::task::spawn_blocking(read)
-        .await
-        .map_err(|error| LoadProblem::UnreadableFile {
-            cause: error.to_string(),
-        })?
 }

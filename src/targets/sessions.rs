@@ -1,15 +1,14 @@
 //! The cache that keeps one [`Remote`], and so one connection, for each target.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
 use tokio::sync::Semaphore;
 
-use super::kubeconfig::{self, KubeconfigRefusal};
-use super::{ExecPolicy, Inventory, Remote};
+use super::kubeconfig::VettedKubeconfig;
+use super::{AccessPolicy, CredentialsError, Inventory, Remote};
 use crate::api::TargetId;
-use crate::client::{Gate, limits};
-use crate::payload::digest;
+use crate::client::{Client, Gate, limits};
 use crate::telemetry::metrics::CacheLookup;
 
 /// One [`Remote`] for each target, kept for as long as its kubeconfig stays the same.
@@ -17,29 +16,22 @@ use crate::telemetry::metrics::CacheLookup;
 /// The sets and the Objects controller share the entry of a config, and so its connection. The
 /// Objects controller ends it with [`Self::forget`]; the sets use [`Self::release_idle`].
 pub struct Sessions {
-    exec_policy: ExecPolicy,
+    pub(super) policy: AccessPolicy,
     gate: Gate,
     /// One permit for each connection that may stay open while idle.
     idle_permits: Arc<Semaphore>,
     remotes: DashMap<TargetId, CachedRemote>,
+    /// For all the targets that stand for the hub.
+    hub: OnceLock<Arc<Remote>>,
 }
 
 struct CachedRemote {
-    /// [`KubeconfigBytes::revision`], which spares reading the Secret again.
+    /// Identifies the versions of its Secrets, which spares reading them again.
     revision: String,
-    /// A digest of the kubeconfig itself. A Secret that changes in other ways keeps its connection.
+    /// A digest of the kubeconfig and the identity themselves.
     fingerprint: String,
     /// A refusal is cached too.
-    remote: Result<Arc<Remote>, KubeconfigRefusal>,
-}
-
-/// A kubeconfig that has not been vetted yet.
-pub(super) struct KubeconfigBytes<'a> {
-    pub bytes: &'a [u8],
-    /// The namespace of its Secret, or empty if it is not from a Secret.
-    pub namespace: &'a str,
-    /// Identifies the Secret, its key and its resource version. Empty if it is not from a Secret.
-    pub revision: &'a str,
+    remote: Result<Arc<Remote>, CredentialsError>,
 }
 
 /// Which controllers use a target's entry.
@@ -51,18 +43,19 @@ enum EntryUsers {
 impl EntryUsers {
     fn of(target: &TargetId) -> Self {
         match target {
-            TargetId::Cluster(_) => Self::Sets,
             TargetId::ProviderConfig(_) | TargetId::ClusterProviderConfig(_) => {
                 Self::ObjectsAndSets
             }
+            _ => Self::Sets,
         }
     }
 }
 
 impl Sessions {
-    pub fn new(exec_policy: ExecPolicy, gate: Gate) -> Self {
+    pub fn new(policy: AccessPolicy, gate: Gate) -> Self {
         Self {
-            exec_policy,
+            policy,
+            hub: OnceLock::new(),
             gate,
             idle_permits: Arc::new(Semaphore::new(limits::KEPT_SESSIONS)),
             remotes: DashMap::new(),
@@ -92,7 +85,7 @@ impl Sessions {
         &self,
         target: &TargetId,
         revision: &str,
-    ) -> Option<Result<Arc<Remote>, KubeconfigRefusal>> {
+    ) -> Option<Result<Arc<Remote>, CredentialsError>> {
         let found = match self.remotes.get(target) {
             Some(cached) if cached.revision == revision => Some(cached.remote.clone()),
             _ => None,
@@ -101,20 +94,21 @@ impl Sessions {
         found
     }
 
-    /// Vets a kubeconfig and makes it the target's. Unchanged bytes keep their connection.
+    /// Makes what `vet` gives the target's, unless the `fingerprint` is unchanged.
     pub(super) fn admit(
         &self,
         target: &TargetId,
-        kubeconfig: &KubeconfigBytes<'_>,
-    ) -> Result<Arc<Remote>, KubeconfigRefusal> {
-        let fingerprint = digest::of::<32>([kubeconfig.namespace.as_bytes(), kubeconfig.bytes]);
+        revision: String,
+        fingerprint: String,
+        vet: impl FnOnce() -> Result<Arc<Remote>, CredentialsError>,
+    ) -> Result<Arc<Remote>, CredentialsError> {
         let known = match self.remotes.get(target) {
             Some(cached) if cached.fingerprint == fingerprint => Some(cached.remote.clone()),
             _ => None,
         };
-        let remote = known.unwrap_or_else(|| self.new_remote(target, kubeconfig));
+        let remote = known.unwrap_or_else(vet);
         let cached = CachedRemote {
-            revision: kubeconfig.revision.into(),
+            revision,
             fingerprint,
             remote: remote.clone(),
         };
@@ -122,12 +116,7 @@ impl Sessions {
         remote
     }
 
-    fn new_remote(
-        &self,
-        target: &TargetId,
-        kubeconfig: &KubeconfigBytes<'_>,
-    ) -> Result<Arc<Remote>, KubeconfigRefusal> {
-        let vetted = kubeconfig::vet(kubeconfig.bytes, kubeconfig.namespace, &self.exec_policy)?;
+    pub(super) fn new_remote(&self, target: &TargetId, vetted: VettedKubeconfig) -> Arc<Remote> {
         if let Some(warning) = vetted.warning {
             tracing::warn!(cluster = %target, "{warning}");
         }
@@ -135,8 +124,22 @@ impl Sessions {
             EntryUsers::Sets => limits::CLUSTER_IN_FLIGHT,
             EntryUsers::ObjectsAndSets => limits::MOST_IN_FLIGHT,
         };
+        self.remote_with(vetted, in_flight)
+    }
+
+    /// The hub as a workload cluster. On the daemon's connection, its watches could starve the Lease.
+    pub(super) fn own_connection_to(&self, hub: &Client) -> Arc<Remote> {
+        let connect = || self.remote_with(VettedKubeconfig::of_hub(hub), limits::CLUSTER_IN_FLIGHT);
+        Arc::clone(self.hub.get_or_init(connect))
+    }
+
+    fn remote_with(&self, vetted: VettedKubeconfig, in_flight: usize) -> Arc<Remote> {
         let idle_permits = Arc::clone(&self.idle_permits);
-        let remote = Remote::new(vetted, self.gate.clone(), in_flight, idle_permits);
-        Ok(Arc::new(remote))
+        Arc::new(Remote::new(
+            vetted,
+            self.gate.clone(),
+            in_flight,
+            idle_permits,
+        ))
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Credentials, CredentialsError};
+use crate::api::TargetId;
 use crate::api::selector::Labels;
 
 /// A target as sets see it, whichever inventory it is from.
@@ -16,6 +17,21 @@ pub struct Target {
     pub credentials: Result<Credentials, CredentialsError>,
     /// The whole object as JSON, for templates.
     pub document: Arc<str>,
+}
+
+/// A target with all that a set selects by.
+#[derive(Clone)]
+pub struct Candidate {
+    pub id: TargetId,
+    pub target: Arc<Target>,
+    /// `None` if its namespace has not been read.
+    pub namespace_labels: Option<Arc<Labels>>,
+}
+
+impl Candidate {
+    pub fn namespace(&self) -> &str {
+        &self.id.key().namespace
+    }
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ mod charts;
 mod compositions;
 mod connections;
 mod faults;
+mod fleet;
 mod in_use;
 mod kubelet;
 mod objects;

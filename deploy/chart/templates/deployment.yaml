@@ -11,7 +11,15 @@ spec:
     metadata:
       labels:
         {{- include "outfitter.labels" . | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+        {{- with .Values.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
+      {{- with .Values.clusterProfileProviders }}
+      {{- /* The file is read at start, so a change must replace the Pods. */}}
+      {{- $_ := set $annotations "outfitter.dev/providers" (toJson . | sha256sum) }}
+      {{- end }}
+      {{- with $annotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -43,6 +51,11 @@ spec:
         - name: temporary
           emptyDir:
             sizeLimit: {{ .Values.temporaryVolume.sizeLimit }}
+        {{- if .Values.clusterProfileProviders }}
+        - name: providers
+          configMap:
+            name: outfitter
+        {{- end }}
         {{- with .Values.volumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -64,6 +77,18 @@ spec:
             {{- range .Values.sources.allowPlain }}
             - {{ printf "--allow-plain-source=%s" . | quote }}
             {{- end }}
+            {{- range .Values.fleetNamespaces }}
+            - {{ printf "--fleet-namespace=%v" . | quote }}
+            {{- end }}
+            {{- with .Values.defaultServiceAccount }}
+            - {{ printf "--default-service-account=%v" . | quote }}
+            {{- end }}
+            {{- range .Values.identityNamespaces }}
+            - {{ printf "--identity-namespace=%v" . | quote }}
+            {{- end }}
+            {{- if .Values.clusterProfileProviders }}
+            - --clusterprofile-provider-file=/etc/outfitter/providers/providers.json
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -75,6 +100,10 @@ spec:
           volumeMounts:
             - name: temporary
               mountPath: /tmp
+            {{- if .Values.clusterProfileProviders }}
+            - name: providers
+              mountPath: /etc/outfitter/providers
+            {{- end }}
             {{- with .Values.volumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::addon_release::{ReleaseEntry, RenderBasis};
-use crate::api::{Key, TargetId};
+use crate::api::{Key, TargetId, TargetKind};
 
 pub const KIND: &str = "AddonSetBinding";
 
@@ -42,7 +42,7 @@ pub const KIND: &str = "AddonSetBinding";
     json_path = ".metadata.creationTimestamp"
 ))]
 pub struct AddonBindingSpec {
-    /// The Cluster or ProviderConfig, in this namespace, that these records are for.
+    /// The target, in this namespace, that these records are for.
     pub target: TargetRef,
     /// The UID of the cluster's kube-system namespace. Another UID means that the cluster was
     /// recreated, and it gets everything anew. A cluster that was only moved or restored keeps it.
@@ -65,44 +65,33 @@ impl AddonBindingSpec {
     pub fn entry(&self, set: &str) -> Option<&SetEntry> {
         self.sets.iter().find(|entry| entry.name == set)
     }
+
+    /// Like [`Self::entry`], for a set of any namespace. `namespace` is the binding's.
+    pub fn entry_of(&self, set: &Key, namespace: &str) -> Option<&SetEntry> {
+        self.entry(&set.seen_from(namespace))
+    }
 }
 
 /// The object in this namespace that stands for the cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TargetRef {
-    /// The target's kind: Cluster or ProviderConfig.
+    /// The target's inventory.
     pub kind: TargetKind,
     /// The target's name.
     pub name: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub enum TargetKind {
-    #[default]
-    Cluster,
-    ProviderConfig,
-}
-
 impl TargetRef {
     pub fn of(target: &TargetId) -> Self {
-        let kind = match target {
-            TargetId::Cluster(_) => TargetKind::Cluster,
-            TargetId::ProviderConfig(_) | TargetId::ClusterProviderConfig(_) => {
-                TargetKind::ProviderConfig
-            }
-        };
         Self {
-            kind,
+            kind: target.kind(),
             name: target.key().name.clone(),
         }
     }
 
     /// The target that this refers to, given the key of the binding that holds it.
     pub fn id_in_namespace_of(&self, binding: &Key) -> TargetId {
-        match self.kind {
-            TargetKind::Cluster => TargetId::Cluster(binding.sibling(&self.name)),
-            TargetKind::ProviderConfig => TargetId::ProviderConfig(binding.sibling(&self.name)),
-        }
+        TargetId::new(self.kind, binding.sibling(&self.name))
     }
 }
 
@@ -110,7 +99,7 @@ impl TargetRef {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SetEntry {
-    /// The AddonSet's name.
+    /// The AddonSet's name, or NAMESPACE/NAME for a set of another namespace.
     pub name: String,
     /// The id of the revision that the cluster has, or is getting.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -13,7 +13,7 @@ use super::addon_source::{ReleaseSpec, SourceSpec};
 use super::addon_status::AddonSetStatus;
 use crate::api::selector::{LabelSelector, NOT_EMPTY};
 use crate::api::units::{CountOrPercent, Span};
-use crate::api::{Key, Kind};
+use crate::api::{Key, Kind, TargetKind};
 
 pub const GROUP: &str = "outfitter.dev";
 pub const API_VERSION: &str = "outfitter.dev/v1alpha1";
@@ -36,6 +36,8 @@ pub const ALLOW_EMPTY_ANNOTATION: &str = "outfitter.dev/allow-empty";
 pub const MOVE_LABEL: &str = "clusterctl.cluster.x-k8s.io/move";
 /// The stage of the clusters that no named stage selects.
 pub const LAST_STAGE: &str = "rest";
+
+pub const DNS_SUBDOMAIN: &str = "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 
 pub fn is_owner(owner: &OwnerReference) -> bool {
     owner.kind == KIND && Kind::group_of(&owner.api_version) == GROUP
@@ -104,13 +106,30 @@ pub fn prunable<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> Option<bool
 #[serde(rename_all = "camelCase")]
 #[expect(clippy::struct_excessive_bools, reason = "independent settings")]
 pub struct AddonSetSpec {
-    /// Chooses the clusters that get the set, by the labels of the Clusters and the namespaced
-    /// `ProviderConfigs` in this namespace. It must not be empty. It may be edited; onLeave says
-    /// what happens on a cluster that no longer matches.
+    /// Chooses the clusters that get the set, by the labels of the objects in its inventories. It
+    /// must not be empty. It may be edited; onLeave says what happens on a cluster that no longer
+    /// matches.
     #[schemars(extend("x-kubernetes-validations" = [
         {"rule": NOT_EMPTY, "message": "selector must not be empty"},
     ]))]
     pub cluster_selector: LabelSelector,
+    /// Which kinds of object stand for the clusters. The default is Cluster and ProviderConfig.
+    /// ClusterProfile is that of the multicluster SIG, ArgoCD means Argo CD's cluster Secrets, and
+    /// KubeconfigSecret the Secrets with the label sigs.k8s.io/multicluster-runtime-kubeconfig.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 5), extend("x-kubernetes-list-type" = "set"))]
+    pub inventories: Vec<TargetKind>,
+    /// Chooses the namespaces whose clusters the set may select, by their labels. An empty selector
+    /// chooses all. The default is the set's own namespace. The daemon permits this only in a
+    /// namespace that its flag --fleet-namespace names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace_selector: Option<LabelSelector>,
+    /// On its clusters, the set acts as the service account of this name in a namespace that has the
+    /// name of the set's. Only a role binding for it has to exist there. The default is the daemon's
+    /// --default-service-account, or else the kubeconfig's own user.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
+    pub service_account_name: Option<String>,
     /// The sources: Helm charts, and manifests in ConfigMaps, Secrets, Git, OCI artifacts and at
     /// URLs. In a ConfigMap or Secret, the value of a key that ends in .gz is unpacked with gzip.
     /// Each change of their content is a new revision of the set.
@@ -166,9 +185,10 @@ pub struct AddonSetSpec {
     pub ignore: Vec<Ignore>,
     /// The names of AddonSets in this namespace that must be healthy on a cluster before that
     /// cluster gets a new revision of this set. Other clusters do not wait, nor do repairs and
-    /// rollbacks. Those sets are not removed from a cluster while this one is there.
+    /// rollbacks. Those sets are not removed from a cluster while this one is there. A fleet set of
+    /// another namespace is named as NAMESPACE/NAME, and does not wait for a tenant's set to go.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 32), inner(length(min = 1, max = 253)))]
+    #[schemars(length(max = 32), inner(length(min = 1, max = 317)))]
     #[schemars(extend("x-kubernetes-list-type" = "set"))]
     pub depends_on: Vec<String>,
     /// When the set counts as healthy on a cluster. Without this, the built-in rules apply, with a
@@ -189,6 +209,13 @@ pub struct AddonSetSpec {
 }
 
 impl AddonSetSpec {
+    pub fn inventories(&self) -> &[TargetKind] {
+        match &self.inventories[..] {
+            [] => &[TargetKind::Cluster, TargetKind::ProviderConfig],
+            listed => listed,
+        }
+    }
+
     /// How the set installs this release. `None` if none of its charts has that name.
     pub fn release(&self, key: &Key) -> Option<Cow<'_, ReleaseSpec>> {
         let mut charts = self.resources.iter().filter(|it| it.is_chart());

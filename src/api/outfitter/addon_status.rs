@@ -95,7 +95,8 @@ pub struct Approval {
 /// What is wrong on one cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
-    /// The name of the Cluster, or providerconfig/NAME for a ProviderConfig.
+    /// The name of the Cluster, or for another inventory such as argocd/NAME. One of another
+    /// namespace begins with that and a colon.
     pub cluster: String,
     /// The kind of problem, as one word that programs can match on.
     pub reason: String,

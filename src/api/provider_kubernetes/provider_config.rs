@@ -45,8 +45,8 @@ pub const FINALIZER: &str = "in-use.crossplane.io";
 pub struct ConfigSpec {
     /// Where the cluster's kubeconfig comes from.
     pub credentials: CredentialsSpec,
-    /// Not supported: a config that has a cloud identity is not Ready. Use a kubeconfig with an
-    /// allowed exec plugin instead.
+    /// A login at a cloud, whose token replaces the kubeconfig's. One that is the daemon's own needs
+    /// the kubeconfig to be in a namespace that --identity-namespace names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<CloudIdentity>,
 }
@@ -107,10 +107,11 @@ pub struct FileSource {
     pub path: String,
 }
 
-/// A login at a cloud provider, which Outfitter does not support.
+/// A login at a cloud provider.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CloudIdentity {
-    /// The type of cloud identity. No type is supported.
+    /// `GoogleApplicationCredentials`, `AzureServicePrincipalCredentials`,
+    /// `AzureWorkloadIdentityCredentials`, `AWSWebIdentityCredentials` or `UpboundTokens`.
     #[serde(rename = "type")]
     pub type_: String,
     #[serde(flatten)]

@@ -2,15 +2,17 @@
 //!
 //! clap turns the doc comments of the fields into help text.
 
+mod access;
 mod compositions;
-mod exec;
 mod objects;
 mod renderer;
 mod resource_sets;
 mod sources;
+mod tenancy;
 
+pub use access::AccessFlags;
 pub use compositions::{CompositionFlags, KclFlags};
-pub use exec::ExecFlags;
 pub use objects::ObjectFlags;
 pub use renderer::RendererFlags;
 pub use sources::SourceFlags;
+pub use tenancy::TenancyFlags;

@@ -20,6 +20,7 @@ use crate::sources::{
     FetchedSource, ParsedSource, Revision, RevisionError, RevisionPart, SourceContent,
 };
 use crate::targets::SetKind;
+use crate::targets::Tenancy;
 
 /// How the sets in the input read a source.
 #[derive(Clone, Copy, Default)]
@@ -106,8 +107,8 @@ impl<'a> SetCheck<'a> {
         let Some(spec) = self.spec::<AddonSet, AddonSetSpec>() else {
             return Vec::new();
         };
-        let policy = Policy::new(spec);
         let key = &self.set.id.key;
+        let policy = Policy::new(key.clone(), spec, &Tenancy::default());
         let dependencies_of = |name: &str| {
             let other = self.find(&KindAndKey {
                 kind: addon_set::KIND.into(),

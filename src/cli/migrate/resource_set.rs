@@ -27,7 +27,7 @@ use crate::controllers::sets::resource_sets::{ResourceBinding, StoredResourceSet
 use crate::payload::digest;
 use crate::runtime::Mirrored;
 use crate::sources::{FetchedSource, RevisionPart, SourceContent};
-use crate::targets::Target;
+use crate::targets::{Target, Tenancy};
 
 /// Keeps the old set until it no longer owns its sources. The garbage collector would otherwise
 /// delete them with it.
@@ -133,6 +133,7 @@ impl Migration<'_> {
         SetPlan::once_completed(
             &serde_json::from_value(new.clone())?,
             parts,
+            &Tenancy::default(),
             Timestamp::now(),
         )
         .map_err(|problem| anyhow!("an AddonSet cannot take this over: {problem}"))?;

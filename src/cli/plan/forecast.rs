@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::namespace::{PlannedCluster, PlannedNamespace, PlannedSet, SetContent};
+use super::namespace::{PlannedNamespace, PlannedSet, SetContent};
 use super::surroundings::PlannedSurroundings;
+use crate::api::Key;
 use crate::api::outfitter::addon_binding::{Obstacle, SetEntry};
 use crate::api::outfitter::addon_release::HookPhase;
 use crate::api::outfitter::addon_set::OnLeave;
@@ -24,10 +25,10 @@ use crate::controllers::sets::resource_sets::{ResourceBinding, ResourceSetForeca
 use crate::payload::{Identity, Sensitivity};
 use crate::sources::charts::{ChartCluster, LiveCluster};
 use crate::sources::renderer::Renderer;
-use crate::targets::{ConnectError, HubAccess, Sessions};
+use crate::targets::{Candidate, ConnectError, HubAccess, Sessions};
 
 pub struct ClusterForecast<'a> {
-    pub cluster: &'a PlannedCluster,
+    pub cluster: &'a Candidate,
     pub result: ForecastResult<'a>,
     /// Its bindings show that it would get something, whether or not it could be asked.
     pub is_behind: bool,
@@ -84,7 +85,7 @@ pub async fn of<'a>(
     sessions: &Sessions,
     renderer: &Renderer,
     namespace: &'a PlannedNamespace,
-    cluster: &'a PlannedCluster,
+    cluster: &'a Candidate,
 ) -> ClusterForecast<'a> {
     let result = if cluster.target.paused {
         ForecastResult::Paused
@@ -113,7 +114,7 @@ async fn try_sets<'a>(
     sessions: &Sessions,
     renderer: &Renderer,
     namespace: &'a PlannedNamespace,
-    cluster: &'a PlannedCluster,
+    cluster: &'a Candidate,
 ) -> Result<Vec<SetForecast<'a>>, NotAsked> {
     let credentials = cluster
         .target
@@ -131,6 +132,7 @@ async fn try_sets<'a>(
     let live = LiveCluster::new(&contact.session);
     let renderer = ClusterRenderer {
         renderer,
+        namespace: cluster.namespace(),
         document: &cluster.target.document,
         cluster: ChartCluster::Live(&live),
         entries: trial.entries(),
@@ -143,8 +145,9 @@ async fn try_sets<'a>(
         .await?;
     for set in namespace.changed_on(cluster) {
         if let SetContent::ResourceSet(forecast) = &set.content {
+            let session = session.acting_as(set.account.as_ref());
             let effects = trial
-                .try_resource_set(session, forecast, &prerequisites)
+                .try_resource_set(&session, forecast, &prerequisites)
                 .await?;
             forecasts.push(SetForecast {
                 set,
@@ -158,7 +161,7 @@ async fn try_sets<'a>(
 
 struct Trial<'a> {
     namespace: &'a PlannedNamespace,
-    cluster: &'a PlannedCluster,
+    cluster: &'a Candidate,
     /// The UID of the cluster's `kube-system`, if it is known.
     cluster_id: Option<String>,
 }
@@ -210,27 +213,25 @@ impl<'a> Trial<'a> {
         mut cluster_plan: ClusterPlan,
         prerequisites: &Prerequisites,
     ) -> Result<Vec<SetForecast<'a>>, Unreachable> {
-        let surroundings = PlannedSurroundings {
-            namespace: self.namespace,
-            cluster: self.cluster,
-            session,
-            notices: RefCell::default(),
-        };
-
         let mut forecasts = Vec::new();
         for set in self
             .namespace
             .changed_on(self.cluster)
             .filter(|set| set.addon_plan().is_some())
         {
-            let size = self
-                .entry(&set.key.name)
-                .map_or(0, |entry| entry.objects.len());
+            let size = self.entry(&set.key).map_or(0, |entry| entry.objects.len());
             let ClusterPlan { sets, cluster, .. } = &mut cluster_plan;
             let effects = match sets.iter_mut().find(|work| work.plan.key == set.key) {
                 None => Ok(Effects::new()),
                 Some(work) if let Some(obstacle) = work.obstacle_to_newest() => Err(obstacle),
                 Some(work) => {
+                    let session = &session.acting_as(set.account.as_ref());
+                    let surroundings = PlannedSurroundings {
+                        namespace: self.namespace,
+                        cluster: self.cluster,
+                        session,
+                        notices: RefCell::default(),
+                    };
                     let executor = Executor::dry_run(session, prerequisites);
                     Ok(try_addon_set(work, cluster, executor, &surroundings).await?)
                 }
@@ -246,8 +247,7 @@ impl<'a> Trial<'a> {
         plan: &Arc<SetPlan>,
         renderer: &ClusterRenderer<'_>,
     ) -> Option<SetSnapshot> {
-        let target = &self.cluster.target;
-        let member = Member::of_entry(&plan.policy, &target.labels, self.entry(&plan.key.name))?;
+        let member = Member::of_entry(&plan.policy, self.cluster, self.entry(&plan.key))?;
         let mut renderings = Vec::new();
         let revision = plan.ledger.current.clone()?;
         // A set that leaves is rendered for its delete hooks.
@@ -294,7 +294,7 @@ impl<'a> Trial<'a> {
         match &set.content {
             SetContent::AddonSet(plan) if set.will_select(self.cluster) => {
                 let held = self
-                    .entry(&set.key.name)
+                    .entry(&set.key)
                     .and_then(|entry| entry.revision.as_ref());
                 held != plan.ledger.current.as_ref()
             }
@@ -320,8 +320,9 @@ impl<'a> Trial<'a> {
         binding.map_or(&[], |binding| &binding.spec.sets)
     }
 
-    fn entry(&self, set: &str) -> Option<&SetEntry> {
-        self.entries().iter().find(|entry| entry.name == set)
+    fn entry(&self, set: &Key) -> Option<&SetEntry> {
+        let name = set.seen_from(self.cluster.namespace());
+        self.entries().iter().find(|entry| entry.name == name)
     }
 
     fn resource_binding(&self) -> Option<&ResourceBinding> {

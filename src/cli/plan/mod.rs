@@ -19,7 +19,7 @@ use self::namespace::PlannedNamespace;
 use self::report::PlanReport;
 use self::text::{Length, Palette};
 use super::files::Files;
-use super::flags::{ExecFlags, RendererFlags, SourceFlags};
+use super::flags::{AccessFlags, RendererFlags, SourceFlags, TenancyFlags};
 use super::hub::HubFlags;
 use super::reader::HubReader;
 use crate::client::Gate;
@@ -53,7 +53,9 @@ pub struct PlanArguments {
     #[command(flatten)]
     hub: HubFlags,
     #[command(flatten)]
-    exec: ExecFlags,
+    access: AccessFlags,
+    #[command(flatten)]
+    tenancy: TenancyFlags,
     #[command(flatten)]
     renderer: RendererFlags,
     #[command(flatten)]
@@ -70,15 +72,16 @@ pub async fn run(arguments: PlanArguments) -> anyhow::Result<bool> {
         rules: arguments.sources.into(),
         renderer: arguments.renderer.into(),
     };
+    let tenancy = arguments.tenancy.into();
     let mut namespaces = Vec::new();
     let manager = arguments.field_manager.as_deref();
     for (name, input) in input::by_namespace(&files, default_namespace, &reader, manager).await? {
-        namespaces.push(PlannedNamespace::read(&reader, &origins, &name, &input).await?);
+        namespaces.push(PlannedNamespace::read(&reader, &origins, &tenancy, &name, &input).await?);
     }
 
     // The write gate treats a dry run as a write, so it must be open. `Executor::dry_run` is what
     // keeps the clusters unchanged.
-    let sessions = Sessions::new(arguments.exec.into(), Gate::default());
+    let sessions = Sessions::new(arguments.access.into_policy()?, Gate::default());
     let mut forecasts = Vec::new();
     for namespace in &namespaces {
         let clusters = namespace.affected_clusters();

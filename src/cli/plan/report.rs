@@ -10,7 +10,7 @@ use super::forecast::{ClusterForecast, Effect, ForecastResult, SetForecast};
 use super::namespace::{PlannedNamespace, PlannedSet};
 use crate::api::{Key, TargetId};
 use crate::cli::counted;
-use crate::controllers::sets::addon_sets::{dependencies, is_over_half, short_name};
+use crate::controllers::sets::addon_sets::{dependencies, is_over_half};
 use crate::controllers::sets::kind_name;
 
 pub type ClusterNames = BTreeSet<String>;
@@ -58,7 +58,8 @@ pub struct PlannedChange {
 pub struct PlanReport {
     /// By the set's key and kind.
     pub sets: BTreeMap<(Key, &'static str), SetReport>,
-    spans_namespaces: bool,
+    /// The namespace of the changed sets. Empty if they have several.
+    namespace: String,
     pub tried: usize,
     pub paused: ClusterNames,
     /// By cause.
@@ -81,10 +82,7 @@ pub struct SetReport {
 
 impl PlanReport {
     pub fn new(namespaces: &[PlannedNamespace]) -> Self {
-        let mut report = Self {
-            spans_namespaces: namespaces.len() > 1,
-            ..Self::default()
-        };
+        let mut report = Self::default();
         for namespace in namespaces {
             for set in namespace.sets.iter().filter(|set| set.is_changed) {
                 report
@@ -92,15 +90,18 @@ impl PlanReport {
                     .insert(report_key(set), SetReport::new(namespace, set));
             }
         }
+        if let ([_], Some((set, _))) = (namespaces, report.sets.keys().next()) {
+            report.namespace = set.namespace.clone();
+        }
         report
     }
 
     pub fn add(&mut self, forecast: ClusterForecast<'_>) {
         let target = &forecast.cluster.id;
-        let mut name = short_name(target);
-        if self.spans_namespaces {
-            name = format!("{}/{name}", target.key().namespace);
-        }
+        let name = match (self.namespace.as_str(), &target.key().namespace) {
+            ("", own) => format!("{own}/{}", target.seen_from(own)),
+            (of_sets, _) => target.seen_from(of_sets),
+        };
         let untried = match forecast.result {
             ForecastResult::Paused => &mut self.paused,
             ForecastResult::Unreachable(cause) => {
@@ -187,8 +188,8 @@ impl SetReport {
         };
         for cluster in &namespace.clusters {
             match (set.selects_now(cluster), set.will_select(cluster)) {
-                (false, true) => report.gained.extend([short_name(&cluster.id)]),
-                (true, false) => report.lost.extend([short_name(&cluster.id)]),
+                (false, true) => report.gained.extend([set.reach.name_of(&cluster.id)]),
+                (true, false) => report.lost.extend([set.reach.name_of(&cluster.id)]),
                 (true, true) | (false, false) => {}
             }
         }
@@ -205,17 +206,12 @@ impl SetReport {
         } else {
             spec.max_removals as usize
         };
-        let dependency_error = dependencies::find_error(&set.key.name, |name| {
+        let needs = dependencies::seen_from(&set.key.namespace, |key| {
             let mut plans = namespace.sets.iter().filter_map(PlannedSet::addon_plan);
-            Some(
-                plans
-                    .find(|plan| plan.key.name == name)?
-                    .policy
-                    .spec
-                    .depends_on
-                    .clone(),
-            )
+            let policy = &plans.find(|plan| plan.key == *key)?.policy;
+            Some((policy.reach.clone(), policy.spec.depends_on.clone()))
         });
+        let dependency_error = dependencies::find_error(&set.key.name, needs);
         report
             .notes
             .extend(dependency_error.map(|error| error.to_string()));
@@ -239,7 +235,7 @@ impl SetReport {
     }
 
     fn add(&mut self, target: &TargetId, forecast: SetForecast<'_>) {
-        let cluster = short_name(target);
+        let cluster = forecast.set.reach.name_of(target);
         let effects = match forecast.effects {
             Ok(effects) => effects,
             Err(obstacle) => {

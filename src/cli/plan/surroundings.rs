@@ -5,7 +5,7 @@ use std::cell::RefCell;
 
 use futures::future::join_all;
 
-use super::namespace::{PlannedCluster, PlannedNamespace, PlannedSet};
+use super::namespace::{PlannedNamespace, PlannedSet};
 use crate::api::Key;
 use crate::api::outfitter::addon_binding::{InventoryItem, Sent};
 use crate::api::outfitter::addon_set::Strategy;
@@ -18,10 +18,11 @@ use crate::controllers::sets::addon_sets::{SetPlan, Surroundings};
 use crate::controllers::sets::resource_sets::ResourceSetForecast;
 use crate::payload::{Identity, Listing, Scoping};
 use crate::runtime::Confirmed;
+use crate::targets::Candidate;
 
 pub struct PlannedSurroundings<'a> {
     pub namespace: &'a PlannedNamespace,
-    pub cluster: &'a PlannedCluster,
+    pub cluster: &'a Candidate,
     pub session: &'a Session,
     /// What the set that is being executed has announced.
     pub notices: RefCell<Vec<Notice>>,

@@ -8,9 +8,9 @@ use crate::api::outfitter::addon_set::KIND;
 use crate::api::outfitter::addon_status::READY;
 use crate::controllers::sets::ClusterState;
 use crate::controllers::sets::addon_sets::{
-    Member, Policy, SlotState, StoredAddonSet, binding_key, short_name, standing,
+    Member, Policy, SlotState, StoredAddonSet, binding_key, standing,
 };
-use crate::targets::{SetKind, may_select};
+use crate::targets::Tenancy;
 
 pub fn rows(
     snapshot: &StatusSnapshot,
@@ -19,25 +19,27 @@ pub fn rows(
 ) -> Vec<StatusRow> {
     let key = set.key();
     let ledger = set.ledger();
-    let policy = Policy::new(set.spec.clone());
+    let tenancy = Tenancy {
+        fleet_namespaces: Vec::from_iter(set.seems_a_fleet_set().then(|| key.namespace.clone())),
+        ..Tenancy::default()
+    };
+    let policy = Policy::new(key.clone(), set.spec.clone(), &tenancy);
     let mut rows = Vec::new();
-    for (target, cluster) in &snapshot.targets {
-        if !may_select(SetKind::AddonSet, &key, target) {
-            continue;
-        }
+    for candidate in snapshot.targets.iter().filter(|it| policy.reach.covers(it)) {
+        let (target, cluster) = (&candidate.id, &candidate.target);
         let binding = snapshot.addon_bindings.get(&binding_key(target));
         let verdict = if let Some(skipped) = why_skipped(&set.spec.cluster_selector, cluster) {
             skipped
         } else if let Some(problem) = set.why_unreadable() {
             RowState::Failed.because(problem.to_string())
         } else if !set.spec.suspend
-            && let Some(member) = Member::new(&key.name, &policy, cluster, binding)
+            && let Some(member) = Member::new(&policy, candidate, binding)
         {
             on_cluster(&ledger, &policy, &member)
         } else {
             RowState::Paused.because("the set is suspended")
         };
-        let name = short_name(target);
+        let name = policy.reach.name_of(target);
         let is_shown = match only_cluster {
             Some(only) => only == target.key().name || only == name,
             None => verdict.state != RowState::NotSelected,
@@ -94,7 +96,12 @@ fn as_a_whole(set: &StoredAddonSet, cluster_rows: &[StatusRow]) -> Option<RowVer
         "Suspended" if cluster_rows.is_empty() => RowState::Paused,
         // Each cluster's row says so already.
         "Suspended" => return None,
-        "RemovalNeedsApproval" | "SourceInvalid" | "RolledBack" | "Halted" => RowState::Failed,
+        "NotPermitted"
+        | "NotListed"
+        | "RemovalNeedsApproval"
+        | "SourceInvalid"
+        | "RolledBack"
+        | "Halted" => RowState::Failed,
         _ if ready.is_true() || !clusters_are_final => return None,
         _ => RowState::Pending,
     };

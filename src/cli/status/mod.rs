@@ -100,7 +100,7 @@ async fn read_status(
     let mut rows = rows::all(&snapshot, arguments.cluster.as_deref());
     if let Some(name) = &arguments.cluster {
         let mut targets = snapshot.targets.iter();
-        let exists = !rows.is_empty() || targets.any(|(target, _)| target.key().name == *name);
+        let exists = !rows.is_empty() || targets.any(|target| target.id.key().name == *name);
         ensure!(
             exists,
             "there is no Cluster or config {name} in {}",

@@ -1,7 +1,7 @@
-//! Reads from the hub what `status` shows. It reads no Secret and no CRD, and writes nothing.
+//! Reads from the hub what `status` shows. It reads no CRD, no Secret but those that are a set's
+//! targets, and writes nothing.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 
@@ -11,13 +11,12 @@ use crate::api::provider_kubernetes::object::{
     CLUSTER_GROUP, NAMESPACED_GROUP, ObjectSpec, ObjectStatus,
 };
 use crate::api::source::SourceKind;
-use crate::api::{Key, Stored, TargetId};
+use crate::api::{Key, Stored, TargetKind};
 use crate::cli::reader::{self, HubReader};
-use crate::client::RequestError;
 use crate::controllers::sets::addon_sets;
 use crate::payload::digest;
 use crate::sources::FetchedSource;
-use crate::targets::{SetKind, Target};
+use crate::targets::Candidate;
 
 // An object without a spec is skipped when the rows are made, and causes no warning.
 pub type ListedResourceSet = Stored<Option<ResourceSetSpec>, Option<ResourceSetStatus>>;
@@ -27,7 +26,7 @@ pub type ListedObject = Stored<Option<ObjectSpec>, Option<ObjectStatus>>;
 /// Everything on the hub that the rows are made from.
 #[derive(Default)]
 pub struct StatusSnapshot {
-    pub targets: Vec<(TargetId, Arc<Target>)>,
+    pub targets: Vec<Candidate>,
     pub resource_sets: Vec<ListedResourceSet>,
     pub resource_set_bindings: Vec<ListedBinding>,
     pub addon_sets: Vec<addon_sets::StoredAddonSet>,
@@ -56,11 +55,29 @@ pub async fn snapshot(reader: &HubReader, namespace: &str) -> anyhow::Result<Sta
     let listed = reader.mirror(reader::ADDON_SETS, namespace).await;
     let listed = listed.map(|sets: Vec<_>| sets.into_iter().map(|(_, set)| set).collect());
     snapshot.addon_sets = snapshot.unless_forbidden(listed, "addonsets.outfitter.dev")?;
-    if snapshot.addon_sets.is_empty() {
-        snapshot.targets = reader.targets(namespace, SetKind::ResourceSet).await?;
-    } else {
-        snapshot.addon_bindings = reader.mirror(reader::ADDON_BINDINGS, namespace).await?;
-        snapshot.targets = reader.targets(namespace, SetKind::AddonSet).await?;
+    let mut namespaces = HashMap::new();
+    if (snapshot.addon_sets.iter()).any(addon_sets::StoredAddonSet::seems_a_fleet_set) {
+        let listed = reader.namespace_labels().await;
+        namespaces.extend(snapshot.unless_forbidden(listed, "namespaces")?);
+    }
+    let scope = if namespaces.is_empty() { namespace } else { "" };
+    snapshot.targets = reader.targets(scope, &[TargetKind::Cluster]).await?;
+    for inventory in TargetKind::ALL {
+        let mut sets = snapshot.addon_sets.iter();
+        if inventory != TargetKind::Cluster
+            && sets.any(|it| it.spec.inventories().contains(&inventory))
+        {
+            let listed = reader.targets(scope, &[inventory]).await;
+            let targets =
+                snapshot.unless_forbidden(listed, &format!("the targets of {inventory}"))?;
+            snapshot.targets.extend(targets);
+        }
+    }
+    for target in &mut snapshot.targets {
+        target.namespace_labels = namespaces.get(target.namespace()).cloned();
+    }
+    if !snapshot.addon_sets.is_empty() {
+        snapshot.addon_bindings = reader.mirror(reader::ADDON_BINDINGS, scope).await?;
     }
     snapshot.config_map_hashes = config_map_hashes(reader, &snapshot.resource_sets).await;
     Ok(snapshot)
@@ -91,7 +108,7 @@ impl StatusSnapshot {
         resource: &str,
     ) -> anyhow::Result<Vec<T>> {
         if let Err(error) = &listed
-            && error.downcast_ref().and_then(RequestError::code) == Some(403)
+            && reader::is_forbidden(error)
         {
             self.forbidden.push(resource.into());
             return Ok(Vec::new());

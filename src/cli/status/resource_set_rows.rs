@@ -15,7 +15,7 @@ use crate::api::cluster_api::resource_set::{
 };
 use crate::api::source::{SourceKind, SourceRef};
 use crate::api::{Key, STATE_ANNOTATION, condition};
-use crate::targets::{SetKind, Target, may_select};
+use crate::targets::{Candidate, SetKind, Target};
 
 /// A cluster's binding, with its state annotation parsed.
 struct BindingView<'a> {
@@ -108,9 +108,15 @@ impl ResourceSetView<'_> {
         only_cluster: Option<&str>,
     ) -> Vec<StatusRow> {
         let mut rows = Vec::new();
-        for (target, cluster) in &snapshot.targets {
+        for Candidate {
+            id: target,
+            target: cluster,
+            ..
+        } in &snapshot.targets
+        {
             let name = &target.key().name;
-            if !may_select(SetKind::ResourceSet, &self.key, target)
+            if !SetKind::ResourceSet.can_select(target)
+                || target.key().namespace != self.key.namespace
                 || only_cluster.is_some_and(|only| only != name)
             {
                 continue;

@@ -180,8 +180,8 @@ impl ObjectController {
     fn configs(&self, config: &TargetId) -> &Mirror<StoredConfig> {
         match config {
             TargetId::ClusterProviderConfig(_) => &self.cluster_configs,
-            // No Object or collection names a Cluster.
-            TargetId::ProviderConfig(key) | TargetId::Cluster(key) => self.provider_configs.of(key),
+            // No Object or collection names another inventory.
+            _ => self.provider_configs.of(config.key()),
         }
     }
 

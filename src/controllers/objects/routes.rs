@@ -7,7 +7,7 @@ use kube::core::ObjectMeta;
 
 use super::ObjectController;
 use super::collection::StoredCollection;
-use super::config::StoredConfig;
+use super::config::{self, StoredConfig};
 use super::metadata::is_edited;
 use super::object::StoredObject;
 use crate::api::provider_kubernetes::collection::MEMBER_LABEL;
@@ -122,11 +122,9 @@ fn config_changed(
     id: TargetId,
     change: &MirrorChange<StoredConfig>,
 ) {
-    let secret = change
-        .new
-        .as_deref()
-        .and_then(super::config::kubeconfig_secret);
-    controller.users.configs.put(&id, secret);
+    let new = change.new.as_deref();
+    (controller.users.configs).put(&id, new.and_then(config::kubeconfig_secret));
+    (controller.users.identities).put(&id, new.and_then(config::identity_secret));
 
     let is_served = |config: &StoredConfig| controller.serves(id.key(), &config.metadata);
     let needs_probe = match (&change.old, &change.new) {
@@ -149,7 +147,8 @@ fn config_changed(
 fn source_changed(controller: &ObjectController, kind: SourceKind, key: &Key) {
     controller.watches.notify(kind.served(), key);
     if kind == SourceKind::Secret {
-        for config in controller.users.configs.of(key) {
+        let users = &controller.users;
+        for config in [users.configs.of(key), users.identities.of(key)].concat() {
             controller.probe_queue.wake(config, Priority::Urgent);
         }
     }

@@ -13,8 +13,10 @@ pub struct Users {
     pub objects: UserIndex<TargetId, Key>,
     /// The collections that use each config.
     pub collections: UserIndex<TargetId, Key>,
-    /// The configs that use each Secret.
+    /// The configs that use each Secret for their kubeconfig.
     pub configs: UserIndex<Key, TargetId>,
+    /// Those that use it for their identity.
+    pub identities: UserIndex<Key, TargetId>,
 }
 
 /// The users of each `Used`. A user uses at most one.

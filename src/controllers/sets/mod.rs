@@ -16,19 +16,20 @@ use self::resource_sets::{ResourceSetKinds, ResourceSetScope, ResourceSets};
 pub use self::shell::{ClusterState, kind_name};
 use self::shell::{ConnectionUse, Fleet, FleetGauges, SetController, Startup, Visit};
 use super::{Lifecycle, Shared};
-use crate::api::{Kind, TargetId};
+use crate::api::TargetId;
 use crate::runtime::{InstalledCrd, Next, Turn};
-use crate::targets::{SetKind, selecting_namespace};
+use crate::targets::{InventoryKinds, SetKind};
 use crate::telemetry::metrics::{self, Gauges, Measured};
 
 /// The CRDs that [`SetKinds::decide`] takes, in its order.
-pub const CRDS: [&str; 6] = [
+pub const CRDS: [&str; 7] = [
     "clusterresourcesets.addons.cluster.x-k8s.io",
     "clusterresourcesetbindings.addons.cluster.x-k8s.io",
     "clusters.cluster.x-k8s.io",
     "addonsets.outfitter.dev",
     "addonsetbindings.outfitter.dev",
     "providerconfigs.kubernetes.m.crossplane.io",
+    "clusterprofiles.multicluster.x-k8s.io",
 ];
 
 /// Which kinds of set and of target are installed on the hub, and in which versions.
@@ -36,13 +37,12 @@ pub const CRDS: [&str; 6] = [
 pub struct SetKinds {
     resource_sets: Option<ResourceSetKinds>,
     addon_sets: Option<AddonSetKinds>,
-    clusters: Option<Kind>,
-    configs: Option<Kind>,
+    targets: InventoryKinds,
 }
 
 impl SetKinds {
     /// Logs what is served, and why not. `None` if no kind of set is.
-    pub fn decide(scope: ResourceSetScope, crds: [Option<InstalledCrd>; 6]) -> Option<Self> {
+    pub fn decide(scope: ResourceSetScope, crds: [Option<InstalledCrd>; 7]) -> Option<Self> {
         let [
             sets,
             bindings,
@@ -50,6 +50,7 @@ impl SetKinds {
             addon_sets,
             addon_bindings,
             configs,
+            profiles,
         ] = crds;
         let cluster_kind = clusters.as_ref().map(|crd| crd.kind.clone());
         let resource_sets = ResourceSetKinds::decide(scope, [sets, bindings, clusters])
@@ -60,17 +61,18 @@ impl SetKinds {
         if resource_sets.is_none() && addon_sets.is_none() {
             return None;
         }
-        // Only AddonSets select configs.
-        let configs = if addon_sets.is_some() {
-            configs.map(|crd| crd.kind)
-        } else {
-            None
+        let for_addon_sets =
+            |crd: Option<InstalledCrd>| addon_sets.as_ref().and(crd).map(|it| it.kind);
+        let targets = InventoryKinds {
+            clusters: cluster_kind,
+            configs: for_addon_sets(configs),
+            profiles: for_addon_sets(profiles),
+            has_secrets: addon_sets.is_some(),
         };
         Some(Self {
             resource_sets,
             addon_sets,
-            clusters: cluster_kind,
-            configs,
+            targets,
         })
     }
 }
@@ -128,12 +130,7 @@ pub async fn run(shared: Arc<Shared>, kinds: SetKinds, lifecycle: Lifecycle) {
 
 impl SetControllers {
     fn new(shared: Arc<Shared>, kinds: SetKinds, lifecycle: Lifecycle) -> Self {
-        let fleet = Fleet::new(
-            shared,
-            lifecycle,
-            kinds.clusters.as_ref(),
-            kinds.configs.as_ref(),
-        );
+        let fleet = Fleet::new(shared, lifecycle, &kinds.targets);
         let resource_sets = kinds
             .resource_sets
             .map(|kinds| ResourceSets::new(&fleet, kinds));
@@ -164,11 +161,8 @@ impl SetControllers {
         };
         let visit = Visit::new(&self.fleet, &target, turn, connection_use);
         let for_resource_sets = async {
-            match (
-                resource_sets,
-                selecting_namespace(SetKind::ResourceSet, &target),
-            ) {
-                (Some(resource_sets), Some(_)) => resource_sets.visit(&visit).await,
+            match resource_sets {
+                Some(sets) if SetKind::ResourceSet.can_select(&target) => sets.visit(&visit).await,
                 _ => Next::Done,
             }
         };

@@ -1,6 +1,7 @@
 //! What a chart may ask of a cluster: its version, its APIs, and objects by `lookup`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures::future::join_all;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
@@ -9,8 +10,8 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::ChartError;
-use crate::api::Key;
 use crate::api::outfitter::addon_release::ApiQuestions;
+use crate::api::{Account, Key};
 use crate::client::watch::Detail;
 use crate::client::{Request, RequestError, Session};
 use crate::payload::digest;
@@ -23,7 +24,7 @@ const SERVICE_UNAVAILABLE: u16 = 503;
 
 #[derive(Clone, Copy)]
 pub enum ChartCluster<'a> {
-    Live(&'a LiveCluster<'a>),
+    Live(&'a LiveCluster),
     /// A cluster as the user describes it. It has no objects, and Helm's default APIs.
     Described {
         kube_version: &'a str,
@@ -32,8 +33,13 @@ pub enum ChartCluster<'a> {
 }
 
 /// A cluster during one pass, in which its version and APIs are read at most once.
-pub struct LiveCluster<'a> {
-    pub(super) session: &'a Session,
+pub struct LiveCluster {
+    pub(super) session: Session,
+    known: Arc<Discovered>,
+}
+
+#[derive(Default)]
+struct Discovered {
     basics: OnceCell<Basics>,
     /// The kinds of each API version that has been asked about.
     kinds: Mutex<BTreeMap<String, Vec<String>>>,
@@ -117,17 +123,29 @@ impl ChartCluster<'_> {
     }
 }
 
-impl<'a> LiveCluster<'a> {
-    pub fn new(session: &'a Session) -> Self {
+impl LiveCluster {
+    pub fn new(session: &Session) -> Self {
         Self {
-            session,
-            basics: OnceCell::new(),
-            kinds: Mutex::default(),
+            session: session.acting_as(None),
+            known: Arc::default(),
+        }
+    }
+
+    /// The same cluster, for a set that reads objects as this account.
+    #[must_use]
+    pub fn acting_as(&self, account: Option<&Account>) -> Self {
+        Self {
+            session: self.session.acting_as(account),
+            known: Arc::clone(&self.known),
         }
     }
 
     async fn capabilities(&self, questions: &ApiQuestions) -> Result<Capabilities, ChartError> {
-        let basics = self.basics.get_or_try_init(|| self.read_basics()).await;
+        let basics = self
+            .known
+            .basics
+            .get_or_try_init(|| self.read_basics())
+            .await;
         let basics = basics.map_err(ChartError::reading("the cluster's version and APIs"))?;
         let (needed, unread): (Vec<_>, Vec<_>) = (basics.api_versions.iter().cloned())
             .partition(|api_version| questions.need_kinds_of(api_version));
@@ -175,7 +193,7 @@ impl<'a> LiveCluster<'a> {
 
     /// Each as `group/version/Kind`.
     async fn kinds_of(&self, api_version: &str) -> Result<Vec<String>, ChartError> {
-        if let Some(known) = self.kinds.lock().get(api_version) {
+        if let Some(known) = self.known.kinds.lock().get(api_version) {
             return Ok(known.clone());
         }
         let served = self.session.client.fetch(Request::discover(api_version));
@@ -185,7 +203,10 @@ impl<'a> LiveCluster<'a> {
         let kinds: Vec<_> = resources
             .map(|it| format!("{api_version}/{}", it.kind))
             .collect();
-        self.kinds.lock().insert(api_version.into(), kinds.clone());
+        self.known
+            .kinds
+            .lock()
+            .insert(api_version.into(), kinds.clone());
         Ok(kinds)
     }
 

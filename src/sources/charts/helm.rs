@@ -48,10 +48,7 @@ struct HelmChart {
 
 impl HelmHistory {
     /// `None` if Helm has no such release, or has uninstalled it.
-    pub async fn read(
-        cluster: &LiveCluster<'_>,
-        release: &Key,
-    ) -> Result<Option<Self>, ChartError> {
+    pub async fn read(cluster: &LiveCluster, release: &Key) -> Result<Option<Self>, ChartError> {
         let selector = format!("owner=helm,name={}", release.name);
         let client = &cluster.session.client;
         let (namespace, detail) = (&release.namespace, Detail::Metadata);
@@ -96,10 +93,7 @@ impl HelmHistory {
     }
 
     /// The last revision that was deployed, or else the last that was tried.
-    pub async fn last_deployed(
-        &self,
-        cluster: &LiveCluster<'_>,
-    ) -> Result<HelmRelease, ChartError> {
+    pub async fn last_deployed(&self, cluster: &LiveCluster) -> Result<HelmRelease, ChartError> {
         let is_deployed = |revision: &&HelmRevision| revision.status == "deployed";
         let last = self.revisions.last();
         let chosen = self.revisions.iter().rfind(is_deployed).or(last);

@@ -48,10 +48,7 @@ fn secret_key(release: &Key) -> Key {
 }
 
 impl Record {
-    pub async fn read(
-        cluster: &LiveCluster<'_>,
-        release: &Key,
-    ) -> Result<Option<Self>, ChartError> {
+    pub async fn read(cluster: &LiveCluster, release: &Key) -> Result<Option<Self>, ChartError> {
         let key = secret_key(release);
         let secret = cluster
             .session

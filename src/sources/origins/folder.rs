@@ -140,7 +140,7 @@ impl Fetch<'_> {
 
     async fn packed_chart(&self, mut files: Values) -> Result<Values, FetchError> {
         let rules = files.get(".helmignore").map_or(&[][..], Vec::as_slice);
-        let paths = Vec::from_iter(files.keys());
+        let paths: Vec<_> = files.keys().collect();
         for ignored in self.renderer.ignored(rules, &paths).await? {
             files.remove(&ignored);
         }

@@ -13,10 +13,8 @@ impl Target {
         let cluster = TargetObject::new(cluster);
         let namespace = cluster.metadata.namespace.as_deref().unwrap_or_default();
         let name = cluster.metadata.name.as_deref().unwrap_or_default();
-        let credentials = Credentials::SecretKey {
-            secret: Key::new(namespace, [name, KUBECONFIG_SUFFIX].concat()),
-            key: KUBECONFIG_KEY.into(),
-        };
+        let secret = Key::new(namespace, [name, KUBECONFIG_SUFFIX].concat());
+        let credentials = Credentials::in_secret(secret, KUBECONFIG_KEY);
         let is_paused = cluster.json["spec"]["paused"] == true;
         let mut target = cluster.into_target(Ok(credentials));
         target.paused |= is_paused;

@@ -2,133 +2,172 @@
 //!
 //! Each inventory has a module that reads its objects into a [`Target`].
 
+pub(super) mod argo_cd;
 mod cluster_api;
+mod cluster_profile;
+mod object;
 mod provider_config;
 
 use std::sync::Arc;
 
-use kube::core::ObjectMeta;
-use serde::Deserialize;
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
 use serde_json::Value;
-use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::{Credentials, CredentialsError, SetKind, Target, may_select};
-use crate::api::cluster_api::cluster::PAUSED_ANNOTATION;
-use crate::api::{Key, Kind, TargetId};
-use crate::apply::LAST_APPLIED;
-use crate::runtime::{FirstList, Hub, Mirror, MirrorChange};
+pub use self::cluster_profile::AccessProviders;
+use self::object::TargetObject;
+use super::{Candidate, Credentials, Target};
+use crate::api::selector::Labels;
+use crate::api::{Key, Kind, TargetId, TargetKind, builtin};
+use crate::client::watch::Detail;
+use crate::runtime::{FirstList, Hub, Mirror};
+
+const KUBECONFIG_SELECTOR: &str = "sigs.k8s.io/multicluster-runtime-kubeconfig=true";
+
+impl TargetKind {
+    /// The labels by which its objects are told from others of their kind, and how much of each is
+    /// needed.
+    pub fn listed_by(self) -> (&'static str, Detail) {
+        match self {
+            Self::ArgoCd => (argo_cd::SELECTOR, Detail::Whole),
+            Self::KubeconfigSecret => (KUBECONFIG_SELECTOR, Detail::Metadata),
+            Self::Cluster | Self::ProviderConfig | Self::ClusterProfile => ("", Detail::Whole),
+        }
+    }
+
+    pub fn read(self, object: Value) -> Target {
+        match self {
+            Self::Cluster => Target::from_cluster(object),
+            Self::ProviderConfig => Target::from_provider_config(object),
+            Self::ClusterProfile => Target::from_cluster_profile(object),
+            Self::ArgoCd => Target::from_argo_secret(&object),
+            Self::KubeconfigSecret => {
+                let secret = TargetObject::of_secret(&object, self);
+                let credentials = Credentials::KubeconfigSecret(secret.key());
+                secret.into_target(Ok(credentials))
+            }
+        }
+    }
+}
+
+/// What an [`Inventory`] follows. `None` stands for a kind that is not installed, or not needed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct InventoryKinds {
+    pub clusters: Option<Kind>,
+    /// Only those of the namespaced API group.
+    pub configs: Option<Kind>,
+    pub profiles: Option<Kind>,
+    pub has_secrets: bool,
+}
 
 /// Mirrors of the hub's targets. It holds them all, whatever `--watch-filter` says.
 pub struct Inventory {
-    clusters: Mirror<Target>,
-    /// Only those of the namespaced API group.
-    configs: Mirror<Target>,
+    /// In the order of [`TargetKind::ALL`].
+    mirrors: [Mirror<Target>; 5],
+    /// The labels of each namespace. It is empty unless there may be fleet sets.
+    pub namespaces: Mirror<Labels>,
 }
 
 impl Inventory {
-    /// Starts to follow the kinds that are installed. `None` stands for one that is not.
-    pub fn new(hub: &Hub, clusters: Option<&Kind>, configs: Option<&Kind>) -> Self {
+    pub fn new(hub: &Hub, kinds: &InventoryKinds, has_fleet_sets: bool) -> Self {
+        let follow = |inventory: TargetKind| {
+            let kind = match inventory {
+                TargetKind::Cluster => kinds.clusters.as_ref(),
+                TargetKind::ProviderConfig => kinds.configs.as_ref(),
+                TargetKind::ClusterProfile => kinds.profiles.as_ref(),
+                TargetKind::ArgoCd | TargetKind::KubeconfigSecret => {
+                    kinds.has_secrets.then_some(&*builtin::SECRET)
+                }
+            };
+            let (labels, detail) = inventory.listed_by();
+            hub.mirror_some(kind, labels, detail, move |object| inventory.read(object))
+        };
+        let namespaces = has_fleet_sets.then_some(&*builtin::NAMESPACE);
         Self {
-            clusters: hub.mirror_with(clusters, Target::from_cluster),
-            configs: hub.mirror_with(configs, Target::from_provider_config),
+            mirrors: TargetKind::ALL.map(follow),
+            namespaces: hub.mirror_some(namespaces, "", Detail::Metadata, labels_of),
         }
     }
 
-    /// The lists of the targets that this kind of set can select. Until they are complete, a missing
-    /// target means nothing.
-    pub fn first_lists(&self, kind: SetKind) -> Vec<FirstList> {
-        match kind {
-            SetKind::ResourceSet => vec![self.clusters.first_list()],
-            SetKind::AddonSet => vec![self.clusters.first_list(), self.configs.first_list()],
-        }
+    /// Until it is complete, a missing target of this kind means nothing.
+    pub fn first_list(&self, kind: TargetKind) -> FirstList {
+        self.mirror(kind).first_list()
     }
 
+    /// No set selects a cluster-scoped config. Its key has no namespace, so it is not found.
     pub fn get(&self, target: &TargetId) -> Option<Arc<Target>> {
-        self.mirror_of(target).get(target.key())
+        self.mirror(target.kind()).get(target.key())
+    }
+
+    pub fn candidate(&self, id: &TargetId) -> Option<Candidate> {
+        Some(Candidate {
+            target: self.get(id)?,
+            namespace_labels: (self.namespaces).get(&Key::cluster_scoped(&id.key().namespace)),
+            id: id.clone(),
+        })
     }
 
     /// The kind of the target's object, in the version that the hub serves.
     pub fn kind_of(&self, target: &TargetId) -> &Kind {
-        &self.mirror_of(target).kind
+        &self.mirror(target.kind()).kind
     }
 
     pub fn all(&self) -> Vec<TargetId> {
-        let clusters = self.clusters.keys().into_iter().map(TargetId::Cluster);
-        let configs = self.configs.keys().into_iter();
-        clusters
-            .chain(configs.map(TargetId::ProviderConfig))
-            .collect()
+        let of_kind =
+            |kind| (self.mirror(kind).keys().into_iter()).map(move |it| TargetId::new(kind, it));
+        TargetKind::ALL.into_iter().flat_map(of_kind).collect()
     }
 
-    /// The targets that the set may select, whether or not its selector matches them.
-    pub fn in_scope_of(&self, kind: SetKind, set: &Key) -> Vec<(TargetId, Arc<Target>)> {
-        let mut targets = Vec::new();
-        for (key, cluster) in self.clusters.select(&set.namespace, |_| true) {
-            targets.push((TargetId::Cluster(key), cluster));
-        }
-        for (key, config) in self.configs.select(&set.namespace, |_| true) {
-            targets.push((TargetId::ProviderConfig(key), config));
-        }
-        targets.retain(|(target, _)| may_select(kind, set, target));
-        targets
+    pub fn in_namespace(&self, namespace: &str) -> Vec<(TargetId, Arc<Target>)> {
+        let of_kind = |kind| {
+            let targets = self.mirror(kind).select(namespace, |_| true).into_iter();
+            targets.map(move |(key, target)| (TargetId::new(kind, key), target))
+        };
+        TargetKind::ALL.into_iter().flat_map(of_kind).collect()
     }
 
-    /// The targets whose kubeconfig is in this Secret.
+    /// The targets whose credentials are in this Secret.
     pub fn using_secret(&self, secret: &Key) -> Vec<TargetId> {
         let uses_secret = |config: &Target| {
-            let credentials = config.credentials.as_ref().ok();
-            credentials.and_then(Credentials::secret) == Some(secret)
+            let mut secrets = config.credentials.iter().flat_map(Credentials::secrets);
+            secrets.any(|used| used == secret)
         };
-        let mut targets = Vec::new();
-        for (key, _) in self.configs.select(&secret.namespace, uses_secret) {
-            targets.push(TargetId::ProviderConfig(key));
-        }
-        // The Secret's name gives the Cluster's, which spares a scan of thousands.
-        if let Some(key) = cluster_api::cluster_of_secret(secret)
-            && self.clusters.get(&key).is_some()
-        {
-            targets.push(TargetId::Cluster(key));
-        }
+        let configs = self.mirror(TargetKind::ProviderConfig);
+        let configs = configs.select(&secret.namespace, uses_secret).into_iter();
+        let mut targets: Vec<_> = configs
+            .map(|(key, _)| TargetId::ProviderConfig(key))
+            .collect();
+        // The Secret's name gives the others', which spares a scan of thousands.
+        let named = [TargetId::ArgoCd, TargetId::KubeconfigSecret].map(|id| id(secret.clone()));
+        let cluster = cluster_api::cluster_of_secret(secret).map(TargetId::Cluster);
+        targets.extend((named.into_iter().chain(cluster)).filter(|id| self.get(id).is_some()));
         targets
     }
 
-    /// The changes to all targets, from this call on.
-    pub fn subscribe(&self) -> TargetChanges {
-        TargetChanges {
-            clusters: self.clusters.subscribe(),
-            configs: self.configs.subscribe(),
-        }
-    }
-
-    fn mirror_of(&self, target: &TargetId) -> &Mirror<Target> {
-        match target {
-            TargetId::Cluster(_) => &self.clusters,
-            // No set selects a cluster-scoped config. Its key has no namespace, so it is not found.
-            TargetId::ProviderConfig(_) | TargetId::ClusterProviderConfig(_) => &self.configs,
-        }
-    }
-}
-
-/// A subscription to the [`Inventory`]. The changes of one target arrive in order.
-pub struct TargetChanges {
-    clusters: UnboundedReceiver<MirrorChange<Target>>,
-    configs: UnboundedReceiver<MirrorChange<Target>>,
-}
-
-impl TargetChanges {
-    /// The next change, or `None` once the inventory is dropped. Cancelling it loses no change.
-    pub async fn recv(&mut self) -> Option<TargetChange> {
-        let (id, old, new) = tokio::select! {
-            Some(change) = self.clusters.recv() => {
-                (TargetId::Cluster(change.key), change.old, change.new)
-            }
-            Some(change) = self.configs.recv() => {
-                (TargetId::ProviderConfig(change.key), change.old, change.new)
-            }
-            else => return None,
+    /// The changes to all targets, from this call on. Those of one target arrive in order.
+    pub fn subscribe(&self) -> BoxStream<'static, TargetChange> {
+        let of_kind = |kind| {
+            let mut changes = self.mirror(kind).subscribe();
+            stream::poll_fn(move |context| changes.poll_recv(context)).map(move |change| {
+                TargetChange {
+                    id: TargetId::new(kind, change.key),
+                    old: change.old,
+                    new: change.new,
+                }
+            })
         };
-        Some(TargetChange { id, old, new })
+        stream::select_all(TargetKind::ALL.map(of_kind)).boxed()
     }
+
+    fn mirror(&self, kind: TargetKind) -> &Mirror<Target> {
+        &self.mirrors[kind as usize]
+    }
+}
+
+/// The labels of a Namespace.
+pub fn labels_of(mut namespace: Value) -> Labels {
+    let labels = namespace.pointer_mut("/metadata/labels").map(Value::take);
+    serde_json::from_value(labels.unwrap_or_default()).unwrap_or_default()
 }
 
 pub struct TargetChange {
@@ -151,48 +190,5 @@ impl TargetChange {
             || old.paused != new.paused
             || old.deleting != new.deleting
             || old.credentials != new.credentials
-    }
-}
-
-/// A hub object on its way to becoming a [`Target`]: what every inventory reads in the same way.
-struct TargetObject {
-    metadata: ObjectMeta,
-    json: Value,
-}
-
-impl TargetObject {
-    /// Drops the fields that are large or change with every write, and that no template needs.
-    fn new(mut json: Value) -> Self {
-        let unread = [
-            ("/metadata", "managedFields"),
-            ("/metadata", "resourceVersion"),
-            ("/metadata/annotations", LAST_APPLIED),
-        ];
-        for (parent, field) in unread {
-            if let Some(Value::Object(fields)) = json.pointer_mut(parent) {
-                fields.remove(field);
-            }
-        }
-        Self {
-            metadata: ObjectMeta::deserialize(&json["metadata"]).unwrap_or_default(),
-            json,
-        }
-    }
-
-    fn annotation(&self, key: &str) -> Option<&str> {
-        let annotations = self.metadata.annotations.as_ref()?;
-        annotations.get(key).map(String::as_str)
-    }
-
-    /// Cluster API's annotation pauses a target of any inventory.
-    fn into_target(self, credentials: Result<Credentials, CredentialsError>) -> Target {
-        Target {
-            paused: self.annotation(PAUSED_ANNOTATION).is_some(),
-            uid: self.metadata.uid.unwrap_or_default(),
-            labels: self.metadata.labels.unwrap_or_default(),
-            deleting: self.metadata.deletion_timestamp.is_some(),
-            credentials,
-            document: self.json.to_string().into(),
-        }
     }
 }

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::TargetObject;
+use crate::api::Key;
 use crate::api::provider_kubernetes::object::PAUSED_ANNOTATION;
 use crate::api::provider_kubernetes::provider_config::ConfigSpec;
 use crate::targets::{Credentials, CredentialsError, Target};
@@ -20,20 +21,21 @@ impl Target {
     }
 }
 
-/// A set stays within its namespace, and never borrows the daemon's own credentials.
+/// A set stays within the config's namespace, and reads no kubeconfig of the daemon's.
 fn credentials_for_sets(config: &TargetObject) -> Result<Credentials, CredentialsError> {
     let spec = ConfigSpec::deserialize(&config.json["spec"])
         .map_err(|_| CredentialsError::UndecodableSpec)?;
-    if spec.identity.is_some() {
-        return Err(CredentialsError::UnsupportedIdentity);
+    let credentials = Credentials::of_config(&spec)?;
+    let is_own = |secret: &Key| config.metadata.namespace.as_ref() == Some(&secret.namespace);
+    match &credentials {
+        Credentials::DaemonSession => Ok(Credentials::Hub),
+        Credentials::Kubeconfig { place, .. }
+            if place.secret().is_some() && credentials.secrets().all(is_own) =>
+        {
+            Ok(credentials)
+        }
+        _ => Err(CredentialsError::NotOwnSecret),
     }
-    if let Ok(credentials) = Credentials::from_spec(&spec.credentials)
-        && let Some(secret) = credentials.secret()
-        && config.metadata.namespace.as_ref() == Some(&secret.namespace)
-    {
-        return Ok(credentials);
-    }
-    Err(CredentialsError::NotOwnSecret)
 }
 
 #[cfg(test)]
@@ -41,7 +43,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::api::Key;
 
     fn credentials(spec: &Value) -> Result<Credentials, CredentialsError> {
         let config = json!({"metadata": {"namespace": "team", "name": "east"}, "spec": spec});
@@ -54,16 +55,10 @@ mod tests {
             let secret = json!({"namespace": namespace, "name": "s", "key": "k"});
             credentials(&json!({"credentials": {"source": source, "secretRef": secret}}))
         };
-        let own = Credentials::SecretKey {
-            secret: Key::new("team", "s"),
-            key: "k".into(),
-        };
+        let own = Credentials::in_secret(Key::new("team", "s"), "k");
         assert_eq!(from("Secret", "team"), Ok(own));
         assert_eq!(from("Secret", "other"), Err(CredentialsError::NotOwnSecret));
-        assert_eq!(
-            from("InjectedIdentity", "team"),
-            Err(CredentialsError::NotOwnSecret)
-        );
+        assert_eq!(from("InjectedIdentity", "team"), Ok(Credentials::Hub));
         assert_eq!(
             credentials(&json!({})),
             Err(CredentialsError::UndecodableSpec)

@@ -132,6 +132,23 @@ impl<'de> Deserialize<'de> for Text {
     }
 }
 
+impl Exec {
+    /// The command without its folder.
+    pub fn program(&self) -> &str {
+        let name = self.command.or_empty().rsplit(['/', '\\']).next();
+        name.unwrap_or_default().trim_end_matches(".exe")
+    }
+
+    pub fn arguments(&self) -> Vec<&str> {
+        self.args.iter().flatten().map(Text::or_empty).collect()
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        let mut variables = self.env.iter().flatten();
+        variables.find(|it| it.name.or_empty() == name)?.value.get()
+    }
+}
+
 impl User {
     pub fn exec(&self) -> Option<&Exec> {
         self.exec
@@ -146,9 +163,21 @@ impl User {
     }
 }
 
+/// The text of a kubeconfig that has just this cluster and this user.
+pub fn assemble(cluster: &Value, user: &Value) -> Vec<u8> {
+    let kubeconfig = serde_json::json!({
+        "current-context": "only",
+        "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
+        "clusters": [{"name": "only", "cluster": cluster}],
+        "users": [{"name": "only", "user": user}],
+    });
+    kubeconfig.to_string().into()
+}
+
 /// What one context of a kubeconfig refers to.
 pub struct Selection {
     pub cluster: Cluster,
+    pub cluster_name: Text,
     pub user: User,
     pub namespace: Text,
 }
@@ -230,6 +259,7 @@ impl Kubeconfig {
             user: find(self.users, context.user.or_empty())
                 .user
                 .unwrap_or_default(),
+            cluster_name: context.cluster,
             namespace: context.namespace,
         })
     }

@@ -16,8 +16,10 @@ use std::sync::Arc;
 pub(super) use self::fields::{InvalidToken, bearer_header};
 use self::file::{Kubeconfig, Selection};
 pub use self::own::OwnKubeconfig;
-use super::exec::{ExecPolicy, ExecRefusal};
-use crate::client::{CertificateError, Endpoint, Login, ProxyVariables};
+use super::cloud::{self, CloudLogin, LoadedIdentity, LoginRefusal};
+use super::exec::{ExecPolicy, ExecRefusal, Plugin};
+use super::policy::UntrustedNamespace;
+use crate::client::{CertificateError, Client, Endpoint, IssuedCredentials, Login, ProxyVariables};
 use crate::payload::digest;
 
 pub struct VettedKubeconfig {
@@ -27,6 +29,27 @@ pub struct VettedKubeconfig {
     pub server: String,
     /// What is amiss and still works.
     pub warning: Option<&'static str>,
+}
+
+impl VettedKubeconfig {
+    /// The server and the user of this client.
+    pub fn of_hub(client: &Client) -> Self {
+        let (endpoint, login) = client.way_in();
+        Self {
+            endpoint,
+            login,
+            server: String::new(),
+            warning: None,
+        }
+    }
+
+    pub fn with_token(self, token: &str) -> Result<Self, KubeconfigRefusal> {
+        let login = Login::fixed(IssuedCredentials {
+            authorization: bearer_header(token)?,
+            ..IssuedCredentials::default()
+        });
+        Ok(Self { login, ..self })
+    }
 }
 
 /// Why a kubeconfig is not used.
@@ -69,28 +92,46 @@ pub enum KubeconfigRefusal {
     Exec(#[from] ExecRefusal),
     #[error(transparent)]
     Token(#[from] InvalidToken),
+    #[error(transparent)]
+    Cloud(#[from] LoginRefusal),
+    #[error(transparent)]
+    Untrusted(#[from] UntrustedNamespace),
+    #[error("{0}, or --allow-kubeconfig-exec names the command in exec")]
+    CloudCommand(UntrustedNamespace),
 }
 
-/// `namespace` is that of the kubeconfig's Secret, or empty if it is not from a Secret.
-pub fn vet(
-    bytes: &[u8],
-    namespace: &str,
-    policy: &ExecPolicy,
-) -> Result<VettedKubeconfig, KubeconfigRefusal> {
+/// Where a kubeconfig has come from, and so what it may do.
+pub struct Vetting<'a> {
+    /// That of its Secret, or empty if it is not from a Secret.
+    pub namespace: &'a str,
+    /// `None` if its `exec` is the operator's own, from the file of access providers.
+    pub exec: Option<&'a ExecPolicy>,
+    pub identity: Option<&'a LoadedIdentity>,
+    /// Whether the daemon's own identity may be sent to its server.
+    pub trust: Result<(), UntrustedNamespace>,
+}
+
+#[cfg(test)]
+impl<'a> Vetting<'a> {
+    pub fn of_tenant(namespace: &'a str, exec: &'a ExecPolicy) -> Self {
+        Self {
+            namespace,
+            exec: Some(exec),
+            identity: None,
+            trust: Err(UntrustedNamespace(namespace.into())),
+        }
+    }
+}
+
+pub fn vet(bytes: &[u8], vetting: &Vetting<'_>) -> Result<VettedKubeconfig, KubeconfigRefusal> {
     let selection = Kubeconfig::parse(bytes)?.select(None)?;
     refuse_files(&selection)?;
-    let Selection { cluster, user, .. } = &selection;
-    if user.auth_provider().is_some() {
+    let cluster = &selection.cluster;
+    if selection.user.auth_provider().is_some() && vetting.identity.is_none() {
         return Err(KubeconfigRefusal::AuthProvider);
     }
     let endpoint = selection.endpoint(&ProxyVariables::from_environment())?;
-    let login = match user.exec() {
-        Some(exec) => {
-            let plugin = policy.permit(exec, cluster, namespace)?;
-            Login::renewed(user.credentials()?, plugin)
-        }
-        None => Login::fixed(user.credentials()?),
-    };
+    let login = login(&selection, vetting)?;
     // Bindings store this digest, so it is made of the fields as they are written.
     let address = cluster.server_url();
     let parts = [
@@ -103,6 +144,43 @@ pub fn vet(
         server: digest::of::<16>(parts.into_iter().flatten()),
         warning: cluster.warning(),
     })
+}
+
+fn login(selection: &Selection, vetting: &Vetting<'_>) -> Result<Login, KubeconfigRefusal> {
+    let Selection { cluster, user, .. } = selection;
+    if let Some(identity) = vetting.identity {
+        // Even what it lacks would tell of the daemon's environment.
+        if identity.type_ == cloud::IdentityType::AzureWorkloadIdentity {
+            vetting.trust.clone()?;
+        }
+        let cloud = identity.login(selection)?;
+        if cloud.is_the_daemons() {
+            vetting.trust.clone()?;
+        }
+        let without_token = IssuedCredentials {
+            authorization: None,
+            ..user.credentials()?
+        };
+        return Ok(Login::renewed(without_token, cloud.into_issuer()));
+    }
+    let Some(exec) = user.exec() else {
+        return Ok(Login::fixed(user.credentials()?));
+    };
+    let plugin = match vetting.exec {
+        Some(policy) => policy.permit(exec, cluster, vetting.namespace),
+        None => Ok(Plugin::of_access_provider(exec, cluster)),
+    };
+    match (plugin, vetting.trust.clone()) {
+        (Ok(plugin), _) => Ok(Login::renewed(user.credentials()?, plugin)),
+        (Err(_), Ok(())) if cloud::is_cloud_command(exec) => {
+            let issuer = CloudLogin::of_command(exec)?.into_issuer();
+            Ok(Login::renewed(user.credentials()?, issuer))
+        }
+        (Err(ExecRefusal::Command), Err(untrusted)) if cloud::is_cloud_command(exec) => {
+            Err(KubeconfigRefusal::CloudCommand(untrusted))
+        }
+        (Err(refusal), _) => Err(refusal.into()),
+    }
 }
 
 fn refuse_files(Selection { cluster, user, .. }: &Selection) -> Result<(), KubeconfigRefusal> {

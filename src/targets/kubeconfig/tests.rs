@@ -24,7 +24,10 @@ fn text(mut cluster: Value, user: &Value) -> Vec<u8> {
 }
 
 fn vetted(cluster: Value, user: &Value) -> Result<VettedKubeconfig, KubeconfigRefusal> {
-    vet(&text(cluster, user), "team", &ExecPolicy::default())
+    vet(
+        &text(cluster, user),
+        &Vetting::of_tenant("team", &ExecPolicy::default()),
+    )
 }
 
 fn selected(text: &[u8]) -> Selection {

@@ -10,7 +10,8 @@ use super::*;
 use crate::api::builtin;
 use crate::client::Request;
 use crate::client::watch::{Detail, WatchEvent, WatchScope, watch};
-use crate::targets::{ExecPolicy, kubeconfig};
+use crate::targets::ExecPolicy;
+use crate::targets::kubeconfig::{self, Vetting};
 
 /// A simulated cluster, which wants both a token and a client certificate, and a credential plugin
 /// for it: `cat`, with a file that the test writes.
@@ -33,7 +34,11 @@ impl PluginCluster {
             namespaces: vec!["team".into()],
             variables: Vec::new(),
         };
-        let vetted = kubeconfig::vet(config.to_string().as_bytes(), "team", &policy).unwrap();
+        let vetted = kubeconfig::vet(
+            config.to_string().as_bytes(),
+            &Vetting::of_tenant("team", &policy),
+        )
+        .unwrap();
         let remote = Remote::new(vetted, Gate::default(), 1, Arc::new(Semaphore::new(1)));
         Self {
             cluster,
@@ -141,7 +146,8 @@ fn a_session_outlasts_its_use_only_while_there_is_a_permit() {
         users: [{name: a, user: {token: t}}]}"#;
     let permits = Arc::new(Semaphore::new(1));
     let [first, second] = [(); 2].map(|()| {
-        let vetted = kubeconfig::vet(config, "", &ExecPolicy::default()).unwrap();
+        let vetted =
+            kubeconfig::vet(config, &Vetting::of_tenant("", &ExecPolicy::default())).unwrap();
         Remote::new(vetted, Gate::default(), 1, Arc::clone(&permits))
     });
     let outlasts = |remote: &Remote| {

@@ -232,7 +232,7 @@ fn a_packed_set_switches_all_its_sources_at_once_and_status_follows_it() {
         ];
         text(
             &run(
-                Command::new(binary()).args(arguments),
+                outfitter().args(arguments),
                 &format!("#\n{}", stream(&[&case.item("item", value), &token])),
             )
             .stdout,
@@ -250,7 +250,7 @@ fn a_packed_set_switches_all_its_sources_at_once_and_status_follows_it() {
     assert!(names(&first)[0] != names(&second)[0] && names(&first)[1] == names(&second)[1]);
     let lint = |input: &str| {
         told(&run(
-            Command::new(binary()).args(["lint", "--strict", "-f", "-"]),
+            outfitter().args(["lint", "--strict", "-f", "-"]),
             input,
         ))
     };
@@ -290,10 +290,7 @@ fn lint_finds_what_would_stop_an_addon_set() {
         "#\n{}",
         stream(&[&template, &addon_set("n", "base", &[], spec)])
     );
-    let (code, shown) = told(&run(
-        Command::new(binary()).args(["lint", "-f", "-"]),
-        &input,
-    ));
+    let (code, shown) = told(&run(outfitter().args(["lint", "-f", "-"]), &input));
     for cause in [
         "${cluster.}: the CEL",
         "cycle: base -> base",

@@ -13,7 +13,7 @@ mod sources;
 mod sparing;
 mod survival;
 
-use std::process::{Command, Output};
+use std::process::Output;
 
 use crate::case::*;
 
@@ -124,7 +124,7 @@ impl Case {
 
     /// Runs a command against this case's namespace, with `input` on its standard input.
     pub fn outfitter(&self, arguments: &str, input: &str) -> Output {
-        let mut command = Command::new(binary());
+        let mut command = outfitter();
         command
             .args(arguments.split(' '))
             .args(["-n", self.ns, "--kubeconfig"])

@@ -228,7 +228,7 @@ fn after_a_restart_a_chart_with_a_password_is_rendered_only_when_that_is_needed(
     let writes = case.writes();
     let daemon = case.start(&[]);
     eventually(|| daemon.metric("outfitter_reconciles_total") > 2.0);
-    case.label("east", json!({"unread": "by the chart"}));
+    case.label("east", json!({"unread": "yes"}));
     stays(|| renderings(&daemon) < 0.5 && case.writes() == writes);
     let edited = case.item("item", "edited");
     case.east.patch(&edited, &edited);

@@ -115,6 +115,29 @@ fn the_chart_gives_what_each_kustomization_gives() {
 }
 
 #[test]
+fn the_charts_values_become_the_flags_of_a_fleet() {
+    let objects = helm(&[
+        "--set=fleetNamespaces={a},identityNamespaces={b},defaultServiceAccount=c",
+        r#"--set-json=clusterProfileProviders=[{"name": "d", "execConfig": {"command": "/d"}}]"#,
+    ]);
+    let pod = &of_kind(&objects, "Deployment")["spec"]["template"]["spec"];
+    let mount = find(&pod["containers"][0]["volumeMounts"], "name", "providers");
+    let folder = mount["mountPath"].as_str().unwrap();
+    assert_eq!(
+        pod["containers"][0]["args"].as_array().unwrap()[4..],
+        [
+            "--fleet-namespace=a",
+            "--default-service-account=c",
+            "--identity-namespace=b",
+            &format!("--clusterprofile-provider-file={folder}/providers.json"),
+        ]
+    );
+    let file = of_kind(&objects, "ConfigMap")["data"]["providers.json"].take();
+    let providers: Value = file.as_str().unwrap().parse().unwrap();
+    assert_eq!(providers["providers"][0]["name"], "d");
+}
+
+#[test]
 fn roles_have_no_wildcard_and_only_the_sets_move() {
     let objects = with_compositions();
     assert!(objects.iter().all(|it| {

@@ -21,8 +21,43 @@ pub fn binary() -> std::ffi::OsString {
     })
 }
 
+/// A command for the [`binary`], which can reach no cloud.
+pub fn outfitter() -> Command {
+    let mut command = Command::new(binary());
+    keep_from_clouds(&mut command);
+    command
+}
+
 pub fn cli(arguments: &[&str]) -> Output {
-    Command::new(binary()).args(arguments).output().unwrap()
+    outfitter().args(arguments).output().unwrap()
+}
+
+/// Takes away the cloud credentials that it would inherit, and leads every metadata server and token
+/// service to a closed port of loopback. What the command sets itself stays.
+fn keep_from_clouds(command: &mut Command) {
+    const PREFIXES: [&str; 5] = ["AWS_", "AZURE_", "AAD_", "GOOGLE_", "GCE_"];
+    let own: Vec<_> = command.get_envs().map(|it| it.0.to_owned()).collect();
+    for (name, _) in std::env::vars_os().filter(|it| !own.contains(&it.0)) {
+        if PREFIXES
+            .iter()
+            .any(|it| name.to_string_lossy().starts_with(it))
+        {
+            command.env_remove(name);
+        }
+    }
+    let overrides = [
+        ("GCE_METADATA_HOST", "127.0.0.1:1"),
+        ("AWS_EC2_METADATA_DISABLED", "true"),
+        ("AWS_EC2_METADATA_SERVICE_ENDPOINT", "http://127.0.0.1:1"),
+        ("AWS_ENDPOINT_URL_STS", "https://127.0.0.1:1"),
+        ("AZURE_AUTHORITY_HOST", "https://127.0.0.1:1"),
+        ("OUTFITTER_UPBOUND_AUTH_URL", "https://127.0.0.1:1"),
+    ];
+    command.envs(
+        overrides
+            .into_iter()
+            .filter(|it| !own.contains(&it.0.into())),
+    );
 }
 
 pub struct Daemon {
@@ -40,8 +75,18 @@ impl Daemon {
 
     /// Like [`Self::start`], with shorter timers, as in `prune-quiet=500ms,lease=3s`.
     pub fn start_with_timings(hub: &Plane, user: &str, flags: &[&str], timings: &str) -> Self {
+        let environment = [("OUTFITTER_TEST_TIMINGS", timings.into())];
+        Self::start_with_environment(hub, user, flags, &environment)
+    }
+
+    pub fn start_with_environment(
+        hub: &Plane,
+        user: &str,
+        flags: &[&str],
+        environment: &[(&str, String)],
+    ) -> Self {
         let mut command = Self::command(&hub.lab, &hub.kubeconfig(user), flags);
-        command.env("OUTFITTER_TEST_TIMINGS", timings);
+        command.envs(environment.iter().cloned());
         Self::launch(&hub.lab, command).ready()
     }
 
@@ -83,6 +128,7 @@ impl Daemon {
 
     /// Starts a command that becomes a daemon, with its endpoints on loopback.
     pub fn launch(lab: &Arc<Lab>, mut command: Command) -> Self {
+        keep_from_clouds(&mut command);
         let metrics_port = free_port();
         let health_port = free_port();
         let name = format!("outfitter-{metrics_port}");

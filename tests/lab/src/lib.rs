@@ -18,6 +18,7 @@
 )]
 
 mod api;
+mod cloud;
 mod controllers;
 mod daemon;
 mod front;
@@ -41,8 +42,9 @@ use std::process::{Child, Command, Output, Stdio};
 use std::sync::{Arc, LazyLock, Mutex};
 
 pub use api::{Api, Refusal};
+pub use cloud::{Cloud, CloudCall};
 pub use controllers::{Controllers, Pause};
-pub use daemon::{Daemon, binary, cli};
+pub use daemon::{Daemon, binary, cli, outfitter};
 pub use front::{Front, Reply};
 pub use kubelet::{Behaviour, Hold, Kubelet};
 pub use link::{Link, Protocol};

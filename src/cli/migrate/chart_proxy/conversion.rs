@@ -1,7 +1,6 @@
 //! The AddonSet for a HelmChartProxy, and whether it leaves every cluster as it is.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use kube::core::ObjectMeta;
@@ -14,7 +13,7 @@ use crate::api::outfitter::addon_source::is_exact_version;
 use crate::api::selector::LabelSelector;
 use crate::payload::query::RenderingBudget;
 use crate::payload::{self, Adopted, Expressions, Sensitivity, SetBudget};
-use crate::targets::Target;
+use crate::targets::{Candidate, Target};
 
 #[derive(Deserialize)]
 pub struct ChartProxy {
@@ -194,21 +193,17 @@ impl<'a> Conversion<'a> {
     }
 
     /// A line for each target that the set would not leave as it is. None quotes a value.
-    pub fn differences(
-        &self,
-        releases: &[ReleaseProxy],
-        targets: &[(TargetId, Arc<Target>)],
-    ) -> Vec<String> {
+    pub fn differences(&self, releases: &[ReleaseProxy], targets: &[Candidate]) -> Vec<String> {
         let name = self.release_name(releases);
         let mut by_cluster: HashMap<_, _> = releases
             .iter()
             .map(|it| (it.spec.cluster_ref["name"].as_str(), it))
             .collect();
         let mut lines = Vec::new();
-        for (id, target) in targets {
+        for Candidate { id, target, .. } in targets {
             let release = match id {
                 TargetId::Cluster(key) => by_cluster.remove(&Some(key.name.as_str())),
-                TargetId::ProviderConfig(_) | TargetId::ClusterProviderConfig(_) => None,
+                _ => None,
             };
             match (self.proxy.cluster_selector.matches(&target.labels), release) {
                 (true, Some(release)) => {

@@ -13,13 +13,13 @@ use serde_json::{Value, json};
 use self::conversion::{ChartProxy, Conversion, ReleaseProxy};
 use super::{MigrateArguments, ORIGIN_ANNOTATION, is_resumed, retry_on_conflict};
 use crate::api::cluster_api::cluster::PAUSED_ANNOTATION;
+use crate::api::outfitter::addon_set::AddonSetSpec;
 use crate::api::{Key, Kind, Propagation, condition, finalizer};
 use crate::cli::files::Files;
 use crate::cli::reader::{ADDON_SETS, HubReader};
 use crate::client::Request;
 use crate::client::watch::{Detail, RawObject};
 use crate::controllers::sets::addon_sets::StoredAddonSet;
-use crate::targets::SetKind;
 
 /// On a HelmReleaseProxy: the name of its HelmChartProxy.
 const PARENT_LABEL: &str = "helmreleaseproxy.addons.cluster.x-k8s.io/helmchartproxy-name";
@@ -120,7 +120,7 @@ impl Migration<'_> {
         let releases = releases.collect::<Result<Vec<_>, _>>()?;
         let targets = self
             .reader
-            .targets(&self.key.namespace, SetKind::AddonSet)
+            .targets(&self.key.namespace, AddonSetSpec::default().inventories())
             .await?;
 
         let differences = conversion.differences(&releases, &targets);

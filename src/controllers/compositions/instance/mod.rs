@@ -232,10 +232,7 @@ impl<'a> InstancePass<'a> {
             Some(Arc::clone(&self.controller.hub().session))
         };
         self.interests.lock().push(Interest {
-            channel: WatchedKind {
-                config: None,
-                kind: kind.clone(),
-            },
+            channel: WatchedKind::on_hub(kind),
             which,
             session,
         });

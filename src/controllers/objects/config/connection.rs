@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{ConfigRefusal, StoredConfig, kubeconfig_secret, refuse_daemon_credentials};
+use super::{
+    ConfigRefusal, StoredConfig, identity_secret, kubeconfig_secret, refuse_daemon_credentials,
+};
 use crate::api::provider_kubernetes::provider_config::{ConfigRef, UnknownConfigKind};
 use crate::api::source::SourceKind;
 use crate::api::{Key, TargetId};
@@ -35,6 +37,9 @@ pub struct ProbeInputs {
     config_generation: Option<i64>,
     /// `None` if the config names no Secret, or the Secret does not exist.
     pub secret_version: Option<String>,
+    identity_version: Option<String>,
+    /// It names a Secret for its identity, which does not exist.
+    pub lacks_identity: bool,
 }
 
 /// Why a probe has left no session.
@@ -120,13 +125,14 @@ impl ObjectController {
         let Some(probe) = connection.probe_of(&inputs) else {
             return ConfigAccess::Pending;
         };
-        if stored.is_deleting()
-            && let Some(session) = probe.last_session.clone()
-        {
-            return ConfigAccess::Open { config, session };
-        }
-        match probe.session.clone() {
-            Ok(session) => ConfigAccess::Open { config, session },
+        let last_session = probe.last_session.clone().filter(|_| stored.is_deleting());
+        match last_session.map_or_else(|| probe.session.clone(), Ok) {
+            Ok(mut session) => {
+                if let Some(account) = self.shared.tenancy.account(&user.namespace, None) {
+                    session = session.acting_as(Some(&account)).into();
+                }
+                ConfigAccess::Open { config, session }
+            }
             Err(error) => ConfigAccess::Closed(ConfigUnusable::ProbeFailed {
                 config,
                 error: Box::new(error),
@@ -147,12 +153,15 @@ impl ObjectController {
     }
 
     pub(super) fn probe_inputs(&self, config: &StoredConfig) -> ProbeInputs {
-        let secret = kubeconfig_secret(config)
-            .and_then(|key| self.shared.hub.versions(SourceKind::Secret).get(&key));
+        let secrets = self.shared.hub.versions(SourceKind::Secret);
+        let version = |secret: Option<Key>| Some(secrets.get(&secret?)?.version.clone());
+        let identity_version = version(identity_secret(config));
         ProbeInputs {
             config_uid: config.metadata.uid.clone(),
             config_generation: config.metadata.generation,
-            secret_version: secret.map(|secret| secret.version.clone()),
+            secret_version: version(kubeconfig_secret(config)),
+            lacks_identity: identity_version.is_none() && identity_secret(config).is_some(),
+            identity_version,
         }
     }
 }

@@ -12,7 +12,7 @@ pub(super) use probe::probe;
 pub(super) use status::write_status;
 
 use crate::api::provider_kubernetes::provider_config::{
-    ConfigSpec, ConfigStatus, CredentialSource,
+    ConfigSpec, ConfigStatus, CredentialSource, CredentialsSpec,
 };
 use crate::api::{Key, Stored};
 
@@ -21,11 +21,6 @@ pub type StoredConfig = Stored<ConfigSpec, Option<ConfigStatus>>;
 /// Why a config's credentials may not be used.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ConfigRefusal {
-    #[error(
-        "spec.identity ({type_}) is not supported; remove it, and use a kubeconfig whose exec \
-         plugin --allow-kubeconfig-exec permits"
-    )]
-    Identity { type_: String },
     #[error(
         "its Secret must be in the namespace {namespace}, unless the daemon has \
          --allow-cross-namespace"
@@ -38,9 +33,16 @@ pub enum ConfigRefusal {
     DaemonCredentials { declared: CredentialSource },
 }
 
-/// The Secret that holds the config's kubeconfig. `None` if its credentials come from elsewhere.
+/// The Secret that holds the config's kubeconfig. `None` if that comes from elsewhere.
 pub fn kubeconfig_secret(config: &StoredConfig) -> Option<Key> {
-    let credentials = &config.spec.credentials;
+    secret_of(&config.spec.credentials)
+}
+
+pub fn identity_secret(config: &StoredConfig) -> Option<Key> {
+    secret_of(&config.spec.identity.as_ref()?.credentials)
+}
+
+fn secret_of(credentials: &CredentialsSpec) -> Option<Key> {
     if credentials.source != CredentialSource::Secret {
         return None;
     }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::connection::{ConfigConnection, ProbeError, ProbeInputs, ProbeResult};
-use super::{ConfigRefusal, StoredConfig, kubeconfig_secret, refuse_daemon_credentials};
+use super::{
+    ConfigRefusal, StoredConfig, identity_secret, kubeconfig_secret, refuse_daemon_credentials,
+};
 use crate::api::TargetId;
 use crate::client::Session;
 use crate::controllers::objects::ObjectController;
@@ -74,7 +76,7 @@ fn store(controller: &ObjectController, id: &TargetId, mut new: ProbeResult) -> 
             new.session.clone_from(&old.session);
         }
         let has_lost_its_secret = !id.key().namespace.is_empty()
-            && new.inputs.secret_version.is_none()
+            && (new.inputs.secret_version.is_none() || new.inputs.lacks_identity)
             && new.inputs.config_uid == old.inputs.config_uid;
         if new.session.is_err() && has_lost_its_secret {
             new.last_session = old
@@ -123,8 +125,8 @@ async fn connect(
         shared.sessions.forget(id);
         return Err(refusal.into());
     }
-    let credentials = Credentials::from_spec(&config.spec.credentials)
-        .map_err(|error| ProbeError::Connect(error.into()))?;
+    let credentials =
+        Credentials::of_config(&config.spec).map_err(|error| ProbeError::Connect(error.into()))?;
     let hub = HubAccess::Watched(&shared.hub, Priority::Urgent);
     match shared.sessions.connect(hub, id, &credentials).await {
         Ok(contact) => Ok(contact.session),
@@ -138,16 +140,14 @@ fn check_allowed(
     id: &TargetId,
     config: &StoredConfig,
 ) -> Result<(), ConfigRefusal> {
-    if let Some(identity) = &config.spec.identity {
-        return Err(ConfigRefusal::Identity {
-            type_: identity.type_.clone(),
-        });
-    }
     if !controller.is_confined(id.key()) {
         return Ok(());
     }
     let namespace = &id.key().namespace;
-    if kubeconfig_secret(config).is_some_and(|secret| secret.namespace != *namespace) {
+    let mut secrets = kubeconfig_secret(config)
+        .into_iter()
+        .chain(identity_secret(config));
+    if secrets.any(|secret| secret.namespace != *namespace) {
         return Err(ConfigRefusal::SecretOutsideNamespace {
             namespace: namespace.clone(),
         });

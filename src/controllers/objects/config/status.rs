@@ -44,7 +44,7 @@ fn count_users(
 ) -> Option<usize> {
     let objects = match id {
         TargetId::ClusterProviderConfig(_) => &controller.objects.namespaced,
-        TargetId::ProviderConfig(key) | TargetId::Cluster(key) => controller.objects.of(key),
+        other => controller.objects.of(other.key()),
     };
     if !objects.is_synced() {
         return None;

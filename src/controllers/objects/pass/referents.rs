@@ -146,10 +146,7 @@ impl ObjectPass<'_> {
         } else {
             Some(Arc::clone(&controller.shared.hub.session))
         };
-        let channel = WatchedKind {
-            config: None,
-            kind: kind.clone(),
-        };
+        let channel = WatchedKind::on_hub(kind);
         if let Some(cause) = controller.watches.trouble(&channel) {
             let note = format!(
                 "{} {key} is polled, since it cannot be watched: {cause}",

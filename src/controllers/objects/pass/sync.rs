@@ -137,6 +137,8 @@ impl ObjectPass<'_> {
         let channel = WatchedKind {
             config: Some(cluster.config.clone()),
             kind: address.kind.clone(),
+            within: (cluster.session.client.account.clone())
+                .map(|account| (account, address.key.namespace.clone())),
         };
         if let Some(cause) = self.controller.watches.trouble(&channel) {
             let note = format!("the target is polled, since it cannot be watched: {cause}");

@@ -5,12 +5,37 @@
 
 use std::collections::{HashSet, VecDeque};
 
+use crate::api::Key;
+use crate::targets::Reach;
+
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum DependencyError {
     #[error("spec.dependsOn has a cycle: {}", .0.join(" -> "))]
     Cycle(Vec<String>),
     #[error("spec.dependsOn names {0}, and this namespace has no such AddonSet")]
     Missing(String),
+    #[error("spec.dependsOn names {0}, and there is no such fleet set")]
+    NoFleetSet(String),
+}
+
+/// For a set of `namespace`, the `needs` that `find` amounts to. That gives a set's reach and its
+/// `dependsOn`. Of other namespaces, only the fleet sets count.
+pub fn seen_from(
+    namespace: &str,
+    find: impl Fn(&Key) -> Option<(Reach, Vec<String>)>,
+) -> impl Fn(&str) -> Option<Vec<String>> {
+    move |name| {
+        let set = Key::new(namespace, "").resolve(name);
+        let (reach, depends_on) = find(&set)?;
+        let respelled = |name: &String| set.resolve(name).seen_from(namespace).into_owned();
+        (set.namespace == namespace || reach.is_fleet_set())
+            .then(|| depends_on.iter().map(respelled).collect())
+    }
+}
+
+/// Whether a set waits for a dependent to go before it does. A tenant cannot hold a fleet set so.
+pub fn holds_up(dependent: &Reach, set: &Key) -> bool {
+    dependent.set.namespace == set.namespace || dependent.is_fleet_set()
 }
 
 /// A cycle, or else a missing dependency.
@@ -44,5 +69,9 @@ pub fn missing(set: &str, needs: impl Fn(&str) -> Option<Vec<String>>) -> Option
     let missing = needs(set)?
         .into_iter()
         .find(|other| needs(other).is_none())?;
-    Some(DependencyError::Missing(missing))
+    Some(if missing.contains('/') {
+        DependencyError::NoFleetSet(missing)
+    } else {
+        DependencyError::Missing(missing)
+    })
 }

@@ -32,12 +32,12 @@ use dashmap::{DashMap, DashSet};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::execute::{Surroundings, execute};
-pub use self::policy::Policy;
+pub use self::policy::{Actor, Policy};
 pub use self::rendering::ClusterRenderer;
 pub use self::rollout::{Member, SetPlan, SetProblem, is_over_half};
 use self::standings::FleetStandings;
 pub use self::status::{SlotState, standing};
-pub use self::stored::{AddonBinding, BindingOwner, StoredAddonSet, binding_key, short_name};
+pub use self::stored::{AddonBinding, BindingOwner, StoredAddonSet, binding_key};
 use super::resource_sets::ResourceSets;
 use super::shell::{BoardRow, Fleet, SetController, SetGauges, Shell, StatusUpdate};
 use crate::api::outfitter::addon_set::AddonSetSpec;
@@ -48,7 +48,7 @@ use crate::api::{Key, Kind, TargetId};
 use crate::runtime::{InstalledCrd, MirrorChange, Next, ObjectVersion, Priority};
 use crate::sources::origins::{OriginQueue, Origins};
 use crate::sources::{SourceContent, SourcesPending, archive};
-use crate::targets::{SetKind, TargetChange};
+use crate::targets::{Reach, SetKind, TargetChange, Tenancy};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct AddonSetKinds {
@@ -118,6 +118,14 @@ impl AddonSets {
         })
     }
 
+    fn tenancy(&self) -> &Tenancy {
+        &self.shell.fleet.shared.tenancy
+    }
+
+    fn reach_of(&self, set: &StoredAddonSet) -> Reach {
+        Reach::of_addon_set(set.key(), &set.spec, self.tenancy())
+    }
+
     pub fn close_watches(&self) {
         self.connections.clear();
     }
@@ -168,17 +176,21 @@ impl SetController for AddonSets {
 
     /// A change of `dependsOn` can make or break a cycle, as a new or deleted set can a dependency.
     fn set_changed(&self, change: &MirrorChange<StoredAddonSet>) {
-        let before = change.old.as_ref().map(|set| &set.spec.depends_on);
-        let after = change.new.as_ref().map(|set| &set.spec.depends_on);
+        let [before, after] = [&change.old, &change.new].map(|set| {
+            let spec = &set.as_ref()?.spec;
+            Some((&spec.depends_on, spec.namespace_selector.is_some()))
+        });
         if before == after {
             return;
         }
         let has_dependencies = |set: &StoredAddonSet| !set.spec.depends_on.is_empty();
-        for (dependent, _) in self
-            .shell
-            .sets
-            .select(&change.key.namespace, has_dependencies)
-        {
+        let namespace = &change.key.namespace;
+        let dependents = if self.tenancy().reaches_far(namespace) {
+            self.shell.sets.select_all(has_dependencies)
+        } else {
+            self.shell.sets.select(namespace, has_dependencies)
+        };
+        for (dependent, _) in dependents {
             self.shell.set_queue.wake(dependent, Priority::Normal);
         }
     }
@@ -206,13 +218,21 @@ impl SetController for AddonSets {
             if is_member || change.old.is_some() || self.connections.contains_key(&change.id) {
                 queue.wake(change.id, Priority::Urgent);
             }
-        } else if let Some(target) = &change.new {
+        } else if let Some(candidate) = self.shell.fleet.candidate(&change.id) {
             let plans = standings::plans_for(self, &change.id);
             if plans
                 .iter()
-                .any(|plan| plan.policy.selects(&target.labels) && plan.has_templates())
+                .any(|plan| plan.policy.reach.selects(&candidate) && plan.has_templates())
             {
                 queue.wake(change.id, Priority::Normal);
+            }
+        }
+    }
+
+    fn namespace_changed(&self, name: &str) {
+        for (target, _) in self.shell.fleet.inventory.in_namespace(name) {
+            if standings::recount(self, &target) {
+                self.shell.fleet.queue.wake(target, Priority::Normal);
             }
         }
     }

@@ -6,17 +6,17 @@ use std::time::Duration;
 use regex::Regex;
 
 use super::rollout::{RolloutRules, Stage};
-use crate::api::Key;
-use crate::api::Kind;
 use crate::api::outfitter::addon_set::{self, AddonSetSpec, CheckSpec, POINTER, Rollout, Strategy};
 use crate::api::outfitter::addon_source::{DNS_LABEL, Misfit, SourceSpec};
 use crate::api::selector::{Labels, SelectorError};
 use crate::api::units::UnitError;
+use crate::api::{Account, Key, Kind};
 use crate::apply::health::{self, HealthCheck};
 use crate::apply::{Detail, Particulars};
 use crate::payload::query::{Query, QueryError};
 use crate::payload::{Identity, Manifest};
 use crate::sources::origins::{Origin, OriginError};
+use crate::targets::{Reach, Tenancy};
 
 /// Used while `health.timeout` is not valid.
 const FALLBACK_TIMEOUT: Duration = Duration::from_mins(5);
@@ -62,13 +62,21 @@ enum FieldProblem {
 
 pub struct Policy {
     pub spec: AddonSetSpec,
+    pub reach: Reach,
+    pub actor: Arc<Actor>,
     pub timeout: Duration,
     pub checks: Vec<KindCheck>,
     pub rules: Option<RolloutRules>,
     /// What the CRD's validation cannot see, or an older CRD has let through. While there is any,
     /// the set takes no new revision.
     pub problems: Vec<SpecError>,
-    has_valid_selector: bool,
+}
+
+/// Who a set is on its clusters. Sets that are the same there share their watches.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Actor {
+    pub namespace: String,
+    pub account: Option<Account>,
 }
 
 /// An entry of `health.checks`.
@@ -81,11 +89,12 @@ pub struct KindCheck {
 
 impl Policy {
     /// This blocks.
-    pub fn new(spec: AddonSetSpec) -> Self {
+    pub fn new(set: Key, spec: AddonSetSpec, tenancy: &Tenancy) -> Self {
         let mut checker = SpecChecker::default();
-        let has_valid_selector = checker
-            .check("clusterSelector", spec.cluster_selector.validate())
-            .is_some();
+        checker.check("clusterSelector", spec.cluster_selector.validate());
+        if let Some(selector) = &spec.namespace_selector {
+            checker.check("namespaceSelector", selector.validate_terms());
+        }
         let timeout = match &spec.health {
             Some(health) => health.timeout.duration(),
             None => addon_set::default_timeout().duration(),
@@ -99,22 +108,35 @@ impl Policy {
             .map(|(index, check)| checker.compile(index, check))
             .collect();
         checker.sources(&spec.resources);
-        let rules = spec.rollout.as_ref().map(|rollout| checker.rules(rollout));
+        let rules = spec
+            .rollout
+            .as_ref()
+            .map(|rollout| checker.rules(rollout, &set));
         for path in spec.ignore.iter().flat_map(|rule| &rule.paths) {
             checker.check("ignore", validate_pointer(path));
         }
+        let actor = Actor {
+            account: tenancy.account(&set.namespace, spec.service_account_name.as_deref()),
+            namespace: set.namespace.clone(),
+        };
         Self {
+            reach: Reach::of_addon_set(set, &spec, tenancy),
+            actor: actor.into(),
             spec,
             timeout,
             checks,
             rules,
             problems: checker.errors,
-            has_valid_selector,
         }
     }
 
-    pub fn selects(&self, labels: &Labels) -> bool {
-        self.has_valid_selector && self.spec.cluster_selector.matches(labels)
+    /// Whether it has a `namespaceSelector` where the operator permits none.
+    pub fn overreaches(&self) -> bool {
+        self.spec.namespace_selector.is_some() && !self.reach.is_fleet_set()
+    }
+
+    pub fn account(&self) -> Option<&Account> {
+        self.actor.account.as_ref()
     }
 
     /// The index of the stage that a cluster with these labels is in.
@@ -263,7 +285,7 @@ impl SpecChecker {
         }
     }
 
-    fn rules(&mut self, rollout: &Rollout) -> RolloutRules {
+    fn rules(&mut self, rollout: &Rollout, set: &Key) -> RolloutRules {
         self.check("rollout.maxConcurrent", rollout.max_concurrent.validate());
         let mut stages: Vec<Stage> = Vec::new();
         for (index, stage) in rollout.stages.iter().enumerate() {
@@ -283,6 +305,7 @@ impl SpecChecker {
             });
         }
         RolloutRules {
+            namespace: set.namespace.clone(),
             stages,
             max_concurrent: rollout.max_concurrent.clone(),
             max_failures: rollout.max_failures as usize,

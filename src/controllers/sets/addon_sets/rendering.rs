@@ -14,7 +14,9 @@ use crate::sources::{Desired, RenderTarget, Revision, RevisionError};
 
 pub struct ClusterRenderer<'a> {
     pub renderer: &'a Renderer,
-    /// The Cluster or ProviderConfig, as JSON.
+    /// The target's.
+    pub namespace: &'a str,
+    /// The target, as JSON.
     pub document: &'a Arc<str>,
     pub cluster: ChartCluster<'a>,
     /// The entries of the cluster's binding.
@@ -28,9 +30,18 @@ impl ClusterRenderer<'_> {
         revision: &Arc<Revision>,
         rollout: RolloutFacts,
     ) -> Result<Arc<Desired>, RevisionError> {
+        let as_the_set;
+        let cluster = match self.cluster {
+            ChartCluster::Live(cluster) => {
+                as_the_set = cluster.acting_as(plan.policy.account());
+                ChartCluster::Live(&as_the_set)
+            }
+            described @ ChartCluster::Described { .. } => described,
+        };
         // A release that passes from one set to another goes on as it is.
+        let name = plan.key.seen_from(self.namespace);
         let (own, others): (Vec<_>, Vec<_>) =
-            (self.entries.iter()).partition(|entry| entry.name == plan.key.name);
+            (self.entries.iter()).partition(|entry| entry.name == name);
         let held = own.first().and_then(|entry| entry.revision.as_ref());
         let is_update = held.is_some_and(|held| *held != revision.id);
         let passed_on = (others.iter().flat_map(|entry| &entry.releases))
@@ -46,7 +57,7 @@ impl ClusterRenderer<'_> {
             },
             spec: &plan.policy.spec,
             document: self.document,
-            cluster: self.cluster,
+            cluster,
             past: &past,
             rollout,
         };

@@ -12,7 +12,6 @@ use crate::api::outfitter::addon_status::Approval;
 use crate::api::{Key, TargetId};
 use crate::controllers::sets::shell::BoardRow;
 use crate::runtime::Priority;
-use crate::targets::SetKind;
 use crate::telemetry::metrics;
 
 pub struct FleetStandings {
@@ -31,7 +30,7 @@ pub struct Published {
 
 /// The generation of a set whose health a cluster's pass has checked.
 pub struct Checked {
-    pub set: String,
+    pub set: Key,
     /// `None` if the pass has lost contact with the cluster.
     pub generation: Option<i64>,
     /// The roll call that the cluster has answered in that pass.
@@ -81,13 +80,16 @@ pub fn register_set(controller: &AddonSets, set: &Key, policy: &Arc<Policy>) {
         metrics::SET_REPAIRS
             .with_label_values(&[&set.namespace, &set.name])
             .inc_by(0);
-        for (target, _) in controller
-            .shell
-            .fleet
-            .inventory
-            .in_scope_of(SetKind::AddonSet, set)
-        {
-            count_member(controller, set, row, &target);
+        // One that was a fleet set may still be on clusters of other namespaces.
+        let inventory = &controller.shell.fleet.inventory;
+        let targets = if controller.tenancy().reaches_far(&set.namespace) {
+            inventory.all()
+        } else {
+            let own = inventory.in_namespace(&set.namespace).into_iter();
+            own.map(|(target, _)| target).collect()
+        };
+        for target in targets {
+            count_member(controller, row, &target);
         }
     });
 }
@@ -196,7 +198,7 @@ pub fn end_pass(
     hub_failure: Option<&str>,
 ) {
     controller.shell.board.for_target(target, |set, row| {
-        let mut has_changed = count_member(controller, set, row, target);
+        let mut has_changed = count_member(controller, row, target);
         // The set's pass may be waiting for this one to end: to give its slot to another cluster,
         // or to remove the finalizer.
         let is_awaited = row
@@ -206,7 +208,7 @@ pub fn end_pass(
         has_changed |= row.busy.remove(target) && is_awaited;
 
         if let Some(member) = row.standings.members.get_mut(target) {
-            if let Some(checked) = checked.iter().find(|checked| checked.set == set.name) {
+            if let Some(checked) = checked.iter().find(|checked| checked.set == *set) {
                 let answered = checked.roll_call.or(member.answered);
                 has_changed |= member.checked != checked.generation || member.answered != answered;
                 member.checked = checked.generation;
@@ -227,7 +229,7 @@ pub fn end_pass(
 pub fn recount(controller: &AddonSets, target: &TargetId) -> bool {
     let mut is_member = false;
     controller.shell.board.for_target(target, |set, row| {
-        if count_member(controller, set, row, target) {
+        if count_member(controller, row, target) {
             controller
                 .shell
                 .set_queue
@@ -241,11 +243,10 @@ pub fn recount(controller: &AddonSets, target: &TargetId) -> bool {
 /// Reads the member again from the target and its binding. Returns whether it has changed.
 fn count_member(
     controller: &AddonSets,
-    set: &Key,
     row: &mut BoardRow<FleetStandings>,
     target: &TargetId,
 ) -> bool {
-    let Some(mut member) = read_member(controller, set, &row.standings, target) else {
+    let Some(mut member) = read_member(controller, &row.standings, target) else {
         row.deliveries.cancel(target);
         row.unrecorded.remove(target);
         return row.standings.members.remove(target).is_some();
@@ -271,19 +272,13 @@ fn count_member(
 
 fn read_member(
     controller: &AddonSets,
-    set: &Key,
     standings: &FleetStandings,
     id: &TargetId,
 ) -> Option<Member> {
     if !controller.has_bindings {
         return None;
     }
-    let target = controller.shell.fleet.served(id)?;
+    let candidate = controller.shell.fleet.candidate(id)?;
     let binding = controller.shell.bindings.get(&binding_key(id));
-    Member::new(
-        &set.name,
-        standings.policy.as_ref()?,
-        &target,
-        binding.as_deref(),
-    )
+    Member::new(standings.policy.as_ref()?, &candidate, binding.as_deref())
 }

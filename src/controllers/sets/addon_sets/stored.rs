@@ -1,4 +1,4 @@
-//! What is held of an AddonSet and of an AddonSetBinding, and what they call a target.
+//! What is held of an AddonSet and of an AddonSetBinding.
 
 use std::sync::Arc;
 
@@ -11,8 +11,8 @@ use super::SetProblem;
 use crate::api::outfitter::addon_binding::{self, AddonBindingSpec, InventoryItem};
 use crate::api::outfitter::addon_ledger::AddonLedger;
 use crate::api::outfitter::addon_set::{API_VERSION, AddonSetSpec};
-use crate::api::outfitter::addon_status::AddonSetStatus;
-use crate::api::{Interner, Key, Kind, NewerFormat, STATE_ANNOTATION, Stored, TargetId};
+use crate::api::outfitter::addon_status::{AddonSetStatus, READY};
+use crate::api::{Interner, Key, Kind, NewerFormat, STATE_ANNOTATION, Stored, TargetId, condition};
 use crate::apply::LAST_APPLIED;
 use crate::client::Request;
 use crate::payload::digest;
@@ -46,6 +46,13 @@ impl Mirrored for StoredAddonSet {
 impl StoredAddonSet {
     pub fn ledger(&self) -> AddonLedger {
         AddonLedger::read(self.name(), self.annotation(STATE_ANNOTATION))
+    }
+
+    /// For a command, which does not know the daemon's flags, and so goes by the status.
+    pub fn seems_a_fleet_set(&self) -> bool {
+        let ready = condition::find(&self.status.conditions, READY);
+        let is_refused = ready.is_some_and(|it| it.reason.as_deref() == Some("NotPermitted"));
+        self.spec.namespace_selector.is_some() && !is_refused
     }
 
     /// Why this release cannot act on the set, if it cannot.
@@ -149,21 +156,7 @@ impl AddonBinding {
 
 /// Targets of different kinds may share a name, so a binding's name starts with the kind.
 pub fn binding_key(target: &TargetId) -> Key {
-    let kind = match target {
-        TargetId::Cluster(_) => "cluster",
-        TargetId::ProviderConfig(_) | TargetId::ClusterProviderConfig(_) => "providerconfig",
-    };
+    let kind = target.kind().lower_case();
     let key = target.key();
     key.sibling(digest::shortened(&format!("{kind}-{}", key.name), 253))
-}
-
-/// What a set's messages call a target. The ledger's permits are digests of this, so it is a stored
-/// format.
-pub fn short_name(target: &TargetId) -> String {
-    match target {
-        TargetId::Cluster(key) => key.name.clone(),
-        TargetId::ProviderConfig(key) | TargetId::ClusterProviderConfig(key) => {
-            format!("providerconfig/{}", key.name)
-        }
-    }
 }

@@ -203,9 +203,11 @@ impl BindingPass<'_> {
             self.stored = bindings.versioned(self.key);
         }
 
-        let client = self.visit.bulk_client(contact);
-        let abort = &self.controller.shell.fleet.lifecycle.abort;
-        let mut executor = Executor::new(&contact.session, &client, abort);
+        let fleet = &self.controller.shell.fleet;
+        let account = fleet.shared.tenancy.account(&self.key.namespace, None);
+        let session = contact.session.acting_as(account.as_ref());
+        let client = self.visit.bulk_client(&session.client);
+        let mut executor = Executor::new(&session, &client, &fleet.lifecycle.abort);
         let done = executor.apply(&due.writes, OnRejection::GoOn).await;
         let (attempts, partial) = due.conclude(&done.changes);
         self.memory.partial = partial;

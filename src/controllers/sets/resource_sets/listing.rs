@@ -9,7 +9,7 @@ use super::{ResourceSets, StoredResourceSet};
 use crate::api::source::SourceRef;
 use crate::api::{Key, TargetId};
 use crate::payload::Listing;
-use crate::targets::{SetKind, selecting_namespace};
+use crate::targets::SetKind;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum UnreadableSet {
@@ -49,11 +49,10 @@ impl ResourceSets {
 
     fn selecting(&self, id: &TargetId) -> Vec<(Key, Arc<StoredResourceSet>)> {
         let target = self.shell.fleet.inventory.get(id).filter(|it| !it.deleting);
-        let Some((namespace, target)) = selecting_namespace(SetKind::ResourceSet, id).zip(target)
-        else {
+        let Some(target) = target.filter(|_| SetKind::ResourceSet.can_select(id)) else {
             return Vec::new();
         };
-        self.shell.sets.select(namespace, |set| {
+        self.shell.sets.select(&id.key().namespace, |set| {
             let selector = &set.spec.cluster_selector;
             !set.is_deleting() && selector.validate().is_ok() && selector.matches(&target.labels)
         })

@@ -41,7 +41,7 @@ use crate::api::source::{SourceKind, SourceRef};
 use crate::api::{Key, TargetId};
 use crate::runtime::{MirrorChange, Next, ObjectVersion, Priority};
 use crate::sources::{ParsedSource, SourcesPending};
-use crate::targets::{SetKind, Target, TargetChange, selecting_namespace};
+use crate::targets::{SetKind, Target, TargetChange};
 
 /// A binding has the name of its Cluster, so one key stands for both.
 pub(super) struct ResourceSets {
@@ -144,7 +144,7 @@ impl SetController for ResourceSets {
     }
 
     fn target_changed(&self, change: TargetChange) {
-        if !change.is_material() || selecting_namespace(Self::KIND, &change.id).is_none() {
+        if !change.is_material() || !Self::KIND.can_select(&change.id) {
             return;
         }
         if change.new.is_none() {

@@ -37,7 +37,9 @@ pub fn publish(controller: &ResourceSets, set: &Key, plan: ResourceSetPlan) {
     shell.board.with_or_add(set, uncounted, |row| {
         row.standings = uncounted();
         row.deliveries.cancel_all();
-        for (id, cluster) in shell.fleet.inventory.in_scope_of(SetKind::ResourceSet, set) {
+        let mut clusters = shell.fleet.inventory.in_namespace(&set.namespace);
+        clusters.retain(|(id, _)| SetKind::ResourceSet.can_select(id));
+        for (id, cluster) in clusters {
             if !controller.serves(&cluster) || !plan.selects(&cluster.labels) {
                 continue;
             }

@@ -8,12 +8,14 @@ use tokio::time::Instant;
 use crate::api::cluster_api::resource_set;
 use crate::api::outfitter::addon_set;
 use crate::api::{Key, TargetId};
-use crate::targets::{SetKind, selecting_namespace};
+use crate::targets::SetKind;
 use crate::telemetry::metrics;
 
 /// One row for each set of one kind that we serve. A callback runs under the board's lock.
 pub struct Board<T> {
     kind: SetKind,
+    /// The namespaces whose sets may select targets of any other.
+    far_reaching: BTreeSet<String>,
     rows: Mutex<BTreeMap<Key, BoardRow<T>>>,
 }
 
@@ -35,9 +37,10 @@ pub struct DeliveryTimers {
 }
 
 impl<T> Board<T> {
-    pub fn new(kind: SetKind) -> Self {
+    pub fn new(kind: SetKind, far_reaching: &[String]) -> Self {
         Self {
             kind,
+            far_reaching: far_reaching.iter().cloned().collect(),
             rows: Mutex::default(),
         }
     }
@@ -73,13 +76,17 @@ impl<T> Board<T> {
 
     /// Visits the row of each set that may select the target, whether or not it does.
     pub fn for_target(&self, target: &TargetId, mut visit: impl FnMut(&Key, &mut BoardRow<T>)) {
-        let Some(namespace) = selecting_namespace(self.kind, target) else {
+        if !self.kind.can_select(target) {
             return;
-        };
+        }
+        let own = &target.key().namespace;
+        let others = self.far_reaching.iter().filter(|other| *other != own);
         let mut rows = self.rows.lock();
-        let from_namespace = rows.range_mut(Key::new(namespace, "")..);
-        for (set, row) in from_namespace.take_while(|(set, _)| set.namespace == namespace) {
-            visit(set, row);
+        for namespace in [own].into_iter().chain(others) {
+            let from_namespace = rows.range_mut(Key::new(namespace, "")..);
+            for (set, row) in from_namespace.take_while(|(set, _)| set.namespace == *namespace) {
+                visit(set, row);
+            }
         }
     }
 }

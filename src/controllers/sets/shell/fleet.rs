@@ -5,12 +5,12 @@ use std::sync::Arc;
 use dashmap::DashMap;
 
 use super::visit::PendingContact;
+use crate::api::TargetId;
 use crate::api::source::SourceKind;
-use crate::api::{Kind, TargetId};
 use crate::client::limits;
 use crate::controllers::{Lifecycle, Shared};
 use crate::runtime::{Priority, Queue};
-use crate::targets::{Inventory, Target};
+use crate::targets::{Candidate, Inventory, InventoryKinds, Target};
 
 pub struct Fleet {
     pub shared: Arc<Shared>,
@@ -21,14 +21,10 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub fn new(
-        shared: Arc<Shared>,
-        lifecycle: Lifecycle,
-        clusters: Option<&Kind>,
-        configs: Option<&Kind>,
-    ) -> Arc<Self> {
+    pub fn new(shared: Arc<Shared>, lifecycle: Lifecycle, kinds: &InventoryKinds) -> Arc<Self> {
+        let has_fleet_sets = !shared.tenancy.far_reaching().is_empty();
         Arc::new(Self {
-            inventory: Inventory::new(&shared.hub, clusters, configs),
+            inventory: Inventory::new(&shared.hub, kinds, has_fleet_sets),
             shared,
             lifecycle,
             queue: Queue::new("clusters", limits::SLOTS),
@@ -46,6 +42,11 @@ impl Fleet {
     /// The target, unless it is filtered out or being deleted.
     pub fn served(&self, id: &TargetId) -> Option<Arc<Target>> {
         self.inventory.get(id).filter(|target| self.serves(target))
+    }
+
+    /// Like [`Self::served`], with all that a set selects by.
+    pub fn candidate(&self, id: &TargetId) -> Option<Candidate> {
+        (self.inventory.candidate(id)).filter(|candidate| self.serves(&candidate.target))
     }
 
     pub fn serves(&self, target: &Target) -> bool {

@@ -134,8 +134,8 @@ impl<'a> FleetGauges<'a> {
             TargetId::Cluster(_) => {
                 !self.worst.contains_key(target) && fleet.served(target).is_some()
             }
-            // A config that no set selects is most likely there for Objects.
-            TargetId::ProviderConfig(_) | TargetId::ClusterProviderConfig(_) => false,
+            // Any other that no set selects is most likely there for Objects, or for another tool.
+            _ => false,
         };
         let count = fleet
             .inventory

@@ -33,7 +33,7 @@ pub use self::status::{EventLimit, StatusChange, StatusEvent, StatusUpdate};
 use self::twins::TwinIndex;
 pub use self::visit::{Access, ConnectionUse, ContactResult, Visit, after_hub_error, hub_failure};
 use crate::api::source::{SourceKind, SourceRef};
-use crate::api::{Key, Stored};
+use crate::api::{Key, Stored, TargetKind};
 use crate::client::limits;
 use crate::runtime::{Hub, Mirror, MirrorChange, Next, ObjectVersion, Priority, Queue};
 use crate::sources::{Fetcher, FromSource, SourcesPending};
@@ -103,6 +103,9 @@ pub trait SetController: Sized + Send + Sync + 'static {
 
     fn target_changed(&self, change: TargetChange);
 
+    /// Its labels have changed.
+    fn namespace_changed(&self, _name: &str) {}
+
     fn binding_changed(&self, change: MirrorChange<Self::Binding>);
 }
 
@@ -137,17 +140,26 @@ impl<C: SetController> Shell<C> {
         let set_queue = Queue::new(set_queue, limits::SLOTS);
         let hub = Arc::clone(&fleet.shared.hub);
         let sources = Fetcher::new(hub, source_queue, Arc::clone(&set_queue));
-        let mut lists = fleet.inventory.first_lists(C::KIND);
-        lists.extend([sets.first_list(), bindings.first_list()]);
+        let inventory = &fleet.inventory;
+        let clusters = inventory.first_list(TargetKind::Cluster);
+        let mut needed = vec![clusters, sets.first_list(), bindings.first_list()];
+        let mut optional = Vec::new();
+        let mut far_reaching = &[][..];
+        if C::KIND == SetKind::AddonSet {
+            needed.push(inventory.first_list(TargetKind::ProviderConfig));
+            optional.extend(TargetKind::ALL.map(|kind| inventory.first_list(kind)));
+            optional.push(inventory.namespaces.first_list());
+            far_reaching = fleet.shared.tenancy.far_reaching();
+        }
         Self {
             fleet: Arc::clone(fleet),
-            startup: Startup::new(lists),
+            startup: Startup::new(needed, optional),
             sets,
             twins: TwinIndex::of(&bindings, C::cluster_id),
             bindings,
             _fetching: AbortOnDropHandle::new(tokio::spawn(Arc::clone(&sources).run())),
             sources,
-            board: Board::new(C::KIND),
+            board: Board::new(C::KIND, far_reaching),
             set_queue,
             status_queue: Queue::new(status_queue, limits::SLOTS),
         }

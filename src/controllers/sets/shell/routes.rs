@@ -1,5 +1,7 @@
 //! Which change on the hub wakes which pass.
 
+use futures::StreamExt;
+
 use super::{SetController, StoredSet};
 use crate::api::source::SourceKind;
 use crate::runtime::{MirrorChange, ObjectVersion, Priority};
@@ -9,6 +11,7 @@ pub fn follow<C: SetController>(controller: &C) -> impl Future<Output = ()> {
     let shell = controller.shell();
     let mut sets = shell.sets.subscribe();
     let mut targets = shell.fleet.inventory.subscribe();
+    let mut namespaces = shell.fleet.inventory.namespaces.subscribe();
     let mut bindings = shell.bindings.subscribe();
     let mut secrets = shell.hub().versions(SourceKind::Secret).subscribe();
     let mut config_maps = shell.hub().versions(SourceKind::ConfigMap).subscribe();
@@ -16,7 +19,8 @@ pub fn follow<C: SetController>(controller: &C) -> impl Future<Output = ()> {
         loop {
             tokio::select! {
                 Some(change) = sets.recv() => set_changed(controller, &change),
-                Some(change) = targets.recv() => controller.target_changed(change),
+                Some(change) = targets.next() => controller.target_changed(change),
+                Some(change) = namespaces.recv() => controller.namespace_changed(&change.key.name),
                 Some(change) = bindings.recv() => controller.binding_changed(change),
                 Some(change) = secrets.recv() => {
                     source_changed(controller, SourceKind::Secret, &change);

@@ -10,15 +10,18 @@ use crate::runtime::{FirstList, Latch, Priority, Queue};
 pub struct Startup {
     /// Of every kind that this kind of set needs.
     lists: Vec<FirstList>,
+    /// Of the kinds that only some sets need. One that fails holds up just those.
+    optional: Vec<FirstList>,
     started: Latch,
     /// The clusters whose turn came before the start.
     deferred: Mutex<HashMap<TargetId, Priority>>,
 }
 
 impl Startup {
-    pub fn new(lists: Vec<FirstList>) -> Self {
+    pub fn new(lists: Vec<FirstList>, optional: Vec<FirstList>) -> Self {
         Self {
             lists,
+            optional,
             started: Latch::default(),
             deferred: Mutex::default(),
         }
@@ -31,6 +34,9 @@ impl Startup {
     pub async fn listed(&self) {
         for list in &self.lists {
             list.complete().await;
+        }
+        for list in &self.optional {
+            list.tried().await;
         }
     }
 

@@ -131,8 +131,7 @@ impl<'a> Visit<'a> {
     ///
     /// A connection keeps the memory of its largest burst. So the limit is raised only for one that
     /// no watch holds open, since the number of those is bounded.
-    pub fn bulk_client(&self, contact: &Contact) -> Client {
-        let client = &contact.session.client;
+    pub fn bulk_client(&self, client: &Client) -> Client {
         match self.connection_use {
             ConnectionUse::MayBeWatched => client.clone(),
             ConnectionUse::DeliveryOnly => client.with_own_limit(limits::MOST_IN_FLIGHT),

@@ -10,6 +10,7 @@ use std::io::Read;
 pub use git::GitServer;
 pub use registry::{OciRegistry, Signer};
 pub use repository::HelmRepository;
+pub(crate) use server::reply;
 pub use server::{OriginServer, SeenRequest};
 use sha2::{Digest, Sha256};
 

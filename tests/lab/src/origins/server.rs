@@ -65,7 +65,7 @@ impl OriginServer {
     }
 
     /// What the handler does not answer is looked for among the files.
-    pub(super) fn with_handler(handler: Handler) -> Self {
+    pub(crate) fn with_handler(handler: Handler) -> Self {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         let runtime = builder.worker_threads(1).enable_all().build().unwrap();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
@@ -216,7 +216,7 @@ impl State {
     }
 }
 
-pub(super) fn reply(
+pub(crate) fn reply(
     status: u16,
     headers: &[(&str, &str)],
     body: impl Into<Bytes>,

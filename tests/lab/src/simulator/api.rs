@@ -113,7 +113,10 @@ fn groups() -> Answer {
         Some(json!({"name": name, "versions": [{"groupVersion": api_version, "version": version}]}))
     };
     let groups: Vec<_> = (KINDS.iter().filter_map(|kind| group(kind.api_version))).collect();
-    Answer::Whole(200, json!({"groups": groups}).to_string())
+    Answer::Whole(
+        200,
+        json!({"kind": "APIGroupList", "groups": groups}).to_string(),
+    )
 }
 
 fn discover(api_version: &str) -> Answer {

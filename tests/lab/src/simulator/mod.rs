@@ -88,6 +88,7 @@ impl Simulator {
             open: AtomicUsize::default(),
             most_open: AtomicUsize::default(),
             connections: AtomicUsize::default(),
+            lists: AtomicUsize::default(),
             writing: Arc::default(),
             most_writing: AtomicUsize::default(),
         });
@@ -130,6 +131,7 @@ pub struct Member {
     open: AtomicUsize,
     most_open: AtomicUsize,
     connections: AtomicUsize,
+    lists: AtomicUsize,
     /// Each write that waits for its answer holds a clone.
     writing: Arc<()>,
     most_writing: AtomicUsize,
@@ -199,6 +201,10 @@ impl Member {
     /// How many connections were ever made.
     pub fn connections(&self) -> usize {
         self.connections.load(Relaxed)
+    }
+
+    pub fn lists(&self) -> usize {
+        self.lists.load(Relaxed)
     }
 
     pub fn open_connections(&self) -> usize {

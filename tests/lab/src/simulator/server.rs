@@ -114,11 +114,14 @@ async fn respond(
     let (head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
     let fault = *member.fault.borrow();
-    let is_known = head
-        .headers
-        .get(AUTHORIZATION)
-        .is_some_and(|it| *it == format!("Bearer {}", member.token.lock()));
+    let token = head.headers.get(AUTHORIZATION);
+    let token = token.and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "));
+    let is_known = token.is_some_and(|token| match token.strip_prefix(crate::cloud::EXPIRING) {
+        Some(expiry) => jiff::Timestamp::now() < expiry.parse().unwrap(),
+        None => token == *member.token.lock(),
+    });
     let query = head.uri.query().unwrap_or_default();
+    (member.lists).fetch_add(query.contains("limit=").into(), Relaxed);
     let answer = match fault {
         _ if !is_known => api::failure(401, "Unauthorized", "Unauthorized"),
         Fault::Busy => api::failure(

@@ -126,9 +126,10 @@ impl<'a> BindingWriter<'a> {
     }
 
     fn is_orphan(&self, entry: &SetEntry) -> bool {
-        let set = self.visit.target.key().sibling(&entry.name);
+        let set = self.visit.target.key().resolve(&entry.name);
         self.stored()
             .is_some_and(|stored| shell::age(stored.created) > ORPHAN_GRACE)
+            && self.controller.shell.hub().watches(&set.namespace)
             && self.controller.shell.sets.get(&set).is_none()
     }
 
@@ -179,7 +180,8 @@ impl<'a> BindingWriter<'a> {
 
 fn with_entries(mut spec: AddonBindingSpec, sets: &[SetWork]) -> AddonBindingSpec {
     for work in sets.iter().filter(|work| work.duty != Duty::Nothing) {
-        spec.sets.retain(|entry| entry.name != work.plan.key.name);
+        spec.sets
+            .retain(|entry| entry.name != work.draft.entry.name);
         spec.sets.extend(work.entry());
     }
     spec.sets.sort_by(|one, other| one.name.cmp(&other.name));

@@ -22,12 +22,13 @@ use self::watches::ClusterWatches;
 use super::plan::{self, ClusterPlan, ClusterSnapshot, Horizon, SetMemory, SetSnapshot, SetWork};
 use super::standings::{self, Checked};
 use super::{AddonSets, ClusterRenderer, Member, SetPlan, execute};
+use crate::api::{Key, TargetId};
 use crate::apply::Executor;
 use crate::client::{RequestError, Unreachable};
 use crate::controllers::sets::shell::{self, Access, ContactResult, Visit};
 use crate::runtime::{Backoff, Next, uptime};
 use crate::sources::charts::{ChartCluster, LiveCluster};
-use crate::targets::{ConnectError, Contact, Remote, Target};
+use crate::targets::{Candidate, ConnectError, Contact, Remote};
 
 /// What one pass leaves for the next, for as long as the cluster answers.
 pub struct ClusterConnection {
@@ -36,9 +37,9 @@ pub struct ClusterConnection {
     /// A request of the last pass found the cluster unreachable.
     was_lost: bool,
     watches: ClusterWatches,
-    renderings: Renderings,
-    /// By the name of the set.
-    memories: HashMap<String, SetMemory>,
+    /// By the set, as are the memories.
+    renderings: HashMap<Key, Renderings>,
+    memories: HashMap<Key, SetMemory>,
 }
 
 enum Connecting {
@@ -55,16 +56,19 @@ impl AddonSets {
             .connections
             .remove(id)
             .map(|(_, connection)| connection);
-        let Some(target) = self.shell.fleet.served(id) else {
+        let Some(candidate) = self.shell.fleet.candidate(id) else {
             return Next::Done;
         };
+        let target = &candidate.target;
         if target.paused || !self.has_bindings {
             return Next::Done;
         }
-        let binding = BindingWriter::new(self, visit, &target);
+        let binding = BindingWriter::new(self, visit, target);
         let is_selected = || {
             let plans = standings::plans_for(self, id);
-            plans.iter().any(|plan| plan.policy.selects(&target.labels))
+            plans
+                .iter()
+                .any(|plan| plan.policy.reach.selects(&candidate))
         };
         if !binding.exists() && !is_selected() {
             return Next::Done;
@@ -73,7 +77,7 @@ impl AddonSets {
         let mut pass = ClusterPass {
             controller: self,
             visit,
-            target: &target,
+            candidate: &candidate,
             binding,
             connection,
             checked: Vec::new(),
@@ -100,12 +104,12 @@ impl AddonSets {
 struct ClusterPass<'a> {
     controller: &'a AddonSets,
     visit: &'a Visit<'a>,
-    target: &'a Target,
+    candidate: &'a Candidate,
     binding: BindingWriter<'a>,
     connection: Option<ClusterConnection>,
     checked: Vec<Checked>,
-    /// By the name of the set, the roll calls that this pass answers if the cluster does.
-    roll_calls: HashMap<String, Timestamp>,
+    /// By the set, the roll calls that this pass answers if the cluster does.
+    roll_calls: HashMap<Key, Timestamp>,
 }
 
 impl ClusterPass<'_> {
@@ -120,7 +124,7 @@ impl ClusterPass<'_> {
             self.connection = None;
             self.binding.spec.unreachable = None;
             self.binding
-                .store(&unplanned(members), OnConflict::GiveUp)
+                .store(&unplanned(id, members), OnConflict::GiveUp)
                 .await?;
             return Ok(Next::Done);
         }
@@ -134,7 +138,7 @@ impl ClusterPass<'_> {
                     .is_some_and(|offer| plan.may_take(id, offer))
         });
         self.roll_calls = (members.iter())
-            .filter_map(|(plan, member)| Some((plan.key.name.clone(), plan.roll_call_for(member)?)))
+            .filter_map(|(plan, member)| Some((plan.key.clone(), plan.roll_call_for(member)?)))
             .collect();
         let probe = if has_offer || !self.roll_calls.is_empty() {
             Probe::Always
@@ -145,7 +149,7 @@ impl ClusterPass<'_> {
             Connecting::Ready(connection) => self.deliver(*connection).await,
             Connecting::Superseded => Ok(Next::After(Duration::ZERO)),
             Connecting::Unreachable(error) => {
-                let sets = unplanned(self.members(standings::plans_for(self.controller, id)));
+                let sets = unplanned(id, self.members(standings::plans_for(self.controller, id)));
                 self.lose_contact(sets, &error, OnConflict::GiveUp).await
             }
         }
@@ -153,8 +157,8 @@ impl ClusterPass<'_> {
 
     fn members(&self, plans: Vec<Arc<SetPlan>>) -> Vec<(Arc<SetPlan>, Member)> {
         let with_member = |plan: Arc<SetPlan>| {
-            let entry = self.binding.spec.entry(&plan.key.name);
-            let member = Member::of_entry(&plan.policy, &self.target.labels, entry)?;
+            let entry = (self.binding.spec).entry_of(&plan.key, self.candidate.namespace());
+            let member = Member::of_entry(&plan.policy, self.candidate, entry)?;
             Some((plan, member))
         };
         plans.into_iter().filter_map(with_member).collect()
@@ -166,7 +170,11 @@ impl ClusterPass<'_> {
         self.binding.spec.unreachable = None;
         let snapshot = self.snapshot(&mut connection).await;
         let mut plan = plan::plan(snapshot, Timestamp::now());
-        connection.renderings.keep_needed(&plan.sets);
+        for work in &plan.sets {
+            if let Some(renderings) = connection.renderings.get_mut(&work.plan.key) {
+                renderings.keep_needed(work);
+            }
+        }
 
         let mut stored = Ok(());
         let mut lost = None;
@@ -192,7 +200,7 @@ impl ClusterPass<'_> {
             stored = self.binding.store(&plan.sets, OnConflict::Overrule).await;
         }
         for work in plan.sets {
-            let set = work.plan.key.name.clone();
+            let set = work.plan.key.clone();
             if work.memory.is_checked && stored.is_ok() {
                 self.checked.push(Checked {
                     set: set.clone(),
@@ -209,25 +217,31 @@ impl ClusterPass<'_> {
     async fn snapshot(&self, connection: &mut ClusterConnection) -> ClusterSnapshot {
         let id = self.visit.target;
         let mut memories = std::mem::take(&mut connection.memories);
+        let mut held = std::mem::take(&mut connection.renderings);
         let cluster = LiveCluster::new(&connection.contact.session);
-        let renderer = self.renderer(&cluster);
-        let mut sets = Vec::new();
-        for (plan, member) in self.members(standings::begin_pass(self.controller, id)) {
-            let mut memory = match memories.remove(&plan.key.name) {
+        let renderer = &self.renderer(&cluster);
+        let members = self.members(standings::begin_pass(self.controller, id));
+        // Side by side, since a chart waits for the cluster's answers.
+        let snapshots = members.into_iter().map(|(plan, member)| {
+            let mut memory = match memories.remove(&plan.key) {
                 Some(memory) if plan.duty(&member).needs_cluster() => memory,
                 _ => SetMemory::default(),
             };
-            let renderings = connection
-                .renderings
-                .render(&plan, &member, &renderer, &mut memory.manifests)
-                .await;
-            sets.push(SetSnapshot {
-                plan,
-                member,
-                renderings,
-                memory,
-            });
-        }
+            let mut held = held.remove(&plan.key).unwrap_or_default();
+            async move {
+                let manifests = &mut memory.manifests;
+                let renderings = held.render(&plan, &member, renderer, manifests).await;
+                let snapshot = SetSnapshot {
+                    plan,
+                    member,
+                    renderings,
+                    memory,
+                };
+                ((snapshot.plan.key.clone(), held), snapshot)
+            }
+        });
+        let sets;
+        (connection.renderings, sets) = join_all(snapshots).await.into_iter().unzip();
         ClusterSnapshot {
             target: id.clone(),
             horizon: Horizon::Now,
@@ -236,10 +250,11 @@ impl ClusterPass<'_> {
         }
     }
 
-    fn renderer<'r>(&'r self, cluster: &'r LiveCluster<'r>) -> ClusterRenderer<'r> {
+    fn renderer<'r>(&'r self, cluster: &'r LiveCluster) -> ClusterRenderer<'r> {
         ClusterRenderer {
             renderer: &self.controller.shell.fleet.shared.renderer,
-            document: &self.target.document,
+            namespace: self.candidate.namespace(),
+            document: &self.candidate.target.document,
             cluster: ChartCluster::Live(cluster),
             entries: &self.binding.spec.sets,
         }
@@ -258,13 +273,15 @@ impl ClusterPass<'_> {
         let surroundings = LiveSurroundings::new(
             self.controller,
             self.visit,
-            self.target,
+            self.candidate,
             connection,
             &renderer,
         );
-        let executions = plan.sets.iter_mut().map(|work| {
-            let executor = Executor::new(session, &session.client, abort);
-            execute(work, &plan.cluster, executor, &surroundings)
+        let (context, surroundings) = (&plan.cluster, &surroundings);
+        let executions = plan.sets.iter_mut().map(|work| async move {
+            let session = session.acting_as(work.plan.policy.account());
+            let executor = Executor::new(&session, &session.client, abort);
+            execute(work, context, executor, surroundings).await
         });
         join_all(executions)
             .await
@@ -282,7 +299,7 @@ impl ClusterPass<'_> {
         for work in &mut sets {
             work.lose_contact(Timestamp::now());
             self.checked.push(Checked {
-                set: work.plan.key.name.clone(),
+                set: work.plan.key.clone(),
                 generation: None,
                 roll_call: None,
             });
@@ -304,7 +321,7 @@ impl ClusterPass<'_> {
     /// Reuses the open connection without reading `kube-system` where that is safe, so that a drift
     /// repair takes one request. Otherwise it asks the cluster who it is.
     async fn connect(&mut self, probe: Probe) -> Result<Connecting, RequestError> {
-        let access = self.visit.access(self.target).await?;
+        let access = self.visit.access(&self.candidate.target).await?;
         let remote = match &access {
             Access::Usable(remote) => remote,
             Access::Unusable(error) => {
@@ -332,7 +349,7 @@ impl ClusterPass<'_> {
             }
         };
         if let Some(earlier) = self.connection.as_mut().filter(|it| it.was_lost) {
-            earlier.renderings.distrust();
+            (earlier.renderings.values_mut()).for_each(Renderings::distrust);
         }
         let (renderings, memories) = match self.connection.take() {
             Some(earlier)
@@ -365,8 +382,8 @@ enum Probe {
 }
 
 /// The sets' entries as they are when nothing can be, or has to be, asked of the cluster.
-fn unplanned(members: Vec<(Arc<SetPlan>, Member)>) -> Vec<SetWork> {
-    let work = |(plan, member)| SetWork::new(plan, &member, SetMemory::default());
+fn unplanned(target: &TargetId, members: Vec<(Arc<SetPlan>, Member)>) -> Vec<SetWork> {
+    let work = |(plan, member)| SetWork::new(plan, target, &member, SetMemory::default());
     members.into_iter().map(work).collect()
 }
 

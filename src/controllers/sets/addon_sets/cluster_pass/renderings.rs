@@ -1,4 +1,4 @@
-//! The renderings that one cluster holds. Holding one keeps it in the fleet's render cache.
+//! The renderings that one cluster holds of one set. Holding one keeps it in the fleet's render cache.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +21,6 @@ pub struct Renderings(Vec<HeldRendering>);
 
 /// The last rendering of a revision that worked, and what it was made from.
 struct HeldRendering {
-    set: String,
     revision: String,
     document: Arc<str>,
     generation: i64,
@@ -45,15 +44,12 @@ impl Renderings {
             return Vec::new();
         }
         *manifests = Manifests::AtHand;
-        self.0
-            .retain(|held| held.set != plan.key.name || held.desired.is_some());
+        self.0.retain(|held| held.desired.is_some());
 
         let mut renderings = Vec::new();
         for revision in plan::needed_revisions(plan, member) {
             let result = self.render_one(plan, &revision, member, renderer).await;
-            let last_good = self
-                .find(plan, &revision)
-                .and_then(|held| held.desired.clone());
+            let last_good = self.find(&revision).and_then(|held| held.desired.clone());
             renderings.push(Rendering {
                 revision,
                 result,
@@ -63,23 +59,15 @@ impl Renderings {
         renderings
     }
 
-    /// Lets go of what no set has on the cluster or is waiting to bring.
-    pub fn keep_needed(&mut self, sets: &[SetWork]) {
-        let needed: Vec<_> = sets
-            .iter()
-            .map(|work| (work, work.needed_revisions()))
-            .collect();
-        self.0.retain(|held| {
-            let mut of_set = needed
-                .iter()
-                .filter(|(work, _)| work.plan.key.name == held.set);
-            of_set.any(|(_, revisions)| revisions.contains(&held.revision))
-        });
+    /// Lets go of what the set neither has on the cluster nor is waiting to bring.
+    pub fn keep_needed(&mut self, work: &SetWork) {
+        let needed = work.needed_revisions();
+        self.0.retain(|held| needed.contains(&held.revision));
     }
 
     /// What the cluster has of the set, if it is this revision.
     pub fn delivered(&self, plan: &SetPlan, revision: &str) -> Option<Arc<Desired>> {
-        let held = self.find(plan, revision)?;
+        let held = self.find(revision)?;
         (held.desired.clone()).filter(|_| held.generation == plan.generation)
     }
 
@@ -90,8 +78,8 @@ impl Renderings {
         }
     }
 
-    fn find(&self, plan: &SetPlan, revision: &str) -> Option<&HeldRendering> {
-        self.0.iter().find(|held| held.is(plan, revision))
+    fn find(&self, revision: &str) -> Option<&HeldRendering> {
+        self.0.iter().find(|held| held.revision == revision)
     }
 
     async fn may_rest(
@@ -103,7 +91,7 @@ impl Renderings {
         let Some((basis, id)) = plan::basis_for_rest(plan, member).zip(member.revision()) else {
             return false;
         };
-        let held = self.find(plan, id);
+        let held = self.find(id);
         if held.is_some_and(|held| held.desired.is_some()) {
             return false;
         }
@@ -115,12 +103,10 @@ impl Renderings {
             if inputs.await.as_ref() != Ok(&basis.inputs) {
                 return false;
             }
-            let recheck_at = self
-                .find(plan, id)
-                .map_or(Timestamp::MIN, |it| it.recheck_at);
+            let recheck_at = self.find(id).map_or(Timestamp::MIN, |it| it.recheck_at);
             self.hold(plan, id, renderer, None, recheck_at);
         }
-        match self.0.iter_mut().find(|held| held.is(plan, id)) {
+        match self.0.iter_mut().find(|held| held.revision == id) {
             Some(held) => held.still_has(basis, renderer).await,
             None => false,
         }
@@ -134,7 +120,7 @@ impl Renderings {
         renderer: &ClusterRenderer<'_>,
     ) -> Result<Arc<Desired>, RevisionError> {
         let rollout = plan.rollout_facts(revision, member);
-        if let Some(held) = self.0.iter_mut().find(|held| held.is(plan, revision))
+        if let Some(held) = self.0.iter_mut().find(|held| held.revision == revision)
             && let Some(desired) = held.desired.clone()
             && held.is_for(plan, renderer)
             && !must_see_cluster_again(&desired, member, rollout)
@@ -160,9 +146,8 @@ impl Renderings {
         desired: Option<Arc<Desired>>,
         recheck_at: Timestamp,
     ) {
-        self.0.retain(|held| !held.is(plan, revision));
+        self.0.retain(|held| held.revision != revision);
         self.0.push(HeldRendering {
-            set: plan.key.name.clone(),
             revision: revision.into(),
             document: Arc::clone(renderer.document),
             generation: plan.generation,
@@ -189,10 +174,6 @@ impl Renderings {
 }
 
 impl HeldRendering {
-    fn is(&self, plan: &SetPlan, revision: &str) -> bool {
-        self.set == plan.key.name && self.revision == revision
-    }
-
     /// Whether neither the set nor the target has changed since.
     fn is_for(&self, plan: &SetPlan, renderer: &ClusterRenderer<'_>) -> bool {
         self.generation == plan.generation && self.document == *renderer.document

@@ -16,20 +16,20 @@ use crate::controllers::sets::addon_sets::plan::{
 };
 use crate::controllers::sets::addon_sets::{
     AddonBinding, AddonSets, ClusterRenderer, Member, SetPlan, SetProblem, StoredAddonSet,
-    Surroundings, binding_key, short_name,
+    Surroundings, binding_key, dependencies,
 };
-use crate::controllers::sets::resource_sets::ResourceSets;
+use crate::controllers::sets::resource_sets::{ResourceSets, UnreadableSet};
 use crate::controllers::sets::shell::Visit;
 use crate::payload::{Identity, Listing, Scoping};
 use crate::runtime::{Confirmed, DeletionIntent, EventSubject, EventType};
 use crate::sources::Desired;
-use crate::targets::{SetKind, Target, selecting_namespace};
+use crate::targets::{Candidate, SetKind};
 use crate::telemetry::metrics;
 
 pub struct LiveSurroundings<'a> {
     controller: &'a AddonSets,
     visit: &'a Visit<'a>,
-    target: &'a Target,
+    candidate: &'a Candidate,
     connection: &'a ClusterConnection,
     renderer: &'a ClusterRenderer<'a>,
     recorded_by_resource_sets: OnceCell<Listing>,
@@ -39,14 +39,14 @@ impl<'a> LiveSurroundings<'a> {
     pub fn new(
         controller: &'a AddonSets,
         visit: &'a Visit<'a>,
-        target: &'a Target,
+        candidate: &'a Candidate,
         connection: &'a ClusterConnection,
         renderer: &'a ClusterRenderer<'a>,
     ) -> Self {
         Self {
             controller,
             visit,
-            target,
+            candidate,
             connection,
             renderer,
             recorded_by_resource_sets: OnceCell::new(),
@@ -55,8 +55,33 @@ impl<'a> LiveSurroundings<'a> {
 
     /// `None` if no ClusterResourceSet can select the target.
     fn resource_sets(&self) -> Option<&ResourceSets> {
-        selecting_namespace(SetKind::ResourceSet, self.visit.target)?;
-        self.controller.resource_sets.as_deref()
+        let sets = self.controller.resource_sets.as_deref();
+        sets.filter(|_| SetKind::ResourceSet.can_select(self.visit.target))
+    }
+
+    /// Against a fleet set, a tenant's count as its AddonSets do in `plan/ownership.rs`.
+    async fn listed_by_resource_sets(&self, deleting: &Key) -> Result<Listing, UnreadableSet> {
+        let Some(sets) = &self.controller.resource_sets else {
+            return Ok(Listing::default());
+        };
+        let cluster_id = self.connection.contact.cluster_id.as_deref();
+        let listed = sets.listed_for(self.visit.target, cluster_id).await;
+        let namespace = self.candidate.namespace();
+        let has_account = self.controller.tenancy().account(namespace, None).is_some();
+        let yields = match &listed {
+            Ok(_) => has_account,
+            Err(error) => *error != UnreadableSet::NotListed,
+        };
+        if yields && namespace != deleting.namespace {
+            return Ok(sets.recorded_on(self.visit.target.key()).await);
+        }
+        listed
+    }
+
+    /// Until its inventory is listed, a missing target may well exist.
+    fn is_gone(&self, id: &TargetId) -> bool {
+        let inventory = &self.controller.shell.fleet.inventory;
+        inventory.first_list(id.kind()).is_complete() && inventory.get(id).is_none()
     }
 
     /// The bindings of every target that is known to lead to this cluster, its own included.
@@ -83,15 +108,17 @@ impl<'a> LiveSurroundings<'a> {
         let mut twins = Vec::new();
         for (key, binding) in self.bindings_of_cluster() {
             let id: TargetId = binding.spec.target.id_in_namespace_of(&key);
-            let Some(twin) = shell.fleet.inventory.get(&id) else {
-                continue;
-            };
-            if id == *self.visit.target || twin.deleting {
+            if id == *self.visit.target {
                 continue;
             }
+            let twin = shell.fleet.inventory.candidate(&id);
+            if self.is_gone(&id) || twin.as_ref().is_some_and(|it| it.target.deleting) {
+                continue;
+            }
+            let wants = |set: &StoredAddonSet| twin.as_ref().is_none_or(|it| self.wants(set, it));
             for entry in &binding.spec.sets {
-                let set = key.sibling(&entry.name);
-                if shell.sets.get(&set).is_some_and(|set| wants(&set, &twin)) {
+                let set = key.resolve(&entry.name);
+                if shell.sets.get(&set).is_some_and(|set| wants(&set)) {
                     twins.push(Twin {
                         set,
                         inventory: Arc::clone(&entry.objects),
@@ -102,18 +129,39 @@ impl<'a> LiveSurroundings<'a> {
         twins
     }
 
-    fn dependents_of(&self, set: &Key) -> Vec<String> {
+    fn dependents_of(&self, set: &Key) -> Vec<Key> {
         let shell = &self.controller.shell;
         let binding = shell.bindings.get(&binding_key(self.visit.target));
-        let depends = |name: &String| {
-            let other = shell.sets.get(&set.sibling(name));
-            other.is_some_and(|it| shell.serves(&it) && it.spec.depends_on.contains(&set.name))
+        let depends = |key: &Key| {
+            shell.sets.get(key).is_some_and(|other| {
+                let mut names = other.spec.depends_on.iter();
+                shell.serves(&other)
+                    && names.any(|name| key.resolve(name) == *set)
+                    && dependencies::holds_up(&self.controller.reach_of(&other), set)
+            })
         };
         (binding.iter().flat_map(|binding| &binding.spec.sets))
             .filter(|entry| entry.state != DeliveryState::Left && !entry.objects.is_empty())
-            .map(|entry| entry.name.clone())
+            .map(|entry| self.visit.target.key().resolve(&entry.name))
             .filter(depends)
             .collect()
+    }
+
+    fn wants(&self, set: &StoredAddonSet, candidate: &Candidate) -> bool {
+        let reach = self.controller.reach_of(set);
+        !set.is_deleting() && (reach.selects(candidate) || !reach.can_judge(candidate))
+    }
+
+    /// The sets that select the cluster, with their generations.
+    fn selecting(&self) -> BTreeMap<Key, i64> {
+        let shell = &self.controller.shell;
+        let selects = |set: &StoredAddonSet| shell.serves(set) && self.wants(set, self.candidate);
+        let others = self.controller.tenancy().far_reaching().iter();
+        let namespaces = others
+            .map(String::as_str)
+            .chain([self.candidate.namespace()]);
+        let sets = namespaces.flat_map(|namespace| shell.sets.select(namespace, selects));
+        sets.map(|(key, set)| (key, set.generation())).collect()
     }
 
     async fn render_upcoming(&self, holder: &Holder) -> Result<Vec<Arc<Desired>>, SetProblem> {
@@ -121,8 +169,9 @@ impl<'a> LiveSurroundings<'a> {
         let mut renderings = Vec::new();
         for revision in holder.upcoming_revisions()? {
             let rollout = plan.rollout_facts(&revision.id, &Member::default());
+            let held = self.connection.renderings.get(&plan.key);
             renderings.push(
-                match self.connection.renderings.delivered(plan, &revision.id) {
+                match held.and_then(|held| held.delivered(plan, &revision.id)) {
                     Some(desired) if !desired.releases.is_empty() => desired,
                     _ => self.renderer.render(plan, &revision, rollout).await?,
                 },
@@ -149,10 +198,6 @@ impl<'a> LiveSurroundings<'a> {
             DeletionIntent::Incidental => Ok(None),
         }
     }
-}
-
-fn wants(set: &StoredAddonSet, target: &Target) -> bool {
-    !set.is_deleting() && set.spec.cluster_selector.matches(&target.labels)
 }
 
 /// Gives each reason once, after the names of the objects that it is for.
@@ -196,13 +241,24 @@ impl Surroundings for LiveSurroundings<'_> {
         if !shell.hub().watches(&owner.namespace) {
             return true;
         }
-        let has_it = |binding: &AddonBinding| {
-            let entry = binding.spec.entry(&owner.name);
-            binding.spec.kube_system_uid == self.connection.contact.cluster_id
-                && entry.is_some_and(|entry| plan::has_delivered(entry, object, scoping))
+        // Among the sets of this target, the planner decides by what each still wants.
+        let own = binding_key(self.visit.target);
+        let cluster_id = &self.connection.contact.cluster_id;
+        let is_unidentified = |binding: &AddonBinding| binding.spec.kube_system_uid.is_none();
+        let bindings = match cluster_id {
+            Some(_) => self.bindings_of_cluster(),
+            None if self.controller.tenancy().reaches_far(&owner.namespace) => {
+                shell.bindings.select_all(is_unidentified)
+            }
+            None => shell.bindings.select(&owner.namespace, is_unidentified),
         };
-        shell.sets.get(owner).is_some()
-            && !shell.bindings.select(&owner.namespace, has_it).is_empty()
+        let has_it = |(key, binding): &(Key, Arc<AddonBinding>)| {
+            let entry = binding.spec.entry_of(owner, &key.namespace);
+            *key != own
+                && entry.is_some_and(|entry| plan::has_delivered(entry, object, scoping))
+                && !self.is_gone(&binding.spec.target.id_in_namespace_of(key))
+        };
+        shell.sets.get(owner).is_some() && bindings.iter().any(has_it)
     }
 
     async fn is_recorded_by_resource_set(&self, object: &Identity, scoping: Scoping) -> bool {
@@ -217,24 +273,15 @@ impl Surroundings for LiveSurroundings<'_> {
     }
 
     async fn neighbourhood(&self, set: &Key, cluster: &ClusterContext) -> Neighbourhood {
-        let shell = &self.controller.shell;
-        let cluster_id = self.connection.contact.cluster_id.as_deref();
-        let resource_sets = match &self.controller.resource_sets {
-            Some(sets) => sets.listed_for(self.visit.target, cluster_id).await,
-            None => Ok(Listing::default()),
-        };
+        let resource_sets = self.listed_by_resource_sets(set).await;
         let mut upcoming = BTreeMap::new();
         for holder in &cluster.holders {
             upcoming.insert(holder.plan.key.clone(), self.render_upcoming(holder).await);
         }
-        let selects = |set: &StoredAddonSet| shell.serves(set) && wants(set, self.target);
-        let selecting = shell.sets.select(&set.namespace, selects).into_iter();
         Neighbourhood {
             resource_sets: resource_sets.map_err(Into::into),
             twins: self.twins(),
-            addon_sets: selecting
-                .map(|(key, set)| (key, set.generation()))
-                .collect(),
+            addon_sets: self.selecting().into_iter().collect(),
             dependents: self.dependents_of(set),
             upcoming,
         }
@@ -250,7 +297,7 @@ impl Surroundings for LiveSurroundings<'_> {
     }
 
     fn announce(&self, plan: &SetPlan, notice: Notice) {
-        let cluster = short_name(self.visit.target);
+        let cluster = plan.policy.reach.name_of(self.visit.target);
         let (type_, reason, message) = match notice {
             Notice::Repaired { object, drift } => {
                 metrics::DRIFT_REPAIRS.inc();

@@ -1,6 +1,7 @@
-//! One cluster's watches, for drift and for health. Its sets share them, one for each kind.
+//! One cluster's watches, for drift and for health. Sets of one namespace and account share them, one
+//! for each kind. Where that is forbidden, there is one for each namespace that is needed.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,15 +14,15 @@ use crate::apply::health::{Health, HealthCheck};
 use crate::apply::{Detail, LiveObject, Particulars, marks};
 use crate::client::watch::{RawObject, WatchScope};
 use crate::client::{RequestError, Session};
-use crate::controllers::sets::addon_sets::Policy;
 use crate::controllers::sets::addon_sets::plan::{
     EntryDraft, KindObservation, Observation, Watched,
 };
+use crate::controllers::sets::addon_sets::{Actor, Policy};
 use crate::payload::{Identity, digest};
 use crate::runtime::{Mirror, MirrorEvent, Priority, Queue};
 use crate::sources::runs_once;
-use crate::targets::{SetKind, selecting_namespace};
 
+const FORBIDDEN: u16 = 403;
 /// The server's answer for a kind that cannot be watched at all.
 const METHOD_NOT_ALLOWED: u16 = 405;
 /// A watch that fails within this time of being opened counts as failing repeatedly.
@@ -30,6 +31,7 @@ const SHORT_LIFE: Duration = Duration::from_mins(1);
 const FAILURES_TO_REPORT: u32 = 3;
 
 /// What one watch is about.
+#[derive(Clone)]
 struct Topic {
     id: TopicId,
     check: Option<Arc<HealthCheck>>,
@@ -43,6 +45,9 @@ struct TopicId {
     /// A digest of the check's text.
     check: Option<String>,
     coverage: Coverage,
+    actor: Arc<Actor>,
+    /// Empty for all.
+    namespace: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -74,17 +79,21 @@ impl Topic {
             detail,
             check: check_digest,
             coverage,
+            actor: Arc::clone(&policy.actor),
+            namespace: String::new(),
         };
         Some(Self { id, check })
     }
 
-    fn storage_classes() -> Self {
+    fn storage_classes(policy: &Policy) -> Self {
         let id = TopicId {
             api_version: builtin::STORAGE_CLASS.api_version.clone(),
             kind: builtin::STORAGE_CLASS.name.clone(),
             detail: Detail::Whole,
             check: None,
             coverage: Coverage::All,
+            actor: Arc::clone(&policy.actor),
+            namespace: String::new(),
         };
         Self { id, check: None }
     }
@@ -97,11 +106,15 @@ pub struct ClusterWatches {
     open: Mutex<HashMap<TopicId, Arc<KindWatch>>>,
     /// The topics that the running pass has asked about. The others are closed when it ends.
     used: Mutex<HashSet<TopicId>>,
+    /// The topics that may not be watched in all namespaces at once.
+    forbidden: Mutex<HashSet<TopicId>>,
 }
 
 struct KindWatch {
     /// `None` if the cluster did not serve the kind.
     mirror: Option<Mirror<LiveObject>>,
+    /// It spans all namespaces, and could be had for each of them instead.
+    is_divisible: bool,
     log: Arc<Mutex<WatchLog>>,
     opened: Instant,
     /// How often in a row it has failed soon after it was opened.
@@ -128,6 +141,10 @@ impl KindWatch {
         self.log.lock().error.clone()
     }
 
+    fn must_be_divided(&self) -> bool {
+        self.is_divisible && self.error().and_then(|error| error.code()) == Some(FORBIDDEN)
+    }
+
     /// A watch that has failed is replaced, since only a new list shows that it works again.
     fn is_due_for_reopening(&self) -> bool {
         let is_broken = self.mirror.is_none() || self.error().is_some();
@@ -145,7 +162,9 @@ impl KindWatch {
             Observation::Missing
         } else if error.code() == Some(METHOD_NOT_ALLOWED) {
             Observation::Unwatched
-        } else if error.is_transient() && self.failures < FAILURES_TO_REPORT {
+        } else if self.must_be_divided()
+            || (error.is_transient() && self.failures < FAILURES_TO_REPORT)
+        {
             Observation::Unknown
         } else {
             Observation::Unwatchable(error.to_string())
@@ -193,6 +212,7 @@ impl ClusterWatches {
             target,
             open: Mutex::default(),
             used: Mutex::default(),
+            forbidden: Mutex::default(),
         }
     }
 
@@ -201,13 +221,15 @@ impl ClusterWatches {
     pub async fn observe(&self, policy: &Policy, draft: &EntryDraft) -> Watched {
         let mut watched = Watched::default();
         let items: Vec<_> = draft.inventory.iter().collect();
-        let of_one_kind = items.chunk_by(|(_, one), (_, other)| {
-            one.api_version == other.api_version && one.kind == other.kind
+        let alike = items.chunk_by(|(_, one), (_, other)| {
+            (&one.api_version, &one.kind, &one.namespace)
+                == (&other.api_version, &other.kind, &other.namespace)
         });
-        for items in of_one_kind.collect::<Vec<_>>() {
-            let (_, first) = items[0];
+        for items in alike.collect::<Vec<_>>() {
+            let (object, first) = items[0];
             let topic = Topic::new(policy, &first.api_version, &first.kind, Coverage::Marked);
             let Some(topic) = topic else { continue };
+            let topic = self.as_permitted(topic, &object.place().namespace);
             if items.iter().any(|(_, item)| item.sent != Sent::Never) {
                 self.open(&topic, None).await;
             }
@@ -218,7 +240,7 @@ impl ClusterWatches {
             );
         }
 
-        self.observe_classes(&mut watched).await;
+        self.observe_classes(policy, &mut watched).await;
         self.observe_hooks(policy, draft, &mut watched).await;
 
         for check in policy
@@ -234,13 +256,50 @@ impl ClusterWatches {
                 && let Some(topic) =
                     Topic::new(policy, &check.api_version, &check.kind, Coverage::All)
             {
-                let observation = self.open(&topic, None).await.view().observe_all();
+                let observation = self.observe_unlisted(&topic, draft).await;
                 watched
                     .checked_kinds
                     .push((check.kind.clone(), observation));
             }
         }
         watched
+    }
+
+    /// The topic, or if that has been forbidden, its part in this namespace.
+    fn as_permitted(&self, mut topic: Topic, namespace: &str) -> Topic {
+        let mut forbidden = self.forbidden.lock();
+        let watch = self.open.lock().get(&topic.id).cloned();
+        if watch.is_some_and(|watch| watch.must_be_divided()) {
+            forbidden.insert(topic.id.clone());
+        }
+        if !forbidden.is_empty() && forbidden.contains(&topic.id) {
+            topic.id.namespace = namespace.into();
+        }
+        topic
+    }
+
+    /// All objects of a kind, or if that is forbidden, those in the set's namespaces.
+    async fn observe_unlisted(&self, topic: &Topic, draft: &EntryDraft) -> KindObservation {
+        let mut namespaces: BTreeSet<_> = draft
+            .inventory
+            .keys()
+            .map(|it| &*it.key.namespace)
+            .collect();
+        namespaces.remove("");
+        if namespaces.is_empty() {
+            namespaces.insert("default");
+        }
+        let mut all = Vec::new();
+        for namespace in namespaces {
+            let part = self.as_permitted(topic.clone(), namespace);
+            match self.open(&part, None).await.view().observe_all() {
+                KindObservation::Listed(objects) if !part.id.namespace.is_empty() => {
+                    all.extend(objects);
+                }
+                whole_or_failed => return whole_or_failed,
+            }
+        }
+        KindObservation::Listed(all)
     }
 
     async fn observe_hooks(&self, policy: &Policy, draft: &EntryDraft, watched: &mut Watched) {
@@ -259,18 +318,19 @@ impl ClusterWatches {
                 kind: hook.kind.clone(),
                 key: Key::new(&hook.namespace, &hook.name),
             };
+            let topic = self.as_permitted(topic, &hook.namespace);
             self.open(&topic, None).await;
             self.observe_objects(&topic, [&object].into_iter(), watched);
         }
     }
 
     /// Only its StorageClass tells whether a claim waits for a Pod or for a provisioner.
-    async fn observe_classes(&self, watched: &mut Watched) {
+    async fn observe_classes(&self, policy: &Policy, watched: &mut Watched) {
         for observation in watched.objects.values() {
             if let Observation::Present(live) = observation
                 && let Particulars::UnusedClaim { class } = &live.particulars
             {
-                let watch = self.open(&Topic::storage_classes(), None).await;
+                let watch = self.open(&Topic::storage_classes(policy), None).await;
                 let observation = watch.view().observe_at(&Key::cluster_scoped(class));
                 watched.classes.insert(class.clone(), observation);
             }
@@ -306,6 +366,7 @@ impl ClusterWatches {
         else {
             return;
         };
+        let topic = self.as_permitted(topic, &reply.key().namespace);
         if let Some(mirror) = &self.open(&topic, Some(kind)).await.mirror {
             // A reply that does not decode is left to the watch.
             mirror.take_reply(reply).ok();
@@ -371,7 +432,9 @@ impl ClusterWatches {
                 None
             }
         };
+        let is_namespaced = mirror.as_ref().is_some_and(|mirror| mirror.kind.namespaced);
         let watch = Arc::new(KindWatch {
+            is_divisible: is_namespaced && topic.id.namespace.is_empty(),
             mirror,
             log,
             opened: Instant::now(),
@@ -384,12 +447,10 @@ impl ClusterWatches {
     }
 
     fn start(&self, topic: &Topic, kind: &Kind, log: Arc<Mutex<WatchLog>>) -> Mirror<LiveObject> {
-        let labels = match (
-            topic.id.coverage,
-            selecting_namespace(SetKind::AddonSet, &self.target),
-        ) {
-            (Coverage::Marked, Some(namespace)) => format!("{}={namespace}", marks::NAMESPACE),
-            (Coverage::Marked, None) | (Coverage::All, _) => String::new(),
+        let actor = &topic.id.actor;
+        let labels = match topic.id.coverage {
+            Coverage::Marked => format!("{}={}", marks::NAMESPACE, actor.namespace),
+            Coverage::All => String::new(),
         };
         let detail = topic.id.detail;
         let check = topic.check.clone();
@@ -409,11 +470,12 @@ impl ClusterWatches {
             }
         };
         let scope = WatchScope {
-            namespace: "",
+            namespace: &topic.id.namespace,
             labels: &labels,
             detail,
         };
-        Mirror::start(&self.session.client, kind, scope, read, listen)
+        let client = self.session.client.acting_as(actor.account.as_ref());
+        Mirror::start(&client, kind, scope, read, listen)
     }
 }
 

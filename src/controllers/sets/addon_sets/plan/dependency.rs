@@ -2,6 +2,7 @@
 
 use super::SetWork;
 use super::entry::for_binding;
+use crate::api::Key;
 use crate::api::outfitter::addon_binding::{BlockReason, DeliveryState, Obstacle};
 use crate::controllers::sets::addon_sets::dependencies::DependencyError;
 use crate::controllers::sets::addon_sets::rollout::{Duty, SetMode};
@@ -44,12 +45,13 @@ pub fn first_unmet(work: &SetWork, sets: &[SetWork]) -> Option<UnmetDependency> 
     }
     let dependencies = work.plan.policy.spec.depends_on.iter();
     dependencies
-        .filter_map(|name| check(name, sets).err())
+        .filter_map(|name| check(&work.plan.key.resolve(name), name, sets).err())
         .min_by_key(UnmetDependency::reason)
 }
 
-fn check(name: &str, sets: &[SetWork]) -> Result<(), UnmetDependency> {
-    let Some(dependency) = sets.iter().find(|work| work.plan.key.name == name) else {
+/// `name` is what the dependent calls the set.
+fn check(set: &Key, name: &str, sets: &[SetWork]) -> Result<(), UnmetDependency> {
+    let Some(dependency) = sets.iter().find(|work| work.plan.key == *set) else {
         return Err(UnmetDependency::Absent(name.into()));
     };
     let member = dependency.member();

@@ -396,7 +396,8 @@ impl HookTurn {
         let owner = owner.filter(|owner| **owner != work.plan.key)?;
         let object = &self.object.manifest.identity;
         let mut holders = context.cluster.holders.iter();
-        let is_wanted = owner.namespace != work.plan.key.namespace
+        let nearby = [&work.plan.key, context.cluster.target.key()];
+        let is_wanted = nearby.iter().all(|it| it.namespace != owner.namespace)
             || holders.any(|holder| holder.plan.key == *owner && holder.lists(object));
         is_wanted.then(|| owner.clone())
     }

@@ -132,7 +132,12 @@ pub fn plan(snapshot: ClusterSnapshot, now: Timestamp) -> ClusterPlan {
     let mut sets = Vec::new();
     let mut inputs = Vec::new();
     for set in snapshot.sets {
-        sets.push(SetWork::new(set.plan, &set.member, set.memory));
+        sets.push(SetWork::new(
+            set.plan,
+            &snapshot.target,
+            &set.member,
+            set.memory,
+        ));
         inputs.push((set.member.entry, set.renderings));
     }
     let holding = sets.iter().filter(|work| work.holds_its_objects());
@@ -154,10 +159,19 @@ pub fn plan(snapshot: ClusterSnapshot, now: Timestamp) -> ClusterPlan {
         .collect();
     let mut has_new_intent = false;
     let mut binding_size: usize = sets.iter().map(|work| room::size(&work.draft)).sum();
+    let has_fleet_set = sets
+        .iter()
+        .any(|work| work.plan.policy.reach.is_fleet_set());
     for ((work, (stored, renderings)), unmet) in sets.iter_mut().zip(inputs).zip(unmet) {
         if work.duty.needs_cluster() && work.memory.manifests != Manifests::PutOff {
             let taken = binding_size - room::size(&work.draft);
-            revision::choose(work, &renderings, unmet, taken, cluster.at(now));
+            let is_tenant = has_fleet_set && !work.plan.policy.reach.is_fleet_set();
+            let reserved = if is_tenant {
+                room::FLEET_RESERVE_BYTES
+            } else {
+                0
+            };
+            revision::choose(work, &renderings, unmet, taken + reserved, cluster.at(now));
             binding_size = taken + room::size(&work.draft);
             has_new_intent |= work.has_intent_beyond(stored.as_ref());
         }

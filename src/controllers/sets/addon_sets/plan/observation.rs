@@ -93,7 +93,7 @@ pub struct Neighbourhood {
     pub addon_sets: Vec<(Key, i64)>,
     /// The AddonSets that depend on the one that deletes, and have objects on the cluster. These too
     /// come straight from the hub's mirrors.
-    pub dependents: Vec<String>,
+    pub dependents: Vec<Key>,
     /// For each [`Holder`](super::Holder), its upcoming revisions as they render for the cluster.
     pub upcoming: BTreeMap<Key, Result<Vec<Arc<Desired>>, SetProblem>>,
 }

@@ -61,6 +61,27 @@ impl Holder {
         Ok(revisions)
     }
 
+    fn listed_now_or_soon(
+        &self,
+        neighbourhood: &Neighbourhood,
+        name: impl Fn() -> String,
+    ) -> Result<Vec<Identity>, NeighbourError> {
+        if self.plan.problem.is_some() {
+            return Err(NeighbourError::SourcesUnusable(name()));
+        }
+        let mut listed = listed_by_upcoming(&self.plan.key, neighbourhood).map_err(|problem| {
+            NeighbourError::RevisionUnusable {
+                set: name(),
+                problem,
+            }
+        })?;
+        let is_wanted = |object: &Identity| {
+            (self.desired.as_ref()).is_none_or(|desired| desired.listing.has_exactly(object))
+        };
+        listed.extend(self.entry.objects.iter().map(identity).filter(is_wanted));
+        Ok(listed)
+    }
+
     pub(super) fn lists(&self, object: &Identity) -> bool {
         self.wants(object, Scoping::Namespaced)
     }
@@ -86,7 +107,7 @@ pub fn has_delivered(entry: &SetEntry, object: &Identity, scoping: Scoping) -> b
 /// The set that has a better right to the object than `set` has, if there is one.
 ///
 /// The object's mark decides for as long as the marked set wants it. Otherwise a set that has
-/// delivered the object wins, and then the first by name.
+/// delivered the object wins, then a fleet set, and then the first by name.
 pub fn rival(cluster: &ClusterContext, set: &Key, object: &Identity, found: &Found) -> Option<Key> {
     let contenders = || {
         cluster
@@ -102,6 +123,7 @@ pub fn rival(cluster: &ClusterContext, set: &Key, object: &Identity, found: &Fou
         let first = contenders().min_by_key(|holder| {
             (
                 !has_delivered(&holder.entry, object, found.scoping),
+                !holder.plan.policy.reach.is_fleet_set(),
                 &holder.entry.name,
             )
         })?;
@@ -133,28 +155,24 @@ pub fn listed_by_others(
         .iter()
         .filter(|(other, _)| other != set)
     {
+        let name = || other.seen_from(&set.namespace).into_owned();
         let is_current =
             |holder: &&Holder| holder.plan.key == *other && holder.plan.generation == *generation;
         let Some(holder) = cluster.holders.iter().find(is_current) else {
-            return Err(NeighbourError::NotRead(other.name.clone()));
+            return Err(NeighbourError::NotRead(name()));
         };
-        if holder.plan.problem.is_some() {
-            return Err(NeighbourError::SourcesUnusable(other.name.clone()));
+        let listed = holder.listed_now_or_soon(neighbourhood, name);
+        let policy = &holder.plan.policy;
+        // Only a fleet set reaches a cluster of another namespace.
+        let is_tenant = !policy.reach.is_fleet_set() && other.namespace != set.namespace;
+        // A tenant's error does not block the platform. Nor does listing an object keep it from
+        // deletion for a tenant who may lack the right to write it.
+        if is_tenant && (listed.is_err() || policy.account().is_some()) {
+            let delivered = (holder.entry.objects.iter()).filter(|item| item.sent != Sent::Never);
+            listing.extend(delivered.map(identity));
+        } else {
+            listing.extend(listed?);
         }
-        let is_wanted = |object: &Identity| {
-            holder
-                .desired
-                .as_ref()
-                .is_none_or(|desired| desired.listing.has_exactly(object))
-        };
-        listing.extend(holder.entry.objects.iter().map(identity).filter(is_wanted));
-        let upcoming = listed_by_upcoming(other, neighbourhood).map_err(|problem| {
-            NeighbourError::RevisionUnusable {
-                set: other.name.clone(),
-                problem,
-            }
-        })?;
-        listing.extend(upcoming);
     }
     Ok(listing)
 }

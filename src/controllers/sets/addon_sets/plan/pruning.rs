@@ -92,7 +92,7 @@ pub fn begin_withdrawal(work: &mut SetWork, context: PassContext<'_>) -> Step {
         Horizon::Eventually => None,
     };
     let obstacle = (work.plan.problem.clone().map(RemovalError::SetUnusable))
-        .or_else(|| Some(RemovalError::Dependent(dependent?.into())));
+        .or(dependent.map(RemovalError::Dependent));
     if let Some(obstacle) = obstacle {
         note_undeleted(Some(&obstacle), work);
         return sequence::watch_if_delivered(work);

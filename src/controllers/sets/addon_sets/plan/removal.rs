@@ -149,7 +149,8 @@ impl Removal {
         if let Departure::Withdrawal = departure
             && let Some(set) = residents::unread(&neighbourhood.dependents, context.cluster)
         {
-            return self.block(&NeighbourError::NotRead(set.clone()).into(), work, context);
+            let name = set.seen_from(&work.plan.key.namespace).into();
+            return self.block(&NeighbourError::NotRead(name).into(), work, context);
         }
         if let Departure::Pruning(desired) = departure {
             let upcoming = match ownership::listed_by_upcoming(&work.plan.key, neighbourhood) {

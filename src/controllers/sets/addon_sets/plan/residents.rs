@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::entry::identity;
 use super::{ClusterContext, SetWork};
+use crate::api::Key;
 use crate::api::outfitter::addon_binding::InventoryItem;
-use crate::controllers::sets::addon_sets::dependencies::DependencyError;
+use crate::controllers::sets::addon_sets::dependencies::{self, DependencyError};
 use crate::controllers::sets::addon_sets::rollout::{Duty, SetPlan};
 use crate::payload::Listing;
 
@@ -38,22 +39,24 @@ impl Resident {
 }
 
 /// A set on the cluster that depends on `set`, which must therefore stay.
-pub fn dependent_of<'a>(set: &SetPlan, cluster: &'a ClusterContext) -> Option<&'a str> {
+pub fn dependent_of(set: &SetPlan, cluster: &ClusterContext) -> Option<String> {
     let is_in_cycle =
         |plan: &SetPlan| matches!(plan.dependency_error, Some(DependencyError::Cycle(_)));
     let dependent = cluster.residents.iter().find(|other| {
         // Sets that depend on each other would each wait for the other to go.
         let would_deadlock =
             is_in_cycle(set) && is_in_cycle(&other.plan) && other.duty == Duty::Withdraw;
-        other.plan.policy.spec.depends_on.contains(&set.key.name) && !would_deadlock
+        other.plan.depends_on(&set.key)
+            && dependencies::holds_up(&other.plan.policy.reach, &set.key)
+            && !would_deadlock
     })?;
-    Some(&dependent.plan.key.name)
+    Some(dependent.plan.key.seen_from(&set.key.namespace).into())
 }
 
 /// One of the `dependents` that this pass knows nothing of, as just after a restart.
-pub fn unread<'a>(dependents: &'a [String], cluster: &ClusterContext) -> Option<&'a String> {
-    let is_resident = |name: &String| cluster.residents.iter().any(|it| it.plan.key.name == *name);
-    dependents.iter().find(|name| !is_resident(name))
+pub fn unread<'a>(dependents: &'a [Key], cluster: &ClusterContext) -> Option<&'a Key> {
+    let is_resident = |set: &Key| cluster.residents.iter().any(|it| it.plan.key == *set);
+    dependents.iter().find(|set| !is_resident(set))
 }
 
 pub fn occupants_besides(set: &SetPlan, cluster: &ClusterContext) -> Occupants {

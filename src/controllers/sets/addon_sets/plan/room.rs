@@ -10,6 +10,8 @@ use crate::sources::Desired;
 
 /// Just under the 1.5 MiB that etcd takes in one request by default.
 const LIMIT_BYTES: usize = 1_500_000;
+/// What other sets leave free beside a fleet set, so that they cannot keep it from growing.
+pub const FLEET_RESERVE_BYTES: usize = 250_000;
 /// For an entry's revision, state and message, and again for each of its charts.
 const ENTRY_BYTES: usize = 1024;
 /// An item without its names, once it has landed. Any object may turn out to be adopted.

@@ -10,9 +10,9 @@ use super::object::ObjectPlanner;
 use super::pods::PodMemory;
 use super::progress::BestProgress;
 use super::{Manifests, Protection, Rejected, Watched};
-use crate::api::Key;
 use crate::api::outfitter::addon_binding::{DeliveryState, Obstacle, SetEntry};
 use crate::api::outfitter::addon_release::HookPhase;
+use crate::api::{Key, TargetId};
 use crate::controllers::fight::Fights;
 use crate::controllers::sets::addon_sets::rollout::{Duty, Member, SetMode, SetPlan};
 use crate::payload::Identity;
@@ -109,9 +109,10 @@ pub struct SetWork {
 }
 
 impl SetWork {
-    pub fn new(plan: Arc<SetPlan>, member: &Member, memory: SetMemory) -> Self {
+    pub fn new(plan: Arc<SetPlan>, target: &TargetId, member: &Member, memory: SetMemory) -> Self {
         let duty = plan.duty(member);
-        let mut draft = EntryDraft::open(&plan.key.name, member.entry.as_ref());
+        let name = plan.key.seen_from(&target.key().namespace);
+        let mut draft = EntryDraft::open(&name, member.entry.as_ref());
         if duty == Duty::Leave {
             draft.leave();
         }

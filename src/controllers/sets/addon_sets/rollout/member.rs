@@ -1,15 +1,15 @@
 //! One cluster, as a set sees it.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use jiff::Timestamp;
 
 use crate::api::TargetId;
 use crate::api::outfitter::addon_binding::{BlockReason, DeliveryState, PriorHealth, SetEntry};
 use crate::api::outfitter::addon_ledger::{AddonLedger, RevisionRecord};
-use crate::api::selector::Labels;
 use crate::controllers::sets::addon_sets::{AddonBinding, Policy};
-use crate::targets::Target;
+use crate::targets::Candidate;
 
 /// The clusters that a set selects, or that have an entry for it in their binding.
 pub type Members = BTreeMap<TargetId, Member>;
@@ -22,6 +22,8 @@ pub struct Member {
     pub paused: bool,
     /// Why it cannot be reached, if it cannot.
     pub unreachable: Option<String>,
+    /// A hash of the UID of its `kube-system`, by which two targets show to be one cluster.
+    pub cluster: Option<u64>,
     pub entry: Option<SetEntry>,
     /// The set's generation at which this process has last looked at the cluster. Until it has, a
     /// stored `Ready` may be hours old, and passes no stage.
@@ -33,18 +35,21 @@ pub struct Member {
 impl Member {
     /// `None` if the set neither selects the cluster nor has an entry in its binding.
     pub fn new(
-        set: &str,
         policy: &Policy,
-        target: &Target,
+        candidate: &Candidate,
         binding: Option<&AddonBinding>,
     ) -> Option<Self> {
-        let entry = binding.and_then(|binding| binding.spec.entry(set));
-        let mut member = Self::of_entry(policy, &target.labels, entry)?;
+        let target = &candidate.target;
+        let entry =
+            binding.and_then(|it| it.spec.entry_of(&policy.reach.set, candidate.namespace()));
+        let mut member = Self::of_entry(policy, candidate, entry)?;
         member.paused = target.paused;
         let Some(binding) = binding else {
             return Some(member);
         };
         member.unreachable.clone_from(&binding.spec.unreachable);
+        member.cluster = (binding.spec.kube_system_uid.as_ref())
+            .map(|uid| BuildHasherDefault::<DefaultHasher>::default().hash_one(uid));
         // The binding may be that of an earlier cluster of this name.
         if let Some(entry) = &mut member.entry
             && entry.state == DeliveryState::Ready
@@ -56,14 +61,22 @@ impl Member {
     }
 
     /// Like [`Self::new`], for a cluster that answers and whose entry is known to be its own.
-    pub fn of_entry(policy: &Policy, labels: &Labels, entry: Option<&SetEntry>) -> Option<Self> {
-        let selected = policy.selects(labels);
+    pub fn of_entry(
+        policy: &Policy,
+        candidate: &Candidate,
+        entry: Option<&SetEntry>,
+    ) -> Option<Self> {
+        let selected = if policy.reach.can_judge(candidate) {
+            policy.reach.selects(candidate)
+        } else {
+            entry.is_some_and(|entry| entry.state != DeliveryState::Left)
+        };
         if !selected && entry.is_none() {
             return None;
         }
         Some(Self {
             selected,
-            stage: policy.stage(labels),
+            stage: policy.stage(&candidate.target.labels),
             entry: entry.cloned(),
             ..Self::default()
         })

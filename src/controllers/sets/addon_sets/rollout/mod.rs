@@ -30,7 +30,7 @@ pub use self::member::{Member, Members};
 pub use self::offers::{Offer, admit, offer};
 pub use self::recovery::{Remains, rebuild};
 pub use self::set_plan::{
-    Duty, FetchState, NAMED_SOURCES, SetMode, SetPlan, SetProblem, SourceFetch,
+    Duty, FetchState, NAMED_SOURCES, Restraint, SetMode, SetPlan, SetProblem, SourceFetch,
 };
 pub use self::stages::{RolloutRules, RolloutWait, Stage, advance};
 use self::withdrawal::Allowance;
@@ -123,7 +123,13 @@ pub fn decide(
 
 /// Remembers the last selector that matched a cluster, and notices an edit that matches none.
 fn check_selector(plan: &mut SetPlan, members: &Members) {
-    let selector = digest::of::<8>([json!(plan.policy.spec.cluster_selector).to_string()]);
+    let spec = &plan.policy.spec;
+    let mut parts = vec![json!(spec.cluster_selector).to_string()];
+    // A set that has neither of these keeps the digest that it has always had.
+    if spec.namespace_selector.is_some() || !spec.inventories.is_empty() {
+        parts.push(json!([spec.namespace_selector, spec.inventories]).to_string());
+    }
+    let selector = digest::of::<8>(parts);
     if members.values().any(|member| member.selected) {
         plan.ledger.selector = Some(selector);
     } else {

@@ -20,6 +20,7 @@ use crate::controllers::sets::addon_sets::{Policy, StoredAddonSet};
 use crate::sources::archive::ArchiveError;
 use crate::sources::origins::FetchError;
 use crate::sources::{Revision, RevisionError, RevisionPart, UnavailableSource};
+use crate::targets::Tenancy;
 
 /// How many unavailable sources a message names.
 pub const NAMED_SOURCES: usize = 3;
@@ -33,6 +34,8 @@ pub struct SetPlan {
     pub policy: Arc<Policy>,
     /// While there is one, the last good revision stays in force and nothing is deleted.
     pub problem: Option<SetProblem>,
+    /// Why it is suspended, although its spec does not say so.
+    pub restraint: Option<Restraint>,
     pub fetches: Vec<SourceFetch>,
     pub dependency_error: Option<DependencyError>,
     /// The selector was edited and now matches no cluster, which is more often a typo than meant.
@@ -55,12 +58,25 @@ pub struct SetPlan {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SetMode {
     Active,
-    /// By its spec, or because this release cannot read it.
+    /// By its spec, by a [`Restraint`], or because this release cannot read it.
     Suspended,
     Deleting,
     /// The set is being deleted by a move, with its CRD, with `--cascade=orphan`, or while
     /// suspended. Nobody has asked for its objects to go.
     Abandoned,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Restraint {
+    #[error(
+        "spec.namespaceSelector is not permitted, unless the daemon has --fleet-namespace={0} and \
+         no --namespace, so nothing is changed"
+    )]
+    NotPermitted(String),
+    #[error(
+        "The daemon cannot list {0} on the management cluster, so nothing is changed; check its role"
+    )]
+    NotListed(String),
 }
 
 /// Why a set's newest content or its spec cannot be used.
@@ -163,6 +179,7 @@ impl SetPlan {
             mode: SetMode::Active,
             policy,
             problem: set.why_unreadable(),
+            restraint: None,
             fetches: Vec::new(),
             dependency_error: None,
             selector_matches_nothing: false,
@@ -181,10 +198,11 @@ impl SetPlan {
     pub fn once_completed(
         set: &StoredAddonSet,
         parts: Vec<RevisionPart>,
+        tenancy: &Tenancy,
         now: Timestamp,
     ) -> Result<Self, SetProblem> {
         let revision = Revision::parse(&set.key(), parts)?;
-        let policy = Policy::new(set.spec.clone());
+        let policy = Policy::new(set.key(), set.spec.clone(), tenancy);
         if !policy.problems.is_empty() {
             return Err(SetProblem::InvalidSpec(policy.problems));
         }
@@ -219,6 +237,11 @@ impl SetPlan {
             FetchState::Failed(error) => Some((fetch, error)),
             _ => None,
         })
+    }
+
+    /// Whether its `dependsOn` names that set.
+    pub fn depends_on(&self, other: &Key) -> bool {
+        (self.policy.spec.depends_on.iter()).any(|name| self.key.resolve(name) == *other)
     }
 
     pub fn field_manager(&self) -> String {
@@ -273,7 +296,8 @@ impl SetPlan {
 
     pub fn permits(&self, target: &TargetId, withdrawal: Withdrawal) -> bool {
         let permits = &self.ledger.permits;
-        !permits.is_empty() && permits.contains(&withdrawal.permit_name(target, &self.ledger))
+        let name = || withdrawal.permit_name(&self.policy.reach.name_of(target), &self.ledger);
+        !permits.is_empty() && permits.contains(&name())
     }
 
     /// Whether every cluster has to look again, and not only those whose [`Assignment`] has

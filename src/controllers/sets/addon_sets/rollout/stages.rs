@@ -13,13 +13,14 @@ use crate::api::outfitter::addon_ledger::{AddonLedger, Phase, RevisionRecord};
 use crate::api::outfitter::addon_set::{LAST_STAGE, OnFailure};
 use crate::api::selector::{LabelSelector, Labels};
 use crate::api::units::CountOrPercent;
-use crate::controllers::sets::addon_sets::short_name;
 use crate::telemetry::text;
 
 const MAX_CAUSE_BYTES: usize = 512;
 
 /// `spec.rollout`, checked.
 pub struct RolloutRules {
+    /// The set's, from which its clusters are named.
+    pub namespace: String,
     /// The clusters that none of these selects form one more stage, the last.
     pub stages: Vec<Stage>,
     pub max_concurrent: CountOrPercent,
@@ -154,7 +155,7 @@ pub(super) fn cause_to_stop(
     let stage = rules.name(first.stage);
     let cause = format!(
         "it failed in stage {stage} on {}{others}: {cause}",
-        short_name(target)
+        target.seen_from(&rules.namespace)
     );
     Some(text::truncated(cause, MAX_CAUSE_BYTES))
 }

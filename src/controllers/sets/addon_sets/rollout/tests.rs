@@ -17,6 +17,7 @@ use crate::apply::health::Health;
 use crate::controllers::sets::addon_sets::plan::{EntryDraft, Finding, Progress};
 use crate::controllers::sets::addon_sets::{Policy, StoredAddonSet};
 use crate::sources::Desired;
+use crate::targets::Tenancy;
 
 const SOAK: i64 = 60;
 /// Two named stages, and the last.
@@ -58,7 +59,7 @@ impl Model {
         let stage = |name| json!({"name": name, "selector": selector, "soak": format!("{SOAK}s")});
         rollout["stages"] = json!([stage("canary"), stage("early")]);
         let set = json!({
-            "metadata": {"name": "set"},
+            "metadata": {"namespace": "n", "name": "set"},
             "spec": {"clusterSelector": selector, "rollout": rollout},
         });
         let set: StoredAddonSet = serde_json::from_value(set).unwrap();
@@ -66,7 +67,7 @@ impl Model {
         let mut model = Self {
             plan: SetPlan::new(
                 &set,
-                Policy::new(set.spec.clone()).into(),
+                Policy::new(set.key(), set.spec.clone(), &Tenancy::default()).into(),
                 std::time::Duration::ZERO,
             ),
             members: Members::new(),

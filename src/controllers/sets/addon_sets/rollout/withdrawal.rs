@@ -10,10 +10,8 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Duty, Member, Members, SetPlan};
-use crate::api::TargetId;
 use crate::api::outfitter::addon_ledger::AddonLedger;
 use crate::api::outfitter::addon_status::{Approval, MAX_PROBLEMS};
-use crate::controllers::sets::addon_sets::short_name;
 use crate::payload::{Listing, Scoping, digest};
 use crate::sources::Revision;
 
@@ -32,17 +30,17 @@ pub enum Withdrawal {
 }
 
 impl Withdrawal {
-    pub(super) fn permit_name(self, target: &TargetId, ledger: &AddonLedger) -> String {
+    pub(super) fn permit_name(self, cluster: &str, ledger: &AddonLedger) -> String {
         let pruned_to = match self {
             Self::Leaving => "",
             Self::Pruning => ledger.goal().map_or("", |goal| &goal.id),
         };
-        digest::of::<10>([&short_name(target), pruned_to])
+        digest::of::<10>([cluster, pruned_to])
     }
 }
 
-/// By the name of the permit that each needs.
-pub type WantedWithdrawals = BTreeMap<String, TargetId>;
+/// The names of the clusters, by the name of the permit that each needs.
+pub type WantedWithdrawals = BTreeMap<String, String>;
 
 /// How many withdrawals may go ahead without an approval.
 #[derive(Clone, Copy)]
@@ -110,7 +108,8 @@ pub fn wanted(plan: &SetPlan, members: &Members) -> WantedWithdrawals {
             }
             _ => continue,
         };
-        wanted.insert(withdrawal.permit_name(target, &plan.ledger), target.clone());
+        let cluster = plan.policy.reach.name_of(target);
+        wanted.insert(withdrawal.permit_name(&cluster, &plan.ledger), cluster);
     }
     wanted
 }
@@ -188,7 +187,7 @@ pub fn permit(
 
     let mut clusters: Vec<_> = waiting
         .iter()
-        .map(|(_, target)| short_name(target))
+        .map(|(_, cluster)| (*cluster).clone())
         .collect();
     clusters.sort();
     clusters.truncate(MAX_PROBLEMS);
@@ -231,11 +230,10 @@ mod tests {
 
     use super::Allowance::UpTo;
     use super::*;
-    use crate::api::Key;
 
     fn leaving(clusters: impl IntoIterator<Item = u8>) -> WantedWithdrawals {
         let entry = |number: u8| {
-            let target = TargetId::Cluster(Key::new("n", number.to_string()));
+            let target = number.to_string();
             (
                 Withdrawal::Leaving.permit_name(&target, &AddonLedger::default()),
                 target,

@@ -14,7 +14,7 @@ use serde_json::json;
 
 pub use self::mode::OrphanedSets;
 use self::revisions::{RevisionMemory, RevisionReader};
-use super::rollout::{self, Duty, FleetSnapshot, RolloutDecision, SetMode, Settling};
+use super::rollout::{self, Duty, FleetSnapshot, Restraint, RolloutDecision, SetMode, Settling};
 use super::{AddonSets, Policy, SetPlan, SetProblem, StoredAddonSet, dependencies, standings};
 use crate::api::outfitter::addon_set::{APPROVE_ANNOTATION, FINALIZER, RETRY_ANNOTATION};
 use crate::api::{Key, STATE_ANNOTATION};
@@ -136,7 +136,10 @@ impl<'a> SetPass<'a> {
         reader
             .load_needed(&mut plan, self.previous.as_deref())
             .await;
-        let next = reader.next_pass();
+        let next = match plan.restraint {
+            Some(Restraint::NotListed(_)) => Next::Retry(Backoff::Unreachable),
+            _ => reader.next_pass(),
+        };
 
         let Some(decision) = self.decide(&mut plan) else {
             return Ok(next);
@@ -165,10 +168,18 @@ impl<'a> SetPass<'a> {
     /// The plan as far as it follows from the set itself.
     async fn plan_from_spec(&self) -> Result<SetPlan, Interruption> {
         let policy = match &self.previous {
-            Some(previous) if previous.policy.spec == self.set.spec => Arc::clone(&previous.policy),
+            // A new policy has the members counted anew, which a late list calls for.
+            Some(previous)
+                if previous.policy.spec == self.set.spec && previous.restraint.is_none() =>
+            {
+                Arc::clone(&previous.policy)
+            }
             _ => {
-                let spec = self.set.spec.clone();
-                let compiled = tokio::task::spawn_blocking(|| Policy::new(spec)).await;
+                let (key, spec) = (self.key.clone(), self.set.spec.clone());
+                let tenancy = self.controller.tenancy().clone();
+                let compiled =
+                    tokio::task::spawn_blocking(move || Policy::new(key, spec, &tenancy));
+                let compiled = compiled.await;
                 compiled.map_err(|_| Interruption::CompilerCrashed)?.into()
             }
         };
@@ -181,11 +192,13 @@ impl<'a> SetPass<'a> {
             plan.prune_from = previous.prune_from;
         }
         let previous_mode = self.previous.as_ref().map(|previous| previous.mode);
-        plan.mode = mode::of(self.controller, &self.set, previous_mode).await?;
-        plan.dependency_error = dependencies::find_error(&self.key.name, |name| {
-            let set = self.controller.shell.sets.get(&self.key.sibling(name))?;
-            Some(set.spec.depends_on.clone())
+        plan.restraint = mode::restraint(self.controller, &plan.policy);
+        plan.mode = mode::of(self.controller, &self.set, &plan, previous_mode).await?;
+        let needs = dependencies::seen_from(&self.key.namespace, |key| {
+            let set = self.controller.shell.sets.get(key)?;
+            Some((self.controller.reach_of(&set), set.spec.depends_on.clone()))
         });
+        plan.dependency_error = dependencies::find_error(&self.key.name, needs);
         Ok(plan)
     }
 

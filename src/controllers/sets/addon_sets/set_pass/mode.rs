@@ -7,8 +7,8 @@ use dashmap::DashSet;
 use crate::api::outfitter::addon_set::OnLeave;
 use crate::api::{Key, finalizer};
 use crate::client::RequestError;
-use crate::controllers::sets::addon_sets::rollout::SetMode;
-use crate::controllers::sets::addon_sets::{AddonSets, StoredAddonSet};
+use crate::controllers::sets::addon_sets::rollout::{Restraint, SetMode};
+use crate::controllers::sets::addon_sets::{AddonSets, Policy, SetPlan, StoredAddonSet};
 use crate::runtime::Mirror;
 use crate::sources::archive;
 
@@ -33,13 +33,32 @@ impl OrphanedSets {
     }
 }
 
+pub fn restraint(controller: &AddonSets, policy: &Policy) -> Option<Restraint> {
+    let inventory = &controller.shell.fleet.inventory;
+    if policy.overreaches() {
+        return Some(Restraint::NotPermitted(policy.actor.namespace.clone()));
+    }
+    if policy.reach.is_fleet_set() && !inventory.namespaces.is_synced() {
+        return Some(Restraint::NotListed("the Namespaces".into()));
+    }
+    let mut kinds = policy.spec.inventories().iter();
+    let unlisted = kinds.find(|kind| !inventory.first_list(**kind).is_complete())?;
+    Some(Restraint::NotListed(format!("the inventory {unlisted}")))
+}
+
 /// `previous` is the mode of the set's last pass in this process.
 pub async fn of(
     controller: &AddonSets,
     set: &StoredAddonSet,
+    plan: &SetPlan,
     previous: Option<SetMode>,
 ) -> Result<SetMode, RequestError> {
-    let is_suspended = set.spec.suspend || set.why_unreadable().is_some();
+    // Its deletion waits too, since it cannot be told which clusters have it.
+    if let Some(Restraint::NotListed(_)) = plan.restraint {
+        return Ok(SetMode::Suspended);
+    }
+    let is_suspended =
+        set.spec.suspend || set.why_unreadable().is_some() || plan.restraint.is_some();
     Ok(match (set.is_deleting(), is_suspended) {
         (false, false) => SetMode::Active,
         (false, true) => SetMode::Suspended,

@@ -315,13 +315,19 @@ impl<'a> RevisionReader<'a> {
 
     /// This includes the bindings of targets that are filtered out, or have yet to be restored.
     fn named_by_bindings(&self) -> BTreeSet<String> {
-        let bindings = self
-            .controller
-            .shell
-            .bindings
-            .select(&self.key.namespace, |_| true);
+        let (mirror, namespace) = (&self.controller.shell.bindings, &self.key.namespace);
+        let bindings = if self.controller.tenancy().reaches_far(namespace) {
+            mirror.select_all(|_| true)
+        } else {
+            mirror.select(namespace, |_| true)
+        };
         (bindings.iter())
-            .filter_map(|(_, binding)| binding.spec.entry(&self.key.name)?.revision.clone())
+            .filter_map(|(key, it)| {
+                it.spec
+                    .entry_of(&self.key, &key.namespace)?
+                    .revision
+                    .clone()
+            })
             .collect()
     }
 }

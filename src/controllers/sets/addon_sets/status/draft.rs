@@ -1,5 +1,7 @@
 //! Folding all of a set's clusters into one status, whose size does not grow with the fleet.
 
+use std::collections::HashMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::standing::{self, ReadyReason, Standing};
@@ -8,10 +10,11 @@ use crate::api::TargetId;
 use crate::api::condition::{self, Condition};
 use crate::api::outfitter::addon_ledger::Phase;
 use crate::api::outfitter::addon_status::{AddonSetStatus, MAX_PROBLEMS, Problem, READY};
-use crate::controllers::sets::addon_sets::rollout::{Duty, SetMode};
+use crate::controllers::sets::addon_sets::Member;
+use crate::controllers::sets::addon_sets::rollout::{Duty, Members, SetMode};
 use crate::controllers::sets::addon_sets::standings::{FleetStandings, Published};
-use crate::controllers::sets::addon_sets::{Member, short_name};
 use crate::controllers::sets::shell::{BoardRow, ClusterState};
+use crate::targets::Reach;
 use crate::telemetry::text;
 
 /// How many clusters the message of `Ready` names.
@@ -71,7 +74,9 @@ impl StatusDraft {
             .unwrap_or(ReadyReason::Ready);
         notes.retain(|note| !note.cause.is_empty());
         notes.sort_unstable();
-        status.problems = problems(&notes);
+        let reach = &plan.policy.reach;
+        let problems = problems(&notes, reach).chain(duplicates(&row.standings.members, reach));
+        status.problems = problems.take(MAX_PROBLEMS).collect();
 
         let mut sentences: Vec<_> = statements
             .into_iter()
@@ -86,7 +91,7 @@ impl StatusDraft {
             .iter()
             .filter(|note| Some(note.cause) != dependency_error.as_deref());
         for ClusterNote { target, cause, .. } in unsaid.take(NAMED_CLUSTERS) {
-            sentences.push(format!("Cluster {}: {cause}", short_name(target)));
+            sentences.push(format!("Cluster {}: {cause}", reach.name_of(target)));
         }
         Self {
             status,
@@ -187,14 +192,33 @@ fn leaving_note<'a>(
 }
 
 /// What a healthy cluster leaves undone on purpose is no problem.
-fn problems(notes: &[ClusterNote<'_>]) -> Vec<Problem> {
-    let problem = |note: &ClusterNote<'_>| Problem {
-        cluster: short_name(note.target),
-        reason: note.reason.word().into(),
-        message: note.cause.into(),
-    };
+fn problems(notes: &[ClusterNote<'_>], reach: &Reach) -> impl Iterator<Item = Problem> {
     let troubled = notes
         .iter()
         .filter(|note| note.reason != ReadyReason::Ready);
-    troubled.take(MAX_PROBLEMS).map(problem).collect()
+    troubled.map(|note| Problem {
+        cluster: reach.name_of(note.target),
+        reason: note.reason.word().into(),
+        message: note.cause.into(),
+    })
+}
+
+/// Each target that leads to the same cluster as an earlier one. Both are served, since clones
+/// share the UID by which this is told.
+fn duplicates(members: &Members, reach: &Reach) -> impl Iterator<Item = Problem> {
+    let mut first_of_cluster = HashMap::new();
+    let selected = members.iter().filter(|(_, member)| member.selected);
+    selected.filter_map(move |(target, member)| {
+        let first = *first_of_cluster.entry(member.cluster?).or_insert(target);
+        (first != target).then(|| {
+            let [first, cluster] = [first, target].map(|it| reach.name_of(it));
+            Problem {
+                message: format!(
+                    "{first} and {cluster} seem to be one cluster, and both are served"
+                ),
+                cluster,
+                reason: "Duplicate".into(),
+            }
+        })
+    })
 }

@@ -12,6 +12,8 @@ use crate::controllers::sets::shell::{BoardRow, ClusterState};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ReadyReason {
     Suspended,
+    NotPermitted,
+    NotListed,
     RemovalNeedsApproval,
     SourceInvalid,
     RolledBack,
@@ -34,6 +36,8 @@ impl ReadyReason {
     pub fn word(self) -> &'static str {
         match self {
             Self::Suspended => "Suspended",
+            Self::NotPermitted => "NotPermitted",
+            Self::NotListed => "NotListed",
             Self::RemovalNeedsApproval => "RemovalNeedsApproval",
             Self::SourceInvalid => "SourceInvalid",
             Self::RolledBack => "RolledBack",
@@ -54,7 +58,7 @@ impl ReadyReason {
 
     /// Whether waiting will not help.
     pub fn needs_a_person(self) -> bool {
-        (Self::RemovalNeedsApproval..=Self::Unhealthy).contains(&self)
+        (Self::NotPermitted..=Self::Unhealthy).contains(&self)
     }
 }
 

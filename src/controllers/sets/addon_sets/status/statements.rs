@@ -4,7 +4,7 @@ use super::draft::NAMED_CLUSTERS;
 use super::standing::ReadyReason;
 use crate::api::outfitter::addon_ledger::Phase;
 use crate::api::outfitter::addon_status::AddonSetStatus;
-use crate::controllers::sets::addon_sets::rollout::{RolloutWait, SetMode};
+use crate::controllers::sets::addon_sets::rollout::{Restraint, RolloutWait, SetMode};
 use crate::controllers::sets::addon_sets::standings::Published;
 use crate::controllers::sets::addon_sets::{SetPlan, SetProblem};
 
@@ -35,6 +35,16 @@ pub fn about_set(published: &Published, status: &AddonSetStatus, leaving: u32) -
         };
         statements.push(Statement::new(reason, problem.to_string()));
     }
+    if let Some(restraint) = &plan.restraint {
+        let reason = match restraint {
+            Restraint::NotPermitted(_) => ReadyReason::NotPermitted,
+            Restraint::NotListed(_) => ReadyReason::NotListed,
+        };
+        statements.push(Statement::new(reason, restraint.to_string()));
+        if !plan.policy.spec.suspend {
+            return statements;
+        }
+    }
     statements.extend(about_withdrawal(published, leaving));
     match plan.mode {
         SetMode::Deleting | SetMode::Abandoned => return statements,
@@ -53,14 +63,7 @@ pub fn about_set(published: &Published, status: &AddonSetStatus, leaving: u32) -
         ));
     }
     if status.matched == 0 {
-        let selector = plan
-            .policy
-            .spec
-            .cluster_selector
-            .query()
-            .unwrap_or_default();
-        let text = format!("No Cluster or ProviderConfig of this namespace matches {selector}");
-        statements.push(Statement::new(ReadyReason::NoClusters, text));
+        statements.push(Statement::new(ReadyReason::NoClusters, no_clusters(plan)));
     } else if status.waiting == status.matched {
         statements.push(Statement::new(
             ReadyReason::Progressing,
@@ -69,6 +72,23 @@ pub fn about_set(published: &Published, status: &AddonSetStatus, leaving: u32) -
     }
     statements.extend(about_rollout(published, status));
     statements
+}
+
+fn no_clusters(plan: &SetPlan) -> String {
+    let spec = &plan.policy.spec;
+    let kinds: Vec<_> = spec.inventories().iter().map(ToString::to_string).collect();
+    let place = match spec
+        .namespace_selector
+        .as_ref()
+        .and_then(|it| it.query().ok())
+        .as_deref()
+    {
+        None => "this namespace".into(),
+        Some("") => "any namespace".into(),
+        Some(labels) => format!("a namespace with {labels}"),
+    };
+    let selector = spec.cluster_selector.query().unwrap_or_default();
+    format!("No {} of {place} matches {selector}", kinds.join(" or "))
 }
 
 fn about_withdrawal(published: &Published, leaving: u32) -> Option<Statement> {

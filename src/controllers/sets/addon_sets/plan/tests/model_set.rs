@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 
 use crate::api::outfitter::addon_binding::SetEntry;
 use crate::api::outfitter::addon_set::{OnLeave, Strategy};
-use crate::api::selector::Labels;
 use crate::api::{Key, TargetId};
 use crate::controllers::sets::addon_sets::rollout::{self, FleetSnapshot, SetMode, Settling};
 use crate::controllers::sets::addon_sets::{Member, Policy, SetPlan, StoredAddonSet};
 use crate::sources::{Revision, part};
+use crate::targets::{Candidate, Target, Tenancy};
 
 pub const PRUNE_QUIET: Duration = Duration::from_secs(5);
 /// The names of the objects that random histories use. [`manifest`] gives each its kind.
@@ -87,8 +87,13 @@ pub fn target() -> TargetId {
     TargetId::Cluster(Key::new("hub", "east"))
 }
 
-pub fn labels() -> Labels {
-    [("zone".into(), "east".into())].into()
+pub fn candidate() -> Candidate {
+    let cluster = json!({"metadata": {"labels": {"zone": "east"}}});
+    Candidate {
+        id: target(),
+        target: Target::from_cluster(cluster).into(),
+        namespace_labels: None,
+    }
 }
 
 pub fn manifest(name: &str, value: u8) -> Value {
@@ -122,7 +127,7 @@ impl ModelSet {
         let set = self.stored();
         let mut plan = SetPlan::new(
             &set,
-            Policy::new(set.spec.clone()).into(),
+            Policy::new(set.key(), set.spec.clone(), &Tenancy::default()).into(),
             uptime(now) + PRUNE_QUIET,
         );
         if let Some(previous) = &self.plan {
@@ -154,7 +159,7 @@ impl ModelSet {
             Err(error) => plan.problem = Some(error.into()),
         }
 
-        let member = Member::of_entry(&plan.policy, &labels(), entry);
+        let member = Member::of_entry(&plan.policy, &candidate(), entry);
         let mut members = BTreeMap::from_iter(member.map(|member| (target(), member)));
         // Another cluster that the set always selects keeps an edited selector from being suspect.
         let other = TargetId::Cluster(Key::new("hub", "west"));

@@ -161,7 +161,8 @@ impl Simulation {
         let mut sets = Vec::new();
         for plan in self.sets.values().filter_map(|set| set.plan.clone()) {
             let entry = self.binding.get(&plan.key.name);
-            let Some(member) = Member::of_entry(&plan.policy, &model_set::labels(), entry) else {
+            let Some(member) = Member::of_entry(&plan.policy, &model_set::candidate(), entry)
+            else {
                 continue;
             };
             let render = |revision: String| {
@@ -375,9 +376,12 @@ impl Simulation {
             twins: Vec::new(),
             dependents: (self.sets.iter())
                 .filter(|(_, other)| other.spec.depends_on.contains(&set))
-                .filter_map(|(name, _)| self.binding.get(*name))
-                .filter(|entry| entry.state != DeliveryState::Left && !entry.objects.is_empty())
-                .map(|entry| entry.name.clone())
+                .filter(|(name, _)| {
+                    self.binding.get(**name).is_some_and(|entry| {
+                        entry.state != DeliveryState::Left && !entry.objects.is_empty()
+                    })
+                })
+                .map(|(_, other)| other.key.clone())
                 .collect(),
             addon_sets: selecting
                 .map(|set| (set.key.clone(), set.generation))
