@@ -66,19 +66,22 @@ impl Estate {
     }
 
     pub fn without_sets(size: usize) -> Self {
+        let estate = Self::unregistered(size);
+        in_parallel(size, |number| {
+            let member = &estate.members[number];
+            (estate.hub).register("default", &member.name, &member.kubeconfig());
+        });
+        estate
+    }
+
+    /// The hub does not know of the clusters.
+    pub fn unregistered(size: usize) -> Self {
         let [hub] = Lab::new().planes(["hub"]);
         let simulator = Simulator::new(ROUND_TRIP);
         install(&hub);
         let members: Vec<_> = (0..size)
             .map(|number| simulator.cluster(&format!("c{number}")))
             .collect();
-        in_parallel(size, |number| {
-            hub.register(
-                "default",
-                &members[number].name,
-                &members[number].kubeconfig(),
-            );
-        });
         Self {
             sets: Vec::new(),
             hub,

@@ -6,6 +6,7 @@
     reason = "a benchmark stops at the first thing that goes wrong"
 )]
 
+mod access;
 mod addon_sets;
 mod bare;
 mod charts;
@@ -22,7 +23,7 @@ fn main() {
     let only = std::env::args()
         .skip(1)
         .find(|argument| !argument.starts_with("--"));
-    let benchmarks: [(&str, fn()); 14] = [
+    let benchmarks: [(&str, fn()); 16] = [
         ("distant-clusters", resource_sets::distant_clusters),
         ("hand-over", hand_over::hand_over),
         ("addon-drift", addon_sets::drift),
@@ -35,6 +36,8 @@ fn main() {
         ("one-claim", claims::one_claim),
         ("many-claims", claims::many_claims),
         ("fleet-size", scale::fleet_size),
+        ("many-namespaces", access::many_namespaces),
+        ("expiring-tokens", access::expiring_tokens),
         ("bad-tenth", scale::bad_tenth),
         ("unrelated", scale::unrelated),
     ];
