@@ -17,7 +17,7 @@ groups:
           summary: "The leading Outfitter replica cannot finish listing the management cluster, so clusters may get no addons."
           runbook: "The log's `cannot watch` lines name the kind and the cause, such as a missing permission or a throttled list."
       - alert: OutfitterSetFailing
-        expr: max by (set_namespace, set, reason) (outfitter_set_status{reason=~"ApplyFailed|ClusterMatchFailed|Conflict|RetrievingResourceFailed|SourceInvalid|Unhealthy|WrongSecretType"}) == 1
+        expr: max by (set_namespace, set, reason) (outfitter_set_status{reason=~"ApplyFailed|ClusterMatchFailed|Conflict|HookFailed|NotListed|NotPermitted|RenderFailed|RetrievingResourceFailed|SourceInvalid|Unhealthy|WrongSecretType"}) == 1
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -44,6 +44,27 @@ groups:
         annotations:
           summary: "No further cluster has become ready in the rollout of {{ $labels.set_namespace }}/{{ $labels.set }}."
           runbook: "`outfitter status -n {{ $labels.set_namespace }} --set {{ $labels.set }}` says what each cluster waits for; often it is a dependency."
+      - alert: OutfitterRolloutWaitsTooLong
+        expr: max by (set_namespace, set, phase) (outfitter_set_rollout{phase=~"awaiting_gate|awaiting_promotion"}) == 1
+        for: 4h
+        labels: {severity: warning}
+        annotations:
+          summary: "The rollout of {{ $labels.set_namespace }}/{{ $labels.set }} has been {{ $labels.phase }} for hours."
+          runbook: "`outfitter status -n {{ $labels.set_namespace }} --set {{ $labels.set }}` says what would let it go on."
+      - alert: OutfitterWindowNeverOpens
+        expr: max by (set_namespace, set) (outfitter_set_status{reason="OutsideWindow"}) == 1
+        for: 8d
+        labels: {severity: warning}
+        annotations:
+          summary: "Clusters of {{ $labels.set_namespace }}/{{ $labels.set }} have waited for a window for over a week."
+          runbook: "`outfitter status -n {{ $labels.set_namespace }} --set {{ $labels.set }}` names them, and any windows that never meet."
+      - alert: OutfitterPauseForgotten
+        expr: max by (set_namespace, set, cluster, object) (outfitter_set_paused or outfitter_set_status{reason=~"Suspended|Paused"}) == 1
+        for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.set_namespace }}/{{ $labels.set }}, or a cluster or object of it, has been paused for a day."
+          runbook: "The alert's labels name it. Remove the annotation outfitter.dev/paused, or run `outfitter resume`."
       - alert: OutfitterRepeatedDrift
         expr: sum by (set_namespace, set) (increase(outfitter_set_drift_repairs_total[15m])) > 10
         for: 15m

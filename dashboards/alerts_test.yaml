@@ -175,3 +175,39 @@ tests:
             exp_annotations:
               summary: "A source of prod/cni cannot be fetched, so the set gets no new version."
               runbook: "`kubectl describe addonset cni -n prod` gives the source and the cause in the Fetched condition. What is stored stays in force."
+  - interval: 1m
+    input_series:
+      - {series: 'outfitter_set_rollout{set_namespace="prod", set="cni", phase="awaiting_gate"}', values: _x10 1x260}
+    alert_rule_test:
+      - {alertname: OutfitterRolloutWaitsTooLong, eval_time: 240m, exp_alerts: []}
+      - alertname: OutfitterRolloutWaitsTooLong
+        eval_time: 260m
+        exp_alerts:
+          - exp_labels: {severity: warning, set_namespace: prod, set: cni, phase: awaiting_gate}
+            exp_annotations:
+              summary: "The rollout of prod/cni has been awaiting_gate for hours."
+              runbook: "`outfitter status -n prod --set cni` says what would let it go on."
+  - interval: 1m
+    input_series:
+      - {series: 'outfitter_set_status{set_namespace="prod", set="cni", reason="OutsideWindow"}', values: _x10 1x11540}
+    alert_rule_test:
+      - {alertname: OutfitterWindowNeverOpens, eval_time: 10080m, exp_alerts: []}
+      - alertname: OutfitterWindowNeverOpens
+        eval_time: 11540m
+        exp_alerts:
+          - exp_labels: {severity: warning, set_namespace: prod, set: cni}
+            exp_annotations:
+              summary: "Clusters of prod/cni have waited for a window for over a week."
+              runbook: "`outfitter status -n prod --set cni` names them, and any windows that never meet."
+  - interval: 1m
+    input_series:
+      - {series: 'outfitter_set_paused{set_namespace="prod", set="cni", cluster="east"}', values: _x10 1x1460}
+    alert_rule_test:
+      - {alertname: OutfitterPauseForgotten, eval_time: 1440m, exp_alerts: []}
+      - alertname: OutfitterPauseForgotten
+        eval_time: 1460m
+        exp_alerts:
+          - exp_labels: {severity: warning, set_namespace: prod, set: cni, cluster: east}
+            exp_annotations:
+              summary: "prod/cni, or a cluster or object of it, has been paused for a day."
+              runbook: "The alert's labels name it. Remove the annotation outfitter.dev/paused, or run `outfitter resume`."

@@ -29,6 +29,11 @@ defaultServiceAccount: ""
 identityNamespaces: []
 # The access providers of ClusterProfiles, each with a name and an execConfig. Mount their programs with volumes.
 clusterProfileProviders: []
+# Where the gates of stages are asked.
+prometheus:
+  url: ""
+  # A file in the Pod with a bearer token, such as its service account's.
+  tokenFile: ""
 # More flags of `outfitter run`, such as --allow-cross-namespace.
 extraArgs: []
 env: []

@@ -23,6 +23,7 @@ pub mod state;
 mod stored;
 mod target;
 pub mod units;
+pub mod window;
 
 pub use account::Account;
 pub use interner::Interner;

@@ -78,6 +78,8 @@ impl Default for CountOrPercent {
 }
 
 impl CountOrPercent {
+    pub const ONE: Self = Self(IntOrString::Int(1));
+
     pub fn validate(&self) -> Result<(), UnitError> {
         static VALID: LazyLock<Regex> = crate::pattern!(COUNT_OR_PERCENT_PATTERN);
         let text = text_of(&self.0);
@@ -90,9 +92,18 @@ impl CountOrPercent {
 
     /// How many this is out of `total`. A percentage is rounded down, and the result is at least 1.
     pub fn of(&self, total: usize) -> usize {
+        self.count(total, |hundredths| hundredths / 100)
+    }
+
+    /// Like [`Self::of`], with a percentage rounded up.
+    pub fn rounded_up(&self, total: usize) -> usize {
+        self.count(total, |hundredths| hundredths.div_ceil(100))
+    }
+
+    fn count(&self, total: usize, round: fn(usize) -> usize) -> usize {
         let text = text_of(&self.0);
         let count = match text.strip_suffix('%') {
-            Some(percent) => percent.parse::<usize>().unwrap_or_default().min(100) * total / 100,
+            Some(percent) => round(percent.parse::<usize>().unwrap_or_default().min(100) * total),
             None => text.parse().unwrap_or_default(),
         };
         count.max(1)

@@ -84,6 +84,8 @@ pub enum Refusal {
     OwnedByAnotherSet(Key),
     #[error("it is being deleted")]
     BeingDeleted,
+    #[error("it has the annotation outfitter.dev/paused")]
+    Paused,
     /// A Job or Pod of this name was made from another manifest, or has failed.
     #[error("an earlier run is in the way")]
     EarlierRunInTheWay,

@@ -22,6 +22,7 @@ static LIVE_OBJECTS: Interner<LiveObject> = Interner::new();
 
 /// It has no name or UID, so that all the objects of a fleet that are alike share one.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct LiveObject {
     pub generation: Option<i64>,
     /// The `namespace/name` of the set whose mark it bears.
@@ -31,6 +32,7 @@ pub struct LiveObject {
     pub version: Option<String>,
     /// What its annotations say about its deletion.
     pub prunable: Option<bool>,
+    pub paused: bool,
     pub terminating: bool,
     pub has_finalizers: bool,
     /// Those that write only its status are left out.
@@ -107,6 +109,7 @@ impl LiveObject {
             adopted: annotations.contains_key(marks::ADOPTED),
             version: annotations.remove(marks::VERSION),
             prunable: addon_set::prunable(|key| annotations.get(key).map(String::as_str)),
+            paused: addon_set::is_paused(|key| annotations.get(key).map(String::as_str)),
             terminating: metadata.deletion_timestamp.is_some(),
             has_finalizers: metadata.finalizers.is_some_and(|names| !names.is_empty()),
             managers: managers.collect(),

@@ -3,6 +3,7 @@
 mod crds;
 mod files;
 mod flags;
+mod following;
 mod hub;
 mod lint;
 mod migrate;
@@ -26,6 +27,7 @@ use clap::{ArgAction, CommandFactory, FromArgMatches, Parser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use self::hub::SetFlags;
+use self::rollout::Switch;
 use crate::api::rbac;
 use crate::client::check_timings;
 use crate::payload::to_yaml;
@@ -47,11 +49,19 @@ enum Command {
     Plan(Box<plan::PlanArguments>),
     /// Let an AddonSet's waiting withdrawals go ahead
     Approve(SetFlags),
+    /// Open the next stage of an AddonSet that waits for a promotion
+    Promote(SetFlags),
+    /// Return all clusters of an AddonSet to an earlier revision, at once
+    Rollback(rollout::RollbackArguments),
+    /// Stop a set from changing anything on any cluster
+    Suspend(SetFlags),
+    /// Let a suspended set go on
+    Resume(SetFlags),
     /// Try an AddonSet's newest revision again where it has failed
     Retry(SetFlags),
     /// Check an AddonSet's sources at their origins now
     Refresh(SetFlags),
-    /// List an AddonSet's revisions
+    /// List an AddonSet's revisions, or compare two
     History(rollout::HistoryArguments),
     /// Replace a ClusterResourceSet or HelmChartProxy with an AddonSet, leaving its objects in place
     Migrate(migrate::MigrateArguments),
@@ -104,11 +114,15 @@ fn carry_out(command: Command) -> anyhow::Result<bool> {
         Command::Status(arguments) => status::run(&arguments),
         Command::Plan(arguments) => plan::run(*arguments),
         Command::Approve(set) => rollout::approve(&set),
+        Command::Promote(set) => rollout::promote(&set),
+        Command::Rollback(arguments) => rollout::rollback(&arguments),
+        Command::Suspend(set) => rollout::switch(&set, Switch::Suspend).map(|()| true),
+        Command::Resume(set) => rollout::switch(&set, Switch::Resume).map(|()| true),
         Command::Retry(set) => rollout::retry(&set),
         Command::Refresh(set) => rollout::refresh(&set),
         Command::History(arguments) => rollout::history(&arguments).map(|()| true),
         Command::Migrate(arguments) => migrate::run(&arguments).map(|()| true),
-        Command::Pack(arguments) => pack::run(&arguments).map(|()| true),
+        Command::Pack(arguments) => pack::run(arguments).map(|()| true),
         Command::Lint(arguments) => lint::run(arguments),
         Command::Crds(arguments) => crds::run(arguments).map(|()| true),
         Command::Render(arguments) => render::run(*arguments).map(|()| true),

@@ -15,7 +15,9 @@ use crate::controllers::sets::addon_sets::{ClusterRenderer, Member, SetPlan, Sto
 use crate::payload;
 use crate::sources::charts::ChartCluster;
 use crate::sources::origins::Origins;
-use crate::sources::{Desired, Gatherer};
+use crate::sources::{
+    Desired, FetchedSource, Gatherer, Unavailable, ValuePlace, Variables, decoded_data,
+};
 use crate::targets::Tenancy;
 
 #[derive(Default)]
@@ -97,28 +99,35 @@ impl OfflineSets {
         )?)
     }
 
-    /// What the set would install on the cluster.
+    /// What the set would install on the cluster. Its values from the hub are those in the files, and
+    /// the cluster has none.
     pub async fn render(
         &self,
-        set: &StoredAddonSet,
+        plan: &SetPlan,
         origins: &Origins,
         cluster: &DescribedCluster,
     ) -> anyhow::Result<Arc<Desired>> {
-        cluster
-            .render(&self.fetch(set, origins).await?, origins)
-            .await
-    }
-}
-
-impl DescribedCluster {
-    pub async fn render(&self, plan: &SetPlan, origins: &Origins) -> anyhow::Result<Arc<Desired>> {
+        let (namespace, document) = (&plan.key.namespace, cluster.document.to_string().into());
+        let none = HashMap::new();
+        let files = self.sources.get(namespace).unwrap_or(&none);
+        let read =
+            async |place: &ValuePlace| value_in(files, place).unwrap_or(Err(Unavailable::Missing));
+        let values = plan
+            .policy
+            .values
+            .clone()?
+            .read(namespace, &document, read)
+            .await;
         let renderer = ClusterRenderer {
             renderer: &origins.renderer,
             namespace: &plan.key.namespace,
-            document: &self.document.to_string().into(),
+            variables: Variables {
+                cluster: document,
+                values,
+            },
             cluster: ChartCluster::Described {
-                kube_version: &self.kube_version,
-                api_versions: &self.api_versions,
+                kube_version: &cluster.kube_version,
+                api_versions: &cluster.api_versions,
             },
             entries: &[],
         };
@@ -126,4 +135,17 @@ impl DescribedCluster {
         let rollout = plan.rollout_facts(id, &Member::default());
         Ok(renderer.render(plan, plan.revision(id)?, rollout).await?)
     }
+}
+
+/// The value, if it is a ConfigMap or Secret among the `files` of its namespace.
+pub fn value_in(
+    files: &HashMap<SourceRef, Value>,
+    place: &ValuePlace,
+) -> Option<Result<Value, Unavailable>> {
+    let ValuePlace::Hub(kind, key) = place else {
+        return None;
+    };
+    let (kind, name) = (*kind, key.name.clone());
+    let object = files.get(&SourceRef { kind, name })?;
+    Some(FetchedSource::of_manifest(kind, object).map(decoded_data))
 }

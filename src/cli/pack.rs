@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use anyhow::{anyhow, ensure};
+use anyhow::{anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::builder::ArgPredicate;
 use kube::core::ObjectMeta;
@@ -33,10 +33,19 @@ const KEY: &str = "manifests.yaml";
 #[command(mut_arg("filenames", |files| files.required(false).required_unless_present("chart")))]
 pub struct PackArguments {
     /// The set's name, with which the names of its sources begin
-    #[arg(value_parser = set_name)]
-    name: String,
+    #[arg(value_parser = set_name, required_unless_present = "set")]
+    name: Option<String>,
+    /// A file with a complete set, of which only `resources` is filled in
+    #[arg(long, value_name = "FILE")]
+    #[arg(conflicts_with_all = ["selector", "kind", "strategy", "hand_over", "api_version"])]
+    set: Option<PathBuf>,
     /// A label that the Clusters must have [repeatable]
-    #[arg(long, short = 'l', value_name = "KEY=VALUE", required = true)]
+    #[arg(
+        long,
+        short = 'l',
+        value_name = "KEY=VALUE",
+        required_unless_present = "set"
+    )]
     #[arg(value_delimiter = ',', value_parser = label)]
     selector: Vec<(String, String)>,
     #[command(flatten)]
@@ -104,11 +113,16 @@ fn label(text: &str) -> Result<(String, String), PackFlagError> {
     }
 }
 
-pub fn run(arguments: &PackArguments) -> anyhow::Result<()> {
-    let selector = arguments.label_selector()?;
+pub fn run(mut arguments: PackArguments) -> anyhow::Result<()> {
+    let mut set = match arguments.set.clone() {
+        Some(path) => arguments.take_from_set(&path)?,
+        None => arguments.new_set()?,
+    };
     arguments.check_flags_fit_kind()?;
     if let Some(chart) = &arguments.chart {
-        return super::print_yaml(&arguments.with_chart(&selector, chart)?);
+        let (source, resource) = arguments.chart_source(chart)?;
+        fill_in(&mut set, vec![resource]);
+        return super::print_yaml(&[source, set]);
     }
     let documents = arguments.read_documents()?;
 
@@ -136,12 +150,85 @@ pub fn run(arguments: &PackArguments) -> anyhow::Result<()> {
         resources.len() <= MAX_ITEMS,
         "the manifests need more than the {MAX_ITEMS} sources that a set can list"
     );
-    objects.push(arguments.set(&selector, &resources));
+    fill_in(&mut set, resources);
+    objects.push(set);
     eprint!("{}", super::lint::about_packed(&objects));
     super::print_yaml(&objects)
 }
 
+/// Puts the entries in place of the set's ConfigMaps and Secrets. Its other sources stay, and so do
+/// the settings of a chart that is packed anew.
+fn fill_in(set: &mut Value, packed: Vec<SourceSpec>) {
+    let listed = set["spec"]["resources"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default();
+    let is_chart = packed.iter().any(SourceSpec::is_chart);
+    let is_replaced = |entry: &Value| {
+        SourceKind::ALL
+            .iter()
+            .any(|kind| entry["kind"] == json!(kind))
+            && entry["release"].is_object() == is_chart
+    };
+    let (mut replaced, mut resources): (Vec<_>, Vec<_>) = listed.into_iter().partition(is_replaced);
+    for resource in packed {
+        resources.push(match replaced.pop().filter(|_| is_chart) {
+            Some(mut earlier) => {
+                earlier["name"] = resource.name.into();
+                earlier
+            }
+            None => json!(resource),
+        });
+    }
+    set["spec"]["resources"] = resources.into();
+}
+
 impl PackArguments {
+    fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or_default()
+    }
+
+    /// Reads the set, and takes its name, its namespace and its kind in place of flags.
+    fn take_from_set(&mut self, path: &Path) -> anyhow::Result<Value> {
+        let mut objects = Vec::new();
+        for file in Files::of([path.to_owned()]).read()? {
+            let read = payload::read_with(&file.bytes, Ok);
+            objects.extend(
+                read.map_err(|error| anyhow!("{}:{}: {}", file.name, error.line, error.problem))?,
+            );
+        }
+        objects.retain(|(_, it)| {
+            (it["kind"] == KIND || it["kind"] == addon_set::KIND) && it["spec"].is_object()
+        });
+        let Ok([(_, mut set)]) = <[_; 1]>::try_from(objects) else {
+            bail!(
+                "{} must have exactly one AddonSet or ClusterResourceSet",
+                path.display()
+            );
+        };
+        self.kind = if set["kind"] == KIND {
+            PackedKind::ClusterResourceSet
+        } else {
+            PackedKind::AddonSet
+        };
+        for (field, flag) in [("name", &mut self.name), ("namespace", &mut self.namespace)] {
+            match (set["metadata"][field].as_str(), &*flag) {
+                (Some(written), Some(given)) => ensure!(
+                    written == given,
+                    "the set's {field} is {written}, and not {given}"
+                ),
+                (Some(written), None) => *flag = Some(written.into()),
+                (None, Some(given)) => set["metadata"][field] = given.as_str().into(),
+                (None, None) => {}
+            }
+        }
+        set_name(self.name()).map_err(|error| anyhow!("the set in {}: {error}", path.display()))?;
+        let mut listed = set["spec"]["resources"].as_array().into_iter().flatten();
+        self.template |= listed
+            .any(|it| it["template"] == true && it["url"].is_null() && it["release"].is_null());
+        Ok(set)
+    }
+
     fn label_selector(&self) -> anyhow::Result<LabelSelector> {
         let selector = LabelSelector {
             match_labels: self.selector.iter().cloned().collect(),
@@ -171,8 +258,8 @@ impl PackArguments {
         Ok(())
     }
 
-    /// A ConfigMap with the chart, named by its content, and a set whose release has the set's name.
-    fn with_chart(&self, selector: &LabelSelector, path: &Path) -> anyhow::Result<[Value; 2]> {
+    /// A ConfigMap with the chart, named by its content, and an entry whose release has the set's name.
+    fn chart_source(&self, path: &Path) -> anyhow::Result<(Value, SourceSpec)> {
         ensure!(
             self.kind == PackedKind::AddonSet,
             "only an AddonSet takes a chart"
@@ -206,12 +293,12 @@ impl PackArguments {
         });
         let resource = SourceSpec {
             release: Some(ReleaseSpec {
-                name: Some(self.name.clone()),
+                name: self.name.clone(),
                 ..ReleaseSpec::default()
             }),
             ..SourceSpec::of(SourceRef { kind, name }, self.template)
         };
-        Ok([source, self.set(selector, &[resource])])
+        Ok((source, resource))
     }
 
     /// Reads the files, and prints which hooks are left out and the warnings that `lint` has.
@@ -250,9 +337,9 @@ impl PackArguments {
             SourceKind::Secret => "-secrets",
         };
         match self.kind {
-            PackedKind::ClusterResourceSet => format!("{}{infix}-{}", self.name, index + 1),
+            PackedKind::ClusterResourceSet => format!("{}{infix}-{}", self.name(), index + 1),
             PackedKind::AddonSet => {
-                let prefix = digest::shortened(&self.name, 230);
+                let prefix = digest::shortened(self.name(), 230);
                 format!("{prefix}{infix}-{}", digest::of::<10>([text]))
             }
         }
@@ -279,7 +366,7 @@ impl PackArguments {
         source
     }
 
-    fn set(&self, selector: &LabelSelector, resources: &[SourceSpec]) -> Value {
+    fn new_set(&self) -> anyhow::Result<Value> {
         let (api_version, kind) = match self.kind {
             PackedKind::ClusterResourceSet => (format!("{GROUP}/{}", self.api_version), KIND),
             PackedKind::AddonSet => (addon_set::API_VERSION.into(), addon_set::KIND),
@@ -287,17 +374,16 @@ impl PackArguments {
         let mut set = json!({
             "apiVersion": api_version,
             "kind": kind,
-            "metadata": self.metadata(&self.name),
+            "metadata": self.metadata(self.name()),
             "spec": {
-                "clusterSelector": selector,
+                "clusterSelector": self.label_selector()?,
                 "strategy": self.strategy,
-                "resources": resources,
             },
         });
         if self.hand_over {
             set["metadata"]["annotations"] = json!({cluster::PAUSED_ANNOTATION: HANDED_OVER});
         }
-        set
+        Ok(set)
     }
 
     fn metadata(&self, name: &str) -> ObjectMeta {

@@ -1,4 +1,4 @@
-//! The hub as a command sees it: with the user's own rights, and no watch.
+//! The hub as a command sees it: with the user's own rights.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,14 +6,16 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
+use super::following::FollowedLists;
 use super::hub::HubFlags;
 use crate::api::cluster_api::resource_set;
 use crate::api::outfitter::addon_set;
 use crate::api::provider_kubernetes::object::{CLUSTER_GROUP, NAMESPACED_GROUP};
 use crate::api::selector::Labels;
 use crate::api::{Key, Kind, TargetId, TargetKind, builtin};
-use crate::client::watch::Detail;
+use crate::client::watch::{Detail, RawObject, WatchScope};
 use crate::client::{Client, Gate, Request, RequestError, ServerRole};
 use crate::runtime::Mirrored;
 use crate::targets::{Candidate, Target, labels_of};
@@ -28,6 +30,11 @@ pub const ADDON_SETS: GroupResource = (addon_set::GROUP, "addonsets");
 pub const ADDON_BINDINGS: GroupResource = (addon_set::GROUP, "addonsetbindings");
 pub const CLUSTERS: GroupResource = ("cluster.x-k8s.io", "clusters");
 
+pub const XRDS: GroupResource = (
+    "apiextensions.crossplane.io",
+    "compositeresourcedefinitions",
+);
+
 const PROVIDER_CONFIGS: GroupResource = (NAMESPACED_GROUP, "providerconfigs");
 const CLUSTER_PROFILES: GroupResource = ("multicluster.x-k8s.io", "clusterprofiles");
 
@@ -38,6 +45,8 @@ pub struct HubReader {
     pub client: Client,
     default_namespace: String,
     versions: PreferredVersions,
+    /// If it is set, watches answer in place of lists.
+    followed: Option<FollowedLists>,
 }
 
 impl HubReader {
@@ -74,7 +83,20 @@ impl HubReader {
             client,
             default_namespace: config.namespace,
             versions,
+            followed: None,
         })
+    }
+
+    /// From now on, each list is made once and then kept current by a watch.
+    pub fn follow(&mut self) {
+        self.followed = Some(FollowedLists::default());
+    }
+
+    /// Returns once a list that is [followed](Self::follow) has changed.
+    pub async fn change(&self) {
+        if let Some(followed) = &self.followed {
+            followed.change().await;
+        }
     }
 
     /// The namespace that was asked for, or else the context's.
@@ -90,7 +112,7 @@ impl HubReader {
         Ok(Kind {
             api_version: api_version.clone(),
             plural: plural.into(),
-            namespaced: group != CLUSTER_GROUP,
+            namespaced: group != CLUSTER_GROUP && group != XRDS.0,
             ..Kind::default()
         })
     }
@@ -107,6 +129,28 @@ impl HubReader {
             .await;
         let (_, plural) = resource;
         found.with_context(|| format!("cannot read {plural} {key}"))
+    }
+
+    /// Like [`Self::get`], for a kind that need not be installed.
+    pub async fn get_if_served<T: DeserializeOwned>(
+        &self,
+        resource: GroupResource,
+        key: &Key,
+    ) -> anyhow::Result<Option<T>> {
+        match self.kind(resource) {
+            Ok(_) => self.get(resource, key).await,
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// Like [`Self::list`], for any kind.
+    pub async fn list_kind<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+    ) -> anyhow::Result<Vec<T>> {
+        let listed = self.list_some(kind, namespace, ("", Detail::Whole)).await?;
+        Ok(listed.into_iter().map(|(_, object)| object).collect())
     }
 
     pub async fn list<T: DeserializeOwned>(
@@ -215,20 +259,41 @@ impl HubReader {
         (labels, detail): (&str, Detail),
     ) -> anyhow::Result<Vec<(Key, T)>> {
         let plural = &kind.plural;
-        let listed = self
-            .client
-            .list(kind, namespace, labels, detail, usize::MAX)
-            .await;
+        let listed = if let Some(followed) = &self.followed {
+            let scope = WatchScope {
+                namespace,
+                labels,
+                name: "",
+                detail,
+            };
+            let decode = |(key, it): (Key, Arc<Value>)| {
+                (
+                    key,
+                    T::deserialize(&*it).map_err(|_| "it does not decode".to_owned()),
+                )
+            };
+            let held = followed.read(&self.client, kind, scope).await;
+            held.map(|items| items.into_iter().map(decode).collect())
+        } else {
+            let decode = |item: RawObject| (item.key(), item.decode().map_err(|it| it.to_string()));
+            let listed = self
+                .client
+                .list(kind, namespace, labels, detail, usize::MAX)
+                .await;
+            listed.map(|items| items.into_iter().map(decode).collect())
+        };
         let items = match listed {
             // The group is served, and this kind of it is not.
             Err(error) if error.is_not_found() => Vec::new(),
             items => items.with_context(|| format!("cannot list {plural}"))?,
         };
         let mut objects = Vec::new();
-        for item in items {
-            match item.decode() {
-                Ok(object) => objects.push((item.key(), object)),
-                Err(error) => eprintln!("warning: {plural} {}: {error}", item.key()),
+        for (key, decoded) in items {
+            match decoded {
+                Ok(object) => objects.push((key, object)),
+                // It would be said again with each change.
+                Err(_) if self.followed.is_some() => {}
+                Err(error) => eprintln!("warning: {plural} {key}: {error}"),
             }
         }
         Ok(objects)

@@ -3,14 +3,14 @@
 use anyhow::Context;
 
 use super::flags::{
-    AccessFlags, CompositionFlags, ObjectFlags, RendererFlags, SourceFlags, TenancyFlags,
+    AccessFlags, CompositionFlags, GateFlags, ObjectFlags, RendererFlags, SourceFlags, TenancyFlags,
 };
 use super::hub::HubFlags;
 use crate::api::Key;
 use crate::client::{Client, Gate, ServerRole};
 use crate::controllers::Shared;
 use crate::controllers::sets::resource_sets::ResourceSetScope;
-use crate::daemon::{BindAddress, Daemon, Elector};
+use crate::daemon::{BindAddress, DEFAULT_LEASE, Daemon, Elector};
 use crate::runtime::Hub;
 use crate::targets::{Sessions, Tenancy};
 use crate::telemetry::logging;
@@ -35,7 +35,7 @@ pub struct RunArguments {
     #[arg(long, value_name = "NAMESPACE")]
     leader_election_namespace: Option<String>,
     /// The Lease's name; daemons that serve different namespaces or filters need different ones
-    #[arg(long, value_name = "NAME", default_value = "outfitter")]
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_LEASE)]
     leader_election_id: String,
     /// Where to serve /metrics; 0 for nowhere
     #[arg(long, value_name = "[HOST]:PORT", default_value = ":8080")]
@@ -55,6 +55,8 @@ pub struct RunArguments {
     access: AccessFlags,
     #[command(flatten)]
     tenancy: TenancyFlags,
+    #[command(flatten)]
+    gates: GateFlags,
     #[command(flatten)]
     renderer: RendererFlags,
     #[command(flatten)]
@@ -89,7 +91,8 @@ pub async fn run(arguments: RunArguments) -> anyhow::Result<()> {
             .leader_election_namespace
             .unwrap_or(config.namespace);
         let lease = Key::new(namespace, arguments.leader_election_id);
-        Some(Elector::new(client.ungated(), lease, gate.clone()))
+        let served = arguments.namespace.clone().unwrap_or_default();
+        Some(Elector::new(client.ungated(), lease, served, gate.clone()))
     } else {
         None
     };
@@ -103,6 +106,7 @@ pub async fn run(arguments: RunArguments) -> anyhow::Result<()> {
         },
         hub: Hub::new(client, arguments.namespace).into(),
         sessions: Sessions::new(access, gate),
+        prometheus: arguments.gates.into_server().map(Into::into),
         renderer: arguments.renderer.into(),
         fetch_rules: arguments.sources.into(),
         watch_filter: arguments.watch_filter.filter(|value| !value.is_empty()),

@@ -18,6 +18,7 @@ pub mod limits;
 mod list;
 mod login;
 mod progress;
+pub mod prometheus;
 mod proxy;
 mod raw_object;
 mod reply;

@@ -93,6 +93,14 @@ impl Request {
             .with("allowWatchBookmarks", "true")
     }
 
+    /// Narrows a list or a watch to the object of this name, unless that is empty.
+    pub(super) fn only(self, name: &str) -> Self {
+        match name {
+            "" => self,
+            _ => self.with("fieldSelector", &format!("metadata.name={name}")),
+        }
+    }
+
     pub fn version() -> Self {
         Self::for_discovery("/version".into())
     }

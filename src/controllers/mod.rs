@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::api::cluster_api::cluster::WATCH_FILTER_LABEL;
 use crate::api::selector::Labels;
+use crate::client::prometheus::Prometheus;
 use crate::runtime::{Hub, Latch};
 use crate::sources::origins::FetchRules;
 use crate::sources::renderer::Renderer;
@@ -24,6 +25,8 @@ pub struct Shared {
     pub renderer: Renderer,
     pub fetch_rules: FetchRules,
     pub tenancy: Tenancy,
+    /// Where the gates of stages are asked.
+    pub prometheus: Option<Arc<Prometheus>>,
     /// The value of `--watch-filter`, if it has one.
     pub watch_filter: Option<String>,
 }

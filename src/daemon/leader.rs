@@ -15,10 +15,16 @@ use crate::api::{Key, builtin};
 use crate::client::{Client, Gate, Request, RequestError, Unreachable, timings};
 use crate::runtime::Latch;
 
+pub const DEFAULT_LEASE: &str = "outfitter";
+/// A label on the Lease, by which `outfitter status` finds it. It has the namespace that the daemon
+/// serves, or is empty for all.
+pub const SERVED_LABEL: &str = "outfitter.dev/serves";
+
 pub struct Elector {
     /// A client that is not behind the gate.
     client: Client,
     lease: Key,
+    served: String,
     identity: String,
     gate: Gate,
     has_led: bool,
@@ -42,11 +48,12 @@ enum ElectionOutcome {
 }
 
 impl Elector {
-    pub fn new(client: Client, lease: Key, gate: Gate) -> Self {
+    pub fn new(client: Client, lease: Key, served: String, gate: Gate) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "outfitter".into());
         Self {
             client,
             lease,
+            served,
             identity: format!("{host}_{:08x}", fastrand::u32(..)),
             gate,
             has_led: false,
@@ -172,7 +179,7 @@ impl Elector {
             ..LeaseSpec::default()
         };
         let body = json!({
-            "metadata": {"name": self.lease.name, "resourceVersion": version},
+            "metadata": {"name": self.lease.name, "resourceVersion": version, "labels": {SERVED_LABEL: self.served}},
             "spec": spec,
         });
         let request = match version {

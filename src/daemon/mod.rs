@@ -13,7 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 pub use self::endpoints::BindAddress;
-pub use self::leader::Elector;
+pub use self::leader::{DEFAULT_LEASE, Elector, SERVED_LABEL};
 use self::supervisor::Supervisor;
 use crate::api::builtin;
 use crate::controllers::sets::resource_sets::ResourceSetScope;

@@ -98,6 +98,7 @@ impl Hub {
         let scope = WatchScope {
             namespace: &self.namespace,
             labels,
+            name: "",
             detail,
         };
         let kind_name = kind.name.clone();

@@ -250,6 +250,7 @@ async fn follow<K: QueueKey>(
     let scope = WatchScope {
         namespace: kind.within.as_ref().map_or("", |(_, namespace)| namespace),
         labels: "",
+        name: "",
         detail: Detail::Metadata,
     };
     let mut events = pin!(watch(&session.client, &kind.kind, scope));

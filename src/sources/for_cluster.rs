@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 use super::charts::{ChartCluster, ChartError, RenderedRelease, RolloutFacts};
 use super::renderer::Renderer;
 use super::revision::{RenderProblem, SourceDocuments};
-use super::{Desired, DesiredObject, RENDERERS, Revision, RevisionError};
+use super::settings::Settings;
+use super::{Desired, DesiredObject, RENDERERS, Revision, RevisionError, Variables};
 use crate::api::outfitter::addon_release::{ApiQuestions, ReleaseEntry, RenderBasis};
 use crate::api::outfitter::addon_set::AddonSetSpec;
-use crate::payload::{SetBudget, digest};
+use crate::payload::{Sensitivity, SetBudget, digest};
 use crate::runtime::Priority;
 
 /// The cluster that a revision is rendered for, and what it has so far.
@@ -22,8 +23,7 @@ pub struct RenderTarget<'a> {
     pub priority: Priority,
     /// The set's present spec. Its sources may not be the revision's.
     pub spec: &'a AddonSetSpec,
-    /// The target, as JSON.
-    pub document: &'a Arc<str>,
+    pub variables: &'a Variables,
     pub cluster: ChartCluster<'a>,
     /// The releases on the cluster: the set's own, and then those of other sets.
     pub past: &'a [ReleaseEntry],
@@ -38,7 +38,7 @@ impl Revision {
     ) -> Result<Arc<Desired>, RevisionError> {
         let strategy = target.spec.strategy;
         if !self.needs_renderer() {
-            return self.render_in_background(strategy, target.document).await;
+            return self.render_in_background(strategy, target.variables).await;
         }
         Box::pin(self.render_with_renderer(target)).await
     }
@@ -47,10 +47,11 @@ impl Revision {
         self: &Arc<Self>,
         target: &RenderTarget<'_>,
     ) -> Result<Arc<Desired>, RevisionError> {
-        let inputs = self.evaluate(target.document).await?;
+        let inputs = self.evaluate(target.variables).await?;
         let digest = self.digest_of(&inputs, target.spec);
         let revision = Arc::clone(self);
-        let filled = RENDERERS.run(move || revision.fill_with_settings(inputs));
+        let confidential = target.variables.confidential();
+        let filled = RENDERERS.run(move || revision.fill_with_settings(inputs, &confidential));
         let filled = filled.await.map_err(|_| RevisionError::Crashed)??;
 
         let mut copies = Vec::new();
@@ -67,9 +68,7 @@ impl Revision {
                 objects.extend(release.record.iter().chain(release.templates()).cloned());
                 releases.push(Arc::new(release));
             } else if !settings.patches.is_empty() {
-                let shared = self
-                    .patch(source, &objects, &settings.patches, target)
-                    .await?;
+                let shared = self.patch(source, &objects, &settings, target).await?;
                 objects = shared.to_vec();
                 patched.push(shared);
             }
@@ -87,21 +86,21 @@ impl Revision {
         }))
     }
 
-    /// What [`RenderBasis::inputs`] would be for the cluster whose target is `document`.
+    /// What [`RenderBasis::inputs`] would be for the cluster that has these `variables`.
     pub async fn digest_of_inputs(
         self: &Arc<Self>,
         spec: &AddonSetSpec,
-        document: &Arc<str>,
+        variables: &Variables,
     ) -> Result<String, RevisionError> {
-        Ok(self.digest_of(&self.evaluate(document).await?, spec))
+        Ok(self.digest_of(&self.evaluate(variables).await?, spec))
     }
 
     async fn evaluate(
         self: &Arc<Self>,
-        document: &Arc<str>,
+        variables: &Variables,
     ) -> Result<Vec<Vec<Value>>, RevisionError> {
-        let (revision, document) = (Arc::clone(self), Arc::clone(document));
-        let inputs = RENDERERS.run(move || revision.inputs(&document));
+        let (revision, variables) = (Arc::clone(self), variables.clone());
+        let inputs = RENDERERS.run(move || revision.inputs(&variables));
         inputs.await.map_err(|_| RevisionError::Crashed)?
     }
 
@@ -123,11 +122,25 @@ impl Revision {
         &self,
         source: &SourceDocuments,
         objects: &[Arc<DesiredObject>],
-        patches: &[Value],
+        settings: &Settings,
         target: &RenderTarget<'_>,
     ) -> Result<Arc<Vec<Arc<DesiredObject>>>, RevisionError> {
         let versions: Vec<_> = objects.iter().map(|object| &object.version).collect();
-        let key = digest::of::<64>([json!([source.name, versions, patches]).to_string()]);
+        // The output does not say which object each result was made from.
+        let has_secret = |it: &Arc<DesiredObject>| {
+            it.manifest.confidential && !it.manifest.identity.is("", "Secret")
+        };
+        let is_confidential = source.sensitivity.is_confidential()
+            || settings.has_secret
+            || objects.iter().any(has_secret);
+        let (patches, sensitivity) = (
+            &settings.patches,
+            Sensitivity::confidential_if(is_confidential),
+        );
+        let key =
+            digest::of::<64>(
+                [json!([source.name, versions, patches, is_confidential]).to_string()],
+            );
         let mut known = self.rendered.patched.lock().await;
         if let Some(shared) = known.get(&key) {
             return Ok(shared);
@@ -138,12 +151,12 @@ impl Revision {
             .collect();
         let output = target
             .renderer
-            .patch(&manifests, patches, source.sensitivity)
+            .patch(&manifests, patches, sensitivity)
             .await;
         let output = output.map_err(|error| source.chart_error(error.into()))?;
         let mut objects = Vec::new();
         for object in output {
-            let object = DesiredObject::new(&self.set, &source.name, object, source.sensitivity);
+            let object = DesiredObject::new(&self.set, &source.name, object, sensitivity);
             objects.push(object.map(DesiredObject::shared).map_err(|error| {
                 let object = "a patched object".into();
                 source.error(RenderProblem::InvalidResult { object, error })

@@ -26,6 +26,7 @@ mod render;
 pub mod renderer;
 mod revision;
 mod settings;
+mod values;
 
 pub use desired::{Desired, DesiredObject, runs_once};
 pub use fetched::{FetchedSource, Unavailable};
@@ -36,10 +37,11 @@ pub use gather::{
     assemble,
 };
 pub use parsed::ParsedSource;
-pub use part::{RevisionPart, SourceContent};
+pub use part::{RevisionPart, SourceContent, digest_of_contents};
 #[cfg(test)]
 pub use revision::tests::part;
 pub use revision::{Revision, RevisionError};
+pub use values::{ValueError, ValuePlace, ValueSources, ValuesRead, Variables, decoded_data};
 
 use crate::runtime::Workers;
 

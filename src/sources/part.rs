@@ -1,12 +1,13 @@
 //! One entry of `spec.resources` with its content: what a revision is made of, and what it stores.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{FetchedSource, FromSource};
+use super::{FetchedSource, FromSource, HubContents};
 use crate::api::outfitter::addon_source::SourceSpec;
-use crate::api::source::SourceKind;
+use crate::api::source::{SourceKind, SourceRef};
 use crate::payload::{Sensitivity, Values, digest};
 
 /// The keys of a chart's part. This is a stored format.
@@ -37,6 +38,18 @@ impl SourceContent {
             values: source.values,
         }
     }
+}
+
+/// `None` if there are no contents. This is what `status.observedSources` has.
+pub fn digest_of_contents(contents: &HubContents) -> Option<String> {
+    let describe = |(source, content): (&SourceRef, &Result<Arc<SourceContent>, _>)| {
+        format!(
+            "{source} {}",
+            content.as_ref().map_or("", |it| &it.fingerprint)
+        )
+    };
+    let sorted: BTreeSet<_> = contents.iter().map(describe).collect();
+    (!sorted.is_empty()).then(|| digest::of::<12>(sorted))
 }
 
 impl FromSource for SourceContent {
@@ -78,12 +91,12 @@ impl RevisionPart {
     }
 
     /// Confidential if its content or any of its values come from a Secret.
-    pub(super) fn sensitivity(&self) -> Sensitivity {
+    pub fn sensitivity(&self) -> Sensitivity {
         let mut inputs = self.resource.hub_inputs();
         Sensitivity::confidential_if(inputs.any(|input| input.kind == SourceKind::Secret))
     }
 
-    pub(super) fn values_files(&self) -> impl Iterator<Item = &[u8]> {
+    pub fn values_files(&self) -> impl Iterator<Item = &[u8]> {
         let files = self.source.values.iter();
         let files = files.filter(|(key, _)| key.starts_with(VALUES_PREFIX));
         files.map(|(_, file)| file.as_slice())

@@ -4,7 +4,7 @@
 //! key. A thousand clusters in three zones cause three renderings if the zone is all that is read.
 //! Where clusters do differ, they still share each object that comes out the same.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
@@ -13,10 +13,10 @@ use weak_table::WeakValueHashMap;
 
 use super::revision::{RenderProblem, SourceDocument, SourceDocuments};
 use super::settings::Settings;
-use super::{Desired, DesiredObject, RENDERERS, Revision, RevisionError};
+use super::{Desired, DesiredObject, RENDERERS, Revision, RevisionError, Variables};
 use crate::api::outfitter::addon_set::Strategy;
 use crate::payload::query::RenderingBudget;
-use crate::payload::{self, Keep, Listing, Manifest, digest};
+use crate::payload::{self, Keep, Listing, Manifest, Sensitivity, digest};
 
 /// The objects of one source.
 type Objects = Vec<Arc<DesiredObject>>;
@@ -85,40 +85,47 @@ impl Revision {
     pub(super) async fn render_in_background(
         self: &Arc<Self>,
         strategy: Strategy,
-        document: &Arc<str>,
+        variables: &Variables,
     ) -> Result<Arc<Desired>, RevisionError> {
         if let Some(desired) = self.rendered.without_templates(strategy).get() {
             return Ok(Arc::clone(desired));
         }
         let revision = Arc::clone(self);
-        let document = Arc::clone(document);
+        let variables = variables.clone();
         let _turn = self.rendered.turn.lock().await;
-        let rendering = RENDERERS.run(move || revision.render(strategy, &document));
+        let rendering = RENDERERS.run(move || revision.render(strategy, &variables));
         rendering.await.map_err(|_| RevisionError::Crashed)?
     }
 
-    /// What the cluster is meant to have whose target is the JSON `document`, for a revision that
+    /// What the cluster is meant to have that has these `variables`, for a revision that
     /// does not [need the renderer](Self::needs_renderer). This blocks.
     pub fn render(
         &self,
         strategy: Strategy,
-        document: &str,
+        variables: &Variables,
     ) -> Result<Arc<Desired>, RevisionError> {
         if !self.is_templated() {
             let cached = self.rendered.without_templates(strategy);
             if let Some(desired) = cached.get() {
                 return Ok(Arc::clone(desired));
             }
-            let desired = self.fill(strategy, &vec![Vec::new(); self.sources.len()])?;
+            let desired = self.fill(
+                strategy,
+                &vec![Vec::new(); self.sources.len()],
+                &BTreeSet::new(),
+            )?;
             return Ok(Arc::clone(cached.get_or_init(|| desired)));
         }
 
-        let inputs = self.inputs(document)?;
-        let key = digest::of::<64>([json!([strategy == Strategy::ApplyOnce, inputs]).to_string()]);
+        let (inputs, confidential) = (self.inputs(variables)?, variables.confidential());
+        let key =
+            digest::of::<64>([
+                json!([strategy == Strategy::ApplyOnce, inputs, confidential]).to_string(),
+            ]);
         if let Some(desired) = self.rendered.by_inputs.lock().get(&key) {
             return Ok(desired);
         }
-        let desired = self.fill(strategy, &inputs)?;
+        let desired = self.fill(strategy, &inputs, &confidential)?;
         Ok(self
             .rendered
             .by_inputs
@@ -128,8 +135,9 @@ impl Revision {
     }
 
     /// For each source, the value of each of its expressions.
-    pub(super) fn inputs(&self, document: &str) -> Result<Vec<Vec<Value>>, RevisionError> {
-        let cluster: Value = serde_json::from_str(document).unwrap_or_default();
+    pub(super) fn inputs(&self, variables: &Variables) -> Result<Vec<Vec<Value>>, RevisionError> {
+        let cluster: Value = serde_json::from_str(&variables.cluster).unwrap_or_default();
+        let named = variables.values_for(self.values_read()).map_err(Box::new)?;
         let mut cost = RenderingBudget::start();
         let mut size = self.size;
         let evaluate = |source: &SourceDocuments| {
@@ -138,22 +146,24 @@ impl Revision {
             }
             source
                 .expressions
-                .evaluate(&cluster, &mut cost, &mut size)
+                .evaluate(&cluster, &named, &mut cost, &mut size)
                 .map_err(|error| source.error(error.into()))
         };
         self.sources.iter().map(evaluate).collect()
     }
 
+    /// `confidential` has the names of the values that come from Secrets.
     fn fill(
         &self,
         strategy: Strategy,
         inputs: &[Vec<Value>],
+        confidential: &BTreeSet<String>,
     ) -> Result<Arc<Desired>, RevisionError> {
         let mut copies = Vec::new();
         let mut own_bytes = 0;
         let excess = |own_bytes: usize| own_bytes.saturating_sub(OWN_BYTES_PER_RENDERING);
         for (source, values) in self.sources.iter().zip(inputs) {
-            let objects = self.fill_source(source, values);
+            let objects = self.fill_source(source, values, confidential);
             let objects = objects.map_err(|problem| source.error(problem))?;
             own_bytes += unshared_bytes(&objects);
             if !self.rendered.has_room_for(excess(own_bytes)) {
@@ -171,10 +181,13 @@ impl Revision {
     pub(super) fn fill_with_settings(
         &self,
         inputs: Vec<Vec<Value>>,
+        confidential: &BTreeSet<String>,
     ) -> Result<Vec<(Objects, Settings)>, RevisionError> {
         let fill = |(source, values): (&SourceDocuments, Vec<Value>)| {
-            let objects = self.fill_source(source, &values);
-            let settings = source.settings.fill(&source.expressions, &values);
+            let objects = self.fill_source(source, &values, confidential);
+            let settings = source
+                .settings
+                .fill(&source.expressions, &values, confidential);
             let both = objects.and_then(|objects| Ok((objects, settings?)));
             both.map_err(|problem| source.error(problem))
         };
@@ -206,14 +219,21 @@ impl Revision {
         &self,
         source: &SourceDocuments,
         values: &[Value],
+        confidential: &BTreeSet<String>,
     ) -> Result<Vec<Arc<DesiredObject>>, RenderProblem> {
         let object = |document: &SourceDocument| {
             let template = match document {
                 SourceDocument::Plain(object) => return Ok(Arc::clone(object)),
                 SourceDocument::Templated(template) => template,
             };
+            if source.expressions.names_with_any(template, confidential) {
+                return Err(RenderProblem::SecretInName(template.name.clone()));
+            }
             let value = source.expressions.fill(template, values)?;
-            match DesiredObject::new(&self.set, &source.name, value, source.sensitivity) {
+            let has_secret = source.expressions.reads_any(template, confidential);
+            let sensitivity =
+                Sensitivity::confidential_if(has_secret || source.sensitivity.is_confidential());
+            match DesiredObject::new(&self.set, &source.name, value, sensitivity) {
                 Ok(object) => Ok(object.shared()),
                 Err(error) => Err(RenderProblem::InvalidResult {
                     object: template.name.clone(),
@@ -314,7 +334,10 @@ mod tests {
 
     fn render(revision: &Revision, cluster: &Value) -> Arc<Desired> {
         revision
-            .render(Strategy::Enforce, &cluster.to_string())
+            .render(
+                Strategy::Enforce,
+                &Variables::without_values(cluster.to_string()),
+            )
             .unwrap()
     }
 
@@ -349,6 +372,39 @@ mod tests {
         assert!(Arc::ptr_eq(&east.listing, &west.listing));
     }
 
+    #[tokio::test]
+    async fn only_the_objects_that_may_read_a_secrets_value_are_confidential() {
+        let entries = json!([
+            {"as": "open", "kind": "ConfigMap", "name": "a"},
+            {"as": "hush", "kind": "Secret", "name": "${cluster.name}"},
+        ]);
+        let entries: Vec<_> = serde_json::from_value(entries).unwrap();
+        let sources = Arc::new(crate::sources::ValueSources::compile(&entries).unwrap());
+        let cluster: Arc<str> = r#"{"name": "east"}"#.into();
+        let values = sources
+            .read("n", &cluster, async |_| Ok(json!({"k": "v"})))
+            .await;
+        let variables = Variables { cluster, values };
+        for (expression, is_confidential) in [
+            ("values.open.k", false),
+            ("cluster.name + 'values'", false),
+            ("values.hush.k.upperAscii()", true),
+            (".values.hush.k", true),
+            ("values['hu' + 'sh'].k", true),
+            ("[values].map(all, all.hush.k)[0]", true),
+        ] {
+            let revision = revision(&[&config_map("a", &format!("${{{expression}}}"))]);
+            let desired = revision.render(Strategy::Enforce, &variables).unwrap();
+            assert_eq!(
+                desired.objects[0].manifest.confidential, is_confidential,
+                "{expression}"
+            );
+        }
+        let named = revision(&[&config_map("${values.hush.k}", "")]);
+        let error = named.render(Strategy::Enforce, &variables).err().unwrap();
+        assert!(error.to_string().contains("from a Secret"), "{error}");
+    }
+
     #[test]
     fn a_rendering_goes_with_the_last_cluster_that_holds_it() {
         let revision = revision(&[&config_map("a", "${cluster.name}")]);
@@ -360,8 +416,11 @@ mod tests {
     fn the_strategy_picks_the_copy_of_an_object_that_two_sources_give() {
         for first in ["first", "${cluster.word}"] {
             let revision = revision(&[&config_map("x", first), &config_map("x", "last")]);
-            let renderings = [Strategy::ApplyOnce, Strategy::Enforce]
-                .map(|strategy| revision.render(strategy, r#"{"word": "first"}"#).unwrap());
+            let renderings = [Strategy::ApplyOnce, Strategy::Enforce].map(|strategy| {
+                revision
+                    .render(strategy, &Variables::without_values(r#"{"word": "first"}"#))
+                    .unwrap()
+            });
             for (desired, value) in renderings.iter().zip(["first", "last"]) {
                 assert_eq!(desired.objects.len(), 1);
                 assert_eq!(desired.objects[0].manifest.object()["data"]["v"], value);
@@ -408,7 +467,10 @@ mod tests {
         let parts = (0..100).map(|number| part(&number.to_string(), true, "k", objects.as_bytes()));
         let revision = Revision::parse(&Key::new("n", "s"), parts.collect()).unwrap();
         let cluster = json!({"text": "x".repeat(512 << 10)}).to_string();
-        let error = revision.render(Strategy::Enforce, &cluster).err().unwrap();
+        let error = revision
+            .render(Strategy::Enforce, &Variables::without_values(cluster))
+            .err()
+            .unwrap();
         assert_eq!(
             error.to_string(),
             "ConfigMap 4: the set renders past the limit of 32 MiB"
@@ -427,7 +489,12 @@ mod tests {
         });
         (revision.rendered.by_inputs.lock()).insert("others".into(), Arc::clone(&others));
 
-        let west = || revision.render(Strategy::Enforce, r#"{"name": "west"}"#);
+        let west = || {
+            revision.render(
+                Strategy::Enforce,
+                &Variables::without_values(r#"{"name": "west"}"#),
+            )
+        };
         let error = west().err().unwrap().to_string();
         assert!(error.contains("limit of 128 MiB"), "{error}");
         drop(first);

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::charts::{ChartError, ChartSource};
 use super::render::{MAX_EXCESS_BYTES, RenderCache};
 use super::settings::WrittenSettings;
-use super::{DesiredObject, PARSERS, RevisionPart};
+use super::{DesiredObject, PARSERS, RevisionPart, ValueError};
 use crate::api::Key;
 use crate::payload::gzip::{self, GzipError};
 use crate::payload::{
@@ -35,6 +35,8 @@ pub enum RevisionError {
         name: Arc<str>,
         error: Box<ChartError>,
     },
+    #[error(transparent)]
+    Value(#[from] Box<ValueError>),
     #[error("revision {id}: its Secret {secret} is gone or damaged")]
     Lost { id: String, secret: String },
     #[error("revision {id} has not been read yet")]
@@ -73,6 +75,8 @@ pub enum RenderProblem {
         MAX_EXCESS_BYTES >> 20
     )]
     FleetTooLarge,
+    #[error("{0} may take its name or namespace from a Secret, and names are stored on the hub")]
+    SecretInName(String),
     #[error("{object} as rendered: {error}")]
     InvalidResult {
         object: String,
@@ -147,6 +151,11 @@ impl Revision {
 
     pub fn is_templated(&self) -> bool {
         self.sources.iter().any(SourceDocuments::is_templated)
+    }
+
+    /// The names of the `values` that its templates read. `None` stands for any.
+    pub fn values_read(&self) -> impl Iterator<Item = Option<&str>> {
+        (self.sources.iter()).flat_map(|source| source.expressions.values_read())
     }
 
     /// Whether it has charts or patches.

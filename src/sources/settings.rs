@@ -1,5 +1,7 @@
 //! A source's values and patches, which may have expressions to fill in for each cluster.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::RevisionPart;
@@ -12,6 +14,8 @@ pub struct Settings {
     /// Files of YAML, which are merged in order.
     pub values: Vec<String>,
     pub patches: Vec<Value>,
+    /// They were filled in with a value from a Secret.
+    pub has_secret: bool,
 }
 
 pub(super) enum WrittenSettings {
@@ -76,10 +80,14 @@ impl WrittenSettings {
         &self,
         expressions: &Expressions,
         inputs: &[Value],
+        confidential: &BTreeSet<String>,
     ) -> Result<Settings, RenderProblem> {
         Ok(match self {
             Self::Plain(settings) => settings.clone(),
-            Self::Templated(template) => Settings::of(&expressions.fill(template, inputs)?),
+            Self::Templated(template) => Settings {
+                has_secret: expressions.reads_any(template, confidential),
+                ..Settings::of(&expressions.fill(template, inputs)?)
+            },
         })
     }
 }
@@ -109,6 +117,7 @@ impl Settings {
         Self {
             values: items("values").map(as_yaml).collect(),
             patches: items("patches").map(as_text).collect(),
+            has_secret: false,
         }
     }
 }

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::{Credentials, CredentialsError};
 use crate::api::TargetId;
 use crate::api::selector::Labels;
+use crate::api::window::Windows;
 
 /// A target as sets see it, whichever inventory it is from.
 #[derive(Debug, PartialEq)]
@@ -12,6 +15,9 @@ pub struct Target {
     pub uid: String,
     pub labels: Labels,
     pub paused: bool,
+    /// When that was last written, as far as the object's field managers tell.
+    pub paused_at: Option<Timestamp>,
+    pub windows: Windows,
     pub deleting: bool,
     /// How a set logs in to the cluster, or why it may not.
     pub credentials: Result<Credentials, CredentialsError>,

@@ -8,6 +8,7 @@ mod case;
 mod charts;
 mod compositions;
 mod connections;
+mod controls;
 mod faults;
 mod fleet;
 mod in_use;

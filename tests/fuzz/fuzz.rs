@@ -69,7 +69,7 @@ fn templates(text: &str) {
     );
     drop(expressions.unknown_names());
     if let Ok(payload::Adopted::Templated(template)) = adopted
-        && let Ok(values) = expressions.evaluate(&cluster(), &mut cost, &mut size)
+        && let Ok(values) = expressions.evaluate(&cluster(), &cluster(), &mut cost, &mut size)
     {
         drop(expressions.fill(&template, &values));
     }

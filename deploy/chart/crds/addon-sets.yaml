@@ -26,7 +26,7 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
-    - jsonPath: .status.revision
+    - jsonPath: .status.activeRevision
       name: Revision
       type: string
     - jsonPath: .status.stage
@@ -621,19 +621,40 @@ spec:
                     description: |-
                       Groups of clusters that get a revision one after another. A stage opens when the one before
                       it is healthy and has stayed so for its soak. A cluster belongs to the first stage that
-                      selects it. The clusters that none selects form a last stage, called rest.
+                      selects it, or else to one with a size that draws it. The others form a last stage, called
+                      rest.
                     items:
                       description: A group of clusters that must be healthy on a revision before the next stage gets it.
                       properties:
+                        gate:
+                          description: |-
+                            A PromQL query, which the daemon's --prometheus-url is asked after the soak. The stage passes
+                            if it gives a sample and none is 0, so write a comparison with bool. A 0 stops the revision as
+                            onFailure says. An error or no sample holds the stage.
+                          maxLength: 4096
+                          minLength: 1
+                          nullable: true
+                          type: string
                         name:
                           description: The stage's name, as status and Events show it. It must be unique in the set.
                           maxLength: 63
                           minLength: 1
                           type: string
+                        promotion:
+                          description: |-
+                            With Manual, the next stage opens only when someone runs `outfitter promote`. The default is
+                            Automatic.
+                          enum:
+                          - Automatic
+                          - Manual
+                          - null
+                          nullable: true
+                          type: string
                         selector:
                           description: |-
                             Chooses the stage's clusters, by their labels, among those of the set. It must not be empty.
                             A stage needs at least one healthy cluster, so one that selects none holds up the rollout.
+                          nullable: true
                           properties:
                             matchExpressions:
                               description: Requirements on an object's labels. It must meet all of them.
@@ -689,6 +710,17 @@ spec:
                           x-kubernetes-validations:
                           - message: selector must not be empty
                             rule: has(self.matchLabels) && size(self.matchLabels) > 0 || has(self.matchExpressions) && size(self.matchExpressions) > 0
+                        size:
+                          description: |-
+                            In place of a selector: how many clusters the stage has, as a count such as 1, or as a share of
+                            the set's clusters such as 5%, which is rounded up. They are drawn when a rollout begins, from
+                            those that no other stage has.
+                          nullable: true
+                          pattern: ^([1-9][0-9]{0,8}|([1-9][0-9]?|100)%)$
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be at least 1
+                            rule: type(self) == string || self >= 1
                         soak:
                           default: '0'
                           description: |-
@@ -702,8 +734,10 @@ spec:
                             rule: type(self) == string || self == 0
                       required:
                       - name
-                      - selector
                       type: object
+                      x-kubernetes-validations:
+                      - message: a stage needs either a selector or a size
+                        rule: has(self.selector) != has(self.size)
                     maxItems: 16
                     type: array
                     x-kubernetes-list-type: atomic
@@ -748,6 +782,81 @@ spec:
                   stays. If false, the default, the installer's other fields stay, and its objects are deleted
                   only with the annotation outfitter.dev/prune: "true".
                 type: boolean
+              valuesFrom:
+                description: |-
+                  Objects that templates read as values.NAME, from the hub or from the cluster itself. When one
+                  changes, its cluster is updated at once, without stages but inside its windows.
+                items:
+                  description: An object that is read for each cluster.
+                  properties:
+                    apiVersion:
+                      description: The object's API group and version. Only Workload needs it.
+                      maxLength: 317
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    as:
+                      description: Templates read it as values.NAME, so this has only letters, digits and underscores.
+                      maxLength: 63
+                      pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                      type: string
+                    from:
+                      default: Hub
+                      description: |-
+                        Hub, the default, gives the decoded data of a ConfigMap or Secret in the namespace of the
+                        cluster's target. A Secret needs the type addons.cluster.x-k8s.io/resource-set. Workload
+                        gives a whole object of the cluster itself.
+                      enum:
+                      - Hub
+                      - Workload
+                      type: string
+                    kind:
+                      description: The object's kind.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    name:
+                      description: The object's name. It may have expressions over `cluster`, as a template does.
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: The object's namespace on the workload cluster. Without one, it is the namespace default.
+                      maxLength: 63
+                      nullable: true
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    optional:
+                      description: |-
+                        If true, has(values.NAME) is false where the object is missing. If false, the default, the
+                        set fails on such a cluster.
+                      type: boolean
+                  required:
+                  - as
+                  - kind
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a value from the Hub is a ConfigMap or Secret, and has no namespace
+                    rule: self.from == 'Workload' || self.kind in ['ConfigMap', 'Secret'] && !has(self.__namespace__)
+                  - message: a value from the Workload needs an apiVersion
+                    rule: self.from == 'Hub' || has(self.apiVersion)
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
+              windows:
+                description: |-
+                  When updates, pruning and withdrawals may begin, such as Mon-Thu 09:00-16:00 Europe/Berlin.
+                  The days may be *. An end at or before the start is on the next day. First deliveries, repairs
+                  and rollbacks do not wait. A target can have windows of its own, in the annotation
+                  outfitter.dev/windows. The default is any time.
+                items:
+                  maxLength: 128
+                  pattern: ^ *[A-Za-z*, -]+ +[0-9]{1,2}:[0-9]{2} *- *[0-9]{1,2}:[0-9]{2} +[^ ]+ *$
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
             required:
             - clusterSelector
             type: object
@@ -755,6 +864,12 @@ spec:
             description: How far the set has been delivered to its clusters, and what is wrong.
             nullable: true
             properties:
+              activeRevision:
+                description: |-
+                  The id of the revision that the clusters have or are getting: the newest or, after a rollback,
+                  the one that it has returned to.
+                nullable: true
+                type: string
               approval:
                 description: Present while withdrawals from clusters wait for an approval; see spec.maxRemovals.
                 nullable: true
@@ -856,6 +971,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              observedSources:
+                description: A digest of the content of the set's ConfigMaps and Secrets that this status describes.
+                nullable: true
+                type: string
               problems:
                 description: The first 20 clusters that have a problem, worst first. `outfitter status` lists them all.
                 items:
@@ -886,6 +1005,22 @@ spec:
                 format: uint32
                 minimum: 0
                 type: integer
+              promotion:
+                description: Present while a stage waits for someone to promote it.
+                nullable: true
+                properties:
+                  digest:
+                    description: |-
+                      To open the next stage, run `outfitter promote`, or set the annotation outfitter.dev/promote
+                      on the set to this value. It fits only this stage of this rollout.
+                    type: string
+                  stage:
+                    description: The stage's name.
+                    type: string
+                required:
+                - digest
+                - stage
+                type: object
               ready:
                 default: 0
                 description: |-
@@ -951,8 +1086,8 @@ spec:
               waiting:
                 default: 0
                 description: |-
-                  How many clusters are paused, or wait for their turn in the rollout or for a set in
-                  dependsOn.
+                  How many clusters are paused, or wait for their turn in the rollout, for their window or
+                  for a set in dependsOn.
                 format: uint32
                 minimum: 0
                 type: integer
@@ -1025,6 +1160,9 @@ spec:
                       format: uint32
                       minimum: 0
                       type: integer
+                    awaitsWindow:
+                      description: True while pruning, a withdrawal or a new rendering of the revision waits for a window.
+                      type: boolean
                     before:
                       default: Absent
                       description: |-
@@ -1035,6 +1173,11 @@ spec:
                       - Absent
                       - Healthy
                       - Unhealthy
+                      type: string
+                    changedAt:
+                      description: When the revision or the state last changed, or the set began or ceased to wait here.
+                      format: date-time
+                      nullable: true
                       type: string
                     fight:
                       description: Names an object that another controller keeps changing while the set keeps putting it back.
@@ -1176,6 +1319,11 @@ spec:
                       - reason
                       - revision
                       type: object
+                    paused:
+                      description: The objects that have the annotation outfitter.dev/paused on the cluster, and are left alone.
+                      items:
+                        type: string
+                      type: array
                     progress:
                       description: |-
                         How many of the set's objects were healthy, and how many of their Pods updated and ready, at
@@ -1419,6 +1567,11 @@ spec:
                 type: object
               unreachable:
                 description: Why the cluster cannot be reached. Absent while it can.
+                nullable: true
+                type: string
+              unreachableSince:
+                description: Since when the cluster cannot be reached.
+                format: date-time
                 nullable: true
                 type: string
             required:

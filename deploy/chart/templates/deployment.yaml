@@ -89,6 +89,12 @@ spec:
             {{- if .Values.clusterProfileProviders }}
             - --clusterprofile-provider-file=/etc/outfitter/providers/providers.json
             {{- end }}
+            {{- with .Values.prometheus.url }}
+            - {{ printf "--prometheus-url=%s" . | quote }}
+            {{- end }}
+            {{- with .Values.prometheus.tokenFile }}
+            - {{ printf "--prometheus-token-file=%s" . | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

@@ -2,6 +2,7 @@
 //!
 //! This is a stored format. Fields may be added; none may change its meaning.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -55,6 +56,13 @@ pub struct AddonBindingSpec {
     /// Why the cluster cannot be reached. Absent while it can.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unreachable: Option<String>,
+    /// Since when the cluster cannot be reached.
+    #[serde(
+        rename = "unreachableSince",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub unreachable_since: Option<Time>,
     /// One entry for each AddonSet that selects the cluster, or still has records there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
@@ -62,6 +70,23 @@ pub struct AddonBindingSpec {
 }
 
 impl AddonBindingSpec {
+    /// Dates what differs from the `stored` binding. All else keeps its date, so this alone never
+    /// causes a write.
+    pub fn date_changes(&mut self, stored: Option<&Self>, now: &Time) {
+        self.unreachable_since = match stored.filter(|stored| stored.unreachable.is_some()) {
+            _ if self.unreachable.is_none() => None,
+            Some(stored) => stored.unreachable_since.clone(),
+            None => Some(now.clone()),
+        };
+        for entry in &mut self.sets {
+            let before = stored.and_then(|stored| stored.entry(&entry.name));
+            entry.changed_at = match before.filter(|before| before.stands_like(entry)) {
+                Some(before) => before.changed_at.clone(),
+                None => Some(now.clone()),
+            };
+        }
+    }
+
     pub fn entry(&self, set: &str) -> Option<&SetEntry> {
         self.sets.iter().find(|entry| entry.name == set)
     }
@@ -98,6 +123,7 @@ impl TargetRef {
 /// The state of one AddonSet on the cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct SetEntry {
     /// The AddonSet's name, or NAMESPACE/NAME for a set of another namespace.
     pub name: String,
@@ -119,6 +145,20 @@ pub struct SetEntry {
     /// purpose.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// When the revision or the state last changed, or the set began or ceased to wait here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed_at: Option<Time>,
+    /// True while pruning, a withdrawal or a new rendering of the revision waits for a window.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_window: bool,
+    /// True while deletions wait for no window, since they finish a rollback or a withdrawal that has
+    /// begun.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub deletes_any_time: bool,
+    /// The objects that have the annotation outfitter.dev/paused on the cluster, and are left alone.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    #[schemars(with = "Vec<String>")]
+    pub paused: BTreeSet<String>,
     /// When the set's health timeout began to run. Absent while the state is Ready.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Time>,
@@ -179,6 +219,20 @@ pub struct SetEntry {
     /// sent, and stays listed until it is deleted or the set stops managing it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objects: Arc<Vec<InventoryItem>>,
+}
+
+impl SetEntry {
+    fn stands_like(&self, other: &Self) -> bool {
+        let facts = |it: &Self| {
+            (
+                it.state,
+                it.obstacle.is_some(),
+                it.awaits_window,
+                it.paused.len(),
+            )
+        };
+        self.revision == other.revision && facts(self) == facts(other)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -3,8 +3,9 @@
 //!
 //! This is a stored format. Fields may be added; none may change its meaning within a version.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -33,6 +34,15 @@ pub struct AddonLedger {
     /// The name of the open stage, and since when it has been healthy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub soaking: Option<(String, Timestamp)>,
+    /// What `soaking` was when that stage's gate passed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gated: Option<(String, Timestamp)>,
+    /// For each stage that has a size, the lots of its clusters in this rollout.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub drawn: BTreeMap<String, Arc<BTreeSet<u32>>>,
+    /// The id of the revision that waits for no window.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub windows_ignored_for: Option<String>,
     /// The last value of the retry annotation that was acted on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retried: Option<String>,
@@ -168,6 +178,19 @@ impl AddonLedger {
         } else {
             self.newest()
         }
+    }
+
+    /// The revision that someone means by its id, or by its number.
+    pub fn find(&self, name: &str) -> Option<&RevisionRecord> {
+        let mut history = self.history.iter();
+        history.find(|record| record.id == name || record.number.to_string() == name)
+    }
+
+    /// Where a rollback goes by default: the newest completed revision before the [goal](Self::goal).
+    pub fn previous(&self) -> Option<&RevisionRecord> {
+        let goal = self.goal()?.number;
+        let mut history = self.history.iter();
+        history.rfind(|record| record.number < goal && record.phase == Phase::Completed)
     }
 
     /// Whether a change of revision is a rollback: from an unproven one to the last completed one.

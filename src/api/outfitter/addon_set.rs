@@ -11,9 +11,10 @@ use serde_json::{Value, json};
 
 use super::addon_source::{ReleaseSpec, SourceSpec};
 use super::addon_status::AddonSetStatus;
+use super::addon_values::ValueSource;
 use crate::api::selector::{LabelSelector, NOT_EMPTY};
 use crate::api::units::{CountOrPercent, Span};
-use crate::api::{Key, Kind, TargetKind};
+use crate::api::{Key, Kind, TargetKind, window};
 
 pub const GROUP: &str = "outfitter.dev";
 pub const API_VERSION: &str = "outfitter.dev/v1alpha1";
@@ -25,6 +26,15 @@ pub const APPROVE_ANNOTATION: &str = "outfitter.dev/approve";
 pub const RETRY_ANNOTATION: &str = "outfitter.dev/retry";
 /// An annotation on a set. Any new value checks every source at its origin.
 pub const REFRESH_ANNOTATION: &str = "outfitter.dev/refresh";
+/// An annotation on a set, with the digest of the promotion that may go ahead.
+pub const PROMOTE_ANNOTATION: &str = "outfitter.dev/promote";
+/// An annotation on a set, as `NUMBER:REVISION`. While the newest revision has that number, it is
+/// rolled back to that revision.
+pub const ROLLBACK_ANNOTATION: &str = "outfitter.dev/rollback";
+/// An annotation on a set, with the id of a revision that waits for no window.
+pub const IGNORE_WINDOWS_ANNOTATION: &str = "outfitter.dev/ignore-windows";
+/// An annotation on a target or a delivered object. With `"true"`, sets leave it alone.
+pub const PAUSED_ANNOTATION: &str = "outfitter.dev/paused";
 /// An annotation on a delivered object. `"false"` protects it from deletion, and `"true"` lifts the
 /// protection that it has by default.
 const PRUNE_ANNOTATION: &str = "outfitter.dev/prune";
@@ -41,6 +51,11 @@ pub const DNS_SUBDOMAIN: &str = "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 
 pub fn is_owner(owner: &OwnerReference) -> bool {
     owner.kind == KIND && Kind::group_of(&owner.api_version) == GROUP
+}
+
+/// Whether an object's annotations pause it. `annotation` looks one up.
+pub fn is_paused<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> bool {
+    annotation(PAUSED_ANNOTATION).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
 }
 
 /// What an object's annotations say about its deletion, if anything. `annotation` looks one up.
@@ -75,7 +90,11 @@ pub fn prunable<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> Option<bool
     type_ = "string",
     json_path = r#".status.conditions[?(@.type=="Ready")].reason"#
 ))]
-#[kube(printcolumn(name = "Revision", type_ = "string", json_path = ".status.revision"))]
+#[kube(printcolumn(
+    name = "Revision",
+    type_ = "string",
+    json_path = ".status.activeRevision"
+))]
 #[kube(printcolumn(name = "Stage", type_ = "string", json_path = ".status.stage"))]
 #[kube(printcolumn(name = "Matched", type_ = "integer", json_path = ".status.matched"))]
 #[kube(printcolumn(name = "Done", type_ = "integer", json_path = ".status.ready"))]
@@ -136,6 +155,11 @@ pub struct AddonSetSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100), extend("x-kubernetes-list-type" = "atomic"))]
     pub resources: Vec<SourceSpec>,
+    /// Objects that templates read as values.NAME, from the hub or from the cluster itself. When one
+    /// changes, its cluster is updated at once, without stages but inside its windows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "atomic"))]
+    pub values_from: Vec<ValueSource>,
     /// How the objects are kept up to date. The default is Reconcile. ApplyOnce creates each
     /// source's objects once and ignores later edits of that source, except that with prune it
     /// creates objects that were added. Reconcile applies every new revision in full. Enforce
@@ -199,6 +223,14 @@ pub struct AddonSetSpec {
     /// what happens if it fails. Without this, it goes to every cluster at once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
+    /// When updates, pruning and withdrawals may begin, such as Mon-Thu 09:00-16:00 Europe/Berlin.
+    /// The days may be *. An end at or before the start is on the next day. First deliveries, repairs
+    /// and rollbacks do not wait. A target can have windows of its own, in the annotation
+    /// outfitter.dev/windows. The default is any time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = window::MAX_WINDOWS), inner(length(max = 128), pattern(window::PATTERN)))]
+    #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
+    pub windows: Vec<String>,
     /// If true, the set changes nothing on any cluster: no delivery, no repair and no deletion.
     /// Deleting a suspended set leaves its objects in place. The default is false.
     #[serde(default)]
@@ -337,7 +369,8 @@ pub struct CheckSpec {
 pub struct Rollout {
     /// Groups of clusters that get a revision one after another. A stage opens when the one before
     /// it is healthy and has stayed so for its soak. A cluster belongs to the first stage that
-    /// selects it. The clusters that none selects form a last stage, called rest.
+    /// selects it, or else to one with a size that draws it. The others form a last stage, called
+    /// rest.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "atomic"))]
     #[schemars(extend("x-kubernetes-validations" = [{
@@ -365,6 +398,10 @@ pub struct Rollout {
 
 /// A group of clusters that must be healthy on a revision before the next stage gets it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.selector) != has(self.size)",
+    "message": "a stage needs either a selector or a size",
+}]))]
 pub struct StageSpec {
     /// The stage's name, as status and Events show it. It must be unique in the set.
     #[schemars(length(min = 1, max = 63))]
@@ -374,11 +411,34 @@ pub struct StageSpec {
     #[schemars(extend("x-kubernetes-validations" = [
         {"rule": NOT_EMPTY, "message": "selector must not be empty"},
     ]))]
-    pub selector: LabelSelector,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selector: Option<LabelSelector>,
+    /// In place of a selector: how many clusters the stage has, as a count such as 1, or as a share of
+    /// the set's clusters such as 5%, which is rounded up. They are drawn when a rollout begins, from
+    /// those that no other stage has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<CountOrPercent>,
     /// How long the stage must stay healthy before the next one opens, such as 10m. The default is
     /// 0.
     #[serde(default = "default_soak")]
     pub soak: Span,
+    /// A PromQL query, which the daemon's --prometheus-url is asked after the soak. The stage passes
+    /// if it gives a sample and none is 0, so write a comparison with bool. A 0 stops the revision as
+    /// onFailure says. An error or no sample holds the stage.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 4096))]
+    pub gate: Option<String>,
+    /// With Manual, the next stage opens only when someone runs `outfitter promote`. The default is
+    /// Automatic.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub promotion: Option<Promotion>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Promotion {
+    #[default]
+    Automatic,
+    Manual,
 }
 
 fn default_soak() -> Span {

@@ -21,6 +21,13 @@ pub struct AddonSetStatus {
     /// The id of the newest revision: the latest content of the sources that could be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
+    /// The id of the revision that the clusters have or are getting: the newest or, after a rollback,
+    /// the one that it has returned to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub active_revision: Option<String>,
+    /// A digest of the content of the set's ConfigMaps and Secrets that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_sources: Option<String>,
     /// The id of the last revision that passed every stage. A rollback returns to it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub completed_revision: Option<String>,
@@ -42,8 +49,8 @@ pub struct AddonSetStatus {
     pub ready: u32,
     /// How many clusters are getting a revision, or have it and are not healthy yet.
     pub progressing: u32,
-    /// How many clusters are paused, or wait for their turn in the rollout or for a set in
-    /// dependsOn.
+    /// How many clusters are paused, or wait for their turn in the rollout, for their window or
+    /// for a set in dependsOn.
     pub waiting: u32,
     /// On how many clusters an object was refused or belongs to another set, or the set is
     /// unhealthy.
@@ -53,6 +60,9 @@ pub struct AddonSetStatus {
     /// Present while withdrawals from clusters wait for an approval; see spec.maxRemovals.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
+    /// Present while a stage waits for someone to promote it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub promotion: Option<AwaitedPromotion>,
     /// The first 20 clusters that have a problem, worst first. `outfitter status` lists them all.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_PROBLEMS), extend("x-kubernetes-list-type" = "atomic"))]
@@ -90,6 +100,16 @@ pub struct Approval {
     /// The names of the first 20 clusters that wait.
     #[schemars(length(max = MAX_PROBLEMS), extend("x-kubernetes-list-type" = "atomic"))]
     pub clusters: Vec<String>,
+}
+
+/// A stage with promotion: Manual that is healthy, has soaked and is through its gate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AwaitedPromotion {
+    /// The stage's name.
+    pub stage: String,
+    /// To open the next stage, run `outfitter promote`, or set the annotation outfitter.dev/promote
+    /// on the set to this value. It fits only this stage of this rollout.
+    pub digest: String,
 }
 
 /// What is wrong on one cluster.

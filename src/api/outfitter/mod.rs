@@ -6,3 +6,4 @@ pub mod addon_release;
 pub mod addon_set;
 pub mod addon_source;
 pub mod addon_status;
+pub mod addon_values;

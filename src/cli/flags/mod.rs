@@ -4,6 +4,7 @@
 
 mod access;
 mod compositions;
+mod gates;
 mod objects;
 mod renderer;
 mod resource_sets;
@@ -12,6 +13,7 @@ mod tenancy;
 
 pub use access::AccessFlags;
 pub use compositions::{CompositionFlags, KclFlags};
+pub use gates::GateFlags;
 pub use objects::ObjectFlags;
 pub use renderer::RendererFlags;
 pub use sources::SourceFlags;

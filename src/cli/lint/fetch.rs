@@ -19,7 +19,10 @@ pub async fn check(
     for set in &offline.sets {
         let (level, cause) = match offline.fetch(set, origins).await {
             Err(cause) => ("error", cause),
-            Ok(plan) => match DescribedCluster::default().render(&plan, origins).await {
+            Ok(plan) => match offline
+                .render(&plan, origins, &DescribedCluster::default())
+                .await
+            {
                 Ok(_) => continue,
                 // A template may read what a real cluster has and this one lacks.
                 Err(cause) if plan.has_templates() => ("warning", cause),

@@ -13,7 +13,8 @@ use crate::api::cluster_api::binding::MAX_ITEMS;
 use crate::api::cluster_api::resource_set::{self, ClusterResourceSet, ResourceSetSpec};
 use crate::api::outfitter::addon_set::{self, AddonSet, AddonSetSpec};
 use crate::api::outfitter::addon_source::SourceSpec;
-use crate::api::source::SourceRef;
+use crate::api::outfitter::addon_values::ValueSource;
+use crate::api::source::{SourceKind, SourceRef};
 use crate::controllers::sets::addon_sets::{Policy, dependencies};
 use crate::payload::gzip;
 use crate::sources::{
@@ -25,8 +26,8 @@ use crate::targets::Tenancy;
 /// How the sets in the input read a source.
 #[derive(Clone, Copy, Default)]
 pub struct SourceUsage {
-    /// It holds a chart or its values, and no manifests.
-    pub by_chart: bool,
+    /// It holds a chart, or values for a chart or a template, and no manifests.
+    pub holds_values: bool,
     /// At least one ClusterResourceSet lists it.
     pub by_resource_set: bool,
     /// At least one AddonSet lists it with `template: true`.
@@ -56,6 +57,9 @@ pub fn check(inputs: &[InputObject<'_>], findings: &mut LintFindings) -> ListedS
             SetKind::ResourceSet => check.resource_set(),
             SetKind::AddonSet => check.addon_set(),
         };
+        for id in check.value_objects() {
+            listed.entry(id).or_default().holds_values = true;
+        }
         if resources.len() > MAX_ITEMS {
             check.error("resources", &format!("lists more than {MAX_ITEMS} sources"));
         }
@@ -71,7 +75,7 @@ pub fn check(inputs: &[InputObject<'_>], findings: &mut LintFindings) -> ListedS
                 let usage = listed.entry(id).or_default();
                 usage.by_resource_set |= kind == SetKind::ResourceSet;
                 usage.as_template |= resource.template;
-                usage.by_chart |= resource.is_chart();
+                usage.holds_values |= resource.is_chart();
             }
         }
     }
@@ -102,6 +106,27 @@ impl<'a> SetCheck<'a> {
             .collect()
     }
 
+    /// The ConfigMaps and Secrets among the inputs that its `valuesFrom` may name.
+    fn value_objects(&self) -> Vec<KindAndKey> {
+        let written = self.set.object["spec"]["valuesFrom"].clone();
+        let entries: Vec<ValueSource> = serde_json::from_value(written).unwrap_or_default();
+        let is_named = |id: &&KindAndKey| {
+            entries.iter().any(|entry| {
+                let name = id.key.name.clone();
+                entry.kind == id.kind
+                    && entry
+                        .hub_kind()
+                        .is_some_and(|kind| entry.may_name(&SourceRef { kind, name }))
+            })
+        };
+        self.inputs
+            .iter()
+            .map(|input| &input.id)
+            .filter(is_named)
+            .cloned()
+            .collect()
+    }
+
     /// Checks an AddonSet, and returns its sources.
     fn addon_set(&mut self) -> Vec<SourceSpec> {
         let Some(spec) = self.spec::<AddonSet, AddonSetSpec>() else {
@@ -124,14 +149,23 @@ impl<'a> SetCheck<'a> {
             self.error("dependsOn", &format!("is invalid: {cycle}"));
         }
         for resource in &policy.spec.resources {
-            self.addon_set_source(resource);
+            self.addon_set_source(resource, &policy.spec);
             self.settings(resource);
+        }
+        for entry in &policy.spec.values_from {
+            if entry.hub_kind().is_some() && !entry.differs_by_cluster() {
+                let message = format!(
+                    "reads the {} {} for every cluster, so an edit of it passes no stage; put shared values in the sources",
+                    entry.kind, entry.name
+                );
+                (self.findings).insert(self.set.finding_at("valuesFrom", Level::Warning, message));
+            }
         }
         policy.spec.resources
     }
 
     /// Parses one source as the daemon would for this AddonSet, with its gzip and its templates.
-    fn addon_set_source(&mut self, resource: &SourceSpec) {
+    fn addon_set_source(&mut self, resource: &SourceSpec, spec: &AddonSetSpec) {
         let Some(listed) = resource.on_hub().filter(|_| !resource.is_chart()) else {
             return;
         };
@@ -153,11 +187,27 @@ impl<'a> SetCheck<'a> {
             resource: resource.clone(),
             source: SourceContent::new(content).into(),
         };
-        if let Err(RevisionError::Source { problem, .. }) =
-            Revision::parse(&self.set.id.key, vec![part])
-        {
-            self.findings
-                .insert(source.finding(Level::Error, format!("has a bad payload: {problem}")));
+        match Revision::parse(&self.set.id.key, vec![part]) {
+            Err(RevisionError::Source { problem, .. }) => {
+                let message = format!("has a bad payload: {problem}");
+                self.findings.insert(source.finding(Level::Error, message));
+            }
+            Err(_) => {}
+            Ok(revision) => {
+                let is_given = |name: &&str| spec.values_from.iter().any(|it| it.alias == *name);
+                for name in revision.values_read().flatten().filter(|it| !is_given(it)) {
+                    // What looks like an expression in a Secret may be a part of a password.
+                    let name = if listed.kind == SourceKind::Secret {
+                        "..."
+                    } else {
+                        name
+                    };
+                    self.error(
+                        "resources",
+                        &format!("has no valuesFrom for values.{name}, which {listed} reads"),
+                    );
+                }
+            }
         }
     }
 

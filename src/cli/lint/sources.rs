@@ -66,7 +66,7 @@ impl SourceCheck<'_> {
     fn value(&mut self, key: &str, bytes: &[u8]) {
         // Only an AddonSet reads templates, gzip, charts and values, so it checks those.
         let needs_addon_set = self.usage.as_template
-            || self.usage.by_chart
+            || self.usage.holds_values
             || [gzip::SUFFIX, ".tgz", "values.yaml"]
                 .iter()
                 .any(|end| key.ends_with(end));

@@ -14,6 +14,7 @@ use crate::api::outfitter::addon_binding::{Obstacle, SetEntry};
 use crate::api::outfitter::addon_release::HookPhase;
 use crate::api::outfitter::addon_set::OnLeave;
 use crate::apply::{Action, Change, Executor, OnRejection, Prerequisites, Preview};
+use crate::cli::offline;
 use crate::cli::reader::HubReader;
 use crate::client::{Session, Unreachable};
 use crate::controllers::sets::addon_sets::plan::{
@@ -25,6 +26,7 @@ use crate::controllers::sets::resource_sets::{ResourceBinding, ResourceSetForeca
 use crate::payload::{Identity, Sensitivity};
 use crate::sources::charts::{ChartCluster, LiveCluster};
 use crate::sources::renderer::Renderer;
+use crate::sources::{ValuePlace, ValuesRead, Variables};
 use crate::targets::{Candidate, ConnectError, HubAccess, Sessions};
 
 pub struct ClusterForecast<'a> {
@@ -133,11 +135,13 @@ async fn try_sets<'a>(
     let renderer = ClusterRenderer {
         renderer,
         namespace: cluster.namespace(),
-        document: &cluster.target.document,
+        variables: Variables::without_values(Arc::clone(&cluster.target.document)),
         cluster: ChartCluster::Live(&live),
         entries: trial.entries(),
     };
-    let addon_sets = trial.plan_addon_sets(&renderer).await;
+    let addon_sets = trial
+        .plan_addon_sets(&renderer, reader, &contact.session)
+        .await;
     let prerequisites = trial.prerequisites(&addon_sets);
     let session = &contact.session;
     let mut forecasts = trial
@@ -168,7 +172,12 @@ struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     /// Plans all AddonSets together, as the daemon does.
-    async fn plan_addon_sets(&self, renderer: &ClusterRenderer<'_>) -> ClusterPlan {
+    async fn plan_addon_sets(
+        &self,
+        renderer: &ClusterRenderer<'_>,
+        reader: &HubReader,
+        session: &Session,
+    ) -> ClusterPlan {
         let mut sets = Vec::new();
         for plan in self
             .namespace
@@ -176,7 +185,11 @@ impl<'a> Trial<'a> {
             .iter()
             .filter_map(PlannedSet::addon_plan)
         {
-            sets.extend(self.snapshot(plan, renderer).await);
+            let values = self.values(plan, reader, session).await;
+            sets.extend(
+                self.snapshot(plan, &renderer.with_values(Some(values)))
+                    .await,
+            );
         }
         let snapshot = ClusterSnapshot {
             target: self.cluster.id.clone(),
@@ -185,6 +198,22 @@ impl<'a> Trial<'a> {
             uptime: Duration::ZERO,
         };
         plan::plan(snapshot, Timestamp::now())
+    }
+
+    /// A ConfigMap or Secret in the files stands in for the hub's.
+    async fn values(&self, plan: &SetPlan, reader: &HubReader, session: &Session) -> ValuesRead {
+        let (planned, namespace) = (self.namespace, self.cluster.namespace());
+        let session = session.acting_as(plan.policy.account());
+        let read = async |place: &ValuePlace| match offline::value_in(&planned.files, place)
+            .filter(|_| planned.name == namespace)
+        {
+            Some(in_files) => in_files,
+            None => place.read(&reader.client, &session).await,
+        };
+        let sources = plan.policy.values.clone()?;
+        sources
+            .read(namespace, &self.cluster.target.document, read)
+            .await
     }
 
     /// The Namespaces and CRDs of all sets that will select the cluster.

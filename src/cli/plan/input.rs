@@ -1,6 +1,6 @@
 //! The sets and sources in the user's files, as the hub would have them once the files are applied.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context, anyhow, ensure};
 use futures::{StreamExt, TryStreamExt};
@@ -27,6 +27,8 @@ pub struct NamespaceInput {
     pub sources: HashMap<SourceRef, Value>,
     pub addon_sets: BTreeMap<Key, StoredAddonSet>,
     pub resource_sets: BTreeMap<Key, StoredResourceSet>,
+    /// The AddonSets that are to be deleted.
+    pub deleted: BTreeSet<Key>,
 }
 
 /// A set or a source from the files.

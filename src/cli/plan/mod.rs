@@ -4,13 +4,15 @@
 //! the daemon's planner and executor against each cluster, by dry run. `report` folds the results,
 //! and shows each `diff` once for all the clusters that have it.
 
-mod diff;
+pub(super) mod diff;
 mod forecast;
 mod input;
 mod namespace;
 mod report;
 mod surroundings;
 mod text;
+
+use std::collections::BTreeMap;
 
 use anyhow::bail;
 use futures::StreamExt;
@@ -22,6 +24,7 @@ use super::files::Files;
 use super::flags::{AccessFlags, RendererFlags, SourceFlags, TenancyFlags};
 use super::hub::HubFlags;
 use super::reader::HubReader;
+use crate::api::Key;
 use crate::client::Gate;
 use crate::sources::origins::Origins;
 use crate::targets::Sessions;
@@ -37,9 +40,16 @@ enum PlanFormat {
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("filenames", |files| files.required(false).required_unless_present("delete")))]
 pub struct PlanArguments {
     #[command(flatten)]
-    files: Files,
+    files: Option<Files>,
+    /// Show what deleting this AddonSet would do [repeatable]
+    #[arg(long, value_name = "NAME")]
+    delete: Vec<String>,
+    /// Print only the counts of each set
+    #[arg(long, conflicts_with = "output")]
+    summary: bool,
     /// The namespace of the sets and sources that name none [default: the context's]
     #[arg(long, short)]
     namespace: Option<String>,
@@ -65,7 +75,7 @@ pub struct PlanArguments {
 /// Returns whether nothing would change.
 #[tokio::main]
 pub async fn run(arguments: PlanArguments) -> anyhow::Result<bool> {
-    let files = arguments.files.read()?;
+    let files = arguments.files.as_ref().map(Files::read).transpose()?;
     let reader = HubReader::connect(&arguments.hub).await?;
     let default_namespace = reader.namespace(arguments.namespace.as_ref());
     let origins = Origins {
@@ -75,7 +85,15 @@ pub async fn run(arguments: PlanArguments) -> anyhow::Result<bool> {
     let tenancy = arguments.tenancy.into();
     let mut namespaces = Vec::new();
     let manager = arguments.field_manager.as_deref();
-    for (name, input) in input::by_namespace(&files, default_namespace, &reader, manager).await? {
+    let mut inputs = match &files {
+        Some(files) => input::by_namespace(files, default_namespace, &reader, manager).await?,
+        None => BTreeMap::new(),
+    };
+    for name in &arguments.delete {
+        let input = inputs.entry(default_namespace.into()).or_default();
+        input.deleted.insert(Key::new(default_namespace, name));
+    }
+    for (name, input) in inputs {
         namespaces.push(PlannedNamespace::read(&reader, &origins, &tenancy, &name, &input).await?);
     }
 
@@ -106,6 +124,7 @@ pub async fn run(arguments: PlanArguments) -> anyhow::Result<bool> {
     super::print(&match arguments.output {
         Some(PlanFormat::Json) => format!("{:#}\n", report.json()),
         Some(PlanFormat::Wide) => text::render(&report, Length::Full, palette),
+        None if arguments.summary => text::render(&report, Length::Counts, palette),
         None => text::render(&report, Length::Abridged, palette),
     })?;
     if report.has_errors() {

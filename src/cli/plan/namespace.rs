@@ -14,7 +14,7 @@ use crate::api::outfitter::addon_source::SourceSpec;
 use crate::api::source::{SourceKind, SourceRef};
 use crate::api::{Account, Key, TargetKind};
 use crate::cli::reader::{self, HubReader};
-use crate::controllers::sets::addon_sets::{AddonBinding, SetPlan, StoredAddonSet};
+use crate::controllers::sets::addon_sets::{AddonBinding, SetMode, SetPlan, StoredAddonSet};
 use crate::controllers::sets::resource_sets::{
     ResourceBinding, ResourceSetForecast, StoredResourceSet,
 };
@@ -23,6 +23,9 @@ use crate::sources::{Gatherer, ParsedSource};
 use crate::targets::{Candidate, Reach, SetKind, Tenancy};
 
 pub struct PlannedNamespace {
+    pub name: String,
+    /// The ConfigMaps and Secrets in the files.
+    pub files: HashMap<SourceRef, Value>,
     pub sets: Vec<PlannedSet>,
     pub clusters: Vec<Candidate>,
     pub addon_bindings: HashMap<Key, AddonBinding>,
@@ -68,8 +71,13 @@ impl PlannedSet {
         }
     }
 
+    pub fn is_deleted(&self) -> bool {
+        self.addon_plan()
+            .is_some_and(|plan| plan.mode != SetMode::Active)
+    }
+
     pub fn will_select(&self, cluster: &Candidate) -> bool {
-        !cluster.target.deleting && self.reach.selects(cluster)
+        !self.is_deleted() && !cluster.target.deleting && self.reach.selects(cluster)
     }
 
     pub fn selects_now(&self, cluster: &Candidate) -> bool {
@@ -96,6 +104,12 @@ impl PlannedNamespace {
         };
         let mut stored: BTreeMap<Key, StoredAddonSet> =
             reader.mirror(reader::ADDON_SETS, namespace).await?;
+        if let Some(missing) = input.deleted.iter().find(|key| !stored.contains_key(key)) {
+            bail!(
+                "there is no AddonSet {} in the namespace {namespace}",
+                missing.name
+            );
+        }
         let mut own = stored.values().chain(input.addon_sets.values());
         let is_far_reaching =
             tenancy.reaches_far(namespace) && own.any(|set| set.spec.namespace_selector.is_some());
@@ -136,6 +150,8 @@ impl PlannedNamespace {
             reader.label_namespaces(&mut clusters).await?;
         }
         Ok(Self {
+            name: namespace.into(),
+            files: input.sources.clone(),
             sets: overlay.sets,
             clusters,
             addon_bindings: reader.mirror(reader::ADDON_BINDINGS, scope).await?,
@@ -236,7 +252,15 @@ impl Overlay<'_> {
         set: &StoredAddonSet,
         stored: Option<&StoredAddonSet>,
     ) -> anyhow::Result<()> {
-        let mut is_changed = self.input.addon_sets.contains_key(key);
+        let is_deleted = self.input.deleted.contains(key);
+        let mut is_changed = is_deleted || self.input.addon_sets.contains_key(key);
+        let input = self.input;
+        let is_value =
+            |source: &&SourceRef| set.spec.values_from.iter().any(|it| it.may_name(source));
+        for source in input.sources.keys().filter(is_value) {
+            is_changed = true;
+            self.used_sources.insert(source.clone());
+        }
         for source in set.spec.resources.iter().flat_map(SourceSpec::hub_inputs) {
             is_changed |= self.mark_used(key, &source);
         }
@@ -263,6 +287,11 @@ impl Overlay<'_> {
                 key.namespace
             );
             plan.pin(gathered.pins);
+            plan.mode = match (is_deleted, set.spec.suspend) {
+                (false, _) => SetMode::Active,
+                (true, false) => SetMode::Deleting,
+                (true, true) => SetMode::Abandoned,
+            };
             Ok(plan)
         });
         match plan {

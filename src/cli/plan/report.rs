@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::diff;
 use super::forecast::{ClusterForecast, Effect, ForecastResult, SetForecast};
 use super::namespace::{PlannedNamespace, PlannedSet};
+use crate::api::outfitter::addon_set::OnLeave;
 use crate::api::{Key, TargetId};
 use crate::cli::counted;
 use crate::controllers::sets::addon_sets::{dependencies, is_over_half};
@@ -134,11 +135,7 @@ impl PlanReport {
 
     /// An object counts once for each cluster.
     pub fn count(&self, action: PlannedAction) -> usize {
-        let changes = self.sets.values().flat_map(|set| &set.changes);
-        changes
-            .filter(|(change, _)| change.action == action)
-            .map(|(_, clusters)| clusters.len())
-            .sum()
+        self.sets.values().map(|set| set.count(action)).sum()
     }
 
     /// This is the output of `-o json`: fields may be added, and none may change.
@@ -201,7 +198,7 @@ impl SetReport {
         report.revision.clone_from(&plan.ledger.current);
         let pins = plan.ledger.newest().into_iter().flat_map(|it| &it.sources);
         (report.notes).extend(pins.map(|pin| format!("Source {pin}")));
-        report.max_removals = if report.selected == 0 {
+        report.max_removals = if report.selected == 0 && !set.is_deleted() {
             0
         } else {
             spec.max_removals as usize
@@ -215,12 +212,26 @@ impl SetReport {
         report
             .notes
             .extend(dependency_error.map(|error| error.to_string()));
-        if spec.suspend {
+        if set.is_deleted() && (spec.suspend || spec.on_leave == OnLeave::Keep) {
+            let why = if spec.suspend {
+                "it is suspended"
+            } else {
+                "onLeave is Keep"
+            };
+            report
+                .notes
+                .push(format!("its objects stay on the clusters, since {why}"));
+        } else if spec.suspend {
             report
                 .notes
                 .push("the set is suspended, so nothing happens until it is resumed".into());
         }
         report
+    }
+
+    pub fn count(&self, action: PlannedAction) -> usize {
+        let changes = self.changes.iter().filter(|(it, _)| it.action == action);
+        changes.map(|(_, clusters)| clusters.len()).sum()
     }
 
     pub fn notes(&self) -> Vec<String> {

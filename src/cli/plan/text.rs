@@ -13,6 +13,8 @@ const DIFF_LINES: usize = 40;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Length {
+    /// No object and no cluster is named.
+    Counts,
     Abridged,
     Full,
 }
@@ -76,8 +78,13 @@ impl PlanText {
         }
         self.lines
             .extend(set.notes().iter().map(|note| format!("  note: {note}")));
-        for (change, clusters) in set.changes.iter().chain(&set.spared) {
-            self.add_change(change, clusters);
+        if self.length == Length::Counts {
+            self.lines
+                .push(format!("  {}", counts(|action| set.count(action))));
+        } else {
+            for (change, clusters) in set.changes.iter().chain(&set.spared) {
+                self.add_change(change, clusters);
+            }
         }
         self.lines.push(String::new());
     }
@@ -106,12 +113,15 @@ impl PlanText {
 
     fn limit(&self, abridged: usize) -> usize {
         match self.length {
-            Length::Abridged => abridged,
+            Length::Counts | Length::Abridged => abridged,
             Length::Full => usize::MAX,
         }
     }
 
     fn names(&self, clusters: &ClusterNames) -> String {
+        if self.length == Length::Counts {
+            return counted(clusters.len(), "cluster");
+        }
         some_of(&Vec::from_iter(clusters), self.limit(NAMED_CLUSTERS))
     }
 
@@ -130,15 +140,19 @@ fn summary(report: &PlanReport) -> String {
     if !report.has_changes() {
         return format!("No changes on {tried}.");
     }
-    let errors = match report.count(PlannedAction::Error) {
+    format!("On {tried}: {}.", counts(|action| report.count(action)))
+}
+
+fn counts(count: impl Fn(PlannedAction) -> usize) -> String {
+    let errors = match count(PlannedAction::Error) {
         0 => String::new(),
         count => format!(", {}", counted(count, "error")),
     };
     format!(
-        "On {tried}: {} to create, {} to change, {} to recreate, {} to delete{errors}.",
-        report.count(PlannedAction::Create),
-        report.count(PlannedAction::Change),
-        report.count(PlannedAction::Recreate),
-        report.count(PlannedAction::Delete),
+        "{} to create, {} to change, {} to recreate, {} to delete{errors}",
+        count(PlannedAction::Create),
+        count(PlannedAction::Change),
+        count(PlannedAction::Recreate),
+        count(PlannedAction::Delete),
     )
 }

@@ -59,7 +59,12 @@ pub async fn run(arguments: SetArguments) -> anyhow::Result<()> {
 
     let mut objects = Vec::new();
     for set in &offline.sets {
-        let desired = offline.render(set, &origins, &cluster).await;
+        let render = async {
+            offline
+                .render(&offline.fetch(set, &origins).await?, &origins, &cluster)
+                .await
+        };
+        let desired = render.await;
         let desired = desired.with_context(|| format!("the set {}", set.key()))?;
         for release in desired
             .releases

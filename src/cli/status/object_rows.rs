@@ -19,17 +19,12 @@ pub fn rows(snapshot: &StatusSnapshot, only_cluster: Option<&str>) -> Vec<Status
         if only_cluster.is_some_and(|name| name != config) {
             continue;
         }
-        let key = object.key();
-        let RowVerdict { state, message } = verdict(object, spec);
-        rows.push(StatusRow {
-            state,
-            namespace: key.namespace,
-            set: String::new(),
-            object: key.name,
-            cluster: config.clone(),
-            message,
-            kind: KIND,
-        });
+        rows.push(StatusRow::of_object(
+            KIND,
+            object.key(),
+            config,
+            verdict(object, spec),
+        ));
     }
     rows
 }
@@ -42,11 +37,31 @@ fn verdict(object: &ListedObject, spec: &ObjectSpec) -> RowVerdict {
         .status
         .as_ref()
         .map_or(&[][..], |status| &status.conditions);
+    by_conditions(
+        conditions,
+        object.metadata.generation,
+        "the target is not ready",
+    )
+}
+
+/// From `Synced` and `Ready`. `unready` is for a `Ready` that gives no cause.
+pub fn by_conditions(
+    conditions: &[Condition],
+    generation: Option<i64>,
+    unready: &str,
+) -> RowVerdict {
+    let changes = conditions
+        .iter()
+        .filter_map(|it| it.last_transition_time.as_ref());
+    judge(conditions, generation, unready).since(changes.map(|time| time.0).max())
+}
+
+fn judge(conditions: &[Condition], generation: Option<i64>, unready: &str) -> RowVerdict {
     let Some(synced) = condition::find(conditions, SYNCED) else {
         return RowState::Pending.because("it has not been served yet");
     };
     if let Some(observed) = synced.observed_generation
-        && Some(observed) < object.metadata.generation
+        && Some(observed) < generation
     {
         return RowState::Outdated.because("its last edit has not been served yet");
     }
@@ -65,7 +80,7 @@ fn verdict(object: &ListedObject, spec: &ObjectSpec) -> RowVerdict {
     }
     match ready.and_then(|ready| ready.message.as_deref()) {
         Some(why) => RowState::Pending.because(why),
-        None if message.is_empty() => RowState::Pending.because("the target is not ready"),
+        None if message.is_empty() => RowState::Pending.because(unready),
         None => RowState::Pending.because(message),
     }
 }

@@ -13,7 +13,7 @@ use crate::api::cluster_api::cluster;
 use crate::api::cluster_api::resource_set::{
     self, HANDED_OVER, KIND, RESOURCES_APPLIED, ResourceSetSpec, ResourceSetStrategy,
 };
-use crate::api::source::{SourceKind, SourceRef};
+use crate::api::source::SourceRef;
 use crate::api::{Key, STATE_ANNOTATION, condition};
 use crate::targets::{Candidate, SetKind, Target};
 
@@ -56,8 +56,7 @@ pub fn rows(snapshot: &StatusSnapshot, only_cluster: Option<&str>) -> Vec<Status
 
 /// The current hash of each source, as far as it is known. Under ApplyOnce no hash matters.
 ///
-/// Secrets are not read. For those, and for a ConfigMap that cannot be read, the source's newest
-/// record in any binding stands in.
+/// For a source that has not been read, its newest record in any binding stands in.
 fn wanted_hashes<'a>(
     snapshot: &'a StatusSnapshot,
     set: &Key,
@@ -74,10 +73,9 @@ fn wanted_hashes<'a>(
         .flat_map(|binding| records(binding, &set.name))
         .collect();
     for source in &spec.resources {
-        let read = match source.kind {
-            SourceKind::ConfigMap => snapshot.config_map_hashes.get(&set.sibling(&source.name)),
-            SourceKind::Secret => None,
-        };
+        let read = snapshot
+            .source_hashes
+            .get(&(source.kind, set.sibling(&source.name)));
         let recorded = || {
             let of_source = all_records.iter().filter(|record| record.source == *source);
             let newest = of_source.max_by_key(|record| &record.last_applied_time)?;
@@ -163,12 +161,18 @@ impl ResourceSetView<'_> {
         let is_due =
             |source: &&SourceRef| !record_of(source).is_some_and(|record| self.is_current(record));
         let Some(source) = self.spec.resources.iter().find(is_due) else {
-            return RowState::Applied.because("");
+            let applied = records
+                .iter()
+                .filter_map(|it| it.last_applied_time.as_ref());
+            return RowState::Applied
+                .because("")
+                .since(applied.map(|time| time.0).max());
         };
+        let tried = record_of(source).and_then(|it| it.last_applied_time.as_ref());
         match set_state {
-            Some(set_state) if set_state.state == ApplyState::Failed => {
-                RowState::Failed.because(&set_state.cause)
-            }
+            Some(set_state) if set_state.state == ApplyState::Failed => RowState::Failed
+                .because(&set_state.cause)
+                .since(tried.map(|time| time.0)),
             None if record_of(source).is_some_and(|record| !record.applied) => {
                 let message = format!("{source} failed to apply, and Cluster API records no cause");
                 RowState::Failed.because(message)

@@ -1,10 +1,12 @@
 //! The rows of `status`, and what sets of both kinds have in common in making them.
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::read::StatusSnapshot;
-use super::{addon_rows, object_rows, resource_set_rows};
+use super::{addon_rows, claim_rows, object_rows, resource_set_rows};
 use crate::api::Key;
+use crate::api::outfitter::addon_set;
 use crate::api::selector::LabelSelector;
 use crate::targets::Target;
 
@@ -32,6 +34,7 @@ impl RowState {
         RowVerdict {
             state: self,
             message: message.into(),
+            since: None,
         }
     }
 }
@@ -40,6 +43,14 @@ impl RowState {
 pub struct RowVerdict {
     pub state: RowState,
     pub message: String,
+    pub since: Option<Timestamp>,
+}
+
+impl RowVerdict {
+    #[must_use]
+    pub fn since(self, since: Option<Timestamp>) -> Self {
+        Self { since, ..self }
+    }
 }
 
 /// This is the output of `-o json`: fields may be added, and none may change.
@@ -47,28 +58,51 @@ pub struct RowVerdict {
 pub struct StatusRow {
     pub state: RowState,
     pub namespace: String,
-    /// Empty for an Object.
+    /// Empty for an Object or a claim.
     pub set: String,
-    /// The Object's name; empty for a set.
+    /// The name of the Object or claim; empty for a set.
     pub object: String,
     /// The Cluster, or an Object's config. Empty if the row is about the set as a whole.
     pub cluster: String,
     pub message: String,
-    /// ClusterResourceSet, AddonSet or Object.
-    pub kind: &'static str,
+    /// ClusterResourceSet, AddonSet, Object, or the kind of a claim.
+    pub kind: String,
+    /// The cluster's stage in an AddonSet.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub stage: String,
+    /// When the row came to be in its state, if that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
 }
 
 impl StatusRow {
-    pub fn of_set(kind: &'static str, set: &Key, cluster: &str, verdict: RowVerdict) -> Self {
+    pub fn of_set(kind: &str, set: &Key, cluster: &str, verdict: RowVerdict) -> Self {
+        Self {
+            set: set.name.clone(),
+            ..Self::of_object(kind, set.sibling(""), cluster, verdict)
+        }
+    }
+
+    pub fn of_object(kind: &str, key: Key, cluster: &str, verdict: RowVerdict) -> Self {
         Self {
             state: verdict.state,
-            namespace: set.namespace.clone(),
-            set: set.name.clone(),
-            object: String::new(),
+            namespace: key.namespace,
+            set: String::new(),
+            object: key.name,
             cluster: cluster.into(),
             message: verdict.message,
-            kind,
+            kind: kind.into(),
+            stage: String::new(),
+            since: verdict.since,
         }
+    }
+
+    pub fn is_of_addon_set(&self) -> bool {
+        self.kind == addon_set::KIND && !self.set.is_empty()
+    }
+
+    pub fn is_about_a_whole_set(&self) -> bool {
+        !self.set.is_empty() && self.cluster.is_empty()
     }
 }
 
@@ -77,6 +111,7 @@ impl StatusRow {
 pub fn all(snapshot: &StatusSnapshot, only_cluster: Option<&str>) -> Vec<StatusRow> {
     let mut rows = resource_set_rows::rows(snapshot, only_cluster);
     rows.extend(object_rows::rows(snapshot, only_cluster));
+    rows.extend(claim_rows::rows(snapshot).filter(|_| only_cluster.is_none()));
     for set in &snapshot.addon_sets {
         rows.extend(addon_rows::rows(snapshot, set, only_cluster));
     }
@@ -95,7 +130,11 @@ pub fn why_skipped(selector: &LabelSelector, cluster: &Target) -> Option<RowVerd
     } else if cluster.deleting {
         Some(RowState::NotSelected.because("the Cluster is being deleted"))
     } else if cluster.paused {
-        Some(RowState::Paused.because("the Cluster is paused"))
+        Some(
+            RowState::Paused
+                .because("the Cluster is paused")
+                .since(cluster.paused_at),
+        )
     } else {
         None
     }

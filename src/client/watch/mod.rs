@@ -28,6 +28,8 @@ pub struct WatchScope<'a> {
     pub namespace: &'a str,
     /// A label selector, or empty for all.
     pub labels: &'a str,
+    /// Empty for all.
+    pub name: &'a str,
     pub detail: Detail,
 }
 

@@ -32,6 +32,7 @@ pub struct Watcher {
     kind: Kind,
     namespace: String,
     labels: String,
+    name: String,
     detail: Detail,
     stage: WatchStage,
     /// The last resource version that was seen, from which a new watch goes on.
@@ -77,6 +78,7 @@ impl Watcher {
             kind: kind.clone(),
             namespace: scope.namespace.into(),
             labels: scope.labels.into(),
+            name: scope.name.into(),
             detail: scope.detail,
             stage: WatchStage::Unlisted,
             version: String::new(),
@@ -198,7 +200,8 @@ impl Watcher {
             token,
             self.detail,
             size,
-        );
+        )
+        .only(&self.name);
         let reply = self.client.read_for_watch(request, limit_bytes).await?;
         let page: ListPage = decode::envelope(&reply)?;
         self.version = page.metadata.resource_version.unwrap_or_default();
@@ -217,7 +220,8 @@ impl Watcher {
             &self.labels,
             &self.version,
             seconds,
-        );
+        )
+        .only(&self.name);
         let stream = self.client.open_watch(request.detail(self.detail)).await?;
         let overdue = opened + Duration::from_secs(seconds) + LIFETIME_GRACE;
         Ok(WatchStage::Following {

@@ -82,6 +82,7 @@ impl ServedKind {
         let scope = WatchScope {
             namespace: "",
             labels: "",
+            name: "",
             detail: Detail::Whole,
         };
         let mirror = Mirror::start(

@@ -14,6 +14,8 @@ pub enum QueryError {
     /// `detail` has the position and the message of the parser's first complaint.
     #[error("{}", truncated(format!("the CEL query is not valid {detail}"), 256))]
     Syntax { detail: String },
+    #[error("the CEL function {0} is not available")]
+    Withheld(&'static str),
     #[error("the CEL query cannot be started: {cause}")]
     ThreadNotStarted { cause: String },
     #[error("{cause}")]
@@ -71,11 +73,8 @@ pub enum EvaluationError {
     /// The query does not spell the key, so it came out of the object.
     #[error("no such key")]
     NoSuchComputedKey,
-    #[error("undeclared reference to {name}; the only variable is {variable}")]
-    UndeclaredReference {
-        name: String,
-        variable: &'static str,
-    },
+    #[error("undeclared reference to {name}; it can use {variables}")]
+    UndeclaredReference { name: String, variables: String },
     #[error("{message}")]
     NoSuchOverload { message: String },
     #[error("{function} refuses its arguments")]
@@ -91,7 +90,7 @@ pub enum EvaluationError {
 }
 
 impl EvaluationError {
-    pub(super) fn new(error: &ExecutionError, query: &str, variable: &'static str) -> Self {
+    pub(super) fn new(error: &ExecutionError, query: &str, variables: &[&str]) -> Self {
         match error {
             ExecutionError::NoSuchKey(key) if query.contains(key.as_str()) => Self::NoSuchKey {
                 key: key.to_string(),
@@ -99,7 +98,7 @@ impl EvaluationError {
             ExecutionError::NoSuchKey(_) => Self::NoSuchComputedKey,
             ExecutionError::UndeclaredReference(name) => Self::UndeclaredReference {
                 name: name.to_string(),
-                variable,
+                variables: variables.join(" and "),
             },
             ExecutionError::NoSuchOverload(overload) => Self::NoSuchOverload {
                 message: overload.to_string(),

@@ -4,7 +4,9 @@
 //! calls of our own functions into each expression before it runs, and those count on a `meter`.
 
 mod error;
+mod fields;
 mod json;
+mod library;
 mod meter;
 mod names;
 mod pattern;
@@ -14,7 +16,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use cel::{Context, IdedExpr, Program};
+use cel::{Context, IdedExpr};
 use serde_json::Value;
 
 use self::error::EvaluationError;
@@ -44,17 +46,16 @@ pub fn holds(query: &str, object: &Value) -> Result<bool, QueryError> {
     Query::compile(query)?.holds(object)
 }
 
-/// The value of each query, where `variable` stands for `input`. All the queries together have the
+/// The value of each query, with these `variables`. All the queries together have the
 /// limits of one, and also use up `budget`. It blocks.
 pub(super) fn evaluate<'q>(
     queries: impl IntoIterator<Item = &'q Query> + Send,
-    variable: &'static str,
-    input: &Value,
+    variables: &[(&'static str, &Value)],
     budget: &mut RenderingBudget,
 ) -> Result<Vec<Value>, FailedQuery> {
     let before_first = |error| FailedQuery { index: 0, error };
     let run = || {
-        let evaluator = Evaluator::new(variable, input, budget.meter()).map_err(before_first)?;
+        let evaluator = Evaluator::new(variables, budget.meter()).map_err(before_first)?;
         let mut values = Vec::new();
         for (index, query) in queries.into_iter().enumerate() {
             let value = evaluator
@@ -74,13 +75,17 @@ impl Query {
             return Err(QueryError::TooLong);
         }
         on_large_stack(|| {
-            let program = Program::compile(text).map_err(|errors| {
+            let program = library::compiler().compile(text).map_err(|errors| {
                 let detail = match errors.errors.first() {
                     Some(first) => format!("at {}:{}: {}", first.pos.0, first.pos.1, first.msg),
                     None => String::new(),
                 };
                 QueryError::Syntax { detail }
             })?;
+            let references = program.references();
+            if let Some(name) = (library::WITHHELD.iter()).find(|it| references.has_function(it)) {
+                return Err(QueryError::Withheld(name));
+            }
             let mut expression = program.expression().clone();
             rewrite::rewrite(&mut expression);
             Ok(Self {
@@ -93,7 +98,7 @@ impl Query {
     /// Whether the query is true when its variable `object` has this value. It blocks.
     pub fn holds(&self, object: &Value) -> Result<bool, QueryError> {
         on_large_stack(|| {
-            match Evaluator::new("object", object, Meter::start())?.resolve(self)? {
+            match Evaluator::new(&[("object", object)], Meter::start())?.resolve(self)? {
                 cel::Value::Bool(result) => Ok(result),
                 other => Err(QueryError::NotABool {
                     found: other.type_of().to_string(),
@@ -102,9 +107,17 @@ impl Query {
         })?
     }
 
-    /// The first name in the query that is neither `variable` nor known to CEL. It blocks.
-    pub fn unknown_name(&self, variable: &str) -> Option<UnknownName> {
-        on_large_stack(|| names::first_unknown(&self.expression, variable)).ok()?
+    /// The first name in the query that is neither one of `variables` nor known to CEL. It blocks.
+    pub fn unknown_name(&self, variables: &[&str]) -> Option<UnknownName> {
+        on_large_stack(|| names::first_unknown(&self.expression, variables)).ok()?
+    }
+
+    /// The fields of `variable` that it reads. `None` among them stands for any. It blocks.
+    pub fn fields_of(&self, variable: &str) -> Vec<Option<String>> {
+        if !self.text.contains(variable) {
+            return Vec::new();
+        }
+        on_large_stack(|| fields::read(&self.expression, variable)).unwrap_or(vec![None])
     }
 }
 
@@ -121,26 +134,28 @@ fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, QueryEr
     })
 }
 
-/// Evaluates queries over one variable, on one meter.
+/// Evaluates queries over the same variables, on one meter.
 struct Evaluator {
     context: Context<'static, 'static>,
-    variable: &'static str,
+    variables: Vec<&'static str>,
     meter: Arc<Meter>,
 }
 
 impl Evaluator {
-    fn new(variable: &'static str, input: &Value, meter: Meter) -> Result<Self, QueryError> {
+    fn new(variables: &[(&'static str, &Value)], meter: Meter) -> Result<Self, QueryError> {
         let meter = Arc::new(meter);
-        let mut context = Context::default();
+        let mut context = library::context();
         rewrite::add_functions(&mut context, &meter).map_err(|error| {
             QueryError::MeterNotInstalled {
                 cause: error.to_string(),
             }
         })?;
-        context.add_variable_from_value(variable, json::to_cel(input));
+        for (name, value) in variables {
+            context.add_variable_from_value(*name, json::to_cel(value));
+        }
         Ok(Self {
             context,
-            variable,
+            variables: variables.iter().map(|(name, _)| *name).collect(),
             meter,
         })
     }
@@ -150,7 +165,7 @@ impl Evaluator {
         // `||` and `exists` swallow errors, the meter's too, so it is read again here.
         self.meter.verdict()?;
         result.map_err(|error| {
-            QueryError::Evaluation(EvaluationError::new(&error, &query.text, self.variable))
+            QueryError::Evaluation(EvaluationError::new(&error, &query.text, &self.variables))
         })
     }
 }

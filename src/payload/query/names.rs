@@ -14,9 +14,8 @@ pub enum UnknownName {
     Function(String),
 }
 
-pub fn first_unknown(expression: &IdedExpr, variable: &str) -> Option<UnknownName> {
-    let interpreter = Context::default();
-    check(&interpreter, expression, &[variable]).err()
+pub fn first_unknown(expression: &IdedExpr, variables: &[&str]) -> Option<UnknownName> {
+    check(&super::library::context(), expression, variables).err()
 }
 
 type Interpreter = Context<'static, 'static>;

@@ -4,10 +4,11 @@
 use std::sync::Arc;
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, operators};
-use cel::common::types::{CelBool, CelList, CelMap, CelString};
+use cel::common::types::{CelBool, CelInt, CelList, CelMap, CelString};
 use cel::common::value::CowVal;
 use cel::{Context, DeclarationError, ExecutionError, FunctionContext, IdedExpr};
 
+use super::library::{BUILDERS, NAMESPACES};
 use super::meter::{BYTES_PER_VALUE, Meter, size};
 use super::pattern::{self, Patterns};
 
@@ -19,8 +20,13 @@ const READ: &str = "@read";
 const IN_ORDER: &str = "@in_order";
 /// `matches`, whose cost does not follow from the size of its arguments.
 const MATCHES: &str = "@matches";
-/// `join`, which standard CEL lacks.
+/// `join` and `replace`, whose results can be far larger than their arguments.
 const JOIN: &str = "@join";
+const REPLACE: &str = "@replace";
+/// Counts the pieces that a string may be split into, and passes it on.
+const SPLITTABLE: &str = "@splittable";
+/// A piece of a string is charged as if it had this many bytes.
+const BYTES_PER_PIECE: usize = 4;
 
 /// A function that takes its arguments without a copy.
 type Function = Box<
@@ -71,6 +77,7 @@ fn rewrite_call(call: &mut CallExpr) -> Option<&'static str> {
     let ours = match (call.func_name.as_str(), operands) {
         (pattern::FUNCTION, 2) => Some(MATCHES),
         ("join", 1 | 2) if call.target.is_some() => Some(JOIN),
+        ("replace", 3 | 4) if call.target.is_some() => Some(REPLACE),
         _ => None,
     };
     if let Some(ours) = ours {
@@ -88,6 +95,8 @@ fn rewrite_call(call: &mut CallExpr) -> Option<&'static str> {
         | operators::LOGICAL_NOT
         | operators::NOT_STRICTLY_FALSE => (operands, None),
         operators::INDEX => (1, None),
+        operators::OPT_INDEX | operators::OPT_SELECT => (1, Some(READ)),
+        name if name == "split" || BUILDERS.contains(&name) => (0, Some(BUILD)),
         _ => (0, None),
     };
     let target = call.target.as_deref_mut();
@@ -96,6 +105,9 @@ fn rewrite_call(call: &mut CallExpr) -> Option<&'static str> {
         if index >= free && may_be_large(operand) {
             wrap(operand, READ);
         }
+    }
+    if let ("split", Some(text)) = (call.func_name.as_str(), &mut call.target) {
+        wrap(text, SPLITTABLE);
     }
     result
 }
@@ -111,7 +123,7 @@ fn may_be_large(operand: &IdedExpr) -> bool {
     match &operand.expr {
         Expr::Literal(_) => false,
         // In `optional.of(x)`, this is a part of the function's name.
-        Expr::Ident(name) => name.trim_start_matches('.') != "optional",
+        Expr::Ident(name) => !NAMESPACES.contains(&name.trim_start_matches('.')),
         _ => true,
     }
 }
@@ -134,6 +146,10 @@ pub fn add_functions(
     context.add_function(READ, counting(meter, Meter::count_reads))?;
     context.add_function(IN_ORDER, in_order())?;
     context.add_function(JOIN, joining(meter))?;
+    context.add_function(REPLACE, replacing(meter))?;
+    let count_pieces =
+        |meter: &Meter, size: usize| meter.count_steps(size * (BYTES_PER_VALUE / BYTES_PER_PIECE));
+    context.add_function(SPLITTABLE, counting(meter, count_pieces))?;
     context.add_function(MATCHES, matching(meter))
 }
 
@@ -198,6 +214,36 @@ fn joining(meter: &Arc<Meter>) -> Function {
         let bytes: usize = parts.iter().map(|part| part.len() + separator.len()).sum();
         meter.count_steps(bytes / BYTES_PER_VALUE)?;
         Ok(CowVal::owned(CelString::from(parts.join(separator))))
+    })
+}
+
+/// Replaces every match, or with a fourth argument that is not negative only so many.
+fn replacing(meter: &Arc<Meter>) -> Function {
+    let meter = Arc::clone(meter);
+    Box::new(move |call| {
+        let refusal = || ExecutionError::function_error("replace", "");
+        let string = |index: usize| {
+            let argument = call
+                .args
+                .get(index)
+                .and_then(|it| it.downcast_ref::<CelString>());
+            argument.map(|text| &**text).ok_or_else(refusal)
+        };
+        let (text, old, new): (&str, &str, &str) = (string(0)?, string(1)?, string(2)?);
+        let most = match call.args.get(3) {
+            Some(most) => *most.downcast_ref::<CelInt>().ok_or_else(refusal)?.inner(),
+            None => -1,
+        };
+        let most = usize::try_from(most).unwrap_or(usize::MAX);
+        let added = text
+            .matches(old)
+            .take(most)
+            .count()
+            .saturating_mul(new.len());
+        meter.count_steps(added.saturating_add(text.len()) / BYTES_PER_VALUE)?;
+        Ok(CowVal::owned(CelString::from(
+            text.replacen(old, new, most),
+        )))
     })
 }
 

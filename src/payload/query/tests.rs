@@ -14,6 +14,10 @@ fn standard_cel_keeps_its_meaning_under_the_meter() {
     for query in [
         "object.status.ok",
         "object.status.conditions.map(c, c.type).join(', ') + ['a', 'b'].join() == 'Odd, Readyab'",
+        "' A-b '.trim().lowerAscii().replace('-', '_').upperAscii().substring(1) == '_B'",
+        "'b,a,c'.split(',').sort() == ['a', 'b', 'c'] && 'aaa'.replace('a', 'b', 2) == 'bba'",
+        "base64.encode(bytes('hi')) == 'aGk=' && string(base64.decode('aGk=')) == 'hi'",
+        "object.?spec.?size.orValue(3) + object.status[?'replicas'].orValue(0) == 5",
         "object.status.replicas + 1 == 3 && !has(object.spec)",
         "object.status.conditions.exists(c, c.status == 'True' \
              && c.type in ['Ready', 'Available'])",
@@ -37,6 +41,8 @@ fn an_error_names_its_cause_and_no_value() {
         ("object.spec.ok", "no such key: spec"),
         ("object.data[object.data.key] == 1", "no such key"),
         ("self.ok", "undeclared reference to self"),
+        ("lists.range(9) == []", "range is not available"),
+        ("base64.decode(object.data.key + '!') == b''", "fails"),
         ("object.data.key", "must yield a bool"),
         ("int(object.data.key) == 1", "fails"),
         ("[1].join(object.data.key) == ''", "fails"),
@@ -66,6 +72,9 @@ fn a_costly_query_is_stopped() {
     for query in [
         nested,
         doubled("x + x"),
+        doubled("x.replace('', x)"),
+        doubled("base64.encode(bytes(x))"),
+        doubled("x.split('').join('ab')"),
         doubled("[x, x]"),
         doubled("{1: x, 2: x}"),
     ] {
@@ -144,7 +153,7 @@ fn the_work_inside_a_call_is_counted() {
         let compiled = Query::compile(&query).unwrap();
         let result = on_large_stack(|| {
             let meter = Meter::without_deadline();
-            Evaluator::new("object", &input, meter)?.resolve(&compiled)
+            Evaluator::new(&[("object", &input)], meter)?.resolve(&compiled)
         });
         assert_eq!(result, Ok(Err(QueryError::TooCostly)), "{query}");
     }
@@ -155,7 +164,7 @@ fn the_sources_of_a_set_share_a_budget() {
     let input = json!("a".repeat(8 << 20));
     let queries = [Query::compile("size([text])").unwrap()];
     let mut budget = RenderingBudget::start();
-    let mut results = (0..20).map(|_| evaluate(&queries, "text", &input, &mut budget));
+    let mut results = (0..20).map(|_| evaluate(&queries, &[("text", &input)], &mut budget));
     assert!(results.next().unwrap().is_ok());
     let failed = results.find_map(Result::err).unwrap();
     assert_eq!(failed.error, QueryError::SetTooCostly);
@@ -164,12 +173,13 @@ fn the_sources_of_a_set_share_a_budget() {
 #[test]
 fn a_name_that_nothing_defines_is_found_without_a_value() {
     let unknown = |query| {
-        let name = Query::compile(query).unwrap().unknown_name("cluster");
+        let name = Query::compile(query).unwrap().unknown_name(&["cluster"]);
         name.map(|name| name.to_string())
     };
     for query in [
         "cluster.a.map(x, cluster.b.filter(y, x == y && has(y.z)))",
         "type(cluster) == map && type(cluster.t) == google.protobuf.Timestamp",
+        "string(base64.decode(cluster.?a.orValue('').trim())).split(',').sort()",
         "optional.of(.cluster.a).orValue(int('1')) in [-1]",
         "cluster.name.matches('a') ? matches('a', 'b') : !cluster.a[0]",
     ] {
@@ -181,7 +191,7 @@ fn a_name_that_nothing_defines_is_found_without_a_value() {
         ("cluster.a.all(x, true) && x", "variable x"),
         ("x.all(x, true)", "variable x"),
         ("{'a': [cluster.b[index]]}", "variable index"),
-        ("cluster.a.map(x, x.upperAscii())", "function upperAscii"),
+        ("cluster.a.map(x, x.upper())", "function upper"),
         ("lower(cluster.name).size()", "function lower"),
         ("contains(cluster.name, 'a')", "function contains"),
         ("math.greatest(1, 2)", "variable math"),

@@ -8,7 +8,7 @@ mod syntax;
 mod tests;
 mod tree;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
@@ -21,7 +21,8 @@ use super::query::{self, Query, RenderingBudget};
 use super::{Identity, MAX_BYTES, Sensitivity, SetBudget, manifest};
 use crate::telemetry::text::truncated;
 
-const VARIABLE: &str = "cluster";
+const CLUSTER: &str = "cluster";
+const VALUES: &str = "values";
 const MAX_EXPRESSIONS: usize = 1000;
 /// How much of an expression, or of an object's name, an error quotes.
 const MAX_QUOTED_BYTES: usize = 160;
@@ -37,6 +38,8 @@ pub struct Expressions {
 
 struct Expression {
     query: Query,
+    /// The names of the `values` that it reads. `None` stands for any.
+    reads: Vec<Option<String>>,
     /// In how many places it stands.
     uses: usize,
     /// The first confidential object that it stands in, which errors name in its place.
@@ -121,6 +124,7 @@ impl Expressions {
         budget.count_expression(text)?;
         self.indices.insert(text.into(), index);
         self.all.push(Expression {
+            reads: query.fields_of(VALUES),
             query,
             uses: 1,
             confidential_object: confidential_object.map(Into::into),
@@ -132,13 +136,41 @@ impl Expressions {
     /// refuses such an expression only when it evaluates that name.
     pub fn unknown_names(&self) -> Vec<TemplateError> {
         let error = |(index, expression): (usize, &Expression)| {
-            let name = expression.query.unknown_name(VARIABLE)?;
+            let name = expression.query.unknown_name(&[CLUSTER, VALUES])?;
             Some(self.error_at(index, ExpressionProblem::Unknown(name)))
         };
         self.all.iter().enumerate().filter_map(error).collect()
     }
 
-    /// The value of each expression for this cluster. It blocks.
+    /// The names of the `values` that the expressions read. `None` stands for any.
+    pub fn values_read(&self) -> impl Iterator<Item = Option<&str>> {
+        let reads = self.all.iter().flat_map(|expression| &expression.reads);
+        reads.map(Option::as_deref)
+    }
+
+    /// Whether the template may read one of the `values` with these names.
+    pub fn reads_any(&self, template: &Template, names: &BTreeSet<String>) -> bool {
+        self.is_read_in(&template.root, names)
+    }
+
+    /// Like [`Self::reads_any`], for the object's name and namespace alone.
+    pub fn names_with_any(&self, template: &Template, names: &BTreeSet<String>) -> bool {
+        let fields = ["name", "namespace"].map(|it| template.root.field("metadata")?.field(it));
+        fields
+            .into_iter()
+            .flatten()
+            .any(|node| self.is_read_in(node, names))
+    }
+
+    fn is_read_in(&self, node: &Node, names: &BTreeSet<String>) -> bool {
+        let reads_one = |index: usize| {
+            let mut reads = self.all.get(index).into_iter().flat_map(|it| &it.reads);
+            reads.any(|name| name.as_ref().is_none_or(|name| names.contains(name)))
+        };
+        !names.is_empty() && node.has_hole(&reads_one)
+    }
+
+    /// The value of each expression for this cluster, whose `values` are `named`. It blocks.
     ///
     /// These values are all that [`Self::fill`] knows of the cluster, so clusters with equal
     /// values can share one rendering. What they will add to the templates counts toward `size`
@@ -146,11 +178,12 @@ impl Expressions {
     pub fn evaluate(
         &self,
         cluster: &Value,
+        named: &Value,
         cost: &mut RenderingBudget,
         size: &mut SetBudget,
     ) -> Result<Vec<Value>, TemplateError> {
         let queries = self.all.iter().map(|expression| &expression.query);
-        let values = query::evaluate(queries, VARIABLE, cluster, cost)
+        let values = query::evaluate(queries, &[(CLUSTER, cluster), (VALUES, named)], cost)
             .map_err(|failed| self.error_at(failed.index, failed.error.into()))?;
         let mut bytes = 0_usize;
         for (Expression { uses, .. }, value) in self.all.iter().zip(&values) {

@@ -11,8 +11,12 @@ fn render(object: Value, sensitivity: Sensitivity) -> Result<Value, TemplateErro
     let mut size = SetBudget::default();
     match expressions.adopt(object, sensitivity, &mut size)? {
         Adopted::Templated(template) => {
-            let values =
-                expressions.evaluate(&cluster, &mut RenderingBudget::start(), &mut size)?;
+            let values = expressions.evaluate(
+                &cluster,
+                &json!({}),
+                &mut RenderingBudget::start(),
+                &mut size,
+            )?;
             expressions.fill(&template, &values)
         }
         Adopted::Plain(plain) => Ok(plain),
@@ -59,7 +63,7 @@ fn an_error_names_the_expression() {
             "${cluster.metadata.labels.ring}",
             "${cluster.metadata.labels.ring}: the CEL query fails: no such key: ring",
         ),
-        ("${HOME}", "the only variable is cluster"),
+        ("${HOME}", "it can use cluster and values"),
         ("${VAR:=x}", "${VAR:=x}: the CEL query is not valid"),
         ("${cluster", "has no closing }"),
         ("a ${cluster.spec}", "${cluster.spec}: only text"),

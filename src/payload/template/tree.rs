@@ -47,6 +47,30 @@ impl Node {
         })
     }
 
+    /// The field of a map whose key is written as `name`.
+    pub fn field(&self, name: &str) -> Option<&Self> {
+        let Self::Map(entries) = self else {
+            return None;
+        };
+        let is_named = |key: &Text| matches!(&*key.0, [Part::Literal(text)] if **text == *name);
+        entries.iter().find(|it| is_named(&it.0)).map(|it| &it.1)
+    }
+
+    /// Whether it has an expression whose index is `wanted`.
+    pub fn has_hole(&self, wanted: &impl Fn(usize) -> bool) -> bool {
+        let in_text = |text: &Text| {
+            (text.0.iter()).any(|it| matches!(it, Part::Hole(index) if wanted(*index)))
+        };
+        match self {
+            Self::Scalar(_) => false,
+            Self::Text(text) => in_text(text),
+            Self::List(items) => items.iter().any(|item| item.has_hole(wanted)),
+            Self::Map(entries) => {
+                (entries.iter()).any(|(key, it)| in_text(key) || it.has_hole(wanted))
+            }
+        }
+    }
+
     pub fn fill(
         &self,
         expressions: &Expressions,

@@ -74,7 +74,8 @@ impl Engine {
             request.values,
             request.patches,
             request.release,
-            request.stored_at
+            request.stored_at,
+            request.sensitivity.is_confidential()
         ]);
         let key = digest::of::<64>([inputs.to_string()]);
         let peers = self.0.lock().entry(key).or_insert_with(Arc::default);

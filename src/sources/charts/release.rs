@@ -232,6 +232,10 @@ impl ReleaseRendering<'_> {
             maker,
             engine,
         } = self.source;
+        let mut maker = maker.clone();
+        if self.settings.has_secret {
+            maker.sensitivity = Sensitivity::Confidential;
+        }
         let request = ChartRequest {
             archive: part.archive().unwrap_or_default(),
             values: &self.settings.values,
@@ -255,7 +259,7 @@ impl ReleaseRendering<'_> {
             clock: Timestamp::now(),
             sensitivity: maker.sensitivity,
         };
-        let mut outcome = engine.render(&request, maker, self.target).await?;
+        let mut outcome = engine.render(&request, &maker, self.target).await?;
         let manifest = self.helms_manifest(&outcome.objects.info);
         if let Some(manifest) = manifest {
             outcome.renew_at = None;

@@ -188,6 +188,7 @@ impl TargetChange {
         old.uid != new.uid
             || old.labels != new.labels
             || old.paused != new.paused
+            || old.windows != new.windows
             || old.deleting != new.deleting
             || old.credentials != new.credentials
     }

@@ -1,11 +1,13 @@
 //! What every inventory reads in the same way.
 
+use jiff::Timestamp;
 use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::api::cluster_api::cluster::PAUSED_ANNOTATION;
-use crate::api::{Key, TargetKind};
+use crate::api::outfitter::addon_set;
+use crate::api::{Key, TargetKind, window};
 use crate::apply::LAST_APPLIED;
 use crate::targets::{Credentials, CredentialsError, Target};
 
@@ -20,11 +22,13 @@ const COPIES: [&str; 3] = [
 pub(super) struct TargetObject {
     pub metadata: ObjectMeta,
     pub json: Value,
+    paused_at: Option<Timestamp>,
 }
 
 impl TargetObject {
     /// Drops the fields that are large or change with every write, and that no template needs.
     pub fn new(mut json: Value) -> Self {
+        let paused_at = paused_at(&json);
         let unread = [
             ("/metadata", "managedFields"),
             ("/metadata", "resourceVersion"),
@@ -38,6 +42,7 @@ impl TargetObject {
         Self {
             metadata: ObjectMeta::deserialize(&json["metadata"]).unwrap_or_default(),
             json,
+            paused_at,
         }
     }
 
@@ -63,10 +68,13 @@ impl TargetObject {
         annotations.get(key).map(String::as_str)
     }
 
-    /// Cluster API's annotation pauses a target of any inventory.
+    /// Cluster API's annotation pauses a target of any inventory, as ours does.
     pub fn into_target(self, credentials: Result<Credentials, CredentialsError>) -> Target {
         Target {
-            paused: self.annotation(PAUSED_ANNOTATION).is_some(),
+            paused: self.annotation(PAUSED_ANNOTATION).is_some()
+                || addon_set::is_paused(|key| self.annotation(key)),
+            paused_at: self.paused_at,
+            windows: window::of_annotation(self.annotation(window::ANNOTATION)),
             uid: self.metadata.uid.unwrap_or_default(),
             labels: self.metadata.labels.unwrap_or_default(),
             deleting: self.metadata.deletion_timestamp.is_some(),
@@ -74,4 +82,14 @@ impl TargetObject {
             document: self.json.to_string().into(),
         }
     }
+}
+
+/// The time of the last write by the field manager that has set an annotation to pause the object.
+fn paused_at(object: &Value) -> Option<Timestamp> {
+    let has_paused = |entry: &&Value| {
+        let owned = entry["fieldsV1"]["f:metadata"]["f:annotations"].as_object();
+        owned.is_some_and(|keys| keys.keys().any(|key| key.ends_with("/paused")))
+    };
+    let mut entries = object["metadata"]["managedFields"].as_array()?.iter();
+    entries.find(has_paused)?["time"].as_str()?.parse().ok()
 }

@@ -89,6 +89,7 @@ fn a_renewed_token_keeps_the_connection_and_its_watches() {
         let scope = WatchScope {
             namespace: "",
             labels: "",
+            name: "",
             detail: Detail::Metadata,
         };
         let mut events = Box::pin(watch(&first.client, &builtin::NAMESPACE, scope));

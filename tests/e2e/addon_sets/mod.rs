@@ -30,7 +30,7 @@ impl Case {
     }
 
     /// Like [`Self::pair`], with shorter timers.
-    fn pair_with(timings: &str) -> (Self, Daemon) {
+    pub fn pair_with(timings: &str) -> (Self, Daemon) {
         let (case, daemon) = Self::running_with(timings);
         case.register(case.west);
         case.label("east", json!({"ring": "canary"}));

@@ -109,10 +109,13 @@ fn a_lost_binding_is_rebuilt_and_nothing_is_deleted() {
     let before = uid(case.east, &made);
     assert_eq!(case.owners(&binding), ["east"]);
     case.hub.delete(&binding);
-    eventually_eq(
-        || case.addon_binding("east")["spec"].clone(),
-        binding["spec"].clone(),
-    );
+    let undated = |mut binding: Value| {
+        binding
+            .pointer_mut("/spec/sets/0/changedAt")
+            .map(Value::take);
+        binding["spec"].take()
+    };
+    eventually_eq(|| undated(case.addon_binding("east")), undated(binding));
     assert_eq!(uid(case.east, &made), before);
     case.hub.delete(&set);
     eventually(|| !case.hub.has(&set));

@@ -84,6 +84,7 @@ fn a_busy_daemon_answers_every_query_and_leaves_no_stale_series() {
             None::<&str>,
         );
     }
+    hub.create(&cluster(ns, "paused").with(annotation("outfitter.dev/paused", Some("true"))));
     promtool(&["check", "metrics"], &daemon.metrics());
 
     let boards = [

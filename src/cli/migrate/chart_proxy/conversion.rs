@@ -261,9 +261,12 @@ impl<'a> Conversion<'a> {
             return Ok(self.values.clone());
         };
         let (cost, size) = (&mut RenderingBudget::start(), &mut SetBudget::default());
-        let inputs =
-            self.expressions
-                .evaluate(&serde_json::from_str(&cluster.document)?, cost, size)?;
+        let inputs = self.expressions.evaluate(
+            &serde_json::from_str(&cluster.document)?,
+            &Value::Null,
+            cost,
+            size,
+        )?;
         Ok(self.expressions.fill(template, &inputs)?["values"].take())
     }
 }

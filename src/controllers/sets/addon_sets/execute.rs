@@ -359,6 +359,9 @@ impl<'a, S: Surroundings> Execution<'a, '_, S> {
             let Some(existing) = self.read(object, api_version).await.map_err(refused)? else {
                 continue;
             };
+            if existing.live.paused {
+                return Err(refused(Refusal::Paused));
+            }
             let deletion = Deletion {
                 object: object.clone(),
                 kind: existing.kind,

@@ -34,9 +34,9 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::execute::{Surroundings, execute};
 pub use self::policy::{Actor, Policy};
 pub use self::rendering::ClusterRenderer;
-pub use self::rollout::{Member, SetPlan, SetProblem, is_over_half};
+pub use self::rollout::{Member, SetMode, SetPlan, SetProblem, is_over_half};
 use self::standings::FleetStandings;
-pub use self::status::{SlotState, standing};
+pub use self::status::{SlotState, paused_objects, standing};
 pub use self::stored::{AddonBinding, BindingOwner, StoredAddonSet, binding_key};
 use super::resource_sets::ResourceSets;
 use super::shell::{BoardRow, Fleet, SetController, SetGauges, Shell, StatusUpdate};
@@ -87,6 +87,7 @@ pub(super) struct AddonSets {
     /// The sets whose revision Secrets someone else has changed since their last pass.
     changed_archives: DashSet<Key>,
     orphaned: set_pass::OrphanedSets,
+    value_readers: cluster_pass::HubValueReaders,
 }
 
 impl AddonSets {
@@ -115,6 +116,7 @@ impl AddonSets {
             set_memories: DashMap::new(),
             connections: DashMap::new(),
             changed_archives: DashSet::new(),
+            value_readers: cluster_pass::HubValueReaders::default(),
         })
     }
 
@@ -195,7 +197,8 @@ impl SetController for AddonSets {
         }
     }
 
-    fn source_changed(&self, _: SourceKind, change: &MirrorChange<ObjectVersion>) {
+    fn source_changed(&self, kind: SourceKind, change: &MirrorChange<ObjectVersion>) {
+        self.value_readers.changed(kind, &change.key);
         if change.ours {
             return;
         }

@@ -3,20 +3,25 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use regex::Regex;
 
-use super::rollout::{RolloutRules, Stage};
+use super::rollout::{Membership, RolloutRules, Stage};
 use crate::api::outfitter::addon_set::{self, AddonSetSpec, CheckSpec, POINTER, Rollout, Strategy};
 use crate::api::outfitter::addon_source::{DNS_LABEL, Misfit, SourceSpec};
-use crate::api::selector::{Labels, SelectorError};
-use crate::api::units::UnitError;
+use crate::api::outfitter::addon_values::{IDENTIFIER, ValueOrigin, ValueSource};
+use crate::api::selector::SelectorError;
+use crate::api::units::{CountOrPercent, UnitError};
+use crate::api::window::{self, Closed, WindowError, Windows};
 use crate::api::{Account, Key, Kind};
 use crate::apply::health::{self, HealthCheck};
 use crate::apply::{Detail, Particulars};
+use crate::client::prometheus;
 use crate::payload::query::{Query, QueryError};
-use crate::payload::{Identity, Manifest};
+use crate::payload::{Identity, Manifest, TemplateError};
 use crate::sources::origins::{Origin, OriginError};
-use crate::targets::{Reach, Tenancy};
+use crate::sources::{ValueError, ValueSources};
+use crate::targets::{Reach, Target, Tenancy};
 
 /// Used while `health.timeout` is not valid.
 const FALLBACK_TIMEOUT: Duration = Duration::from_mins(5);
@@ -58,6 +63,20 @@ enum FieldProblem {
     SameRelease(Key),
     #[error("every stage needs a name of its own")]
     DuplicateStage,
+    #[error("a stage needs either a selector or a size")]
+    Membership,
+    #[error("the query is empty, or its brackets or quotes are not paired")]
+    UnbalancedGate,
+    #[error(transparent)]
+    Window(#[from] WindowError),
+    #[error(transparent)]
+    Template(#[from] TemplateError),
+    #[error("`as` needs a name of letters, digits and underscores that no other entry has")]
+    ValueAlias,
+    #[error("a value from the Hub is a ConfigMap or Secret, and has no namespace")]
+    HubValue,
+    #[error("a value from the Workload needs an apiVersion")]
+    WorkloadValue,
 }
 
 pub struct Policy {
@@ -67,6 +86,8 @@ pub struct Policy {
     pub timeout: Duration,
     pub checks: Vec<KindCheck>,
     pub rules: Option<RolloutRules>,
+    windows: Windows,
+    pub values: Result<Arc<ValueSources>, ValueError>,
     /// What the CRD's validation cannot see, or an older CRD has let through. While there is any,
     /// the set takes no new revision.
     pub problems: Vec<SpecError>,
@@ -115,6 +136,11 @@ impl Policy {
         for path in spec.ignore.iter().flat_map(|rule| &rule.paths) {
             checker.check("ignore", validate_pointer(path));
         }
+        let windows = window::of_list(spec.windows.iter().map(String::as_str));
+        checker.check("windows", windows.clone());
+        checker.values(&spec.values_from);
+        let values = ValueSources::compile(&spec.values_from).map(Arc::new);
+        checker.check("valuesFrom", values.clone());
         let actor = Actor {
             account: tenancy.account(&set.namespace, spec.service_account_name.as_deref()),
             namespace: set.namespace.clone(),
@@ -126,6 +152,8 @@ impl Policy {
             timeout,
             checks,
             rules,
+            windows,
+            values: values.map_err(Into::into),
             problems: checker.errors,
         }
     }
@@ -139,11 +167,9 @@ impl Policy {
         self.actor.account.as_ref()
     }
 
-    /// The index of the stage that a cluster with these labels is in.
-    pub fn stage(&self, labels: &Labels) -> usize {
-        self.rules
-            .as_ref()
-            .map_or(0, |rules| rules.stage_of(labels))
+    /// `None` if the cluster is inside the set's windows and its own.
+    pub fn closed(&self, target: &Target, now: Timestamp) -> Option<Closed> {
+        Closed::at(now, [&self.windows, &target.windows])
     }
 
     /// The user's check for a kind, in whatever version.
@@ -271,6 +297,21 @@ impl SpecChecker {
         }
     }
 
+    fn values(&mut self, entries: &[ValueSource]) {
+        static ALIAS: LazyLock<Regex> = crate::pattern!(IDENTIFIER);
+        for (index, entry) in entries.iter().enumerate() {
+            let is_taken = entries[..index].iter().any(|it| it.alias == entry.alias);
+            let is_on_hub = entry.hub_kind().is_some() && entry.namespace.is_none();
+            let problem = match entry.from {
+                _ if is_taken || !ALIAS.is_match(&entry.alias) => FieldProblem::ValueAlias,
+                ValueOrigin::Hub if !is_on_hub => FieldProblem::HubValue,
+                ValueOrigin::Workload if entry.api_version.is_none() => FieldProblem::WorkloadValue,
+                ValueOrigin::Hub | ValueOrigin::Workload => continue,
+            };
+            self.report(&format!("valuesFrom[{index}]"), problem);
+        }
+    }
+
     fn compile(&mut self, index: usize, written: &CheckSpec) -> KindCheck {
         let field = |name: &str| format!("health.checks[{index}].{name}");
         let ready = self.check(&field("ready"), Query::compile(&written.ready));
@@ -293,15 +334,34 @@ impl SpecChecker {
             if stages.iter().any(|earlier| earlier.name == stage.name) {
                 self.report(&field("name"), FieldProblem::DuplicateStage);
             }
-            self.check(&field("selector"), stage.selector.validate());
+            let membership = match (stage.selector.clone(), stage.size.clone()) {
+                (Some(selector), None) => {
+                    self.check(&field("selector"), selector.validate());
+                    Membership::Selected(selector)
+                }
+                (None, Some(size)) => {
+                    self.check(&field("size"), size.validate());
+                    Membership::Drawn(size)
+                }
+                (selector, _) => {
+                    self.report(&field("selector"), FieldProblem::Membership);
+                    selector.map_or(Membership::Drawn(CountOrPercent::ONE), Membership::Selected)
+                }
+            };
+            let is_sound = |gate: &String| !gate.trim().is_empty() && prometheus::is_balanced(gate);
+            if !stage.gate.iter().all(is_sound) {
+                self.report(&field("gate"), FieldProblem::UnbalancedGate);
+            }
             // A stage whose soak cannot be read never passes.
             let soak = self
                 .check(&field("soak"), stage.soak.duration())
                 .unwrap_or(Duration::MAX);
             stages.push(Stage {
                 name: stage.name.clone(),
-                selector: stage.selector.clone(),
+                membership,
                 soak,
+                gate: stage.gate.clone(),
+                promotion: stage.promotion.unwrap_or_default(),
             });
         }
         RolloutRules {

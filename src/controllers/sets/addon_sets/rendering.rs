@@ -10,20 +10,30 @@ use crate::api::outfitter::addon_release::HookPhase;
 use crate::runtime::Priority;
 use crate::sources::charts::{ChartCluster, RolloutFacts};
 use crate::sources::renderer::Renderer;
-use crate::sources::{Desired, RenderTarget, Revision, RevisionError};
+use crate::sources::{Desired, RenderTarget, Revision, RevisionError, ValuesRead, Variables};
 
+#[derive(Clone)]
 pub struct ClusterRenderer<'a> {
     pub renderer: &'a Renderer,
     /// The target's.
     pub namespace: &'a str,
-    /// The target, as JSON.
-    pub document: &'a Arc<str>,
+    pub variables: Variables,
     pub cluster: ChartCluster<'a>,
     /// The entries of the cluster's binding.
     pub entries: &'a [SetEntry],
 }
 
 impl ClusterRenderer<'_> {
+    /// For a set that has these values on the cluster, if it has any.
+    #[must_use]
+    pub fn with_values(&self, values: Option<ValuesRead>) -> Self {
+        let mut renderer = self.clone();
+        if let Some(values) = values {
+            renderer.variables.values = values;
+        }
+        renderer
+    }
+
     pub async fn render(
         &self,
         plan: &SetPlan,
@@ -56,7 +66,7 @@ impl ClusterRenderer<'_> {
                 Priority::Urgent
             },
             spec: &plan.policy.spec,
-            document: self.document,
+            variables: &self.variables,
             cluster,
             past: &past,
             rollout,

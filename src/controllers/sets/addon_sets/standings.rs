@@ -9,8 +9,9 @@ use super::rollout::{self, Duty, Member, Members, RolloutWait, SetMode, SetPlan}
 use super::{AddonSets, Policy, binding_key};
 use crate::api::outfitter::addon_binding::DeliveryState;
 use crate::api::outfitter::addon_status::Approval;
+use crate::api::window::Closed;
 use crate::api::{Key, TargetId};
-use crate::controllers::sets::shell::BoardRow;
+use crate::controllers::sets::shell::{self, BoardRow};
 use crate::runtime::Priority;
 use crate::telemetry::metrics;
 
@@ -257,6 +258,10 @@ fn count_member(
         member.answered = before.and_then(|before| before.answered);
     }
     let has_changed = before != Some(&member);
+    // The window may have closed since the cluster's pass set its timers.
+    if has_changed && let Some(time) = member.closed.as_ref().and_then(Closed::opening) {
+        (controller.shell.fleet.queue).wake_within(target.clone(), shell::delay_until(time));
+    }
     if row.deliveries.is_running(target)
         && member.state() == Some(DeliveryState::Ready)
         && row
@@ -280,5 +285,10 @@ fn read_member(
     }
     let candidate = controller.shell.fleet.candidate(id)?;
     let binding = controller.shell.bindings.get(&binding_key(id));
-    Member::new(standings.policy.as_ref()?, &candidate, binding.as_deref())
+    Member::new(
+        standings.policy.as_ref()?,
+        &candidate,
+        binding.as_deref(),
+        Timestamp::now(),
+    )
 }

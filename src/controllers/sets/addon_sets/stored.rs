@@ -145,7 +145,7 @@ impl AddonBinding {
             return Request::create(kind, &key.namespace, object.to_string());
         }
         // A merge patch removes only the fields that it sets to null.
-        for field in ["kubeSystemUID", "unreachable", "sets"] {
+        for field in ["kubeSystemUID", "unreachable", "unreachableSince", "sets"] {
             if object["spec"].get(field).is_none() {
                 object["spec"][field] = Value::Null;
             }

@@ -1,7 +1,7 @@
 //! What a scrape is told about sets and their clusters. It is worked out at each scrape, so a set
 //! or cluster that has gone leaves no series behind.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::board::kind_name;
 use super::{Fleet, SetController};
@@ -9,12 +9,15 @@ use crate::api::TargetId;
 use crate::targets::SetKind;
 use crate::telemetry::metrics::{self, Gauges};
 
+/// How many of a set's pauses have a series. A move pauses a whole fleet.
+const MAX_PAUSES: usize = 50;
+
 /// Where a cluster stands with one set that selects it, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ClusterState {
     Ready,
     Progressing,
-    /// For its stage, a free slot or a dependency. Only an AddonSet's clusters wait.
+    /// For its stage, a free slot, a window or a dependency. Only an AddonSet's clusters wait.
     Waiting,
     Failed,
     Unreachable,
@@ -52,10 +55,15 @@ impl ClusterState {
 }
 
 /// What is measured of one set.
+#[derive(Default)]
 pub struct SetGauges {
     /// The reason of its main condition.
     pub reason: &'static str,
     pub clusters: Vec<(TargetId, ClusterState)>,
+    /// Each paused object with its cluster. The name is empty where the cluster itself is paused.
+    pub paused: Vec<(TargetId, String)>,
+    /// How many clusters of each stage are in each state.
+    pub stages: BTreeMap<(String, ClusterState), usize>,
     /// The phase of its rollout, if it has one.
     pub rollout: Option<&'static str>,
     /// The reason of its `Fetched` condition, if it has one.
@@ -98,6 +106,21 @@ impl<'a> FleetGauges<'a> {
                     &[&key.namespace, &key.name, reason],
                     1,
                 );
+            }
+            for (target, object) in set.paused.iter().take(MAX_PAUSES) {
+                let cluster = target.seen_from(&key.namespace);
+                let labels = [
+                    kind_name(C::KIND),
+                    &key.namespace,
+                    &key.name,
+                    &cluster,
+                    object,
+                ];
+                metrics::set(&self.gauges.set_paused, &labels, 1);
+            }
+            for ((stage, state), count) in &set.stages {
+                let labels = [&key.namespace, &key.name, stage, state.label_for_set()];
+                metrics::set(&self.gauges.stage_clusters, &labels, *count);
             }
             for state in ClusterState::ALL {
                 if state != ClusterState::Waiting || C::KIND == SetKind::AddonSet {

@@ -1,5 +1,6 @@
 //! A cluster's binding during one pass.
 
+use crate::api::condition;
 use crate::api::outfitter::addon_binding::{AddonBindingSpec, SetEntry, TargetRef};
 use crate::client::RequestError;
 use crate::controllers::sets::addon_sets::plan::SetWork;
@@ -144,7 +145,8 @@ impl<'a> BindingWriter<'a> {
         }
     }
 
-    async fn write(&mut self, spec: AddonBindingSpec) -> Result<(), RequestError> {
+    async fn write(&mut self, mut spec: AddonBindingSpec) -> Result<(), RequestError> {
+        spec.date_changes(self.stored().map(|stored| &stored.spec), &condition::now());
         let shell = &self.controller.shell;
         let key = binding_key(self.visit.target);
         let uid = self.owner_uid(&spec);

@@ -5,6 +5,7 @@
 mod binding;
 mod renderings;
 mod surroundings;
+mod values;
 mod watches;
 
 use std::collections::HashMap;
@@ -18,6 +19,8 @@ use jiff::Timestamp;
 use self::binding::{BindingWriter, OnConflict};
 use self::renderings::Renderings;
 use self::surroundings::LiveSurroundings;
+pub use self::values::HubValueReaders;
+use self::values::{LiveValues, ValueContext};
 use self::watches::ClusterWatches;
 use super::plan::{self, ClusterPlan, ClusterSnapshot, Horizon, SetMemory, SetSnapshot, SetWork};
 use super::standings::{self, Checked};
@@ -27,6 +30,7 @@ use crate::apply::Executor;
 use crate::client::{RequestError, Unreachable};
 use crate::controllers::sets::shell::{self, Access, ContactResult, Visit};
 use crate::runtime::{Backoff, Next, uptime};
+use crate::sources::Variables;
 use crate::sources::charts::{ChartCluster, LiveCluster};
 use crate::targets::{Candidate, ConnectError, Contact, Remote};
 
@@ -37,8 +41,9 @@ pub struct ClusterConnection {
     /// A request of the last pass found the cluster unreachable.
     was_lost: bool,
     watches: ClusterWatches,
-    /// By the set, as are the memories.
+    /// By the set, as are the values and the memories.
     renderings: HashMap<Key, Renderings>,
+    values: HashMap<Key, LiveValues>,
     memories: HashMap<Key, SetMemory>,
 }
 
@@ -158,7 +163,8 @@ impl ClusterPass<'_> {
     fn members(&self, plans: Vec<Arc<SetPlan>>) -> Vec<(Arc<SetPlan>, Member)> {
         let with_member = |plan: Arc<SetPlan>| {
             let entry = (self.binding.spec).entry_of(&plan.key, self.candidate.namespace());
-            let member = Member::of_entry(&plan.policy, self.candidate, entry)?;
+            let mut member = Member::of_entry(&plan.policy, self.candidate, entry)?;
+            member.closed = plan.policy.closed(&self.candidate.target, Timestamp::now());
             Some((plan, member))
         };
         plans.into_iter().filter_map(with_member).collect()
@@ -221,6 +227,12 @@ impl ClusterPass<'_> {
         let cluster = LiveCluster::new(&connection.contact.session);
         let renderer = &self.renderer(&cluster);
         let members = self.members(standings::begin_pass(self.controller, id));
+        let mut values = std::mem::take(&mut connection.values);
+        let context = ValueContext {
+            controller: self.controller,
+            candidate: self.candidate,
+            session: &connection.contact.session,
+        };
         // Side by side, since a chart waits for the cluster's answers.
         let snapshots = members.into_iter().map(|(plan, member)| {
             let mut memory = match memories.remove(&plan.key) {
@@ -228,20 +240,35 @@ impl ClusterPass<'_> {
                 _ => SetMemory::default(),
             };
             let mut held = held.remove(&plan.key).unwrap_or_default();
+            let needs_values = !plan.policy.spec.values_from.is_empty()
+                && (member.selected || plan.duty(&member).needs_cluster());
+            let mut values = needs_values.then(|| values.remove(&plan.key).unwrap_or_default());
             async move {
+                if let Some(values) = &mut values {
+                    values.latest = Some(Box::pin(values.read(&plan, context)).await);
+                }
+                let renderer =
+                    renderer.with_values(values.as_ref().and_then(|it| it.latest.clone()));
                 let manifests = &mut memory.manifests;
-                let renderings = held.render(&plan, &member, renderer, manifests).await;
+                let renderings = held.render(&plan, &member, &renderer, manifests).await;
                 let snapshot = SetSnapshot {
                     plan,
                     member,
                     renderings,
                     memory,
                 };
-                ((snapshot.plan.key.clone(), held), snapshot)
+                (snapshot, held, values)
             }
         });
-        let sets;
-        (connection.renderings, sets) = join_all(snapshots).await.into_iter().unzip();
+        let mut sets = Vec::new();
+        for (snapshot, held, values) in join_all(snapshots).await {
+            let key = &snapshot.plan.key;
+            connection.renderings.insert(key.clone(), held);
+            connection
+                .values
+                .extend(values.map(|values| (key.clone(), values)));
+            sets.push(snapshot);
+        }
         ClusterSnapshot {
             target: id.clone(),
             horizon: Horizon::Now,
@@ -254,7 +281,7 @@ impl ClusterPass<'_> {
         ClusterRenderer {
             renderer: &self.controller.shell.fleet.shared.renderer,
             namespace: self.candidate.namespace(),
-            document: &self.candidate.target.document,
+            variables: Variables::without_values(Arc::clone(&self.candidate.target.document)),
             cluster: ChartCluster::Live(cluster),
             entries: &self.binding.spec.sets,
         }
@@ -369,6 +396,7 @@ impl ClusterPass<'_> {
             contact,
             was_lost: false,
             renderings,
+            values: HashMap::new(),
             memories,
         })))
     }

@@ -11,7 +11,7 @@ use crate::controllers::sets::addon_sets::plan::{self, Manifests, Rendering, Set
 use crate::controllers::sets::addon_sets::rendering::ClusterRenderer;
 use crate::controllers::sets::addon_sets::{Member, SetPlan};
 use crate::sources::charts::{RenderedRelease, RolloutFacts};
-use crate::sources::{Desired, RevisionError};
+use crate::sources::{Desired, RevisionError, Variables};
 
 /// How often a cluster with charts is asked for its version and its APIs.
 const RECHECK: Duration = Duration::from_mins(10);
@@ -22,7 +22,7 @@ pub struct Renderings(Vec<HeldRendering>);
 /// The last rendering of a revision that worked, and what it was made from.
 struct HeldRendering {
     revision: String,
-    document: Arc<str>,
+    variables: Variables,
     generation: i64,
     /// `None` while the set rests.
     desired: Option<Arc<Desired>>,
@@ -99,7 +99,7 @@ impl Renderings {
             let Ok(revision) = plan.revision(id) else {
                 return false;
             };
-            let inputs = revision.digest_of_inputs(&plan.policy.spec, renderer.document);
+            let inputs = revision.digest_of_inputs(&plan.policy.spec, &renderer.variables);
             if inputs.await.as_ref() != Ok(&basis.inputs) {
                 return false;
             }
@@ -149,7 +149,7 @@ impl Renderings {
         self.0.retain(|held| held.revision != revision);
         self.0.push(HeldRendering {
             revision: revision.into(),
-            document: Arc::clone(renderer.document),
+            variables: renderer.variables.clone(),
             generation: plan.generation,
             desired,
             recheck_at,
@@ -174,9 +174,9 @@ impl Renderings {
 }
 
 impl HeldRendering {
-    /// Whether neither the set nor the target has changed since.
+    /// Whether neither the set, the target nor a value has changed since.
     fn is_for(&self, plan: &SetPlan, renderer: &ClusterRenderer<'_>) -> bool {
-        self.generation == plan.generation && self.document == *renderer.document
+        self.generation == plan.generation && self.variables == renderer.variables
     }
 
     /// Whether no certificate is due, and the cluster's version and APIs are as the charts saw them.

@@ -166,6 +166,10 @@ impl<'a> LiveSurroundings<'a> {
 
     async fn render_upcoming(&self, holder: &Holder) -> Result<Vec<Arc<Desired>>, SetProblem> {
         let plan = &holder.plan;
+        let values = self.connection.values.get(&plan.key);
+        let renderer = self
+            .renderer
+            .with_values(values.and_then(|it| it.latest.clone()));
         let mut renderings = Vec::new();
         for revision in holder.upcoming_revisions()? {
             let rollout = plan.rollout_facts(&revision.id, &Member::default());
@@ -173,7 +177,7 @@ impl<'a> LiveSurroundings<'a> {
             renderings.push(
                 match held.and_then(|held| held.delivered(plan, &revision.id)) {
                     Some(desired) if !desired.releases.is_empty() => desired,
-                    _ => self.renderer.render(plan, &revision, rollout).await?,
+                    _ => renderer.render(plan, &revision, rollout).await?,
                 },
             );
         }

@@ -472,6 +472,7 @@ impl ClusterWatches {
         let scope = WatchScope {
             namespace: &topic.id.namespace,
             labels: &labels,
+            name: "",
             detail,
         };
         let client = self.session.client.acting_as(actor.account.as_ref());

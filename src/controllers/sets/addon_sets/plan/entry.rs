@@ -98,6 +98,7 @@ impl EntryDraft {
 
     pub fn close(&self) -> SetEntry {
         let mut entry = self.entry.clone();
+        entry.paused = self.paused_names().collect();
         // An unchanged inventory stays the one that like clusters share.
         if !entry.objects.iter().eq(self.inventory.values()) {
             entry.objects = Arc::new(self.inventory.values().cloned().collect());

@@ -12,6 +12,7 @@
 //! | File | What it decides |
 //! |---|---|
 //! | `permission` | Whether this cluster may change now. |
+//! | `window`, `pause` | What waits for a window, and which objects are left alone. |
 //! | `revision`, `dependency`, `room` | Which revision a set has there. |
 //! | `rest` | When a set can do without its manifests. |
 //! | `sequence` | The order of a set's steps. |
@@ -31,6 +32,7 @@ mod hooks;
 mod object;
 mod observation;
 mod ownership;
+mod pause;
 mod permission;
 mod pods;
 mod progress;
@@ -48,6 +50,7 @@ mod sending;
 mod sequence;
 #[cfg(test)]
 mod tests;
+mod window;
 mod work;
 
 use std::sync::Arc;

@@ -2,8 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::{PassContext, SetWork};
+use super::{PassContext, SetWork, window};
+use crate::api::outfitter::addon_binding::Sent;
 use crate::controllers::sets::addon_sets::rollout::{Duty, Offer, Withdrawal};
+use crate::payload::Identity;
 
 /// How far a plan looks ahead.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,8 +23,8 @@ pub enum Proposal<'a> {
     Repair,
     /// Move the cluster to the revision that the rollout offers it.
     TakeRevision(Offer<'a>),
-    /// Send objects whose manifests have not landed yet.
-    Update,
+    /// Send an object whose manifest has not landed yet.
+    Update(&'a Identity),
     /// Count the revision as delivered.
     Complete,
     /// Delete the objects that it no longer lists.
@@ -67,13 +69,20 @@ pub fn ask(proposal: Proposal<'_>, work: &SetWork, context: PassContext<'_>) -> 
         Proposal::TakeRevision(offer) => {
             Permission::granted_if(delivers && plan.may_take(target, offer))
         }
-        Proposal::Update => Permission::granted_if(delivers),
-        Proposal::Complete => Permission::granted_if(delivers && work.failure.is_none()),
+        Proposal::Update(object) => {
+            let has_begun = || !matches!(work.draft.item(object).sent, Sent::Landed(_));
+            Permission::granted_if(delivers && (!work.is_rendering_held || has_begun()))
+        }
+        Proposal::Complete => {
+            Permission::granted_if(delivers && work.failure.is_none() && !work.is_rendering_held)
+        }
         Proposal::Prune => may_prune(work, context),
         Proposal::PruneOverHalf => {
             Permission::granted_if(plan.permits(target, Withdrawal::Pruning))
         }
-        Proposal::Withdraw => Permission::granted_if(plan.permits(target, Withdrawal::Leaving)),
+        Proposal::Withdraw => Permission::granted_if(
+            plan.permits(target, Withdrawal::Leaving) && !window::holds_withdrawal(work),
+        ),
     }
 }
 
@@ -83,6 +92,9 @@ fn may_prune(work: &SetWork, context: PassContext<'_>) -> Permission {
     let cannot_render = obstacle.is_some_and(|obstacle| !obstacle.reason.is_dependency());
     let has_error = work.plan.problem.is_some() || work.plan.dependency_error.is_some();
     if work.duty != Duty::Deliver || has_error || cannot_render {
+        return Permission::Denied;
+    }
+    if work.is_rendering_held || window::holds_pruning(work) || work.draft.has_paused_update() {
         return Permission::Denied;
     }
     // An object may be on its way from one source, or one set, to another.

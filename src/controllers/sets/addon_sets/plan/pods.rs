@@ -162,13 +162,15 @@ impl PodInquiry {
         let pause = now
             .duration_since(progress::last(work, now))
             .clamp(STALL, LONGEST_PAUSE);
-        let may_replace = permission::ask(Proposal::Update, work, context).is_granted()
-            && work.plan.policy.spec.strategy != Strategy::ApplyOnce;
         let mut stuck = StuckPods {
             deletions: Vec::new(),
             templates: Vec::new(),
         };
         for (object, found) in self.workloads.into_iter().zip(answers) {
+            let may_replace = permission::ask(Proposal::Update(&object), work, context)
+                .is_granted()
+                && work.plan.policy.spec.strategy != Strategy::ApplyOnce
+                && !work.draft.is_paused(&object);
             if may_replace && let Some(found) = &found {
                 stuck.add(&object, found, work);
             }

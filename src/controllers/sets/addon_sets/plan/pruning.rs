@@ -11,6 +11,7 @@ use super::sequence::{self, Step};
 use super::work::EntryFate;
 use super::{Notice, Observation, PassContext, SetWork, Watched, hooks, residents};
 use crate::api::outfitter::addon_binding::Sent;
+use crate::apply::Refusal;
 use crate::payload::{Identity, Listing, Scoping, Wave};
 use crate::sources::Desired;
 
@@ -134,6 +135,15 @@ pub fn record(
     let mut spared = Vec::new();
     let mut held = Vec::new();
     for (object, fate) in fates {
+        if matches!(
+            (&fate, departure),
+            (Fate::Deleted | Fate::Finalizing, Departure::Withdrawal)
+        ) {
+            work.draft.entry.deletes_any_time = true;
+        }
+        if matches!(fate, Fate::Failed(Refusal::Paused)) {
+            work.draft.note_pause(&object, true);
+        }
         match (fate, departure) {
             (Fate::Deleted | Fate::Absent, _) => drop(work.draft.inventory.remove(&object)),
             (Fate::Failed(refusal), _) => errors.push(RemovalError::Refused { object, refusal }),

@@ -262,6 +262,9 @@ impl Removal {
         if let Some(protection) = doomed.protection(&work.plan.key, &self.listed) {
             return Fate::Spared(protection);
         }
+        if existing.live.paused {
+            return Fate::Failed(Refusal::Paused);
+        }
         if wave_of(object) == Wave::Definitions
             && let Some(fate) = self.fate_if_occupied(object, existing)
         {

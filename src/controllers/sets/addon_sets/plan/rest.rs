@@ -31,6 +31,7 @@ pub fn basis_for_rest<'m>(plan: &SetPlan, member: &'m Member) -> Option<&'m Rend
     let is_delivered = entry.state == DeliveryState::Ready
         && entry.obstacle.is_none()
         && !entry.inherited
+        && !entry.awaits_window
         && entry.objects.iter().all(has_landed)
         && (entry.releases.iter()).all(|it| it.hooks.is_none() && it.helm_secrets.is_empty());
     let has_leftovers =

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::dependency::UnmetDependency;
 use super::entry::for_binding;
 use super::permission::{self, Horizon, Proposal};
-use super::{PassContext, SetWork, protection, releases, room};
+use super::{PassContext, SetWork, protection, releases, room, window};
 use crate::api::outfitter::addon_binding::{BlockReason, Obstacle};
 use crate::controllers::sets::addon_sets::rollout::{Duty, Member, Offer, SetPlan};
 use crate::sources::charts::ChartError;
@@ -51,6 +51,13 @@ pub fn choose(
         Duty::Deliver => plan.offer(&work.member()),
         _ => None,
     };
+    let attempt_of = |work: &SetWork| {
+        (
+            work.draft.revision().map(str::to_owned),
+            work.draft.entry.attempt,
+        )
+    };
+    let attempt = attempt_of(work);
     let mut obstacle = None;
     if let Some(offer) = offer {
         obstacle = take_offer(work, offer, renderings, unmet, taken, context).err();
@@ -85,9 +92,17 @@ pub fn choose(
     if work.duty == Duty::Deliver
         && let Some(desired) = work.desired.clone()
     {
-        releases::track(&desired, work);
-        work.draft.track(&desired, &plan.policy);
+        let has_begun = attempt_of(work) != attempt;
+        work.is_rendering_held = !has_begun && window::holds_rendering(&desired, work);
+        if work.is_rendering_held {
+            work.desired = work.memory.tracked.clone().or(Some(desired));
+        } else {
+            releases::track(&desired, work);
+            work.draft.track(&desired, &plan.policy);
+            work.memory.tracked = Some(desired);
+        }
     }
+    window::note(work);
 }
 
 fn take_offer(
@@ -168,7 +183,10 @@ fn find(renderings: &[Rendering], id: &str) -> Rendering {
 
 fn cannot_render(id: &str, error: &RevisionError) -> Obstacle {
     let reason = match error {
-        RevisionError::Template { .. } | RevisionError::Crashed => BlockReason::Template,
+        RevisionError::Value(error) if error.is_transient() => BlockReason::Interrupted,
+        RevisionError::Template { .. } | RevisionError::Value(_) | RevisionError::Crashed => {
+            BlockReason::Template
+        }
         RevisionError::Chart { error, .. } => match **error {
             ChartError::InstalledByHelm(_) => BlockReason::HelmRelease,
             _ if error.is_transient() => BlockReason::Interrupted,

@@ -15,6 +15,7 @@ impl EntryDraft {
         self.entry.returning = self
             .revision()
             .is_some_and(|held| ledger.is_return(held, to));
+        self.entry.deletes_any_time = self.entry.returning;
         if !self.revision().is_some_and(|held| ledger.is_unproven(held)) {
             self.note_finished_runs();
         }

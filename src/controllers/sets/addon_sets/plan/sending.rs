@@ -10,7 +10,7 @@ use super::recreation::{NotRecreated, Recreation};
 use super::sequence::{self, Step};
 use super::work::Drift;
 use super::{
-    Found, Notice, Observation, PassContext, SetWork, Watched, health, ownership, releases,
+    Found, Notice, Observation, PassContext, SetWork, Watched, health, ownership, releases, window,
 };
 use crate::apply::{Act, Action, ApplyOptions, Change, LiveObject, OnRejection, Refusal};
 use crate::controllers::sets::addon_sets::rollout::Duty;
@@ -74,7 +74,6 @@ impl Sending {
         let plan = Arc::clone(&work.plan);
         let objects = ObjectPlanner::new(&plan);
         let may_repair = permission::ask(Proposal::Repair, work, context).is_granted();
-        let may_update = permission::ask(Proposal::Update, work, context).is_granted();
         let mut repairs = Vec::new();
         let mut updates = Vec::new();
 
@@ -93,9 +92,16 @@ impl Sending {
                     _ => None,
                 },
             };
+            let may_update =
+                || permission::ask(Proposal::Update(object), work, context).is_granted();
             match objects.need(desired, &work.draft, watched) {
-                Some(Need::Update) if may_update && !releases::holds_back(desired, work) => {
+                _ if matches!(observation, Observation::Present(live) if live.paused) => {}
+                Some(Need::Update) if may_update() && !releases::holds_back(desired, work) => {
                     updates.push(lookup());
+                }
+                // Its earlier manifest is not at hand, and the new one is better than none.
+                Some(Need::Update) if window::restores(object, observation, work) => {
+                    repairs.push(lookup());
                 }
                 Some(Need::Repair) if may_repair => {
                     match work.memory.fights.paused_until(object, context.now) {
@@ -156,7 +162,8 @@ impl Sending {
         work: &mut SetWork,
         context: PassContext<'_>,
     ) -> Step {
-        let objects = work.objects();
+        let plan = Arc::clone(&work.plan);
+        let objects = ObjectPlanner::new(&plan);
         let mut writes = Vec::new();
         self.rejected.clear();
         for (Lookup { desired, .. }, found) in
@@ -167,6 +174,13 @@ impl Sending {
                 Err(refusal) => (Found::absent(Scoping::Namespaced), Some(refusal)),
             };
             let object = &desired.manifest.identity;
+            let is_paused = found.live.as_ref().is_some_and(|live| live.paused);
+            work.draft.note_pause(object, is_paused);
+            if is_paused {
+                // No watch has shown the pause, so none may tell of its end.
+                work.must_retry = true;
+                continue;
+            }
             let rival = ownership::rival(context.cluster, &work.plan.key, object, &found);
             let is_contested = rival.is_some();
             // A set on its way out does not contend for what another has taken.

@@ -11,7 +11,9 @@ use super::pods::{self, PodInquiry, PodMemory, StuckPods};
 use super::recreation::Recreation;
 use super::removal::{DeletionWave, Removal};
 use super::sending::{Batch, Sending};
-use super::{Manifests, PassContext, SetWork, Watched, health, progress, pruning, releases, rest};
+use super::{
+    Manifests, PassContext, SetWork, Watched, health, progress, pruning, releases, rest, window,
+};
 use crate::api::outfitter::addon_binding::Sent;
 use crate::api::outfitter::addon_release::HookPhase;
 use crate::api::outfitter::addon_release::ReleaseEntry;
@@ -81,6 +83,7 @@ pub(super) fn watch_if_delivered(work: &SetWork) -> Step {
 
 /// Repairs go first and by themselves, so that no failing update holds them back.
 pub fn after_watching(watched: Watched, work: &mut SetWork, context: PassContext<'_>) -> Step {
+    work.draft.note_pauses(&watched);
     if work.memory.manifests == Manifests::PutOff && rest::may_have_drifted(&watched, work) {
         work.memory.manifests = Manifests::Needed;
         return Step::Done;
@@ -161,6 +164,7 @@ pub fn conclude(watched: Watched, work: &mut SetWork, context: PassContext<'_>) 
     let plan = Arc::clone(&work.plan);
     work.draft.conclude(finding, progress, &plan, now);
     report_fights(work, context);
+    window::note(work);
 
     if is_healthy {
         work.draft.entry.message = assessment

@@ -12,6 +12,7 @@ use super::progress::BestProgress;
 use super::{Manifests, Protection, Rejected, Watched};
 use crate::api::outfitter::addon_binding::{DeliveryState, Obstacle, SetEntry};
 use crate::api::outfitter::addon_release::HookPhase;
+use crate::api::window::Closed;
 use crate::api::{Key, TargetId};
 use crate::controllers::fight::Fights;
 use crate::controllers::sets::addon_sets::rollout::{Duty, Member, SetMode, SetPlan};
@@ -26,6 +27,8 @@ pub struct SetMemory {
     pub(super) pods: PodMemory,
     /// The APIServices that were updated, and from when each one's status can be believed.
     pub(super) unprobed: BTreeMap<Identity, Timestamp>,
+    /// The rendering that the inventory follows. Repairs use it while a newer one waits for a window.
+    pub(super) tracked: Option<Arc<Desired>>,
     /// This process has seen the set's health on the cluster, and not only read it in the binding.
     pub is_checked: bool,
     pub manifests: Manifests,
@@ -81,6 +84,10 @@ pub struct SetWork {
     pub duty: Duty,
     is_selected: bool,
     stage: usize,
+    lot: Option<u32>,
+    pub(super) closed: Option<Closed>,
+    /// Its revision now renders differently, and that waits for a window.
+    pub(super) is_rendering_held: bool,
     pub draft: EntryDraft,
     /// `None` if the cluster has no revision, if that cannot be read or rendered, or while the
     /// set rests.
@@ -121,6 +128,9 @@ impl SetWork {
             duty,
             is_selected: member.selected,
             stage: member.stage,
+            lot: member.lot,
+            closed: member.closed.clone(),
+            is_rendering_held: false,
             draft,
             desired: None,
             memory,
@@ -147,6 +157,7 @@ impl SetWork {
         let entry = self.draft.close();
         let blank = SetEntry {
             name: entry.name.clone(),
+            changed_at: entry.changed_at.clone(),
             ..SetEntry::default()
         };
         if self.entry_fate == EntryFate::Remove || entry == blank {
@@ -169,7 +180,8 @@ impl SetWork {
         }
     }
 
-    /// When time alone calls for another pass: to prune, to repair, to read Pods, or at a timeout.
+    /// When time alone calls for another pass: to prune, to repair, to read Pods, at a timeout,
+    /// or when a window opens.
     pub fn next_wake(&self, now: Timestamp) -> Option<Timestamp> {
         if !self.duty.needs_cluster() {
             return None;
@@ -178,7 +190,9 @@ impl SetWork {
             .draft
             .deadline(self.plan.policy.timeout)
             .filter(|time| *time > now);
-        self.wake_at.into_iter().chain(timeout).min()
+        // Windows that never meet may do so after a change of the clocks.
+        let opening = (self.closed.as_ref()).map(|it| it.opening().unwrap_or(Timestamp::MAX));
+        self.wake_at.into_iter().chain(timeout).chain(opening).min()
     }
 
     /// The revisions that the next pass will need, unless something changes.
@@ -191,6 +205,8 @@ impl SetWork {
         Member {
             selected: self.is_selected,
             stage: self.stage,
+            lot: self.lot,
+            closed: self.closed.clone(),
             entry: Some(self.draft.entry.clone()),
             ..Member::default()
         }

@@ -27,6 +27,7 @@ fn make_current(ledger: &mut AddonLedger, id: &str, now: Timestamp) {
     }
     ledger.current = Some(id.into());
     ledger.passed.clear();
+    ledger.drawn.clear();
     ledger.soaking = None;
     // A return to the last completed revision needs no rollout.
     if ledger.completed != ledger.current {
@@ -54,6 +55,36 @@ pub fn retry(ledger: &mut AddonLedger, annotation: Option<&str>, now: Timestamp)
         Phase::Rolling
     };
     begin_attempt(ledger, &id, phase, now);
+}
+
+/// Carries out the rollback annotation. That names the newest revision's number, so it has no effect
+/// once the sources have changed or someone has asked for a retry.
+pub fn roll_back(ledger: &mut AddonLedger, annotation: Option<&str>) {
+    const CAUSE: &str = "someone has asked for that";
+    let Some((number, id)) = annotation.and_then(|request| request.trim().split_once(':')) else {
+        return;
+    };
+    let Some((newest, goal)) = ledger.newest().zip(ledger.record(id)) else {
+        return;
+    };
+    let is_done = ledger.goal() == Some(goal);
+    if newest.number.to_string() != number || goal.number >= newest.number || is_done {
+        return;
+    }
+    let kept = goal.number;
+    for record in &mut ledger.history {
+        if record.number == kept {
+            (record.phase, record.cause) = (Phase::Completed, String::new());
+        } else if record.number > kept && record.phase == Phase::Completed {
+            // No later rollback may take it for a good one.
+            (record.phase, record.cause) = (Phase::RolledBack, CAUSE.into());
+        }
+    }
+    // A rollout that has stopped by itself keeps its cause.
+    let cause = ledger.newest().map(|newest| newest.cause.clone());
+    let cause = cause.filter(|cause| !cause.is_empty());
+    set_phase(ledger, Phase::RolledBack, cause.as_deref().unwrap_or(CAUSE));
+    ledger.completed = Some(id.into());
 }
 
 /// The revisions that a cluster has, or has missed and must still learn from.
@@ -97,6 +128,7 @@ pub(super) fn set_phase(ledger: &mut AddonLedger, phase: Phase, cause: &str) {
     ledger.soaking = None;
     if phase == Phase::Completed {
         ledger.completed.clone_from(&ledger.current);
+        ledger.drawn.clear();
         ledger.passed.clear();
     }
 }

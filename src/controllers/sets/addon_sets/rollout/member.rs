@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use crate::api::TargetId;
 use crate::api::outfitter::addon_binding::{BlockReason, DeliveryState, PriorHealth, SetEntry};
 use crate::api::outfitter::addon_ledger::{AddonLedger, RevisionRecord};
+use crate::api::window::Closed;
 use crate::controllers::sets::addon_sets::{AddonBinding, Policy};
 use crate::targets::Candidate;
 
@@ -17,8 +18,12 @@ pub type Members = BTreeMap<TargetId, Member>;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Member {
     pub selected: bool,
-    /// The index of its stage.
+    /// The index of the stage that its labels put it in. One with a size may draw it from the last.
     pub stage: usize,
+    /// The number by which it is drawn, if a stage has a size.
+    pub lot: Option<u32>,
+    /// Set if it was outside its windows when it was last looked at.
+    pub closed: Option<Closed>,
     pub paused: bool,
     /// Why it cannot be reached, if it cannot.
     pub unreachable: Option<String>,
@@ -38,11 +43,13 @@ impl Member {
         policy: &Policy,
         candidate: &Candidate,
         binding: Option<&AddonBinding>,
+        now: Timestamp,
     ) -> Option<Self> {
         let target = &candidate.target;
         let entry =
             binding.and_then(|it| it.spec.entry_of(&policy.reach.set, candidate.namespace()));
         let mut member = Self::of_entry(policy, candidate, entry)?;
+        member.closed = policy.closed(target, now);
         member.paused = target.paused;
         let Some(binding) = binding else {
             return Some(member);
@@ -60,7 +67,7 @@ impl Member {
         Some(member)
     }
 
-    /// Like [`Self::new`], for a cluster that answers and whose entry is known to be its own.
+    /// Like [`Self::new`], for a cluster that is open and answers, and whose entry is known to be its own.
     pub fn of_entry(
         policy: &Policy,
         candidate: &Candidate,
@@ -74,9 +81,11 @@ impl Member {
         if !selected && entry.is_none() {
             return None;
         }
+        let rules = policy.rules.as_ref();
         Some(Self {
             selected,
-            stage: policy.stage(&candidate.target.labels),
+            stage: rules.map_or(0, |rules| rules.stage_by_labels(&candidate.target.labels)),
+            lot: rules.and_then(|rules| rules.lot(|| policy.reach.name_of(&candidate.id))),
             entry: entry.cloned(),
             ..Self::default()
         })
@@ -103,6 +112,20 @@ impl Member {
             entry.revision.as_ref() == Some(&record.id)
                 && (entry.attempt == record.number || !entry.state.is_failure())
         })
+    }
+
+    /// Whether it takes no update, or would prove nothing by one, until a person has acted.
+    pub fn is_set_aside(&self) -> bool {
+        self.paused
+            || self.held().is_some_and(|entry| !entry.paused.is_empty())
+            || (self.held().and(self.closed.as_ref())).is_some_and(|it| it.opening().is_none())
+    }
+
+    /// Whether it is closed to this revision. A first delivery and a rollback do not wait.
+    pub fn awaits_window_for(&self, revision: &str, ledger: &AddonLedger) -> bool {
+        self.closed.is_some()
+            && (self.revision()).is_some_and(|held| !ledger.is_return(held, revision))
+            && ledger.windows_ignored_for.as_deref() != Some(revision)
     }
 
     /// Why the cluster cannot take this revision, if its binding says so.

@@ -5,6 +5,8 @@
 //! |---|---|
 //! | `history` | Which revision is the newest, and which are kept. |
 //! | `recovery` | What the ledger said, if it was lost. |
+//! | `rules` | Which stage each cluster is in. |
+//! | `passage` | Whether a healthy stage is through its soak, its gate and its promotion. |
 //! | `stages` | Whether a stage has passed, or the rollout stops. |
 //! | `offers` | Which revision each cluster is to get, and which clusters have a slot. |
 //! | `withdrawal` | From which clusters the set may be withdrawn. |
@@ -13,7 +15,9 @@
 mod history;
 mod member;
 mod offers;
+mod passage;
 mod recovery;
+mod rules;
 mod set_plan;
 mod stages;
 #[cfg(test)]
@@ -25,14 +29,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-pub use self::history::{needed_by_clusters, retry, trim};
+pub use self::history::{needed_by_clusters, retry, roll_back, trim};
 pub use self::member::{Member, Members};
 pub use self::offers::{Offer, admit, offer};
+pub use self::passage::{GateQuestion, Signals};
 pub use self::recovery::{Remains, rebuild};
+pub use self::rules::{Membership, RolloutRules, Stage};
 pub use self::set_plan::{
     Duty, FetchState, NAMED_SOURCES, Restraint, SetMode, SetPlan, SetProblem, SourceFetch,
 };
-pub use self::stages::{RolloutRules, RolloutWait, Stage, advance};
+pub use self::stages::{RolloutWait, advance};
 use self::withdrawal::Allowance;
 pub use self::withdrawal::{Settling, Withdrawal, is_over_half};
 use crate::api::outfitter::addon_status::Approval;
@@ -43,6 +49,7 @@ pub struct FleetSnapshot<'a> {
     pub members: &'a Members,
     /// The value of the set's approve annotation.
     pub approved: Option<&'a str>,
+    pub signals: Signals<'a>,
     /// How long the wanted withdrawals must stay the same before any is permitted.
     pub withdrawal_quiet: Duration,
     pub now: Timestamp,
@@ -80,6 +87,7 @@ pub fn decide(
                 &mut plan.ledger,
                 plan.policy.rules.as_ref(),
                 fleet.members,
+                fleet.signals,
                 fleet.now,
             );
             plan.roll_call = wait.roll_call();

@@ -14,6 +14,8 @@ pub struct Offer<'a> {
     pub record: &'a RevisionRecord,
     /// The cluster has to wait until [`admit`] gives it a slot.
     pub needs_slot: bool,
+    /// The cluster has to wait until it is open.
+    pub awaits_window: bool,
 }
 
 /// `None` if the cluster keeps what it has.
@@ -30,25 +32,20 @@ pub fn offer<'a>(
         .and_then(|id| ledger.record(id))
         .is_some_and(|record| record.phase == Phase::RolledBack);
 
-    let mut offer = match newest.phase {
-        Phase::Rolling if member.stage <= open => Offer {
-            record: newest,
-            // A new cluster in a stage that has passed does not wait.
-            needs_slot: member.stage == open || held.is_some(),
-        },
+    let stage = rules.map_or(0, |rules| rules.stage_of(member, ledger));
+    let (record, needs_slot) = match newest.phase {
+        // A new cluster in a stage that has passed does not wait.
+        Phase::Rolling if stage <= open => (newest, stage == open || held.is_some()),
         // It keeps a revision that was superseded or halted until its own stage opens.
         Phase::Rolling | Phase::Halted if has_unproven && !has_rolled_back => return None,
-        _ => Offer {
-            record: ledger.last_completed()?,
-            // A first delivery does not wait, and neither does a rollback.
-            needs_slot: held.is_some() && !has_unproven,
-        },
+        // A first delivery does not wait, and neither does a rollback.
+        _ => (ledger.last_completed()?, held.is_some() && !has_unproven),
     };
-    if member.is_on(offer.record) {
-        return None;
-    }
-    offer.needs_slot &= rules.is_some_and(|rules| !rules.max_concurrent.is_all());
-    Some(offer)
+    (!member.is_on(record)).then(|| Offer {
+        record,
+        needs_slot: needs_slot && rules.is_some_and(|rules| !rules.max_concurrent.is_all()),
+        awaits_window: member.awaits_window_for(&record.id, ledger),
+    })
 }
 
 /// The clusters that have a slot. `underway` are those that had one and may be using it right now.
@@ -68,7 +65,7 @@ pub fn admit(
         let mut slots_taken = 0;
         let mut candidates = Vec::new();
         for (target, member) in members {
-            if !member.selected || member.stage != stage {
+            if !member.selected || rules.stage_of(member, ledger) != stage {
                 continue;
             }
             size += 1;
@@ -99,5 +96,7 @@ pub fn admit(
 }
 
 fn can_take(member: &Member, offer: Offer<'_>) -> bool {
-    member.unreachable.is_none() && member.block_reason(&offer.record.id).is_none()
+    !offer.awaits_window
+        && member.unreachable.is_none()
+        && member.block_reason(&offer.record.id).is_none()
 }

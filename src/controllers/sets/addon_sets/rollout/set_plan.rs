@@ -14,6 +14,7 @@ use crate::api::outfitter::addon_set::{KIND, OnLeave, RETRY_ANNOTATION};
 use crate::api::outfitter::addon_source::ResourceKind;
 use crate::api::{Key, NewerFormat, TargetId};
 use crate::apply;
+use crate::client::prometheus::NoVerdict;
 use crate::controllers::sets::addon_sets::dependencies::DependencyError;
 use crate::controllers::sets::addon_sets::policy::SpecError;
 use crate::controllers::sets::addon_sets::{Policy, StoredAddonSet};
@@ -37,6 +38,10 @@ pub struct SetPlan {
     /// Why it is suspended, although its spec does not say so.
     pub restraint: Option<Restraint>,
     pub fetches: Vec<SourceFetch>,
+    /// A digest of the ConfigMaps and Secrets as its pass has read them.
+    pub observed_sources: Option<String>,
+    /// Why the open stage's gate has neither passed nor failed, once it has been asked.
+    pub gate_problem: Option<NoVerdict>,
     pub dependency_error: Option<DependencyError>,
     /// The selector was edited and now matches no cluster, which is more often a typo than meant.
     pub selector_matches_nothing: bool,
@@ -181,6 +186,8 @@ impl SetPlan {
             problem: set.why_unreadable(),
             restraint: None,
             fetches: Vec::new(),
+            observed_sources: None,
+            gate_problem: None,
             dependency_error: None,
             selector_matches_nothing: false,
             ledger: set.ledger(),
@@ -280,16 +287,18 @@ impl SetPlan {
         offers::offer(&self.ledger, self.policy.rules.as_ref(), member)
     }
 
-    /// Whether the cluster has a slot for the offer, or needs none.
+    /// Whether the cluster waits for neither a window nor a slot.
     pub fn may_take(&self, target: &TargetId, offer: Offer<'_>) -> bool {
-        !offer.needs_slot || self.admitted.contains(target)
+        !offer.awaits_window && (!offer.needs_slot || self.admitted.contains(target))
     }
 
     /// The roll call that the cluster is to answer, if there is one.
     pub fn roll_call_for(&self, member: &Member) -> Option<Timestamp> {
         let is_called = || {
             let rules = self.policy.rules.as_ref();
-            rules.is_some_and(|rules| member.stage == rules.open_stage(&self.ledger))
+            rules.is_some_and(|rules| {
+                rules.stage_of(member, &self.ledger) == rules.open_stage(&self.ledger)
+            })
         };
         self.roll_call.filter(|_| is_called())
     }
@@ -313,6 +322,7 @@ impl SetPlan {
             || self.generation != previous.generation
             || self.mode != previous.mode
             || self.retry != previous.retry
+            || self.ledger.windows_ignored_for != previous.ledger.windows_ignored_for
             || self.selector_matches_nothing != previous.selector_matches_nothing
             || self.problem != previous.problem
             || self.dependency_error != previous.dependency_error

@@ -1,63 +1,17 @@
 //! The gate: a stage passes when its clusters have proved the newest revision, and the rollout
 //! stops when too many have failed on it.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 
 use super::history::set_phase;
-use super::{Member, Members};
+use super::{Member, Members, RolloutRules, Signals};
 use crate::api::TargetId;
-use crate::api::outfitter::addon_binding::{BlockReason, DeliveryState, PriorHealth};
+use crate::api::outfitter::addon_binding::{BlockReason, DeliveryState, PriorHealth, SetEntry};
 use crate::api::outfitter::addon_ledger::{AddonLedger, Phase, RevisionRecord};
-use crate::api::outfitter::addon_set::{LAST_STAGE, OnFailure};
-use crate::api::selector::{LabelSelector, Labels};
-use crate::api::units::CountOrPercent;
+use crate::api::outfitter::addon_set::OnFailure;
 use crate::telemetry::text;
 
 const MAX_CAUSE_BYTES: usize = 512;
-
-/// `spec.rollout`, checked.
-pub struct RolloutRules {
-    /// The set's, from which its clusters are named.
-    pub namespace: String,
-    /// The clusters that none of these selects form one more stage, the last.
-    pub stages: Vec<Stage>,
-    pub max_concurrent: CountOrPercent,
-    pub max_failures: usize,
-    pub on_failure: OnFailure,
-}
-
-pub struct Stage {
-    pub name: String,
-    pub selector: LabelSelector,
-    pub soak: Duration,
-}
-
-impl RolloutRules {
-    pub fn stage_of(&self, labels: &Labels) -> usize {
-        let found = self
-            .stages
-            .iter()
-            .position(|stage| stage.selector.matches(labels));
-        found.unwrap_or(self.stages.len())
-    }
-
-    /// The first stage that has not passed. The ledger has names and not indexes, since the stages
-    /// can be edited during a rollout.
-    pub fn open_stage(&self, ledger: &AddonLedger) -> usize {
-        self.stages
-            .iter()
-            .take_while(|stage| ledger.passed.contains(&stage.name))
-            .count()
-    }
-
-    pub fn name(&self, stage: usize) -> &str {
-        self.stages
-            .get(stage)
-            .map_or(LAST_STAGE, |stage| &stage.name)
-    }
-}
 
 /// What a rollout that has not stopped is waiting for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -69,6 +23,10 @@ pub enum RolloutWait {
     /// The soak ended at this time, and the stage's clusters have yet to answer once more. A watch
     /// takes a while to notice that its cluster has gone silent.
     RollCall(Timestamp),
+    /// The soak ended at this time, and the stage's gate has not passed.
+    Gate(Timestamp),
+    /// The soak ended at this time, and nobody has promoted the stage.
+    Promotion(Timestamp),
     /// The open stage has no cluster that could prove the revision.
     Unproven,
     /// The clusters that could prove it have failed. They were not healthy before either, so they
@@ -85,29 +43,26 @@ impl RolloutWait {
     }
 }
 
-enum StageResult {
-    Passed,
-    Waits(RolloutWait),
-}
-
 /// Passes every stage that has proved the newest revision, or stops its rollout.
 pub fn advance(
     ledger: &mut AddonLedger,
     rules: Option<&RolloutRules>,
     members: &Members,
+    signals: Signals<'_>,
     now: Timestamp,
 ) -> RolloutWait {
     while let Some(newest) = ledger.newest().cloned() {
         match (newest.phase, rules) {
             // Without stages, one cluster proves it. A later rollout may be rolled back to it.
-            (Phase::Rolling, None) if members.values().any(|it| is_ready_on(it, &newest)) => {
+            (Phase::Rolling, None) if members.values().any(|it| proves(it, &newest)) => {
                 set_phase(ledger, Phase::Completed, "");
             }
             (Phase::Rolling, Some(rules)) => {
+                rules.draw(ledger, members);
                 if let Some(cause) = cause_to_stop(ledger, rules, members) {
                     set_phase(ledger, Phase::Halted, &cause);
-                } else if let StageResult::Waits(wait) =
-                    try_open_stage(ledger, rules, &newest, members, now)
+                } else if let Some(wait) =
+                    try_open_stage(ledger, rules, &newest, members, signals, now)
                 {
                     return wait;
                 }
@@ -152,7 +107,7 @@ pub(super) fn cause_to_stop(
         0 => String::new(),
         count => format!(" and {count} more"),
     };
-    let stage = rules.name(first.stage);
+    let stage = rules.name(rules.stage_of(first, ledger));
     let cause = format!(
         "it failed in stage {stage} on {}{others}: {cause}",
         target.seen_from(&rules.namespace)
@@ -160,75 +115,62 @@ pub(super) fn cause_to_stop(
     Some(text::truncated(cause, MAX_CAUSE_BYTES))
 }
 
+/// `None` if the stage has passed, or its gate has stopped the rollout.
 fn try_open_stage(
     ledger: &mut AddonLedger,
     rules: &RolloutRules,
     newest: &RevisionRecord,
     members: &Members,
+    signals: Signals<'_>,
     now: Timestamp,
-) -> StageResult {
+) -> Option<RolloutWait> {
     let open = rules.open_stage(ledger);
-    let reached = || {
-        taking_part(members)
-            .map(|(_, member)| member)
-            .filter(|member| member.stage <= open)
-    };
-    let in_stage = || reached().filter(|member| member.stage == open);
-    let is_ready = |member: &Member| is_ready_on(member, newest) && member.unreachable.is_none();
+    let (mut reached, mut in_stage) = (Vec::new(), Vec::new());
+    for (_, member) in taking_part(members) {
+        let stage = rules.stage_of(member, ledger);
+        reached.extend((stage <= open).then_some(member));
+        in_stage.extend((stage == open).then_some(member));
+    }
+    let is_ready = |member: &Member| proves(member, newest) && member.unreachable.is_none();
     // After a restart, the soak goes on but cannot end until the clusters have been looked at.
-    if reached().any(|member| is_ready(member) && member.checked.is_none()) {
-        return StageResult::Waits(RolloutWait::Working);
+    if reached
+        .iter()
+        .any(|it| is_ready(it) && it.checked.is_none())
+    {
+        return Some(RolloutWait::Working);
     }
 
-    // The last stage may be empty, unless it is the only one.
-    let needs_proof = open < rules.stages.len() || open == 0;
-    let wait = if reached().any(|member| is_awaited(member, newest, ledger)) {
+    // A stage that takes what the earlier ones have left may be empty, unless it is the first.
+    let stage = rules.stages.get(open);
+    let is_left_empty =
+        stage.is_none_or(|it| ledger.drawn.get(&it.name).is_some_and(|it| it.is_empty()));
+    let needs_proof = !is_left_empty || open == 0;
+    let wait = if reached.iter().any(|it| is_awaited(it, newest, ledger)) {
         RolloutWait::Working
-    } else if !needs_proof || in_stage().any(is_ready) {
+    } else if !needs_proof || in_stage.iter().any(|it| is_ready(it)) {
+        let Some(stage) = stage else {
+            set_phase(ledger, Phase::Completed, "");
+            return None;
+        };
         let have_answered =
-            |call| in_stage().all(|member| !is_ready(member) || member.answered == Some(call));
-        return soak(ledger, rules.stages.get(open), have_answered, now);
-    } else if in_stage().any(|member| is_on_its_way(member, newest)) {
+            |call| (in_stage.iter()).all(|it| !is_ready(it) || it.answered == Some(call));
+        return stage.try_to_pass(ledger, have_answered, signals, now);
+    } else if in_stage.iter().any(|it| is_on_its_way(it, newest, ledger)) {
         RolloutWait::Working
-    } else if in_stage().any(|member| has_failed(member, newest)) {
+    } else if in_stage.iter().any(|it| has_failed(it, newest)) {
         RolloutWait::Failing
     } else {
         RolloutWait::Unproven
     };
     ledger.soaking = None;
-    StageResult::Waits(wait)
+    Some(wait)
 }
 
-/// The stage is healthy. `None` is the last stage, which has no soak and completes the rollout.
-fn soak(
-    ledger: &mut AddonLedger,
-    stage: Option<&Stage>,
-    have_answered: impl Fn(Timestamp) -> bool,
-    now: Timestamp,
-) -> StageResult {
-    let Some(stage) = stage else {
-        set_phase(ledger, Phase::Completed, "");
-        return StageResult::Passed;
-    };
-    let since = match ledger.soaking.take() {
-        Some((name, since)) if name == stage.name => since,
-        _ => now,
-    };
-    let until = since.checked_add(stage.soak).unwrap_or(Timestamp::MAX);
-    let wait = if now < until {
-        RolloutWait::Soaking(until)
-    } else if !stage.soak.is_zero() && !have_answered(until) {
-        RolloutWait::RollCall(until)
-    } else {
-        ledger.passed.push(stage.name.clone());
-        return StageResult::Passed;
-    };
-    ledger.soaking = Some((stage.name.clone(), since));
-    StageResult::Waits(wait)
-}
-
-fn is_ready_on(member: &Member, record: &RevisionRecord) -> bool {
-    member.is_on(record) && member.state() == Some(DeliveryState::Ready)
+/// A paused object may be what keeps the cluster healthy.
+fn proves(member: &Member, record: &RevisionRecord) -> bool {
+    let is_whole =
+        |entry: &SetEntry| entry.state == DeliveryState::Ready && entry.paused.is_empty();
+    member.is_on(record) && member.held().is_some_and(is_whole)
 }
 
 fn taking_part(members: &Members) -> impl Iterator<Item = (&TargetId, &Member)> {
@@ -259,12 +201,17 @@ fn has_failed(member: &Member, newest: &RevisionRecord) -> bool {
 
 /// A cluster that stops answering after it got the revision is still on its way, and is not passed
 /// over: the revision may be the cause.
-fn is_on_its_way(member: &Member, newest: &RevisionRecord) -> bool {
+fn is_on_its_way(member: &Member, newest: &RevisionRecord, ledger: &AddonLedger) -> bool {
     if member.is_on(newest) {
         return member.state().is_some_and(DeliveryState::is_open);
     }
     let block_reason = member.block_reason(&newest.id);
+    let never_opens = member
+        .closed
+        .as_ref()
+        .is_some_and(|it| it.opening().is_none());
     member.unreachable.is_none()
+        && !(never_opens && member.awaits_window_for(&newest.id, ledger))
         && matches!(
             block_reason,
             None | Some(BlockReason::Dependency | BlockReason::Interrupted)
@@ -274,7 +221,7 @@ fn is_on_its_way(member: &Member, newest: &RevisionRecord) -> bool {
 /// A stage waits for the clusters that were healthy, and in a first rollout for those that had
 /// nothing.
 fn is_awaited(member: &Member, newest: &RevisionRecord, ledger: &AddonLedger) -> bool {
-    is_on_its_way(member, newest)
+    is_on_its_way(member, newest, ledger)
         && match health_before(member, newest, ledger) {
             PriorHealth::Healthy => true,
             PriorHealth::Absent => ledger.completed.is_none(),

@@ -12,6 +12,7 @@ use super::*;
 use crate::api::outfitter::addon_binding::DeliveryState;
 use crate::api::outfitter::addon_ledger::{AddonLedger, Phase, RevisionRecord};
 use crate::api::outfitter::addon_status::AddonSetStatus;
+use crate::api::window::Closed;
 use crate::api::{Key, TargetId};
 use crate::apply::health::Health;
 use crate::controllers::sets::addon_sets::plan::{EntryDraft, Finding, Progress};
@@ -35,6 +36,13 @@ enum Happening {
     Leave(u8),
     Cut(u8, bool),
     Pause(u8, bool),
+    /// The cluster's window closes or opens.
+    Close(u8, bool),
+    /// Prometheus answers the open stage's gate, if that is being asked.
+    Answer(bool),
+    Promote,
+    /// `outfitter rollback`.
+    RollBack,
     Restart,
     Wait(i64),
 }
@@ -46,6 +54,13 @@ struct Model {
     /// For each revision and stage, the first decision at which a cluster was healthy on it.
     proved: BTreeMap<(String, usize), Timestamp>,
     refused: HashSet<String>,
+    wait: RolloutWait,
+    verdict: Option<(GateQuestion, bool)>,
+    /// The annotations.
+    promoted: Option<String>,
+    rollback: Option<String>,
+    /// The revisions whose first stage has had a good answer, and those whose second has been promoted.
+    cleared: [HashSet<String>; 2],
 }
 
 fn target(number: u8) -> TargetId {
@@ -53,11 +68,16 @@ fn target(number: u8) -> TargetId {
 }
 
 impl Model {
-    /// `sizes` are the numbers of clusters in the stages.
+    /// `sizes` are the numbers of clusters in the stages. With `isGuarded` in `rollout`, the first
+    /// stage has a gate, and the second needs a promotion.
     fn new(sizes: [u8; STAGES], mut rollout: serde_json::Value) -> Self {
         let selector = json!({"matchLabels": {"a": "b"}});
         let stage = |name| json!({"name": name, "selector": selector, "soak": format!("{SOAK}s")});
         rollout["stages"] = json!([stage("canary"), stage("early")]);
+        if rollout["isGuarded"] == true {
+            rollout["stages"][0]["gate"] = "up".into();
+            rollout["stages"][1]["promotion"] = "Manual".into();
+        }
         let set = json!({
             "metadata": {"namespace": "n", "name": "set"},
             "spec": {"clusterSelector": selector, "rollout": rollout},
@@ -74,6 +94,11 @@ impl Model {
             now,
             proved: BTreeMap::new(),
             refused: HashSet::new(),
+            wait: RolloutWait::Working,
+            verdict: None,
+            promoted: None,
+            rollback: None,
+            cleared: Default::default(),
         };
         let stages = (0..STAGES).flat_map(|stage| std::iter::repeat_n(stage, sizes[stage].into()));
         for (stage, number) in stages.zip(0..) {
@@ -97,6 +122,45 @@ impl Model {
                     member.checked = None;
                 }
             }
+            Happening::Close(number, is_closed) => {
+                if let Some(member) = self.members.get_mut(&target(number)) {
+                    member.closed = is_closed.then_some(Closed::Until(Timestamp::MAX));
+                }
+            }
+            Happening::Answer(passes) => {
+                let question = self
+                    .plan
+                    .policy
+                    .rules
+                    .as_ref()
+                    .unwrap()
+                    .gate_question(ledger);
+                if let RolloutWait::Gate(_) = self.wait {
+                    self.verdict = question.map(|question| (question, passes));
+                    self.cleared[0].extend(ledger.current.clone().filter(|_| passes));
+                }
+            }
+            Happening::Promote => {
+                let awaited = self
+                    .plan
+                    .policy
+                    .rules
+                    .as_ref()
+                    .unwrap()
+                    .awaited_promotion(ledger);
+                if let RolloutWait::Promotion(_) = self.wait {
+                    self.promoted = awaited.map(|promotion| promotion.digest);
+                    self.cleared[1].extend(ledger.current.clone());
+                }
+            }
+            Happening::RollBack => {
+                if let Some((newest, goal)) = ledger.newest().zip(ledger.previous()) {
+                    let goal = goal.id.clone();
+                    self.rollback = Some(format!("{}:{goal}", newest.number));
+                    self.decide();
+                    assert_eq!(self.plan.ledger.goal().unwrap().id, goal);
+                }
+            }
             Happening::Leave(number) => {
                 self.members.remove(&target(number));
             }
@@ -115,6 +179,9 @@ impl Model {
                 let id = content.to_string();
                 if ledger.current.as_ref() != Some(&id) {
                     self.refused.remove(&id);
+                    for ids in &mut self.cleared {
+                        ids.remove(&id);
+                    }
                     self.proved.retain(|(proved, _), _| *proved != id);
                 }
                 adopt(ledger, &id, None, self.now);
@@ -129,6 +196,7 @@ impl Model {
             }
             Happening::Restart => {
                 *ledger = AddonLedger::read("set", Some(&json!(ledger).to_string()));
+                self.verdict = None;
                 for member in self.members.values_mut() {
                     member.checked = None;
                 }
@@ -144,6 +212,7 @@ impl Model {
                 self.proved.entry(proof).or_insert(self.now);
             }
         }
+        roll_back(&mut self.plan.ledger, self.rollback.as_deref());
         let before = self.plan.ledger.clone();
         let SetPlan {
             ledger,
@@ -153,7 +222,15 @@ impl Model {
             ..
         } = &mut self.plan;
         let rules = policy.rules.as_ref().unwrap();
-        *roll_call = advance(ledger, Some(rules), &self.members, self.now).roll_call();
+        let signals = Signals {
+            verdict: self
+                .verdict
+                .as_ref()
+                .map(|(asked, passes)| (asked, *passes)),
+            promoted: self.promoted.as_deref(),
+        };
+        self.wait = advance(ledger, Some(rules), &self.members, signals, self.now);
+        *roll_call = self.wait.roll_call();
         trim(ledger, &self.members);
         *admitted = admit(ledger, Some(rules), &self.members, BTreeSet::new());
 
@@ -167,6 +244,8 @@ impl Model {
             );
             self.refused.insert(newest.id.clone());
         }
+        self.refused
+            .retain(|id| Some(id) != ledger.completed.as_ref());
         let was_open = if before.phase() == Some(Phase::Rolling) {
             rules.open_stage(&before)
         } else {
@@ -240,8 +319,26 @@ impl Model {
             !self.refused.contains(&record.id),
             "a refused revision stays refused"
         );
-        if self.plan.ledger.completed.as_ref() == Some(&record.id) {
+        let ledger = &self.plan.ledger;
+        let is_completed = ledger.completed.as_ref() == Some(&record.id);
+        let held = member.revision().and_then(|id| ledger.record(id));
+        let is_update = held.is_some_and(|held| !is_completed || held.number < record.number);
+        assert!(
+            !is_update || member.closed.is_none(),
+            "no update begins outside a window"
+        );
+        if is_completed {
             return;
+        }
+        if self.plan.policy.rules.as_ref().unwrap().stages[0]
+            .gate
+            .is_some()
+        {
+            let mut earlier = self.cleared.iter().take(member.stage);
+            assert!(
+                earlier.all(|ids| ids.contains(&record.id)),
+                "a gate or a promotion was skipped"
+            );
         }
         for earlier in 0..member.stage {
             let since = self.proved.get(&(record.id.clone(), earlier));
@@ -290,6 +387,8 @@ impl Model {
                 self.take(Happening::Visit(number, Some(is_healthy)));
             }
             self.take(Happening::Decide);
+            self.take(Happening::Answer(true));
+            self.take(Happening::Promote);
             self.take(Happening::Wait(SOAK));
         }
     }
@@ -323,6 +422,10 @@ fn step() -> impl Strategy<Value = Happening> {
         1 => cluster().prop_map(Happening::Leave),
         3 => (cluster(), seldom()).prop_map(|(number, down)| Happening::Cut(number, down)),
         2 => (cluster(), seldom()).prop_map(|(number, paused)| Happening::Pause(number, paused)),
+        3 => (cluster(), seldom()).prop_map(|(number, closed)| Happening::Close(number, closed)),
+        10 => prop::bool::weighted(0.9).prop_map(Happening::Answer),
+        10 => Just(Happening::Promote),
+        1 => Just(Happening::RollBack),
         2 => Just(Happening::Restart),
         10 => (1_i64..200).prop_map(Happening::Wait),
     ]
@@ -340,14 +443,20 @@ proptest! {
         steps in prop::collection::vec(step(), 0..500),
         max_concurrent in 1_usize..4,
         max_failures in 0..2,
+        is_guarded in any::<bool>(),
+        has_past in any::<bool>(),
         on_failure in prop::sample::select(&["Halt", "Rollback"][..]),
     ) {
         let rollout = json!({
             "maxConcurrent": max_concurrent,
             "maxFailures": max_failures,
             "onFailure": on_failure,
+            "isGuarded": is_guarded,
         });
         let mut model = Model::new([2, 2, 4], rollout);
+        for content in [1, 2].into_iter().filter(|_| has_past) {
+            model.roll(content, |_, _| true);
+        }
         for step in steps {
             model.take(step);
         }
@@ -359,6 +468,7 @@ proptest! {
             }
             model.take(Happening::Cut(number, false));
             model.take(Happening::Pause(number, false));
+            model.take(Happening::Close(number, false));
         }
         let outcome = model.roll(0, |_, _| true);
         prop_assert_eq!(outcome, ("0".repeat(model.members.len()), Phase::Completed));
@@ -448,6 +558,7 @@ fn an_empty_stage_holds_and_a_first_revision_has_nowhere_to_go_back_to() {
             &mut model.plan.ledger,
             model.plan.policy.rules.as_ref(),
             &model.members,
+            Signals::default(),
             model.now
         ),
         RolloutWait::Failing

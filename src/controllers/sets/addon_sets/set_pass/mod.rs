@@ -1,6 +1,7 @@
 //! The pass for one set: take its sources, move its ledger on, store that, and only then tell its
 //! clusters.
 
+mod gate;
 mod mode;
 mod remote;
 mod revisions;
@@ -12,11 +13,17 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
+use self::gate::GateAsker;
 pub use self::mode::OrphanedSets;
 use self::revisions::{RevisionMemory, RevisionReader};
-use super::rollout::{self, Duty, FleetSnapshot, Restraint, RolloutDecision, SetMode, Settling};
+use super::rollout::{
+    self, Duty, FleetSnapshot, Restraint, RolloutDecision, RolloutWait, SetMode, Settling, Signals,
+};
 use super::{AddonSets, Policy, SetPlan, SetProblem, StoredAddonSet, dependencies, standings};
-use crate::api::outfitter::addon_set::{APPROVE_ANNOTATION, FINALIZER, RETRY_ANNOTATION};
+use crate::api::outfitter::addon_set::{
+    APPROVE_ANNOTATION, FINALIZER, IGNORE_WINDOWS_ANNOTATION, PROMOTE_ANNOTATION, RETRY_ANNOTATION,
+    ROLLBACK_ANNOTATION,
+};
 use crate::api::{Key, STATE_ANNOTATION};
 use crate::client::{Client, Request, RequestError, timings};
 use crate::controllers::sets::shell;
@@ -28,6 +35,7 @@ use crate::sources::SourcesPending;
 pub struct SetPassMemory {
     revisions: RevisionMemory,
     settling: Settling,
+    gate: GateAsker,
 }
 
 /// Why a pass has ended early.
@@ -115,6 +123,10 @@ impl<'a> SetPass<'a> {
         let mut plan = self.plan_from_spec().await?;
         let set = Arc::clone(&self.set);
         let has_no_past = plan.ledger.history.is_empty();
+        // This comes first, since new content would put the request out of date.
+        if plan.mode == SetMode::Active {
+            rollout::roll_back(&mut plan.ledger, set.annotation(ROLLBACK_ANNOTATION));
+        }
         let mut reader = RevisionReader::new(self.controller, &set, &mut self.memory.revisions);
         reader
             .take_sources(&mut plan, self.previous.as_deref())
@@ -122,6 +134,8 @@ impl<'a> SetPass<'a> {
         if plan.mode == SetMode::Active {
             let now = Timestamp::now();
             rollout::retry(&mut plan.ledger, set.annotation(RETRY_ANNOTATION), now);
+            let ignored = set.annotation(IGNORE_WINDOWS_ANNOTATION);
+            plan.ledger.windows_ignored_for = ignored.map(|id| id.trim().into());
             let has_new_content = self.previous.as_ref().is_none_or(|previous| {
                 previous.problem.is_some() || previous.ledger.current != plan.ledger.current
             });
@@ -206,10 +220,16 @@ impl<'a> SetPass<'a> {
     /// taken off the board.
     fn decide(&mut self, plan: &mut SetPlan) -> Option<RolloutDecision> {
         let shell = &self.controller.shell;
+        let answer = self.memory.gate.last_answer();
+        let signals = Signals {
+            verdict: (answer.as_ref()).and_then(|(asked, it)| Some((asked, *it.as_ref().ok()?))),
+            promoted: self.set.annotation(PROMOTE_ANNOTATION),
+        };
         let decision = shell.board.with(self.key, |row| {
             let fleet = FleetSnapshot {
                 members: &row.standings.members,
                 approved: self.set.annotation(APPROVE_ANNOTATION),
+                signals,
                 withdrawal_quiet: timings().withdrawal_quiet,
                 now: Timestamp::now(),
                 uptime: uptime(),
@@ -220,6 +240,18 @@ impl<'a> SetPass<'a> {
             shell
                 .set_queue
                 .wake_within(self.key.clone(), shell::delay_until(time));
+        }
+        let rules = plan.policy.rules.as_ref();
+        let awaited = rules.filter(|_| matches!(decision.wait, RolloutWait::Gate(_)));
+        match awaited.and_then(|rules| rules.gate_question(&plan.ledger)) {
+            Some(question) => {
+                let answer = answer.filter(|(asked, _)| *asked == question);
+                plan.gate_problem = answer.and_then(|(_, verdict)| verdict.err());
+                self.memory.gate.ask(question, self.controller, self.key);
+            }
+            // The answer is kept until what has followed from it is stored.
+            None if answer.is_some() && plan.ledger != self.set.ledger() => {}
+            None => self.memory.gate = GateAsker::default(),
         }
         Some(decision)
     }

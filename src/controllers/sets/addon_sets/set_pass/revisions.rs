@@ -92,6 +92,7 @@ impl<'a> RevisionReader<'a> {
         let listed: Vec<_> = resources.flat_map(SourceSpec::hub_inputs).collect();
         let contents = self.controller.shell.sources.read(&self.key, &listed)?;
         self.memory.contents = listed.into_iter().zip(contents).collect();
+        plan.observed_sources = sources::digest_of_contents(&self.memory.contents);
 
         let (revision, pins) = match self.gather(plan, previous).await {
             Ok(Gathered { parts, pins }) => (self.parse(parts, plan).await, pins),

@@ -1,5 +1,6 @@
 //! Folding all of a set's clusters into one status, whose size does not grow with the fleet.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -11,7 +12,7 @@ use crate::api::condition::{self, Condition};
 use crate::api::outfitter::addon_ledger::Phase;
 use crate::api::outfitter::addon_status::{AddonSetStatus, MAX_PROBLEMS, Problem, READY};
 use crate::controllers::sets::addon_sets::Member;
-use crate::controllers::sets::addon_sets::rollout::{Duty, Members, SetMode};
+use crate::controllers::sets::addon_sets::rollout::{Duty, Members, RolloutWait, SetMode};
 use crate::controllers::sets::addon_sets::standings::{FleetStandings, Published};
 use crate::controllers::sets::shell::{BoardRow, ClusterState};
 use crate::targets::Reach;
@@ -34,7 +35,7 @@ pub struct StatusDraft {
 struct ClusterNote<'a> {
     reason: ReadyReason,
     target: &'a TargetId,
-    cause: &'a str,
+    cause: Cow<'a, str>,
 }
 
 impl StatusDraft {
@@ -55,7 +56,7 @@ impl StatusDraft {
                 });
             } else if matches!(plan.duty(member), Duty::Withdraw | Duty::Linger) {
                 leaving += 1;
-                notes.push(leaving_note(target, member, &standing));
+                notes.push(leaving_note(target, member, standing));
             }
         }
 
@@ -89,7 +90,7 @@ impl StatusDraft {
         let dependency_error = plan.dependency_error.as_ref().map(ToString::to_string);
         let unsaid = notes
             .iter()
-            .filter(|note| Some(note.cause) != dependency_error.as_deref());
+            .filter(|note| Some(&*note.cause) != dependency_error.as_deref());
         for ClusterNote { target, cause, .. } in unsaid.take(NAMED_CLUSTERS) {
             sentences.push(format!("Cluster {}: {cause}", reach.name_of(target)));
         }
@@ -151,6 +152,11 @@ fn from_ledger(published: &Published) -> AddonSetStatus {
     AddonSetStatus {
         observed_generation: Some(plan.generation),
         revision: ledger.current.clone(),
+        active_revision: ledger.goal().map(|goal| goal.id.clone()),
+        observed_sources: plan.observed_sources.clone(),
+        promotion: (plan.policy.rules.as_ref())
+            .filter(|_| matches!(published.wait, RolloutWait::Promotion(_)))
+            .and_then(|rules| rules.awaited_promotion(ledger)),
         completed_revision: ledger.completed.clone(),
         revision_phase: ledger.phase(),
         stage,
@@ -173,16 +179,20 @@ fn counter(status: &mut AddonSetStatus, state: ClusterState) -> &mut u32 {
 fn leaving_note<'a>(
     target: &'a TargetId,
     member: &'a Member,
-    standing: &Standing<'a>,
+    standing: Standing<'a>,
 ) -> ClusterNote<'a> {
     let undeleted = member
         .entry
         .as_ref()
         .and_then(|entry| entry.undeleted.as_deref());
     let (reason, cause) = match standing.state {
+        _ if standing.reason == ReadyReason::OutsideWindow => (standing.reason, standing.cause),
         ClusterState::Unreachable => (standing.reason, standing.cause),
         ClusterState::Paused => (ReadyReason::Progressing, standing.cause),
-        _ => (ReadyReason::Progressing, undeleted.unwrap_or_default()),
+        _ => (
+            ReadyReason::Progressing,
+            undeleted.unwrap_or_default().into(),
+        ),
     };
     ClusterNote {
         reason,
@@ -199,7 +209,7 @@ fn problems(notes: &[ClusterNote<'_>], reach: &Reach) -> impl Iterator<Item = Pr
     troubled.map(|note| Problem {
         cluster: reach.name_of(note.target),
         reason: note.reason.word().into(),
-        message: note.cause.into(),
+        message: note.cause.to_string(),
     })
 }
 

@@ -9,11 +9,12 @@ use serde_json::json;
 
 use self::draft::StatusDraft;
 use self::standing::ReadyReason;
-pub use self::standing::{SlotState, standing};
+pub use self::standing::{SlotState, paused_objects, standing};
 use super::StoredAddonSet;
 use super::rollout::{RolloutWait, SetMode};
 use super::standings::{FleetStandings, Published};
 use crate::api::outfitter::addon_ledger::Phase;
+use crate::api::outfitter::addon_set::LAST_STAGE;
 use crate::api::outfitter::addon_status::{AddonSetStatus, READY};
 use crate::api::{Kind, condition};
 use crate::client::Request;
@@ -71,6 +72,8 @@ fn compare(old: &AddonSetStatus, new: &AddonSetStatus) -> StatusChange {
         && old.revision_phase == new.revision_phase
         && old.stage == new.stage
         && old.approval == new.approval
+        && old.promotion == new.promotion
+        && old.active_revision == new.active_revision
         && reason(old) == reason(new);
     if is_same {
         StatusChange::CountsOnly
@@ -81,34 +84,39 @@ fn compare(old: &AddonSetStatus, new: &AddonSetStatus) -> StatusChange {
 
 pub fn gauges(row: &BoardRow<FleetStandings>) -> Option<SetGauges> {
     let published = row.standings.published.as_ref()?;
-    let mut clusters = Vec::new();
-    for (target, member) in row
-        .standings
-        .members
-        .iter()
-        .filter(|(_, member)| member.selected)
-    {
-        clusters.push((
-            target.clone(),
-            standing::on_board(row, &published.plan, target, member).state,
-        ));
+    let plan = &published.plan;
+    let reason = StatusDraft::new(row, published).reason;
+    let mut gauges = SetGauges {
+        reason: reason.word(),
+        fetch_reason: sources::fetch_reason(plan),
+        ..SetGauges::default()
+    };
+    for (target, member) in row.standings.members.iter().filter(|(_, it)| it.selected) {
+        let state = standing::on_board(row, plan, target, member).state;
+        gauges.clusters.push((target.clone(), state));
+        let paused = member.held().into_iter().flat_map(|entry| &entry.paused);
+        (gauges.paused).extend(paused.map(|object| (target.clone(), object.clone())));
+        gauges
+            .paused
+            .extend(member.paused.then(|| (target.clone(), String::new())));
+        let rules = plan.policy.rules.as_ref();
+        let name = rules.map_or(LAST_STAGE, |it| it.name(it.stage_of(member, &plan.ledger)));
+        *gauges.stages.entry((name.into(), state)).or_default() += 1;
     }
-    let has_rollout = published.plan.mode == SetMode::Active && !clusters.is_empty();
-    Some(SetGauges {
-        reason: StatusDraft::new(row, published).reason.word(),
-        fetch_reason: sources::fetch_reason(&published.plan),
-        clusters,
-        rollout: if has_rollout {
-            rollout_label(published)
-        } else {
-            None
-        },
-    })
+    if plan.mode == SetMode::Active && !gauges.clusters.is_empty() {
+        gauges.rollout = rollout_label(published, reason);
+    }
+    Some(gauges)
 }
 
-fn rollout_label(published: &Published) -> Option<&'static str> {
+fn rollout_label(published: &Published, reason: ReadyReason) -> Option<&'static str> {
     Some(match (published.plan.ledger.phase()?, published.wait) {
+        (Phase::Rolling, RolloutWait::Working) if reason == ReadyReason::OutsideWindow => {
+            "outside_window"
+        }
         (Phase::Rolling, RolloutWait::Working) => "rolling",
+        (Phase::Rolling, RolloutWait::Gate(_)) => "awaiting_gate",
+        (Phase::Rolling, RolloutWait::Promotion(_)) => "awaiting_promotion",
         (Phase::Rolling, RolloutWait::Soaking(_) | RolloutWait::RollCall(_)) => "soaking",
         (Phase::Rolling, RolloutWait::Unproven) => "held",
         (Phase::Rolling, RolloutWait::Failing) | (Phase::Halted, _) => "halted",

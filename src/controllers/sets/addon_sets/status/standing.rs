@@ -1,9 +1,12 @@
 //! Where one selected cluster stands with a set, and why. `outfitter status` uses this too.
 
+use std::borrow::Cow;
+
 use crate::api::TargetId;
 use crate::api::outfitter::addon_binding::{BlockReason, DeliveryState, SetEntry};
 use crate::api::outfitter::addon_ledger::AddonLedger;
-use crate::controllers::sets::addon_sets::rollout::{self, RolloutRules, SetMode};
+use crate::api::outfitter::addon_set::PAUSED_ANNOTATION;
+use crate::controllers::sets::addon_sets::rollout::{self, Offer, RolloutRules, SetMode};
 use crate::controllers::sets::addon_sets::standings::FleetStandings;
 use crate::controllers::sets::addon_sets::{Member, SetPlan};
 use crate::controllers::sets::shell::{BoardRow, ClusterState};
@@ -24,6 +27,9 @@ pub enum ReadyReason {
     ApplyFailed,
     Unhealthy,
     NoClusters,
+    AwaitingPromotion,
+    AwaitingGate,
+    OutsideWindow,
     Unreachable,
     DependencyNotReady,
     Progressing,
@@ -48,6 +54,9 @@ impl ReadyReason {
             Self::ApplyFailed => "ApplyFailed",
             Self::Unhealthy => "Unhealthy",
             Self::NoClusters => "NoClusters",
+            Self::AwaitingPromotion => "AwaitingPromotion",
+            Self::AwaitingGate => "AwaitingGate",
+            Self::OutsideWindow => "OutsideWindow",
             Self::Unreachable => "Unreachable",
             Self::DependencyNotReady => "DependencyNotReady",
             Self::Progressing => "Progressing",
@@ -66,15 +75,15 @@ pub struct Standing<'a> {
     pub state: ClusterState,
     pub reason: ReadyReason,
     /// Empty if there is nothing to say.
-    pub cause: &'a str,
+    pub cause: Cow<'a, str>,
 }
 
 impl<'a> Standing<'a> {
-    fn new(state: ClusterState, reason: ReadyReason, cause: &'a str) -> Self {
+    fn new(state: ClusterState, reason: ReadyReason, cause: impl Into<Cow<'a, str>>) -> Self {
         Self {
             state,
             reason,
-            cause,
+            cause: cause.into(),
         }
     }
 
@@ -133,7 +142,8 @@ pub fn standing<'a>(
         };
     }
     let offer = rollout::offer(ledger, rules, member);
-    if offer.is_some_and(|offer| !offer.needs_slot || slot == SlotState::Admitted) {
+    let has_slot = |offer: Offer<'_>| !offer.needs_slot || slot == SlotState::Admitted;
+    if offer.is_some_and(|offer| !offer.awaits_window && has_slot(offer)) {
         return Standing::progressing("");
     }
 
@@ -143,17 +153,55 @@ pub fn standing<'a>(
     if let Some(failure) = failure(entry) {
         return failure;
     }
+    if let Some(closed) = &member.closed
+        && (entry.awaits_window || offer.is_some_and(|offer| offer.awaits_window))
+    {
+        return Standing::new(
+            ClusterState::Waiting,
+            ReadyReason::OutsideWindow,
+            closed.to_string(),
+        );
+    }
+    if let Some(cause) = paused_objects(entry).filter(|_| entry.state == DeliveryState::Ready) {
+        return Standing::new(ClusterState::Paused, ReadyReason::Paused, cause);
+    }
     if !ledger.goal().is_some_and(|goal| member.is_on(goal)) {
         return Standing::waiting_for_its_turn();
     }
     match (entry.state, &entry.undeleted) {
+        _ if entry.awaits_window => Standing::progressing(""),
         (DeliveryState::Ready, None) => {
-            let note = entry.held.as_ref().unwrap_or(&entry.message);
+            let note: Cow<'_, str> =
+                match member.closed.as_ref().filter(|it| it.opening().is_none()) {
+                    Some(closed) => closed.to_string().into(),
+                    None => entry.held.as_ref().unwrap_or(&entry.message).into(),
+                };
             Standing::new(ClusterState::Ready, ReadyReason::Ready, note)
         }
         (DeliveryState::Ready, Some(undeleted)) => Standing::progressing(undeleted),
         _ => Standing::progressing(&entry.message),
     }
+}
+
+/// Names the objects that are paused on the cluster, if there are any.
+pub fn paused_objects(entry: &SetEntry) -> Option<String> {
+    const NAMED: usize = 3;
+    let names: Vec<_> = entry
+        .paused
+        .iter()
+        .take(NAMED)
+        .map(String::as_str)
+        .collect();
+    let more = match entry.paused.len() {
+        0 => return None,
+        1 => " is".into(),
+        2..=NAMED => " are".into(),
+        count => format!(" and {} more are", count - NAMED),
+    };
+    let names = names.join(", ");
+    Some(format!(
+        "{names}{more} left alone until the annotation {PAUSED_ANNOTATION} is removed"
+    ))
 }
 
 fn failure(entry: &SetEntry) -> Option<Standing<'_>> {

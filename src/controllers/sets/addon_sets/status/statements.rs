@@ -51,7 +51,8 @@ pub fn about_set(published: &Published, status: &AddonSetStatus, leaving: u32) -
         // It is not the spec that has suspended it, and the problem says what has.
         SetMode::Suspended if plan.problem.is_some() => return statements,
         SetMode::Suspended => {
-            let text = "spec.suspend is set, so nothing is changed";
+            let resume = command("resume", plan);
+            let text = format!("spec.suspend is set, so nothing is changed until {resume}");
             statements.push(Statement::new(ReadyReason::Suspended, text));
         }
         SetMode::Active => {}
@@ -175,6 +176,23 @@ fn about_rollout(published: &Published, status: &AddonSetStatus) -> Option<State
         (Phase::Rolling, RolloutWait::RollCall(_)) => (
             ReadyReason::Progressing,
             format!("has soaked in stage {stage}, whose clusters must answer once more"),
+        ),
+        (Phase::Rolling, RolloutWait::Gate(since)) => {
+            let problem = published.plan.gate_problem.as_ref();
+            let cause = problem.map_or("it is being asked".into(), ToString::to_string);
+            (
+                ReadyReason::AwaitingGate,
+                format!(
+                    "has waited since {since:.0} for the gate of stage {stage} to give a sample and no 0: {cause}"
+                ),
+            )
+        }
+        (Phase::Rolling, RolloutWait::Promotion(since)) => (
+            ReadyReason::AwaitingPromotion,
+            format!(
+                "has been through stage {stage} since {since:.0}; {} opens the next",
+                command("promote", &published.plan)
+            ),
         ),
         (Phase::Rolling, RolloutWait::Working) if status.stage.is_none() => (
             ReadyReason::Progressing,

@@ -75,11 +75,12 @@ pub fn gauges(kinds: &ResourceSetKinds, SetStandings { plan, tally }: &SetStandi
         ResourceSetMode::Paused(_) => "Paused",
         ResourceSetMode::Retired => "Deleting",
     };
+    let paused = tally.clusters(ApplyState::Paused);
     SetGauges {
         reason,
         clusters,
-        rollout: None,
-        fetch_reason: None,
+        paused: paused.map(|(it, _)| (it.clone(), String::new())).collect(),
+        ..SetGauges::default()
     }
 }
 

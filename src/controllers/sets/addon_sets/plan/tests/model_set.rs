@@ -173,6 +173,7 @@ impl ModelSet {
         let fleet = FleetSnapshot {
             members: &members,
             approved: None,
+            signals: rollout::Signals::default(),
             withdrawal_quiet: Duration::ZERO,
             now,
             uptime: uptime(now),

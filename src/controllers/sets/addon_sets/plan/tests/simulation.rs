@@ -18,6 +18,7 @@ use crate::controllers::sets::addon_sets::plan::{
 };
 use crate::controllers::sets::addon_sets::rollout::Duty;
 use crate::payload::{Identity, Manifest, Sensitivity, Wave};
+use crate::sources::Variables;
 
 #[derive(Default)]
 pub struct Simulation {
@@ -169,7 +170,7 @@ impl Simulation {
                 let strategy = plan.policy.spec.strategy;
                 let result = plan
                     .revision(&revision)
-                    .and_then(|found| found.render(strategy, "{}"));
+                    .and_then(|found| found.render(strategy, &Variables::without_values("{}")));
                 Rendering {
                     revision,
                     result,
@@ -366,7 +367,7 @@ impl Simulation {
             let revisions = holder.upcoming_revisions()?;
             revisions
                 .iter()
-                .map(|revision| Ok(revision.render(strategy, "{}")?))
+                .map(|revision| Ok(revision.render(strategy, &Variables::without_values("{}"))?))
                 .collect()
         };
         let selecting = self.sets.values().filter(|set| set.spec.selects);
