@@ -7,6 +7,8 @@ use crate::apply::LAST_APPLIED;
 
 /// This must be a valid label value, since the API server validates the copy's labels too.
 const REDACTED: &str = "REDACTED";
+/// The only key of a redacted Secret's data.
+const REDACTED_KEY: &str = "redacted";
 const ROOT: [&str; 3] = ["status", "atProvider", "manifest"];
 
 pub fn digest(manifest: &Value) -> String {
@@ -74,7 +76,24 @@ pub fn is_secret(object: &Value) -> bool {
 
 /// What provider-kubernetes shows in place of a Secret's data.
 fn redacted_data() -> Value {
-    json!({"redacted": null})
+    json!({REDACTED_KEY: null})
+}
+
+/// Whether there is a Secret, at any depth, whose data was copied from a redacted one.
+pub fn has_redacted_secret(value: &Value) -> bool {
+    // A program that decodes or converts each value may turn the null into empty text.
+    let is_placeholder = |data: &Value| {
+        data.get(REDACTED_KEY)
+            .is_some_and(|value| value.is_null() || value == "")
+    };
+    match value {
+        Value::Object(_) if is_secret(value) => {
+            is_placeholder(&value["data"]) || is_placeholder(&value["stringData"])
+        }
+        Value::Object(fields) => fields.values().any(has_redacted_secret),
+        Value::Array(items) => items.iter().any(has_redacted_secret),
+        _ => false,
+    }
 }
 
 /// Collects the strings that are not empty, at any depth.

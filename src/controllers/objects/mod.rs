@@ -34,6 +34,7 @@ mod users;
 use std::sync::Arc;
 use std::time::Instant;
 
+pub use at_provider::has_redacted_secret;
 use dashmap::DashMap;
 use kube::core::ObjectMeta;
 pub use options::{ObjectOptions, ObjectScope, SyncMethod, parse_poll_interval};

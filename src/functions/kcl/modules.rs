@@ -2,7 +2,7 @@
 //!
 //! Nothing is downloaded. The functions here read the file system, and block while they do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
@@ -50,6 +50,9 @@ pub enum ModuleError {
 /// The directory of each package, by the name under which it is imported.
 type PackagePaths = BTreeMap<String, PathBuf>;
 
+/// A table of dependencies, and the directory that a `path` in it is relative to.
+type Declarations = (Table, PathBuf);
+
 /// What the engine is to compile.
 pub struct KclProgram {
     pub files: Vec<PathBuf>,
@@ -75,8 +78,7 @@ impl ModuleDirectory {
             let message = error.message().into();
             ModuleError::InvalidDependencies { message }
         })?;
-        let mut packages = PackagePaths::new();
-        self.add_dependencies(&declared, Path::new(""), &mut packages)?;
+        let mut declarations = VecDeque::from([(declared, PathBuf::new())]);
 
         let location = source.trim();
         if REMOTE_PREFIXES
@@ -89,13 +91,14 @@ impl ModuleDirectory {
             return Ok(KclProgram {
                 files: vec!["prog.k".into()],
                 inline_code: Some(source.into()),
-                packages,
+                packages: self.resolve(declarations)?,
             });
         }
         let path = self.find(Path::new(location))?;
         let mut files = vec![path.clone()];
         if let Some(package) = self.enclosing_package(&path) {
-            let manifest = self.add_dependencies_of(package, &mut packages)?;
+            let manifest = self.manifest_of(package)?;
+            declarations.push_back((dependencies_in(&manifest), package.into()));
             // A source that is a whole package runs the files that its manifest lists.
             if package == path
                 && let Some(entries) = profile_entries(&manifest)
@@ -109,7 +112,7 @@ impl ModuleDirectory {
         Ok(KclProgram {
             files,
             inline_code: None,
-            packages,
+            packages: self.resolve(declarations)?,
         })
     }
 
@@ -138,30 +141,29 @@ impl ModuleDirectory {
             .find(|ancestor| ancestor.join(MANIFEST_FILE).is_file())
     }
 
-    /// Adds each dependency, and those that it has in turn. The first package of a name wins. A
-    /// dependency's `path` is relative to `base`.
-    fn add_dependencies(
-        &self,
-        dependencies: &Table,
-        base: &Path,
-        packages: &mut PackagePaths,
-    ) -> Result<(), ModuleError> {
-        for (name, dependency) in dependencies {
-            let imported_as = name.replace('-', "_");
-            if packages.contains_key(&imported_as) {
-                continue;
+    /// Finds each dependency, and those that it has in turn. Of two with one name, the one that is
+    /// declared nearer to the step wins.
+    fn resolve(&self, mut pending: VecDeque<Declarations>) -> Result<PackagePaths, ModuleError> {
+        let mut packages = PackagePaths::new();
+        while let Some((dependencies, base)) = pending.pop_front() {
+            for (name, dependency) in &dependencies {
+                let imported_as = name.replace('-', "_");
+                if packages.contains_key(&imported_as) {
+                    continue;
+                }
+                let field = |name: &str| dependency.get(name).and_then(Value::as_str);
+                let package = if let Some(path) = field("path") {
+                    self.find(&base.join(path))?
+                } else {
+                    let version = dependency.as_str().or(field("version")).or(field("tag"));
+                    self.local_copy(name, version)?
+                };
+                let its_own = dependencies_in(&self.manifest_of(&package)?);
+                pending.push_back((its_own, package.clone()));
+                packages.insert(imported_as, package);
             }
-            let field = |name: &str| dependency.get(name).and_then(Value::as_str);
-            let package = if let Some(path) = field("path") {
-                self.find(&base.join(path))?
-            } else {
-                let version = dependency.as_str().or(field("version")).or(field("tag"));
-                self.local_copy(name, version)?
-            };
-            packages.insert(imported_as, package.clone());
-            self.add_dependencies_of(&package, packages)?;
         }
-        Ok(())
+        Ok(packages)
     }
 
     /// The local copy of a remote package: `NAME_VERSION`, as `kcl mod` stores it, or else `NAME`.
@@ -178,22 +180,18 @@ impl ModuleDirectory {
             })
     }
 
-    /// Adds what a package's `kcl.mod` depends on. Returns that manifest, which is empty if the
-    /// package has none.
-    fn add_dependencies_of(
-        &self,
-        package: &Path,
-        packages: &mut PackagePaths,
-    ) -> Result<Table, ModuleError> {
-        let Ok(path) = self.find(&package.join(MANIFEST_FILE)) else {
-            return Ok(Table::new());
-        };
-        let manifest = read_manifest(path)?;
-        if let Some(dependencies) = manifest.get("dependencies").and_then(Value::as_table) {
-            self.add_dependencies(dependencies, package, packages)?;
+    /// A package's `kcl.mod`. It is empty if the package has none.
+    fn manifest_of(&self, package: &Path) -> Result<Table, ModuleError> {
+        match self.find(&package.join(MANIFEST_FILE)) {
+            Ok(path) => read_manifest(path),
+            Err(_) => Ok(Table::new()),
         }
-        Ok(manifest)
     }
+}
+
+fn dependencies_in(manifest: &Table) -> Table {
+    let dependencies = manifest.get("dependencies").and_then(Value::as_table);
+    dependencies.cloned().unwrap_or_default()
 }
 
 fn read_manifest(path: PathBuf) -> Result<Table, ModuleError> {

@@ -50,6 +50,49 @@ fn composed_resources_are_owned_repaired_and_collected_but_not_on_an_error() {
 }
 
 #[test]
+fn an_object_that_is_only_listed_in_the_references_is_not_deleted() {
+    let (platform, _daemon) = Platform::offering(PARTS);
+    let hub = platform.hub;
+    let claim = platform.ready_claim("mine", json!({"size": 1}));
+    let annotations = json!({"crossplane.io/composition-resource-name": "gone"});
+    let bystander = config_map(platform.ns, "bystander", json!({}));
+    let bystander = hub.create(&bystander.with(json!({"metadata": {"annotations": annotations}})));
+
+    let composite = platform.composite(&claim);
+    let mut references = composite["spec"]["resourceRefs"]
+        .as_array()
+        .unwrap()
+        .clone();
+    references.push(json!({
+        "apiVersion": "v1", "kind": "ConfigMap", "namespace": platform.ns, "name": "bystander",
+    }));
+    hub.patch(&composite, &json!({"spec": {"resourceRefs": references}}));
+    eventually_eq(
+        || pluck(&platform.composite(&claim)["spec"]["resourceRefs"], "name"),
+        ["part-0"],
+    );
+    assert_eq!(hub.get(&bystander), bystander);
+}
+
+#[test]
+fn a_secret_that_is_copied_from_a_redacted_status_fails_the_pass() {
+    let (platform, _daemon) = Platform::offering(PARTS);
+    let claim = platform.ready_claim("mine", json!({"size": 1}));
+    let copy = r#"
+        shown = {redacted = None}
+        items = [{apiVersion = "v1", kind = "Secret", metadata = {name = "copy", namespace = "@"}, data = shown}]"#;
+    platform.reprogram(&copy.replace("        ", "").replace('@', platform.ns));
+    platform.is(
+        &platform.composite(&claim),
+        "Synced",
+        "ReconcileError",
+        "--no-sanitize-secrets",
+    );
+    let copy = object("v1", "Secret", platform.ns, "copy");
+    assert!(platform.hub.get(&copy).is_null() && platform.part(0).is_object());
+}
+
+#[test]
 fn the_garbage_collector_takes_the_composed_resources_and_the_secret_with_their_composite() {
     let (platform, _daemon) = Platform::offering(PARTS);
     let hub = platform.hub;

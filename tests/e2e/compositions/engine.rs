@@ -327,6 +327,18 @@ fn local_sources_and_dependencies_come_from_the_modules_and_remote_ones_are_name
 }
 
 #[test]
+fn the_version_that_a_step_names_beats_the_one_that_a_dependency_names() {
+    let desk = Desk::new();
+    desk.write("modules/base_1/main.k", "value = 1");
+    desk.write("modules/base_2/main.k", "value = 2");
+    // The name sorts before `base`, so its own dependency is the first to be met.
+    desk.write("modules/aaa_1/main.k", "value = 0");
+    desk.write("modules/aaa_1/kcl.mod", "[dependencies]\nbase = '1'");
+    let spec = json!({"dependencies": "aaa = '1'\nbase = '2'"});
+    assert_eq!(desk.value("import base", "base.value", spec).unwrap(), 2);
+}
+
+#[test]
 fn options_reach_the_program_and_whole_numbers_are_integers() {
     let desk = Desk::new();
     desk.write(

@@ -12,6 +12,7 @@ use crate::api::Kind;
 use crate::controllers::compositions::object_json::{
     controller_reference, elements, is_same_kind, remove_field, text, uid,
 };
+use crate::controllers::objects::has_redacted_secret;
 use crate::functions::PipelineState;
 
 const MAX_NAME_BYTES: usize = 63;
@@ -41,6 +42,12 @@ pub enum ComposeError {
     Unnamed { kind: String },
     #[error("two composed resources are both {identity}")]
     Duplicate { identity: String },
+    #[error(
+        "composed resource {name:?} has the placeholder `redacted` as a Secret's data, which is what \
+         an Object's status shows in place of it: read the Object's connection details instead, or \
+         run with --no-sanitize-secrets"
+    )]
+    RedactedSecret { name: String },
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -75,7 +82,7 @@ pub fn objects(
     Ok(objects)
 }
 
-/// Checks that the object has a type, and a name in the pipeline.
+/// Checks that the object has a type and a name in the pipeline, and delivers no placeholder.
 pub fn check(name: &str, object: &Value) -> Result<(), ComposeError> {
     for field in ["apiVersion", "kind"] {
         if text(&object[field]).is_empty() {
@@ -86,6 +93,10 @@ pub fn check(name: &str, object: &Value) -> Result<(), ComposeError> {
     if name.is_empty() {
         let kind = text(&object["kind"]).into();
         return Err(ComposeError::Unnamed { kind });
+    }
+    if has_redacted_secret(object) {
+        let name = name.into();
+        return Err(ComposeError::RedactedSecret { name });
     }
     Ok(())
 }
@@ -193,6 +204,23 @@ pub fn manager(composite: &Value) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_secret_that_was_copied_from_a_redacted_status_is_refused_at_any_depth() {
+        let secret = |field: &str, value: Value| json!({"apiVersion": "v1", "kind": "Secret", field: {"redacted": value, "more": "YQ=="}});
+        let wrapped = |manifest: Value| json!({"apiVersion": "a/v1", "kind": "A", "spec": {"manifests": [manifest]}});
+        for copied in [
+            secret("data", Value::Null),
+            secret("stringData", json!("")),
+            wrapped(secret("data", Value::Null)),
+        ] {
+            let refusal = check("copy", &copied).unwrap_err().to_string();
+            assert!(refusal.contains("--no-sanitize-secrets"), "{refusal}");
+        }
+        check("own", &wrapped(secret("data", json!("YQ==")))).unwrap();
+        let config_map = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"redacted": ""}});
+        check("own", &config_map).unwrap();
+    }
 
     #[test]
     fn an_object_is_named_once_and_then_keeps_its_name() {

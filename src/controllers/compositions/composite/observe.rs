@@ -21,6 +21,8 @@ pub struct LiveComposed {
     pub kind: Kind,
     pub key: Key,
     pub object: Value,
+    /// Whether the composite is its controller. If not, it has none, as after a restore.
+    pub is_controlled: bool,
 }
 
 impl CompositePass<'_> {
@@ -57,10 +59,11 @@ impl CompositePass<'_> {
         if controller.is_some_and(|owner| owner["uid"] != instance.object["metadata"]["uid"]) {
             return Ok(None);
         }
+        let is_controlled = controller.is_some();
         match text(&object["metadata"]["annotations"][NAME_ANNOTATION]) {
             // The object existed before the composite named it. The apply that adopts it has
             // failed, or has yet to come.
-            "" if controller.is_none() => Ok(None),
+            "" if !is_controlled => Ok(None),
             "" => Err(InstanceStepError::NameAnnotationMissing {
                 kind: kind.name,
                 key,
@@ -70,6 +73,7 @@ impl CompositePass<'_> {
                 kind,
                 key,
                 object,
+                is_controlled,
             })),
         }
     }

@@ -58,9 +58,11 @@ impl CompositePass<'_> {
         let resources = self.place_all(compose::objects(observed, desired)?).await?;
         let is_desired =
             |live: &LiveComposed| resources.values().any(|new| new.is_same_object(live));
+        // Whoever may edit the composite can list any object in its references. One that the
+        // composite does not control only loses its reference.
         let deletions = composed
             .iter()
-            .filter(|live| !is_desired(live))
+            .filter(|live| live.is_controlled && !is_desired(live))
             .map(|live| self.delete_composed(live));
         try_join_all(deletions).await?;
 
