@@ -1179,6 +1179,11 @@ spec:
                       format: date-time
                       nullable: true
                       type: string
+                    deletesAnyTime:
+                      description: |-
+                        True while deletions wait for no window, since they finish a rollback or a withdrawal that has
+                        begun.
+                      type: boolean
                     fight:
                       description: Names an object that another controller keeps changing while the set keeps putting it back.
                       nullable: true

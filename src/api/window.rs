@@ -33,7 +33,10 @@ pub struct Window {
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum WindowError {
-    #[error("{0:.MAX_QUOTED_LETTERS$} is no window such as Mon-Thu 09:00-16:00 Europe/Berlin")]
+    #[error(
+        "{0:.MAX_QUOTED_LETTERS$} is no window; write DAYS HH:MM-HH:MM ZONE, such as Mon-Thu \
+         09:00-16:00 Europe/Berlin"
+    )]
     Malformed(String),
     #[error("{0:.MAX_QUOTED_LETTERS$} is no day such as Mon, nor a range such as Mon-Thu")]
     Day(String),
@@ -52,7 +55,10 @@ pub enum Closed {
     Until(Timestamp),
     #[error("its windows and the set's never meet, so it takes no update")]
     NeverOpen,
-    #[error("it takes no update, since its windows cannot be read: {0}")]
+    #[error(
+        "it takes no update until its annotation outfitter.dev/windows, or the set's spec.windows, \
+         is corrected: {0}"
+    )]
     Unreadable(WindowError),
 }
 

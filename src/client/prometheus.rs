@@ -33,7 +33,9 @@ pub enum NoVerdict {
     Failed(StatusCode),
     #[error("the answer is no vector or scalar from Prometheus")]
     OtherAnswer,
-    #[error("the query gives no sample")]
+    #[error(
+        "the query gives no sample; check that the series exists, and that a comparison has `bool`"
+    )]
     NoSample,
     #[error("the query gives NaN")]
     NotANumber,

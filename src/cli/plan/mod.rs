@@ -128,7 +128,7 @@ pub async fn run(arguments: PlanArguments) -> anyhow::Result<bool> {
         None => text::render(&report, Length::Abridged, palette),
     })?;
     if report.has_errors() {
-        bail!("not everything could be applied");
+        bail!("applying this would fail for some objects; see the errors in the plan");
     }
     if report.tried == 0 && !report.unreachable.is_empty() {
         bail!("no cluster could be asked");

@@ -239,7 +239,7 @@ impl SetReport {
         if self.withdrawals > self.max_removals {
             let clusters = counted(self.withdrawals, "cluster");
             notes.push(format!(
-                "the withdrawal from {clusters} would wait for `outfitter approve`"
+                "the withdrawal from {clusters} would wait for `outfitter approve NAME`"
             ));
         }
         notes

@@ -4,7 +4,7 @@ use anyhow::{Context, bail, ensure};
 use serde_json::json;
 
 use super::history::find;
-use super::{annotate, patch, read};
+use super::{annotate, as_arguments, patch, read, warn_if_suspended};
 use crate::api::Key;
 use crate::api::cluster_api::resource_set;
 use crate::api::outfitter::addon_set::ROLLBACK_ANNOTATION;
@@ -31,13 +31,17 @@ pub async fn rollback(arguments: &RollbackArguments) -> anyhow::Result<bool> {
     let reader = HubReader::connect_to_write(&arguments.set.hub).await?;
     let set = read(&reader, &arguments.set).await?;
     let (key, ledger) = (set.key(), set.ledger());
+    let named = as_arguments(&key);
     let wanted = arguments
         .to
         .as_deref()
         .map(|name| find(&set, &ledger, name));
     let goal = wanted.transpose()?.or(ledger.previous());
     let Some((newest, goal)) = ledger.newest().zip(goal) else {
-        eprintln!("{key} has no earlier revision that was completed.");
+        eprintln!(
+            "{key} has no earlier revision that was completed. `outfitter history {named}` lists \
+             those that are kept, and --to takes any earlier one."
+        );
         return Ok(false);
     };
     let id = harmless(&goal.id);
@@ -47,18 +51,17 @@ pub async fn rollback(arguments: &RollbackArguments) -> anyhow::Result<bool> {
     }
     if goal.number >= newest.number {
         bail!(
-            "revision {id} is not an earlier one; put it in the sources, or run `outfitter retry`"
+            "revision {id} is not an earlier one; put it in the sources, or run \
+             `outfitter retry {named}`"
         );
     }
     let request = format!("{}:{}", newest.number, goal.id);
     annotate(&reader, &set, ROLLBACK_ANNOTATION, &request).await?;
     print(&format!(
         "Asked {key} to return to revision {id}. What its sources have now is refused until they \
-         change, or you run `outfitter retry`.\n"
+         change, or you run `outfitter retry {named}`.\n"
     ))?;
-    if set.spec.suspend {
-        eprintln!("warning: the set is suspended, so the rollback begins with `outfitter resume`");
-    }
+    warn_if_suspended(&set);
     Ok(true)
 }
 
@@ -101,7 +104,10 @@ pub async fn switch(flags: &SetFlags, switch: Switch) -> anyhow::Result<()> {
     }
     print(&match switch {
         Switch::Suspend => {
-            format!("Suspended {key}. It changes nothing until `outfitter resume`.\n")
+            let named = as_arguments(&key);
+            format!(
+                "Suspended {key}. It changes and repairs nothing until you run `outfitter resume {named}`.\n"
+            )
         }
         Switch::Resume => format!("Resumed {key}\n"),
     })

@@ -63,6 +63,7 @@ pub async fn promote(flags: &SetFlags) -> anyhow::Result<bool> {
         promotion.stage
     );
     print(&(table::harmless(&done) + "\n"))?;
+    warn_if_suspended(&set);
     Ok(true)
 }
 
@@ -80,7 +81,11 @@ pub async fn retry(flags: &SetFlags) -> anyhow::Result<bool> {
             table::harmless(&newest.id)
         }
         _ => {
-            eprintln!("Nothing of {} has failed.", set.key());
+            eprintln!(
+                "{} has no failed cluster and no halted or rolled-back revision, so there is \
+                 nothing to retry.",
+                set.key()
+            );
             return Ok(false);
         }
     };
@@ -91,7 +96,22 @@ pub async fn retry(flags: &SetFlags) -> anyhow::Result<bool> {
         "Asked {} to try revision {revision} again\n",
         set.key()
     ))?;
+    warn_if_suspended(&set);
     Ok(true)
+}
+
+/// The set as a command names it.
+fn as_arguments(set: &Key) -> String {
+    format!("{} -n {}", set.name, set.namespace)
+}
+
+fn warn_if_suspended(set: &StoredAddonSet) {
+    if set.spec.suspend {
+        eprintln!(
+            "warning: the set is suspended, so nothing happens until you run `outfitter resume {}`",
+            as_arguments(&set.key())
+        );
+    }
 }
 
 /// Says whether there is anything to check.

@@ -170,7 +170,11 @@ fn on_cluster(
 fn as_a_whole(set: &StoredAddonSet, cluster_rows: &[StatusRow]) -> Option<RowVerdict> {
     let ready = match condition::find(&set.status.conditions, READY) {
         Some(ready) if set.status.observed_generation == set.metadata.generation => ready,
-        _ => return Some(RowState::Pending.because("its last edit has not been served yet")),
+        _ => {
+            return Some(
+                RowState::Pending.because("the daemon has not processed its last edit yet"),
+            );
+        }
     };
     let clusters_are_final = cluster_rows.iter().all(|row| row.state.is_final());
     let state = match ready.reason.as_deref().unwrap_or_default() {

@@ -28,7 +28,8 @@ pub async fn unseen_edits(
         }
         let verdict = match present_digest(reader, set).await {
             Ok(present) if present.as_ref() == observed => continue,
-            Ok(_) => RowState::Outdated.because("an edit of its sources has not been served yet"),
+            Ok(_) => RowState::Outdated
+                .because("the daemon has not processed an edit of its sources yet"),
             Err(Unavailable::Unreadable(error)) if error.code() == Some(403) => {
                 snapshot.unread_sources.push(key);
                 continue;

@@ -38,7 +38,8 @@ pub fn lapse(leases: &[Lease], namespace: &str, now: Timestamp) -> Option<String
     (end < now).then(|| {
         format!(
             "no daemon is the leader: the Lease {namespace}/{name} has lapsed, and was last renewed \
-             at {renewed:.0}, so this may be out of date"
+             at {renewed:.0}. Nothing is delivered or rolled back, and this may be out of date; \
+             check the daemon's Pods"
         )
     })
 }

@@ -58,12 +58,12 @@ pub fn by_conditions(
 
 fn judge(conditions: &[Condition], generation: Option<i64>, unready: &str) -> RowVerdict {
     let Some(synced) = condition::find(conditions, SYNCED) else {
-        return RowState::Pending.because("it has not been served yet");
+        return RowState::Pending.because("the daemon has not processed it yet");
     };
     if let Some(observed) = synced.observed_generation
         && Some(observed) < generation
     {
-        return RowState::Outdated.because("its last edit has not been served yet");
+        return RowState::Outdated.because("the daemon has not processed its last edit yet");
     }
     let message = synced.message.as_deref().unwrap_or_default();
     if !synced.is_true() {

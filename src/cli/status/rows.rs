@@ -132,7 +132,7 @@ pub fn why_skipped(selector: &LabelSelector, cluster: &Target) -> Option<RowVerd
     } else if cluster.paused {
         Some(
             RowState::Paused
-                .because("the Cluster is paused")
+                .because("the cluster is paused, by an annotation such as outfitter.dev/paused or by spec.paused")
                 .since(cluster.paused_at),
         )
     } else {

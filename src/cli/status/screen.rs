@@ -11,6 +11,8 @@ use super::table::{self, StatusTable};
 use crate::cli::some_of;
 use crate::cli::table::harmless;
 
+/// The room that is kept for each problem, up to half of the screen.
+const PROBLEM_LINES: usize = 8;
 const BAR_WIDTH: usize = 20;
 const MAX_STAGE_LETTERS: usize = 16;
 const NAMED_CLUSTERS: usize = 3;
@@ -96,7 +98,11 @@ impl Screen {
             .iter()
             .map(|it| Line::plain(format!("warning: {it}")));
         let mut lines: Vec<_> = warnings.flat_map(|it| wrapped(&it, width, now)).collect();
-        let problem_lines = self.problems.len().saturating_mul(3).min(height / 2);
+        let problem_lines = self
+            .problems
+            .len()
+            .saturating_mul(PROBLEM_LINES)
+            .min(height / 2);
         for (blocks, limit) in [
             (&self.sets, height - problem_lines),
             (&self.problems, height),
@@ -168,9 +174,11 @@ fn bar(states: &[RowState]) -> String {
     )
 }
 
-/// A long line goes on in up to two more.
+/// A long line goes on in a few more. What is still too long loses its middle, since a message begins
+/// with the cause and ends with the remedy.
 fn wrapped(line: &Line, width: usize, now: Timestamp) -> Vec<String> {
-    const MAX_LINES: usize = 3;
+    const FIRST_LINES: usize = 3;
+    const LAST_LINES: usize = 2;
     let age = line
         .since
         .map(|since| format!(", for {}", table::age(Some(since), now)));
@@ -185,9 +193,13 @@ fn wrapped(line: &Line, width: usize, now: Timestamp) -> Vec<String> {
             pieces[last].push_str(word);
         }
     }
+    let middle = FIRST_LINES..pieces.len().saturating_sub(LAST_LINES);
+    if middle.len() > 1 {
+        pieces.splice(middle, ["  ...".into()]);
+    }
     let style = line.style;
     let paint = |piece: &String| format!("{style}{:.width$}{style:#}", piece.trim_end());
-    pieces.iter().take(MAX_LINES).map(paint).collect()
+    pieces.iter().map(paint).collect()
 }
 
 #[cfg(test)]
@@ -200,7 +212,7 @@ mod tests {
         let row = |number: usize| {
             let verdict = match number {
                 0..49 => RowState::Applied.because(""),
-                49 => RowState::Failed.because("a long\x1b[2J cause ".repeat(40)),
+                49 => RowState::Failed.because("a long\x1b[2J cause ".repeat(40) + "; the remedy"),
                 50..90 => RowState::Unreachable.because(format!("cause {number}")),
                 _ => RowState::Outdated.because("it waits"),
             };
@@ -242,6 +254,7 @@ mod tests {
                 "Failed: addonset/cni on c49, for 5m",
             ]
         );
+        assert!(lines[8] == "  ..." && lines[10].ends_with("remedy"));
         assert!(lines.len() <= 24 && lines.iter().any(|line| line.starts_with("... and")));
         assert!(
             lines

@@ -3,6 +3,25 @@
 use super::*;
 
 #[test]
+fn status_lists_a_claim_and_its_state() {
+    let (platform, _daemon) = Platform::offering(PARTS);
+    let claim = platform.ready_claim("mine", json!({}));
+    let row = || {
+        let mut command = outfitter();
+        command
+            .args(["status", "-o", "json", "-n", platform.ns, "--kubeconfig"])
+            .arg(&platform.hub.admin_kubeconfig);
+        let shown: Value = serde_json::from_slice(&run(&mut command, "").stdout).unwrap();
+        let row = &shown["items"][0];
+        json!([row["kind"], row["object"], row["state"]])
+    };
+    assert_eq!(row(), json!(["Bundle", "mine", "Applied"]));
+    let pause = json!({"metadata": {"annotations": {"crossplane.io/paused": "true"}}});
+    platform.hub.patch(&claim, &pause);
+    assert_eq!(row(), json!(["Bundle", "mine", "Paused"]));
+}
+
+#[test]
 fn changes_and_removals_flow_both_ways_and_a_settled_claim_is_left_alone() {
     let (platform, daemon) = Platform::offering(PARTS);
     let hub = platform.hub;

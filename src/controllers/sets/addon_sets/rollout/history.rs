@@ -60,7 +60,7 @@ pub fn retry(ledger: &mut AddonLedger, annotation: Option<&str>, now: Timestamp)
 /// Carries out the rollback annotation. That names the newest revision's number, so it has no effect
 /// once the sources have changed or someone has asked for a retry.
 pub fn roll_back(ledger: &mut AddonLedger, annotation: Option<&str>) {
-    const CAUSE: &str = "someone has asked for that";
+    const CAUSE: &str = "someone has asked for a rollback";
     let Some((number, id)) = annotation.and_then(|request| request.trim().split_once(':')) else {
         return;
     };

@@ -167,7 +167,10 @@ fn about_rollout(published: &Published, status: &AddonSetStatus) -> Option<State
         ),
         (Phase::Rolling, RolloutWait::Unproven) => (
             ReadyReason::Progressing,
-            format!("is held in stage {stage}, which has no cluster that can prove it"),
+            format!(
+                "is held in stage {stage}, which has no cluster that can prove it healthy: that \
+                 takes one that is reachable, has nothing paused, and has a window that opens"
+            ),
         ),
         (Phase::Rolling, RolloutWait::Soaking(end)) => (
             ReadyReason::Progressing,
@@ -179,11 +182,14 @@ fn about_rollout(published: &Published, status: &AddonSetStatus) -> Option<State
         ),
         (Phase::Rolling, RolloutWait::Gate(since)) => {
             let problem = published.plan.gate_problem.as_ref();
-            let cause = problem.map_or("it is being asked".into(), ToString::to_string);
+            let cause = problem.map_or(
+                "Prometheus has not answered yet".into(),
+                ToString::to_string,
+            );
             (
                 ReadyReason::AwaitingGate,
                 format!(
-                    "has waited since {since:.0} for the gate of stage {stage} to give a sample and no 0: {cause}"
+                    "has waited since {since:.0} for the gate of stage {stage} to pass: {cause}"
                 ),
             )
         }
