@@ -8,6 +8,7 @@ use super::cluster_api::binding::ClusterResourceSetBinding;
 use super::cluster_api::cluster::Cluster;
 use super::cluster_api::resource_set::ClusterResourceSet;
 use super::crossplane::composition::{Composition, CompositionRevision, Function};
+use super::crossplane::store_config::StoreConfig;
 use super::crossplane::xrd::CompositeResourceDefinition;
 use super::outfitter::addon_binding::AddonSetBinding;
 use super::outfitter::addon_set::AddonSet;
@@ -65,6 +66,7 @@ impl Group {
                     of::<Composition>(),
                     of::<CompositionRevision>(),
                     also_served_as(of::<Function>(), &["v1beta1"]),
+                    of::<StoreConfig>(),
                 ]
             }
             Self::Objects => vec![

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::cluster_api::resource_set;
-use super::crossplane::composition;
+use super::crossplane::{composition, store_config};
 use super::outfitter::addon_set;
 use super::provider_kubernetes::object::{CLUSTER_GROUP, NAMESPACED_GROUP};
 
@@ -81,7 +81,7 @@ const RULES: [RoleRule; 18] = [
 
 /// What `--enable-compositions` needs on top. The kinds that XRDs define come through
 /// [`AGGREGATION_LABEL`].
-const COMPOSITION_RULES: [RoleRule; 11] = [
+const COMPOSITION_RULES: [RoleRule; 12] = [
     allow(
         &["apiextensions.k8s.io"],
         "customresourcedefinitions",
@@ -107,6 +107,7 @@ const COMPOSITION_RULES: [RoleRule; 11] = [
     ),
     allow(&[composition::FUNCTION_GROUP], "functions", READ),
     allow(&[composition::FUNCTION_GROUP], "functions/status", "patch"),
+    allow(&[store_config::GROUP], "storeconfigs", READ),
     // A Composition can compose these kinds, and Objects and Secrets, which the daemon may manage
     // anyway.
     allow(&[""], "configmaps", "create"),

@@ -18,6 +18,8 @@ pub enum TargetId {
     /// One of Argo CD's cluster Secrets.
     ArgoCd(Key),
     KubeconfigSecret(Key),
+    /// A secret store of claims and composites.
+    StoreConfig(Key),
 }
 
 // The inventories. Bindings store these names.
@@ -70,10 +72,13 @@ impl TargetId {
         }
     }
 
+    /// The configs that no set can select count as ProviderConfigs.
     pub fn kind(&self) -> TargetKind {
         match self {
             Self::Cluster(_) => TargetKind::Cluster,
-            Self::ProviderConfig(_) | Self::ClusterProviderConfig(_) => TargetKind::ProviderConfig,
+            Self::ProviderConfig(_) | Self::ClusterProviderConfig(_) | Self::StoreConfig(_) => {
+                TargetKind::ProviderConfig
+            }
             Self::ClusterProfile(_) => TargetKind::ClusterProfile,
             Self::ArgoCd(_) => TargetKind::ArgoCd,
             Self::KubeconfigSecret(_) => TargetKind::KubeconfigSecret,
@@ -86,7 +91,8 @@ impl TargetId {
         | Self::ClusterProviderConfig(key)
         | Self::ClusterProfile(key)
         | Self::ArgoCd(key)
-        | Self::KubeconfigSecret(key)) = self;
+        | Self::KubeconfigSecret(key)
+        | Self::StoreConfig(key)) = self;
         key
     }
 
@@ -110,6 +116,7 @@ impl fmt::Display for TargetId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::ClusterProviderConfig(key) => write!(f, "ClusterProviderConfig {key}"),
+            Self::StoreConfig(key) => write!(f, "StoreConfig {key}"),
             _ => write!(f, "{} {}", self.kind(), self.key()),
         }
     }

@@ -73,6 +73,7 @@ impl HubReader {
             addon_set::GROUP,
             CLUSTER_GROUP,
             NAMESPACED_GROUP,
+            XRDS.0,
         ];
         let is_hub = ours.iter().any(|group| versions.contains_key(*group));
         ensure!(

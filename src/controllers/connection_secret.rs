@@ -58,25 +58,9 @@ pub fn publish(
         None => return Err(ForeignSecret::OtherType),
     };
 
-    let stored_data = stored.data.unwrap_or_default();
-    let is_up_to_date = match others {
-        Others::Stay => details
-            .iter()
-            .all(|(name, value)| stored_data.get(name) == Some(value)),
-        Others::Go => stored_data == *details,
-    };
-    if is_ours && is_up_to_date {
+    let data = data_patch(&stored.data.unwrap_or_default(), details, others);
+    if is_ours && data.is_empty() {
         return Ok(None);
-    }
-
-    let mut data = Map::new();
-    for (name, value) in details {
-        data.insert(name.clone(), json!(value));
-    }
-    if others == Others::Go {
-        for name in stored_data.into_keys() {
-            data.entry(name).or_insert(Value::Null);
-        }
     }
     owners.retain(|other| other.uid != owner.uid);
     owners.push(owner);
@@ -88,4 +72,19 @@ pub fn publish(
         "data": data,
     });
     Ok(Some(Request::merge(&builtin::SECRET, key, &patch)))
+}
+
+/// The merge patch of a Secret's data. It is empty if that is up to date.
+pub fn data_patch(stored: &Details, details: &Details, others: Others) -> Map<String, Value> {
+    let changed = (details.iter()).filter(|(name, value)| stored.get(*name) != Some(value));
+    let gone = (stored.keys()).filter(|name| others == Others::Go && !details.contains_key(*name));
+    let changed = changed.map(|(name, value)| (name.clone(), json!(value)));
+    changed
+        .chain(gone.map(|name| (name.clone(), Value::Null)))
+        .collect()
+}
+
+pub fn is_controlled_by(secret: &Secret, object: &Value) -> bool {
+    let mut owners = secret.metadata.owner_references.iter().flatten();
+    owners.any(|owner| owner.controller == Some(true) && owner.uid == object["metadata"]["uid"])
 }

@@ -840,7 +840,9 @@ spec:
                 - step
                 x-kubernetes-list-type: map
               publishConnectionDetailsWithStoreConfigRef:
-                description: Has no effect. It is accepted for compatibility with Crossplane.
+                description: |-
+                  The StoreConfig for the connection details of a composite that does not name one itself.
+                  The name default is ignored if there is no such StoreConfig.
                 nullable: true
                 properties:
                   name:
@@ -1050,7 +1052,9 @@ spec:
                 - step
                 x-kubernetes-list-type: map
               publishConnectionDetailsWithStoreConfigRef:
-                description: Has no effect. It is accepted for compatibility with Crossplane.
+                description: |-
+                  The StoreConfig for the connection details of a composite that does not name one itself.
+                  The name default is ignored if there is no such StoreConfig.
                 nullable: true
                 properties:
                   name:
@@ -1287,3 +1291,92 @@ spec:
     storage: false
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: storeconfigs.secrets.crossplane.io
+spec:
+  group: secrets.crossplane.io
+  names:
+    categories:
+    - crossplane
+    - store
+    kind: StoreConfig
+    plural: storeconfigs
+    singular: storeconfig
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.type
+      name: TYPE
+      type: string
+    - jsonPath: .spec.defaultScope
+      name: DEFAULT-SCOPE
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: AGE
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A cluster in which claims and composites publish their connection details.
+        properties:
+          spec:
+            description: Where the store is. Other fields are accepted, and have no effect.
+            properties:
+              defaultScope:
+                description: |-
+                  The namespace for the Secrets of composites. A claim's Secret is in the namespace that is
+                  named like the claim's.
+                type: string
+              kubernetes:
+                description: The cluster that holds the Secrets. Without this, it is the management cluster.
+                nullable: true
+                properties:
+                  auth:
+                    description: How to log in to the cluster.
+                    properties:
+                      secretRef:
+                        description: The Secret, on the management cluster, that holds the kubeconfig.
+                        nullable: true
+                        properties:
+                          key:
+                            description: The key in the Secret's data.
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            type: string
+                          namespace:
+                            description: The Secret's namespace.
+                            type: string
+                        required:
+                        - key
+                        - name
+                        - namespace
+                        type: object
+                      source:
+                        description: Where the kubeconfig comes from. Only Secret is supported.
+                        type: string
+                    required:
+                    - source
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - auth
+                type: object
+              type:
+                default: Kubernetes
+                description: The kind of store. Only Kubernetes, the default, is supported; Plugin is not.
+                nullable: true
+                type: string
+            required:
+            - defaultScope
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        title: StoreConfig
+        type: object
+    served: true
+    storage: true

@@ -69,6 +69,14 @@ rules:
   verbs:
   - patch
 - apiGroups:
+  - secrets.crossplane.io
+  resources:
+  - storeconfigs
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
   - ''
   resources:
   - configmaps

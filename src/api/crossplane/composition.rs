@@ -78,7 +78,8 @@ pub struct CompositionSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "free_forms")]
     pub patch_sets: Vec<Value>,
-    /// Has no effect. It is accepted for compatibility with Crossplane.
+    /// The StoreConfig for the connection details of a composite that does not name one itself.
+    /// The name default is ignored if there is no such StoreConfig.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub publish_connection_details_with_store_config_ref: Option<NameRef>,
 }

@@ -1,5 +1,6 @@
 //! Crossplane's kinds for claims and compositions.
 
 pub mod composition;
+pub mod store_config;
 pub mod xrd;
 pub mod xrd_crds;

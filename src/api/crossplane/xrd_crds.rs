@@ -214,7 +214,7 @@ impl XrdSpec {
             "compositionUpdatePolicy": {"type": "string", "enum": ["Automatic", "Manual"]},
             "publishConnectionDetailsTo": {
                 "type": "object",
-                "description": "Not supported.",
+                "description": "The Secret, in a StoreConfig's cluster, that gets the connection details.",
                 "required": ["name"],
                 "properties": {
                     "name": string(),

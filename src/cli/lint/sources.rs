@@ -18,6 +18,7 @@ pub fn check(input: &InputObject<'_>, usage: Option<SourceUsage>, findings: &mut
     let mut check = SourceCheck {
         input,
         usage: usage.unwrap_or_default(),
+        is_listed: usage.is_some(),
         is_source: usage.is_some() || input.object["type"] == SECRET_TYPE,
         is_secret: input.id.kind == "Secret",
         findings,
@@ -35,6 +36,7 @@ pub fn check(input: &InputObject<'_>, usage: Option<SourceUsage>, findings: &mut
 struct SourceCheck<'a> {
     input: &'a InputObject<'a>,
     usage: SourceUsage,
+    is_listed: bool,
     /// A set lists the object, or it has the type that only sources have.
     is_source: bool,
     is_secret: bool,
@@ -75,9 +77,10 @@ impl SourceCheck<'_> {
         }
         let text = String::from_utf8_lossy(bytes);
 
-        // A ConfigMap that no set lists may hold anything, so it is only parsed where it resembles
-        // a manifest, and gets no more than a warning.
-        let should_parse = self.is_source || (!self.is_secret && resembles_manifest(&text));
+        // An object that no set lists may hold values, so it is only parsed where it resembles a
+        // manifest. A ConfigMap may hold anything, and gets no more than a warning.
+        let may_hold_manifests = self.is_source || !self.is_secret;
+        let should_parse = self.is_listed || (may_hold_manifests && resembles_manifest(&text));
         if should_parse && let Err(error) = payload::read(bytes) {
             let level = if self.is_source {
                 Level::Error

@@ -21,6 +21,7 @@ mod packages;
 mod revisions;
 mod routes;
 mod served;
+mod store;
 mod stored;
 
 use std::sync::Arc;

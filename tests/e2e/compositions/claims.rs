@@ -249,21 +249,6 @@ fn a_composite_that_goes_with_its_crd_leaves_what_it_has_composed() {
 }
 
 #[test]
-fn an_external_secret_store_is_named_and_all_else_is_done() {
-    let (platform, _daemon) = Platform::offering(PARTS);
-    let claim = platform.ready_claim(
-        "mine",
-        json!({"publishConnectionDetailsTo": {"name": "vault"}}),
-    );
-    platform.is(
-        &claim,
-        "Synced",
-        "ReconcileError",
-        "(external secret stores) is not supported",
-    );
-}
-
-#[test]
 fn a_claim_whose_reference_is_lost_or_edited_finds_its_composite_again() {
     let (platform, mut daemon) = Platform::offering(PARTS);
     let claim = platform.ready_claim("mine", json!({}));

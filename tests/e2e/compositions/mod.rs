@@ -8,6 +8,7 @@ mod claims;
 mod composites;
 mod definitions;
 mod engine;
+mod stores;
 
 use std::sync::LazyLock;
 

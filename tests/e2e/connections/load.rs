@@ -62,13 +62,14 @@ fn a_page_that_fails_is_asked_for_again() {
     .into_iter()
     // More in a row than one request repeats by itself.
     .chain(std::iter::repeat_with(unavailable).take(7));
+    // The inventories list Secrets too, by their labels.
+    let of_all_secrets = ["/secrets?timeout", "labelSelector=&"];
     front.answer(move |request| {
-        request
-            .contains("/secrets?timeout")
-            .then(|| replies.next()?)?
+        let is_page = of_all_secrets.iter().all(|part| request.contains(part));
+        is_page.then(|| replies.next()?)?
     });
     let daemon = Daemon::spawn(&hub.lab, &front.kubeconfig(), &["--namespace", ns]).ready();
-    assert_eq!(front.count(&["/secrets?timeout"]), 200 / 25 + 9);
+    assert_eq!(front.count(&of_all_secrets), 200 / 25 + 9);
     assert!(daemon.metrics().contains("\noutfitter_ready 1"));
 }
 

@@ -68,7 +68,7 @@ fn a_secrets_value_reaches_a_chart_and_a_manifest_and_nothing_else() {
     let Case { hub, east, ns, .. } = case;
     case.register(east);
     let daemon = case.start(&["--log-level=trace"]);
-    let login = |value: &str| secret(ns, "east-login", "password", value);
+    let login = |value: &str| secret_source(ns, "east-login", value);
     hub.create(&login("HUSH1"));
     let template = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: of-chart, labels: {a: "{{ .Values.a }}"}}}"#;
     let archive = origins::chart_archive("demo", "1.0.0", &[("templates/a.yaml", template)]);
@@ -76,7 +76,7 @@ fn a_secrets_value_reaches_a_chart_and_a_manifest_and_nothing_else() {
         &object("v1", "ConfigMap", ns, "demo")
             .with(json!({"binaryData": {"a.tgz": base64(archive)}})),
     );
-    let read = "${values.login.password}";
+    let read = "${values.login.manifests}";
     let values = json!({"valuesFrom": [{"as": "login", "kind": "Secret", "name": "${cluster.metadata.name}-login"}]});
     let chart = json!({"kind": "ConfigMap", "name": "demo", "template": true, "release": {"namespace": ns, "values": {"a": read}}});
     let item = case.item("item", "1").with(labels(json!({"a": read})));

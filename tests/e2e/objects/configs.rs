@@ -233,8 +233,11 @@ fn credentials_that_cannot_work_say_why() {
             "not a regular file",
         ),
         (
-            json!({"identity": {"type": "AWSWebIdentityCredentials", "source": "InjectedIdentity"}}),
-            "--allow-kubeconfig-exec",
+            json!({
+                "credentials": {"source": "InjectedIdentity"},
+                "identity": {"type": "AWSWebIdentityCredentials", "source": "InjectedIdentity"},
+            }),
+            "spec.identity needs a kubeconfig",
         ),
     ] {
         case.hub.patch(&case.config(), &json!({"spec": spec}));

@@ -49,7 +49,7 @@ fn pack_leaves_out_and_names_the_hooks_that_no_install_runs() {
 
 #[test]
 fn lint_finds_unknown_names_in_templates_and_quotes_none_from_a_secret() {
-    let data = json!({"a": "${POD_CIDR}", "b": "${cluster.metadata.name.lowerAscii()}", "c": "$${HOME} ${size(cluster.spec)}"});
+    let data = json!({"a": "${POD_CIDR}", "b": "${cluster.metadata.name.shouted()}", "c": "$${HOME} ${size(cluster.spec)}"});
     let item = config_map("n", "item", data);
     let (code, report) = piped(
         &["lint"],
@@ -59,7 +59,7 @@ fn lint_finds_unknown_names_in_templates_and_quotes_none_from_a_secret() {
         code == Some(1) && report.ends_with("2 errors, 0 warnings\n"),
         "{report}"
     );
-    assert!(report.contains("no variable POD_CIDR") && report.contains("no function lowerAscii"));
+    assert!(report.contains("no variable POD_CIDR") && report.contains("no function shouted"));
 
     let hidden = secret_source("n", "hidden", &stream(&[&item]));
     let (code, report) = piped(&["lint"], &set_with(&hidden, json!({})));
@@ -68,7 +68,7 @@ fn lint_finds_unknown_names_in_templates_and_quotes_none_from_a_secret() {
         "{report}"
     );
     assert!(
-        !report.contains("POD_CIDR") && !report.contains("lowerAscii"),
+        !report.contains("POD_CIDR") && !report.contains("shouted"),
         "{report}"
     );
 

@@ -59,6 +59,7 @@ impl ClaimPass<'_> {
     /// Removes the claim's finalizer. Unless the claim was deleted with `--cascade=orphan`, it
     /// first deletes the connection Secret, which the garbage collector could take a while to do.
     pub(super) async fn release(&mut self) -> Result<Next, InstanceHalt> {
+        self.instance.unpublish().await?;
         let finalizers = elements(&self.instance.object["metadata"]["finalizers"]);
         if !finalizers.contains(&"orphan".into()) {
             self.delete_secret()

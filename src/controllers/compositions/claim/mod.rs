@@ -186,7 +186,6 @@ impl ClaimPass<'_> {
             let message = "Claim is waiting for composite resource to become Ready";
             self.instance.status.set(READY, false, "Waiting", message);
         }
-        self.instance.refuse_external_secret_store()?;
         Ok(Next::Done)
     }
 

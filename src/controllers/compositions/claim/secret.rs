@@ -1,6 +1,5 @@
-//! A claim's connection Secret, which is a copy of its composite's.
+//! A claim's connection details, which are a copy of its composite's.
 
-use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 
 use super::ClaimPass;
@@ -11,26 +10,19 @@ use crate::controllers::compositions::instance::{
     InstanceHalt, InstanceStep, InstanceStepError, PROPAGATE_REASON, failed,
 };
 use crate::controllers::compositions::object_json::key_in;
-use crate::controllers::connection_secret::Others;
+use crate::controllers::compositions::store::{SecretStore, StoreEntry, StoreError};
+use crate::controllers::connection_secret::{Others, is_controlled_by};
 use crate::runtime::EventType;
 
 impl ClaimPass<'_> {
-    /// Copies the composite's connection Secret to the claim's, if both of them name one.
+    /// Copies the composite's connection details on the hub, and then from store to store. The
+    /// first failure ends that.
     pub(super) async fn propagate_details(
         &mut self,
         composite: &Value,
     ) -> Result<(), InstanceHalt> {
-        let Some(reference) = composite["spec"].get("writeConnectionSecretToRef") else {
-            return Ok(());
-        };
-        let Some(destination) = self.secret_key() else {
-            return Ok(());
-        };
-        let secret = destination.name.clone();
-        let was_written = self
-            .copy_secret(composite, &key_in(reference), &destination)
-            .await
-            .map_err(failed(InstanceStep::PropagateDetails { secret }))?;
+        let mut was_written = self.propagate_on_hub(composite).await?;
+        was_written |= Box::pin(self.propagate_between_stores(composite)).await?;
         if was_written {
             let message = "Successfully propagated connection details from composite resource";
             self.instance
@@ -38,6 +30,35 @@ impl ClaimPass<'_> {
                 .await;
         }
         Ok(())
+    }
+
+    /// Copies if both name a connection Secret. Returns whether that took a write.
+    async fn propagate_on_hub(&mut self, composite: &Value) -> Result<bool, InstanceHalt> {
+        let reference = composite["spec"].get("writeConnectionSecretToRef");
+        let Some((reference, destination)) = reference.zip(self.secret_key()) else {
+            return Ok(false);
+        };
+        let secret = destination.name.clone();
+        self.copy_secret(composite, &key_in(reference), &destination)
+            .await
+            .map_err(failed(InstanceStep::PropagateDetails { secret }))
+    }
+
+    /// Copies if both name a store. Returns whether that took a write.
+    async fn propagate_between_stores(&mut self, composite: &Value) -> Result<bool, InstanceHalt> {
+        let entries = StoreEntry::of(composite).zip(StoreEntry::of(&self.instance.object));
+        let Some((source, _)) = entries else {
+            return Ok(false);
+        };
+        let read = async {
+            let store = SecretStore::open(&self.instance, source.store()).await?;
+            let details = store.details(&source).await?;
+            details.ok_or(StoreError::NotPublished)
+        };
+        let details = read
+            .await
+            .map_err(failed(InstanceStep::use_store(source.store())))?;
+        self.instance.publish_to_store(&details, Others::Go).await
     }
 
     /// Returns whether the copy took a write.
@@ -88,9 +109,4 @@ impl ClaimPass<'_> {
         let name = self.instance.object["spec"]["writeConnectionSecretToRef"]["name"].as_str()?;
         Some(self.instance.id.key.sibling(name))
     }
-}
-
-fn is_controlled_by(secret: &Secret, object: &Value) -> bool {
-    let mut owners = secret.metadata.owner_references.iter().flatten();
-    owners.any(|owner| owner.controller == Some(true) && owner.uid == object["metadata"]["uid"])
 }

@@ -4,12 +4,14 @@
 //! 2. `observe` reads the composed resources.
 //! 3. The revision's pipeline runs, and finds what its steps name through `lookup`.
 //! 4. `compose` turns its output into objects, and `resources` makes the hub match them.
-//! 5. `report` puts its output in the status, and `events` emits its results.
+//! 5. `publish` stores its connection details.
+//! 6. `report` puts its output in the status, and `events` emits its results.
 
 pub mod compose;
 mod events;
 mod lookup;
 mod observe;
+mod publish;
 pub mod report;
 mod resources;
 pub mod select;
@@ -75,10 +77,12 @@ impl CompositePass<'_> {
             .read_composed()
             .await
             .map_err(failed(InstanceStep::ObserveComposed))?;
-        let observed = self
+        let mut observed = self
             .observed_state(&composed)
             .await
             .map_err(failed(InstanceStep::ReadDetails))?;
+        let stored_details = Box::pin(self.details_in_store()).await?;
+        observed.composite.details.extend(stored_details);
         let functions = &self.instance.controller.functions;
         let composition = &revision.spec.composition;
         let mut output = pipeline::run(functions, self, composition, &observed, Map::new()).await;
@@ -94,8 +98,12 @@ impl CompositePass<'_> {
         }
         report::update_status(&output, &mut self.instance.status);
         self.emit_results(&output.results).await;
+        // This comes last, so that a store that is missing keeps no addon from its cluster.
+        if output.failure.is_none() {
+            let details = &output.desired.composite.details;
+            applied.has_written |= Box::pin(self.publish_to_store(composition, details)).await?;
+        }
         check_composed(&output, &applied)?;
-        self.instance.refuse_external_secret_store()?;
 
         if applied.has_written {
             // What was just written is an input of the pipeline, which therefore runs again.
@@ -113,6 +121,7 @@ impl CompositePass<'_> {
         self.disown_unless_meant()
             .await
             .map_err(failed(InstanceStep::DisownComposed))?;
+        self.instance.unpublish().await?;
         // Another finalizer, such as that of a foreground deletion, keeps the composite for a
         // while. Its status should say why.
         if elements(&self.instance.object["metadata"]["finalizers"]).len() > 1 {

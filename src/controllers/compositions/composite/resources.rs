@@ -17,8 +17,7 @@ use crate::controllers::compositions::instance::{
 use crate::controllers::compositions::object_json::{
     elements, is_same_kind, key_in, remove_field, text, uid,
 };
-use crate::controllers::connection_secret::Others;
-use crate::functions::{Details, PipelineState};
+use crate::functions::PipelineState;
 use crate::payload::{Manifest, Sensitivity};
 use crate::runtime::shared_watches::Which;
 
@@ -235,24 +234,5 @@ impl CompositePass<'_> {
         }
         syncer.sync(&subject, live, memo).await?;
         Ok(true)
-    }
-
-    /// Publishes the details that the XRD allows, if the composite names a connection Secret.
-    /// Returns whether the Secret had to be written.
-    async fn publish_details(&mut self, details: &Details) -> Result<bool, InstanceHalt> {
-        let instance = &mut self.instance;
-        let Some(reference) = instance.object["spec"].get("writeConnectionSecretToRef") else {
-            return Ok(false);
-        };
-        let secret = key_in(reference);
-        let allowed = &instance.xrd.spec.connection_secret_keys;
-        let mut details = details.clone();
-        if !allowed.is_empty() {
-            details.retain(|key, _| allowed.contains(key));
-        }
-        let published = instance
-            .publish_details(&secret, &details, Others::Stay)
-            .await;
-        published.map_err(failed(InstanceStep::PublishDetails { secret }))
     }
 }

@@ -9,6 +9,7 @@ use crate::client::RequestError;
 use crate::controllers::compositions::composite::NAME_ANNOTATION;
 use crate::controllers::compositions::composite::compose::ComposeError;
 use crate::controllers::compositions::composite::select::CompositionSelectError;
+use crate::controllers::compositions::store::StoreError;
 use crate::controllers::connection_secret::ForeignSecret;
 use crate::payload::ManifestError;
 
@@ -44,7 +45,12 @@ impl From<ComposeError> for InstanceHalt {
 /// stale.
 pub fn failed<E: Into<InstanceStepError>>(step: InstanceStep) -> impl FnOnce(E) -> InstanceHalt {
     move |cause| match cause.into() {
-        InstanceStepError::Request(error) if error.code() == Some(409) => InstanceHalt::Stale,
+        InstanceStepError::Request(error)
+        | InstanceStepError::Store(StoreError::Request(error))
+            if error.code() == Some(409) =>
+        {
+            InstanceHalt::Stale
+        }
         cause => InstanceError::Step { step, cause }.into(),
     }
 }
@@ -57,11 +63,6 @@ pub enum InstanceError {
         step: InstanceStep,
         cause: InstanceStepError,
     },
-    #[error(
-        "spec.publishConnectionDetailsTo (external secret stores) is not supported; use \
-         writeConnectionSecretToRef"
-    )]
-    ExternalSecretStore,
     #[error(
         "refusing to operate on composite resource {composite:?} that is not bound to this claim: \
          {refusal}"
@@ -92,7 +93,6 @@ impl InstanceError {
     pub fn event_reason(&self) -> &'static str {
         match self {
             Self::Step { step, .. } => step.event_reason(),
-            Self::ExternalSecretStore => PUBLISH_REASON,
             Self::CannotBind { .. } | Self::NoFreeName => BIND_REASON,
             Self::Select(_) => SELECT_REASON,
             Self::Compose(_) | Self::Pipeline { .. } | Self::InvalidResources { .. } => {
@@ -103,7 +103,7 @@ impl InstanceError {
 
     /// Whether only an edit can help, so that the pass is not retried.
     pub fn is_permanent(&self) -> bool {
-        matches!(self, Self::ExternalSecretStore | Self::CannotBind { .. })
+        matches!(self, Self::CannotBind { .. })
     }
 }
 
@@ -117,7 +117,7 @@ pub enum BindRefusal {
     HasController { kind: String, name: Value },
 }
 
-/// A step of a pass that talks to the hub. Its text follows "cannot".
+/// A step of a pass that sends requests. Its text follows "cannot".
 #[derive(Debug)]
 pub enum InstanceStep {
     // The steps for a claim.
@@ -143,9 +143,16 @@ pub enum InstanceStep {
     DisownComposed,
     WriteDeletingStatus,
     ReleaseComposite,
+    // The steps for both. `store` is a StoreConfig's name.
+    UseStore { store: String },
+    Unpublish,
 }
 
 impl InstanceStep {
+    pub fn use_store(name: &str) -> Self {
+        Self::UseStore { store: name.into() }
+    }
+
     fn event_reason(&self) -> &'static str {
         match self {
             Self::NameComposite
@@ -156,7 +163,9 @@ impl InstanceStep {
             Self::ReadClaimCrd
             | Self::DeleteComposite
             | Self::DeleteConnectionSecret
+            | Self::Unpublish
             | Self::ReleaseClaim => DELETE_REASON,
+            Self::UseStore { .. } => PUBLISH_REASON,
             Self::UpdateComposite => SELECT_REASON,
             Self::ObserveComposed
             | Self::ReadDetails
@@ -197,6 +206,11 @@ impl fmt::Display for InstanceStep {
             Self::PublishDetails { secret } => {
                 write!(f, "publish connection details in Secret {secret}")
             }
+            Self::UseStore { store } => write!(f, "use the secret store {store}"),
+            Self::Unpublish => f.write_str(
+                "unpublish from the secret store (to leave the Secret there, remove \
+                 spec.publishConnectionDetailsTo)",
+            ),
             Self::ApplyDesiredStatus => f.write_str("apply the desired status"),
             Self::DisownComposed => f.write_str("keep the composed resources"),
             Self::WriteDeletingStatus => f.write_str("write the status"),
@@ -213,6 +227,8 @@ pub enum InstanceStepError {
     Manifest(#[from] ManifestError),
     #[error(transparent)]
     ForeignSecret(#[from] ForeignSecret),
+    #[error(transparent)]
+    Store(#[from] StoreError),
     #[error("the composite's Secret does not exist")]
     CompositeSecretMissing,
     #[error("cannot establish control of existing connection secret")]

@@ -231,11 +231,16 @@ impl<'a> InstancePass<'a> {
         } else {
             Some(Arc::clone(&self.controller.hub().session))
         };
-        self.interests.lock().push(Interest {
+        self.follow(Interest {
             channel: WatchedKind::on_hub(kind),
             which,
             session,
         });
+    }
+
+    /// Like [`Self::watch`], in any cluster.
+    pub fn follow(&self, interest: Interest) {
+        self.interests.lock().push(interest);
     }
 
     /// Emits an Event on the object.
