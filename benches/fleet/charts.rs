@@ -163,7 +163,8 @@ pub fn restart() {
 fn report(title: &str, daemon: &Daemon) {
     println!(
         "  {title}: {} renderings, CPU {:.1?}, peak {:.0} MiB",
-        daemon.metric(RENDERINGS),
+        // The sum of no series is -0.
+        daemon.metric(RENDERINGS).abs(),
         daemon.cpu(),
         daemon.peak_memory()
     );

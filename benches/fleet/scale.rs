@@ -127,8 +127,16 @@ pub fn writes_since(estate: &Estate, before: (usize, usize)) -> usize {
 
 /// Until five seconds have gone by without a pass.
 pub fn await_rest(daemon: &lab::Daemon) {
-    let mut passes = -1.0;
-    while std::mem::replace(&mut passes, daemon.metric("outfitter_reconciles_total")) < passes {
+    // Configs are probed for ever.
+    let count = || {
+        let metrics = daemon.metrics();
+        let series = metrics.lines();
+        let series = series.filter(|it| it.starts_with("outfitter_reconciles_total"));
+        let counted = series.filter(|it| !it.contains("config_probes"));
+        counted.collect::<String>()
+    };
+    let mut passes = String::new();
+    while std::mem::replace(&mut passes, count()) != passes {
         sleep(Duration::from_secs(5));
     }
 }
