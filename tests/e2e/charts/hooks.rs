@@ -52,6 +52,9 @@ fn hooks_run_one_at_a_time_by_weight_and_resume_after_a_restart() {
 
     case.east.delete(&case.item("item", ""));
     case.await_ready_with(&set, "1");
+    let edited = case.item("item", "edited");
+    case.east.patch(&edited, &edited);
+    case.await_ready_with(&set, "1");
     assert_eq!(case.created_on_east("jobs"), 3, "a repair runs no hook");
 }
 

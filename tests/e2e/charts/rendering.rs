@@ -44,6 +44,34 @@ fn values_are_merged_filled_and_patched_for_each_cluster() {
 }
 
 #[test]
+fn an_edit_that_sets_a_default_to_null_removes_it() {
+    let (case, _daemon) = Case::for_charts();
+    let item = item_with("{{ hasKey .Values `a` }}");
+    let chart = archive("1.0.0", &[&item], &[("values.yaml", "a: chart")]);
+    let set = case.install(&chart, json!({}), json!({}));
+    case.await_ready_with(&set, "true");
+    let entry = case.chart_entry(json!({"release": {"values": "a: null"}}));
+    case.hub
+        .patch(&set, &json!({"spec": {"resources": [entry]}}));
+    case.await_ready_with(&set, "false");
+}
+
+#[test]
+fn clusters_that_differ_only_in_a_lookup_in_another_namespace_get_their_own_values() {
+    let (case, _daemon) = Case::for_charts();
+    case.register(case.west);
+    for plane in [case.east, case.west] {
+        let data = json!({"key": plane.name});
+        plane.create(&config_map("kube-public", case.ns, data));
+    }
+    let item =
+        item_with("{{ (lookup `v1` `ConfigMap` `kube-public` .Release.Namespace).data.key }}");
+    let set = case.install(&archive("1.0.0", &[&item], &[]), json!({}), json!({}));
+    case.await_ready_with(&set, "east");
+    assert_eq!(case.value(case.west, "item"), "west");
+}
+
+#[test]
 fn patches_apply_to_plain_manifests_too() {
     let (case, _daemon) = Case::for_charts();
     case.hub
