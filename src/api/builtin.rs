@@ -16,6 +16,7 @@ use super::Kind;
 
 pub static CONFIG_MAP: LazyLock<Kind> = LazyLock::new(of::<core::ConfigMap>);
 pub static CRD: LazyLock<Kind> = LazyLock::new(of::<CustomResourceDefinition>);
+pub static DEPLOYMENT: LazyLock<Kind> = LazyLock::new(of::<apps::Deployment>);
 pub static EVENT: LazyLock<Kind> = LazyLock::new(of::<core::Event>);
 pub static LEASE: LazyLock<Kind> = LazyLock::new(of::<k8s_openapi::api::coordination::v1::Lease>);
 pub static NAMESPACE: LazyLock<Kind> = LazyLock::new(of::<core::Namespace>);

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use super::cluster_api::binding::ClusterResourceSetBinding;
 use super::cluster_api::cluster::Cluster;
 use super::cluster_api::resource_set::ClusterResourceSet;
-use super::crossplane::composition::{Composition, CompositionRevision, Function};
+use super::crossplane::composition::{Composition, CompositionRevision};
+use super::crossplane::environment_config;
+use super::crossplane::function::Function;
 use super::crossplane::store_config::StoreConfig;
 use super::crossplane::xrd::CompositeResourceDefinition;
 use super::outfitter::addon_binding::AddonSetBinding;
@@ -67,6 +69,7 @@ impl Group {
                     of::<CompositionRevision>(),
                     also_served_as(of::<Function>(), &["v1beta1"]),
                     of::<StoreConfig>(),
+                    also_served_as(environment_config::crd(), &["v1alpha1"]),
                 ]
             }
             Self::Objects => vec![

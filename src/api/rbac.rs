@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::cluster_api::resource_set;
-use super::crossplane::{composition, store_config};
+use super::crossplane::{composition, environment_config, function, store_config};
 use super::outfitter::addon_set;
 use super::provider_kubernetes::object::{CLUSTER_GROUP, NAMESPACED_GROUP};
 
@@ -81,7 +81,7 @@ const RULES: [RoleRule; 18] = [
 
 /// What `--enable-compositions` needs on top. The kinds that XRDs define come through
 /// [`AGGREGATION_LABEL`].
-const COMPOSITION_RULES: [RoleRule; 12] = [
+const COMPOSITION_RULES: [RoleRule; 14] = [
     allow(
         &["apiextensions.k8s.io"],
         "customresourcedefinitions",
@@ -105,8 +105,10 @@ const COMPOSITION_RULES: [RoleRule; 12] = [
         "compositeresourcedefinitions/finalizers compositions/finalizers",
         "update",
     ),
-    allow(&[composition::FUNCTION_GROUP], "functions", READ),
-    allow(&[composition::FUNCTION_GROUP], "functions/status", "patch"),
+    allow(&[function::GROUP], "functions", READ),
+    allow(&[function::GROUP], "functions/status", "patch"),
+    allow(&[function::GROUP], "functions/finalizers", "update"),
+    allow(&[composition::GROUP], environment_config::PLURAL, READ),
     allow(&[store_config::GROUP], "storeconfigs", READ),
     // A Composition can compose these kinds, and Objects and Secrets, which the daemon may manage
     // anyway.

@@ -121,6 +121,19 @@ impl Syncer {
         Ok(in_step)
     }
 
+    /// Syncs the object unless it is in step, and returns it as the server has it.
+    pub async fn bring_in_step(
+        &self,
+        subject: &SyncedObject<'_>,
+        live: Option<Value>,
+        memo: &mut Memo,
+    ) -> Result<Value, RequestError> {
+        match live {
+            Some(live) if self.is_in_step(subject, &live, memo).await? => Ok(live),
+            live => self.sync(subject, live.as_ref(), memo).await,
+        }
+    }
+
     /// Creates or updates the object, and returns it.
     pub async fn sync(
         &self,

@@ -145,7 +145,7 @@ impl Unreachable {
 }
 
 /// The layers above the deepest cause say no more than "connection error".
-pub(super) fn deepest_cause(mut error: &(dyn std::error::Error + 'static)) -> String {
+pub fn deepest_cause(mut error: &(dyn std::error::Error + 'static)) -> String {
     while let Some(source) = error.source() {
         error = source;
     }

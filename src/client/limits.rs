@@ -12,6 +12,7 @@
 //! | [`KEPT_SESSIONS`] | 1,500 | Idle connections | 90 to 165 KiB each |
 //! | [`SLOTS`] | 64 | Passes of one queue | More dials at once fail |
 //! | [`RUNNING_PLUGINS`] | 8 | Credential plugins | Cloud command lines are heavy |
+//! | [`FUNCTION_IN_FLIGHT`] | 16 | Calls to one Function | More only queue in its one Pod |
 
 /// Requests in flight to one Cluster. A connection keeps over 1 KiB for each request of its largest
 /// burst, and Clusters come in thousands.
@@ -50,3 +51,7 @@ pub const SLOTS: usize = 64;
 /// Credential plugins that run at once. A restart would otherwise start a heavy cloud command line
 /// for every cluster at the same moment.
 pub const RUNNING_PLUGINS: usize = 8;
+
+/// Calls in flight to one composition function. Its other calls wait here, where their deadline has
+/// not begun.
+pub const FUNCTION_IN_FLIGHT: usize = 16;

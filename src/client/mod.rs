@@ -35,10 +35,10 @@ pub mod watch;
 mod yaml_safe;
 
 pub use endpoint::Endpoint;
-pub use error::{FieldCause, RequestError, Unreachable};
+pub use error::{FieldCause, RequestError, Unreachable, deepest_cause};
 pub use gate::Gate;
 pub use login::{IssuedCredentials, Issuer, Login, time_to_renew};
-pub use progress::PassProgress;
+pub use progress::{PassProgress, STALLED_AFTER};
 pub use proxy::{Proxy, ProxyVariables};
 pub use request::Request;
 pub use session::Session;

@@ -6,8 +6,16 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::Duration;
+
+use tokio::sync::Notify;
 
 use super::ServerRole;
+
+/// A pass that has made no progress for this long is waiting for a slow or silent server. It goes
+/// on, and gives up its slot. One that waits for the hub keeps its slot, since further passes would
+/// only wait too.
+pub const STALLED_AFTER: Duration = Duration::from_millis(500);
 
 tokio::task_local! {
     static CURRENT: PassProgress;
@@ -22,6 +30,7 @@ struct RequestActivity {
     /// A request to a workload cluster has ended since the last check.
     was_answered: AtomicBool,
     open_at_hub: AtomicUsize,
+    stepped_aside: Notify,
 }
 
 impl PassProgress {
@@ -42,6 +51,17 @@ impl PassProgress {
     /// hub.
     pub fn has_moved(&self) -> bool {
         self.0.was_answered.swap(false, Relaxed) || self.0.open_at_hub.load(Relaxed) > 0
+    }
+
+    /// Gives up the pass's slot at once, before a wait that is known to be long.
+    pub fn step_aside(&self) {
+        self.0.stepped_aside.notify_one();
+    }
+
+    /// Returns once the pass has stepped aside, or has not moved for [`STALLED_AFTER`].
+    pub async fn stalled(&self) {
+        let wait = || tokio::time::timeout(STALLED_AFTER, self.0.stepped_aside.notified());
+        while wait().await.is_err() && self.has_moved() {}
     }
 
     /// Runs a request, and notes it for the current task if that is tracked.

@@ -1,59 +1,57 @@
 //! Composition functions, behind one interface, and the pipeline that runs them.
 //!
-//! [`FunctionRequest`] and [`FunctionResponse`] have the shape of Crossplane's RunFunction
-//! messages, so a function that is reached over gRPC would be one more arm of [`Functions::run`].
+//! ```text
+//! pipeline ──> Functions::run ──> kcl | auto_ready      built in
+//!                       └───────> grpc                  any other, at an address
+//! ```
+//!
+//! [`FunctionRuntime`] decides which of these a Function stands for.
 
 mod auto_ready;
+mod grpc;
 mod kcl;
 pub mod pipeline;
 mod protocol;
+mod runtime;
 
+pub use grpc::{
+    CallError, CallLimits, Endpoint, EndpointError, FunctionAddress, TlsFiles, TlsFilesError,
+};
 pub use kcl::{KclOptions, WorkerError};
 pub use protocol::{
     ByRequirement, Details, FunctionCondition, FunctionRequest, FunctionResponse, FunctionResult,
     PipelineResource, PipelineState, RESERVED_CONDITIONS, ReportTarget, ResourceReadiness,
     ResourceSelector, ResultSeverity,
 };
+pub use runtime::{BuiltinFunction, ENDPOINT_ANNOTATION, FunctionRuntime};
 
-/// A function that the daemon has built in.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum BuiltinFunction {
-    Kcl,
-    AutoReady,
+/// The operator's choices for functions. `cli::flags` fills them in.
+#[derive(Clone)]
+pub struct FunctionOptions {
+    pub kcl: KclOptions,
+    pub calls: CallLimits,
+    /// Has the [`TlsFiles`] for endpoints that begin with `https://`.
+    pub tls_directory: Option<std::path::PathBuf>,
 }
 
-/// A Function names a package that no built-in function stands for.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error(
-    "the package {package} is not supported: only function-kcl and function-auto-ready are built in"
-)]
-pub struct UnsupportedPackage {
-    package: String,
+/// What a step calls.
+pub enum Callee {
+    Builtin(BuiltinFunction),
+    Remote(FunctionAddress),
 }
 
-impl BuiltinFunction {
-    /// Looks only at the image's name, since registries, tags and the names of Functions vary.
-    pub fn of_package(package: &str) -> Result<Self, UnsupportedPackage> {
-        let image = package.rsplit('/').next().unwrap_or_default();
-        match image.split([':', '@']).next() {
-            Some("function-kcl") => Ok(Self::Kcl),
-            Some("function-auto-ready") => Ok(Self::AutoReady),
-            _ => Err(UnsupportedPackage {
-                package: package.into(),
-            }),
-        }
-    }
-}
-
-/// Runs the built-in functions.
 pub struct Functions {
     kcl: kcl::KclFunction,
+    grpc: grpc::Connections,
+    tls_directory: Option<std::path::PathBuf>,
 }
 
 impl Functions {
-    pub fn new(options: KclOptions) -> Self {
+    pub fn new(options: FunctionOptions) -> Self {
         Self {
-            kcl: kcl::KclFunction::new(options),
+            kcl: kcl::KclFunction::new(options.kcl),
+            grpc: grpc::Connections::new(options.calls),
+            tls_directory: options.tls_directory,
         }
     }
 
@@ -65,41 +63,34 @@ impl Functions {
         }
     }
 
-    /// A function that fails says so with a fatal result in its response.
+    /// The address of an endpoint that a user has named. The certificates are read each time, so
+    /// that their renewal needs no restart.
+    pub fn address_of(&self, endpoint: Endpoint) -> Result<FunctionAddress, TlsFilesError> {
+        if !endpoint.uses_tls() {
+            return Ok(FunctionAddress::plaintext(endpoint));
+        }
+        let directory = self.tls_directory.as_ref();
+        let files = TlsFiles::read(directory.ok_or(TlsFilesError::NoDirectory)?)?;
+        Ok(FunctionAddress::secured(endpoint, files.into()))
+    }
+
+    /// Calls the Function that has this `name`. An error is a call that brought no response. A
+    /// function that fails says so with a fatal result.
     pub async fn run(
         &self,
-        function: BuiltinFunction,
+        name: &str,
+        callee: &Callee,
         request: &FunctionRequest<'_>,
-    ) -> FunctionResponse {
-        match function {
-            BuiltinFunction::Kcl => self.kcl.run(request).await,
-            BuiltinFunction::AutoReady => auto_ready::run(request),
+    ) -> Result<FunctionResponse, CallError> {
+        match callee {
+            Callee::Builtin(BuiltinFunction::Kcl) => Ok(Box::pin(self.kcl.run(request)).await),
+            Callee::Builtin(BuiltinFunction::AutoReady) => Ok(auto_ready::run(request)),
+            Callee::Remote(address) => Box::pin(self.grpc.call(name, address, request)).await,
         }
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_function_is_recognised_by_its_package_wherever_that_is_hosted() {
-        for package in [
-            "function-kcl",
-            "example.org:5000/team/function-kcl:v0.11",
-            "a/function-kcl@sha256:00",
-        ] {
-            assert_eq!(
-                BuiltinFunction::of_package(package),
-                Ok(BuiltinFunction::Kcl),
-                "{package}"
-            );
-        }
-        assert!(
-            BuiltinFunction::of_package("function-kcl/function-go-templating:v1")
-                .unwrap_err()
-                .to_string()
-                .contains("not supported")
-        );
+    /// Closes the connection to a Function that is gone.
+    pub fn forget(&self, name: &str) {
+        self.grpc.close(name);
     }
 }

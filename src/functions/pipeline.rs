@@ -8,8 +8,8 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 use super::{
-    BuiltinFunction, ByRequirement, Details, FunctionCondition, FunctionRequest, FunctionResponse,
-    FunctionResult, Functions, PipelineState, ResourceSelector, ResultSeverity, UnsupportedPackage,
+    ByRequirement, CallError, Callee, Details, FunctionCondition, FunctionRequest,
+    FunctionResponse, FunctionResult, Functions, PipelineState, ResourceSelector, ResultSeverity,
 };
 use crate::api::Key;
 use crate::api::crossplane::composition::{CompositionMode, CompositionSpec, PipelineStep};
@@ -22,8 +22,11 @@ const MAX_ITERATIONS: usize = 5;
 pub trait PipelineLookup: Sync {
     type Error: std::error::Error + Send;
 
-    /// The package of the Function of this name. `None` if there is no such Function.
-    fn package(&self, function: &str) -> Option<String>;
+    /// What the Function of this name stands for. `None` if there is no such Function.
+    fn callee(
+        &self,
+        function: &str,
+    ) -> impl Future<Output = Result<Option<Callee>, Self::Error>> + Send;
 
     /// The objects that a requirement selects, in any order.
     fn required_objects(
@@ -59,7 +62,7 @@ pub struct PipelineOutput {
 enum PipelineError<E> {
     #[error(
         "the Composition uses patch-and-transform (mode: Resources), which is not supported; \
-         use mode: Pipeline with function-kcl"
+         use mode: Pipeline, with function-patch-and-transform or any other function"
     )]
     PatchAndTransform,
     #[error("the Composition has no pipeline step")]
@@ -78,8 +81,10 @@ enum PipelineError<E> {
 enum FunctionCallError<E> {
     #[error("there is no Function {name}")]
     NoSuchFunction { name: String },
+    #[error("Function {name}: {cause}")]
+    Function { name: String, cause: E },
     #[error(transparent)]
-    Package(#[from] UnsupportedPackage),
+    NoResponse(#[from] CallError),
     #[error("credential {name}: {cause}")]
     Credential { name: String, cause: E },
     #[error("required resource {key}: {cause}")]
@@ -194,11 +199,15 @@ impl<L: PipelineLookup> PipelineRunner<'_, L> {
         step: &PipelineStep,
     ) -> Result<FunctionResponse, FunctionCallError<L::Error>> {
         let name = &step.function_ref.name;
-        let Some(package) = self.lookup.package(name) else {
-            return Err(FunctionCallError::NoSuchFunction { name: name.clone() });
+        let callee = match self.lookup.callee(name).await {
+            Ok(Some(callee)) => callee,
+            Ok(None) => return Err(FunctionCallError::NoSuchFunction { name: name.clone() }),
+            Err(cause) => {
+                let name = name.clone();
+                return Err(FunctionCallError::Function { name, cause });
+            }
         };
-        let function = BuiltinFunction::of_package(&package)?;
-        self.read_credentials(step).await?;
+        let credentials = self.read_credentials(step).await?;
         let declared = self.fetch(&declared_requirements(step)).await?;
 
         let input = step.input.clone().unwrap_or_default();
@@ -215,8 +224,9 @@ impl<L: PipelineLookup> PipelineRunner<'_, L> {
                 input: &input,
                 context: &context,
                 required: &required,
+                credentials: &credentials,
             };
-            let mut response = self.functions.run(function, &request).await;
+            let mut response = self.functions.run(name, &callee, &request).await?;
             note_secrets(&response.desired, &mut self.output.secrets);
             if let Some(printed) = response.printed.take() {
                 tracing::info!(
@@ -238,13 +248,12 @@ impl<L: PipelineLookup> PipelineRunner<'_, L> {
         Err(FunctionCallError::UnstableRequirements)
     }
 
-    /// No built-in function uses credentials. They are read all the same, so that a missing Secret
-    /// fails the step, and so that their values are redacted.
     async fn read_credentials(
         &mut self,
         step: &PipelineStep,
-    ) -> Result<(), FunctionCallError<L::Error>> {
-        for credential in &step.credentials {
+    ) -> Result<BTreeMap<String, Details>, FunctionCallError<L::Error>> {
+        let mut credentials = BTreeMap::new();
+        for credential in step.credentials.iter().filter(|it| it.source != "None") {
             let Some(secret) = &credential.secret_ref else {
                 continue;
             };
@@ -255,8 +264,9 @@ impl<L: PipelineLookup> PipelineRunner<'_, L> {
                 cause,
             })?;
             note_details(&data, &mut self.output.secrets);
+            credentials.insert(credential.name.clone(), data);
         }
-        Ok(())
+        Ok(credentials)
     }
 
     /// The objects of each requirement, sorted by namespace and name.

@@ -64,7 +64,7 @@ pub struct PipelineState {
     pub resources: BTreeMap<String, PipelineResource>,
 }
 
-/// One call of a function. It carries no credentials, since no built-in function reads any.
+/// One call of a function.
 pub struct FunctionRequest<'a> {
     pub observed: &'a PipelineState,
     /// What the earlier steps desire.
@@ -73,6 +73,8 @@ pub struct FunctionRequest<'a> {
     pub context: &'a Map<String, Value>,
     /// The objects that the step declares, and those that its previous call asked for.
     pub required: &'a ByRequirement<Vec<Value>>,
+    /// The data of the Secrets that this step names, by the name that it gives each.
+    pub credentials: &'a BTreeMap<String, Details>,
 }
 
 #[derive(Default)]

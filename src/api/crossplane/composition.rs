@@ -1,16 +1,13 @@
-//! Crossplane's `Composition`, `CompositionRevision` and `Function`.
+//! Crossplane's `Composition` and `CompositionRevision`.
 
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::api::condition::Condition;
 use crate::api::selector::Labels;
 
 pub const GROUP: &str = "apiextensions.crossplane.io";
-
-pub const FUNCTION_GROUP: &str = "pkg.crossplane.io";
 
 /// The schema of an object that may have any field.
 pub(super) fn free_form(_: &mut SchemaGenerator) -> Schema {
@@ -117,8 +114,7 @@ pub struct PipelineStep {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "free_form")]
     pub input: Option<Value>,
-    /// Secrets to pass to the function. They must exist, although neither built-in function reads
-    /// them.
+    /// Secrets to pass to the function. They must exist, and no other step gets them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub credentials: Vec<Credential>,
     /// Objects to fetch from the management cluster before the function is first called.
@@ -213,52 +209,4 @@ pub struct RevisionSpec {
     pub revision: i64,
     #[serde(flatten)]
     pub composition: CompositionSpec,
-}
-
-/// Which built-in function this name stands for. Fields other than package are accepted, and have
-/// no effect.
-#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(
-    group = "pkg.crossplane.io",
-    version = "v1",
-    kind = "Function",
-    status = "FunctionStatus",
-    category = "crossplane",
-    category = "pkg"
-)]
-#[kube(
-    doc = "Gives a name to a function, for the steps of Compositions. Nothing is pulled or run \
-           as a Pod."
-)]
-#[kube(printcolumn(
-    name = "INSTALLED",
-    type_ = "string",
-    json_path = ".status.conditions[?(@.type=='Installed')].status"
-))]
-#[kube(printcolumn(
-    name = "HEALTHY",
-    type_ = "string",
-    json_path = ".status.conditions[?(@.type=='Healthy')].status"
-))]
-#[kube(printcolumn(name = "PACKAGE", type_ = "string", json_path = ".spec.package"))]
-#[kube(printcolumn(
-    name = "AGE",
-    type_ = "date",
-    json_path = ".metadata.creationTimestamp"
-))]
-#[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
-pub struct FunctionSpec {
-    /// The function's image, which is never pulled. Its last path segment chooses the built-in
-    /// function, and must be function-kcl or function-auto-ready. The tag is ignored.
-    pub package: String,
-}
-
-/// Whether the function can run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct FunctionStatus {
-    /// Installed says whether the package names a built-in function. Healthy says whether that
-    /// function has what it needs to run, such as the KCL engine.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
-    pub conditions: Vec<Condition>,
 }

@@ -1,11 +1,15 @@
-//! The flags for compositions, and for the KCL function that `outfitter render` runs too.
+//! The flags for compositions, and for the functions that `outfitter render` calls too.
 
 use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::Duration;
 
 use anyhow::ensure;
+use regex::Regex;
 
+use crate::api::units::Span;
 use crate::controllers::compositions::CompositionOptions;
-use crate::functions::KclOptions;
+use crate::functions::{CallLimits, FunctionOptions, KclOptions};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Compositions")]
@@ -16,8 +20,14 @@ pub struct CompositionFlags {
     /// Sync claims with their composites by merge patches, under which a removed field stays
     #[arg(long)]
     no_enable_ssa_claims: bool,
+    /// Run the packages of Functions that are not built in, as Deployments in this namespace
+    #[arg(long, value_name = "NAMESPACE", value_parser = namespace_name)]
+    function_namespace: Option<String>,
+    /// How long one call to a function that is not built in may take
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = time_limit)]
+    function_timeout: Duration,
     #[command(flatten)]
-    kcl: KclFlags,
+    functions: FunctionFlags,
 }
 
 impl CompositionFlags {
@@ -28,19 +38,58 @@ impl CompositionFlags {
         }
         Some(CompositionOptions {
             server_side_claims: !self.no_enable_ssa_claims,
-            functions: self.kcl.into(),
+            functions: self.functions.into_options(self.function_timeout),
+            function_namespace: self.function_namespace,
         })
     }
 }
 
 #[derive(Clone, clap::Args)]
-pub struct KclFlags {
+pub struct FunctionFlags {
+    /// A directory with ca.crt, tls.crt and tls.key, for Functions whose endpoint is https://
+    #[arg(long, value_name = "DIR")]
+    function_tls_dir: Option<PathBuf>,
+    /// How large the response of a function that is not built in may be, in MiB
+    #[arg(long, value_name = "N", default_value_t = 4)]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..=64))]
+    function_response_mib: u8,
     /// A Python that has the package kcl-lib [default: the one that `make kcl` installs]
     #[arg(long, value_name = "FILE")]
     kcl_python: Option<PathBuf>,
-    /// The only directory from which KCL programs may read, for local sources and dependencies
+    /// A directory from which KCL programs may read, for local sources and dependencies
     #[arg(long, value_name = "DIR", value_parser = module_directory)]
     pub kcl_modules: Option<PathBuf>,
+}
+
+impl FunctionFlags {
+    pub fn into_options(self, call_time: Duration) -> FunctionOptions {
+        FunctionOptions {
+            kcl: KclOptions {
+                kcl_python: self.kcl_python,
+                kcl_modules: self.kcl_modules,
+            },
+            calls: CallLimits {
+                time: call_time,
+                response_bytes: usize::from(self.function_response_mib) << 20,
+            },
+            tls_directory: self.function_tls_dir,
+        }
+    }
+}
+
+pub fn time_limit(text: &str) -> anyhow::Result<Duration> {
+    let limit = Span::new(text).duration()?;
+    ensure!(
+        !limit.is_zero() && limit <= Duration::from_hours(24),
+        "it must be more than 0s, and at most 24h"
+    );
+    Ok(limit)
+}
+
+fn namespace_name(name: &str) -> anyhow::Result<String> {
+    static VALID: LazyLock<Regex> = crate::pattern!("^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$");
+    ensure!(VALID.is_match(name), "it is no namespace's name");
+    Ok(name.into())
 }
 
 fn module_directory(path: &str) -> anyhow::Result<PathBuf> {
@@ -51,13 +100,4 @@ fn module_directory(path: &str) -> anyhow::Result<PathBuf> {
         "it must be a directory of its own"
     );
     Ok(path)
-}
-
-impl From<KclFlags> for KclOptions {
-    fn from(flags: KclFlags) -> Self {
-        Self {
-            kcl_python: flags.kcl_python,
-            kcl_modules: flags.kcl_modules,
-        }
-    }
 }

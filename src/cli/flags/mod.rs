@@ -12,7 +12,7 @@ mod sources;
 mod tenancy;
 
 pub use access::AccessFlags;
-pub use compositions::{CompositionFlags, KclFlags};
+pub use compositions::{CompositionFlags, FunctionFlags, time_limit};
 pub use gates::GateFlags;
 pub use objects::ObjectFlags;
 pub use renderer::RendererFlags;

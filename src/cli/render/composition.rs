@@ -1,24 +1,20 @@
 //! Running a Composition's pipeline on files, and printing what it would compose.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use crate::api::Key;
+use super::lookup::{FileLookup, read_objects, read_one, read_packages};
 use crate::api::crossplane::composition::CompositionSpec;
-use crate::api::source::SourceKind;
-use crate::cli::files::Files;
+use crate::cli::flags::{FunctionFlags, time_limit};
 use crate::controllers::compositions::composite::{
     COMPOSE_REASON, InstanceStatus, NAME_ANNOTATION, compose, report, select,
 };
-use crate::functions::pipeline::{self, PipelineLookup, PipelineOutput};
-use crate::functions::{
-    Details, FunctionResult, Functions, KclOptions, PipelineResource, PipelineState,
-    ResourceSelector, ResultSeverity,
-};
-use crate::payload::{self, Manifest, ObjectError, Sensitivity};
+use crate::functions::pipeline::{self, PipelineOutput};
+use crate::functions::{FunctionOptions, FunctionResult, Functions, PipelineState, ResultSeverity};
+use crate::payload;
 use crate::telemetry::logging;
 
 /// Every condition is printed with this time, so that the output of two runs can be compared.
@@ -53,6 +49,12 @@ pub struct CompositionArguments {
     /// A value for the first step's context [repeatable]
     #[arg(long, value_name = "KEY=JSON", value_parser = context_value)]
     context_values: Vec<(String, Value)>,
+    /// A file of JSON or YAML with a value for the first step's context [repeatable]
+    #[arg(long, value_name = "KEY=FILE", value_parser = context_file)]
+    context_files: Vec<(String, Value)>,
+    /// How long the whole pipeline may take
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = time_limit)]
+    timeout: Duration,
     /// Also print the functions' results
     #[arg(long, short = 'r')]
     include_function_results: bool,
@@ -63,7 +65,7 @@ pub struct CompositionArguments {
     #[arg(long, short = 'x')]
     include_full_xr: bool,
     #[command(flatten)]
-    kcl: crate::cli::flags::KclFlags,
+    function_flags: FunctionFlags,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -79,6 +81,15 @@ fn context_value(text: &str) -> Result<(String, Value), ContextValueError> {
         return Err(ContextValueError::NoEqualsSign);
     };
     let value = value.parse().map_err(ContextValueError::NotJson)?;
+    Ok((key.into(), value))
+}
+
+fn context_file(text: &str) -> anyhow::Result<(String, Value)> {
+    let (key, path) = text.split_once('=').context("expected KEY=FILE")?;
+    let documents = payload::read_yaml(&std::fs::read(path)?)?;
+    let Ok([value]) = <[Value; 1]>::try_from(documents) else {
+        bail!("the file must have one document");
+    };
     Ok((key.into(), value))
 }
 
@@ -101,11 +112,25 @@ pub async fn run(mut arguments: CompositionArguments) -> anyhow::Result<()> {
         warn_of_refusal(&error);
     }
 
-    let lookup = FileLookup::read(&arguments)?;
+    let functions = Functions::new(function_options(&arguments));
+    let lookup = FileLookup {
+        functions: &functions,
+        packages: arguments
+            .functions
+            .as_deref()
+            .map(read_packages)
+            .transpose()?,
+        resources: read_objects(arguments.required_resources.as_deref())?,
+        secrets: read_objects(arguments.function_credentials.as_deref())?,
+    };
     let observed = observed_state(&arguments, &lookup, composite)?;
-    let functions = Functions::new(kcl_options(&arguments));
-    let context = arguments.context_values.drain(..).collect();
-    let output = pipeline::run(&functions, &lookup, &spec, &observed, context).await;
+    let mut context = Map::from_iter(arguments.context_files.drain(..));
+    context.extend(arguments.context_values.drain(..));
+    let run = pipeline::run(&functions, &lookup, &spec, &observed, context);
+    let timeout = arguments.timeout;
+    let output = tokio::time::timeout(timeout, Box::pin(run)).await;
+    let output = output
+        .map_err(|_| anyhow!("the pipeline has not ended within {timeout:?}; see --timeout"))?;
     if let Some(failure) = &output.failure {
         bail!("{failure}");
     }
@@ -113,20 +138,20 @@ pub async fn run(mut arguments: CompositionArguments) -> anyhow::Result<()> {
 }
 
 /// Without `--kcl-modules`, programs may read the current directory, unless that is the root.
-fn kcl_options(arguments: &CompositionArguments) -> KclOptions {
-    let mut options = KclOptions::from(arguments.kcl.clone());
-    if options.kcl_modules.is_none()
+fn function_options(arguments: &CompositionArguments) -> FunctionOptions {
+    let mut flags = arguments.function_flags.clone();
+    if flags.kcl_modules.is_none()
         && let Ok(directory) = std::env::current_dir()
         && directory.parent().is_some()
     {
-        options.kcl_modules = Some(directory);
+        flags.kcl_modules = Some(directory);
     }
-    options
+    flags.into_options(arguments.timeout)
 }
 
 fn observed_state(
     arguments: &CompositionArguments,
-    lookup: &FileLookup,
+    lookup: &FileLookup<'_>,
     composite: Value,
 ) -> anyhow::Result<PipelineState> {
     let mut observed = PipelineState {
@@ -211,132 +236,4 @@ fn result_document(result: &FunctionResult) -> Value {
 
 fn warn_of_refusal(error: &impl std::error::Error) {
     eprintln!("warning: the daemon would refuse this: {error}");
-}
-
-/// The objects in a file or directory, as they are written. With no path there are none.
-fn read_objects(path: Option<&Path>) -> anyhow::Result<Vec<Value>> {
-    let mut objects = Vec::new();
-    for file in Files::of(path.map(Path::to_path_buf)).read()? {
-        let read = payload::read_with(&file.bytes, checked_object)
-            .map_err(|error| anyhow!("{}:{}: {}", file.name, error.line, error.problem))?;
-        objects.extend(read.into_iter().map(|(_, object)| object));
-    }
-    Ok(objects)
-}
-
-/// Returns the object unchanged if it is a valid manifest. It need not have a name.
-fn checked_object(object: Value) -> Result<Value, ObjectError> {
-    Manifest::named(object.clone(), "any", Sensitivity::Public)?;
-    Ok(object)
-}
-
-/// The only object in a file. `what` names it in the error.
-pub(super) fn read_one(path: &Path, what: &str) -> anyhow::Result<Value> {
-    match <[Value; 1]>::try_from(read_objects(Some(path))?) {
-        Ok([object]) => Ok(object),
-        Err(objects) => bail!(
-            "{} has {}, and must have one {what}",
-            path.display(),
-            crate::cli::counted(objects.len(), "object")
-        ),
-    }
-}
-
-/// Stands in for the hub: finds what a pipeline's steps name in the files that were given.
-struct FileLookup {
-    /// Each Function's package, by the Function's name. `None` if no path of Functions was given.
-    packages: Option<HashMap<String, String>>,
-    resources: Vec<Value>,
-    secrets: Vec<Value>,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("--function-credentials has no Secret {key}")]
-struct SecretNotInFiles {
-    key: Key,
-}
-
-impl FileLookup {
-    fn read(arguments: &CompositionArguments) -> anyhow::Result<Self> {
-        Ok(Self {
-            packages: match &arguments.functions {
-                Some(path) => Some(read_packages(path)?),
-                None => None,
-            },
-            resources: read_objects(arguments.required_resources.as_deref())?,
-            secrets: read_objects(arguments.function_credentials.as_deref())?,
-        })
-    }
-
-    /// The data of a Secret, its `stringData` included. `None` if the files have no such Secret.
-    fn secret_data(&self, key: &Key) -> Option<Details> {
-        let written = self.secrets.iter().find(|object| {
-            object["kind"] == json!(SourceKind::Secret)
-                && object["metadata"]["name"] == *key.name
-                && object["metadata"]["namespace"] == *key.namespace
-        })?;
-        let manifest = Manifest::new(written.clone(), Sensitivity::Confidential).ok()?;
-        Some(serde_json::from_value(manifest.object()["data"].take()).unwrap_or_default())
-    }
-
-    /// The object with the data of its connection Secret, if the files have that.
-    fn with_details(&self, object: Value) -> PipelineResource {
-        let mut resource = PipelineResource::new(object);
-        let reference = &resource.object["spec"]["writeConnectionSecretToRef"];
-        let own_namespace = resource.object["metadata"]["namespace"].as_str();
-        if let Some(namespace) = own_namespace.or(reference["namespace"].as_str())
-            && let Some(name) = reference["name"].as_str()
-            && let Some(details) = self.secret_data(&Key::new(namespace, name))
-        {
-            resource.details = details;
-        }
-        resource
-    }
-}
-
-fn read_packages(path: &Path) -> anyhow::Result<HashMap<String, String>> {
-    let mut packages = HashMap::new();
-    for function in read_objects(Some(path))? {
-        if let Some(name) = function["metadata"]["name"].as_str()
-            && let Some(package) = function["spec"]["package"].as_str()
-        {
-            packages.insert(name.to_owned(), package.to_owned());
-        }
-    }
-    Ok(packages)
-}
-
-impl PipelineLookup for FileLookup {
-    type Error = SecretNotInFiles;
-
-    fn package(&self, function: &str) -> Option<String> {
-        if let Some(packages) = &self.packages {
-            return packages.get(function).cloned();
-        }
-        // With no Functions given, the package is guessed from the Function's name.
-        ["kcl", "auto-ready"]
-            .iter()
-            .find(|word| function.contains(*word))
-            .map(|word| format!("function-{word}"))
-    }
-
-    async fn required_objects(
-        &self,
-        selector: &ResourceSelector,
-    ) -> Result<Vec<Value>, Self::Error> {
-        let is_selected = |object: &&Value| {
-            let metadata = crate::apply::metadata(object);
-            let namespace = metadata.namespace.unwrap_or_default();
-            let name = metadata.name.unwrap_or_default();
-            object["apiVersion"] == *selector.api_version
-                && object["kind"] == *selector.kind
-                && selector.matches(&namespace, &name, &metadata.labels.unwrap_or_default())
-        };
-        Ok(self.resources.iter().filter(is_selected).cloned().collect())
-    }
-
-    async fn credential(&self, key: &Key) -> Result<Details, Self::Error> {
-        self.secret_data(key)
-            .ok_or_else(|| SecretNotInFiles { key: key.clone() })
-    }
 }

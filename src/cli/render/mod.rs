@@ -2,6 +2,7 @@
 //! It needs no hub.
 
 mod composition;
+mod lookup;
 mod sets;
 
 #[derive(clap::Args)]

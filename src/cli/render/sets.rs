@@ -50,7 +50,7 @@ pub async fn run(arguments: SetArguments) -> anyhow::Result<()> {
         ..DescribedCluster::default()
     };
     if let Some(path) = &arguments.cluster {
-        cluster.document = super::composition::read_one(path, "Cluster")?;
+        cluster.document = super::lookup::read_one(path, "Cluster")?;
     }
     let origins = Origins {
         rules: arguments.sources.into(),

@@ -30,6 +30,7 @@ use dashmap::DashMap;
 
 use self::definition::CrdMemos;
 use self::instance::{InstanceId, InstanceMemory};
+use self::packages::ManagedRuntimes;
 use self::served::ServedXrd;
 use self::stored::{Composition, CompositionRevision, FunctionPackage, Xrd};
 use super::{Lifecycle, Shared};
@@ -38,7 +39,7 @@ use crate::api::source::SourceKind;
 use crate::api::{Key, Kind, builtin};
 use crate::apply::Syncer;
 use crate::client::limits::SLOTS;
-use crate::functions::{Functions, KclOptions};
+use crate::functions::{FunctionOptions, Functions};
 use crate::runtime::shared_watches::SharedWatches;
 use crate::runtime::{Hub, InstalledCrd, Mirror, ObjectVersion, Queue};
 use crate::telemetry::metrics;
@@ -61,7 +62,9 @@ const UNKNOWN_MANAGER: &str = "before-first-apply";
 pub struct CompositionOptions {
     /// Claims are synced with their composites by server-side apply, and not by merge patches.
     pub server_side_claims: bool,
-    pub functions: KclOptions,
+    pub functions: FunctionOptions,
+    /// Where the packages of Functions are run, if anywhere.
+    pub function_namespace: Option<String>,
 }
 
 /// The kinds of [`CRDS`], in the versions that the hub serves.
@@ -98,6 +101,8 @@ struct CompositionController {
     shared: Arc<Shared>,
     options: CompositionOptions,
     functions: Functions,
+    /// `None` unless the operator has given a namespace for them.
+    runtimes: Option<ManagedRuntimes>,
     /// Applies CRDs and composed resources.
     syncer: Syncer,
 
@@ -132,8 +137,11 @@ impl CompositionController {
         let hub = &shared.hub;
         let claim_queue = Queue::new("claims", SLOTS);
         let composite_queue = Queue::new("composites", SLOTS);
+        let package_queue = Queue::new("functions", SLOTS);
+        let namespace = options.function_namespace.as_ref();
         Self {
             shared: Arc::clone(shared),
+            runtimes: namespace.map(|it| ManagedRuntimes::new(hub, it, &package_queue)),
             functions: Functions::new(options.functions.clone()),
             options,
             syncer: Syncer::ServerSide {
@@ -152,7 +160,7 @@ impl CompositionController {
             composite_watches: SharedWatches::new(Arc::clone(&composite_queue)),
             xrd_queue: Queue::new("xrds", SLOTS),
             composition_queue: Queue::new("compositions", SLOTS),
-            package_queue: Queue::new("functions", SLOTS),
+            package_queue,
             claim_queue,
             composite_queue,
         }

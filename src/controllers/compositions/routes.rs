@@ -82,9 +82,16 @@ impl CompositionController {
     }
 
     fn package_changed(&self, change: MirrorChange<FunctionPackage>) {
-        // Our own write of the status counts too: if the Function has turned healthy, the engine
-        // may just have been installed.
-        self.wake_instances(|_| true);
+        // Our own write of the status counts too: a Function that has turned healthy can be called.
+        let is_caller = |revision: &CompositionRevision| {
+            let mut steps = revision.spec.composition.pipeline.iter();
+            steps.any(|step| step.function_ref.name == change.key.name)
+        };
+        let callers = self.revisions.select("", is_caller);
+        self.wake_instances(|xrd| {
+            let mut compositions = callers.iter().map(|(_, it)| &it.spec.composition);
+            compositions.any(|it| it.composite_type_ref.kind == xrd.spec.names.kind)
+        });
         if !change.ours {
             self.package_queue.wake(change.key, Priority::Normal);
         }
@@ -93,6 +100,13 @@ impl CompositionController {
     fn secret_changed(&self, key: &Key) {
         self.claim_watches.notify(&builtin::SECRET, key);
         self.composite_watches.notify(&builtin::SECRET, key);
+        if let Some(runtimes) = self.runtimes.as_ref().filter(|it| it.has_secret(key)) {
+            let mut functions = self.packages.keys();
+            functions.retain(|function| runtimes.depends_on(&function.name, key));
+            for function in functions {
+                self.package_queue.wake(function, Priority::Normal);
+            }
+        }
     }
 
     /// Wakes every composite and every claim of the XRDs that are concerned.

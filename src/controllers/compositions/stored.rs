@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use super::object_json;
-use crate::api::crossplane::composition::{
-    CompositionSpec, FunctionSpec, FunctionStatus, RevisionSpec,
-};
+use crate::api::crossplane::composition::{CompositionSpec, RevisionSpec};
+use crate::api::crossplane::function::{FunctionSpec, FunctionStatus};
 use crate::api::crossplane::xrd::{XrdSpec, XrdStatus};
 use crate::api::{Kind, Stored};
 

@@ -18,7 +18,7 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -26,11 +26,6 @@ use self::schedule::KeySchedule;
 use super::Backoff;
 use crate::client::PassProgress;
 use crate::telemetry::metrics;
-
-/// A pass that has made no progress for this long is waiting for a slow or silent cluster. It goes
-/// on, and gives up its slot. One that waits for the hub keeps its slot, since further passes would
-/// only wait too.
-const STALLED_AFTER: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
@@ -140,12 +135,10 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Queue<K> {
         let began = Instant::now();
         let progress = PassProgress::default();
         let mut pass = pin!(progress.track(Box::pin(AssertUnwindSafe(pass).catch_unwind())));
-        let ended_in_slot = loop {
-            match timeout(STALLED_AFTER, &mut pass).await {
-                Ok(outcome) => break Some(outcome),
-                Err(_) if progress.has_moved() => {}
-                Err(_) => break None,
-            }
+        let ended_in_slot = tokio::select! {
+            biased;
+            outcome = &mut pass => Some(outcome),
+            () = progress.stalled() => None,
         };
         self.schedule.lock().release_slot(priority);
         self.changed.notify_one();

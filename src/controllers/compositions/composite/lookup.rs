@@ -9,8 +9,9 @@ use crate::api::selector::{LabelSelector, Labels, SelectorError};
 use crate::api::{Key, Kind};
 use crate::client::watch::Detail;
 use crate::client::{Request, RequestError};
+use crate::controllers::compositions::packages::PackageError;
 use crate::functions::pipeline::PipelineLookup;
-use crate::functions::{Details, ResourceSelector};
+use crate::functions::{Callee, Details, ResourceSelector};
 use crate::runtime::shared_watches::Which;
 
 /// How many objects one requirement may select.
@@ -22,6 +23,8 @@ pub enum HubLookupError {
     Request(#[from] RequestError),
     #[error(transparent)]
     Selector(#[from] SelectorError),
+    #[error(transparent)]
+    Package(#[from] PackageError),
     #[error("a {kind} that is asked for by name needs a namespace")]
     NamespaceMissing { kind: String },
     #[error("there is no Secret {key}")]
@@ -31,10 +34,12 @@ pub enum HubLookupError {
 impl PipelineLookup for CompositePass<'_> {
     type Error = HubLookupError;
 
-    fn package(&self, function: &str) -> Option<String> {
-        let packages = &self.instance.controller.packages;
-        let function = packages.get(&Key::cluster_scoped(function))?;
-        Some(function.spec.package.clone())
+    async fn callee(&self, function: &str) -> Result<Option<Callee>, HubLookupError> {
+        let controller = self.instance.controller;
+        let Some(function) = controller.packages.get(&Key::cluster_scoped(function)) else {
+            return Ok(None);
+        };
+        Ok(Some(Box::pin(controller.callee(&function)).await?))
     }
 
     async fn required_objects(
@@ -50,6 +55,8 @@ impl PipelineLookup for CompositePass<'_> {
             _ => "",
         };
         let objects = match &selector.name {
+            // A name that comes from a field that is not set yet must not select every object.
+            Some(name) if name.is_empty() => Vec::new(),
             Some(name) => self.get_named(&kind, Key::new(namespace, name)).await?,
             None => {
                 self.list_labelled(&kind, namespace, &selector.labels)

@@ -190,17 +190,12 @@ impl XrdPass<'_> {
             manager: MANAGER,
             may_create: true,
         };
-        let Some(live) = self.read_crd(side).await? else {
-            return Ok(syncer.sync(&subject, None, memo).await?);
-        };
-        if !self.may_manage(&live, side) {
+        let live = self.read_crd(side).await?;
+        if live.as_ref().is_some_and(|crd| !self.may_manage(crd, side)) {
             let crd = manifest.identity.key.clone();
             return Err(CrdApplyError::Foreign { crd });
         }
-        if syncer.is_in_step(&subject, &live, memo).await? {
-            return Ok(live);
-        }
-        Ok(syncer.sync(&subject, Some(&live), memo).await?)
+        Ok(syncer.bring_in_step(&subject, live, memo).await?)
     }
 
     /// Whether the CRD is this XRD's, or may be adopted: it has no controller, and its category

@@ -21,6 +21,7 @@ pub fn step(
         input: &json!({"spec": spec}),
         context: &fields(json!({"in": {"old": 1}})),
         required: &ByRequirement::default(),
+        credentials: &BTreeMap::new(),
     };
     let input = KclInput::read(request.input)?;
     let items = items(&json!({"items": yielded}).to_string())?;
