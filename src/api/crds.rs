@@ -166,8 +166,7 @@ fn minimal_cluster() -> Value {
     crd
 }
 
-/// The v2 API is served only so that a condition can say that it is not supported. An XRD that came
-/// through it is recognised by the default of its `scope`.
+/// The two versions differ only in the default of `scope`.
 fn xrd() -> Value {
     let mut crd = also_served_as(of::<CompositeResourceDefinition>(), &["v2"]);
     let v2_schema = &mut crd["spec"]["versions"][1]["schema"]["openAPIV3Schema"];

@@ -171,7 +171,8 @@ pub struct FunctionResult {
     pub reason: Option<String>,
     pub message: String,
     pub target: ReportTarget,
-    /// The name of the step that returned it. The pipeline fills this in.
+    /// The name of the step that returned it, which the pipeline fills in. Empty for a warning of
+    /// our own.
     pub step: String,
 }
 

@@ -9,11 +9,8 @@ use super::composition::{NameRef, TypeRef, free_form};
 use crate::api::condition::Condition;
 use crate::api::selector::Labels;
 
-/// The scope of the v1 API, and the only one that is served.
-pub const LEGACY_SCOPE: &str = "LegacyCluster";
-
-/// The kinds to define: a cluster-scoped composite and, optionally, its namespaced claim. Outfitter
-/// generates a CRD for each.
+/// The kinds to define: a composite and, with the scope LegacyCluster, perhaps its namespaced claim.
+/// Outfitter generates a CRD for each.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "apiextensions.crossplane.io",
@@ -49,22 +46,32 @@ pub const LEGACY_SCOPE: &str = "LegacyCluster";
                  has(self.claimNames) && self.claimNames == oldSelf.claimNames",
         "message": "claimNames is immutable",
     },
+    {"rule": "self.scope == oldSelf.scope", "message": "scope is immutable"},
+    {
+        "rule": "self.scope == 'LegacyCluster' || !has(self.claimNames)",
+        "message": "only the scope LegacyCluster, the default of the v1 API, allows claimNames",
+    },
+    {
+        "rule": "self.scope == 'LegacyCluster' || !has(self.connectionSecretKeys)",
+        "message": "only the scope LegacyCluster, the default of the v1 API, allows \
+                    connectionSecretKeys",
+    },
 ]))]
 pub struct XrdSpec {
     /// The API group of the composite and the claim. The XRD's name must be names.plural, a dot,
     /// and this group. It cannot change.
     pub group: String,
-    /// The names of the composite kind, which is cluster-scoped. They cannot change.
+    /// The names of the composite kind. They cannot change.
     pub names: XrdNames,
     /// The names of the claim kind, which is namespaced. They must differ from the composite's, and
     /// cannot change once set. Without them, no claim is offered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim_names: Option<XrdNames>,
-    /// The scope of the composite. Only LegacyCluster, the scope of the v1 API, is supported. The
-    /// v2 API defaults to Namespaced; a condition then says that the XRD is not served.
-    #[serde(default = "legacy_scope")]
-    #[schemars(extend("enum" = [LEGACY_SCOPE, "Namespaced", "Cluster"]))]
-    pub scope: String,
+    /// The scope of the composite, which cannot change. Namespaced, the default of the v2 API,
+    /// composes only in its own namespace, and Cluster anywhere. LegacyCluster, the default of the
+    /// v1 API, is like Cluster, and can have a claim and a connection Secret.
+    #[serde(default)]
+    pub scope: XrdScope,
     /// The connection details that are written to a composite's connection Secret. By default, all
     /// are.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -72,6 +79,9 @@ pub struct XrdSpec {
     /// The Composition for a composite that neither names nor selects one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default_composition_ref: Option<NameRef>,
+    /// The compositionRevisionSelector for a composite that neither names nor selects a revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_composition_revision_selector: Option<MatchLabels>,
     /// The Composition for every composite of this kind, even one that names another. It cannot
     /// change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -101,8 +111,28 @@ pub struct XrdSpec {
     pub versions: Vec<Version>,
 }
 
-fn legacy_scope() -> String {
-    LEGACY_SCOPE.into()
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum XrdScope {
+    #[default]
+    LegacyCluster,
+    Namespaced,
+    Cluster,
+}
+
+impl XrdScope {
+    /// Only such a composite has a claim, connection details and secret stores. The others keep the
+    /// fields that Outfitter acts on under `spec.crossplane`.
+    pub fn is_legacy(self) -> bool {
+        self == Self::LegacyCluster
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MatchLabels {
+    /// Labels that an object must have, with exactly these values.
+    #[serde(default)]
+    pub match_labels: Labels,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -180,6 +210,17 @@ pub struct Version {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "free_form")]
     pub schema: Option<Value>,
+    /// The subresources besides status, which every version has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subresources: Option<Subresources>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Subresources {
+    /// Lets `kubectl scale` and autoscalers work on the kind, as in a CustomResourceDefinition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "free_form")]
+    pub scale: Option<Value>,
 }
 
 /// Whether the composite and the claim are served.

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::xrd::{LEGACY_SCOPE, Version, XrdNames, XrdSpec};
+use super::xrd::{Version, XrdNames, XrdScope, XrdSpec};
 use crate::api::Kind;
 use crate::api::selector::Labels;
 
@@ -26,11 +26,8 @@ pub enum Side {
 /// Why no CRDs can be made from an XRD.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum XrdError {
-    #[error(
-        "XRDs of the v2 API (scope: {scope}) are not supported; use \
-         apiextensions.crossplane.io/v1, and claimNames for a namespaced kind"
-    )]
-    UnsupportedScope { scope: String },
+    #[error("only the scope LegacyCluster, the default of the v1 API, allows claimNames")]
+    ClaimOfNewScope,
     #[error("the XRD's name must be {expected}")]
     WrongName { expected: String },
     #[error("exactly one version must be referenceable, and that one served")]
@@ -44,10 +41,8 @@ pub enum XrdError {
 impl XrdSpec {
     /// Checks that CRDs can be made from this spec, in an XRD that is called `name`.
     pub fn validate(&self, name: &str) -> Result<(), XrdError> {
-        if self.scope != LEGACY_SCOPE {
-            return Err(XrdError::UnsupportedScope {
-                scope: self.scope.clone(),
-            });
+        if !self.scope.is_legacy() && self.claim_names.is_some() {
+            return Err(XrdError::ClaimOfNewScope);
         }
         let expected = self.crd_name(&self.names);
         if name != expected {
@@ -102,6 +97,10 @@ impl XrdSpec {
         }
     }
 
+    pub fn is_namespaced(&self, side: Side) -> bool {
+        side == Side::Claim || self.scope == XrdScope::Namespaced
+    }
+
     /// The kind in its referenceable version. `None` if the XRD has no such side or version.
     pub fn kind(&self, side: Side) -> Option<Kind> {
         let names = self.names_of(side)?;
@@ -110,7 +109,7 @@ impl XrdSpec {
             api_version: format!("{}/{}", self.group, version.name),
             name: names.kind.clone(),
             plural: names.plural.clone(),
-            namespaced: side == Side::Claim,
+            namespaced: self.is_namespaced(side),
         })
     }
 
@@ -127,9 +126,10 @@ impl XrdSpec {
             .iter()
             .map(|version| self.crd_version(side, version))
             .collect();
-        let scope = match side {
-            Side::Composite => "Cluster",
-            Side::Claim => "Namespaced",
+        let scope = if self.is_namespaced(side) {
+            "Namespaced"
+        } else {
+            "Cluster"
         };
         let mut crd = json!({
             "apiVersion": "apiextensions.k8s.io/v1",
@@ -150,7 +150,7 @@ impl XrdSpec {
 
     fn crd_version(&self, side: Side, version: &Version) -> Value {
         let mut columns = version.additional_printer_columns.clone();
-        columns.extend(side.columns());
+        columns.extend(side.columns(self.scope));
         let mut crd_version = json!({
             "name": version.name,
             "served": version.served,
@@ -164,6 +164,8 @@ impl XrdSpec {
             &["deprecated", "deprecationWarning"],
             &mut crd_version,
         );
+        let subresources = json!(version.subresources);
+        copy(&subresources, &["scale"], &mut crd_version["subresources"]);
         crd_version
     }
 
@@ -191,7 +193,7 @@ impl XrdSpec {
                     "properties": {"name": {"type": "string", "maxLength": max_name_length}},
                 },
                 "spec": spec,
-                "status": section(&sections["status"], standard_status_fields()),
+                "status": section(&sections["status"], standard_status_fields(self.scope)),
             },
         });
         copy(declared, &["description"], &mut root);
@@ -200,11 +202,10 @@ impl XrdSpec {
 
     /// The fields that every composite, or every claim, has in its spec.
     fn standard_spec_fields(&self, side: Side) -> Value {
-        let labels = json!({"type": "object", "additionalProperties": string()});
         let selector = json!({
             "type": "object",
             "required": ["matchLabels"],
-            "properties": {"matchLabels": labels},
+            "properties": {"matchLabels": string_map()},
         });
         let mut fields = json!({
             "compositionRef": strings(&["name"], &[]),
@@ -212,21 +213,45 @@ impl XrdSpec {
             "compositionRevisionRef": strings(&["name"], &[]),
             "compositionRevisionSelector": selector,
             "compositionUpdatePolicy": {"type": "string", "enum": ["Automatic", "Manual"]},
-            "publishConnectionDetailsTo": {
-                "type": "object",
-                "description": "The Secret, in a StoreConfig's cluster, that gets the connection details.",
-                "required": ["name"],
-                "properties": {
-                    "name": string(),
-                    "configRef": {
-                        "type": "object",
-                        "default": {"name": "default"},
-                        "properties": {"name": string()},
-                    },
-                    "metadata": {
-                        "type": "object",
-                        "properties": {"labels": labels, "annotations": labels, "type": string()},
-                    },
+        });
+        if side == Side::Composite {
+            fields["compositionUpdatePolicy"]["default"] =
+                json!(self.default_composition_update_policy);
+            let optional: &[&str] = match self.scope {
+                XrdScope::Namespaced => &["name"],
+                XrdScope::LegacyCluster | XrdScope::Cluster => &["name", "namespace"],
+            };
+            fields["resourceRefs"] = json!({
+                "type": "array",
+                "items": strings(&["apiVersion", "kind"], optional),
+                "x-kubernetes-list-type": "atomic",
+            });
+        }
+        if self.scope.is_legacy() {
+            self.add_legacy_fields(side, &mut fields);
+            return fields;
+        }
+        let description = "Which Composition this composite uses, and what it has composed.";
+        json!({"crossplane": {"type": "object", "description": description, "properties": fields}})
+    }
+
+    /// Adds the fields for claims and connection details.
+    fn add_legacy_fields(&self, side: Side, fields: &mut Value) {
+        let labels = string_map();
+        fields["publishConnectionDetailsTo"] = json!({
+            "type": "object",
+            "description": "The Secret, in a StoreConfig's cluster, that gets the connection details.",
+            "required": ["name"],
+            "properties": {
+                "name": string(),
+                "configRef": {
+                    "type": "object",
+                    "default": {"name": "default"},
+                    "properties": {"name": string()},
+                },
+                "metadata": {
+                    "type": "object",
+                    "properties": {"labels": labels, "annotations": labels, "type": string()},
                 },
             },
         });
@@ -241,18 +266,10 @@ impl XrdSpec {
                 });
             }
             Side::Composite => {
-                fields["compositionUpdatePolicy"]["default"] =
-                    json!(self.default_composition_update_policy);
                 fields["claimRef"] = strings(&["apiVersion", "kind", "namespace", "name"], &[]);
                 fields["writeConnectionSecretToRef"] = strings(&["name", "namespace"], &[]);
-                fields["resourceRefs"] = json!({
-                    "type": "array",
-                    "items": strings(&["apiVersion", "kind"], &["name", "namespace"]),
-                    "x-kubernetes-list-type": "atomic",
-                });
             }
         }
-        fields
     }
 }
 
@@ -266,7 +283,7 @@ impl Side {
         }
     }
 
-    fn columns(self) -> Vec<Value> {
+    fn columns(self, scope: XrdScope) -> Vec<Value> {
         let column =
             |name: &str, path: &str| json!({"name": name, "type": "string", "jsonPath": path});
         let state = |type_: &str| {
@@ -275,10 +292,14 @@ impl Side {
                 &format!(".status.conditions[?(@.type=='{type_}')].status"),
             )
         };
-        let mut revision = column("COMPOSITIONREVISION", ".spec.compositionRevisionRef.name");
+        let choice = |name: &str, field: &str| {
+            let section = if scope.is_legacy() { "" } else { ".crossplane" };
+            column(name, &format!(".spec{section}.{field}.name"))
+        };
+        let mut revision = choice("COMPOSITIONREVISION", "compositionRevisionRef");
         revision["priority"] = 1.into();
         let own = match self {
-            Self::Composite => vec![column("COMPOSITION", ".spec.compositionRef.name"), revision],
+            Self::Composite => vec![choice("COMPOSITION", "compositionRef"), revision],
             Self::Claim => vec![column(
                 "CONNECTION-SECRET",
                 ".spec.writeConnectionSecretToRef.name",
@@ -290,7 +311,7 @@ impl Side {
 }
 
 /// The fields that every composite and claim has in its status.
-fn standard_status_fields() -> Value {
+fn standard_status_fields(scope: XrdScope) -> Value {
     let time = json!({"type": "string", "format": "date-time"});
     let mut condition = strings(
         &["type", "status", "reason", "lastTransitionTime"],
@@ -298,20 +319,21 @@ fn standard_status_fields() -> Value {
     );
     condition["properties"]["lastTransitionTime"] = time.clone();
     condition["properties"]["observedGeneration"] = json!({"type": "integer", "format": "int64"});
-    json!({
+    let mut fields = json!({
         "conditions": {
             "type": "array",
             "items": condition,
             "x-kubernetes-list-type": "map",
             "x-kubernetes-list-map-keys": ["type"],
         },
-        "connectionDetails": {"type": "object", "properties": {"lastPublishedTime": time}},
-        "claimConditionTypes": {
-            "type": "array",
-            "items": string(),
-            "x-kubernetes-list-type": "set",
-        },
-    })
+    });
+    if scope.is_legacy() {
+        fields["connectionDetails"] =
+            json!({"type": "object", "properties": {"lastPublishedTime": time}});
+        fields["claimConditionTypes"] =
+            json!({"type": "array", "items": string(), "x-kubernetes-list-type": "set"});
+    }
+    fields
 }
 
 /// The version's `openAPIV3Schema`, or null if it has none.
@@ -347,6 +369,10 @@ fn copy(from: &Value, fields: &[&str], to: &mut Value) {
 
 fn string() -> Value {
     json!({"type": "string"})
+}
+
+fn string_map() -> Value {
+    json!({"type": "object", "additionalProperties": string()})
 }
 
 /// The schema of an object whose fields are all strings.

@@ -7,10 +7,12 @@ use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::{Map, Value, json};
 
 use super::lookup::{FileLookup, read_objects, read_one, read_packages};
+use crate::api::builtin;
 use crate::api::crossplane::composition::CompositionSpec;
 use crate::cli::flags::{FunctionFlags, time_limit};
 use crate::controllers::compositions::composite::{
-    COMPOSE_REASON, InstanceStatus, NAME_ANNOTATION, compose, report, select,
+    COMPOSE_REASON, CompositeView, InstanceStatus, NAME_ANNOTATION, compose, connection_secret_of,
+    report, select,
 };
 use crate::functions::pipeline::{self, PipelineOutput};
 use crate::functions::{FunctionOptions, FunctionResult, Functions, PipelineState, ResultSeverity};
@@ -129,11 +131,13 @@ pub async fn run(mut arguments: CompositionArguments) -> anyhow::Result<()> {
     let run = pipeline::run(&functions, &lookup, &spec, &observed, context);
     let timeout = arguments.timeout;
     let output = tokio::time::timeout(timeout, Box::pin(run)).await;
-    let output = output
+    let mut output = output
         .map_err(|_| anyhow!("the pipeline has not ended within {timeout:?}; see --timeout"))?;
     if let Some(failure) = &output.failure {
         bail!("{failure}");
     }
+    let composite = CompositeView::guessed(&observed.composite.object);
+    compose::warn_of_other_namespaces(composite, &mut output);
     crate::cli::print_yaml(&documents(&arguments, &observed, &output)?)
 }
 
@@ -154,8 +158,9 @@ fn observed_state(
     lookup: &FileLookup<'_>,
     composite: Value,
 ) -> anyhow::Result<PipelineState> {
+    let secret = CompositeView::guessed(&composite).connection_secret();
     let mut observed = PipelineState {
-        composite: lookup.with_details(composite),
+        composite: lookup.with_details(composite, secret),
         ..PipelineState::default()
     };
     for object in read_objects(arguments.observed_resources.as_deref())? {
@@ -167,7 +172,10 @@ fn observed_state(
             );
         };
         let name = name.to_owned();
-        observed.resources.insert(name, lookup.with_details(object));
+        let secret = connection_secret_of(&object);
+        observed
+            .resources
+            .insert(name, lookup.with_details(object, secret));
     }
     Ok(observed)
 }
@@ -188,11 +196,23 @@ fn documents(
             "metadata": {"name": given["metadata"]["name"]},
         })
     };
-    composite["status"] = composite_status(output);
+    let view = CompositeView::guessed(given);
+    if let Some(namespace) = view.namespace() {
+        composite["metadata"]["namespace"] = namespace.into();
+    }
+    composite["status"] = composite_status(view, output);
 
     let mut documents = vec![composite];
-    for (name, object) in compose::objects(observed, &output.desired)? {
+    for (name, object) in compose::objects(view, observed, &output.desired)? {
         if let Err(error) = compose::check(&name, &object) {
+            warn_of_refusal(&error);
+        }
+        // Without a hub, only the scope of a built-in kind is known.
+        let [api_version, kind] =
+            ["apiVersion", "kind"].map(|it| object[it].as_str().unwrap_or_default());
+        if let Some(kind) = builtin::find(api_version, kind)
+            && let Err(error) = compose::fit_to_scope(view, &name, kind, &mut object.clone())
+        {
             warn_of_refusal(&error);
         }
         documents.push(object);
@@ -207,8 +227,8 @@ fn documents(
     Ok(documents)
 }
 
-fn composite_status(output: &PipelineOutput) -> Value {
-    let mut status = InstanceStatus::default();
+fn composite_status(composite: CompositeView<'_>, output: &PipelineOutput) -> Value {
+    let mut status = InstanceStatus::new(composite.scope);
     report::update_status(output, &mut status);
     let mut status = status.to_json();
     if let Some(conditions) = status["conditions"].as_array_mut() {

@@ -108,17 +108,12 @@ impl FileLookup<'_> {
     }
 
     /// The object with the data of its connection Secret, if the files have that.
-    pub fn with_details(&self, object: Value) -> PipelineResource {
-        let mut resource = PipelineResource::new(object);
-        let reference = &resource.object["spec"]["writeConnectionSecretToRef"];
-        let own_namespace = resource.object["metadata"]["namespace"].as_str();
-        if let Some(namespace) = own_namespace.or(reference["namespace"].as_str())
-            && let Some(name) = reference["name"].as_str()
-            && let Some(details) = self.secret_data(&Key::new(namespace, name))
-        {
-            resource.details = details;
+    pub fn with_details(&self, object: Value, secret: Option<Key>) -> PipelineResource {
+        let details = secret.and_then(|key| self.secret_data(&key));
+        PipelineResource {
+            details: details.unwrap_or_default(),
+            ..PipelineResource::new(object)
         }
-        resource
     }
 }
 

@@ -1,4 +1,4 @@
-//! The row of each claim, from its conditions.
+//! The row of each claim or namespaced composite, from its conditions.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;

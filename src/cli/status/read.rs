@@ -10,6 +10,7 @@ use super::claim_rows::ListedClaim;
 use crate::api::cluster_api::binding::BindingSpec;
 use crate::api::cluster_api::resource_set::{ResourceSetSpec, ResourceSetStatus};
 use crate::api::crossplane::xrd::XrdSpec;
+use crate::api::crossplane::xrd_crds::Side;
 use crate::api::provider_kubernetes::object::{
     CLUSTER_GROUP, NAMESPACED_GROUP, ObjectSpec, ObjectStatus,
 };
@@ -139,7 +140,9 @@ impl StatusSnapshot {
             };
         for Stored { spec, .. } in definitions {
             let version = spec.versions.iter().find(|version| version.served);
-            let Some((names, version)) = spec.claim_names.as_ref().zip(version) else {
+            // A namespaced composite is what a team files in place of a claim.
+            let side = Side::BOTH.into_iter().find(|it| spec.is_namespaced(*it));
+            let Some((names, version)) = side.and_then(|it| spec.names_of(it)).zip(version) else {
                 continue;
             };
             let kind = Kind {

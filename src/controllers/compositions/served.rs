@@ -6,8 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::Value;
 
 use super::CompositionController;
+use super::composite::CompositeView;
 use super::instance::{InstanceId, InstanceStatus};
-use super::object_json::{is_deleting, key_in};
+use super::object_json::is_deleting;
+use super::stored::Xrd;
+use crate::api::crossplane::xrd::XrdScope;
 use crate::api::crossplane::xrd_crds::Side;
 use crate::api::provider_kubernetes::object::{READY, SYNCED};
 use crate::api::{Key, Kind};
@@ -23,16 +26,16 @@ pub struct ServedXrd {
 }
 
 impl ServedXrd {
-    /// Starts the mirrors for the XRD that is named `xrd`.
+    /// Starts the mirrors.
     pub fn start(
         controller: &CompositionController,
-        xrd: &str,
+        xrd: &Xrd,
         composite: &Kind,
         claim: Option<&Kind>,
     ) -> Self {
         Self {
-            composites: ServedKind::start(controller, xrd, composite),
-            claims: claim.map(|kind| ServedKind::start(controller, xrd, kind)),
+            composites: ServedKind::start(controller, xrd, Side::Composite, composite),
+            claims: claim.map(|kind| ServedKind::start(controller, xrd, Side::Claim, kind)),
         }
     }
 
@@ -70,10 +73,11 @@ pub struct ServedKind {
 }
 
 impl ServedKind {
-    fn start(controller: &CompositionController, xrd: &str, kind: &Kind) -> Self {
+    fn start(controller: &CompositionController, xrd: &Xrd, side: Side, kind: &Kind) -> Self {
         let forbidden = Arc::new(AtomicBool::new(false));
         let router = InstanceRouter {
-            xrd: xrd.into(),
+            xrd: xrd.name().into(),
+            side,
             forbidden: Arc::clone(&forbidden),
             xrd_queue: Arc::clone(&controller.xrd_queue),
             claim_queue: Arc::clone(&controller.claim_queue),
@@ -85,11 +89,12 @@ impl ServedKind {
             name: "",
             detail: Detail::Whole,
         };
+        let xrd_scope = xrd.spec.scope;
         let mirror = Mirror::start(
             controller.hub().client(Priority::Normal),
             kind,
             scope,
-            |raw| MirroredInstance::read(raw).map(Arc::new),
+            move |raw| MirroredInstance::read(raw, xrd_scope).map(Arc::new),
             move |event| router.route(&event),
         );
         Self { mirror, forbidden }
@@ -109,6 +114,7 @@ impl ServedKind {
 /// Wakes the passes that the events of a [`ServedKind`]'s mirror concern.
 struct InstanceRouter {
     xrd: String,
+    side: Side,
     forbidden: Arc<AtomicBool>,
     xrd_queue: Arc<Queue<Key>>,
     claim_queue: Arc<Queue<InstanceId>>,
@@ -133,8 +139,7 @@ impl InstanceRouter {
         let wake = |queue: &Queue<InstanceId>, key: &Key| {
             queue.wake(InstanceId::new(&self.xrd, key.clone()), Priority::Normal);
         };
-        let is_claim = !change.key.namespace.is_empty();
-        if is_claim {
+        if self.side == Side::Claim {
             if !change.ours {
                 wake(&self.claim_queue, &change.key);
             }
@@ -171,12 +176,12 @@ impl PartialEq for MirroredInstance {
 }
 
 impl MirroredInstance {
-    fn read(raw: &RawObject) -> Result<Self, RequestError> {
-        let object: Value = raw.decode()?;
-        let status = InstanceStatus::read(&object);
+    fn read(raw: &RawObject, scope: XrdScope) -> Result<Self, RequestError> {
+        let object = &raw.decode()?;
+        let status = InstanceStatus::read(object, scope);
         Ok(Self {
             raw: raw.clone(),
-            claim: object["spec"].get("claimRef").map(key_in),
+            claim: CompositeView { object, scope }.claim(),
             is_ready: status.is_true(READY),
             is_synced: status.is_true(SYNCED),
         })

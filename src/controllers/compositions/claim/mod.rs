@@ -177,7 +177,7 @@ impl ClaimPass<'_> {
                 .await;
         }
 
-        let composite_status = InstanceStatus::read(&live);
+        let composite_status = InstanceStatus::read(&live, self.instance.xrd.spec.scope);
         self.copy_status(&composite_status);
         if composite_status.is_true(READY) {
             self.propagate_details(&live).await?;
@@ -199,7 +199,7 @@ impl ClaimPass<'_> {
             status.user_fields.clone().into()
         };
         shape::merge(&mut fields, composite.user_fields.clone().into());
-        status.user_fields = InstanceStatus::user_fields_of(&fields);
+        status.set_user_fields(&fields);
         for condition in &composite.conditions {
             if composite.claim_condition_types.contains(&condition.type_) {
                 status.put(condition.clone());

@@ -4,16 +4,18 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
+use super::view::CompositeView;
 use super::{CLAIM_NAME_LABEL, CLAIM_NAMESPACE_LABEL, COMPOSITE_LABEL, NAME_ANNOTATION};
 use crate::api::Kind;
 use crate::controllers::compositions::object_json::{
     controller_reference, elements, is_same_kind, remove_field, text, uid,
 };
 use crate::controllers::objects::has_redacted_secret;
-use crate::functions::PipelineState;
+use crate::functions::pipeline::PipelineOutput;
+use crate::functions::{FunctionResult, PipelineState, ResultSeverity};
 
 const MAX_NAME_BYTES: usize = 63;
 /// The fields of `metadata` that a function may set. The others are dropped, since a program may
@@ -36,7 +38,7 @@ pub enum ComposeError {
     #[error("composed resource {name:?} has no {field}")]
     MissingField { name: String, field: &'static str },
     #[error(
-        "a composed {kind} has no name: give it metadata.name or the annotation \
+        "a composed {kind} has no name: give it metadata.name or, in KCL, the annotation \
          krm.kcl.dev/composition-resource-name"
     )]
     Unnamed { kind: String },
@@ -48,6 +50,51 @@ pub enum ComposeError {
          run with --no-sanitize-secrets"
     )]
     RedactedSecret { name: String },
+    #[error(
+        "cannot apply cluster scoped composed resource {name:?} (a {kind} named {object_name}) for \
+         a namespaced composite resource."
+    )]
+    ClusterScoped {
+        name: String,
+        kind: String,
+        object_name: String,
+    },
+    #[error("cannot place composed resource {name:?}: a {kind} needs metadata.namespace")]
+    NamespaceMissing { name: String, kind: String },
+    #[error(
+        "composed resource {name:?} is a {kind}, and Usages are not supported: nothing here would \
+         hold up a deletion for it; remove it from the Composition"
+    )]
+    Usage { name: String, kind: String },
+    #[error(
+        "cannot place composed resource {name:?}: the cluster serves no {kind} in {api_version}; \
+         of Crossplane's providers, Outfitter has only the kinds of provider-kubernetes, so any \
+         other kind needs its own CRD and controller"
+    )]
+    NotServed {
+        name: String,
+        kind: String,
+        api_version: String,
+    },
+}
+
+impl ComposeError {
+    /// For a desired object whose kind the hub does not serve.
+    pub fn not_served(name: &str, object: &Value) -> Self {
+        let api_version = text(&object["apiVersion"]);
+        let (name, kind) = (name.to_owned(), text(&object["kind"]).to_owned());
+        match (Kind::group_of(api_version), kind.as_str()) {
+            (
+                "apiextensions.crossplane.io" | "protection.crossplane.io",
+                "Usage" | "ClusterUsage",
+            ) => Self::Usage { name, kind },
+            _ => Self::NotServed {
+                name,
+                kind,
+                api_version: api_version.into(),
+            },
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -63,23 +110,76 @@ pub fn root_name(composite: &Value) -> &str {
         .unwrap_or_else(|| text(&composite["metadata"]["name"]))
 }
 
-/// Each desired object by its name, with its `metadata.name`, its labels and its owner filled in.
+/// Each desired object by its name, with its `metadata.name`, its labels and its owner filled in. A
+/// namespaced composite's are all in its own namespace.
 pub fn objects(
+    composite: CompositeView<'_>,
     observed: &PipelineState,
     desired: &PipelineState,
 ) -> Result<BTreeMap<String, Value>, ComposeError> {
-    let composite = &observed.composite.object;
     let mut objects = BTreeMap::new();
     for (name, resource) in &desired.resources {
         let live = observed.resources.get(name).map(|live| &live.object);
         let live = live.filter(|live| is_same_kind(live, &resource.object));
-        let object = render(composite, name, resource.object.clone(), live).map_err(|cause| {
+        let rendered = render(composite.object, name, resource.object.clone(), live);
+        let mut object = rendered.map_err(|cause| {
             let name = name.clone();
             ComposeError::InvalidMetadata { name, cause }
         })?;
+        if let Some(namespace) = composite.namespace() {
+            object["metadata"]["namespace"] = namespace.into();
+        }
         objects.insert(name.clone(), object);
     }
     Ok(objects)
+}
+
+/// Adds a warning for each resource that asks for another namespace than its composite's.
+pub fn warn_of_other_namespaces(composite: CompositeView<'_>, output: &mut PipelineOutput) {
+    let Some(own) = composite.namespace() else {
+        return;
+    };
+    for (name, resource) in &output.desired.resources {
+        let wanted = text(&resource.object["metadata"]["namespace"]);
+        if !wanted.is_empty() && wanted != own {
+            let message = format!(
+                "composed resource {name:?} asks for the namespace {wanted}, and is put in {own}, \
+                 since a namespaced composite composes only in its own"
+            );
+            output.results.push(FunctionResult {
+                severity: ResultSeverity::Warning,
+                reason: Some("NamespaceOverridden".into()),
+                message: output.secrets.hide(&message),
+                ..FunctionResult::default()
+            });
+        }
+    }
+}
+
+/// Makes the object's namespace fit its kind, if the composite may compose such an object.
+pub fn fit_to_scope(
+    composite: CompositeView<'_>,
+    name: &str,
+    kind: &Kind,
+    object: &mut Value,
+) -> Result<(), ComposeError> {
+    let metadata = &mut object["metadata"];
+    let (name, is_namespaced, kind) = (name.to_owned(), kind.namespaced, kind.name.clone());
+    if is_namespaced {
+        if text(&metadata["namespace"]).is_empty() {
+            return Err(ComposeError::NamespaceMissing { name, kind });
+        }
+    } else if composite.namespace().is_some() {
+        let object_name = text(&metadata["name"]).into();
+        return Err(ComposeError::ClusterScoped {
+            name,
+            kind,
+            object_name,
+        });
+    } else {
+        remove_field(metadata, "namespace");
+    }
+    Ok(())
 }
 
 /// Checks that the object has a type and a name in the pipeline, and delivers no placeholder.
@@ -170,28 +270,6 @@ fn generated_name(prefix: &str, composite_uid: &str, name: &str) -> String {
     format!("{prefix}-{suffix}")
 }
 
-/// The value of `spec.resourceRefs` for these objects, in a stable order.
-pub fn references<'a>(objects: impl Iterator<Item = &'a Value>) -> Vec<Value> {
-    let mut references = Vec::new();
-    for object in objects {
-        let mut reference = json!({
-            "apiVersion": object["apiVersion"],
-            "kind": object["kind"],
-            "name": object["metadata"]["name"],
-        });
-        if let Some(namespace) = object["metadata"].get("namespace") {
-            reference["namespace"] = namespace.clone();
-        }
-        references.push(reference);
-    }
-    references.sort_by_cached_key(|reference| {
-        ["apiVersion", "kind", "name", "namespace"]
-            .map(|field| text(&reference[field]))
-            .concat()
-    });
-    references
-}
-
 /// The field manager under which a composite applies its resources. Each composite has its own.
 pub fn manager(composite: &Value) -> String {
     let name = text(&composite["metadata"]["name"]);
@@ -203,6 +281,8 @@ pub fn manager(composite: &Value) -> String {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

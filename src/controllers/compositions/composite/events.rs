@@ -1,7 +1,7 @@
 //! The Events for a pipeline's results.
 
 use super::{COMPOSE_REASON, CompositePass};
-use crate::controllers::compositions::object_json::{key_in, uid};
+use crate::controllers::compositions::object_json::uid;
 use crate::functions::{FunctionResult, ReportTarget, ResultSeverity};
 use crate::runtime::{EventSubject, EventType};
 
@@ -10,7 +10,10 @@ impl CompositePass<'_> {
     pub(super) async fn emit_results(&mut self, results: &[FunctionResult]) {
         let mut messages = Vec::new();
         for result in results {
-            let message = format!("Pipeline step {:?}: {}", result.step, result.message);
+            let message = match result.step.as_str() {
+                "" => result.message.clone(),
+                step => format!("Pipeline step {step:?}: {}", result.message),
+            };
             if !self.instance.memory.emitted_results.contains(&message) {
                 let type_ = match result.severity {
                     ResultSeverity::Normal => EventType::Normal,
@@ -32,10 +35,9 @@ impl CompositePass<'_> {
 
     /// Does nothing if the composite has no claim.
     async fn emit_on_claim(&self, type_: EventType, reason: &str, message: &str) {
-        let Some(claims) = &self.instance.served.claims else {
+        let (Some(claims), Some(key)) = (&self.instance.served.claims, self.view().claim()) else {
             return;
         };
-        let key = key_in(&self.instance.object["spec"]["claimRef"]);
         let Some(claim) = claims.mirror.get(&key) else {
             return;
         };

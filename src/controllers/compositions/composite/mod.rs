@@ -1,4 +1,4 @@
-//! The pass for one composite.
+//! The pass for one composite. `view` reads and writes its standard fields.
 //!
 //! 1. `select` chooses a Composition and a revision of it.
 //! 2. `observe` reads the composed resources.
@@ -15,14 +15,17 @@ mod publish;
 pub mod report;
 mod resources;
 pub mod select;
+mod view;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
+pub use self::observe::connection_secret_of;
 use self::resources::AppliedResources;
 use self::select::CompositionChoice;
+pub use self::view::CompositeView;
 use super::CompositionController;
 pub use super::instance::{COMPOSE_REASON, InstanceStatus};
 use super::instance::{
@@ -43,7 +46,7 @@ pub const CLAIM_NAME_LABEL: &str = "crossplane.io/claim-name";
 pub const CLAIM_NAMESPACE_LABEL: &str = "crossplane.io/claim-namespace";
 /// Holds a composed resource's name in the pipeline.
 pub const NAME_ANNOTATION: &str = "crossplane.io/composition-resource-name";
-/// The field manager under which a composite's `spec.resourceRefs` and status are applied.
+/// The field manager under which a composite's `resourceRefs` and status are applied.
 const MANAGER: &str = "apiextensions.crossplane.io/composite";
 const FINALIZER: &str = "composite.apiextensions.crossplane.io";
 
@@ -67,6 +70,13 @@ struct CompositePass<'a> {
 }
 
 impl CompositePass<'_> {
+    fn view(&self) -> CompositeView<'_> {
+        CompositeView {
+            object: &self.instance.object,
+            scope: self.instance.xrd.spec.scope,
+        }
+    }
+
     async fn reconcile(&mut self) -> Result<Next, InstanceHalt> {
         self.instance.halt_if_paused()?;
         if self.instance.is_deleting() {
@@ -89,6 +99,7 @@ impl CompositePass<'_> {
 
         let mut applied = AppliedResources::default();
         if output.failure.is_none() {
+            compose::warn_of_other_namespaces(self.view(), &mut output);
             let desired = &output.desired;
             match self.apply_desired(&observed, desired, &composed).await {
                 Ok(outcome) => applied = outcome,
@@ -140,8 +151,7 @@ impl CompositePass<'_> {
     /// Chooses a revision, and records it in the composite. The composite gets its finalizer even
     /// if there is nothing to choose.
     async fn select_revision(&mut self) -> Result<Arc<CompositionRevision>, InstanceHalt> {
-        let instance = &mut self.instance;
-        let controller = instance.controller;
+        let controller = self.instance.controller;
         let compositions: Vec<_> = controller
             .compositions
             .select("", |_| true)
@@ -149,16 +159,16 @@ impl CompositePass<'_> {
             .map(|(_, composition)| composition)
             .collect();
         let choice = CompositionChoice::make(
-            &instance.object,
-            &instance.xrd.spec,
+            self.view(),
+            &self.instance.xrd.spec,
             &compositions,
             |composition| controller.revisions_of(composition),
         );
         let patch = match &choice {
-            Ok(choice) => choice.composite_patch(&instance.object),
+            Ok(choice) => choice.composite_patch(self.view()),
             Err(_) => json!({}),
         };
-        instance
+        self.instance
             .update_with_finalizer(patch, FINALIZER)
             .await
             .map_err(failed(InstanceStep::UpdateComposite))?;
@@ -183,7 +193,7 @@ impl CompositePass<'_> {
             return PassEnding::Stale;
         }
         let instance = &mut self.instance;
-        instance.status.user_fields = InstanceStatus::user_fields_of(&instance.object["status"]);
+        instance.status.set_user_fields(&instance.object["status"]);
         let halt = failed(InstanceStep::ApplyDesiredStatus)(error);
         let ending = instance.record(Err(halt)).await;
         if instance.should_store_status(&ending)
@@ -204,6 +214,9 @@ impl CompositePass<'_> {
             "kind": object["kind"],
             "metadata": {"name": object["metadata"]["name"], "uid": object["metadata"]["uid"]},
         });
+        if let Some(namespace) = self.view().namespace() {
+            body["metadata"]["namespace"] = namespace.into();
+        }
         body[field] = content;
         body
     }

@@ -4,13 +4,12 @@
 use futures::future::try_join_all;
 use serde_json::Value;
 
+use super::view::ComposedRef;
 use super::{CompositePass, NAME_ANNOTATION};
 use crate::api::{Key, Kind};
 use crate::client::{Request, RequestError};
 use crate::controllers::compositions::instance::InstanceStepError;
-use crate::controllers::compositions::object_json::{
-    controller_of, elements, key_in, remove_field, text,
-};
+use crate::controllers::compositions::object_json::{controller_of, remove_field, text};
 use crate::functions::{PipelineResource, PipelineState};
 use crate::runtime::shared_watches::Which;
 
@@ -26,26 +25,27 @@ pub struct LiveComposed {
 }
 
 impl CompositePass<'_> {
-    /// The objects in `spec.resourceRefs` that exist, and that no other owner controls.
+    /// The objects in `resourceRefs` that exist, and that no other owner controls.
     pub(super) async fn read_composed(&self) -> Result<Vec<LiveComposed>, InstanceStepError> {
-        let reads = elements(&self.instance.object["spec"]["resourceRefs"])
-            .iter()
-            .filter(|reference| reference["name"].is_string())
-            .map(|reference| self.read_referenced(reference));
+        let reads = self.view().composed().map(|it| self.read_referenced(it));
         let found = try_join_all(reads).await?;
-        Ok(found.into_iter().flatten().collect())
+        let mut composed: Vec<_> = found.into_iter().flatten().collect();
+        // Of two with one name in the pipeline, the last is observed. Listing a stranger must not
+        // put it in the place of what the composite has made.
+        composed.sort_by_key(|live| live.is_controlled);
+        Ok(composed)
     }
 
     /// `None` if the object does not exist, or is not this composite's.
     async fn read_referenced(
         &self,
-        reference: &Value,
+        reference: ComposedRef<'_>,
     ) -> Result<Option<LiveComposed>, InstanceStepError> {
         let instance = &self.instance;
-        let key = key_in(reference);
-        let Some(kind) = self.referenced_kind(reference).await? else {
+        let Some(kind) = self.referenced_kind(&reference).await? else {
             return Ok(None);
         };
+        let key = reference.key;
         let has_namespace = !key.namespace.is_empty();
         if kind.namespaced != has_namespace {
             return Ok(None);
@@ -79,10 +79,12 @@ impl CompositePass<'_> {
     }
 
     /// The kind in the reference's version, or else in any. `None` if the hub serves it in none.
-    async fn referenced_kind(&self, reference: &Value) -> Result<Option<Kind>, RequestError> {
+    async fn referenced_kind(
+        &self,
+        reference: &ComposedRef<'_>,
+    ) -> Result<Option<Kind>, RequestError> {
         let session = &self.instance.controller.hub().session;
-        let api_version = text(&reference["apiVersion"]);
-        let kind = text(&reference["kind"]);
+        let (api_version, kind) = (reference.api_version, reference.kind);
         if let Some(served) = session.kind(api_version, kind).await? {
             return Ok(Some(served));
         }
@@ -94,31 +96,41 @@ impl CompositePass<'_> {
         &self,
         composed: &[LiveComposed],
     ) -> Result<PipelineState, RequestError> {
-        let reads = composed.iter().map(|live| self.with_details(&live.object));
+        let reads = composed
+            .iter()
+            .map(|live| self.with_details(&live.object, connection_secret_of(&live.object)));
         let resources = try_join_all(reads).await?;
         let names = composed.iter().map(|live| live.name.clone());
-        let resources = names.zip(resources).collect();
+        let view = self.view();
         Ok(PipelineState {
-            composite: self.with_details(&self.instance.object).await?,
-            resources,
+            composite: self
+                .with_details(view.object, view.connection_secret())
+                .await?,
+            resources: names.zip(resources).collect(),
         })
     }
 
-    async fn with_details(&self, object: &Value) -> Result<PipelineResource, RequestError> {
+    async fn with_details(
+        &self,
+        object: &Value,
+        secret: Option<Key>,
+    ) -> Result<PipelineResource, RequestError> {
         let mut resource = PipelineResource::new(without_managed_fields(object.clone()));
-        let Some(reference) = object["spec"].get("writeConnectionSecretToRef") else {
-            return Ok(resource);
-        };
-        // A namespaced object's Secret is in the same namespace, whatever the reference says.
-        let namespace = object["metadata"]
-            .get("namespace")
-            .unwrap_or(&reference["namespace"]);
-        let key = Key::new(text(namespace), text(&reference["name"]));
-        if let Some(secret) = self.instance.read_secret(&key).await? {
+        if let Some(key) = secret
+            && let Some(secret) = self.instance.read_secret(&key).await?
+        {
             resource.details = secret.data.unwrap_or_default();
         }
         Ok(resource)
     }
+}
+
+/// A namespaced object's Secret is in the same namespace, whatever its reference says.
+pub fn connection_secret_of(composed: &Value) -> Option<Key> {
+    let reference = composed["spec"].get("writeConnectionSecretToRef")?;
+    let namespace = composed["metadata"].get("namespace");
+    let namespace = namespace.unwrap_or(&reference["namespace"]);
+    Some(Key::new(text(namespace), text(&reference["name"])))
 }
 
 /// No program needs `managedFields`, which are half of an object's size.

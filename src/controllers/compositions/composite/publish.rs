@@ -5,8 +5,8 @@ use serde_json::json;
 use super::{CompositePass, FINALIZER};
 use crate::api::crossplane::composition::CompositionSpec;
 use crate::controllers::compositions::instance::{InstanceHalt, InstanceStep, failed};
-use crate::controllers::compositions::object_json::{key_in, uid};
-use crate::controllers::compositions::store::{DEFAULT_STORE, SecretStore, StoreEntry};
+use crate::controllers::compositions::object_json::uid;
+use crate::controllers::compositions::store::{DEFAULT_STORE, SecretStore};
 use crate::controllers::connection_secret::Others;
 use crate::functions::Details;
 
@@ -17,10 +17,10 @@ impl CompositePass<'_> {
         &mut self,
         details: &Details,
     ) -> Result<bool, InstanceHalt> {
-        let Some(reference) = self.instance.object["spec"].get("writeConnectionSecretToRef") else {
+        let Some(secret) = self.view().connection_secret() else {
             return Ok(false);
         };
-        let (secret, details) = (key_in(reference), self.allowed(details));
+        let details = self.allowed(details);
         let published = self
             .instance
             .publish_details(&secret, &details, Others::Stay)
@@ -34,9 +34,12 @@ impl CompositePass<'_> {
         composition: &CompositionSpec,
         details: &Details,
     ) -> Result<bool, InstanceHalt> {
+        if !self.view().scope.is_legacy() {
+            return Ok(false);
+        }
         let offered = &composition.publish_connection_details_with_store_config_ref;
         if let Some(store) = offered
-            && StoreEntry::of(&self.instance.object).is_none()
+            && self.view().store_entry().is_none()
         {
             self.take_store(&store.name).await?;
         }
@@ -63,7 +66,7 @@ impl CompositePass<'_> {
     /// A store that cannot be read fails the pass, since a program would make a new password in
     /// place of the stored one. Where nothing can be stored yet, only publishing fails.
     pub(super) async fn details_in_store(&self) -> Result<Details, InstanceHalt> {
-        let Some(entry) = StoreEntry::of(&self.instance.object) else {
+        let Some(entry) = self.view().store_entry() else {
             return Ok(Details::new());
         };
         let details = match SecretStore::open(&self.instance, entry.store()).await {

@@ -21,7 +21,7 @@ pub fn update_status(output: &PipelineOutput, status: &mut InstanceStatus) {
     }
     let mut desired_status = output.desired.composite.object["status"].clone();
     drop_nulls(&mut desired_status);
-    status.user_fields = InstanceStatus::user_fields_of(&desired_status);
+    status.set_user_fields(&desired_status);
     set_ready(&output.desired, status);
 }
 

@@ -14,9 +14,7 @@ use crate::client::{Request, RequestError};
 use crate::controllers::compositions::instance::{
     InstanceHalt, InstanceStep, InstanceStepError, failed,
 };
-use crate::controllers::compositions::object_json::{
-    elements, is_same_kind, key_in, remove_field, text, uid,
-};
+use crate::controllers::compositions::object_json::{elements, is_same_kind, key_in, text, uid};
 use crate::functions::PipelineState;
 use crate::payload::{Manifest, Sensitivity};
 use crate::runtime::shared_watches::Which;
@@ -26,7 +24,7 @@ use crate::runtime::shared_watches::Which;
 pub struct AppliedResources {
     /// The server's refusal of each resource that it found invalid, by its name in the pipeline.
     pub invalid: BTreeMap<String, RequestError>,
-    /// A composed resource or the connection Secret had to be written.
+    /// The references, a composed resource or the connection Secret had to be written.
     pub has_written: bool,
 }
 
@@ -54,7 +52,8 @@ impl CompositePass<'_> {
         composed: &[LiveComposed],
     ) -> Result<AppliedResources, InstanceHalt> {
         // Nothing is deleted until it is known that all that takes its place can be sent.
-        let resources = self.place_all(compose::objects(observed, desired)?).await?;
+        let objects = compose::objects(self.view(), observed, desired)?;
+        let resources = self.place_all(objects).await?;
         let is_desired =
             |live: &LiveComposed| resources.values().any(|new| new.is_same_object(live));
         // Whoever may edit the composite can list any object in its references. One that the
@@ -67,11 +66,12 @@ impl CompositePass<'_> {
 
         // The references are stored first, because an object that the composite does not name would
         // never be found again.
-        let references = compose::references(resources.values().map(|new| &new.object));
-        self.store_references(references)
+        let has_relisted = self
+            .store_references(&resources)
             .await
             .map_err(failed(InstanceStep::StoreReferences))?;
         let mut applied = self.apply_all(&resources, composed).await?;
+        applied.has_written |= has_relisted;
         applied.has_written |= self.publish_details(&desired.composite.details).await?;
         Ok(applied)
     }
@@ -85,8 +85,7 @@ impl CompositePass<'_> {
         let mut identities = HashSet::new();
         for (name, object) in objects {
             compose::check(&name, &object)?;
-            let step = InstanceStep::PlaceComposed { name: name.clone() };
-            let resource = self.place(object).await.map_err(failed(step))?;
+            let resource = self.place(&name, object).await?;
             let identity = &resource.manifest.identity;
             if !identities.insert(identity.clone()) {
                 let identity = identity.to_string();
@@ -98,19 +97,17 @@ impl CompositePass<'_> {
     }
 
     /// Finds the object's kind on the hub, and with that whether it has a namespace.
-    async fn place(&self, mut object: Value) -> Result<DesiredComposed, InstanceStepError> {
+    async fn place(&self, name: &str, mut object: Value) -> Result<DesiredComposed, InstanceHalt> {
+        let step = || InstanceStep::PlaceComposed { name: name.into() };
         let session = &self.instance.controller.hub().session;
-        let kind = session
-            .served(text(&object["apiVersion"]), text(&object["kind"]))
-            .await?;
-        if !kind.namespaced {
-            remove_field(&mut object["metadata"], "namespace");
-        } else if text(&object["metadata"]["namespace"]).is_empty() {
-            return Err(InstanceStepError::NamespaceMissing { kind: kind.name });
-        }
+        let kind = session.kind(text(&object["apiVersion"]), text(&object["kind"]));
+        let kind = kind.await.map_err(failed(step()))?;
+        let kind = kind.ok_or_else(|| ComposeError::not_served(name, &object))?;
+        compose::fit_to_scope(self.view(), name, &kind, &mut object)?;
         // An Object may hold a Secret, which the server's refusal of the Object could quote.
         let holds_secret = object["spec"]["forProvider"]["manifest"]["kind"] == "Secret";
-        let manifest = Manifest::new(object.clone(), Sensitivity::confidential_if(holds_secret))?;
+        let manifest = Manifest::new(object.clone(), Sensitivity::confidential_if(holds_secret))
+            .map_err(failed(step()))?;
         Ok(DesiredComposed {
             kind,
             key: key_in(&object["metadata"]),
@@ -165,13 +162,18 @@ impl CompositePass<'_> {
         Ok(())
     }
 
-    async fn store_references(&mut self, references: Vec<Value>) -> Result<(), RequestError> {
-        if elements(&self.instance.object["spec"]["resourceRefs"]) == references {
-            return Ok(());
-        }
-        let body = self.apply_body("spec", json!({"resourceRefs": references}));
-        let request = self.apply_request(&body);
-        self.instance.write(request).await
+    /// Returns whether that took a write.
+    async fn store_references(
+        &mut self,
+        resources: &BTreeMap<String, DesiredComposed>,
+    ) -> Result<bool, RequestError> {
+        let objects = resources.values().map(|new| &new.object);
+        let Some(spec) = self.view().spec_with_composed(objects) else {
+            return Ok(false);
+        };
+        let request = self.apply_request(&self.apply_body("spec", spec));
+        self.instance.write(request).await?;
+        Ok(true)
     }
 
     /// Applies all resources at once. One that the server finds invalid does not fail the others.

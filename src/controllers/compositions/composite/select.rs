@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::view::{ChosenFields, CompositeView};
 use super::{COMPOSITE_LABEL, compose};
 use crate::api::Stored;
 use crate::api::crossplane::composition::CompositionSpec;
@@ -36,13 +37,15 @@ pub enum CompositionSelectError {
 pub struct CompositionChoice {
     /// The Composition's name.
     composition: String,
+    /// The XRD's default revision selector, if the composite is to get it.
+    default_selector: Option<Value>,
     pub revision: Arc<CompositionRevision>,
 }
 
 impl CompositionChoice {
     /// `revisions_of` gives the revisions of the Composition of a name.
     pub fn make(
-        composite: &Value,
+        composite: CompositeView<'_>,
         xrd: &XrdSpec,
         compositions: &[Arc<Composition>],
         revisions_of: impl FnOnce(&str) -> Vec<Arc<CompositionRevision>>,
@@ -50,38 +53,52 @@ impl CompositionChoice {
         let composition = choose_composition(composite, xrd, compositions)
             .ok_or(CompositionSelectError::NoCompatibleComposition)?
             .to_owned();
+        let mut revisions = revisions_of(&composition).into_iter();
+        let default_selector = (xrd.default_composition_revision_selector.as_ref())
+            .filter(|_| composite.revision().is_none() && composite.revision_selector().is_none())
+            .map(|selector| json!(selector));
+
         // A composite that is pinned to a revision does not need the Composition itself.
-        let is_pinned =
-            is_manual(composite) && composite["spec"].get("compositionRevisionRef").is_some();
-        if !is_pinned && !compositions.iter().any(|known| known.name() == composition) {
+        let revision = if let Some(name) = composite.revision().filter(|_| composite.is_manual()) {
+            let pinned = revisions.find(|revision| revision.name() == name);
+            pinned.ok_or_else(|| CompositionSelectError::NoSuchRevision {
+                composition: composition.clone(),
+                revision: name.into(),
+            })?
+        } else if compositions.iter().any(|known| known.name() == composition) {
+            // The selector counts only under Automatic.
+            let selector = composite.revision_selector().or(default_selector.as_ref());
+            let selector = selector.filter(|_| !composite.is_manual());
+            let selected = revisions.filter(|revision| selects(selector, revision));
+            let highest = selected.max_by_key(|revision| revision.spec.revision);
+            highest.ok_or_else(|| CompositionSelectError::NoCompatibleRevision {
+                composition: composition.clone(),
+            })?
+        } else {
             return Err(CompositionSelectError::NoSuchComposition { composition });
-        }
-        let revision = choose_revision(composite, &composition, revisions_of(&composition))?;
-        check_type(composite, &composition, &revision.spec.composition)?;
+        };
+        check_type(composite.object, &composition, &revision.spec.composition)?;
         Ok(Self {
             composition,
+            default_selector,
             revision,
         })
     }
 
     /// The merge patch that records the choice. It also gives the composite its label, and the
     /// connection Secret that the Composition asks for.
-    pub fn composite_patch(&self, composite: &Value) -> Value {
-        let mut patch = json!({
-            "metadata": {"labels": {COMPOSITE_LABEL: compose::root_name(composite)}},
-            "spec": {
-                "compositionRef": {"name": self.composition},
-                "compositionRevisionRef": {"name": self.revision.name()},
-            },
-        });
+    pub fn composite_patch(&self, composite: CompositeView<'_>) -> Value {
         let composition = &self.revision.spec.composition;
-        if let Some(namespace) = &composition.write_connection_secrets_to_namespace
-            && composite["spec"]["writeConnectionSecretToRef"].is_null()
-        {
-            patch["spec"]["writeConnectionSecretToRef"] =
-                json!({"name": composite["metadata"]["uid"], "namespace": namespace});
-        }
-        patch
+        let chosen = ChosenFields {
+            composition: &self.composition,
+            revision: self.revision.name(),
+            revision_selector: self.default_selector.as_ref(),
+            secret_namespace: composition.write_connection_secrets_to_namespace.as_deref(),
+        };
+        json!({
+            "metadata": {"labels": {COMPOSITE_LABEL: compose::root_name(composite.object)}},
+            "spec": composite.spec_with_choice(&chosen),
+        })
     }
 }
 
@@ -90,54 +107,27 @@ impl CompositionChoice {
 /// The first of these wins: the one that the XRD enforces, the one that the composite names, the
 /// XRD's default if the composite has no selector, and a random one of those that fit.
 fn choose_composition<'a>(
-    composite: &'a Value,
+    composite: CompositeView<'a>,
     xrd: &'a XrdSpec,
     compositions: &'a [Arc<Composition>],
 ) -> Option<&'a str> {
     if let Some(enforced) = &xrd.enforced_composition_ref {
         return Some(&enforced.name);
     }
-    if let Some(named) = composite["spec"]["compositionRef"]["name"].as_str() {
+    if let Some(named) = composite.composition() {
         return Some(named);
     }
-    let selector = &composite["spec"]["compositionSelector"];
-    if selector.is_null()
+    let selector = composite.composition_selector();
+    if selector.is_none()
         && let Some(default) = &xrd.default_composition_ref
     {
         return Some(&default.name);
     }
     let candidates: Vec<_> = compositions
         .iter()
-        .filter(|candidate| is_for(&candidate.spec, composite) && selects(selector, candidate))
+        .filter(|it| is_for(&it.spec, composite.object) && selects(selector, it))
         .collect();
     fastrand::choice(candidates).map(|chosen| chosen.name())
-}
-
-/// Under the Manual policy, the revision that the composite names. Otherwise the highest, where the
-/// revision selector counts only under Automatic.
-fn choose_revision(
-    composite: &Value,
-    composition: &str,
-    revisions: Vec<Arc<CompositionRevision>>,
-) -> Result<Arc<CompositionRevision>, CompositionSelectError> {
-    let is_manual = is_manual(composite);
-    if is_manual && let Some(name) = composite["spec"]["compositionRevisionRef"]["name"].as_str() {
-        return revisions
-            .into_iter()
-            .find(|revision| revision.name() == name)
-            .ok_or_else(|| CompositionSelectError::NoSuchRevision {
-                composition: composition.into(),
-                revision: name.into(),
-            });
-    }
-    let selector = &composite["spec"]["compositionRevisionSelector"];
-    revisions
-        .into_iter()
-        .filter(|revision| is_manual || selects(selector, revision))
-        .max_by_key(|revision| revision.spec.revision)
-        .ok_or_else(|| CompositionSelectError::NoCompatibleRevision {
-            composition: composition.into(),
-        })
 }
 
 /// Checks that the Composition, which is called `name`, is for the composite's type.
@@ -159,18 +149,14 @@ pub fn check_type(
     })
 }
 
-fn is_manual(composite: &Value) -> bool {
-    composite["spec"]["compositionUpdatePolicy"] == "Manual"
-}
-
 fn is_for(composition: &CompositionSpec, composite: &Value) -> bool {
     composite["apiVersion"] == composition.composite_type_ref.api_version
         && composite["kind"] == composition.composite_type_ref.kind
 }
 
 /// Whether the object has the selector's `matchLabels`. A missing selector selects everything.
-fn selects<Spec, Status>(selector: &Value, object: &Stored<Spec, Status>) -> bool {
-    let Some(labels) = selector["matchLabels"].as_object() else {
+fn selects<Spec, Status>(selector: Option<&Value>, object: &Stored<Spec, Status>) -> bool {
+    let Some(labels) = selector.and_then(|it| it["matchLabels"].as_object()) else {
         return true;
     };
     labels

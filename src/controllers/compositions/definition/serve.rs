@@ -56,12 +56,12 @@ impl XrdPass<'_> {
             api_version: recorded.api_version.clone(),
             name: recorded.kind.clone(),
             plural: self.xrd.spec.names_of(side)?.plural.clone(),
-            namespaced: side == Side::Claim,
+            namespaced: self.xrd.spec.is_namespaced(side),
         })
     }
 
     fn start_mirrors(&self, composite: &Kind, claim: Option<&Kind>) -> Arc<ServedXrd> {
-        let served = ServedXrd::start(self.controller, &self.key.name, composite, claim);
+        let served = ServedXrd::start(self.controller, &self.xrd, composite, claim);
         Arc::new(served)
     }
 }

@@ -233,8 +233,6 @@ pub enum InstanceStepError {
     CompositeSecretMissing,
     #[error("cannot establish control of existing connection secret")]
     CompositeSecretNotOwned,
-    #[error("a {kind} needs metadata.namespace")]
-    NamespaceMissing { kind: String },
     #[error("{kind} {key} lacks the annotation {NAME_ANNOTATION}")]
     NameAnnotationMissing { kind: String, key: Key },
 }

@@ -32,7 +32,8 @@ use crate::client::{Client, Request, RequestError};
 use crate::runtime::shared_watches::{Interest, WatchedKind, Which};
 use crate::runtime::{Backoff, EventSubject, EventType, Mirror, Next, Pace, Priority};
 
-/// Identifies a claim or a composite. Only a claim's key has a namespace.
+/// Identifies a claim or a composite. A composite that can have a claim has no namespace, so the
+/// two never share an id.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct InstanceId {
     /// The name of the XRD that defines its kind.
@@ -143,10 +144,10 @@ impl<'a> InstancePass<'a> {
             controller,
             client: controller.hub().client(Priority::Normal),
             id,
+            status: InstanceStatus::read(&object, xrd.spec.scope),
             xrd,
             served,
             side,
-            status: InstanceStatus::read(&object),
             object,
             memory,
             interests: Mutex::default(),
@@ -220,6 +221,7 @@ impl<'a> InstancePass<'a> {
     pub async fn write(&mut self, request: Request) -> Result<(), RequestError> {
         let written = self.mirror().write(self.client, request).await?;
         self.object = written.object.object();
+        self.status.follow_write(&self.object);
         Ok(())
     }
 

@@ -3,9 +3,11 @@
 use serde_json::{Map, Value, json};
 
 use crate::api::condition::{self, Condition, ConditionStatus};
+use crate::api::crossplane::xrd::XrdScope;
 use crate::telemetry::text::{is_reworded, truncated};
 
-// The fields of a status that the controller keeps, whatever the XRD's schema has.
+// The fields of a status that the controller keeps, whatever the XRD's schema has. Only the legacy
+// scope has the last two.
 const CONDITIONS: &str = "conditions";
 const CONNECTION_DETAILS: &str = "connectionDetails";
 const CLAIM_CONDITION_TYPES: &str = "claimConditionTypes";
@@ -14,6 +16,10 @@ const MAX_MESSAGE_BYTES: usize = 2048;
 
 #[derive(Clone, Default)]
 pub struct InstanceStatus {
+    scope: XrdScope,
+    /// What a condition that is set now gets as its `observedGeneration`. The legacy scope's get
+    /// none.
+    generation: Option<i64>,
     /// The fields that the XRD's author has defined.
     pub user_fields: Map<String, Value>,
     pub conditions: Vec<Condition>,
@@ -24,25 +30,47 @@ pub struct InstanceStatus {
 }
 
 impl InstanceStatus {
-    /// The status of this object. A field that does not decode reads as empty.
-    pub fn read(object: &Value) -> Self {
-        let status = &object["status"];
+    /// A status with nothing in it.
+    pub fn new(scope: XrdScope) -> Self {
         Self {
-            user_fields: Self::user_fields_of(status),
-            conditions: serde_json::from_value(status[CONDITIONS].clone()).unwrap_or_default(),
-            connection_details: status.get(CONNECTION_DETAILS).cloned(),
-            claim_condition_types: serde_json::from_value(status[CLAIM_CONDITION_TYPES].clone())
-                .unwrap_or_default(),
+            scope,
+            ..Self::default()
         }
     }
 
-    /// A `status` without the fields that the controller keeps.
-    pub fn user_fields_of(status: &Value) -> Map<String, Value> {
-        let mut fields = status.as_object().cloned().unwrap_or_default();
-        for name in [CONDITIONS, CONNECTION_DETAILS, CLAIM_CONDITION_TYPES] {
-            fields.remove(name);
+    /// The status of this object. A field that does not decode reads as empty.
+    pub fn read(object: &Value, scope: XrdScope) -> Self {
+        let stored = &object["status"];
+        let mut status = Self::new(scope);
+        status.generation = generation_of(object).filter(|_| !scope.is_legacy());
+        status.set_user_fields(stored);
+        status.conditions = serde_json::from_value(stored[CONDITIONS].clone()).unwrap_or_default();
+        if scope.is_legacy() {
+            status.connection_details = stored.get(CONNECTION_DETAILS).cloned();
+            status.claim_condition_types =
+                serde_json::from_value(stored[CLAIM_CONDITION_TYPES].clone()).unwrap_or_default();
         }
-        fields
+        status
+    }
+
+    /// Follows a write of ours, of which `written` is the result. A greater step is someone else's
+    /// edit, which this pass has not seen.
+    pub fn follow_write(&mut self, written: &Value) {
+        if let Some(generation) = &mut self.generation
+            && generation_of(written) == Some(*generation + 1)
+        {
+            *generation += 1;
+        }
+    }
+
+    /// Takes the fields of `status`, without those that the controller keeps.
+    pub fn set_user_fields(&mut self, status: &Value) {
+        self.user_fields = status.as_object().cloned().unwrap_or_default();
+        self.user_fields.remove(CONDITIONS);
+        if self.scope.is_legacy() {
+            self.user_fields.remove(CONNECTION_DETAILS);
+            self.user_fields.remove(CLAIM_CONDITION_TYPES);
+        }
     }
 
     /// Sets a condition. A long message is truncated.
@@ -54,7 +82,13 @@ impl InstanceStatus {
         message: &str,
     ) {
         let message = truncated(message.into(), MAX_MESSAGE_BYTES);
-        self.put(Condition::terse(type_, status, reason, &message, None));
+        self.put(Condition::terse(
+            type_,
+            status,
+            reason,
+            &message,
+            self.generation,
+        ));
     }
 
     /// Puts the condition in place of the one of its type.
@@ -80,11 +114,15 @@ impl InstanceStatus {
         {
             status[CONNECTION_DETAILS] = details.clone();
         }
-        if !self.claim_condition_types.is_empty() {
+        if self.scope.is_legacy() && !self.claim_condition_types.is_empty() {
             status[CLAIM_CONDITION_TYPES] = json!(self.claim_condition_types);
         }
         status
     }
+}
+
+fn generation_of(object: &Value) -> Option<i64> {
+    object["metadata"]["generation"].as_i64()
 }
 
 #[cfg(test)]
