@@ -33,7 +33,7 @@ lint: lint-renderer ## Check formatting, the direction of imports, clippy, licen
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
 	"$$(hack/tool.sh cargo-deny)" --locked check licenses sources
 	shellcheck .ci/run hack/*.sh tests/lab/src/*.sh
-	"$$(hack/tool.sh ruff)" check --no-cache src hack && "$$(hack/tool.sh ruff)" format --no-cache --check src hack
+	"$$(hack/tool.sh ruff)" check --no-cache src hack tests && "$$(hack/tool.sh ruff)" format --no-cache --check src hack tests
 	"$$(hack/tool.sh mypy)" --strict --ignore-missing-imports --cache-dir $(TARGET)/mypy src/functions/kcl/worker.py hack/*.py
 	rm -rf $(GENERATED) && mkdir -p $(GENERATED) && cp -R config deploy $(GENERATED) && hack/generate.sh $(GENERATED)
 	diff -r config $(GENERATED)/config && diff -r deploy $(GENERATED)/deploy || { echo "Run 'make generate'." >&2; exit 1; }

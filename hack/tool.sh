@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Prints the path of helm, go, staticcheck, cargo-deny, prometheus, promtool, ruff or mypy: the one on the PATH, or else
-# one that it puts in the user's cache.
+# one that it puts in the user's cache. function-python is a Python with Crossplane's SDK for composition functions.
 set -euo pipefail
 
 name=$1
@@ -46,9 +46,19 @@ install_linters() {
   ln -sf python/bin/ruff python/bin/mypy "$cache/"
 }
 
+# A link to a virtual environment's Python would leave that environment, so this writes a script.
+install_function_sdk() {
+  python3 -m venv --clear "$cache/function-sdk"
+  "$cache/function-sdk/bin/python" -m pip install --quiet --disable-pip-version-check --only-binary :all: \
+    'crossplane-function-sdk-python==0.15.*'
+  printf '#!/bin/sh\nexec "%s" "$@"\n' "$cache/function-sdk/bin/python" >"$cache/$name"
+  chmod +x "$cache/$name"
+}
+
 command -v "$name" && exit
 case "$name" in
   ruff | mypy) [ -x "$cache/$name" ] || install_linters >&2 ;;
+  function-python) [ -x "$cache/$name" ] || install_function_sdk >&2 ;;
   *) [ -x "$cache/$name" ] || install >&2 ;;
 esac
 [ -x "$cache/$name" ] || { echo "tool.sh: install $name and put it on the PATH" >&2 && exit 1; }

@@ -1,5 +1,6 @@
 //! Claims of three Objects each.
 
+use std::collections::BTreeMap;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -7,10 +8,10 @@ use serde_json::{Value, json};
 
 use crate::objects::replay;
 use lab::manifests::{
-    With, composition, config_map, functions, kubeconfig_secret, managed, object, provider_config,
-    xrd,
+    With, composition, config_map, function_at, functions, kubeconfig_secret, managed, object,
+    provider_config, xrd,
 };
-use lab::{Api, Daemon, Lab, Plane, eventually, in_parallel, kcl_python};
+use lab::{Api, Audited, Daemon, FunctionServer, Lab, Plane, eventually, in_parallel, kcl_python};
 
 const CLAIMS: usize = 300;
 const SINGLES: usize = 11;
@@ -24,6 +25,17 @@ items = [{
     spec.providerConfigRef.name = "member"
     spec.forProvider.manifest = {apiVersion = "v1", kind = "ConfigMap", metadata.namespace = "default", data.key = "value"}
 } for i in range(3)]
+"#;
+const PYTHON_PROGRAM: &str = r#"
+name = req.observed.composite.resource["metadata"]["name"]
+for i in range(3):
+    manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "default"}, "data": {"key": "value"}}
+    resource.update(rsp.desired.resources[f"{name}-{i}"], {
+        "apiVersion": "kubernetes.crossplane.io/v1alpha2",
+        "kind": "Object",
+        "metadata": {"name": f"{name}-{i}"},
+        "spec": {"providerConfigRef": {"name": "member"}, "forProvider": {"manifest": manifest}},
+    })
 "#;
 
 /// From a claim's creation until it is Ready, on a daemon that has served one before.
@@ -66,29 +78,26 @@ pub fn many_claims() {
         )
     };
     let (hub, member, daemon) = fleet();
-    let requests = || hub.requests("daemon").len() + member.requests("daemon").len();
-    let before = requests();
-    let began = Instant::now();
-    in_parallel(CLAIMS, |number| _ = hub.create(&claim(number)));
-    let ready = "outfitter_compositions{condition=\"Ready\",side=\"claim\",status=\"True\"}";
-    while daemon.metric(ready) < f64::from(u32::try_from(CLAIMS).unwrap()) {
-        assert!(began.elapsed() < Duration::from_mins(10));
-        sleep(Duration::from_millis(100));
+    let requests = || [hub.requests("daemon"), member.requests("daemon")];
+    let before = requests().map(|sent| sent.len());
+    let ours = serve_claims(&hub, &member, &daemon);
+    let mut counts = BTreeMap::<_, usize>::new();
+    for (sent, before) in requests().iter().zip(before) {
+        for request in &sent[before..] {
+            *counts.entry(kind_of_request(request)).or_default() += 1;
+        }
     }
-    let ours = began.elapsed();
-    let sent = requests() - before + CLAIMS;
-    assert_eq!(
-        member.list(&config_map("default", "", json!({}))).len(),
-        3 * CLAIMS
-    );
     println!(
         "  bare client {bare:.1?}, Outfitter {ours:.1?}: {:.2} times as long",
         ours.div_duration_f64(bare)
     );
     println!(
-        "  {least} and {sent} requests; peak of daemon and workers {:.0} MiB",
+        "  {least} and {} requests; the daemon's CPU {:.1?}; peak of daemon and workers {:.0} MiB",
+        counts.values().sum::<usize>() + CLAIMS,
+        daemon.cpu(),
         daemon.peak_memory()
     );
+    println!("  {counts:?}");
     sleep(Duration::from_secs(5));
     let writes = hub.writes("daemon").len();
     sleep(Duration::from_secs(70));
@@ -96,6 +105,64 @@ pub fn many_claims() {
         "  {} writes in the 70 s after they had settled",
         hub.writes("daemon").len() - writes
     );
+}
+
+/// The same claims through the built-in function, and through one that is called over gRPC.
+pub fn grpc_claims() {
+    let built_in = {
+        let (hub, member, daemon) = fleet();
+        serve_claims(&hub, &member, &daemon)
+    };
+    let (hub, member, daemon) = fleet();
+    let function = FunctionServer::start(&hub.lab, PYTHON_PROGRAM);
+    hub.create(&function_at("remote", &function.endpoint()));
+    let mut remote = composition(GROUP, "bench", "", "");
+    remote["spec"]["pipeline"][0] = json!({"step": "compose", "functionRef": {"name": "remote"}});
+    hub.patch(&remote, &remote);
+    let idle = function.process.cpu();
+    let over_grpc = serve_claims(&hub, &member, &daemon);
+    println!(
+        "  built in {built_in:.1?}, over gRPC {over_grpc:.1?}: {:.2} times as long",
+        over_grpc.div_duration_f64(built_in)
+    );
+    println!(
+        "  that includes the function's {} calls, with {:.1?} of CPU",
+        function.calls(),
+        function.process.cpu().saturating_sub(idle)
+    );
+}
+
+/// Creates the claims, and returns how long it takes until all are Ready.
+fn serve_claims(hub: &Plane, member: &Plane, daemon: &Daemon) -> Duration {
+    let began = Instant::now();
+    in_parallel(CLAIMS, |number| _ = hub.create(&claim(number)));
+    let ready = "outfitter_compositions{condition=\"Ready\",side=\"claim\",status=\"True\"}";
+    while daemon.metric(ready) < f64::from(u32::try_from(CLAIMS).unwrap()) {
+        assert!(began.elapsed() < Duration::from_mins(10));
+        sleep(Duration::from_millis(100));
+    }
+    let took = began.elapsed();
+    let delivered = member.list(&config_map("default", "", json!({})));
+    assert_eq!(delivered.len(), 3 * CLAIMS);
+    took
+}
+
+/// Such as `patch objects/status 200`.
+fn kind_of_request(request: &Audited) -> String {
+    let path = request.uri.split('?').next().unwrap();
+    let plurals = ["xbundles", "bundles", "objects", "configmaps", "events"];
+    let plural = path.split('/').find(|segment| plurals.contains(segment));
+    let below = if path.ends_with("/status") {
+        "/status"
+    } else {
+        ""
+    };
+    format!(
+        "{} {}{below} {}",
+        request.verb,
+        plural.unwrap_or("others"),
+        request.code
+    )
 }
 
 fn claim(number: usize) -> Value {

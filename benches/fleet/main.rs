@@ -23,7 +23,7 @@ fn main() {
     let only = std::env::args()
         .skip(1)
         .find(|argument| !argument.starts_with("--"));
-    let benchmarks: [(&str, fn()); 16] = [
+    let benchmarks: [(&str, fn()); 17] = [
         ("distant-clusters", resource_sets::distant_clusters),
         ("hand-over", hand_over::hand_over),
         ("addon-drift", addon_sets::drift),
@@ -35,6 +35,7 @@ fn main() {
         ("object-drift", objects::object_drift),
         ("one-claim", claims::one_claim),
         ("many-claims", claims::many_claims),
+        ("grpc-claims", claims::grpc_claims),
         ("fleet-size", scale::fleet_size),
         ("many-namespaces", access::many_namespaces),
         ("expiring-tokens", access::expiring_tokens),

@@ -16,6 +16,10 @@ objects: auto
 # XRDs, claims and Compositions: the flag, their CRDs and their role. Leave this off where Crossplane runs.
 compositions:
   enabled: false
+  # An existing namespace in which Functions that are not built in run as Deployments: the flag and a Role there.
+  functionNamespace: ""
+  # HOST/PATH of the places from which KCL modules may be downloaded.
+  kclSources: []
 sources:
   # If there are any, a source's url must begin with one of these, such as https://charts.example.org/team.
   allow: []
@@ -40,7 +44,7 @@ env: []
 # For kubeconfig files, credential plugins and KCL modules.
 volumes: []
 volumeMounts: []
-# Mounted at /tmp. Each Git fetch takes up to 256 MiB of it while it runs.
+# Mounted at /tmp. It holds downloaded KCL modules, and each Git fetch takes up to 256 MiB of it while it runs.
 temporaryVolume:
   sizeLimit: 2Gi
 

@@ -37,8 +37,8 @@ spec:
         properties:
           spec:
             description: |-
-              The kinds to define: a cluster-scoped composite and, optionally, its namespaced claim. Outfitter
-              generates a CRD for each.
+              The kinds to define: a composite and, with the scope LegacyCluster, perhaps its namespaced claim.
+              Outfitter generates a CRD for each.
             properties:
               claimNames:
                 description: |-
@@ -113,6 +113,19 @@ spec:
                 required:
                 - name
                 type: object
+              defaultCompositionRevisionSelector:
+                description: The compositionRevisionSelector for a composite that
+                  neither names nor selects a revision.
+                nullable: true
+                properties:
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    description: Labels that an object must have, with exactly these
+                      values.
+                    type: object
+                type: object
               defaultCompositionUpdatePolicy:
                 default: Automatic
                 description: |-
@@ -160,8 +173,7 @@ spec:
                     type: object
                 type: object
               names:
-                description: The names of the composite kind, which is cluster-scoped.
-                  They cannot change.
+                description: The names of the composite kind. They cannot change.
                 properties:
                   categories:
                     description: |-
@@ -199,8 +211,9 @@ spec:
               scope:
                 default: LegacyCluster
                 description: |-
-                  The scope of the composite. Only LegacyCluster, the scope of the v1 API, is supported. The
-                  v2 API defaults to Namespaced; a condition then says that the XRD is not served.
+                  The scope of the composite, which cannot change. Namespaced, the default of the v2 API,
+                  composes only in its own namespace, and Cluster anywhere. LegacyCluster, the default of the
+                  v1 API, is like Cluster, and can have a claim and a connection Secret.
                 enum:
                 - LegacyCluster
                 - Namespaced
@@ -247,6 +260,17 @@ spec:
                     served:
                       description: Whether the API server serves this version.
                       type: boolean
+                    subresources:
+                      description: The subresources besides status, which every version
+                        has.
+                      nullable: true
+                      properties:
+                        scale:
+                          description: Lets `kubectl scale` and autoscalers work on
+                            the kind, as in a CustomResourceDefinition.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
                   required:
                   - name
                   - referenceable
@@ -264,6 +288,14 @@ spec:
             - message: claimNames is immutable
               rule: '!has(oldSelf.claimNames) || has(self.claimNames) && self.claimNames
                 == oldSelf.claimNames'
+            - message: scope is immutable
+              rule: self.scope == oldSelf.scope
+            - message: only the scope LegacyCluster, the default of the v1 API, allows
+                claimNames
+              rule: self.scope == 'LegacyCluster' || !has(self.claimNames)
+            - message: only the scope LegacyCluster, the default of the v1 API, allows
+                connectionSecretKeys
+              rule: self.scope == 'LegacyCluster' || !has(self.connectionSecretKeys)
           status:
             description: Whether the composite and the claim are served.
             nullable: true
@@ -383,8 +415,8 @@ spec:
         properties:
           spec:
             description: |-
-              The kinds to define: a cluster-scoped composite and, optionally, its namespaced claim. Outfitter
-              generates a CRD for each.
+              The kinds to define: a composite and, with the scope LegacyCluster, perhaps its namespaced claim.
+              Outfitter generates a CRD for each.
             properties:
               claimNames:
                 description: |-
@@ -459,6 +491,19 @@ spec:
                 required:
                 - name
                 type: object
+              defaultCompositionRevisionSelector:
+                description: The compositionRevisionSelector for a composite that
+                  neither names nor selects a revision.
+                nullable: true
+                properties:
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    description: Labels that an object must have, with exactly these
+                      values.
+                    type: object
+                type: object
               defaultCompositionUpdatePolicy:
                 default: Automatic
                 description: |-
@@ -506,8 +551,7 @@ spec:
                     type: object
                 type: object
               names:
-                description: The names of the composite kind, which is cluster-scoped.
-                  They cannot change.
+                description: The names of the composite kind. They cannot change.
                 properties:
                   categories:
                     description: |-
@@ -545,8 +589,9 @@ spec:
               scope:
                 default: Namespaced
                 description: |-
-                  The scope of the composite. Only LegacyCluster, the scope of the v1 API, is supported. The
-                  v2 API defaults to Namespaced; a condition then says that the XRD is not served.
+                  The scope of the composite, which cannot change. Namespaced, the default of the v2 API,
+                  composes only in its own namespace, and Cluster anywhere. LegacyCluster, the default of the
+                  v1 API, is like Cluster, and can have a claim and a connection Secret.
                 enum:
                 - LegacyCluster
                 - Namespaced
@@ -593,6 +638,17 @@ spec:
                     served:
                       description: Whether the API server serves this version.
                       type: boolean
+                    subresources:
+                      description: The subresources besides status, which every version
+                        has.
+                      nullable: true
+                      properties:
+                        scale:
+                          description: Lets `kubectl scale` and autoscalers work on
+                            the kind, as in a CustomResourceDefinition.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
                   required:
                   - name
                   - referenceable
@@ -610,6 +666,14 @@ spec:
             - message: claimNames is immutable
               rule: '!has(oldSelf.claimNames) || has(self.claimNames) && self.claimNames
                 == oldSelf.claimNames'
+            - message: scope is immutable
+              rule: self.scope == oldSelf.scope
+            - message: only the scope LegacyCluster, the default of the v1 API, allows
+                claimNames
+              rule: self.scope == 'LegacyCluster' || !has(self.claimNames)
+            - message: only the scope LegacyCluster, the default of the v1 API, allows
+                connectionSecretKeys
+              rule: self.scope == 'LegacyCluster' || !has(self.connectionSecretKeys)
           status:
             description: Whether the composite and the claim are served.
             nullable: true
@@ -791,9 +855,8 @@ spec:
                   description: One call of a function.
                   properties:
                     credentials:
-                      description: |-
-                        Secrets to pass to the function. They must exist, although neither built-in function reads
-                        them.
+                      description: Secrets to pass to the function. They must exist,
+                        and no other step gets them.
                       items:
                         description: A Secret to pass to the function.
                         properties:
@@ -1018,9 +1081,8 @@ spec:
                   description: One call of a function.
                   properties:
                     credentials:
-                      description: |-
-                        Secrets to pass to the function. They must exist, although neither built-in function reads
-                        them.
+                      description: Secrets to pass to the function. They must exist,
+                        and no other step gets them.
                       items:
                         description: A Secret to pass to the function.
                         properties:
@@ -1202,19 +1264,50 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: Gives a name to a function, for the steps of Compositions. Nothing
-          is pulled or run as a Pod.
+        description: Gives a name to a function, for the steps of Compositions. It
+          is reached at the annotation outfitter.dev/endpoint, or is built in, or
+          else is run as a Deployment.
         properties:
           spec:
             description: |-
-              Which built-in function this name stands for. Fields other than package are accepted, and have
-              no effect.
+              Which function this name stands for. Fields that are not listed here are accepted, and have no
+              effect.
             properties:
               package:
                 description: |-
-                  The function's image, which is never pulled. Its last path segment chooses the built-in
-                  function, and must be function-kcl or function-auto-ready. The tag is ignored.
+                  The function's image. If its last path segment is function-kcl or function-auto-ready, the
+                  built-in function is used, whatever the tag. Any other needs a registry's host in front.
                 type: string
+              packagePullPolicy:
+                description: The imagePullPolicy of the function's Pod. The default
+                  is IfNotPresent.
+                nullable: true
+                type: string
+              packagePullSecrets:
+                description: The imagePullSecrets of the function's Pod, in the namespace
+                  of --function-namespace.
+                items:
+                  properties:
+                    name:
+                      description: The name of the object that this refers to.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              runtimeConfigRef:
+                description: |-
+                  DeploymentRuntimeConfigs are not supported: a Function that names one other than default
+                  is not run as a Deployment.
+                nullable: true
+                properties:
+                  name:
+                    description: The name of the DeploymentRuntimeConfig.
+                    type: string
+                required:
+                - name
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
             required:
             - package
             type: object
@@ -1225,8 +1318,8 @@ spec:
             properties:
               conditions:
                 description: |-
-                  Installed says whether the package names a built-in function. Healthy says whether that
-                  function has what it needs to run, such as the KCL engine.
+                  Installed says whether the function has a place to run. Healthy says whether it has what it
+                  needs there, such as the KCL engine, certificates or an available Deployment.
                 items:
                   description: One aspect of an object's state, such as whether it
                     is ready.
@@ -1300,19 +1393,50 @@ spec:
     name: v1beta1
     schema:
       openAPIV3Schema:
-        description: Gives a name to a function, for the steps of Compositions. Nothing
-          is pulled or run as a Pod.
+        description: Gives a name to a function, for the steps of Compositions. It
+          is reached at the annotation outfitter.dev/endpoint, or is built in, or
+          else is run as a Deployment.
         properties:
           spec:
             description: |-
-              Which built-in function this name stands for. Fields other than package are accepted, and have
-              no effect.
+              Which function this name stands for. Fields that are not listed here are accepted, and have no
+              effect.
             properties:
               package:
                 description: |-
-                  The function's image, which is never pulled. Its last path segment chooses the built-in
-                  function, and must be function-kcl or function-auto-ready. The tag is ignored.
+                  The function's image. If its last path segment is function-kcl or function-auto-ready, the
+                  built-in function is used, whatever the tag. Any other needs a registry's host in front.
                 type: string
+              packagePullPolicy:
+                description: The imagePullPolicy of the function's Pod. The default
+                  is IfNotPresent.
+                nullable: true
+                type: string
+              packagePullSecrets:
+                description: The imagePullSecrets of the function's Pod, in the namespace
+                  of --function-namespace.
+                items:
+                  properties:
+                    name:
+                      description: The name of the object that this refers to.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              runtimeConfigRef:
+                description: |-
+                  DeploymentRuntimeConfigs are not supported: a Function that names one other than default
+                  is not run as a Deployment.
+                nullable: true
+                properties:
+                  name:
+                    description: The name of the DeploymentRuntimeConfig.
+                    type: string
+                required:
+                - name
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
             required:
             - package
             type: object
@@ -1323,8 +1447,8 @@ spec:
             properties:
               conditions:
                 description: |-
-                  Installed says whether the package names a built-in function. Healthy says whether that
-                  function has what it needs to run, such as the KCL engine.
+                  Installed says whether the function has a place to run. Healthy says whether it has what it
+                  needs there, such as the KCL engine, certificates or an available Deployment.
                 items:
                   description: One aspect of an object's state, such as whether it
                     is ready.
@@ -1480,6 +1604,51 @@ spec:
     served: true
     storage: true
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: environmentconfigs.apiextensions.crossplane.io
+spec:
+  group: apiextensions.crossplane.io
+  names:
+    categories:
+    - crossplane
+    kind: EnvironmentConfig
+    plural: environmentconfigs
+    shortNames:
+    - envcfg
+    singular: environmentconfig
+  scope: Cluster
+  versions:
+  - name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: Settings that Compositions share. function-environment-configs
+          passes them to the later steps of a pipeline.
+        properties:
+          data:
+            description: The settings, in any shape.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        type: object
+    served: true
+    storage: true
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Settings that Compositions share. function-environment-configs
+          passes them to the later steps of a pipeline.
+        properties:
+          data:
+            description: The settings, in any shape.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        type: object
+    served: true
+    storage: false
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -1548,6 +1717,20 @@ rules:
   - functions/status
   verbs:
   - patch
+- apiGroups:
+  - pkg.crossplane.io
+  resources:
+  - functions/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - apiextensions.crossplane.io
+  resources:
+  - environmentconfigs
+  verbs:
+  - get
+  - list
+  - watch
 - apiGroups:
   - secrets.crossplane.io
   resources:

@@ -112,10 +112,10 @@ pub async fn run(arguments: RunArguments) -> anyhow::Result<()> {
         watch_filter: arguments.watch_filter.filter(|value| !value.is_empty()),
     };
     let daemon = Daemon {
+        compositions: arguments.compositions.into_options(&shared.fetch_rules)?,
         shared: shared.into(),
         resource_sets: arguments.resource_sets,
         objects: arguments.objects.into(),
-        compositions: arguments.compositions.into_options(),
         metrics: arguments.metrics_bind_address,
         probes: arguments.health_probe_bind_address,
     };

@@ -17,7 +17,7 @@ mod runtime;
 pub use grpc::{
     CallError, CallLimits, Endpoint, EndpointError, FunctionAddress, TlsFiles, TlsFilesError,
 };
-pub use kcl::{KclOptions, WorkerError};
+pub use kcl::{DownloadOptions, KclOptions, ModuleCache, WorkerError};
 pub use protocol::{
     ByRequirement, Details, FunctionCondition, FunctionRequest, FunctionResponse, FunctionResult,
     PipelineResource, PipelineState, RESERVED_CONDITIONS, ReportTarget, ResourceReadiness,

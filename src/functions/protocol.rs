@@ -105,11 +105,11 @@ impl FunctionResponse {
     }
 
     /// The response that ends the pipeline.
-    pub(super) fn fatal(error: &impl std::error::Error) -> Self {
+    pub(super) fn fatal(message: String) -> Self {
         Self {
             results: vec![FunctionResult {
                 severity: ResultSeverity::Fatal,
-                message: error.to_string(),
+                message,
                 ..FunctionResult::default()
             }],
             ..Self::default()

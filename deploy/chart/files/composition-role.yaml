@@ -69,6 +69,20 @@ rules:
   verbs:
   - patch
 - apiGroups:
+  - pkg.crossplane.io
+  resources:
+  - functions/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - apiextensions.crossplane.io
+  resources:
+  - environmentconfigs
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
   - secrets.crossplane.io
   resources:
   - storeconfigs

@@ -15,4 +15,30 @@ roleRef:
   kind: ClusterRole
   name: outfitter-compositions
 {{ include "outfitter.subjects" . }}
+{{- with .Values.compositions.functionNamespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: outfitter-functions
+  namespace: {{ toString . | quote }}
+rules:
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: outfitter-functions
+  namespace: {{ toString . | quote }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: outfitter-functions
+{{ include "outfitter.subjects" $ }}
+{{- end }}
 {{- end }}

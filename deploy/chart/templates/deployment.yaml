@@ -70,6 +70,12 @@ spec:
             - --leader-elect
             {{- if .Values.compositions.enabled }}
             - --enable-compositions
+            {{- with .Values.compositions.functionNamespace }}
+            - {{ printf "--function-namespace=%v" . | quote }}
+            {{- end }}
+            {{- range .Values.compositions.kclSources }}
+            - {{ printf "--kcl-allow-source=%s" . | quote }}
+            {{- end }}
             {{- end }}
             {{- range .Values.sources.allow }}
             - {{ printf "--allow-source=%s" . | quote }}

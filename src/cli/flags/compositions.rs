@@ -4,12 +4,16 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use regex::Regex;
 
 use crate::api::units::Span;
 use crate::controllers::compositions::CompositionOptions;
-use crate::functions::{CallLimits, FunctionOptions, KclOptions};
+use crate::functions::{CallLimits, DownloadOptions, FunctionOptions, KclOptions, ModuleCache};
+use crate::sources::origins::{FetchRules, HostPrefix, Url};
+
+/// The default of KCL's package manager.
+const KPM_REGISTRY: &str = "ghcr.io/kcl-lang";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Compositions")]
@@ -32,15 +36,15 @@ pub struct CompositionFlags {
 
 impl CompositionFlags {
     /// `None` if compositions are not to be served.
-    pub fn into_options(self) -> Option<CompositionOptions> {
+    pub fn into_options(self, rules: &FetchRules) -> anyhow::Result<Option<CompositionOptions>> {
         if !self.enable_compositions {
-            return None;
+            return Ok(None);
         }
-        Some(CompositionOptions {
+        Ok(Some(CompositionOptions {
             server_side_claims: !self.no_enable_ssa_claims,
-            functions: self.functions.into_options(self.function_timeout),
+            functions: self.functions.into_options(self.function_timeout, rules)?,
             function_namespace: self.function_namespace,
-        })
+        }))
     }
 }
 
@@ -59,22 +63,58 @@ pub struct FunctionFlags {
     /// A directory from which KCL programs may read, for local sources and dependencies
     #[arg(long, value_name = "DIR", value_parser = module_directory)]
     pub kcl_modules: Option<PathBuf>,
+    /// Download KCL modules from below this, by whole segments [repeatable; default: from nowhere]
+    #[arg(long, value_name = "HOST/PATH", value_delimiter = ',')]
+    kcl_allow_source: Vec<HostPrefix>,
+    /// Keep downloaded KCL modules in this directory [default: a temporary one]
+    #[arg(long, value_name = "DIR")]
+    kcl_cache: Option<PathBuf>,
+    /// Where a KCL dependency is that names only a version
+    #[arg(long, value_name = "HOST/PATH", default_value = KPM_REGISTRY, value_parser = registry)]
+    kcl_default_registry: Url,
 }
 
 impl FunctionFlags {
-    pub fn into_options(self, call_time: Duration) -> FunctionOptions {
-        FunctionOptions {
+    pub fn into_options(
+        self,
+        call_time: Duration,
+        rules: &FetchRules,
+    ) -> anyhow::Result<FunctionOptions> {
+        let mut downloads = None;
+        if !self.kcl_allow_source.is_empty() {
+            let cache = match &self.kcl_cache {
+                Some(directory) => ModuleCache::within(directory),
+                None => ModuleCache::temporary(),
+            };
+            let cache = cache.context("cannot make a folder for KCL modules; see --kcl-cache")?;
+            downloads = Some(DownloadOptions {
+                allowed: self.kcl_allow_source,
+                rules: rules.clone(),
+                cache: cache.into(),
+            });
+        }
+        Ok(FunctionOptions {
             kcl: KclOptions {
-                kcl_python: self.kcl_python,
-                kcl_modules: self.kcl_modules,
+                python: self.kcl_python,
+                modules: self.kcl_modules,
+                downloads,
+                default_registry: self.kcl_default_registry,
             },
             calls: CallLimits {
                 time: call_time,
                 response_bytes: usize::from(self.function_response_mib) << 20,
             },
             tls_directory: self.function_tls_dir,
-        }
+        })
     }
+}
+
+fn registry(text: &str) -> anyhow::Result<Url> {
+    text.parse::<HostPrefix>()?;
+    Ok(Url::parse(&format!(
+        "oci://{}",
+        text.trim_end_matches('/')
+    ))?)
 }
 
 pub fn time_limit(text: &str) -> anyhow::Result<Duration> {

@@ -17,6 +17,7 @@ impl From<SourceFlags> for FetchRules {
         Self {
             plain_hosts: flags.allow_plain_source,
             prefixes: flags.allow_source,
+            named_site: None,
         }
     }
 }

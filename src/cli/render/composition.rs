@@ -17,6 +17,7 @@ use crate::controllers::compositions::composite::{
 use crate::functions::pipeline::{self, PipelineOutput};
 use crate::functions::{FunctionOptions, FunctionResult, Functions, PipelineState, ResultSeverity};
 use crate::payload;
+use crate::sources::origins::FetchRules;
 use crate::telemetry::logging;
 
 /// Every condition is printed with this time, so that the output of two runs can be compared.
@@ -96,7 +97,7 @@ fn context_file(text: &str) -> anyhow::Result<(String, Value)> {
 }
 
 #[tokio::main(flavor = "current_thread")]
-pub async fn run(mut arguments: CompositionArguments) -> anyhow::Result<()> {
+pub async fn run(mut arguments: CompositionArguments, rules: &FetchRules) -> anyhow::Result<()> {
     // What a program prints is logged, and the log goes to standard error.
     logging::start(logging::LogLevel::Info, logging::LogFormat::Text);
     let composite = read_one(&arguments.composite.take().unwrap_or_default(), "composite")?;
@@ -114,7 +115,7 @@ pub async fn run(mut arguments: CompositionArguments) -> anyhow::Result<()> {
         warn_of_refusal(&error);
     }
 
-    let functions = Functions::new(function_options(&arguments));
+    let functions = Functions::new(function_options(&arguments, rules)?);
     let lookup = FileLookup {
         functions: &functions,
         packages: arguments
@@ -126,7 +127,7 @@ pub async fn run(mut arguments: CompositionArguments) -> anyhow::Result<()> {
         secrets: read_objects(arguments.function_credentials.as_deref())?,
     };
     let observed = observed_state(&arguments, &lookup, composite)?;
-    let mut context = Map::from_iter(arguments.context_files.drain(..));
+    let mut context: Map<_, _> = arguments.context_files.drain(..).collect();
     context.extend(arguments.context_values.drain(..));
     let run = pipeline::run(&functions, &lookup, &spec, &observed, context);
     let timeout = arguments.timeout;
@@ -142,7 +143,10 @@ pub async fn run(mut arguments: CompositionArguments) -> anyhow::Result<()> {
 }
 
 /// Without `--kcl-modules`, programs may read the current directory, unless that is the root.
-fn function_options(arguments: &CompositionArguments) -> FunctionOptions {
+fn function_options(
+    arguments: &CompositionArguments,
+    rules: &FetchRules,
+) -> anyhow::Result<FunctionOptions> {
     let mut flags = arguments.function_flags.clone();
     if flags.kcl_modules.is_none()
         && let Ok(directory) = std::env::current_dir()
@@ -150,7 +154,7 @@ fn function_options(arguments: &CompositionArguments) -> FunctionOptions {
     {
         flags.kcl_modules = Some(directory);
     }
-    flags.into_options(arguments.timeout)
+    flags.into_options(arguments.timeout, rules)
 }
 
 fn observed_state(

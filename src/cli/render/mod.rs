@@ -15,7 +15,7 @@ pub struct RenderArguments {
 
 pub fn run(arguments: RenderArguments) -> anyhow::Result<()> {
     if arguments.sets.filenames.is_empty() {
-        composition::run(arguments.composition)
+        composition::run(arguments.composition, &arguments.sets.sources.into())
     } else {
         sets::run(arguments.sets)
     }

@@ -36,7 +36,7 @@ pub struct SetArguments {
     #[command(flatten)]
     renderer: RendererFlags,
     #[command(flatten)]
-    sources: SourceFlags,
+    pub sources: SourceFlags,
 }
 
 #[tokio::main]

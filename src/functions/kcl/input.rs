@@ -7,6 +7,14 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
+use crate::functions::{Details, FunctionRequest};
+use crate::sources::origins::Password;
+
+/// On the input: the step's modules may come by plain HTTP.
+pub const INSECURE_ANNOTATION: &str = "krm.kcl.dev/allow-insecure-source";
+/// The step's credential that takes the place of `spec.credentials`.
+const REGISTRY_CREDENTIAL: &str = "kcl-registry";
+
 #[derive(Debug, thiserror::Error)]
 pub enum KclInputError {
     #[error("the step has no input; give it a KCLInput with spec.source")]
@@ -40,7 +48,7 @@ struct KclInputDocument {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default, expecting = "struct Input")]
 pub struct KclInput {
-    /// The program's text, or its path among the modules.
+    /// The program's text, its path among the modules, or its address.
     pub source: String,
     pub target: KclTarget,
     pub params: Map<String, Value>,
@@ -48,9 +56,37 @@ pub struct KclInput {
     /// In the syntax of a `kcl.mod`'s `[dependencies]`.
     pub dependencies: String,
     pub config: KclConfig,
-    /// Accepted and ignored: only a remote source needs credentials, and nothing is downloaded.
-    #[serde(rename = "credentials")]
-    _credentials: IgnoredAny,
+    /// It is not decoded here, since serde's errors quote values.
+    credentials: Value,
+    #[serde(skip)]
+    pub login: Option<RegistryLogin>,
+    #[serde(skip)]
+    pub allows_plain_http: bool,
+}
+
+/// What a step's remote modules are fetched with.
+#[derive(Clone)]
+pub struct RegistryLogin {
+    /// The host that it is for, with or without a scheme. It may be empty.
+    pub url: String,
+    pub password: Password,
+}
+
+impl RegistryLogin {
+    /// `None` if there is no password.
+    fn read(field: impl Fn(&str) -> Option<Vec<u8>>) -> Option<Self> {
+        Some(Self {
+            url: String::from_utf8_lossy(&field("url").unwrap_or_default()).into(),
+            password: Password {
+                user: field("username").unwrap_or_default(),
+                word: field("password").filter(|word| !word.is_empty())?,
+            },
+        })
+    }
+
+    fn in_secret(data: &Details) -> Option<Self> {
+        Self::read(|key| Some(data.get(key)?.0.clone()))
+    }
 }
 
 /// What the program's items do to the desired state.
@@ -100,7 +136,8 @@ pub struct KclConfig {
 }
 
 impl KclInput {
-    pub fn read(input: &Value) -> Result<Self, KclInputError> {
+    pub fn read(request: &FunctionRequest<'_>) -> Result<Self, KclInputError> {
+        let input = request.input;
         if input.is_null() {
             return Err(KclInputError::Missing);
         }
@@ -111,7 +148,12 @@ impl KclInput {
         }
         let document: KclInputDocument =
             serde_path_to_error::deserialize(&input).map_err(KclInputError::Undecodable)?;
-        let spec = document.spec;
+        let mut spec = document.spec;
+        let allows_plain = &input["metadata"]["annotations"][INSECURE_ANNOTATION];
+        spec.allows_plain_http = allows_plain == "true" || allows_plain == true;
+        let credential = request.credentials.get(REGISTRY_CREDENTIAL);
+        let written = RegistryLogin::read(|key| Some(spec.credentials[key].as_str()?.into()));
+        spec.login = credential.and_then(RegistryLogin::in_secret).or(written);
         if spec.source.trim().is_empty() {
             return Err(KclInputError::EmptySource);
         }

@@ -1,7 +1,7 @@
 //! function-kcl, built in.
 //!
 //! 1. `input` reads the step's `KCLInput`.
-//! 2. `modules` finds the program's files, and `options` builds what the program can read.
+//! 2. `modules` finds or downloads the program's files, and `options` builds what the program can read.
 //! 3. The real KCL engine runs it in one of the `workers`, which are confined.
 //! 4. `output` and `meta` turn what the program yields into a response.
 
@@ -19,7 +19,8 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use self::input::{KclInput, KclInputError};
-use self::modules::{ModuleDirectory, ModuleError};
+pub use self::modules::{DownloadOptions, ModuleCache};
+use self::modules::{KclProgram, ModuleError, Modules};
 use self::output::KclOutputError;
 pub use self::workers::WorkerError;
 use self::workers::{KclEngine, POOL_LIMITS, WorkerReply};
@@ -27,6 +28,7 @@ use super::{FunctionRequest, FunctionResponse};
 use crate::payload::digest;
 use crate::runtime::Priority;
 use crate::runtime::processes::{Pool, absolute_program, in_user_cache};
+use crate::sources::origins::Url;
 
 /// How function-kcl begins the message for a program that it could not run.
 const RUN_FAILED: &str = "failed to run kcl function pipelines";
@@ -35,9 +37,13 @@ const RUN_FAILED: &str = "failed to run kcl function pipelines";
 #[derive(Clone)]
 pub struct KclOptions {
     /// A Python that has the package kcl-lib, or `None` for the one that `make kcl` installs.
-    pub kcl_python: Option<PathBuf>,
-    /// The only directory from which KCL programs may read.
-    pub kcl_modules: Option<PathBuf>,
+    pub python: Option<PathBuf>,
+    /// A directory of modules, as a canonical path. It is searched before anything is downloaded.
+    pub modules: Option<PathBuf>,
+    /// `None` if nothing may be downloaded.
+    pub downloads: Option<DownloadOptions>,
+    /// Where a dependency is that names only a version.
+    pub default_registry: Url,
 }
 
 /// Why a step's result is fatal. It may quote the program's data, so the pipeline redacts it.
@@ -58,19 +64,22 @@ enum KclError {
 
 pub struct KclFunction {
     workers: Pool<KclEngine>,
-    modules: ModuleDirectory,
+    modules: Modules,
 }
 
 impl KclFunction {
-    pub fn new(options: KclOptions) -> Self {
-        let python = options.kcl_python.unwrap_or_else(installed_python);
+    pub fn new(mut options: KclOptions) -> Self {
+        let python = options.python.take().unwrap_or_else(installed_python);
+        let directory = options.modules.clone().unwrap_or_else(|| "/".into());
+        let modules = Modules::new(options);
         let engine = KclEngine {
             python: absolute_program(python),
-            modules: options.kcl_modules.clone(),
+            directory,
+            readable: modules.readable(),
         };
         Self {
             workers: Pool::new(engine, POOL_LIMITS),
-            modules: ModuleDirectory::new(options.kcl_modules),
+            modules,
         }
     }
 
@@ -79,96 +88,81 @@ impl KclFunction {
     }
 
     pub async fn run(&self, request: &FunctionRequest<'_>) -> FunctionResponse {
-        let input = match KclInput::read(request.input) {
-            Ok(input) => input,
-            Err(error) => return FunctionResponse::fatal(&error),
-        };
-        let reply = match self.evaluate(&input, request).await {
-            Ok(reply) => reply,
-            Err(error) => return FunctionResponse::fatal(&error),
-        };
-        let mut response = response_from(&reply, &input, request)
-            .unwrap_or_else(|error| FunctionResponse::fatal(&error));
+        let mut printed = String::new();
+        let evaluated = self.evaluate(request, &mut printed).await;
+        let mut response = evaluated.unwrap_or_else(|error| {
+            FunctionResponse::fatal(self.modules.without_cache_paths(error.to_string()))
+        });
         // What a program printed is kept even if it then failed.
-        if !reply.printed.is_empty() {
-            response.printed = Some(reply.printed);
-        }
+        response.printed = Some(printed).filter(|text| !text.is_empty());
         response
     }
 
     async fn evaluate(
         &self,
-        input: &KclInput,
         request: &FunctionRequest<'_>,
-    ) -> Result<WorkerReply, KclError> {
+        printed: &mut String,
+    ) -> Result<FunctionResponse, KclError> {
+        let input = KclInput::read(request)?;
+        let program = self.modules.program(&input).await?;
         let source_digest = digest::of::<16>([&input.source]);
-        let worker_request = self.worker_request(input, request)?;
-        let reply = self
-            .workers
-            .ask(&source_digest, &worker_request, Priority::Normal);
-        reply.await.map_err(KclError::Worker)
-    }
-
-    /// The line that `worker.py` reads. Its `program` is the engine's `ExecProgramArgs`.
-    fn worker_request(
-        &self,
-        input: &KclInput,
-        request: &FunctionRequest<'_>,
-    ) -> Result<Value, KclError> {
-        let config = &input.config;
-        let program = self.modules.program(&input.source, &input.dependencies)?;
-        let files: Value = program.files.iter().map(|file| path_json(file)).collect();
-        let packages: Value = program
-            .packages
-            .iter()
-            .map(|(name, path)| json!({"pkg_name": name, "pkg_path": path_json(path)}))
-            .collect();
-        let arguments: Value = options::for_program(input, request)?
-            .into_iter()
-            .map(|(name, value)| json!({"name": name, "value": value}))
-            .collect();
-        let mut settings = Vec::new();
-        for file in &config.settings {
-            settings.push(path_json(&self.modules.find(Path::new(file))?));
+        let line = worker_request(&program, &input, request)?;
+        let reply = self.workers.ask(&source_digest, &line, Priority::Normal);
+        let reply: WorkerReply = reply.await.map_err(KclError::Worker)?;
+        *printed = reply.printed;
+        if !reply.error.is_empty() {
+            let report = reply.error;
+            return Err(KclError::Program { report });
         }
-        Ok(json!({
-            "program": {
-                "k_filename_list": files,
-                "k_code_list": program.inline_code.as_slice(),
-                "external_pkgs": packages,
-                "args": arguments,
-                "overrides": config.overrides,
-                "path_selector": config.path_selectors,
-                "sort_keys": config.sort_keys,
-                "show_hidden": config.show_hidden,
-                "disable_none": config.disable_none,
-                "debug": i32::from(config.debug),
-                "strict_range_check": config.strict_range_check,
-                "disable_yaml_result": true,
-            },
-            "settings": settings,
-        }))
+        // In KCL, looking up a missing key gives Undefined, and the engine leaves an Undefined
+        // `items` out of its output. That must not read as "delete every composed resource".
+        if reply.output.trim() == "{}" && sets_items(&program) {
+            return Err(KclOutputError::ItemsUndefined.into());
+        }
+        let items = output::items(&reply.output)?;
+        Ok(output::respond(&input, request, items)?)
     }
 }
 
-fn response_from(
-    reply: &WorkerReply,
+fn sets_items(program: &KclProgram) -> bool {
+    static SETS_ITEMS: LazyLock<Regex> = crate::pattern!(r"(?m)^items *[:=]");
+    program.texts().iter().any(|text| SETS_ITEMS.is_match(text))
+}
+
+/// The line that `worker.py` reads. Its `program` is the engine's `ExecProgramArgs`.
+fn worker_request(
+    program: &KclProgram,
     input: &KclInput,
     request: &FunctionRequest<'_>,
-) -> Result<FunctionResponse, KclError> {
-    static SETS_ITEMS: LazyLock<Regex> = crate::pattern!(r"(?m)^items *[:=]");
-    if !reply.error.is_empty() {
-        return Err(KclError::Program {
-            report: reply.error.clone(),
-        });
-    }
-    // In KCL, looking up a missing key gives Undefined, and the engine leaves an Undefined `items`
-    // out of its output. That must not read as "delete every composed resource".
-    if reply.output.trim() == "{}" && SETS_ITEMS.is_match(&input.source) {
-        return Err(KclOutputError::ItemsUndefined.into());
-    }
-    let items = output::items(&reply.output)?;
-    Ok(output::respond(input, request, items)?)
+) -> Result<Value, KclInputError> {
+    let config = &input.config;
+    let paths = |paths: &[PathBuf]| -> Value { paths.iter().map(|it| path_json(it)).collect() };
+    let packages: Value = program
+        .packages
+        .iter()
+        .map(|(name, path)| json!({"pkg_name": name, "pkg_path": path_json(path)}))
+        .collect();
+    let arguments: Value = options::for_program(input, request)?
+        .into_iter()
+        .map(|(name, value)| json!({"name": name, "value": value}))
+        .collect();
+    Ok(json!({
+        "program": {
+            "k_filename_list": paths(&program.files),
+            "k_code_list": program.inline_code.as_slice(),
+            "external_pkgs": packages,
+            "args": arguments,
+            "overrides": config.overrides,
+            "path_selector": config.path_selectors,
+            "sort_keys": config.sort_keys,
+            "show_hidden": config.show_hidden,
+            "disable_none": config.disable_none,
+            "debug": i32::from(config.debug),
+            "strict_range_check": config.strict_range_check,
+            "disable_yaml_result": true,
+        },
+        "settings": paths(&program.settings),
+    }))
 }
 
 /// The Python that `make kcl` installs.
@@ -190,7 +184,7 @@ fn one_line(report: &str) -> String {
     let first_error = report.trim().split("\n\n\n").next().unwrap_or_default();
     let line = first_error.split_whitespace().collect::<Vec<_>>().join(" ");
     if line.contains("CannotFindModule") {
-        format!("{line}; list it in spec.dependencies: {}", modules::ADVICE)
+        format!("{line}; list it in spec.dependencies")
     } else {
         line
     }

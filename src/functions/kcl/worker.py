@@ -33,11 +33,11 @@ def system(name: str, what: str, *arguments: int | bytes | None) -> int:
     return result
 
 
-def allow_only_reading(directory: str | None) -> None:
+def allow_only_reading(directories: list[str]) -> None:
     version = system("syscall", "Landlock", LANDLOCK_CREATE_RULESET, None, 0, LANDLOCK_VERSION_QUERY)
     rights = struct.pack("=Q", FIRST_VERSION_RIGHTS | (TRUNCATE if version >= TRUNCATE_VERSION else 0))
     ruleset = system("syscall", "Landlock", LANDLOCK_CREATE_RULESET, rights, len(rights), 0)
-    if directory is not None:
+    for directory in directories:
         rule = struct.pack("=Qi", READ_FILE | READ_DIR, os.open(directory, os.O_PATH))
         system("syscall", "Landlock", LANDLOCK_ADD_RULE, ruleset, LANDLOCK_PATH_BENEATH, rule, 0)
     system("syscall", "Landlock", LANDLOCK_RESTRICT_SELF, ruleset, 0)
@@ -54,7 +54,7 @@ def confine(setup: Message) -> None:
     resource.setrlimit(resource.RLIMIT_AS, (setup["memory"], setup["memory"]))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     system("prctl", "no_new_privs", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    allow_only_reading(setup["modules"])
+    allow_only_reading(setup["readable"])
     install_filter(setup["filter"])
 
 

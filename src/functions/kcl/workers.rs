@@ -1,7 +1,7 @@
 //! The processes that hold the KCL engine. A program can crash its process, and the engine leaks
 //! memory.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -92,7 +92,10 @@ pub struct WorkerReply {
 
 pub struct KclEngine {
     pub python: PathBuf,
-    pub modules: Option<PathBuf>,
+    /// Where a relative path in a program begins.
+    pub directory: PathBuf,
+    /// The only directories from which programs may read.
+    pub readable: Vec<PathBuf>,
 }
 
 impl Engine for KclEngine {
@@ -101,7 +104,7 @@ impl Engine for KclEngine {
     async fn start(&self) -> Result<Worker, WorkerError> {
         let filter = seccomp::filter(Profile::Python).map_err(WorkerError::NoSeccompFilter)?;
         let setup = json!({
-            "modules": self.modules.as_deref().map(Path::to_string_lossy),
+            "readable": self.readable.iter().map(|it| it.to_string_lossy()).collect::<Vec<_>>(),
             "memory": MEMORY_LIMIT_MIB << 20,
             "seconds": 2 * POOL_LIMITS.time.as_secs(),
             "filter": filter,
@@ -128,7 +131,7 @@ impl KclEngine {
         command
             .args(["-I", "-B", "-c", include_str!("worker.py")])
             .env_clear()
-            .current_dir(self.modules.as_deref().unwrap_or(Path::new("/")));
+            .current_dir(&self.directory);
         Worker::spawn(&mut command, OUTPUT_LIMIT_MIB << 20)
             .map_err(|error| self.not_installed(MissingEngine::Spawn(error)))
     }

@@ -74,7 +74,7 @@ impl Credentials {
             (None, None) => None,
         };
         let credentials = Self {
-            login: login.and_then(|login| authorization("Basic", &BASE64_STANDARD.encode(login))),
+            login: login.as_deref().and_then(basic_authorization),
             authorities: value("ca.crt"),
             identity: pair("tls.crt", "tls.key")?,
         };
@@ -87,6 +87,11 @@ impl Credentials {
             _ => Ok(credentials),
         }
     }
+}
+
+/// `login` is `USER:PASSWORD`.
+pub fn basic_authorization(login: &[u8]) -> Option<HeaderValue> {
+    authorization("Basic", &BASE64_STANDARD.encode(login))
 }
 
 /// `None` if a header cannot hold the token.

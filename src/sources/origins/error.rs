@@ -48,6 +48,8 @@ pub enum FetchError {
     NoSuchChart(String),
     #[error("no version of the chart {chart} matches {version}")]
     NoSuchVersion { chart: String, version: String },
+    #[error("no tag of the repository is a version; name a tag")]
+    NoVersionTag,
     #[error("{0}")]
     WrongArtifact(&'static str),
     #[error("{what} has the digest {found}, and should have {expected}")]
@@ -113,6 +115,7 @@ impl FetchError {
             Self::Credentials { .. } => FetchReason::Unauthorized,
             Self::NoSuchChart(_)
             | Self::NoSuchVersion { .. }
+            | Self::NoVersionTag
             | Self::Files(FilesError::NoFolder(_)) => FetchReason::NotFound,
             Self::Origin(_)
             | Self::Forbidden(_)

@@ -208,7 +208,7 @@ impl Files {
         Ok(files.into_iter().map(owned).collect())
     }
 
-    fn folder(&self, folder: &str) -> Result<BTreeMap<&str, &Vec<u8>>, FilesError> {
+    pub fn folder(&self, folder: &str) -> Result<BTreeMap<&str, &Vec<u8>>, FilesError> {
         let files: BTreeMap<_, _> = below(&self.by_path, folder).collect();
         if files.is_empty() && !folder.is_empty() {
             return Err(FilesError::NoFolder(folder.into()));

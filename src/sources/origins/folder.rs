@@ -16,10 +16,10 @@ const TITLE_ANNOTATION: &str = "org.opencontainers.image.title";
 const MANIFESTS_KEY: &str = "manifests.yaml";
 
 /// Bounds the memory of unpacked trees. Nothing that holds a permit waits for an origin.
-static TREES: Semaphore = Semaphore::const_new(2);
+pub(super) static TREES: Semaphore = Semaphore::const_new(2);
 
 /// Bounds the room that fetched commits take in the temporary folder.
-static COMMITS: Semaphore = Semaphore::const_new(6);
+pub(super) static COMMITS: Semaphore = Semaphore::const_new(6);
 
 /// A part of a tree, as it was downloaded.
 enum Piece {

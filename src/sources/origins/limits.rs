@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 pub const MAX_DOWNLOAD_BYTES: usize = 8 << 20;
+/// For the archive of a KCL module, which is not compressed.
+pub const MAX_MODULE_BYTES: usize = 64 << 20;
 pub const MAX_UNPACKED_BYTES: usize = 100 << 20;
 pub const MAX_FILES: usize = 20_000;
 /// For the manifests of a folder. They stay in memory even if they cannot be parsed.

@@ -7,7 +7,8 @@
 //! ```
 //!
 //! [`Origins::fetch`] is one fetch, for the daemon and for the commands. The daemon runs them in the
-//! [`OriginQueue`], so that no set's pass waits for one.
+//! [`OriginQueue`], so that no set's pass waits for one. A [`TreeOrigin`] gives plain files, for the
+//! modules of KCL.
 
 mod chart;
 mod credentials;
@@ -23,6 +24,7 @@ mod registry;
 mod rules;
 mod signature;
 mod tls;
+mod tree;
 mod url;
 mod web;
 
@@ -33,10 +35,13 @@ use k8s_openapi::api::core::v1::Secret;
 use self::credentials::Credentials;
 pub use self::credentials::{CredentialsError, read_secret};
 pub use self::error::{FetchError, FetchReason};
+pub use self::files::clean as clean_path;
 use self::origin::OriginKind;
 pub use self::origin::{Origin, OriginError, interval};
 pub use self::queue::{Findings, OriginQueue, Subscription};
-pub use self::rules::{FetchRules, PlainHost, SourcePrefix};
+pub use self::rules::{FetchRules, Forbidden, HostPrefix, PlainHost, SourcePrefix};
+pub use self::tree::{Password, Tree, TreeOrigin, TreeVersion, highest_version};
+pub use self::url::{Scheme, Url, UrlError};
 use self::web::Web;
 pub use self::web::digest_of;
 use super::renderer::Renderer;

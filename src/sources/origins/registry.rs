@@ -165,12 +165,20 @@ impl<'a> Registry<'a> {
     }
 
     pub async fn blob(&mut self, layer: &Descriptor) -> Result<Vec<u8>, FetchError> {
+        self.blob_within(layer, MAX_DOWNLOAD_BYTES).await
+    }
+
+    pub async fn blob_within(
+        &mut self,
+        layer: &Descriptor,
+        limit: usize,
+    ) -> Result<Vec<u8>, FetchError> {
         if !is_digest(&layer.digest) {
             return Err(FetchError::Malformed("a layer's SHA-256 digest".into()));
         }
         let url = self.base.below(&format!("blobs/{}", layer.digest));
         let reply = self.get(url, "*/*").await?;
-        let bytes = reply.bytes("a layer", MAX_DOWNLOAD_BYTES).await?;
+        let bytes = reply.bytes("a layer", limit).await?;
         check_digest("a layer", &digest_of(&bytes), Some(&layer.digest))?;
         Ok(bytes)
     }

@@ -15,6 +15,8 @@ pub struct FetchRules {
     pub plain_hosts: Vec<PlainHost>,
     /// If there are any, a source's `url` must begin with one.
     pub prefixes: Vec<SourcePrefix>,
+    /// One more host and port that may be on loopback.
+    pub named_site: Option<Site>,
 }
 
 /// A host and port that may speak HTTP, and be on loopback.
@@ -24,8 +26,14 @@ pub struct PlainHost(Site);
 #[derive(Clone, Debug)]
 pub struct SourcePrefix(Url);
 
+/// A host and the beginning of a path, under any scheme.
+#[derive(Clone, Debug)]
+pub struct HostPrefix(SourcePrefix);
+
 #[derive(Debug, thiserror::Error)]
 pub enum FlagError {
+    #[error("give a host and a path without a scheme, such as registry.example.org/team")]
+    NotHostAndPath,
     #[error("give a host and a port, such as registry.example.org:5000")]
     NotHostAndPort,
     #[error("it {0}")]
@@ -63,6 +71,37 @@ impl FromStr for SourcePrefix {
     }
 }
 
+impl FromStr for HostPrefix {
+    type Err = FlagError;
+
+    fn from_str(text: &str) -> Result<Self, FlagError> {
+        let url = Url::parse(&format!("https://{text}")).ok();
+        let url = url.filter(|url| url.query.is_none() && !text.contains("://"));
+        let url = url.ok_or(FlagError::NotHostAndPath)?;
+        Ok(Self(SourcePrefix(without_git_ending(&url))))
+    }
+}
+
+impl HostPrefix {
+    pub fn covers(&self, url: &Url) -> bool {
+        let site = self.0.0.site.clone();
+        // As text, the usual port of each scheme is no port.
+        url.site.to_string() == site.to_string()
+            && self.0.covers(&Url {
+                site,
+                ..without_git_ending(url)
+            })
+    }
+}
+
+/// A repository has two names, with and without `.git`.
+fn without_git_ending(url: &Url) -> Url {
+    Url {
+        path: url.path.trim_end_matches(".git").into(),
+        ..url.clone()
+    }
+}
+
 impl SourcePrefix {
     fn covers(&self, url: &Url) -> bool {
         // Some servers read these as a way out of the folder.
@@ -75,6 +114,17 @@ impl SourcePrefix {
 }
 
 impl FetchRules {
+    /// The rules for one fetch from a site that the operator has allowed by a [`HostPrefix`].
+    pub fn for_named_site(&self, site: &Site, allows_plain: bool) -> Self {
+        let mut plain_hosts = self.plain_hosts.clone();
+        plain_hosts.extend(allows_plain.then(|| PlainHost(site.clone())));
+        Self {
+            plain_hosts,
+            prefixes: Vec::new(),
+            named_site: Some(site.clone()),
+        }
+    }
+
     /// For the `url` of a source.
     pub(super) fn check_source(&self, url: &Url) -> Result<(), Forbidden> {
         if self.prefixes.is_empty() || self.prefixes.iter().any(|prefix| prefix.covers(url)) {
@@ -86,7 +136,7 @@ impl FetchRules {
 
     pub(super) fn allows_plain(&self, site: &Site) -> bool {
         let mut hosts = self.plain_hosts.iter();
-        hosts.any(|PlainHost(plain)| plain.host == site.host && plain.port == site.port)
+        hosts.any(|PlainHost(plain)| plain.is_at(site))
     }
 
     /// For every request, before its host is resolved.
@@ -107,7 +157,8 @@ impl FetchRules {
         if is_reserved || address.is_unspecified() || address.is_multicast() {
             return Err(Forbidden::Reserved(site.clone()));
         }
-        if address.is_loopback() && !self.allows_plain(site) {
+        let is_named = self.named_site.as_ref().is_some_and(|it| it.is_at(site));
+        if address.is_loopback() && !self.allows_plain(site) && !is_named {
             return Err(Forbidden::Loopback(site.clone()));
         }
         Ok(())
@@ -133,6 +184,7 @@ mod tests {
         FetchRules {
             plain_hosts: vec!["Mirror.test:5000".parse().unwrap()],
             prefixes: vec!["https://example.org/team/".parse().unwrap()],
+            named_site: None,
         }
     }
 
@@ -167,6 +219,45 @@ mod tests {
         for address in ["10.0.0.7", "192.0.2.7", "2001:db8::7"] {
             assert!(check(address).is_ok(), "{address}");
         }
+    }
+
+    #[test]
+    fn a_host_prefix_covers_any_scheme_and_both_names_of_a_repository() {
+        let prefix: HostPrefix = "example.org/team/modules".parse().unwrap();
+        for (url, is_covered) in [
+            ("oci://example.org/team/modules/a", true),
+            ("http://example.org/team/modules", true),
+            ("https://example.org/team/modules.git", true),
+            ("https://example.org/team/modules-2", false),
+            ("oci://example.org:5000/team/modules", false),
+        ] {
+            assert_eq!(
+                prefix.covers(&Url::parse(url).unwrap()),
+                is_covered,
+                "{url}"
+            );
+        }
+        assert!("oci://example.org/team".parse::<HostPrefix>().is_err());
+    }
+
+    #[test]
+    fn a_named_site_may_be_on_loopback_and_is_plain_only_on_request() {
+        let named = site("http://modules.test:81");
+        let loopback = "127.0.0.1".parse().unwrap();
+        let strict = rules().for_named_site(&named, false);
+        assert!(strict.check_address(&named, loopback).is_ok());
+        assert!(
+            strict
+                .check_address(&site("https://modules.test"), loopback)
+                .is_err()
+        );
+        assert!(strict.check_site(&named).is_err());
+        assert!(
+            rules()
+                .for_named_site(&named, true)
+                .check_site(&named)
+                .is_ok()
+        );
     }
 
     #[test]

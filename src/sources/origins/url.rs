@@ -65,6 +65,11 @@ impl Site {
         site
     }
 
+    /// Whether the two have one host and port, whatever is spoken there.
+    pub fn is_at(&self, other: &Self) -> bool {
+        self.host == other.host && self.port == other.port
+    }
+
     pub fn with_scheme(&self, scheme: Scheme) -> Self {
         Self {
             scheme,

@@ -57,9 +57,20 @@ impl<'a> Web<'a> {
     /// For a registry that the source's credentials are not for.
     pub fn anonymous(&self) -> Self {
         Self {
-            rules: self.rules,
-            credentials: Credentials::default(),
             tls: self.tls.without_identity(),
+            ..Self::with_login(self.rules, None)
+        }
+    }
+
+    /// With at most an `Authorization` header, and the system's authorities.
+    pub fn with_login(rules: &'a FetchRules, login: Option<HeaderValue>) -> Self {
+        Self {
+            rules,
+            credentials: Credentials {
+                login,
+                ..Credentials::default()
+            },
+            tls: TlsSettings::default(),
         }
     }
 

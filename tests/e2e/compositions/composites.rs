@@ -363,7 +363,7 @@ fn a_function_a_mode_or_an_engine_that_is_missing_is_named() {
         &composite,
         "Synced",
         "ReconcileError",
-        "function-go-templating:v1 is not supported",
+        "function-go-templating:v1 is not built in",
     );
     platform.respec(&main, json!({"pipeline": steps(&json!("absent"))}));
     platform.is(

@@ -86,12 +86,6 @@ fn what_cannot_be_served_is_named() {
         .create(&crd(&format!("d.{}", platform.group), "XBundle"));
     for (prefix, change, reason, cause) in [
         (
-            "a",
-            json!({"apiVersion": "apiextensions.crossplane.io/v2"}),
-            "InvalidDefinition",
-            "XRDs of the v2 API",
-        ),
-        (
             "b",
             json!({"spec": {"claimNames": {"kind": "XBundle"}}}),
             "InvalidDefinition",

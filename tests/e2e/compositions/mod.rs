@@ -7,7 +7,12 @@
 mod claims;
 mod composites;
 mod definitions;
+mod desk;
 mod engine;
+mod functions;
+mod modules;
+mod packages;
+mod scopes;
 mod stores;
 
 use std::sync::LazyLock;
@@ -102,6 +107,17 @@ impl Platform {
             self.ns,
         )
         .with(json!({"spec": spec}))
+    }
+
+    /// Makes these the steps of the Composition.
+    fn repipe(&self, pipeline: &Value) {
+        self.respec(&self.composition("main", ""), json!({"pipeline": pipeline}));
+    }
+
+    /// Adds a Function at this endpoint, and returns a step of the same name that calls it.
+    fn step_at(&self, name: &str, endpoint: &str) -> Value {
+        let function = self.add(function_at(&format!("{name}-{}", self.ns), endpoint));
+        json!({"step": name, "functionRef": {"name": function["metadata"]["name"]}})
     }
 
     fn reprogram(&self, program: &str) {

@@ -22,6 +22,7 @@ mod cloud;
 mod controllers;
 mod daemon;
 mod front;
+mod function;
 mod kubelet;
 mod link;
 pub mod manifests;
@@ -46,6 +47,7 @@ pub use cloud::{Cloud, CloudCall};
 pub use controllers::{Controllers, Pause};
 pub use daemon::{Daemon, binary, cli, outfitter};
 pub use front::{Front, Reply};
+pub use function::FunctionServer;
 pub use kubelet::{Behaviour, Hold, Kubelet};
 pub use link::{Link, Protocol};
 pub use pki::ServerCertificate;
@@ -60,7 +62,7 @@ pub fn program(name: &str) -> PathBuf {
     DIRECTORY.join(name)
 }
 
-/// The path of helm, prometheus or promtool.
+/// The path of a program that `hack/tool.sh` knows, such as helm or prometheus.
 pub fn tool(name: &str) -> PathBuf {
     ask_script("tool.sh", &[name])
 }

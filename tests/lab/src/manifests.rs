@@ -239,6 +239,14 @@ pub fn functions(suffix: &str) -> [Value; 2] {
     })
 }
 
+/// A Function that a server runs.
+pub fn function_at(name: &str, endpoint: &str) -> Value {
+    object("pkg.crossplane.io/v1", "Function", "", name).with(json!({
+        "metadata": {"annotations": {"outfitter.dev/endpoint": endpoint}},
+        "spec": {"package": "example.org/function-of-ours:v1"},
+    }))
+}
+
 /// Composes what [`xrd`] defines, with the Functions that [`functions`] builds.
 pub fn composition(group: &str, name: &str, program: &str, suffix: &str) -> Value {
     let [kcl, ready] =

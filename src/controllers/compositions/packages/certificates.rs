@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    Issuer, KeyPair, KeyUsagePurpose,
+    Issuer, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
@@ -27,7 +27,7 @@ pub struct Authority {
 impl Authority {
     /// A new authority's certificate and key, as PEM.
     pub fn generate() -> Result<(String, String), rcgen::Error> {
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         let certificate = Self::parameters().self_signed(&key)?;
         Ok((certificate.pem(), key.serialize_pem()))
     }
@@ -79,7 +79,7 @@ impl Authority {
         parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         parameters.extended_key_usages = vec![purpose];
         parameters.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         Ok(TlsFiles {
             authority: self.certificate.clone(),
             certificate: parameters.signed_by(&key, &self.issuer)?.pem().into(),

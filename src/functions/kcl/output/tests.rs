@@ -23,7 +23,7 @@ pub fn step(
         required: &ByRequirement::default(),
         credentials: &BTreeMap::new(),
     };
-    let input = KclInput::read(request.input)?;
+    let input = KclInput::read(&request)?;
     let items = items(&json!({"items": yielded}).to_string())?;
     Ok(respond(&input, &request, items)?)
 }

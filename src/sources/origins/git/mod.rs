@@ -14,6 +14,7 @@ use super::url::Url;
 use super::web::Web;
 use super::{FetchError, FetchReason};
 
+pub const DEFAULT_BRANCH: &str = "HEAD";
 const SUBMODULE_MODE: &str = "160000";
 const LINK_MODE: &str = "120000";
 
@@ -134,7 +135,7 @@ pub fn is_name(version: &str) -> bool {
 }
 
 fn full_names(version: &str) -> Vec<String> {
-    if version.starts_with("refs/") {
+    if version.starts_with("refs/") || version == DEFAULT_BRANCH {
         return vec![version.into()];
     }
     vec![
