@@ -38,7 +38,7 @@ pub use endpoint::Endpoint;
 pub use error::{FieldCause, RequestError, Unreachable, deepest_cause};
 pub use gate::Gate;
 pub use login::{IssuedCredentials, Issuer, Login, time_to_renew};
-pub use progress::{PassProgress, STALLED_AFTER};
+pub use progress::PassProgress;
 pub use proxy::{Proxy, ProxyVariables};
 pub use request::Request;
 pub use session::Session;

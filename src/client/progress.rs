@@ -15,7 +15,7 @@ use super::ServerRole;
 /// A pass that has made no progress for this long is waiting for a slow or silent server. It goes
 /// on, and gives up its slot. One that waits for the hub keeps its slot, since further passes would
 /// only wait too.
-pub const STALLED_AFTER: Duration = Duration::from_millis(500);
+const STALLED_AFTER: Duration = Duration::from_millis(500);
 
 tokio::task_local! {
     static CURRENT: PassProgress;
@@ -58,7 +58,7 @@ impl PassProgress {
         self.0.stepped_aside.notify_one();
     }
 
-    /// Returns once the pass has stepped aside, or has not moved for [`STALLED_AFTER`].
+    /// Returns once the pass has stepped aside, or has not moved for a while.
     pub async fn stalled(&self) {
         let wait = || tokio::time::timeout(STALLED_AFTER, self.0.stepped_aside.notified());
         while wait().await.is_err() && self.has_moved() {}

@@ -9,6 +9,7 @@ use std::fmt::Display;
 use std::hash::Hash;
 use std::pin::pin;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use futures::StreamExt;
 use parking_lot::Mutex;
@@ -62,6 +63,7 @@ pub struct Interest {
     pub session: Option<Arc<Session>>,
 }
 
+#[derive(Clone)]
 pub struct SharedWatches<K>(Arc<WatchRegistry<K>>);
 
 struct WatchRegistry<K> {
@@ -145,6 +147,22 @@ impl<K: QueueKey> SharedWatches<K> {
     pub fn notify(&self, kind: &Kind, object: &Key) {
         self.0
             .object_changed(&WatchedKind::on_hub(kind), object, Labels::new);
+    }
+
+    /// Like [`Self::notify`], for the keys that name the object. Further changes within `delay`
+    /// share their pass.
+    pub fn notify_within(&self, kind: &Kind, object: &Key, delay: Duration) {
+        let state = self.0.state.lock();
+        let shared = state.watches.get(&WatchedKind::on_hub(kind));
+        let listeners = shared.and_then(|it| it.listeners.get(&Which::Named(object.clone())));
+        for listener in listeners.into_iter().flatten() {
+            self.0.queue.wake_within(listener.clone(), delay);
+        }
+    }
+
+    /// Reports that a mirror of the hub has listed its kind.
+    pub fn notify_listed(&self, kind: &Kind) {
+        self.0.listed(&WatchedKind::on_hub(kind));
     }
 
     fn spawn(&self, kind: &WatchedKind, session: Arc<Session>) -> WatchTask {

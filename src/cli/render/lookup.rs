@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{anyhow, bail};
 use serde_json::{Value, json};
 
-use crate::api::Key;
 use crate::api::source::SourceKind;
+use crate::api::{Key, Kind};
 use crate::cli::files::Files;
 use crate::functions::pipeline::PipelineLookup;
 use crate::functions::{
@@ -159,7 +159,9 @@ impl PipelineLookup for FileLookup<'_> {
             let metadata = crate::apply::metadata(object);
             let namespace = metadata.namespace.unwrap_or_default();
             let name = metadata.name.unwrap_or_default();
-            object["apiVersion"] == *selector.api_version
+            // A hub serves an object in each version of its kind.
+            let api_version = object["apiVersion"].as_str().unwrap_or_default();
+            Kind::group_of(api_version) == Kind::group_of(&selector.api_version)
                 && object["kind"] == *selector.kind
                 && selector.matches(&namespace, &name, &metadata.labels.unwrap_or_default())
         };

@@ -12,6 +12,7 @@
 //! a new kind takes no more than starting its mirror.
 
 mod claim;
+mod composed;
 pub mod composite;
 mod definition;
 mod gauges;
@@ -28,6 +29,7 @@ use std::sync::Arc;
 
 use dashmap::DashMap;
 
+use self::composed::ComposedMirrors;
 use self::definition::CrdMemos;
 use self::instance::{InstanceId, InstanceMemory};
 use self::packages::ManagedRuntimes;
@@ -111,6 +113,7 @@ struct CompositionController {
     revisions: Mirror<CompositionRevision>,
     packages: Mirror<FunctionPackage>,
     crds: Mirror<ObjectVersion>,
+    composed: ComposedMirrors,
 
     /// By the XRD's name.
     served_xrds: DashMap<String, Arc<ServedXrd>>,
@@ -152,6 +155,7 @@ impl CompositionController {
             revisions: hub.mirror_with(Some(&kinds.revision), stored::shrink),
             packages: hub.mirror_with(Some(&kinds.function), stored::shrink),
             crds: hub.mirror(&builtin::CRD),
+            composed: ComposedMirrors::default(),
             served_xrds: DashMap::new(),
             crd_memos: DashMap::new(),
             memories: DashMap::new(),

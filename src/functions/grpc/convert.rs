@@ -19,9 +19,12 @@ use crate::payload::digest;
 
 /// A longer TTL counts as this.
 const MAX_TTL: Duration = Duration::from_hours(24);
-/// For the results, the conditions and each list of requirements. Each costs the hub a request, or
-/// room in a status.
+/// For the results, and each list of requirements. Each entry costs the hub a request.
 const MAX_ENTRIES: usize = 1000;
+/// With this many, a status still fits in etcd.
+const MAX_CONDITIONS: usize = 100;
+/// For a condition's type, and its reason.
+const MAX_WORD_BYTES: usize = 1024;
 
 #[derive(Debug, thiserror::Error)]
 pub enum InvalidResponse {
@@ -34,10 +37,10 @@ pub enum InvalidResponse {
     TooDeep,
     #[error("it has a number that is not finite")]
     NotFinite,
-    #[error("it has more than {MAX_ENTRIES} {0}")]
-    TooMany(&'static str),
-    #[error("it has a condition without a type")]
-    NamelessCondition,
+    #[error("it has more than {1} {0}")]
+    TooMany(&'static str, usize),
+    #[error("a condition has no type, or a type or reason of over {MAX_WORD_BYTES} bytes")]
+    MalformedCondition,
 }
 
 pub fn request_message(request: &FunctionRequest<'_>) -> wire::RunFunctionRequest {
@@ -110,14 +113,18 @@ pub fn response(message: wire::RunFunctionResponse) -> Result<FunctionResponse, 
         return Err(InvalidResponse::Empty);
     }
     let requirements = message.requirements.unwrap_or_default();
-    for (what, count) in [
-        ("results", message.results.len()),
-        ("conditions", message.conditions.len()),
-        ("requirements", requirements.extra_resources.len()),
-        ("requirements", requirements.resources.len()),
+    for (what, count, limit) in [
+        ("results", message.results.len(), MAX_ENTRIES),
+        ("conditions", message.conditions.len(), MAX_CONDITIONS),
+        (
+            "requirements",
+            requirements.extra_resources.len(),
+            MAX_ENTRIES,
+        ),
+        ("requirements", requirements.resources.len(), MAX_ENTRIES),
     ] {
-        if count > MAX_ENTRIES {
-            return Err(InvalidResponse::TooMany(what));
+        if count > limit {
+            return Err(InvalidResponse::TooMany(what, limit));
         }
     }
     let conditions = message.conditions.into_iter().map(condition);
@@ -136,12 +143,19 @@ pub fn response(message: wire::RunFunctionResponse) -> Result<FunctionResponse, 
 }
 
 fn state(message: wire::State) -> Result<PipelineState, InvalidResponse> {
-    let resources = message.resources.into_iter();
-    let resources = resources.map(|(name, message)| resource(message).map(|it| (name, it)));
-    Ok(PipelineState {
+    let mut state = PipelineState {
         composite: resource(message.composite.unwrap_or_default())?,
-        resources: resources.collect::<Result<_, _>>()?,
-    })
+        resources: BTreeMap::new(),
+    };
+    for (name, message) in message.resources {
+        let mut composed = resource(message)?;
+        // Only the composite's status is a function's to set.
+        if let Some(fields) = composed.object.as_object_mut() {
+            fields.remove("status");
+        }
+        state.resources.insert(name, composed);
+    }
+    Ok(state)
 }
 
 fn resource(message: wire::Resource) -> Result<PipelineResource, InvalidResponse> {
@@ -175,8 +189,8 @@ fn result(message: wire::StepResult) -> FunctionResult {
 }
 
 fn condition(message: wire::Condition) -> Result<FunctionCondition, InvalidResponse> {
-    if message.type_.is_empty() {
-        return Err(InvalidResponse::NamelessCondition);
+    if message.type_.is_empty() || message.type_.len().max(message.reason.len()) > MAX_WORD_BYTES {
+        return Err(InvalidResponse::MalformedCondition);
     }
     Ok(FunctionCondition {
         type_: message.type_,

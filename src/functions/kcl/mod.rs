@@ -114,19 +114,27 @@ impl KclFunction {
             let report = reply.error;
             return Err(KclError::Program { report });
         }
-        // In KCL, looking up a missing key gives Undefined, and the engine leaves an Undefined
-        // `items` out of its output. That must not read as "delete every composed resource".
-        if reply.output.trim() == "{}" && sets_items(&program) {
-            return Err(KclOutputError::ItemsUndefined.into());
+        if reply.output.trim() == "{}" {
+            check_yields_nothing(&program)?;
         }
         let items = output::items(&reply.output)?;
         Ok(output::respond(&input, request, items)?)
     }
 }
 
-fn sets_items(program: &KclProgram) -> bool {
+/// Two accidents look like a program that yields nothing, and must not read as "delete every
+/// composed resource".
+fn check_yields_nothing(program: &KclProgram) -> Result<(), KclError> {
     static SETS_ITEMS: LazyLock<Regex> = crate::pattern!(r"(?m)^items *[:=]");
-    program.texts().iter().any(|text| SETS_ITEMS.is_match(text))
+    let texts = program.texts();
+    if texts.iter().all(|text| text.trim().is_empty()) {
+        return Err(KclInputError::EmptySource.into());
+    }
+    // Looking up a missing key gives Undefined, and the engine leaves that out of its output.
+    if texts.iter().any(|text| SETS_ITEMS.is_match(text)) {
+        return Err(KclOutputError::ItemsUndefined.into());
+    }
+    Ok(())
 }
 
 /// The line that `worker.py` reads. Its `program` is the engine's `ExecProgramArgs`.
@@ -140,7 +148,7 @@ fn worker_request(
     let packages: Value = program
         .packages
         .iter()
-        .map(|(name, path)| json!({"pkg_name": name, "pkg_path": path_json(path)}))
+        .map(|(name, it)| json!({"pkg_name": name, "pkg_path": path_json(&it.path)}))
         .collect();
     let arguments: Value = options::for_program(input, request)?
         .into_iter()

@@ -132,6 +132,9 @@ impl TreeOrigin {
         let login = web.login_at(&self.url.site);
         let reply = web.get(&self.url, "*/*", &login).await?;
         let bytes = reply.bytes("the file", MAX_MODULE_BYTES).await?;
+        if bytes.trim_ascii().is_empty() {
+            return Err(FetchError::WrongArtifact("the file is empty"));
+        }
         let id = digest_of(&bytes);
         if is_known(&id) {
             return Ok(None);

@@ -12,6 +12,7 @@ mod engine;
 mod functions;
 mod modules;
 mod packages;
+mod sample;
 mod scopes;
 mod stores;
 

@@ -62,6 +62,12 @@ fn a_module_and_its_dependencies_come_from_a_registry_by_tag_digest_or_highest_v
         note(json!({"source": format!("{app}:1"), "dependencies": highest})),
         "1.10"
     );
+    let wrapper = "[dependencies]\nan-app = {package = 'app', version = '1'}\n[profile]\nentries = ['${an-app:KCL_MOD}/src/app.k']";
+    push(&registry, "team/wrapper", "1", &[("kcl.mod", wrapper)]);
+    assert_eq!(
+        note(json!({"source": registry.oci_url("team/wrapper:1")})),
+        "1.9"
+    );
     desk.write("modules/lib_1.9/main.k", "word = 'local'");
     assert_eq!(note(json!({"source": format!("{app}:1")})), "local");
 }
@@ -170,6 +176,8 @@ fn the_cache_serves_while_the_registry_is_down_and_follows_a_moved_tag() {
 
     publish("items = option('params').absent");
     assert!(note().contains("Undefined"), "{}", note());
+    publish("\n");
+    assert!(note().contains("is empty"), "{}", note());
     publish("items = [");
     assert!(
         note().contains(" ./main.k:") && !note().contains("kcl-modules"),

@@ -14,8 +14,9 @@ items = (oxr.spec.objects or []) + [
 fn definition(group: &str, spec: Value) -> Value {
     let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": {"size": {"type": "integer"}}});
     let status = json!({"type": "object", "properties": {"connectionDetails": {"type": "string"}, "size": {"type": "integer"}}});
-    let mut definition =
-        xrd(group).with(json!({"apiVersion": "apiextensions.crossplane.io/v2", "spec": spec}));
+    let mut definition = xrd(group)
+        .with(json!({"apiVersion": "apiextensions.crossplane.io/v2"}))
+        .with(Value::from_iter([("spec", spec)]));
     definition["spec"]
         .as_object_mut()
         .unwrap()

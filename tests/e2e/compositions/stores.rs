@@ -135,3 +135,29 @@ fn a_composite_whose_store_has_never_existed_is_served_and_can_be_deleted() {
     platform.hub.delete(&claim);
     eventually(|| platform.composites().is_empty() && !platform.hub.has(&claim));
 }
+
+#[test]
+fn a_function_observes_what_its_composite_has_stored() {
+    let (platform, _daemon) = Platform::offering("items = []");
+    let function = FunctionServer::start(
+        &platform.hub.lab,
+        r#"
+import secrets
+stored = req.observed.composite.connection_details
+rsp.desired.composite.connection_details["password"] = stored.get("password") or secrets.token_bytes()
+resource.update(rsp.desired.composite, {"status": {"note": "kept" if stored else "made"}})
+"#,
+    );
+    platform.store(json!({}));
+    let steps = json!([platform.step_at("ours", &function.endpoint())]);
+    let store = json!({"name": platform.ns});
+    let spec = json!({"pipeline": steps, "writeConnectionSecretsToNamespace": null, "publishConnectionDetailsWithStoreConfigRef": store});
+    platform.respec(&platform.composition("main", ""), spec);
+    let composite = platform
+        .hub
+        .create(&platform.named("XBundle", "mine").with(json!({"spec": {}})));
+    eventually_eq(
+        || platform.hub.get(&composite)["status"]["note"].take(),
+        "kept",
+    );
+}

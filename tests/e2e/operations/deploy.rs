@@ -336,6 +336,34 @@ fn offer_the_sample(hub: &Plane) {
     eventually_eq(|| offered()["status"].clone(), "True");
 }
 
+#[cfg(target_os = "linux")]
+fn compose_a_forbidden_kind_and_take_it_back(hub: &Plane) {
+    let composite = hub
+        .list(&object("platform.example.org/v1", "XMonitoring", "", ""))
+        .remove(0);
+    let composition = object(
+        "apiextensions.crossplane.io/v1",
+        "Composition",
+        "",
+        "monitoring",
+    );
+    let steps = hub.get(&composition)["spec"]["pipeline"].take();
+    let source = "items = [{apiVersion = 'v1', kind = 'Service', metadata = {name = 'a', namespace = 'default'}}]";
+    let more = json!({"step": "more", "functionRef": {"name": "function-kcl"}, "input": {"spec": {"source": source}}});
+    hub.patch(
+        &composition,
+        &json!({"spec": {"pipeline": [steps[0], more, steps[1]]}}),
+    );
+    let synced = || hub.condition(&composite, "Synced");
+    eventually(|| {
+        synced()["message"]
+            .as_str()
+            .is_some_and(|it| it.contains("aggregate-to-objects"))
+    });
+    hub.patch(&composition, &json!({"spec": {"pipeline": steps}}));
+    eventually_eq(|| synced()["status"].take(), "True");
+}
+
 #[test]
 #[cfg(target_os = "linux")]
 fn the_sample_claim_delivers_its_addon_under_the_shipped_roles_and_outlasts_an_uninstall() {
@@ -387,6 +415,7 @@ fn the_sample_claim_delivers_its_addon_under_the_shipped_roles_and_outlasts_an_u
         .filter(|it| it.code == 403 && it.verb != "list" && !ever_passed(&it.uri))
         .collect();
     assert!(denied.is_empty(), "{denied:?}");
+    compose_a_forbidden_kind_and_take_it_back(hub);
 
     hub.kubectl(
         &[

@@ -18,7 +18,6 @@ pub mod select;
 mod view;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
@@ -118,7 +117,9 @@ impl CompositePass<'_> {
 
         if applied.has_written {
             // What was just written is an input of the pipeline, which therefore runs again.
-            return Ok(Next::After(Duration::ZERO));
+            return Ok(Next::After(
+                self.instance.controller.composed.gathering_time(),
+            ));
         }
         match output.ttl {
             // A jitter of 10% keeps composites from running in step.

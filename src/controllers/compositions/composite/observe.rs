@@ -5,13 +5,12 @@ use futures::future::try_join_all;
 use serde_json::Value;
 
 use super::view::ComposedRef;
-use super::{CompositePass, NAME_ANNOTATION};
+use super::{COMPOSITE_LABEL, CompositePass, NAME_ANNOTATION, compose};
 use crate::api::{Key, Kind};
 use crate::client::{Request, RequestError};
 use crate::controllers::compositions::instance::InstanceStepError;
 use crate::controllers::compositions::object_json::{controller_of, remove_field, text};
 use crate::functions::{PipelineResource, PipelineState};
-use crate::runtime::shared_watches::Which;
 
 /// A composed resource as it is on the hub.
 pub struct LiveComposed {
@@ -50,8 +49,11 @@ impl CompositePass<'_> {
         if kind.namespaced != has_namespace {
             return Ok(None);
         }
-        instance.watch(&kind, Which::Named(key.clone()));
-        let object: Option<Value> = instance.client.fetch(Request::get(&kind, &key)).await?;
+        let mirror = instance.watch_composed(&kind, &key);
+        let mut object = mirror.and_then(|mirror| mirror.get(&key));
+        if object.is_none() {
+            object = instance.client.fetch(Request::get(&kind, &key)).await?;
+        }
         let Some(object) = object else {
             return Ok(None);
         };
@@ -60,6 +62,11 @@ impl CompositePass<'_> {
             return Ok(None);
         }
         let is_controlled = controller.is_some();
+        // What another composite has left behind is not adopted merely for being listed.
+        let root = &object["metadata"]["labels"][COMPOSITE_LABEL];
+        if !is_controlled && root != compose::root_name(&instance.object) {
+            return Ok(None);
+        }
         match text(&object["metadata"]["annotations"][NAME_ANNOTATION]) {
             // The object existed before the composite named it. The apply that adopts it has
             // failed, or has yet to come.

@@ -1,6 +1,7 @@
 //! Makes the hub match a pipeline's output: the composed resources, and the connection Secret.
 
 use std::collections::{BTreeMap, HashSet};
+use std::time::Instant;
 
 use futures::future::{join_all, try_join_all};
 use serde_json::{Value, json};
@@ -14,10 +15,11 @@ use crate::client::{Request, RequestError};
 use crate::controllers::compositions::instance::{
     InstanceHalt, InstanceStep, InstanceStepError, failed,
 };
-use crate::controllers::compositions::object_json::{elements, is_same_kind, key_in, text, uid};
+use crate::controllers::compositions::object_json::{
+    controller_of, elements, is_same_kind, key_in, text, uid,
+};
 use crate::functions::PipelineState;
 use crate::payload::{Manifest, Sensitivity};
-use crate::runtime::shared_watches::Which;
 
 /// What came of applying a pipeline's output.
 #[derive(Default)]
@@ -104,16 +106,30 @@ impl CompositePass<'_> {
         let kind = kind.await.map_err(failed(step()))?;
         let kind = kind.ok_or_else(|| ComposeError::not_served(name, &object))?;
         compose::fit_to_scope(self.view(), name, &kind, &mut object)?;
+        let key = key_in(&object["metadata"]);
+        let readable = self.check_readable(&kind, &key).await;
+        readable.map_err(failed(step()))?;
         // An Object may hold a Secret, which the server's refusal of the Object could quote.
         let holds_secret = object["spec"]["forProvider"]["manifest"]["kind"] == "Secret";
         let manifest = Manifest::new(object.clone(), Sensitivity::confidential_if(holds_secret))
             .map_err(failed(step()))?;
         Ok(DesiredComposed {
             kind,
-            key: key_in(&object["metadata"]),
+            key,
             object,
             manifest,
         })
+    }
+
+    /// A reference to a kind that the daemon may not read would fail every later pass, even after
+    /// the Composition has been corrected.
+    async fn check_readable(&self, kind: &Kind, key: &Key) -> Result<(), RequestError> {
+        let mirror = self.instance.watch_composed(kind, key);
+        if mirror.is_some_and(|mirror| !mirror.is_following()) {
+            let request = Request::get(kind, key).metadata_only();
+            self.instance.client.find(request).await?;
+        }
+        Ok(())
     }
 
     async fn delete_composed(&self, live: &LiveComposed) -> Result<(), InstanceHalt> {
@@ -126,10 +142,17 @@ impl CompositePass<'_> {
     /// The labels go first, so that an object that a finalizer holds no longer looks composed.
     async fn unlabel_and_delete(&self, live: &LiveComposed) -> Result<(), RequestError> {
         let client = self.instance.client;
-        let uid = uid(&live.object);
+        // What was observed may come from a mirror, which can lag.
+        let request = Request::get(&live.kind, &live.key).metadata_only();
+        let current: Value = client.fetch(request).await?.unwrap_or_default();
+        if controller_of(&current).is_none_or(|owner| owner["uid"] != uid(&self.instance.object)) {
+            return Ok(());
+        }
+        let uid = uid(&current);
         let labels =
             json!({COMPOSITE_LABEL: null, CLAIM_NAME_LABEL: null, CLAIM_NAMESPACE_LABEL: null});
-        let patch = json!({"metadata": {"uid": uid, "labels": labels}});
+        let version = &current["metadata"]["resourceVersion"];
+        let patch = json!({"metadata": {"resourceVersion": version, "labels": labels}});
         let unlabel = Request::merge(&live.kind, &live.key, &patch).metadata_only();
         client.find(unlabel).await?;
         apply::delete_exactly(client, &live.kind, &live.key, uid, Propagation::Foreground).await
@@ -219,7 +242,7 @@ impl CompositePass<'_> {
         memo: &mut Memo,
     ) -> Result<bool, RequestError> {
         let instance = &self.instance;
-        instance.watch(&resource.kind, Which::Named(resource.key.clone()));
+        let mirror = instance.watch_composed(&resource.kind, &resource.key);
         let syncer = &instance.controller.syncer;
         let subject = SyncedObject {
             client: instance.client,
@@ -234,7 +257,15 @@ impl CompositePass<'_> {
         {
             return Ok(false);
         }
-        syncer.sync(&subject, live, memo).await?;
+        let began = Instant::now();
+        let written = syncer.sync(&subject, live, memo).await?;
+        instance
+            .controller
+            .composed
+            .note_write_time(began.elapsed());
+        if let Some(mirror) = mirror {
+            mirror.take_written(&written);
+        }
         Ok(true)
     }
 }

@@ -21,6 +21,7 @@ pub use self::error::{
 };
 pub use self::status::InstanceStatus;
 use super::CompositionController;
+use super::composed::ComposedMirror;
 use super::object_json;
 use super::served::{MirroredInstance, ServedXrd};
 use super::stored::Xrd;
@@ -66,6 +67,8 @@ pub struct InstanceMemory {
     pub memos: HashMap<String, Memo>,
     /// The Event messages for the results of the last pipeline run.
     pub emitted_results: Vec<String>,
+    /// Keeps the mirrors running that the last pass has used.
+    mirrors: Vec<Arc<ComposedMirror>>,
 }
 
 impl InstanceMemory {
@@ -75,6 +78,7 @@ impl InstanceMemory {
             pace: Pace::new(1, 50),
             memos: HashMap::new(),
             emitted_results: Vec::new(),
+            mirrors: Vec::new(),
         }
     }
 }
@@ -99,6 +103,7 @@ pub struct InstancePass<'a> {
     pub memory: InstanceMemory,
     /// The objects that this pass has read, whose changes are to wake the next one.
     interests: Mutex<Vec<Interest>>,
+    mirrors: Mutex<HashMap<Kind, Arc<ComposedMirror>>>,
     /// The status that is to be stored.
     pub status: InstanceStatus,
     /// The object is being deleted, and no longer has our finalizer.
@@ -151,6 +156,7 @@ impl<'a> InstancePass<'a> {
             object,
             memory,
             interests: Mutex::default(),
+            mirrors: Mutex::default(),
             is_released: false,
         })
     }
@@ -240,6 +246,31 @@ impl<'a> InstancePass<'a> {
         });
     }
 
+    /// Has a change of a composed resource wake the next pass. Returns the mirror of its kind,
+    /// unless it is a Secret.
+    pub fn watch_composed(&self, kind: &Kind, key: &Key) -> Option<Arc<ComposedMirror>> {
+        self.follow(Interest {
+            channel: WatchedKind::on_hub(kind),
+            which: Which::Named(key.clone()),
+            session: None,
+        });
+        if kind.is_secret() {
+            return None;
+        }
+        let controller = self.controller;
+        let start = || {
+            controller
+                .composed
+                .of(self.client, kind, &controller.composite_watches)
+        };
+        Some(Arc::clone(
+            self.mirrors
+                .lock()
+                .entry(kind.clone())
+                .or_insert_with(start),
+        ))
+    }
+
     /// Like [`Self::watch`], in any cluster.
     pub fn follow(&self, interest: Interest) {
         self.interests.lock().push(interest);
@@ -312,7 +343,12 @@ impl<'a> InstancePass<'a> {
     }
 
     /// Registers the watches, keeps the memory, and says when the next pass is due.
-    pub async fn end(self, ending: PassEnding) -> Next {
+    pub async fn end(mut self, ending: PassEnding) -> Next {
+        let used = std::mem::take(self.mirrors.get_mut());
+        // A pass that has ended before it observed anything is no reason to list a kind anew.
+        if !used.is_empty() || matches!(ending, PassEnding::Finished(Next::Done | Next::Poll(_))) {
+            self.memory.mirrors = used.into_values().collect();
+        }
         let interests = std::mem::take(&mut *self.interests.lock());
         let watches = self.controller.watches_of(self.side);
         let may_have_missed_changes = watches.set(self.id, interests);
@@ -325,6 +361,7 @@ impl<'a> InstancePass<'a> {
             memories.insert(self.id.clone(), self.memory);
         }
         match ending {
+            PassEnding::Finished(next @ Next::After(_)) => next,
             PassEnding::Finished(next) if !may_have_missed_changes => next,
             _ => Next::After(Duration::ZERO),
         }

@@ -9,7 +9,7 @@ mod downloads;
 mod folder;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use toml::Table;
 
@@ -66,7 +66,7 @@ pub enum ModuleError {
 }
 
 /// The directory of each package, by the name under which it is imported.
-type PackagePaths = BTreeMap<String, PathBuf>;
+type PackagePaths = BTreeMap<String, ModulePath>;
 
 /// A table of dependencies, and the package that has it. `None` stands for the step.
 type Declarations = (Table, Option<ModulePath>);
@@ -148,11 +148,12 @@ impl Modules {
 
         let mut program = KclProgram::default();
         let mut declarations = VecDeque::from([(declared, None)]);
+        if let Some(package) = place.as_ref().and_then(ModulePath::enclosing_package) {
+            declarations.push_back((package.manifest()?.dependencies(), Some(package)));
+        }
+        program.packages = self.resolve(declarations, &access).await?;
         if let Some(place) = &place {
-            program.files = entry_files(place)?;
-            if let Some(package) = place.enclosing_package() {
-                declarations.push_back((package.manifest()?.dependencies(), Some(package)));
-            }
+            program.files = entry_files(place, &program.packages)?;
         } else {
             program.files = vec!["prog.k".into()];
             program.inline_code = Some(input.source.clone());
@@ -163,7 +164,6 @@ impl Modules {
                 .settings
                 .push(self.find(None, file).or_else(in_source)?.path);
         }
-        program.packages = self.resolve(declarations, &access).await?;
         Ok(program)
     }
 
@@ -211,7 +211,7 @@ impl Modules {
                 let package = self
                     .dependency(name, entry, declarer.as_ref(), access)
                     .await?;
-                packages.insert(imported_as, package.path.clone());
+                packages.insert(imported_as, package.clone());
                 pending.push_back((package.manifest()?.dependencies(), Some(package)));
             }
         }
@@ -251,19 +251,19 @@ impl Modules {
     }
 }
 
-/// A source that is a whole package runs the files that its manifest lists, if it lists any.
-fn entry_files(source: &ModulePath) -> Result<Vec<PathBuf>, ModuleError> {
+/// A source that is a whole package runs the files that its manifest lists, if it lists any. An
+/// entry may begin with `${KCL_MOD}/`, or with `${NAME:KCL_MOD}/` for a file of a dependency.
+fn entry_files(source: &ModulePath, packages: &PackagePaths) -> Result<Vec<PathBuf>, ModuleError> {
     let manifest = source.manifest()?;
     let mut files = Vec::new();
     for entry in manifest.entries() {
-        let entry = entry.trim_start_matches("${KCL_MOD}/");
-        // The engine fills in a dependency's directory.
-        let is_in_dependency = entry.starts_with("${");
-        files.push(if is_in_dependency {
-            Path::new(entry).into()
-        } else {
-            source.find(entry)?.path
+        let in_dependency = entry.strip_prefix("${").and_then(|rest| {
+            let (name, path) = rest.split_once(":KCL_MOD}/")?;
+            Some((packages.get(&name.replace('-', "_"))?, path))
         });
+        let own = (source, entry.trim_start_matches("${KCL_MOD}/"));
+        let (package, path) = in_dependency.unwrap_or(own);
+        files.push(package.find(path)?.path);
     }
     if files.is_empty() {
         files.push(source.path.clone());
