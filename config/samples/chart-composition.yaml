@@ -4,14 +4,14 @@
 apiVersion: pkg.crossplane.io/v1
 kind: Function
 metadata:
-  name: function-kcl
+  name: kcl
 spec:
   package: crossplane-contrib/function-kcl
 ---
 apiVersion: pkg.crossplane.io/v1
 kind: Function
 metadata:
-  name: function-auto-ready
+  name: auto-ready
 spec:
   package: crossplane-contrib/function-auto-ready
 ---
@@ -59,7 +59,7 @@ spec:
   mode: Pipeline
   pipeline:
     - step: compose
-      functionRef: {name: function-kcl}
+      functionRef: {name: kcl}
       input:
         apiVersion: krm.kcl.dev/v1alpha1
         kind: KCLInput
@@ -93,4 +93,4 @@ spec:
                 {apiVersion = oxr.apiVersion, kind = oxr.kind, status.readyClusters = observed?.status?.ready or 0}
             ]
     - step: ready
-      functionRef: {name: function-auto-ready}
+      functionRef: {name: auto-ready}
