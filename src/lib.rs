@@ -9,7 +9,8 @@
 //! | `cli` | Flags and subcommands |
 //! | `daemon` | Leader election, the HTTP endpoints, starting and stopping the controllers |
 //! | `controllers` | What each kind does |
-//! | `targets`, `sources`, `functions` | Clusters and their credentials; content; pipelines |
+//! | `functions` | Composition pipelines |
+//! | `targets`, `sources` | Clusters and their credentials; content |
 //! | `apply` | Changing objects on a cluster |
 //! | `runtime` | Mirrors, work queues, Events, and the guard that confirms a deletion |
 //! | `client` | Speaking to an API server |

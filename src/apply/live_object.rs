@@ -5,10 +5,15 @@
 //! one that our apply left. A restore from backup changes values and no manager, and shows in the
 //! object's version.
 
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, LazyLock};
 
+use parking_lot::Mutex;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 
 use super::health::{self, Health, HealthCheck, Workload};
 use super::{Particulars, marks};
@@ -50,6 +55,53 @@ pub struct FieldManager {
     pub fields: String,
 }
 
+/// The part of the metadata that a [`LiveObject`] is made from.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct MetadataOutline<'a> {
+    generation: Option<i64>,
+    deletion_timestamp: Option<IgnoredAny>,
+    finalizers: Option<Vec<IgnoredAny>>,
+    annotations: Option<BTreeMap<String, String>>,
+    #[serde(borrow)]
+    managed_fields: Option<Vec<ManagerOutline<'a>>>,
+}
+
+#[derive(Deserialize)]
+struct ManagerOutline<'a> {
+    manager: Option<String>,
+    operation: Option<String>,
+    subresource: Option<String>,
+    #[serde(borrow, rename = "fieldsV1")]
+    fields: Option<&'a RawValue>,
+}
+
+impl ManagerOutline<'_> {
+    /// Bindings store this digest, which is of the fields in sorted order. Sorting takes a parse, and
+    /// a whole fleet sends the same few texts, so recent results are kept.
+    fn digest_of_fields(&self) -> Result<String, RequestError> {
+        const MAX_KEPT: usize = 8192;
+        static KEPT: LazyLock<Mutex<HashMap<[u8; 32], String>>> = LazyLock::new(Mutex::default);
+        let Some(text) = self.fields.map(RawValue::get) else {
+            return Ok(digest::of::<12>(None::<String>));
+        };
+        let key = Sha256::digest(text).into();
+        if let Some(known) = KEPT.lock().get(&key) {
+            return Ok(known.clone());
+        }
+        let sorted: Value = text.parse().map_err(|_| {
+            RequestError::Unusable("the server sent managedFields that do not decode".into())
+        })?;
+        let digest = digest::of::<12>([sorted.to_string()]);
+        let mut kept = KEPT.lock();
+        if kept.len() == MAX_KEPT {
+            kept.clear();
+        }
+        kept.insert(key, digest.clone());
+        Ok(digest)
+    }
+}
+
 /// A CRD without its schemas, which are large and say nothing about its health.
 #[derive(Serialize, Deserialize)]
 struct CrdOutline {
@@ -74,7 +126,7 @@ impl LiveObject {
         detail: Detail,
         check: Option<&HealthCheck>,
     ) -> Result<Arc<Self>, RequestError> {
-        let metadata = item.metadata()?;
+        let metadata: MetadataOutline<'_> = item.metadata_as()?;
         let whole: Option<Value> = match detail {
             Detail::Metadata => None,
             Detail::Whole if *kind == *builtin::CRD && check.is_none() => {
@@ -98,10 +150,13 @@ impl LiveObject {
         let writers = metadata.managed_fields.into_iter().flatten();
         let managers = writers
             .filter(|entry| entry.subresource.as_deref() != Some("status"))
-            .map(|entry| FieldManager {
-                applied: entry.operation.as_deref() == Some("Apply") && entry.subresource.is_none(),
-                fields: digest::of::<12>(entry.fields_v1.map(|fields| fields.0.to_string())),
-                name: entry.manager.unwrap_or_default(),
+            .map(|entry| {
+                Ok(FieldManager {
+                    applied: entry.operation.as_deref() == Some("Apply")
+                        && entry.subresource.is_none(),
+                    fields: entry.digest_of_fields()?,
+                    name: entry.manager.unwrap_or_default(),
+                })
             });
         Ok(LIVE_OBJECTS.share(Arc::new(Self {
             generation: metadata.generation,
@@ -112,7 +167,7 @@ impl LiveObject {
             paused: addon_set::is_paused(|key| annotations.get(key).map(String::as_str)),
             terminating: metadata.deletion_timestamp.is_some(),
             has_finalizers: metadata.finalizers.is_some_and(|names| !names.is_empty()),
-            managers: managers.collect(),
+            managers: managers.collect::<Result<_, RequestError>>()?,
             health,
             particulars,
         })))
@@ -157,5 +212,24 @@ impl LiveObject {
             .iter()
             .filter(|manager| !after.managers.contains(manager))
             .map(|manager| manager.name.as_str())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_digest_of_a_managers_fields_is_that_of_their_sorted_text() {
+        let expected = digest::of::<12>([r#"{"f:a":{"k:\"<\"":{}},"f:b":{}}"#]);
+        let item = r#"{"metadata": {"managedFields": [
+            {"manager": "m", "operation": "Apply", "fieldsV1": {"f:b": {}, "f:a": {"k:\"\u003c\"": {}}}}
+        ]}}"#;
+        let item: RawObject = serde_json::from_str(item).unwrap();
+        // The second time, it is among the recent results.
+        for _ in 0..2 {
+            let live = LiveObject::read(&builtin::CONFIG_MAP, &item, Detail::Metadata, None);
+            assert_eq!(live.unwrap().fields("m"), Some(expected.as_str()));
+        }
     }
 }

@@ -6,10 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
-use hyper::body::{Frame, Incoming};
+use hyper::body::Incoming;
 use kube::core::ObjectMeta;
 use serde::de::DeserializeOwned;
 
+use super::http2::Http2Body;
 use super::{RequestError, ServerRole, Unreachable, decode};
 
 /// Several times the largest object that an API server stores.
@@ -57,10 +58,14 @@ impl Intake {
         }
     }
 
-    pub async fn read(&self, mut body: Incoming, limit_bytes: usize) -> Result<Bytes, Unreachable> {
+    pub async fn read(
+        &self,
+        mut body: ArrivingBody,
+        limit_bytes: usize,
+    ) -> Result<Bytes, Unreachable> {
         let mut whole = self.buffer(limit_bytes);
-        while let Some(frame) = body.frame().await {
-            whole.append(&frame_data(frame)?)?;
+        while let Some(piece) = body.next_piece().await? {
+            whole.append(&piece)?;
         }
         Ok(whole.take().into())
     }
@@ -100,10 +105,24 @@ impl Drop for ReplyBuffer<'_> {
     }
 }
 
-/// Empty for a frame that carries only trailers.
-pub(super) fn frame_data(frame: Result<Frame<Bytes>, hyper::Error>) -> Result<Bytes, Unreachable> {
-    let frame = frame.map_err(|error| Unreachable::from_exchange(&error))?;
-    Ok(frame.into_data().unwrap_or_default())
+/// The body of a reply whose head has come.
+pub enum ArrivingBody {
+    Http1(Incoming),
+    Http2(Http2Body),
+}
+
+impl ArrivingBody {
+    /// `None` at the end. A piece may be empty.
+    pub async fn next_piece(&mut self) -> Result<Option<Bytes>, Unreachable> {
+        match self {
+            Self::Http2(body) => body.next_piece().await,
+            Self::Http1(body) => {
+                let frame = body.frame().await.transpose();
+                let frame = frame.map_err(|error| Unreachable::from_exchange(&error))?;
+                Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+            }
+        }
+    }
 }
 
 #[cfg(test)]

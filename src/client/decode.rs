@@ -3,9 +3,7 @@
 //! A limit on bytes does not bound memory: `{"a":0}` takes a hundred times its size once it is
 //! decoded. So the values are counted first.
 
-use kube::core::ObjectMeta;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::RequestError;
@@ -15,9 +13,10 @@ const MAX_VALUES: usize = 500_000;
 /// Maps that are not empty. Each takes over 600 bytes.
 const MAX_MAPS: usize = 100_000;
 
-pub(super) fn object<T: DeserializeOwned>(json: &[u8]) -> Result<T, RequestError> {
-    let size = JsonSize::of(json);
-    if size.values > MAX_VALUES || size.maps > MAX_MAPS {
+pub(super) fn object<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, RequestError> {
+    // Each value takes at least a byte, so most objects need no counting.
+    let size = (json.len() > MAX_MAPS).then(|| JsonSize::of(json));
+    if size.is_some_and(|size| size.values > MAX_VALUES || size.maps > MAX_MAPS) {
         return Err(RequestError::Unusable(format!(
             "the server sent an object that is past the limit of {MAX_VALUES} values or \
              {MAX_MAPS} maps"
@@ -26,7 +25,7 @@ pub(super) fn object<T: DeserializeOwned>(json: &[u8]) -> Result<T, RequestError
     envelope(json)
 }
 
-pub(super) fn metadata(json: &[u8]) -> Result<ObjectMeta, RequestError> {
+pub(super) fn metadata<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, RequestError> {
     #[derive(Deserialize)]
     struct Object<'a> {
         #[serde(borrow)]
@@ -106,7 +105,7 @@ mod tests {
             assert!(object::<Value>(&with(limit - 3)).is_ok());
             let error = object::<Value>(&with(limit)).unwrap_err().to_string();
             assert!(error.contains("past the limit"), "{error}");
-            assert_eq!(metadata(&with(limit)).unwrap().name.unwrap(), "a");
+            assert_eq!(metadata::<Value>(&with(limit)).unwrap()["name"], "a");
         }
     }
 }

@@ -23,7 +23,7 @@ pub trait ByteStream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> ByteStream for T {}
 
 pub struct DialedStream {
-    pub io: TokioIo<Box<dyn ByteStream>>,
+    pub io: Box<dyn ByteStream>,
     pub speaks_http2: bool,
 }
 
@@ -44,7 +44,7 @@ pub async fn dial(
     let io: Box<dyn ByteStream> = Box::new(gate.guard(io));
     if !endpoint.uses_tls() {
         return Ok(DialedStream {
-            io: TokioIo::new(io),
+            io,
             speaks_http2: false,
         });
     }
@@ -54,7 +54,7 @@ pub async fn dial(
     let (_, handshake) = secured.get_ref();
     Ok(DialedStream {
         speaks_http2: handshake.alpn_protocol() == Some(H2),
-        io: TokioIo::new(Box::new(secured)),
+        io: Box::new(secured),
     })
 }
 

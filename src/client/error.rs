@@ -133,11 +133,7 @@ impl Unreachable {
     }
 
     /// For a failure on a connection that was open.
-    pub(super) fn from_exchange(error: &hyper::Error) -> Self {
-        // Only a ping can time out.
-        if error.is_timeout() {
-            return Self::Silent;
-        }
+    pub(super) fn from_exchange(error: &(dyn std::error::Error + 'static)) -> Self {
         Self::Cut {
             cause: deepest_cause(error),
         }

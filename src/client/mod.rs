@@ -14,6 +14,7 @@ mod discovery;
 mod endpoint;
 mod error;
 mod gate;
+mod http2;
 pub mod limits;
 mod list;
 mod login;

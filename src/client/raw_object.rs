@@ -45,6 +45,11 @@ impl RawObject {
     }
 
     pub fn metadata(&self) -> Result<ObjectMeta, RequestError> {
+        self.metadata_as()
+    }
+
+    /// Like [`Self::metadata`], for a type that has only the fields that are needed.
+    pub fn metadata_as<'a, T: Deserialize<'a>>(&'a self) -> Result<T, RequestError> {
         decode::metadata(self.json.get().as_bytes())
     }
 

@@ -4,22 +4,21 @@
 //! hyper's own pool does not fit. It opens a connection for every request that arrives before the
 //! first is ready, and never opens a second when watches have used up the streams of the first.
 
-use std::error::Error as _;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use h2::Reason;
 use http::header::{AUTHORIZATION, HOST, USER_AGENT};
 use http::{HeaderValue, Method, Response};
 use http_body_util::Full;
-use hyper::body::Incoming;
-use hyper::client::conn::{TrySendError, http1, http2};
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper::client::conn::{TrySendError, http1};
+use hyper_util::rt::TokioIo;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 use tower::BoxError;
 
+use super::body::ArrivingBody;
+use super::http2::Http2Sender;
 use super::limits::WATCHES_PER_CONNECTION;
 use super::{ClientCertificate, Endpoint, Gate, Unreachable, dial, timings};
 
@@ -62,7 +61,7 @@ struct FailedDial {
 }
 
 struct Http2Connection {
-    sender: http2::SendRequest<Full<Bytes>>,
+    sender: Http2Sender,
     /// In the pool, each open watch holds a clone of this.
     watch_permit: WatchPermit,
 }
@@ -89,7 +88,7 @@ impl StreamUse {
 }
 
 /// Why one sending of a request has brought no response.
-enum SendFailure {
+pub(super) enum SendFailure {
     /// The server has certainly not acted on it, so even a write can be sent again.
     Unprocessed(Unreachable),
     Final(Unreachable),
@@ -106,7 +105,10 @@ impl Transport {
 
     /// The request goes over a connection that has shown the [`ClientCertificate`] among its
     /// extensions, if it has one.
-    pub async fn send(&self, mut request: HttpRequest) -> Result<Response<Incoming>, Unreachable> {
+    pub async fn send(
+        &self,
+        mut request: HttpRequest,
+    ) -> Result<Response<ArrivingBody>, Unreachable> {
         let headers = request.headers_mut();
         headers.insert(USER_AGENT, AGENT);
         if !self.endpoint.uses_tls() {
@@ -136,16 +138,15 @@ impl Transport {
     /// A request may take long, since the connection's pings show that the server is there.
     async fn over_http2(
         &self,
-        mut connection: Http2Connection,
+        connection: Http2Connection,
         request: &HttpRequest,
-    ) -> Result<Response<Incoming>, SendFailure> {
+    ) -> Result<Response<ArrivingBody>, SendFailure> {
         let mut request = request.clone();
         *request.uri_mut() = self.endpoint.url_of(request.uri())?;
-        // After a GOAWAY, hyper hands back the next request unsent and closes the sender, which
-        // takes it out of the pool. Open streams go on to their end.
-        let mut response = connection.sender.try_send_request(request).await?;
+        let request = request.map(|body| body.into_inner().unwrap_or_default());
+        let mut response = connection.sender.send(request).await?;
         response.extensions_mut().insert(connection.watch_permit);
-        Ok(response)
+        Ok(response.map(ArrivingBody::Http2))
     }
 
     /// HTTP/1.1 has no pings. A plain read stands in for them, since no webhook can delay it and
@@ -154,7 +155,7 @@ impl Transport {
         &self,
         mut sender: http1::SendRequest<Full<Bytes>>,
         request: &HttpRequest,
-    ) -> Result<Response<Incoming>, SendFailure> {
+    ) -> Result<Response<ArrivingBody>, SendFailure> {
         let is_plain_read =
             request.method() == Method::GET && StreamUse::of(request) == StreamUse::Request;
         let mut request = request.clone();
@@ -173,7 +174,7 @@ impl Transport {
         if pool.certificate == certificate {
             pool.http1.push(sender);
         }
-        Ok(response)
+        Ok(response.map(ArrivingBody::Http1))
     }
 
     /// The pool stays locked during a dial, so that one dial serves everyone who is waiting.
@@ -223,20 +224,12 @@ impl Transport {
     ) -> Result<PooledConnection, BoxError> {
         let stream = dial::dial(&self.endpoint, certificate, &self.gate).await?;
         if !stream.speaks_http2 {
-            let (sender, connection) = http1::handshake(stream.io).await?;
+            let (sender, connection) = http1::handshake(TokioIo::new(stream.io)).await?;
             tokio::spawn(connection);
             return Ok(PooledConnection::Http1(sender));
         }
-        // Pings go out only while a request or watch is open. An unanswered one ends them all.
-        let (sender, connection) = http2::Builder::new(TokioExecutor::new())
-            .timer(TokioTimer::new())
-            .keep_alive_interval(timings().ping_interval())
-            .keep_alive_timeout(timings().ping_deadline())
-            .handshake(stream.io)
-            .await?;
-        tokio::spawn(connection);
         Ok(PooledConnection::Http2(Http2Connection {
-            sender,
+            sender: Http2Sender::handshake(stream.io).await?,
             watch_permit: WatchPermit::default(),
         }))
     }
@@ -284,7 +277,7 @@ impl From<TrySendError<HttpRequest>> for SendFailure {
         let has_not_left = failure.take_message().is_some();
         let error = failure.into_error();
         let cause = Unreachable::from_exchange(&error);
-        if has_not_left || is_turned_away(&error) {
+        if has_not_left {
             Self::Unprocessed(cause)
         } else {
             Self::Final(cause)
@@ -296,22 +289,4 @@ impl From<http::Error> for SendFailure {
     fn from(error: http::Error) -> Self {
         Self::Final(Unreachable::from_dial(&error))
     }
-}
-
-/// Whether an HTTP/2 server has said that it did not process the stream (RFC 9113, section 8.7).
-///
-/// A graceful GOAWAY fails only the streams after the last that the server will process. Any other
-/// GOAWAY fails them all, and so says nothing about this one.
-fn is_turned_away(error: &hyper::Error) -> bool {
-    let Some(error) = error
-        .source()
-        .and_then(|cause| cause.downcast_ref::<h2::Error>())
-    else {
-        return false;
-    };
-    error.is_remote()
-        && match error.reason() {
-            Some(Reason::NO_ERROR) => error.is_go_away(),
-            reason => reason == Some(Reason::REFUSED_STREAM),
-        }
 }

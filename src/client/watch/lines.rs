@@ -1,17 +1,15 @@
 //! The body of an open watch, which has one event on each line.
 
 use bytes::Bytes;
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use tokio::time::{Instant, timeout_at};
 
 use crate::client::Unreachable;
-use crate::client::body::{self, Intake, MAX_REPLY_BYTES};
+use crate::client::body::{ArrivingBody, Intake, MAX_REPLY_BYTES};
 use crate::client::transport::WatchPermit;
 
 /// The body of a successful reply to a watch.
 pub(in crate::client) struct WatchBody {
-    pub body: Incoming,
+    pub body: ArrivingBody,
     pub intake: Intake,
     /// Counts it among its connection's watches. `None` for HTTP/1.1.
     pub _permit: Option<WatchPermit>,
@@ -45,10 +43,11 @@ impl WatchLines {
             }
             line.append(&self.unread)?;
             self.unread = Bytes::new();
-            let Ok(Some(frame)) = timeout_at(self.overdue, self.stream.body.frame()).await else {
+            let piece = timeout_at(self.overdue, self.stream.body.next_piece()).await;
+            let Some(piece) = piece.unwrap_or(Ok(None))? else {
                 return Ok(None);
             };
-            self.unread = body::frame_data(frame)?;
+            self.unread = piece;
         }
     }
 }

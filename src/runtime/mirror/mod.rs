@@ -78,7 +78,11 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
         read: impl Fn(&RawObject) -> Result<Arc<T>, RequestError> + Send + Sync + 'static,
         listen: impl Fn(MirrorEvent<'_, T>) + Send + Sync + 'static,
     ) -> Self {
-        let store = Arc::new(MirrorStore::new(Box::new(read), Box::new(listen)));
+        let store = Arc::new(MirrorStore::new(
+            client.role,
+            Box::new(read),
+            Box::new(listen),
+        ));
         let max_objects = match client.role {
             ServerRole::Hub => usize::MAX,
             ServerRole::Workload => MAX_REMOTE_OBJECTS,
@@ -98,7 +102,11 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
         detail: Detail,
         read: impl Fn(&RawObject) -> Result<Arc<T>, RequestError> + Send + Sync + 'static,
     ) -> Self {
-        let store = Arc::new(MirrorStore::new(Box::new(read), Box::new(|_| {})));
+        let store = Arc::new(MirrorStore::new(
+            ServerRole::Hub,
+            Box::new(read),
+            Box::new(|_| {}),
+        ));
         store.first_list.record_success();
         Self {
             kind: Kind::default(),
@@ -164,22 +172,26 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
         let entry = entries.get(key)?;
         Some(Versioned {
             object: Arc::clone(&entry.object),
-            version: entry.version.clone(),
+            version: entry.version.to_string(),
         })
     }
 
     pub fn keys(&self) -> Vec<Key> {
-        self.store.entries().keys().cloned().collect()
+        self.store
+            .entries()
+            .keys()
+            .map(|key| Key::clone(key))
+            .collect()
     }
 
     /// The objects of one namespace that are `wanted`.
     pub fn select(&self, namespace: &str, wanted: impl Fn(&T) -> bool) -> Vec<(Key, Arc<T>)> {
         self.store
             .entries()
-            .range(Key::new(namespace, "")..)
+            .range::<Key, _>(Key::new(namespace, "")..)
             .take_while(|(key, _)| key.namespace == namespace)
             .filter(|(_, entry)| wanted(&entry.object))
-            .map(|(key, entry)| (key.clone(), Arc::clone(&entry.object)))
+            .map(|(key, entry)| (Key::clone(key), Arc::clone(&entry.object)))
             .collect()
     }
 
@@ -189,7 +201,7 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
             .entries()
             .iter()
             .filter(|(_, entry)| wanted(&entry.object))
-            .map(|(key, entry)| (key.clone(), Arc::clone(&entry.object)))
+            .map(|(key, entry)| (Key::clone(key), Arc::clone(&entry.object)))
             .collect()
     }
 }

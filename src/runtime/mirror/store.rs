@@ -12,18 +12,22 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::{FirstList, MirrorChange, MirrorEvent};
-use crate::api::Key;
-use crate::client::RequestError;
+use crate::api::{Interner, Key};
 use crate::client::watch::{RawObject, WatchEvent};
+use crate::client::{RequestError, ServerRole};
 
 type ReadObject<T> = Box<dyn Fn(&RawObject) -> Result<Arc<T>, RequestError> + Send + Sync>;
 type UpdateIndex<T> = Box<dyn Fn(&Key, Option<&T>, Option<&T>) + Send + Sync>;
 type MirrorListener<T> = Box<dyn Fn(MirrorEvent<'_, T>) + Send + Sync>;
 
+/// The clusters of a fleet have objects of the same names.
+static REMOTE_KEYS: Interner<Key> = Interner::new();
+
 pub struct MirrorStore<T> {
-    pub read: ReadObject<T>,
+    role: ServerRole,
+    read: ReadObject<T>,
     listen: MirrorListener<T>,
-    entries: RwLock<BTreeMap<Key, MirrorEntry<T>>>,
+    entries: RwLock<BTreeMap<Arc<Key>, MirrorEntry<T>>>,
     /// The newest resource version that the watch has shown.
     watched_version: Mutex<String>,
     subscribers: Mutex<Vec<UnboundedSender<MirrorChange<T>>>>,
@@ -33,7 +37,7 @@ pub struct MirrorStore<T> {
 
 pub struct MirrorEntry<T> {
     pub object: Arc<T>,
-    pub version: String,
+    pub version: Box<str>,
     /// It came in a reply, and the watch has yet to catch up.
     is_ahead_of_watch: bool,
 }
@@ -49,8 +53,9 @@ pub enum UpdateSource {
 }
 
 impl<T: PartialEq> MirrorStore<T> {
-    pub fn new(read: ReadObject<T>, listen: MirrorListener<T>) -> Self {
+    pub fn new(role: ServerRole, read: ReadObject<T>, listen: MirrorListener<T>) -> Self {
         Self {
+            role,
             read,
             listen,
             entries: RwLock::default(),
@@ -61,7 +66,7 @@ impl<T: PartialEq> MirrorStore<T> {
         }
     }
 
-    pub fn entries(&self) -> RwLockReadGuard<'_, BTreeMap<Key, MirrorEntry<T>>> {
+    pub fn entries(&self) -> RwLockReadGuard<'_, BTreeMap<Arc<Key>, MirrorEntry<T>>> {
         self.entries.read()
     }
 
@@ -107,7 +112,7 @@ impl<T: PartialEq> MirrorStore<T> {
     }
 
     /// During a list, `unlisted` has the objects from before it that it has not brought yet.
-    fn apply(&self, kind: &str, event: WatchEvent, unlisted: &mut HashSet<Key>) {
+    fn apply(&self, kind: &str, event: WatchEvent, unlisted: &mut HashSet<Arc<Key>>) {
         match event {
             WatchEvent::Init => {
                 // A restored etcd hands out lower versions, so a list overrules all before it.
@@ -147,9 +152,29 @@ impl<T: PartialEq> MirrorStore<T> {
 
     /// An object that does not decode keeps its last good state, and is never taken for deleted.
     fn observe(&self, kind: &str, raw: &RawObject, source: UpdateSource) {
-        match (self.read)(raw) {
+        match self.read_once(raw, source) {
             Ok(object) => self.update(&raw.key(), raw.version(), Some(object), source),
             Err(error) => tracing::warn!(kind, object = %raw.key(), %error, "ignoring an object"),
+        }
+    }
+
+    /// Each write of ours comes twice, as its reply and on the watch, and is decoded only once.
+    pub fn read_once(&self, raw: &RawObject, source: UpdateSource) -> Result<Arc<T>, RequestError> {
+        if matches!(source, UpdateSource::Watch | UpdateSource::Write)
+            && let Some(entry) = self.entries().get(&raw.key())
+            && *entry.version == *raw.version()
+            && entry.is_ahead_of_watch == (source == UpdateSource::Watch)
+        {
+            return Ok(Arc::clone(&entry.object));
+        }
+        (self.read)(raw)
+    }
+
+    fn stored_key(&self, key: &Key) -> Arc<Key> {
+        let key = Arc::new(key.clone());
+        match self.role {
+            ServerRole::Hub => key,
+            ServerRole::Workload => REMOTE_KEYS.share(key),
         }
     }
 
@@ -178,7 +203,10 @@ impl<T: PartialEq> MirrorStore<T> {
                     version: version.into(),
                     is_ahead_of_watch: is_reply,
                 };
-                entries.insert(key.clone(), entry)
+                match entries.get_mut(key) {
+                    Some(stored) => Some(std::mem::replace(stored, entry)),
+                    None => entries.insert(self.stored_key(key), entry),
+                }
             }
             None => entries.remove(key),
         };
@@ -226,7 +254,7 @@ mod tests {
                 let whole: serde_json::Value = object.decode()?;
                 Ok(serde_json::from_value(whole["value"].clone()).unwrap())
             };
-            Self::new(Box::new(read), Box::new(|_| {}))
+            Self::new(ServerRole::Workload, Box::new(read), Box::new(|_| {}))
         }
     }
 
@@ -305,6 +333,7 @@ mod tests {
             }
         };
         let store = Arc::new(MirrorStore::new(
+            ServerRole::Hub,
             Box::new(|_| Ok(0.into())),
             Box::new(listen),
         ));

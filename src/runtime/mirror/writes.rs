@@ -102,7 +102,7 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
     }
 
     fn take(&self, reply: &RawObject, source: UpdateSource) -> Result<Versioned<T>, RequestError> {
-        let object = (self.store.read)(reply)?;
+        let object = self.store.read_once(reply, source)?;
         let version = reply.version();
         self.store
             .update(&reply.key(), version, Some(Arc::clone(&object)), source);

@@ -84,6 +84,7 @@ impl Mirrored for AddonBinding {
     fn shrink(WholeAddonBinding { metadata, mut spec }: WholeAddonBinding) -> Self {
         // Most clusters of a fleet have the same inventory, which is most of a binding.
         static INVENTORIES: Interner<Vec<InventoryItem>> = Interner::new();
+        spec.sets.shrink_to_fit();
         for entry in &mut spec.sets {
             entry.objects = INVENTORIES.share(Arc::clone(&entry.objects));
         }

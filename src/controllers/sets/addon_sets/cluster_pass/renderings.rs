@@ -147,6 +147,8 @@ impl Renderings {
         recheck_at: Timestamp,
     ) {
         self.0.retain(|held| held.revision != revision);
+        // There is mostly one, for each set on each cluster.
+        self.0.reserve_exact(1);
         self.0.push(HeldRendering {
             revision: revision.into(),
             variables: renderer.variables.clone(),

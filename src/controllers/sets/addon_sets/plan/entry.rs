@@ -153,7 +153,7 @@ impl EntryDraft {
         }
 
         let member = Member {
-            entry: Some(self.entry.clone()),
+            entry: Some(self.entry.clone().into()),
             ..Member::default()
         };
         self.entry.before = member.health_before_next(&plan.ledger);

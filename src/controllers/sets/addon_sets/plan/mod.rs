@@ -176,7 +176,7 @@ pub fn plan(snapshot: ClusterSnapshot, now: Timestamp) -> ClusterPlan {
             };
             revision::choose(work, &renderings, unmet, taken + reserved, cluster.at(now));
             binding_size = taken + room::size(&work.draft);
-            has_new_intent |= work.has_intent_beyond(stored.as_ref());
+            has_new_intent |= work.has_intent_beyond(stored.as_deref());
         }
     }
 

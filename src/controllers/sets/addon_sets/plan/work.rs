@@ -119,7 +119,7 @@ impl SetWork {
     pub fn new(plan: Arc<SetPlan>, target: &TargetId, member: &Member, memory: SetMemory) -> Self {
         let duty = plan.duty(member);
         let name = plan.key.seen_from(&target.key().namespace);
-        let mut draft = EntryDraft::open(&name, member.entry.as_ref());
+        let mut draft = EntryDraft::open(&name, member.entry.as_deref());
         if duty == Duty::Leave {
             draft.leave();
         }
@@ -207,7 +207,7 @@ impl SetWork {
             stage: self.stage,
             lot: self.lot,
             closed: self.closed.clone(),
-            entry: Some(self.draft.entry.clone()),
+            entry: Some(self.draft.entry.clone().into()),
             ..Member::default()
         }
     }

@@ -29,7 +29,8 @@ pub struct Member {
     pub unreachable: Option<String>,
     /// A hash of the UID of its `kube-system`, by which two targets show to be one cluster.
     pub cluster: Option<u64>,
-    pub entry: Option<SetEntry>,
+    /// It is boxed, since the nodes of [`Members`] are half empty.
+    pub entry: Option<Box<SetEntry>>,
     /// The set's generation at which this process has last looked at the cluster. Until it has, a
     /// stored `Ready` may be hours old, and passes no stage.
     pub checked: Option<i64>,
@@ -86,14 +87,14 @@ impl Member {
             selected,
             stage: rules.map_or(0, |rules| rules.stage_by_labels(&candidate.target.labels)),
             lot: rules.and_then(|rules| rules.lot(|| policy.reach.name_of(&candidate.id))),
-            entry: entry.cloned(),
+            entry: entry.cloned().map(Box::new),
             ..Self::default()
         })
     }
 
     /// Its entry, if the set has a revision there and has not left the cluster.
     pub fn held(&self) -> Option<&SetEntry> {
-        let entry = self.entry.as_ref();
+        let entry = self.entry.as_deref();
         entry.filter(|entry| entry.revision.is_some() && entry.state != DeliveryState::Left)
     }
 

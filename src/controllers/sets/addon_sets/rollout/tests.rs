@@ -281,7 +281,7 @@ impl Model {
         else {
             return;
         };
-        let mut draft = EntryDraft::open("set", member.entry.as_ref());
+        let mut draft = EntryDraft::open("set", member.entry.as_deref());
         if member.unreachable.is_some() {
             draft.lose_contact(&self.plan, self.now);
             member.checked = None;
@@ -309,7 +309,7 @@ impl Model {
             member.checked = Some(1);
             member.answered = self.plan.roll_call_for(&member).or(member.answered);
         }
-        member.entry = Some(draft.close());
+        member.entry = Some(draft.close().into());
         self.members.insert(target.clone(), member);
     }
 
