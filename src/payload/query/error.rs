@@ -16,8 +16,6 @@ pub enum QueryError {
     Syntax { detail: String },
     #[error("the CEL function {0} is not available")]
     Withheld(&'static str),
-    #[error("the CEL query cannot be started: {cause}")]
-    ThreadNotStarted { cause: String },
     #[error("{cause}")]
     MeterNotInstalled { cause: String },
     #[error("the CEL interpreter failed on this query")]

@@ -14,6 +14,7 @@ mod rewrite;
 #[cfg(test)]
 mod tests;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use cel::{Context, IdedExpr};
@@ -49,7 +50,7 @@ pub fn holds(query: &str, object: &Value) -> Result<bool, QueryError> {
 /// The value of each query, with these `variables`. All the queries together have the
 /// limits of one, and also use up `budget`. It blocks.
 pub(super) fn evaluate<'q>(
-    queries: impl IntoIterator<Item = &'q Query> + Send,
+    queries: impl IntoIterator<Item = &'q Query>,
     variables: &[(&'static str, &Value)],
     budget: &mut RenderingBudget,
 ) -> Result<Vec<Value>, FailedQuery> {
@@ -121,17 +122,10 @@ impl Query {
     }
 }
 
-/// Runs `work` on a thread of its own, which also contains a panic of the interpreter.
-fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, QueryError> {
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new()
-            .stack_size(STACK_BYTES)
-            .spawn_scoped(scope, work)
-            .map_err(|error| QueryError::ThreadNotStarted {
-                cause: error.to_string(),
-            })?;
-        thread.join().map_err(|_| QueryError::InterpreterPanicked)
-    })
+/// Runs `work` on a stack of its own, and contains a panic of the interpreter.
+fn on_large_stack<T>(work: impl FnOnce() -> T) -> Result<T, QueryError> {
+    catch_unwind(AssertUnwindSafe(|| stacker::grow(STACK_BYTES, work)))
+        .map_err(|_| QueryError::InterpreterPanicked)
 }
 
 /// Evaluates queries over the same variables, on one meter.
