@@ -115,6 +115,7 @@ fn check_placeholders(
             .rfind(|input| input.file == file && input.line <= line);
         let name = match enclosing {
             Some(input) if expands_them(input) => continue,
+            Some(input) if is_expression_of_set(input, placeholder.name) => continue,
             Some(input) if !input.manifest.confidential => placeholder.name,
             // Text that did not parse may be a Secret too.
             _ => placeholders::HIDDEN_NAME,
@@ -126,6 +127,16 @@ fn check_placeholders(
             message: placeholders::warning(name),
         });
     }
+}
+
+/// An AddonSet fills in expressions in the values and patches of a template, and in `valuesFrom`.
+fn is_expression_of_set(input: &InputObject<'_>, name: &str) -> bool {
+    let spec = &input.object["spec"];
+    let mut resources = spec["resources"].as_array().into_iter().flatten();
+    // A name in capitals is still one for envsubst.
+    input.id.kind == "AddonSet"
+        && name.contains(char::is_lowercase)
+        && (spec["valuesFrom"].is_array() || resources.any(|it| it["template"] == true))
 }
 
 fn check_duplicates(files: &[File], inputs: &[InputObject<'_>], findings: &mut LintFindings) {

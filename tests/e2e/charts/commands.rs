@@ -60,6 +60,9 @@ fn lint_checks_values_and_patches_offline_and_renders_when_it_may_fetch() {
         (output.status.success(), text(&output.stdout))
     };
     assert!(lint(" --strict", json!({})).0);
+    let with_value = |value: &str| json!({"template": true, "release": {"values": {"a": value}}});
+    assert!(lint(" --strict", with_value("${cluster.metadata.name}")).0);
+    assert!(!lint(" --strict", with_value("${CLUSTER_NAME}")).0);
     for (flags, entry, words) in [
         (" --fetch", json!({}), "no way"),
         (
