@@ -159,24 +159,32 @@ fn an_xrd_can_be_deleted_after_an_edit_that_could_not_be_applied() {
 }
 
 #[test]
-fn an_xrd_that_orphans_leaves_its_crds_and_claims() {
-    let (platform, _daemon) = Platform::offering(PARTS);
-    let hub = platform.hub;
-    let definition = xrd(&platform.group);
-    let claim = platform.ready_claim("mine", json!({}));
-    platform.orphan(&definition);
-    eventually(|| !hub.has(&definition));
-    for object in [
-        generated(&platform, "bundles"),
-        generated(&platform, "xbundles"),
-        hub.get(&claim),
-    ] {
-        let metadata = &object["metadata"];
-        assert!(
-            metadata["uid"].is_string()
-                && metadata["deletionTimestamp"].is_null()
-                && metadata["ownerReferences"].is_null()
-        );
+fn an_xrd_that_orphans_or_is_moved_leaves_its_crds_and_claims() {
+    for is_moved in [false, true] {
+        let (platform, _daemon) = Platform::offering(PARTS);
+        let hub = platform.hub;
+        let definition = xrd(&platform.group);
+        let claim = platform.ready_claim("mine", json!({}));
+        if is_moved {
+            let mark = annotation("clusterctl.cluster.x-k8s.io/delete-for-move", Some(""));
+            hub.patch(&definition, &mark);
+            hub.delete(&definition);
+        } else {
+            platform.orphan(&definition);
+        }
+        eventually(|| !hub.has(&definition));
+        for object in [
+            generated(&platform, "bundles"),
+            generated(&platform, "xbundles"),
+            hub.get(&claim),
+        ] {
+            let metadata = &object["metadata"];
+            assert!(
+                metadata["uid"].is_string()
+                    && metadata["deletionTimestamp"].is_null()
+                    && metadata["ownerReferences"].is_null()
+            );
+        }
     }
 }
 

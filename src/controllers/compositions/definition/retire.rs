@@ -3,7 +3,6 @@
 
 use std::time::Duration;
 
-use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::serve::ClaimServing;
@@ -48,18 +47,13 @@ impl XrdPass<'_> {
         Ok(Next::Done)
     }
 
-    /// The CRDs stay if the XRD was deleted with `--cascade=orphan`, or goes with its own CRD.
+    /// The CRDs stay if the XRD was deleted with `--cascade=orphan`, or if its deletion is incidental.
     async fn must_keep_crds(&self) -> Result<bool, RequestError> {
         if finalizer::has(&self.xrd.metadata, "orphan") {
             return Ok(true);
         }
-        // clusterctl's move annotation does not count on an XRD, so the guard is not shown it.
-        let unannotated = ObjectMeta {
-            annotations: None,
-            ..self.xrd.metadata.clone()
-        };
         let hub = self.controller.hub();
-        let intent = hub.confirm_deletion(&self.controller.xrds.kind, &unannotated);
+        let intent = hub.confirm_deletion(&self.controller.xrds.kind, &self.xrd.metadata);
         Ok(intent.await?.is_incidental())
     }
 
