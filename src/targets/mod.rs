@@ -15,7 +15,7 @@ mod credentials;
 mod error;
 mod exec;
 mod inventory;
-mod kubeconfig;
+pub mod kubeconfig;
 mod local;
 mod policy;
 mod remote;

@@ -1,24 +1,61 @@
-//! Coverage-guided fuzzing of what reads users' text; `hack/fuzz.sh` runs it. `$SUBJECT` says which
-//! reader.
+//! Coverage-guided fuzzing of what reads users' text and servers' answers; `hack/fuzz.sh` runs it.
+//! `$SUBJECT` says which reader.
 //!
 //! The modules are compiled into this program, so that they are instrumented and need not be
 //! public.
 
 #![no_main]
 #![allow(clippy::unwrap_used, reason = "a panic is a finding")]
+#![allow(unused, reason = "only the readers are called")]
+#![allow(clippy::duplicate_mod, reason = "that is the way to a private reader")]
 
-#[allow(unused, reason = "only the readers are called")]
-#[path = "../../src"]
-mod source {
-    pub mod api;
-    pub mod payload;
-    pub mod telemetry;
+mod subjects;
+
+#[path = "../../src/api/mod.rs"]
+mod api;
+#[path = "../../src/apply/mod.rs"]
+mod apply;
+#[path = "../../src/client/mod.rs"]
+mod client;
+#[path = "../../src/payload/mod.rs"]
+mod payload;
+#[path = "../../src/runtime/mod.rs"]
+mod runtime;
+#[path = "../../src/sources/mod.rs"]
+mod sources;
+#[path = "../../src/targets/mod.rs"]
+mod targets;
+#[path = "../../src/telemetry/mod.rs"]
+mod telemetry;
+
+// These readers are private to their folders, so they are named here, with what they import.
+#[path = "../../src/functions"]
+mod functions {
+    pub mod grpc {
+        pub mod address;
+        pub mod convert;
+        pub mod json;
+        pub mod messages;
+    }
+    #[path = "kcl/modules/address.rs"]
+    pub mod module_address;
+    mod protocol;
+    pub use protocol::*;
+    pub const ENDPOINT_ANNOTATION: &str = "";
 }
+#[path = "../../src/sources/origins"]
+mod origins {
+    pub mod files;
+    pub mod index;
+    mod limits;
+    pub use crate::sources::origins::FetchError;
+}
+#[path = "../../src/cli/lint/placeholders.rs"]
+mod placeholders;
+#[path = "../../src/cli/migrate/chart_proxy/values_template.rs"]
+mod values_template;
 
 use std::sync::LazyLock;
-
-use serde_json::{Value, json};
-use source::{api, payload, telemetry};
 
 macro_rules! pattern {
     ($source:expr) => {
@@ -27,54 +64,7 @@ macro_rules! pattern {
 }
 use pattern;
 
-static SUBJECT: LazyLock<String> = LazyLock::new(|| std::env::var("SUBJECT").unwrap());
+static SUBJECT: LazyLock<fn(&[u8])> =
+    LazyLock::new(|| subjects::named(&std::env::var("SUBJECT").unwrap()).unwrap());
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match SUBJECT.as_str() {
-    "payloads" => payloads(bytes),
-    "field-paths" => field_paths(&String::from_utf8_lossy(bytes)),
-    _ => templates(&String::from_utf8_lossy(bytes)),
-});
-
-/// What was read can be printed, as `pack` does, and then reads the same.
-fn payloads(bytes: &[u8]) {
-    drop(payload::read(bytes));
-    for (_, object) in payload::read_with(bytes, Ok).into_iter().flatten() {
-        let printed = payload::to_yaml(&object).unwrap();
-        let again: Vec<_> = payload::read_with(printed.as_bytes(), Ok)
-            .unwrap()
-            .into_iter()
-            .map(|it| it.1)
-            .collect();
-        assert_eq!(again, [object], "{printed}");
-    }
-}
-
-fn field_paths(text: &str) {
-    let (Ok(path), mut object) = (text.parse::<api::field_path::FieldPath>(), cluster()) else {
-        return;
-    };
-    if path.set(&mut object, "new".into()).is_ok() {
-        assert_eq!(path.get(&object).unwrap(), "new");
-    }
-}
-
-fn templates(text: &str) {
-    let mut expressions = payload::Expressions::default();
-    let mut size = payload::SetBudget::default();
-    let mut cost = payload::query::RenderingBudget::start();
-    let adopted = expressions.adopt(
-        json!({"data": text}),
-        payload::Sensitivity::Public,
-        &mut size,
-    );
-    drop(expressions.unknown_names());
-    if let Ok(payload::Adopted::Templated(template)) = adopted
-        && let Ok(values) = expressions.evaluate(&cluster(), &cluster(), &mut cost, &mut size)
-    {
-        drop(expressions.fill(&template, &values));
-    }
-}
-
-fn cluster() -> Value {
-    json!({"metadata": {"name": "é", "labels": {"a.io/b": "1"}}, "spec": {"pods": ["10.0.0.0/8", null], "size": -3, "share": 0.5}})
-}
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| SUBJECT(bytes));
