@@ -1,34 +1,46 @@
-# Both programs are static, so they run on either base image.
-FROM rust:1.95-alpine AS build
-RUN apk add --no-cache musl-dev ca-certificates
+# The daemon links the glibc of RUST_BASE, so RUNTIME_BASE needs that or a later one, and so does a released tarball.
+ARG RUST_BASE=rust:1.95-slim-bookworm
+ARG GO_BASE=golang:1.26-bookworm
+ARG RUNTIME_BASE=debian:bookworm-slim
+
+FROM ${RUST_BASE} AS daemon
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked --bin outfitter
+RUN cargo build --release --locked --bin outfitter \
+    && install -D target/release/outfitter /out/bin/outfitter \
+    && install -D -m 644 LICENSE /out/share/outfitter/LICENSE
 
-FROM golang:1.26-alpine AS renderer
-WORKDIR /src
+FROM ${GO_BASE} AS renderer
+# Without cgo the program is static, and makes only the system calls that its seccomp filter allows.
+ENV CGO_ENABLED=0
+WORKDIR /renderer
 COPY renderer hack/notices.sh ./
-RUN CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o /out/bin/outfitter-render . \
+RUN go build -trimpath -ldflags='-s -w' -o /out/bin/outfitter-render . \
     && mkdir -p /out/share/outfitter && ./notices.sh >/out/share/outfitter/NOTICES
 
-# The variant for compositions: `--target kcl`.
-FROM python:3.11-slim AS kcl
-RUN apt-get update && apt-get install --yes --no-install-recommends git && rm -rf /var/lib/apt/lists/*
-COPY src/functions/kcl/requirements.txt /tmp/
-RUN pip install --no-cache-dir --only-binary :all: --requirement /tmp/requirements.txt
-COPY --from=renderer /out /usr/local
-COPY --from=build /src/target/release/outfitter /usr/local/bin/outfitter
-ENV OUTFITTER_KCL_PYTHON=/usr/local/bin/python3
-USER 65532:65532
+FROM ${RUNTIME_BASE} AS runtime
+RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates git && rm -rf /var/lib/apt/lists/*
 EXPOSE 8080 8081
 ENTRYPOINT ["/usr/local/bin/outfitter"]
 CMD ["run"]
 
-FROM alpine:3.23
-RUN apk add --no-cache ca-certificates git
+# A stage of its own keeps pip out of the image.
+FROM runtime AS kcl-engine
+RUN apt-get update && apt-get install --yes --no-install-recommends python3-pip
+COPY src/functions/kcl/requirements.txt /tmp/
+RUN python3 -m venv --without-pip /opt/kcl \
+    && python3 -m pip --python /opt/kcl/bin/python install --only-binary :all: --requirement /tmp/requirements.txt
+
+# The variant for compositions: `--target kcl`.
+FROM runtime AS kcl
+RUN apt-get update && apt-get install --yes --no-install-recommends python3 && rm -rf /var/lib/apt/lists/*
+COPY --from=kcl-engine /opt/kcl /opt/kcl
+ENV OUTFITTER_KCL_PYTHON=/opt/kcl/bin/python
 COPY --from=renderer /out /usr/local
-COPY --from=build /src/target/release/outfitter /usr/local/bin/outfitter
+COPY --from=daemon /out /usr/local
 USER 65532:65532
-EXPOSE 8080 8081
-ENTRYPOINT ["/usr/local/bin/outfitter"]
-CMD ["run"]
+
+FROM runtime
+COPY --from=renderer /out /usr/local
+COPY --from=daemon /out /usr/local
+USER 65532:65532

@@ -27,12 +27,13 @@ test: kcl renderer ## Run every test, those on real API servers included
 	hack/go.sh go test -vet=off ./...
 	$(CARGO) test --locked -- --test-threads=$(TEST_THREADS)
 
-lint: lint-renderer ## Check formatting, the direction of imports, clippy, licences, shell scripts, Python, Go and generated files
+lint: lint-renderer ## Check formatting, the direction of imports, clippy, licences, shell scripts, workflows, Python, Go and generated files
 	$(CARGO) fmt --all --check
 	hack/check_imports.py
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
 	"$$(hack/tool.sh cargo-deny)" --locked check licenses sources
 	shellcheck .ci/run hack/*.sh tests/lab/src/*.sh
+	"$$(hack/tool.sh actionlint)" .github/workflows/*.yaml
 	"$$(hack/tool.sh ruff)" check --no-cache src hack tests && "$$(hack/tool.sh ruff)" format --no-cache --check src hack tests
 	"$$(hack/tool.sh mypy)" --strict --ignore-missing-imports --cache-dir $(TARGET)/mypy src/functions/kcl/worker.py hack/*.py
 	rm -rf $(GENERATED) && mkdir -p $(GENERATED) && cp -R config deploy $(GENERATED) && hack/generate.sh $(GENERATED)

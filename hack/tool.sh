@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Prints the path of helm, go, staticcheck, cargo-deny, prometheus, promtool, ruff or mypy: the one on the PATH, or else
-# one that it puts in the user's cache. function-python is a Python with Crossplane's SDK for composition functions.
+# Prints the path of helm, go, staticcheck, cargo-deny, actionlint, prometheus, promtool, ruff or mypy: the one on the
+# PATH, or else one that it puts in the user's cache. function-python is a Python with Crossplane's SDK for composition
+# functions.
 set -euo pipefail
 
 name=$1
@@ -18,11 +19,14 @@ install() {
     helm) package=kubernetes-helm=$(sed -n 's|.*helm.sh/helm/v4 v||p' "$hack/../renderer/go.mod") ;;
     go) package=go-nocgo=1.26.3 ;;
     cargo-deny) package=cargo-deny=0.19.0 ;;
+    actionlint) package=actionlint=1.7.12 ;;
   esac
   if [ -n "$package" ] && [ -n "$conda" ]; then
     "$conda" create --yes --quiet --prefix "$scratch/usr" --override-channels --channel conda-forge "$package"
   elif [ "$name" = cargo-deny ]; then
     cargo install --locked --root "$scratch/usr" "${package/=/@}"
+  elif [ "$name" = actionlint ]; then
+    GOBIN="$scratch/usr/bin" "$hack/go.sh" go install "github.com/rhysd/actionlint/cmd/${package/=/@v}"
   elif [ "$name" = staticcheck ]; then
     GOBIN="$scratch/usr/bin" "$hack/go.sh" go install honnef.co/go/tools/cmd/staticcheck@v0.8.2
   elif [ -z "$package" ] && command -v apt-get >/dev/null; then

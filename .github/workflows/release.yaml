@@ -28,14 +28,16 @@ jobs:
         run: |
           grep -qx "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
           grep -qx "appVersion: ${GITHUB_REF_NAME#v}" deploy/chart/Chart.yaml
-      - name: Build and push the image, and take the binaries from it
+      - name: Build and push both images, and take the binaries from the first
         run: |
           image="${REGISTRY:?}/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}-$ARCH"
           docker login "$REGISTRY" --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
           docker build --file Containerfile --tag "$image" .
+          docker build --file Containerfile --target kcl --tag "$image-kcl" .
           docker run --rm "$image" --version
+          docker run --rm --entrypoint /opt/kcl/bin/python "$image-kcl" -c 'import kcl_lib'
           docker push "$image"
-          docker build --file Containerfile --target kcl --tag "$image-kcl" . && docker push "$image-kcl"
+          docker push "$image-kcl"
           container=$(docker create "$image")
           for file in bin/outfitter bin/outfitter-render share/outfitter/NOTICES; do docker cp "$container:/usr/local/$file" .; done
           ln -s outfitter kubectl-outfitter
