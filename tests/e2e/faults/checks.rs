@@ -1,5 +1,6 @@
 //! What must hold, whatever has happened.
 
+use super::chart;
 use super::wishes::{self, CLAIMS, DRIFTING, Kind, NS, VALUES};
 use super::world::{Site, World, name_of};
 use crate::case::*;
@@ -53,7 +54,7 @@ impl World {
                 .iter()
                 .any(|record| record["name"] == source["metadata"]["name"])
         };
-        let sets = 1 + usize::from(self.wishes.passing[Kind::AddonSet as usize]);
+        let sets = 2 + usize::from(self.wishes.passing[Kind::AddonSet as usize]);
         let is_ready =
             entries.len() == sets && entries.iter().all(|entry| entry["state"] == "Ready");
         let is_whole =
@@ -69,6 +70,7 @@ impl World {
 
     fn lack_on_hub(&self) -> Option<String> {
         let mut wanted = Vec::from(self.wishes.sets().map(|set| self.hub.get(&set)));
+        wanted.push(self.hub.get(&self.chart_set()));
         wanted.push(self.home.get(&wishes::collection()));
         for kind in Kind::ALL {
             let passing = self.hub_of(kind).get(&kind.passing());
@@ -173,6 +175,7 @@ impl World {
                 );
             }
             let site = &mut self.sites[index];
+            site.check_password();
             let once = pluck(&json!(records), "name");
             for source in once.into_iter().filter(|source| source.starts_with("once")) {
                 site.recorded
@@ -191,7 +194,9 @@ impl World {
                 let cluster = &site.member.name;
                 let name = write.uri.rsplit('/').next().unwrap();
                 assert!(
-                    write.verb != "DELETE" || self.released.contains(name),
+                    write.verb != "DELETE"
+                        || self.released.contains(name)
+                        || chart::HOOKS.contains(&name),
                     "deleted on {cluster}: {write:?}"
                 );
                 assert!(
@@ -261,7 +266,18 @@ fn composite(name: &str) -> Value {
 }
 
 impl Site {
-    fn has(&self, object: &Value) -> bool {
+    /// Once a cluster has a generated password, it keeps it.
+    fn check_password(&mut self) {
+        let now = self.member.get(&chart::login()).get("data").cloned();
+        assert!(
+            self.password.is_none() || self.password == now,
+            "{} has another password",
+            self.member.name
+        );
+        self.password = now;
+    }
+
+    pub fn has(&self, object: &Value) -> bool {
         let live = self.member.get(object);
         ["kind", "data", "spec"]
             .iter()

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::chart;
 use super::moving::move_all;
 use super::wishes::NS;
 use super::world::{Site, World};
@@ -24,10 +25,15 @@ pub enum Mishap {
     Move,
     Undecodable,
     EndlessReply,
+    /// A cluster's tokens last seconds, and for a while nobody issues new ones.
+    ExpiringTokens,
+    /// The chart's repository is down while the daemon restarts.
+    LostOrigin,
+    ClosedWindow,
 }
 
 impl Mishap {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 15] = [
         Self::Kills,
         Self::HubRestart,
         Self::Outage,
@@ -40,12 +46,20 @@ impl Mishap {
         Self::Move,
         Self::Undecodable,
         Self::EndlessReply,
+        Self::ExpiringTokens,
+        Self::LostOrigin,
+        Self::ClosedWindow,
     ];
 
     pub fn ends_the_process(self) -> bool {
         matches!(
             self,
-            Self::Kills | Self::FrozenLeader | Self::RecreationWhileDown | Self::Restore
+            Self::Kills
+                | Self::FrozenLeader
+                | Self::RecreationWhileDown
+                | Self::Restore
+                | Self::LostOrigin
+                | Self::ClosedWindow
         )
     }
 }
@@ -92,18 +106,29 @@ impl World {
             }),
             Mishap::Move => self.move_there_and_back(),
             Mishap::Undecodable => self.store_undecodable(),
+            Mishap::ExpiringTokens => self.let_tokens_expire(site),
+            Mishap::LostOrigin => {
+                self.while_down(|world| world.services.repository.set_down(true));
+                self.stir();
+                self.services.repository.set_down(false);
+            }
+            Mishap::ClosedWindow => self.close_window(site),
         }
         self.stir();
     }
 
     fn while_down(&mut self, meanwhile: impl FnOnce(&mut Self)) {
         self.stir();
+        self.kill_and_restart(meanwhile);
+    }
+
+    fn kill_and_restart(&mut self, meanwhile: impl FnOnce(&mut Self)) {
         assert!(!self.daemon.has_exited(), "the daemon exited by itself");
         self.daemon.kill();
         self.kills += 1;
         self.check_records();
         meanwhile(self);
-        self.daemon = Self::launch(&self.home, "daemon", &[]);
+        self.daemon = self.services.launch(&self.home, "daemon", &[]);
         // Now and then the next kill comes while it starts.
         if self.random.u8(..4) > 0 {
             eventually_eq(|| self.daemon.probe("/readyz"), Some(200));
@@ -129,6 +154,59 @@ impl World {
             .for_each(|site| site.member.set_fault(Fault::None));
     }
 
+    fn let_tokens_expire(&mut self, index: usize) {
+        const LIFE: Duration = Duration::from_secs(5);
+        let command =
+            "get-token --login spn --server-id s --tenant-id t --client-id c --client-secret own";
+        let exec = json!({
+            "apiVersion": "client.authentication.k8s.io/v1beta1", "command": "kubelogin",
+            "args": command.split(' ').collect::<Vec<_>>(),
+        });
+        let mut kubeconfig = self.sites[index].member.kubeconfig();
+        let user = &mut kubeconfig["users"][0]["user"];
+        *user = user.take().with(json!({"token": null, "exec": exec}));
+        self.services.cloud.issue_expiring(LIFE);
+        self.store_as_kubeconfig(&self.sites[index], &kubeconfig);
+        self.edit_chart();
+        self.converge();
+
+        self.services.cloud.set_refusing(true);
+        let calls = self.services.cloud.calls("").len();
+        std::thread::sleep(LIFE);
+        self.edit_chart();
+        eventually(|| self.services.cloud.calls("").len() > calls);
+        self.stir();
+        self.services.cloud.set_refusing(false);
+        self.converge();
+        self.store_kubeconfig(&self.sites[index]);
+    }
+
+    /// The others get a new value of the chart, and this cluster does not, even across a restart.
+    fn close_window(&mut self, index: usize) {
+        let set_windows = |world: &Self, windows: Option<&str>| {
+            let change = annotation("outfitter.dev/windows", windows);
+            world.hub.patch(&world.sites[index].cluster(), &change);
+        };
+        self.converge();
+        let before = self.wishes.chart;
+        let in_three_days = jiff::Timestamp::now() + Duration::from_hours(72);
+        let window = in_three_days.strftime("%a 00:00-01:00 UTC").to_string();
+        // A running daemon could hear of the edit before it hears of the window.
+        self.kill_and_restart(|world| set_windows(world, Some(&window)));
+        self.edit_chart();
+        self.pause(400);
+        self.kill_and_restart(|_| {});
+
+        let has = |site: &Site, value| chart::delivered(value).all(|object| site.has(&object));
+        for (_, site) in self.sites.iter().enumerate().filter(|it| it.0 != index) {
+            eventually(|| has(site, self.wishes.chart));
+        }
+        let reason = || self.hub.condition(&self.chart_set(), "Ready")["reason"].clone();
+        eventually_eq(reason, "OutsideWindow");
+        assert!(has(&self.sites[index], before));
+        set_windows(self, None);
+    }
+
     fn recreate(&mut self, index: usize) {
         self.check_writes();
         let name = self.sites[index].member.name.clone();
@@ -143,10 +221,10 @@ impl World {
     fn freeze_leader(&mut self) {
         let flags = ["--leader-elect", "--leader-election-namespace", NS];
         assert!(self.daemon.stop().success());
-        let mut frozen = Self::launch(&self.home, "frozen", &flags).ready();
+        let mut frozen = self.services.launch(&self.home, "frozen", &flags).ready();
         self.stir();
         frozen.signal("STOP");
-        self.daemon = Self::launch(&self.home, "daemon", &flags).ready();
+        self.daemon = self.services.launch(&self.home, "daemon", &flags).ready();
         self.stir();
         self.converge();
         frozen.signal("CONT");
@@ -155,11 +233,11 @@ impl World {
         // Nothing would repair what it overwrote for a ClusterResourceSet.
         self.converge();
         assert!(self.daemon.stop().success());
-        self.daemon = Self::launch(&self.home, "daemon", &[]).ready();
+        self.daemon = self.services.launch(&self.home, "daemon", &[]).ready();
     }
 
     fn move_there_and_back(&mut self) {
-        let _theirs = Self::launch(&self.spare, "daemon", &[]).ready();
+        let _theirs = self.services.launch(&self.spare, "daemon", &[]).ready();
         for to in [Arc::clone(&self.spare), Arc::clone(&self.home)] {
             move_all(&self.hub, &to);
             self.hub = to;

@@ -1,10 +1,11 @@
 //! Seeded faults, on a real hub and simulated clusters, while users keep changing every kind that
 //! we serve.
 //!
-//! `wishes` is what the users ask for, `world` puts that on a hub, `mishaps` and `moving` disturb
+//! `wishes` and `chart` are what the users ask for, `world` puts that on a hub, `mishaps` and `moving` disturb
 //! the work, and `checks` has what must hold after each. The seed fixes the order of edits and
 //! faults, but not their timing. `gate` is a run of its own, on real workloads.
 
+mod chart;
 mod checks;
 mod findings;
 mod gate;

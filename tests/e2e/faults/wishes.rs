@@ -131,6 +131,8 @@ pub struct Wishes {
     pub passing: [bool; 4],
     /// The sources that the ApplyOnce set lists.
     pub once: Range<usize>,
+    /// The value that the chart gets.
+    pub chart: &'static str,
 }
 
 impl Wishes {
@@ -144,6 +146,7 @@ impl Wishes {
         lasting
             .chain(passing.map(Kind::passing_item))
             .chain(self.once.clone().flat_map(once_objects))
+            .chain(super::chart::delivered(self.chart))
             .collect()
     }
 
@@ -159,7 +162,7 @@ impl Wishes {
         stale.chain(gone.map(Kind::passing_item)).collect()
     }
 
-    /// The three sets that always exist.
+    /// The three sets of manifests that always exist.
     pub fn sets(&self) -> [Value; 3] {
         let once: Vec<_> = self.once.clone().map(once_source).collect();
         let canary = json!({"name": "canary", "selector": {"matchLabels": {"name": "c0"}}});

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use super::chart;
 use super::checks::Footprint;
 use super::mishaps::Mishap;
 use super::wishes::{self, CLUSTERS, DRIFTING, Kind, NS, VALUES, Wishes};
 use crate::case::*;
+use lab::origins::HelmRepository;
 use lab::simulator::{Member, Simulator};
 
 pub struct World {
@@ -20,6 +22,7 @@ pub struct World {
     pub hub: Arc<Plane>,
     pub spare: Arc<Plane>,
     pub simulator: Simulator,
+    pub services: Services,
     pub sites: Vec<Site>,
     pub wishes: Wishes,
     /// The names of what was unwanted at any time since the fleet last converged.
@@ -28,12 +31,36 @@ pub struct World {
     usual: Option<Footprint>,
 }
 
+/// What a daemon needs apart from API servers.
+pub struct Services {
+    pub repository: HelmRepository,
+    pub cloud: Cloud,
+}
+
+impl Services {
+    /// Starts a daemon that can reach them.
+    pub fn launch(&self, hub: &Plane, user: &str, flags: &[&str]) -> Daemon {
+        let usual = [
+            "--enable-compositions",
+            "--identity-namespace=default",
+            "--identity-namespace=kube-public",
+            &self.repository.flag(),
+        ];
+        let mut command =
+            Daemon::command(&hub.lab, &hub.kubeconfig(user), &[&usual, flags].concat());
+        command.envs(self.cloud.environment());
+        Daemon::launch(&hub.lab, command)
+    }
+}
+
 pub struct Site {
     pub member: Arc<Member>,
     /// How many of its writes have been checked.
     pub checked: usize,
     /// For each ApplyOnce source that was seen recorded, how many writes it had had by then.
     pub recorded: HashMap<String, usize>,
+    /// The chart's password, from when it was first seen.
+    pub password: Option<Value>,
 }
 
 impl Site {
@@ -42,6 +69,7 @@ impl Site {
             member: simulator.cluster(name),
             checked: 0,
             recorded: HashMap::new(),
+            password: None,
         }
     }
 
@@ -60,9 +88,13 @@ impl World {
             hub.start_controllers();
         }
         let simulator = Simulator::new(Duration::from_millis(30));
+        let services = Services {
+            repository: chart::repository(),
+            cloud: Cloud::start(&home.lab),
+        };
         let mut world = Self {
             random: fastrand::Rng::with_seed(seed),
-            daemon: Self::launch(&home, "daemon", &[]).ready(),
+            daemon: services.launch(&home, "daemon", &[]).ready(),
             sites: CLUSTERS
                 .iter()
                 .map(|name| Site::new(&simulator, name))
@@ -71,6 +103,7 @@ impl World {
                 values: [VALUES[0]; 4],
                 passing: [false; 4],
                 once: 0..3,
+                chart: VALUES[0],
             },
             hub: Arc::clone(&home),
             released: HashSet::new(),
@@ -79,6 +112,7 @@ impl World {
             home,
             spare,
             simulator,
+            services,
         };
         world.populate();
         world.converge();
@@ -86,12 +120,8 @@ impl World {
         world
     }
 
-    pub fn launch(hub: &Plane, user: &str, flags: &[&str]) -> Daemon {
-        Daemon::spawn(
-            &hub.lab,
-            &hub.kubeconfig(user),
-            &[&["--enable-compositions"], flags].concat(),
-        )
+    pub fn chart_set(&self) -> Value {
+        chart::set(&self.services.repository, self.wishes.chart)
     }
 
     fn populate(&self) {
@@ -108,7 +138,7 @@ impl World {
         let others = wishes::platform()
             .into_iter()
             .chain(self.wishes.sets())
-            .chain([wishes::collection()]);
+            .chain([wishes::collection(), self.chart_set()]);
         for object in sources.chain(others).chain(
             Kind::ALL
                 .into_iter()
@@ -118,12 +148,16 @@ impl World {
         }
     }
 
-    /// One copy for the Cluster, and one for the config.
     pub fn store_kubeconfig(&self, site: &Site) {
+        self.store_as_kubeconfig(site, &site.member.kubeconfig());
+    }
+
+    /// One copy for the Cluster, and one for the config.
+    pub fn store_as_kubeconfig(&self, site: &Site, kubeconfig: &Value) {
         for (hub, namespace) in [(&self.hub, NS), (&self.home, "kube-public")] {
             put(
                 hub,
-                &kubeconfig_secret(namespace, &site.member.name, &site.member.kubeconfig()),
+                &kubeconfig_secret(namespace, &site.member.name, kubeconfig),
             );
         }
     }
@@ -144,10 +178,11 @@ impl World {
     pub fn stir(&mut self) {
         for _ in 0..self.random.usize(1..5) {
             let kind = self.random.choice(Kind::ALL).unwrap();
-            match self.random.u8(..10) {
+            match self.random.u8(..12) {
                 0 => self.list_another_source(),
                 1 => self.any_member().delete(&wishes::item(DRIFTING, "")),
                 2..5 => self.toggle_passing(kind),
+                5..7 => self.edit_chart(),
                 _ => self.edit(kind),
             }
             self.released
@@ -174,6 +209,13 @@ impl World {
         kind.edited(value)
             .iter()
             .for_each(|object| put(self.hub_of(kind), object));
+    }
+
+    /// Gives the chart another value.
+    pub fn edit_chart(&mut self) {
+        let others = VALUES.into_iter().filter(|it| *it != self.wishes.chart);
+        self.wishes.chart = self.random.choice(others.collect::<Vec<_>>()).unwrap();
+        put(&self.hub, &self.chart_set());
     }
 
     fn list_another_source(&mut self) {

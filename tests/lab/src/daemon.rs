@@ -104,9 +104,9 @@ impl Daemon {
         Self::launch(lab, Self::command(lab, kubeconfig, flags))
     }
 
-    /// The lab's directory comes first on its `PATH`, for credential plugins, and `LAB_KUBECONFIG`
-    /// has its kubeconfig.
-    fn command(lab: &Lab, kubeconfig: &Value, flags: &[&str]) -> Command {
+    /// A command to [`launch`](Self::launch). The lab's directory comes first on its `PATH`, for
+    /// credential plugins, and `LAB_KUBECONFIG` has its kubeconfig.
+    pub fn command(lab: &Lab, kubeconfig: &Value, flags: &[&str]) -> Command {
         let path = lab.write(
             &format!("daemon-{:x}.kubeconfig", fastrand::u64(..)),
             &kubeconfig.to_string(),

@@ -244,7 +244,8 @@ impl Lab {
     /// Starts a server, in place of any that has the name.
     fn serve(&self, name: &str, command: &mut Command) {
         self.stop_server(name);
-        let server = self.spawn(name, command);
+        // The servers are most of the tests' CPU, and with this they collect garbage half as often.
+        let server = self.spawn(name, command.env("GOGC", "200"));
         self.servers.lock().unwrap().insert(name.into(), server);
     }
 

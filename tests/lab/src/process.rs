@@ -1,5 +1,6 @@
 //! A program that a test starts and ends, and what it costs. Only Linux says that.
 
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,37 +37,31 @@ impl Process {
 
     /// The most MiB that it has had resident, plus those of each process that it has running.
     pub fn peak_memory(&self) -> f64 {
-        let field = |status: &str, name: &str| {
-            status
-                .split(name)
-                .nth(1)?
-                .split_whitespace()
-                .next()?
-                .parse::<u32>()
-                .ok()
-        };
-        let statuses = std::fs::read_dir("/proc").unwrap().flatten();
-        let statuses =
-            statuses.filter_map(|entry| std::fs::read_to_string(entry.path().join("status")).ok());
-        let ours = statuses.filter(|it| {
-            ["\nPid:", "\nPPid:"]
-                .iter()
-                .any(|name| field(it, name) == Some(self.child.id()))
-        });
-        f64::from(ours.filter_map(|it| field(&it, "VmHWM:")).sum::<u32>()) / 1024.0
+        let peak = |status: String| number_in(&status, "VmHWM:");
+        f64::from(self.read_family("status").filter_map(peak).sum::<u32>()) / 1024.0
     }
 
-    /// In user and kernel mode together.
+    /// In user and kernel mode together, and with that of the processes that it has started.
     pub fn cpu(&self) -> Duration {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id())).unwrap();
-        let ticks = stat
-            .rsplit(") ")
-            .next()
-            .unwrap()
-            .split(' ')
-            .skip(11)
-            .take(2);
-        Duration::from_millis(10) * ticks.map(|it| it.parse::<u32>().unwrap()).sum::<u32>()
+        let ticks = |stat: String| -> u32 {
+            let fields = stat.rsplit(") ").next().unwrap().split(' ');
+            let times = fields.skip(11).take(4);
+            times.map(|it| it.parse::<u32>().unwrap()).sum()
+        };
+        Duration::from_millis(10) * self.read_family("stat").map(ticks).sum::<u32>()
+    }
+
+    /// A file of `/proc`, for this process and for each child of it.
+    fn read_family(&self, file: &str) -> impl Iterator<Item = String> {
+        let read = |folder: &Path, file: &str| std::fs::read_to_string(folder.join(file)).ok();
+        let is_family = |status: String| {
+            let has_id = |name| number_in(&status, name) == Some(self.child.id());
+            has_id("\nPid:") || has_id("\nPPid:")
+        };
+        let folders = std::fs::read_dir("/proc").unwrap().flatten();
+        (folders.map(|entry| entry.path()))
+            .filter(move |folder| read(folder, "status").is_some_and(is_family))
+            .filter_map(move |folder| read(&folder, file))
     }
 
     pub fn signal(&self, name: &str) {
@@ -87,6 +82,12 @@ impl Process {
     pub fn kill(&mut self) {
         drop(self.child.kill().and_then(|()| self.child.wait()));
     }
+}
+
+/// The number that follows `name` in a process's status.
+fn number_in(status: &str, name: &str) -> Option<u32> {
+    let rest = status.split(name).nth(1)?;
+    rest.split_whitespace().next()?.parse().ok()
 }
 
 impl Drop for Process {

@@ -25,7 +25,10 @@ impl HelmRepository {
 
     /// Packs a [`chart_archive`], and puts it in the place of any that has this version.
     pub fn publish(&self, name: &str, version: &str, files: &[(&str, &str)]) {
-        let archive = chart_archive(name, version, files);
+        self.publish_archive(name, version, chart_archive(name, version, files));
+    }
+
+    pub fn publish_archive(&self, name: &str, version: &str, archive: Vec<u8>) {
         let file = format!("{name}-{version}.tgz");
         let entry = json!({"version": version, "digest": digest(&archive)[7..], "urls": [file]});
         self.put(&format!("/{file}"), archive);
