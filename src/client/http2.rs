@@ -15,6 +15,7 @@ use http::{Request, Response};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::dial::ByteStream;
 use super::transport::SendFailure;
@@ -39,7 +40,7 @@ pub struct Http2Sender {
 
 struct ConnectionState {
     /// It takes no new streams. After a graceful GOAWAY, those that are open go on to their end.
-    is_closed: AtomicBool,
+    closed: CancellationToken,
     /// A ping went unanswered, which has ended the connection.
     is_silent: AtomicBool,
     last_heard: Mutex<Instant>,
@@ -59,7 +60,7 @@ impl Http2Sender {
             .handshake(io)
             .await?;
         let state = Arc::new(ConnectionState {
-            is_closed: false.into(),
+            closed: CancellationToken::new(),
             is_silent: false.into(),
             last_heard: Instant::now().into(),
             open_streams: 0.into(),
@@ -69,24 +70,24 @@ impl Http2Sender {
         let shared = Arc::clone(&state);
         // Dropping the connection fails its streams, so the state is set before that.
         tokio::spawn(async move {
+            let _closing = shared.closed.clone().drop_guard();
             tokio::select! {
                 biased;
                 _ = &mut connection => {}
                 () = shared.ping_until_silent(pings) => shared.is_silent.store(true, SeqCst),
             }
-            shared.is_closed.store(true, SeqCst);
         });
         Ok(Self { sender, state })
     }
 
     pub fn is_closed(&self) -> bool {
-        self.state.is_closed.load(SeqCst)
+        self.state.closed.is_cancelled()
     }
 
     pub async fn send(self, request: Request<Bytes>) -> Result<Response<Http2Body>, SendFailure> {
         let state = self.state;
         let mut sender = self.sender.ready().await.map_err(|error| {
-            state.is_closed.store(true, SeqCst);
+            state.closed.cancel();
             SendFailure::Unprocessed(state.cause_of(&error))
         })?;
         let (mut head, body) = request.into_parts();

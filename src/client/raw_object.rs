@@ -1,7 +1,7 @@
 //! An object that is not decoded yet. One that does not decode then fails alone, and not its list.
 
 use kube::core::ObjectMeta;
-use serde::de::{DeserializeOwned, Error as _};
+use serde::de::{DeserializeOwned, Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
@@ -21,6 +21,7 @@ struct IdentifyingMetadata {
     name: Option<String>,
     namespace: Option<String>,
     resource_version: Option<String>,
+    deletion_timestamp: Option<IgnoredAny>,
 }
 
 impl RawObject {
@@ -37,6 +38,10 @@ impl RawObject {
             .resource_version
             .as_deref()
             .unwrap_or_default()
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
     }
 
     /// In bytes of JSON.

@@ -160,7 +160,9 @@ impl<T: PartialEq> MirrorStore<T> {
 
     /// Each write of ours comes twice, as its reply and on the watch, and is decoded only once.
     pub fn read_once(&self, raw: &RawObject, source: UpdateSource) -> Result<Arc<T>, RequestError> {
+        // The reply that takes the last finalizer away has the version from before that write.
         if matches!(source, UpdateSource::Watch | UpdateSource::Write)
+            && !raw.is_terminating()
             && let Some(entry) = self.entries().get(&raw.key())
             && *entry.version == *raw.version()
             && entry.is_ahead_of_watch == (source == UpdateSource::Watch)
@@ -306,6 +308,16 @@ mod tests {
             after(&store, [WatchEvent::Apply(item("11", 3))]).await,
             Some(3)
         );
+    }
+
+    #[tokio::test]
+    async fn a_reply_of_a_known_version_is_decoded_only_if_the_object_is_terminating() {
+        let store = Arc::default();
+        after(&store, [WatchEvent::Apply(item("10", 1))]).await;
+        let read = |reply| *store.read_once(&reply, UpdateSource::Write).unwrap();
+        assert_eq!(read(item("10", 2)), 1);
+        let released = r#"{"metadata": {"name": "a", "resourceVersion": "10", "deletionTimestamp": ""}, "value": 2}"#;
+        assert_eq!(read(serde_json::from_str(released).unwrap()), 2);
     }
 
     #[tokio::test]
