@@ -31,11 +31,16 @@ pub fn distant_charts() {
 }
 
 /// The archives in `$CHARTS`, or else five charts of the addons.
-fn archives() -> Vec<Vec<u8>> {
+pub fn archives() -> Vec<Vec<u8>> {
     let Some(folder) = crate::setting("CHARTS") else {
-        let chart =
-            |text: &String| chart_archive("addon", "1.0.0", &[("templates/all.yaml", text)]);
-        return addons().iter().take(5).map(chart).collect();
+        let chart = |(number, text): (usize, &String)| {
+            chart_archive(
+                &format!("chart{number}"),
+                "1.0.0",
+                &[("templates/all.yaml", text)],
+            )
+        };
+        return addons().iter().take(5).enumerate().map(chart).collect();
     };
     let files = std::fs::read_dir(folder).unwrap();
     let mut paths: Vec<PathBuf> = files.map(|entry| entry.unwrap().path()).collect();

@@ -92,7 +92,7 @@ pub fn many_claims() {
         ours.div_duration_f64(bare)
     );
     println!(
-        "  {least} and {} requests; the daemon's CPU {:.1?}; peak of daemon and workers {:.0} MiB",
+        "  {least} and {} requests; daemon and workers: CPU {:.1?}, peak {:.0} MiB",
         counts.values().sum::<usize>() + CLAIMS,
         daemon.cpu(),
         daemon.peak_memory()

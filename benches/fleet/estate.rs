@@ -102,6 +102,34 @@ impl Estate {
         self.hub.patch(&source, &source);
     }
 
+    /// Takes four objects out of the first set, and waits until they have left every cluster.
+    pub fn prune(&self) {
+        let unlimited = json!({"spec": {"maxRemovals": self.members.len()}});
+        self.hub.patch(&self.sets[0], &unlimited);
+        let mut kept = objects(0, self.edition);
+        let pruned = kept.split_off(OBJECTS - 4);
+        let source = source("default", "set0", &Vec::from_iter(&kept));
+        self.hub.patch(&source, &source);
+        self.await_gone(&pruned);
+    }
+
+    /// Deletes the second set with its objects, and waits until they have left every cluster.
+    pub fn remove(&self) {
+        let set = &self.sets[1];
+        let spec = json!({"onLeave": "Remove", "maxRemovals": self.members.len()});
+        self.hub.patch(set, &json!({"spec": spec}));
+        self.hub.delete(set);
+        self.await_gone(&objects(1, 0));
+        eventually_within(PATIENCE, || self.hub.has(set), false);
+    }
+
+    fn await_gone(&self, objects: &[Value]) {
+        for member in &self.members {
+            let has_any = || objects.iter().any(|object| !member.get(object).is_null());
+            eventually_within(PATIENCE, has_any, false);
+        }
+    }
+
     pub fn has_addons(&self, member: &Member) -> bool {
         member.changes() >= SETS * OBJECTS
             && objects(0, self.edition).iter().all(|object| {

@@ -29,14 +29,17 @@ fn item(name: &str, data: Value) -> Value {
     config_map("default", name, data)
 }
 
-/// Does something, and checks that nothing is written to the cluster because of it.
-fn writes_nothing<T>(member: &Plane, what: &str, action: impl FnOnce() -> T) -> T {
+/// Does something, and checks that nothing is written to these clusters because of it.
+pub fn writes_nothing<T>(members: &[&Plane], what: &str, action: impl FnOnce() -> T) -> T {
+    let writes = || -> Vec<_> { members.iter().map(|it| it.writes("daemon")).collect() };
     sleep(Duration::from_secs(2));
-    let before = member.writes("daemon").len();
+    let before = writes();
     let result = action();
     sleep(QUIET);
-    assert_eq!(member.writes("daemon")[before..], [], "{what}");
-    println!("  {what}: no write to the cluster");
+    for (now, before) in writes().iter().zip(before) {
+        assert_eq!(now[before.len()..], [], "{what}");
+    }
+    println!("  {what}: no write to a cluster");
     result
 }
 
@@ -101,7 +104,7 @@ fn with_cluster_api(peer: &Peer) {
             hub.patch(set, &annotation(PAUSED, owner));
         }
     };
-    writes_nothing(&member, "taking over", || {
+    writes_nothing(&[&member], "taking over", || {
         assign(&theirs, Some("outfitter"));
     });
     edit("edited", &json!({"kept": "2"}));
@@ -124,11 +127,15 @@ fn with_cluster_api(peer: &Peer) {
     }
     sleep(Duration::from_secs(5));
     let settled = stored();
-    writes_nothing(&member, "side by side after 20 edits on each side", || {});
+    writes_nothing(
+        &[&member],
+        "side by side after 20 edits on each side",
+        || {},
+    );
     assert_eq!(stored(), settled, "the binding is fought over");
 
     let all = [&theirs[..], &[ours]].concat();
-    writes_nothing(&member, "handing back", || assign(&all, None));
+    writes_nothing(&[&member], "handing back", || assign(&all, None));
     assert!(
         all.iter()
             .all(|set| hub.condition(set, "Paused")["status"] == "False")
@@ -227,14 +234,14 @@ fn with_provider(peer: &Peer) {
     are_ready(&theirs);
     let before = uids(&theirs);
     provider.stop();
-    let mut daemon = writes_nothing(&member, "taking over", || {
+    let mut daemon = writes_nothing(&[&member], "taking over", || {
         Daemon::start(&hub, "daemon", &[])
     });
     edit(&theirs, 1);
     let all = [theirs.clone(), create("ours")].concat();
     are_ready(&all);
     daemon.stop();
-    let _provider = writes_nothing(&member, "handing back", || {
+    let _provider = writes_nothing(&[&member], "handing back", || {
         peer.start(&hub, Limits::Default)
     });
     edit(&all, 2);

@@ -13,19 +13,23 @@ mod charts;
 mod claims;
 mod estate;
 mod hand_over;
+mod moving;
 mod objects;
 mod peer;
 mod plot;
 mod resource_sets;
+mod rivals;
 mod scale;
 
 fn main() {
     let only = std::env::args()
         .skip(1)
         .find(|argument| !argument.starts_with("--"));
-    let benchmarks: [(&str, fn()); 17] = [
+    let benchmarks: [(&str, fn()); 20] = [
         ("distant-clusters", resource_sets::distant_clusters),
         ("hand-over", hand_over::hand_over),
+        ("clusterctl-move", moving::clusterctl_move),
+        ("rivals", rivals::rivals),
         ("addon-drift", addon_sets::drift),
         ("addon-idle", addon_sets::idle),
         ("distant-charts", charts::distant_charts),
@@ -40,6 +44,7 @@ fn main() {
         ("many-namespaces", access::many_namespaces),
         ("expiring-tokens", access::expiring_tokens),
         ("bad-tenth", scale::bad_tenth),
+        ("withdrawal", scale::withdrawal),
         ("unrelated", scale::unrelated),
     ];
     for (name, benchmark) in benchmarks

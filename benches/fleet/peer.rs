@@ -1,12 +1,12 @@
 //! The programs that Outfitter replaces. `$PEER` is the binary, and `$PEER_CRDS` the directory with
 //! its CRDs.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread::sleep;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use lab::manifests::{With, documents, labels};
 use lab::{Plane, Process, free_port};
@@ -14,6 +14,7 @@ use lab::{Plane, Process, free_port};
 /// Field managers follow the file's name, so it must be one of these.
 pub const CLUSTER_API: &str = "manager";
 pub const PROVIDER: &str = "crossplane-kubernetes-provider";
+pub const CLUSTERCTL: &str = "clusterctl";
 
 #[derive(Clone, Copy, Debug)]
 pub enum Limits {
@@ -23,7 +24,7 @@ pub enum Limits {
 
 pub struct Peer {
     pub name: &'static str,
-    binary: PathBuf,
+    pub binary: PathBuf,
 }
 
 impl Peer {
@@ -32,7 +33,7 @@ impl Peer {
         let binary = PathBuf::from(crate::setting("PEER")?)
             .canonicalize()
             .unwrap();
-        let known = [CLUSTER_API, PROVIDER];
+        let known = [CLUSTER_API, PROVIDER, CLUSTERCTL];
         assert!(
             known.iter().any(|name| binary.ends_with(name)),
             "the file that PEER names must be one of {known:?}"
@@ -40,15 +41,15 @@ impl Peer {
         binary.ends_with(name).then_some(Self { name, binary })
     }
 
-    /// With the label that `clusterctl init` adds, and without conversion, which needs a Service.
+    /// With the labels that `clusterctl init` adds, and without conversion, which needs a Service.
     pub fn install(&self, hub: &Plane) {
         let mut change = json!({"spec": {"conversion": null}});
-        if self.name == CLUSTER_API {
-            change = change.with(labels(json!({"cluster.x-k8s.io/provider": "cluster-api"})));
+        if self.name != PROVIDER {
+            let added = json!({"cluster.x-k8s.io/provider": "cluster-api", "clusterctl.cluster.x-k8s.io": ""});
+            change = change.with(labels(added));
         }
-        let files =
-            std::fs::read_dir(crate::setting("PEER_CRDS").expect("PEER needs PEER_CRDS")).unwrap();
-        let crds = files.flat_map(|file| documents(&std::fs::read(file.unwrap().path()).unwrap()));
+        let folder = crate::setting("PEER_CRDS").expect("PEER needs PEER_CRDS");
+        let crds = crds_in(Path::new(&folder)).into_iter();
         hub.install(&crds.map(|crd| crd.with(change.clone())).collect::<Vec<_>>());
         // An API server holds each create for 2 s while its CRD is under 5 s old.
         sleep(Duration::from_secs(6));
@@ -93,6 +94,13 @@ impl Peer {
             command.env("TLS_SERVER_CERTS_DIR", "."),
         )
     }
+}
+
+pub fn crds_in(folder: &Path) -> Vec<Value> {
+    let files = std::fs::read_dir(folder).unwrap();
+    files
+        .flat_map(|file| documents(&std::fs::read(file.unwrap().path()).unwrap()))
+        .collect()
 }
 
 /// What a controller took for some work.

@@ -182,6 +182,33 @@ pub fn bad_tenth() {
     }
 }
 
+/// The CPU that it takes to prune four objects of one set from the whole fleet, and then to remove another.
+pub fn withdrawal() {
+    let mut costs = Vec::new();
+    for size in sizes(&[200, 2000]) {
+        let estate = Estate::new(Strategy::Enforce, size);
+        let daemon = estate.start();
+        estate.await_settled();
+        let cost = |work: &dyn Fn()| {
+            await_rest(&daemon);
+            let before = daemon.cpu();
+            work();
+            await_rest(&daemon);
+            daemon.cpu().saturating_sub(before)
+        };
+        let (prune, removal) = (cost(&|| estate.prune()), cost(&|| estate.remove()));
+        println!("  {size} simulated clusters: CPU {prune:.1?} to prune, {removal:.1?} to remove");
+        costs.push((prune, removal));
+    }
+    if let [first, .., last] = costs[..] {
+        println!(
+            "  {:.1} and {:.1} times the CPU",
+            last.0.div_duration_f64(first.0),
+            last.1.div_duration_f64(first.1)
+        );
+    }
+}
+
 /// Peak memory with and without Secrets and ConfigMaps that no set lists.
 pub fn unrelated() {
     let estate = Estate::new(Strategy::Reconcile, 5);

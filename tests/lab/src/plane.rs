@@ -5,8 +5,9 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::api::{Api, TOKEN};
@@ -257,20 +258,37 @@ impl Plane {
         }
     }
 
-    pub fn requests(&self, user: &str) -> Vec<Audited> {
+    fn audit_events(&self, user: &str) -> Vec<Value> {
         let log = std::fs::read_to_string(self.lab.dir.join(format!("{}.audit", self.name)))
             .unwrap_or_default();
         let needle = format!("\"user\":{{\"username\":\"{user}\"");
-        let events = log
-            .lines()
+        log.lines()
             .filter(|line| line.contains(&needle))
-            .filter_map(|line| serde_json::from_str(line).ok());
+            .filter_map(|line| serde_json::from_str(line).ok())
+            .collect()
+    }
+
+    /// When the user last created an object, by the audit log.
+    pub fn last_creation(&self, user: &str) -> SystemTime {
+        let has_created = |event: &Value| {
+            event["responseStatus"]["code"] == 201
+                && !event["requestURI"].as_str().unwrap().contains("dryRun")
+        };
+        let last = self.audit_events(user).into_iter().rfind(has_created);
+        let time = last.unwrap()["stageTimestamp"]
+            .as_str()
+            .unwrap()
+            .parse::<Timestamp>();
+        time.unwrap().into()
+    }
+
+    pub fn requests(&self, user: &str) -> Vec<Audited> {
         let audited = |event: Value| Audited {
             verb: event["verb"].as_str().unwrap().into(),
             uri: event["requestURI"].as_str().unwrap().into(),
             code: event["responseStatus"]["code"].as_u64().unwrap_or_default(),
         };
-        events.map(audited).collect()
+        self.audit_events(user).into_iter().map(audited).collect()
     }
 
     /// The user's requests that may change something. Events and dry runs are left out.

@@ -30,7 +30,7 @@ impl HelmRepository {
 
     pub fn publish_archive(&self, name: &str, version: &str, archive: Vec<u8>) {
         let file = format!("{name}-{version}.tgz");
-        let entry = json!({"version": version, "digest": digest(&archive)[7..], "urls": [file]});
+        let entry = json!({"name": name, "version": version, "digest": digest(&archive)[7..], "urls": [file]});
         self.put(&format!("/{file}"), archive);
         self.edit(name, |versions| {
             versions.retain(|other| other["version"] != version);
