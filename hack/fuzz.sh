@@ -26,5 +26,5 @@ for subject in ${SUBJECTS:-payloads templates go-templates phrases addresses kub
   echo "==> $subject"
   sow "$subject" "$target/fuzz/$subject"
   SUBJECT=$subject "$target/debug/examples/fuzz" -max_total_time="$seconds" -max_len=4096 -timeout=10 \
-    -verbosity=0 -print_final_stats=1 -artifact_prefix="$target/fuzz/$subject-" "$target/fuzz/$subject"
+    -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix="$target/fuzz/$subject-" "$target/fuzz/$subject"
 done

@@ -1,7 +1,7 @@
 //! What must hold, whatever has happened.
 
 use super::chart;
-use super::wishes::{self, CLAIMS, DRIFTING, Kind, NS, VALUES};
+use super::wishes::{self, DRIFTING, Kind, NS, VALUES};
 use super::world::{Site, World, name_of};
 use crate::case::*;
 
@@ -81,7 +81,7 @@ impl World {
             }
         }
         let objects = self.home.list(&managed("", "", &Value::Null));
-        let composites = self.home.list(&composite(""));
+        let composites = self.home.list(&wishes::composite(""));
         let objects = objects
             .into_iter()
             .filter(|it| name_of(it) != "junk")
@@ -259,10 +259,6 @@ fn claimed(record: &Value) -> Vec<Value> {
     editions
         .find(|objects| record["hash"] == hash(&stream(&Vec::from_iter(objects))))
         .unwrap()
-}
-
-fn composite(name: &str) -> Value {
-    object(&format!("{CLAIMS}/v1"), "XBundle", "", name)
 }
 
 impl Site {

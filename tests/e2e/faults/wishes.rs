@@ -225,3 +225,7 @@ fn watched(name: &str, cluster: &str, manifest: &Value) -> Value {
 fn claim(name: &str, note: &str) -> Value {
     object(&format!("{CLAIMS}/v1"), "Bundle", NS, name).with(json!({"spec": {"note": note}}))
 }
+
+pub fn composite(name: &str) -> Value {
+    object(&format!("{CLAIMS}/v1"), "XBundle", "", name)
+}

@@ -233,15 +233,20 @@ impl World {
         let is_wanted = self.wishes.passing[kind as usize];
         if is_wanted {
             hub.delete(&object);
-        } else if hub.has(&object)
-            || (kind == Kind::Claim && self.sites[1].member.get(&kind.passing_item()).is_object())
-        {
+        } else if hub.has(&object) || (kind == Kind::Claim && self.has_remains_of_claim()) {
             return;
         } else {
             put(hub, &kind.passing_source());
             hub.create(&object);
         }
         self.wishes.passing[kind as usize] = !is_wanted;
+    }
+
+    /// A claim goes before its composite and its Object. That Object would delete its successor's target.
+    fn has_remains_of_claim(&self) -> bool {
+        let kinds = [wishes::composite(""), managed("", "", &Value::Null)];
+        let mut all = kinds.iter().flat_map(|kind| self.home.list(kind));
+        all.any(|object| name_of(&object).starts_with("passing-"))
     }
 }
 
