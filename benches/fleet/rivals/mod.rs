@@ -98,21 +98,24 @@ fn race(contender: &dyn Contender, size: usize, content: &Content) -> Outcome {
     let cpu = || processes.iter().map(Process::cpu).sum::<Duration>();
     let (cpu_before, hub_before) = (cpu(), hub.requests(USER).len());
     let began = SystemTime::now();
-    in_parallel(size, |index| {
-        contender.select(&hub, &targets[index], content);
-        for object in &content.objects {
-            eventually_within(PATIENCE, || members[index].has(object), true);
-        }
-    });
+    let deliver = || {
+        in_parallel(size, |index| {
+            contender.select(&hub, &targets[index], content);
+            for object in &content.objects {
+                eventually_within(PATIENCE, || members[index].has(object), true);
+            }
+        });
+        sleep(AFTERMATH);
+    };
+    let memory = peak_memory_during(deliver, &processes);
     // Reading every object takes seconds on busy servers, so their audit logs give the time.
     let ended = members.iter().map(|it| it.last_creation(USER)).max();
     let time = ended.unwrap().duration_since(began).unwrap();
-    sleep(AFTERMATH);
 
     let mut outcome = Outcome {
         time,
         cpu: cpu().saturating_sub(cpu_before),
-        memory: processes.iter().map(Process::peak_memory).sum(),
+        memory,
         hub_requests: hub.requests(USER).len() - hub_before,
         workload_requests: members.iter().map(|it| it.requests(USER).len()).sum(),
         repair: None,
@@ -122,6 +125,18 @@ fn race(contender: &dyn Contender, size: usize, content: &Content) -> Outcome {
     }
     println!("    {}: {outcome}", contender.name());
     outcome
+}
+
+/// It is read all along, since Outfitter's renderers end when they are idle.
+fn peak_memory_during(work: impl FnOnce() + Send, processes: &[Process]) -> f64 {
+    std::thread::scope(|scope| {
+        let (worker, mut most) = (scope.spawn(work), 0.0_f64);
+        while !worker.is_finished() {
+            sleep(Duration::from_millis(500));
+            most = most.max(processes.iter().map(Process::peak_memory).sum());
+        }
+        most
+    })
 }
 
 /// From deleting a ServiceAccount until it is back.
