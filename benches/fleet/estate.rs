@@ -104,8 +104,8 @@ impl Estate {
 
     /// Takes four objects out of the first set, and waits until they have left every cluster.
     pub fn prune(&self) {
-        let unlimited = json!({"spec": {"maxRemovals": self.members.len()}});
-        self.hub.patch(&self.sets[0], &unlimited);
+        let pruning = json!({"spec": {"prune": true, "maxRemovals": self.members.len()}});
+        self.hub.patch(&self.sets[0], &pruning);
         let mut kept = objects(0, self.edition);
         let pruned = kept.split_off(OBJECTS - 4);
         let source = source("default", "set0", &Vec::from_iter(&kept));
