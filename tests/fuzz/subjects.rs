@@ -34,7 +34,9 @@ pub fn named(name: &str) -> Option<fn(&[u8])> {
 /// What was read can be printed, as `pack` does, and then reads the same.
 fn payloads(bytes: &[u8]) {
     drop(payload::read(bytes));
-    for (_, object) in payload::read_with(bytes, Ok).into_iter().flatten() {
+    let objects = payload::read_with(bytes, Ok).into_iter().flatten();
+    // A list may have a null among its items. Printed alone, that is an empty document.
+    for (_, object) in objects.filter(|(_, object)| !object.is_null()) {
         let printed = payload::to_yaml(&object).unwrap();
         let again: Vec<_> = payload::read_with(printed.as_bytes(), Ok)
             .unwrap()
