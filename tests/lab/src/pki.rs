@@ -23,13 +23,18 @@ pub enum ServerCertificate {
     Expired,
 }
 
+/// On P-256. rcgen's default is P-384, whose handshakes cost several times those of real clusters.
+fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
+}
+
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 impl Authority {
     pub fn new() -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+        Self(CertifiedIssuer::self_signed(params, new_key()).unwrap())
     }
 
     /// Writes `ca.crt`, and the `server.crt` and `server.key` that every API server uses.
@@ -78,7 +83,7 @@ impl Authority {
             ServerCertificate::SelfSigned => {}
             ServerCertificate::Expired => params.not_after = rcgen::date_time_ymd(2001, 1, 1),
         }
-        let key = KeyPair::generate().unwrap();
+        let key = new_key();
         (params.self_signed(&key).unwrap().pem(), key.serialize_pem())
     }
 
@@ -96,7 +101,7 @@ impl Authority {
         params
             .distinguished_name
             .push(DnType::OrganizationName, "system:masters");
-        let key = KeyPair::generate().unwrap();
+        let key = new_key();
         (
             params.signed_by(&key, &self.0).unwrap().pem(),
             key.serialize_pem(),
