@@ -59,5 +59,6 @@ bench: renderer ## Measure a release build; docs/performance.md explains ONLY, A
 	$(CARGO) bench --locked --bench fleet -- $(ONLY)
 
 soak: kcl renderer ## Half an hour of seeded faults on a release build, and then fuzzing; SEED=N repeats an order of faults
-	$(CARGO) test --locked --release --test e2e -- --ignored --nocapture soak
+	$(CARGO) build --locked --release
+	OUTFITTER=$(abspath $(TARGET))/release/outfitter $(CARGO) test --locked --test e2e -- --ignored --nocapture soak
 	hack/fuzz.sh
