@@ -11,12 +11,12 @@ use std::time::Duration;
 
 use http::StatusCode;
 use regex::Regex;
-use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 
 use super::GitError;
+use super::process_group::ProcessGroup;
 use crate::sources::origins::FetchError;
 use crate::sources::origins::credentials::Credentials;
 use crate::sources::origins::limits::MAX_GIT_BYTES;
@@ -154,22 +154,6 @@ impl Git {
         FetchError::TooLarge {
             what: "the commit".into(),
             limit: MAX_GIT_BYTES,
-        }
-    }
-}
-
-/// `git` starts helpers, which must not go on downloading when the fetch is given up.
-struct ProcessGroup(Child);
-
-impl Drop for ProcessGroup {
-    fn drop(&mut self) {
-        // A child that has been waited for has no id, so the group's cannot be another's by now.
-        let id = self
-            .0
-            .id()
-            .and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        if let Some(id) = id {
-            kill_process_group(id, Signal::KILL).ok();
         }
     }
 }
