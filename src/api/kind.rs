@@ -1,5 +1,7 @@
 //! A served kind and the URL paths of its objects.
 
+use std::borrow::Cow;
+
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::Key;
@@ -28,8 +30,8 @@ impl Kind {
     /// The path under which an `apiVersion` is served.
     pub fn root_of(api_version: &str) -> String {
         match api_version.split_once('/') {
-            Some((group, version)) => format!("/apis/{}/{}", segment(group), segment(version)),
-            None => format!("/api/{}", segment(api_version)),
+            Some((group, version)) => ["/apis/", &segment(group), "/", &segment(version)].concat(),
+            None => ["/api/", &segment(api_version)].concat(),
         }
     }
 
@@ -42,18 +44,14 @@ impl Kind {
         let root = Self::root_of(&self.api_version);
         let plural = segment(&self.plural);
         if self.namespaced && !namespace.is_empty() {
-            format!("{root}/namespaces/{}/{plural}", segment(namespace))
+            [&root, "namespaces", &segment(namespace), &plural].join("/")
         } else {
-            format!("{root}/{plural}")
+            [&*root, &plural].join("/")
         }
     }
 
     pub fn path(&self, key: &Key) -> String {
-        format!(
-            "{}/{}",
-            self.collection_path(&key.namespace),
-            segment(&key.name)
-        )
+        [&*self.collection_path(&key.namespace), &segment(&key.name)].join("/")
     }
 }
 
@@ -62,12 +60,15 @@ impl Kind {
 /// An API server decodes a path before it routes it, so one round of escaping would not keep `a/b`
 /// or `..` from naming something else. After two, the server sees a name with `%`, which it
 /// refuses.
-fn segment(text: &str) -> String {
+fn segment(text: &str) -> Cow<'_, str> {
     let escaped_once = match text {
         "" | "." | ".." => format!("%{text}"),
-        _ => text.replace('/', "%2F"),
+        _ if text.contains('/') => text.replace('/', "%2F"),
+        _ => return utf8_percent_encode(text, ESCAPED).into(),
     };
-    utf8_percent_encode(&escaped_once, ESCAPED).to_string()
+    utf8_percent_encode(&escaped_once, ESCAPED)
+        .to_string()
+        .into()
 }
 
 #[cfg(test)]

@@ -14,8 +14,7 @@ const MAX_VALUES: usize = 500_000;
 const MAX_MAPS: usize = 100_000;
 
 pub(super) fn object<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, RequestError> {
-    // Each value takes at least a byte, so most objects need no counting.
-    let size = (json.len() > MAX_MAPS).then(|| JsonSize::of(json));
+    let size = needs_counting(json).then(|| JsonSize::of(json));
     if size.is_some_and(|size| size.values > MAX_VALUES || size.maps > MAX_MAPS) {
         return Err(RequestError::Unusable(format!(
             "the server sent an object that is past the limit of {MAX_VALUES} values or \
@@ -27,11 +26,13 @@ pub(super) fn object<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Reques
 
 pub(super) fn metadata<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, RequestError> {
     #[derive(Deserialize)]
-    struct Object<'a> {
-        #[serde(borrow)]
-        metadata: &'a RawValue,
+    struct Object<Metadata> {
+        metadata: Metadata,
     }
-    let Object { metadata } = envelope(json)?;
+    if !needs_counting(json) {
+        return envelope(json).map(|Object { metadata }| metadata);
+    }
+    let Object::<&RawValue> { metadata } = envelope(json)?;
     object(metadata.get().as_bytes())
 }
 
@@ -39,13 +40,21 @@ pub(super) fn metadata<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Requ
 ///
 /// An error names only the field that does not fit. Serde's own message would quote its value.
 pub(super) fn envelope<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, RequestError> {
-    let mut deserializer = serde_json::Deserializer::from_slice(json);
-    serde_path_to_error::deserialize(&mut deserializer).map_err(|error| {
-        let path = error.path();
-        RequestError::Unusable(format!(
-            "the server sent an object that does not decode at {path}"
-        ))
-    })
+    let reader = || serde_json::Deserializer::from_slice(json);
+    // Following the path copies every key, so only a second reading does it.
+    T::deserialize(&mut reader())
+        .or_else(|_| serde_path_to_error::deserialize(&mut reader()))
+        .map_err(|error| {
+            let path = error.path();
+            RequestError::Unusable(format!(
+                "the server sent an object that does not decode at {path}"
+            ))
+        })
+}
+
+/// Each value takes at least a byte, so a short text is within the limits.
+fn needs_counting(json: &[u8]) -> bool {
+    json.len() > MAX_MAPS
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -93,6 +102,16 @@ mod tests {
         ] {
             assert_eq!(JsonSize::of(json.as_bytes()), JsonSize { values, maps });
         }
+    }
+
+    #[test]
+    fn an_error_names_the_field_and_not_its_value() {
+        let json = br#"{"metadata": {"generation": "hunter2"}}"#;
+        let error = metadata::<kube::core::ObjectMeta>(json).unwrap_err();
+        assert!(
+            error.to_string().ends_with("at metadata.generation"),
+            "{error}"
+        );
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Where an API server is, and how it is reached.
 
+use http::uri::PathAndQuery;
 use http::{HeaderName, HeaderValue, Uri};
 
 use super::{Proxy, Trust};
@@ -55,14 +56,26 @@ impl Endpoint {
 
     /// The path and query that the server is asked for.
     pub(super) fn path_of(&self, request: &Uri) -> http::Result<Uri> {
-        Ok(format!("{}{request}", self.prefix()).try_into()?)
+        Ok([self.prefix(), path_and_query(request)]
+            .concat()
+            .try_into()?)
     }
 
     pub(super) fn url_of(&self, request: &Uri) -> http::Result<Uri> {
-        Ok(format!("https://{}{}{request}", self.authority(), self.prefix()).try_into()?)
+        let parts = [
+            "https://",
+            self.authority(),
+            self.prefix(),
+            path_and_query(request),
+        ];
+        Ok(parts.concat().try_into()?)
     }
 
     fn prefix(&self) -> &str {
         self.server.path().trim_end_matches('/')
     }
+}
+
+fn path_and_query(request: &Uri) -> &str {
+    request.path_and_query().map_or("/", PathAndQuery::as_str)
 }

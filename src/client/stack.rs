@@ -4,6 +4,7 @@
 //! requests (`throttle`), repetition (`retry`), the credentials (`login`), the deadline and the
 //! metrics, and the transport. The requests of a watch have no limit, and are not counted.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -125,16 +126,16 @@ impl Client {
         } else {
             &self.gate
         };
-        // The future is large. Unless it is built and boxed in one expression, a pass's future has
-        // room for one at every place that sends.
-        let reply = Box::pin(PassProgress::during(
-            self.role,
-            gate.pass(async {
+        // The future is large. Unboxed, a pass's future would have room for one at every place that
+        // sends. Unpinned, each layer would have room for the one within it twice.
+        let reply = Box::pin(async {
+            let exchange = pin!(async {
                 let uri = request.uri().clone();
                 let response = self.send_in_turn(request).await?;
                 self.accept(&uri, response, sensitivity).await
-            }),
-        ));
+            });
+            PassProgress::during(self.role, gate.pass(exchange)).await
+        });
         match reply.await {
             Some(body) => body.map(ReplyBody),
             None => Err(RequestError::Unusable(NOT_THE_LEADER.into())),
