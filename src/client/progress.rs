@@ -65,7 +65,7 @@ impl PassProgress {
     }
 
     /// Runs a request, and notes it for the current task if that is tracked.
-    pub(super) async fn during<T>(role: ServerRole, request: impl Future<Output = T>) -> T {
+    pub async fn during<T>(role: ServerRole, request: impl Future<Output = T>) -> T {
         let progress = CURRENT.try_with(Self::clone).ok();
         let _open = match role {
             ServerRole::Hub => progress.as_ref().map(OpenHubRequest::new),

@@ -23,7 +23,7 @@ pub enum DeletionIntent {
 
 /// Proof that [`Hub::confirm_deletion`] has found nothing against a deletion. Only this module can
 /// make one.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Confirmed(());
 
 impl DeletionIntent {

@@ -12,6 +12,7 @@ mod object_version;
 mod pace;
 pub mod processes;
 mod queue;
+mod shared_read;
 pub mod shared_watches;
 mod uptime;
 mod workers;
@@ -26,5 +27,6 @@ pub use mirror::{FirstList, Mirror, MirrorChange, MirrorEvent, Mirrored, Version
 pub use object_version::ObjectVersion;
 pub use pace::Pace;
 pub use queue::{Next, Priority, Queue, Turn};
+pub use shared_read::SharedRead;
 pub use uptime::uptime;
 pub use workers::Workers;

@@ -3,6 +3,7 @@
 //! This is a stored format. Fields may be added; none may change its meaning.
 
 use std::collections::BTreeSet;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -66,7 +67,7 @@ pub struct AddonBindingSpec {
     /// One entry for each AddonSet that selects the cluster, or still has records there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
-    pub sets: Vec<SetEntry>,
+    pub sets: Vec<Arc<SetEntry>>,
 }
 
 impl AddonBindingSpec {
@@ -80,19 +81,20 @@ impl AddonBindingSpec {
         };
         for entry in &mut self.sets {
             let before = stored.and_then(|stored| stored.entry(&entry.name));
-            entry.changed_at = match before.filter(|before| before.stands_like(entry)) {
+            let changed_at = match before.filter(|before| before.stands_like(entry)) {
                 Some(before) => before.changed_at.clone(),
                 None => Some(now.clone()),
             };
+            Arc::make_mut(entry).changed_at = changed_at;
         }
     }
 
-    pub fn entry(&self, set: &str) -> Option<&SetEntry> {
+    pub fn entry(&self, set: &str) -> Option<&Arc<SetEntry>> {
         self.sets.iter().find(|entry| entry.name == set)
     }
 
     /// Like [`Self::entry`], for a set of any namespace. `namespace` is the binding's.
-    pub fn entry_of(&self, set: &Key, namespace: &str) -> Option<&SetEntry> {
+    pub fn entry_of(&self, set: &Key, namespace: &str) -> Option<&Arc<SetEntry>> {
         self.entry(&set.seen_from(namespace))
     }
 }
@@ -121,7 +123,7 @@ impl TargetRef {
 }
 
 /// The state of one AddonSet on the cluster.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct SetEntry {
@@ -221,6 +223,14 @@ pub struct SetEntry {
     pub objects: Arc<Vec<InventoryItem>>,
 }
 
+/// Of the fields in which the clusters of a fleet usually differ. A `Time` has no hash of its own.
+impl Hash for SetEntry {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let changed_at = self.changed_at.as_ref().map(|time| time.0);
+        (&self.name, changed_at, &self.message, &self.objects).hash(hasher);
+    }
+}
+
 impl SetEntry {
     fn stands_like(&self, other: &Self) -> bool {
         let facts = |it: &Self| {
@@ -271,7 +281,7 @@ pub enum PriorHealth {
 }
 
 /// Why the cluster cannot get a revision. Meanwhile it keeps what it has.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Obstacle {
     /// The id of the revision that the cluster cannot get.
     pub revision: String,

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::Key;
 
 /// One chart on the cluster.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct ReleaseEntry {
@@ -71,7 +71,7 @@ impl ReleaseEntry {
 }
 
 /// What a set's charts were rendered from for a cluster. While it holds, they come out the same.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RenderBasis {
     /// A digest of the revision, the values of its expressions, and the set's rules for writing.
@@ -87,7 +87,7 @@ pub struct RenderBasis {
 }
 
 // Only this much is discovered, since full discovery is slow.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ApiQuestions {
     /// Each is group/version, or group/version/Kind.
@@ -107,7 +107,7 @@ impl ApiQuestions {
 }
 
 /// How far the hooks of one event have come.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HookRun {
     /// The event whose hooks are due.
@@ -129,7 +129,7 @@ pub struct HookRun {
 }
 
 /// A hook that is waited for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RunningHook {
     /// The object's API group and version.

@@ -263,7 +263,7 @@ impl Migration<'_> {
                 },
             };
             if spec.entry(&entry.name).is_none() {
-                spec.sets.push(entry.clone());
+                spec.sets.push(entry.clone().into());
                 spec.sets.sort_by(|one, other| one.name.cmp(&other.name));
                 let version = stored.as_ref().map(RawObject::version);
                 self.reader

@@ -339,7 +339,7 @@ impl<'a> Trial<'a> {
             .is_none_or(|(recorded, live)| recorded == live)
     }
 
-    fn entries(&self) -> &'a [SetEntry] {
+    fn entries(&self) -> &'a [Arc<SetEntry>] {
         let binding = self
             .namespace
             .addon_bindings
@@ -349,7 +349,7 @@ impl<'a> Trial<'a> {
         binding.map_or(&[], |binding| &binding.spec.sets)
     }
 
-    fn entry(&self, set: &Key) -> Option<&SetEntry> {
+    fn entry(&self, set: &Key) -> Option<&Arc<SetEntry>> {
         let name = set.seen_from(self.cluster.namespace());
         self.entries().iter().find(|entry| entry.name == name)
     }

@@ -84,6 +84,7 @@ pub(super) struct AddonSets {
     _fetching: AbortOnDropHandle<()>,
     set_memories: DashMap<Key, set_pass::SetPassMemory>,
     connections: DashMap<TargetId, cluster_pass::ClusterConnection>,
+    confirmations: cluster_pass::Confirmations,
     /// The sets whose revision Secrets someone else has changed since their last pass.
     changed_archives: DashSet<Key>,
     orphaned: set_pass::OrphanedSets,
@@ -115,6 +116,7 @@ impl AddonSets {
             has_bindings: kinds.bindings.is_some(),
             set_memories: DashMap::new(),
             connections: DashMap::new(),
+            confirmations: DashMap::new(),
             changed_archives: DashSet::new(),
             value_readers: cluster_pass::HubValueReaders::default(),
         })

@@ -20,7 +20,7 @@ pub struct ClusterRenderer<'a> {
     pub variables: Variables,
     pub cluster: ChartCluster<'a>,
     /// The entries of the cluster's binding.
-    pub entries: &'a [SetEntry],
+    pub entries: &'a [Arc<SetEntry>],
 }
 
 impl ClusterRenderer<'_> {

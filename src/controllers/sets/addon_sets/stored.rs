@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::SetProblem;
-use crate::api::outfitter::addon_binding::{self, AddonBindingSpec, InventoryItem};
+use crate::api::outfitter::addon_binding::{self, AddonBindingSpec, InventoryItem, SetEntry};
 use crate::api::outfitter::addon_ledger::AddonLedger;
 use crate::api::outfitter::addon_set::{API_VERSION, AddonSetSpec};
 use crate::api::outfitter::addon_status::{AddonSetStatus, READY};
@@ -82,11 +82,14 @@ impl Mirrored for AddonBinding {
     type Stored = WholeAddonBinding;
 
     fn shrink(WholeAddonBinding { metadata, mut spec }: WholeAddonBinding) -> Self {
-        // Most clusters of a fleet have the same inventory, which is most of a binding.
+        // Most clusters of a fleet have the same inventory, which is most of a binding. Those that
+        // were served in the same second have the same entry too.
         static INVENTORIES: Interner<Vec<InventoryItem>> = Interner::new();
+        static ENTRIES: Interner<SetEntry> = Interner::new();
         spec.sets.shrink_to_fit();
         for entry in &mut spec.sets {
-            entry.objects = INVENTORIES.share(Arc::clone(&entry.objects));
+            Arc::make_mut(entry).objects = INVENTORIES.share(Arc::clone(&entry.objects));
+            *entry = ENTRIES.share(Arc::clone(entry));
         }
         Self {
             uid: metadata.uid.unwrap_or_default(),
@@ -117,7 +120,7 @@ impl AddonBinding {
         let mut binding = self.clone();
         binding.spec.unreachable.iter_mut().for_each(String::clear);
         for entry in &mut binding.spec.sets {
-            entry.message.clear();
+            Arc::make_mut(entry).message.clear();
         }
         binding
     }

@@ -1,5 +1,7 @@
 //! A cluster's binding during one pass.
 
+use std::sync::Arc;
+
 use crate::api::condition;
 use crate::api::outfitter::addon_binding::{AddonBindingSpec, SetEntry, TargetRef};
 use crate::client::RequestError;
@@ -184,7 +186,7 @@ fn with_entries(mut spec: AddonBindingSpec, sets: &[SetWork]) -> AddonBindingSpe
     for work in sets.iter().filter(|work| work.duty != Duty::Nothing) {
         spec.sets
             .retain(|entry| entry.name != work.draft.entry.name);
-        spec.sets.extend(work.entry());
+        spec.sets.extend(work.entry().map(Arc::new));
     }
     spec.sets.sort_by(|one, other| one.name.cmp(&other.name));
     spec
@@ -202,7 +204,7 @@ fn log_changes(old: Option<&AddonBindingSpec>, new: &AddonBindingSpec) {
         state,
         message,
         ..
-    } in &new.sets
+    } in new.sets.iter().map(Arc::as_ref)
     {
         let before = old.and_then(|old| old.entry(set));
         let is_same = before.is_some_and(|old| old.revision == *revision && old.state == *state);

@@ -3,6 +3,7 @@
 //! A pass never waits for health. A watch or a timer wakes the cluster again.
 
 mod binding;
+mod confirmation;
 mod renderings;
 mod surroundings;
 mod values;
@@ -17,6 +18,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 
 use self::binding::{BindingWriter, OnConflict};
+pub use self::confirmation::Confirmations;
 use self::renderings::Renderings;
 use self::surroundings::LiveSurroundings;
 pub use self::values::HubValueReaders;

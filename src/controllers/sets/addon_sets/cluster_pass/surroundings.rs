@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-use super::ClusterConnection;
+use super::{ClusterConnection, confirmation};
 use crate::api::outfitter::addon_binding::DeliveryState;
 use crate::api::{Key, TargetId};
 use crate::apply::Change;
-use crate::client::{RequestError, Unreachable};
+use crate::client::Unreachable;
 use crate::controllers::sets::addon_sets::plan::{
     self, ClusterContext, Holder, Neighbourhood, Notice, Protection, SetWork, Twin, Unconfirmed,
     Watched,
@@ -21,7 +21,7 @@ use crate::controllers::sets::addon_sets::{
 use crate::controllers::sets::resource_sets::{ResourceSets, UnreadableSet};
 use crate::controllers::sets::shell::Visit;
 use crate::payload::{Identity, Listing, Scoping};
-use crate::runtime::{Confirmed, DeletionIntent, EventSubject, EventType};
+use crate::runtime::{Confirmed, EventSubject, EventType};
 use crate::sources::Desired;
 use crate::targets::{Candidate, SetKind};
 use crate::telemetry::metrics;
@@ -183,25 +183,6 @@ impl<'a> LiveSurroundings<'a> {
         }
         Ok(renderings)
     }
-
-    /// `None` if the set is not the one that the plan was made from, or nobody meant its deletion.
-    async fn ask_hub(&self, plan: &SetPlan) -> Result<Option<Confirmed>, RequestError> {
-        let shell = &self.controller.shell;
-        let Some(live) = shell.sets.read_live(self.visit.hub, &plan.key).await? else {
-            return Ok(None);
-        };
-        if live.object.uid() != plan.uid || live.object.generation() != plan.generation {
-            return Ok(None);
-        }
-        match shell
-            .hub()
-            .confirm_deletion(&shell.sets.kind, &live.object.metadata)
-            .await?
-        {
-            DeletionIntent::Confirmed(proof) => Ok(Some(proof)),
-            DeletionIntent::Incidental => Ok(None),
-        }
-    }
 }
 
 /// Gives each reason once, after the names of the objects that it is for.
@@ -293,7 +274,7 @@ impl Surroundings for LiveSurroundings<'_> {
 
     /// Reads the set from the hub, since nothing is deleted on the word of a watch that may lag.
     async fn confirm(&self, plan: &SetPlan) -> Result<Option<Confirmed>, Unconfirmed> {
-        match self.ask_hub(plan).await {
+        match confirmation::confirm(self.controller, plan).await {
             Ok(Some(proof)) => Ok(Some(proof)),
             Ok(None) => Err(Unconfirmed::Changed),
             Err(error) => Err(Unconfirmed::Unreadable(error.into())),

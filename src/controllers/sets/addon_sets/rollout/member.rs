@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
@@ -29,8 +30,7 @@ pub struct Member {
     pub unreachable: Option<String>,
     /// A hash of the UID of its `kube-system`, by which two targets show to be one cluster.
     pub cluster: Option<u64>,
-    /// It is boxed, since the nodes of [`Members`] are half empty.
-    pub entry: Option<Box<SetEntry>>,
+    pub entry: Option<Arc<SetEntry>>,
     /// The set's generation at which this process has last looked at the cluster. Until it has, a
     /// stored `Ready` may be hours old, and passes no stage.
     pub checked: Option<i64>,
@@ -63,7 +63,7 @@ impl Member {
             && entry.state == DeliveryState::Ready
             && binding.owner.as_ref() != Some(&target.uid)
         {
-            entry.state = DeliveryState::Progressing;
+            Arc::make_mut(entry).state = DeliveryState::Progressing;
         }
         Some(member)
     }
@@ -72,7 +72,7 @@ impl Member {
     pub fn of_entry(
         policy: &Policy,
         candidate: &Candidate,
-        entry: Option<&SetEntry>,
+        entry: Option<&Arc<SetEntry>>,
     ) -> Option<Self> {
         let selected = if policy.reach.can_judge(candidate) {
             policy.reach.selects(candidate)
@@ -87,7 +87,7 @@ impl Member {
             selected,
             stage: rules.map_or(0, |rules| rules.stage_by_labels(&candidate.target.labels)),
             lot: rules.and_then(|rules| rules.lot(|| policy.reach.name_of(&candidate.id))),
-            entry: entry.cloned().map(Box::new),
+            entry: entry.cloned(),
             ..Self::default()
         })
     }

@@ -2,6 +2,7 @@
 //! restart keeps only what is stored.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
 
 use jiff::SignedDuration;
 use proptest::prelude::*;
@@ -585,7 +586,7 @@ fn a_rollback_spares_the_crds_of_a_revision_that_was_superseded() {
         "sent": "of 2",
     }]);
     let mut entry = model.members[&target(0)].entry.clone().unwrap();
-    entry.objects = serde_json::from_value(definition).unwrap();
+    Arc::make_mut(&mut entry).objects = serde_json::from_value(definition).unwrap();
     model.members.get_mut(&target(0)).unwrap().entry = Some(entry);
     model.take(Happening::Visit(0, None));
     let entry = model.members[&target(0)].entry.as_ref().unwrap();

@@ -159,7 +159,8 @@ impl ModelSet {
             Err(error) => plan.problem = Some(error.into()),
         }
 
-        let member = Member::of_entry(&plan.policy, &candidate(), entry);
+        let entry = entry.cloned().map(Arc::new);
+        let member = Member::of_entry(&plan.policy, &candidate(), entry.as_ref());
         let mut members = BTreeMap::from_iter(member.map(|member| (target(), member)));
         // Another cluster that the set always selects keeps an edited selector from being suspect.
         let other = TargetId::Cluster(Key::new("hub", "west"));

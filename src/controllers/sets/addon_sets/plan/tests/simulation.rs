@@ -161,8 +161,9 @@ impl Simulation {
     fn snapshot(&mut self, horizon: Horizon) -> ClusterSnapshot {
         let mut sets = Vec::new();
         for plan in self.sets.values().filter_map(|set| set.plan.clone()) {
-            let entry = self.binding.get(&plan.key.name);
-            let Some(member) = Member::of_entry(&plan.policy, &model_set::candidate(), entry)
+            let entry = self.binding.get(&plan.key.name).cloned().map(Into::into);
+            let Some(member) =
+                Member::of_entry(&plan.policy, &model_set::candidate(), entry.as_ref())
             else {
                 continue;
             };
