@@ -18,6 +18,7 @@ use tower::BoxError;
 use super::kubeconfig::file::{Cluster, Exec, Text};
 use super::kubeconfig::{InvalidToken, bearer_header};
 use crate::client::{CertificateError, ClientCertificate, IssuedCredentials, Issuer, limits};
+use crate::runtime::processes::ProcessGroup;
 
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 /// The extension of a kubeconfig's cluster that reaches the plugin as `spec.cluster.config`.
@@ -246,7 +247,12 @@ impl Plugin {
             Origin::Operator => (Stdio::null(), Stdio::inherit()),
             Origin::Terminal => (Stdio::inherit(), Stdio::inherit()),
         };
-        let mut child = Command::new(self.program().ok_or(PluginFailure::NotFound)?)
+        let mut command = Command::new(self.program().ok_or(PluginFailure::NotFound)?);
+        // Only the terminal's own process group may read from it.
+        if self.origin != Origin::Terminal {
+            command.process_group(0);
+        }
+        let child = command
             .args(&self.args)
             .envs(self.env.iter().cloned())
             .kill_on_drop(true)
@@ -255,12 +261,13 @@ impl Plugin {
             .stderr(stderr)
             .spawn()
             .map_err(PluginFailure::Spawn)?;
+        let mut process = ProcessGroup::led_by(child);
         let mut output = Vec::new();
-        if let Some(stdout) = child.stdout.take() {
+        if let Some(stdout) = process.leader.stdout.take() {
             let mut limited = stdout.take(MAX_OUTPUT_BYTES);
             limited.read_to_end(&mut output).await?;
         }
-        let status = child.wait().await?;
+        let status = process.leader.wait().await?;
         if !status.success() {
             return Err(PluginFailure::Exited(status));
         }

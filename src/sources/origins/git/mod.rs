@@ -1,7 +1,6 @@
 //! Reading one commit of a Git repository. It is fetched into a bare repository in a temporary
 //! folder, and nothing is checked out.
 
-mod process_group;
 mod program;
 
 use std::sync::LazyLock;

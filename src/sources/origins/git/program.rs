@@ -16,7 +16,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
 use super::GitError;
-use super::process_group::ProcessGroup;
+use crate::runtime::processes::ProcessGroup;
 use crate::sources::origins::FetchError;
 use crate::sources::origins::credentials::Credentials;
 use crate::sources::origins::limits::MAX_GIT_BYTES;
@@ -103,17 +103,17 @@ impl Git {
     /// Returns what it prints, which may be `limit` bytes.
     pub async fn run(&self, arguments: &[&str], limit: usize) -> Result<Vec<u8>, FetchError> {
         let spawned = self.command(arguments).spawn();
-        let mut process = ProcessGroup(spawned.map_err(|error| match error.kind() {
+        let mut process = ProcessGroup::led_by(spawned.map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => GitError::NotInstalled.into(),
             _ => local(error),
         })?);
-        let output = read(process.0.stdout.take(), limit);
-        let complaint = read(process.0.stderr.take(), MAX_COMPLAINT_BYTES);
+        let output = read(process.leader.stdout.take(), limit);
+        let complaint = read(process.leader.stderr.take(), MAX_COMPLAINT_BYTES);
         let (output, complaint) = tokio::select! {
             printed = async { tokio::try_join!(output, complaint) } => printed?,
             error = self.outgrown() => return Err(error),
         };
-        if process.0.wait().await.map_err(local)?.success() {
+        if process.leader.wait().await.map_err(local)?.success() {
             return Ok(output);
         }
         let complaint = String::from_utf8_lossy(&complaint);
