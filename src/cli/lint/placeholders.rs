@@ -16,7 +16,7 @@ pub struct Placeholder<'a> {
 /// Each `${VAR}` or `${VAR:=default}` that is not on a comment line.
 pub fn find(text: &str) -> Vec<Placeholder<'_>> {
     static PLACEHOLDER: LazyLock<Regex> =
-        crate::pattern!(r"(?:^|[^$])\$\{\s*([A-Za-z_][A-Za-z0-9_]*)[^{}]*\}");
+        crate::pattern!(r"(?:^|[^$])\$\{\s*([A-Za-z_][A-Za-z0-9_.]*)[^{}]*\}");
     let mut placeholders = Vec::new();
     for (content, line) in text.lines().zip(1..) {
         if content.trim_start().starts_with('#') {
