@@ -3,7 +3,7 @@
 use kube::core::ObjectMeta;
 use serde::Deserialize;
 
-use super::Key;
+use super::{Key, STATE_ANNOTATION};
 
 /// An object that was read from the hub.
 ///
@@ -50,10 +50,24 @@ impl<Spec, Status> Stored<Spec, Status> {
     where
         Spec: PartialEq,
     {
-        let unversioned = |object: &Self| ObjectMeta {
-            resource_version: None,
-            ..object.metadata.clone()
+        self.annotation(STATE_ANNOTATION) != other.annotation(STATE_ANNOTATION)
+            || self.differs_beyond_records(other)
+    }
+
+    /// Like [`Self::differs_beyond_status`], and apart from the annotation with our own records too.
+    pub fn differs_beyond_records(&self, other: &Self) -> bool
+    where
+        Spec: PartialEq,
+    {
+        let users_metadata = |object: &Self| {
+            let mut metadata = object.metadata.clone();
+            metadata.resource_version = None;
+            metadata
+                .annotations
+                .get_or_insert_default()
+                .remove(STATE_ANNOTATION);
+            metadata
         };
-        self.spec != other.spec || unversioned(self) != unversioned(other)
+        self.spec != other.spec || users_metadata(self) != users_metadata(other)
     }
 }

@@ -23,7 +23,7 @@ pub use events::{EventSubject, EventType};
 pub use hub::Hub;
 pub use installed_crd::InstalledCrd;
 pub use latch::Latch;
-pub use mirror::{FirstList, Mirror, MirrorChange, MirrorEvent, Mirrored, Versioned};
+pub use mirror::{FirstList, Mirror, MirrorChange, MirrorEvent, MirrorIndex, Mirrored, Versioned};
 pub use object_version::ObjectVersion;
 pub use pace::Pace;
 pub use queue::{Next, Priority, Queue, Turn};

@@ -85,7 +85,9 @@ impl AddonBindingSpec {
                 Some(before) => before.changed_at.clone(),
                 None => Some(now.clone()),
             };
-            Arc::make_mut(entry).changed_at = changed_at;
+            if entry.changed_at != changed_at {
+                Arc::make_mut(entry).changed_at = changed_at;
+            }
         }
     }
 
@@ -227,7 +229,8 @@ pub struct SetEntry {
 impl Hash for SetEntry {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         let changed_at = self.changed_at.as_ref().map(|time| time.0);
-        (&self.name, changed_at, &self.message, &self.objects).hash(hasher);
+        let inputs = self.rendered_from.as_ref().map(|basis| &basis.inputs);
+        (&self.name, changed_at, &self.message, inputs, &self.objects).hash(hasher);
     }
 }
 

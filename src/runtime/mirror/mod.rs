@@ -4,6 +4,7 @@
 //! which of a watch event and a reply is the newer.
 
 mod first_list;
+mod index;
 mod store;
 mod writes;
 
@@ -15,6 +16,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::first_list::FirstList;
+pub use self::index::MirrorIndex;
 use self::store::MirrorStore;
 use crate::api::{Key, Kind};
 use crate::client::watch::{Detail, RawObject, WatchScope, watch};

@@ -20,7 +20,7 @@ use super::{Candidate, Credentials, Target};
 use crate::api::selector::Labels;
 use crate::api::{Key, Kind, TargetId, TargetKind, builtin};
 use crate::client::watch::Detail;
-use crate::runtime::{FirstList, Hub, Mirror};
+use crate::runtime::{FirstList, Hub, Mirror, MirrorIndex};
 
 const KUBECONFIG_SELECTOR: &str = "sigs.k8s.io/multicluster-runtime-kubeconfig=true";
 
@@ -64,6 +64,7 @@ pub struct InventoryKinds {
 pub struct Inventory {
     /// In the order of [`TargetKind::ALL`].
     mirrors: [Mirror<Target>; 5],
+    configs_by_secret: MirrorIndex<Key>,
     /// The labels of each namespace. It is empty unless there may be fleet sets.
     pub namespaces: Mirror<Labels>,
 }
@@ -83,8 +84,17 @@ impl Inventory {
             hub.mirror_some(kind, labels, detail, move |object| inventory.read(object))
         };
         let namespaces = has_fleet_sets.then_some(&*builtin::NAMESPACE);
+        let mirrors = TargetKind::ALL.map(follow);
+        let secrets_of = |config: &Target| {
+            let secrets = config.credentials.iter().flat_map(Credentials::secrets);
+            secrets.cloned().collect()
+        };
         Self {
-            mirrors: TargetKind::ALL.map(follow),
+            configs_by_secret: MirrorIndex::of(
+                &mirrors[TargetKind::ProviderConfig as usize],
+                secrets_of,
+            ),
+            mirrors,
             namespaces: hub.mirror_some(namespaces, "", Detail::Metadata, labels_of),
         }
     }
@@ -128,16 +138,10 @@ impl Inventory {
 
     /// The targets whose credentials are in this Secret.
     pub fn using_secret(&self, secret: &Key) -> Vec<TargetId> {
-        let uses_secret = |config: &Target| {
-            let mut secrets = config.credentials.iter().flat_map(Credentials::secrets);
-            secrets.any(|used| used == secret)
-        };
-        let configs = self.mirror(TargetKind::ProviderConfig);
-        let configs = configs.select(&secret.namespace, uses_secret).into_iter();
-        let mut targets: Vec<_> = configs
-            .map(|(key, _)| TargetId::ProviderConfig(key))
-            .collect();
-        // The Secret's name gives the others', which spares a scan of thousands.
+        let configs = self.configs_by_secret.find(secret).into_iter();
+        let configs = configs.filter(|config| config.namespace == secret.namespace);
+        let mut targets: Vec<_> = configs.map(TargetId::ProviderConfig).collect();
+        // The Secret's name gives the others'.
         let named = [TargetId::ArgoCd, TargetId::KubeconfigSecret].map(|id| id(secret.clone()));
         let cluster = cluster_api::cluster_of_secret(secret).map(TargetId::Cluster);
         targets.extend((named.into_iter().chain(cluster)).filter(|id| self.get(id).is_some()));

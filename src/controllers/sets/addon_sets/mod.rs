@@ -162,6 +162,10 @@ impl SetController for AddonSets {
         binding.spec.kube_system_uid.as_ref()
     }
 
+    fn pass_delay(standings: &FleetStandings) -> Duration {
+        standings.delay()
+    }
+
     async fn set_pass(&self, key: &Key) -> Result<Next, SourcesPending> {
         Box::pin(set_pass::run(self, key)).await
     }

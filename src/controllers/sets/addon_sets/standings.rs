@@ -45,7 +45,7 @@ impl FleetStandings {
 
     /// How long changes are collected before the set's pass or its status pass. Both look at every
     /// member, so a longer delay in a larger fleet keeps their share of the CPU the same.
-    fn delay(&self) -> Duration {
+    pub fn delay(&self) -> Duration {
         let members = self.members.len().try_into().unwrap_or(u32::MAX);
         Duration::from_millis(20) + Duration::from_micros(100) * members
     }

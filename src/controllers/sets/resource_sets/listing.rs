@@ -30,7 +30,7 @@ impl ResourceSets {
         if !self.shell.sets.is_synced() || !self.shell.bindings.is_synced() {
             return Err(UnreadableSet::NotListed);
         }
-        let twins = cluster_id.map(|id| self.shell.twins.bindings_of(id));
+        let twins = cluster_id.map(|id| self.shell.twins.find(&id.into()));
         let mut targets = BTreeSet::from([target.clone()]);
         targets.extend(twins.into_iter().flatten().map(TargetId::Cluster));
 

@@ -107,6 +107,10 @@ impl SetController for ResourceSets {
         binding.state.kube_system_uid.as_ref()
     }
 
+    fn pass_delay(_: &SetStandings) -> Duration {
+        standings::SET_PASS_DELAY
+    }
+
     async fn set_pass(&self, key: &Key) -> Result<Next, SourcesPending> {
         Box::pin(set_pass::run(self, key)).await
     }

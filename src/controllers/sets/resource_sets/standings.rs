@@ -16,7 +16,7 @@ use crate::targets::{SetKind, Target};
 /// Lets the results of a burst of clusters go into one status write.
 const STATUS_DELAY: Duration = Duration::from_millis(150);
 /// The same, for a set's pass.
-const SET_PASS_DELAY: Duration = Duration::from_millis(50);
+pub const SET_PASS_DELAY: Duration = Duration::from_millis(50);
 
 pub struct SetStandings {
     pub plan: Arc<ResourceSetPlan>,

@@ -15,7 +15,6 @@ mod gauges;
 mod routes;
 mod startup;
 mod status;
-mod twins;
 mod visit;
 
 use std::sync::Arc;
@@ -30,12 +29,13 @@ pub use self::fleet::Fleet;
 pub use self::gauges::{ClusterState, FleetGauges, SetGauges};
 pub use self::startup::Startup;
 pub use self::status::{EventLimit, StatusChange, StatusEvent, StatusUpdate};
-use self::twins::TwinIndex;
 pub use self::visit::{Access, ConnectionUse, ContactResult, Visit, after_hub_error, hub_failure};
 use crate::api::source::{SourceKind, SourceRef};
 use crate::api::{Key, Stored, TargetKind};
 use crate::client::limits;
-use crate::runtime::{Hub, Mirror, MirrorChange, Next, ObjectVersion, Priority, Queue};
+use crate::runtime::{
+    Hub, Mirror, MirrorChange, MirrorIndex, Next, ObjectVersion, Priority, Queue,
+};
 use crate::sources::{Fetcher, FromSource, SourcesPending};
 use crate::targets::{SetKind, TargetChange};
 
@@ -79,6 +79,9 @@ pub trait SetController: Sized + Send + Sync + 'static {
     /// The UID of `kube-system` that the binding records.
     fn cluster_id(binding: &Self::Binding) -> Option<&String>;
 
+    /// How long changes in the fleet are collected before the set's pass.
+    fn pass_delay(standings: &Self::Standings) -> Duration;
+
     /// Reads the set and its sources, and puts its plan on the board.
     fn set_pass(&self, key: &Key) -> impl Future<Output = Result<Next, SourcesPending>> + Send;
 
@@ -114,7 +117,8 @@ pub struct Shell<C: SetController> {
     pub sets: Mirror<StoredSet<C>>,
     pub bindings: Mirror<C::Binding>,
     pub startup: Startup,
-    pub twins: Arc<TwinIndex>,
+    /// The bindings, by the UID of their `kube-system`. Targets that share one are *twins*.
+    pub twins: MirrorIndex<String>,
     pub sources: Arc<Fetcher<C::Source>>,
     pub board: Board<C::Standings>,
     pub set_queue: Arc<Queue<Key>>,
@@ -155,7 +159,7 @@ impl<C: SetController> Shell<C> {
             fleet: Arc::clone(fleet),
             startup: Startup::new(needed, optional),
             sets,
-            twins: TwinIndex::of(&bindings, C::cluster_id),
+            twins: MirrorIndex::of(&bindings, |it| Vec::from_iter(C::cluster_id(it).cloned())),
             bindings,
             _fetching: AbortOnDropHandle::new(tokio::spawn(Arc::clone(&sources).run())),
             sources,

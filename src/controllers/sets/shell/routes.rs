@@ -36,16 +36,19 @@ pub fn follow<C: SetController>(controller: &C) -> impl Future<Output = ()> {
 
 fn set_changed<C: SetController>(controller: &C, change: &MirrorChange<StoredSet<C>>) {
     let shell = controller.shell();
-    let is_status_only = match (&change.old, &change.new) {
-        (Some(old), Some(new)) => !new.differs_beyond_status(old),
-        _ => false,
-    };
-    if !is_status_only {
-        shell.set_queue.wake(change.key.clone(), Priority::Normal);
-    } else if !change.ours {
-        shell
-            .status_queue
-            .wake(change.key.clone(), Priority::Normal);
+    let key = change.key.clone();
+    match (&change.old, &change.new) {
+        (Some(old), Some(new)) if !new.differs_beyond_status(old) => {
+            if !change.ours {
+                shell.status_queue.wake(key, Priority::Normal);
+            }
+        }
+        // During a withdrawal each pass changes the ledger, and would start the next at once.
+        (Some(old), Some(new)) if !new.differs_beyond_records(old) => {
+            let delay = shell.board.with(&key, |row| C::pass_delay(&row.standings));
+            shell.set_queue.wake_within(key, delay.unwrap_or_default());
+        }
+        _ => shell.set_queue.wake(key, Priority::Normal),
     }
     controller.set_changed(change);
 }

@@ -9,7 +9,7 @@ use crate::client::RequestError;
 use crate::controllers::sets::addon_sets::{AddonSets, SetPlan};
 use crate::runtime::{Confirmed, DeletionIntent, Priority, SharedRead};
 
-/// By the set. During a withdrawal a set has a permit for each cluster, so if each cluster read it
+/// By the set, while any cluster asks. During a withdrawal a set has a permit for each cluster, so if each cluster read it
 /// by itself, the bytes would grow with the square of the fleet.
 pub type Confirmations = DashMap<Key, Arc<SharedRead<HubAnswer>>>;
 
@@ -34,8 +34,10 @@ pub async fn confirm(
             .entry(plan.key.clone())
             .or_default(),
     );
-    let set = shared.get(Box::pin(ask_hub(controller, &plan.key))).await?;
-    let planned = set.filter(|set| set.uid == plan.uid && set.generation == plan.generation);
+    let set = shared.get(Box::pin(ask_hub(controller, &plan.key))).await;
+    drop(shared);
+    (controller.confirmations).remove_if(&plan.key, |_, shared| Arc::strong_count(shared) == 1);
+    let planned = set?.filter(|set| set.uid == plan.uid && set.generation == plan.generation);
     Ok(planned.map(|set| set.proof))
 }
 

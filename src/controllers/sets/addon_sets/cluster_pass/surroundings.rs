@@ -96,7 +96,7 @@ impl<'a> LiveSurroundings<'a> {
         self.controller
             .shell
             .twins
-            .bindings_of(cluster_id)
+            .find(cluster_id)
             .into_iter()
             .filter_map(current)
             .collect()

@@ -65,7 +65,6 @@ pub async fn run(controller: &AddonSets, key: &Key) -> Result<Next, SourcesPendi
     let has_changed_archive = controller.changed_archives.remove(key).is_some();
     let Some(set) = shell.sets.get(key).filter(|set| shell.serves(set)) else {
         standings::remove_set(controller, key);
-        controller.confirmations.remove(key);
         shell.sources.release(key);
         controller.origins.subscribe(key, Vec::new());
         return Ok(Next::Done);
