@@ -86,6 +86,9 @@ fn repository() -> &'static Path {
 }
 
 fn ask_script(name: &str, arguments: &[&str]) -> PathBuf {
+    // With empty caches, several tests would install the same program over each other.
+    static ONE_AT_A_TIME: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
     let script = repository().join("hack").join(name);
     let output = Command::new(script)
         .args(arguments)
