@@ -16,7 +16,8 @@ pub fn repository() -> HelmRepository {
     renderer();
     let with_value = |name| item(name, "{{ .Values.value }}");
     let [pre, post] = HOOKS.map(|phase| {
-        let events = format!("{phase}-install,{phase}-upgrade");
+        // An edit that is undone before any cluster is healthy on it is a rollback.
+        let events = format!("{phase}-install,{phase}-upgrade,{phase}-rollback");
         with_value(phase).with(annotation("helm.sh/hook", Some(&events)))
     });
     let objects = format!("# all\n{}", stream(&[&with_value(NAME), &pre, &post]));
