@@ -37,7 +37,7 @@ pub use limits::{MAX_BYTES, MAX_SET_BYTES, SetBudget, SetLimit};
 pub use listing::Listing;
 pub use manifest::{Manifest, ManifestError};
 pub use numbers::whole_numbers;
-pub use print::to_yaml;
+pub use print::{to_hashed_yaml, to_yaml};
 pub use source::{Values, parse, parse_with, read, read_with};
 pub use template::{Adopted, Expressions, Template, TemplateError, hide_expressions};
 pub use wave::Wave;

@@ -10,7 +10,7 @@ use super::stored::{self, Composition, CompositionRevision};
 use crate::api::Key;
 use crate::api::crossplane::composition::RevisionSpec;
 use crate::client::{Request, RequestError};
-use crate::payload::{digest, to_yaml};
+use crate::payload::{digest, to_hashed_yaml};
 use crate::runtime::{Backoff, EventSubject, EventType, Next, Priority};
 
 const NAME_LABEL: &str = "crossplane.io/composition-name";
@@ -107,7 +107,7 @@ fn content_hash(composition: &Composition) -> String {
         json!(composition.metadata.annotations),
         json!(composition.spec),
     ];
-    let yaml: String = parts.iter().flat_map(to_yaml).collect();
+    let yaml: String = parts.iter().flat_map(to_hashed_yaml).collect();
     let mut hash = hex::encode(Sha256::digest(yaml));
     hash.truncate(MAX_LABEL_BYTES);
     hash
