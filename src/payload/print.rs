@@ -17,7 +17,8 @@ pub fn to_yaml(value: &Value) -> Result<String, serde_yaml::Error> {
     print(value, &['\u{2028}', '\u{2029}'])
 }
 
-/// Like [`to_yaml`], with those two as they are. It is for a stored hash, and not to be read back.
+/// Like [`to_yaml`], without escaping U+2028 and U+2029, which would change the stored hashes of
+/// CompositionRevisions. It is not to be read back.
 pub fn to_hashed_yaml(value: &Value) -> Result<String, serde_yaml::Error> {
     print(value, &[])
 }
