@@ -18,7 +18,7 @@ pub fn to_yaml(value: &Value) -> Result<String, serde_yaml::Error> {
 }
 
 /// Like [`to_yaml`], without escaping U+2028 and U+2029, which would change the stored hashes of
-/// CompositionRevisions. It is not to be read back.
+/// `CompositionRevisions`. It is not to be read back.
 pub fn to_hashed_yaml(value: &Value) -> Result<String, serde_yaml::Error> {
     print(value, &[])
 }
