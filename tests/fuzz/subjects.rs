@@ -35,8 +35,8 @@ pub fn named(name: &str) -> Option<fn(&[u8])> {
 fn payloads(bytes: &[u8]) {
     drop(payload::read(bytes));
     let objects = payload::read_with(bytes, Ok).into_iter().flatten();
-    // A list may have a null among its items. Printed alone, that is an empty document.
-    for (_, object) in objects.filter(|(_, object)| !object.is_null()) {
+    // An item that is no mapping is refused before anything prints it.
+    for (_, object) in objects.filter(|(_, object)| object.is_object()) {
         let printed = payload::to_yaml(&object).unwrap();
         let again: Vec<_> = payload::read_with(printed.as_bytes(), Ok)
             .unwrap()
