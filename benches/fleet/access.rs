@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::estate::{Estate, objects};
-use crate::scale::{await_rest, writes_since};
+use crate::scale::writes_since;
 use lab::manifests::{NAMESPACED, With, addon_set, labels, namespace, object, source};
 use lab::{Cloud, Daemon, in_parallel};
 
@@ -71,7 +71,7 @@ pub fn expiring_tokens() {
         ));
         let daemon = Daemon::start_with_environment(hub, "daemon", &[], &cloud.environment());
         estate.await_done(&set);
-        await_rest(&daemon);
+        estate.await_rest(&daemon);
 
         let counts = || {
             let members = estate.members.iter();

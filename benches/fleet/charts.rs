@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::estate::{Estate, objects};
 use crate::resource_sets::{addons, distant, register, start};
-use crate::scale::{await_rest, writes_since};
+use crate::scale::writes_since;
 use lab::manifests::{With, addon_set, base64, cluster, labels, object, source, stream};
 use lab::origins::{HelmRepository, chart_archive};
 use lab::{Daemon, Lab, eventually_eq, eventually_within, in_parallel, run, text, tool};
@@ -147,12 +147,12 @@ pub fn equal_charts() {
 pub fn restart() {
     for size in crate::sizes(&[1000]) {
         let (estate, repository, mut daemon) = with_chart(size, PASSWORD);
-        await_rest(&daemon);
+        estate.await_rest(&daemon);
         report(&format!("{size} simulated clusters"), &daemon);
         daemon.stop();
         let written = estate.writes();
         let daemon = Daemon::start(&estate.hub, "daemon", &[&repository.flag()]);
-        await_rest(&daemon);
+        estate.await_rest(&daemon);
         report(
             &format!("  restart, {} writes", writes_since(&estate, written)),
             &daemon,

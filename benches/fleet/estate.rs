@@ -163,6 +163,26 @@ impl Estate {
         eventually_within(PATIENCE, status, "True");
     }
 
+    /// Waits until the daemon has made as many passes as there are clusters, and then for five
+    /// seconds without one. A daemon that has only just started is quiet too.
+    pub fn await_rest(&self, daemon: &Daemon) {
+        let count = || -> usize {
+            let metrics = daemon.metrics();
+            let series = metrics.lines();
+            series
+                .filter(|it| it.starts_with("outfitter_reconciles_total"))
+                // Configs are probed for ever.
+                .filter(|it| !it.contains("config_probes"))
+                .map(|it| it.rsplit_once(' ').unwrap().1.parse::<usize>().unwrap())
+                .sum()
+        };
+        eventually_within(PATIENCE, || count() >= self.members.len(), true);
+        let mut passes = 0;
+        while std::mem::replace(&mut passes, count()) != passes {
+            sleep(Duration::from_secs(5));
+        }
+    }
+
     /// From the request that creates a Cluster until it has all its objects.
     pub fn admit_newcomer(&mut self) -> Duration {
         let member = self.simulator.cluster(&format!("c{}", self.members.len()));

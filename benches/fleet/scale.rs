@@ -102,7 +102,7 @@ fn measure(strategy: Strategy, size: usize, goes_on: bool, usual: Duration) -> P
     daemon.stop();
     let written = estate.writes();
     let daemon = estate.start();
-    await_rest(&daemon);
+    estate.await_rest(&daemon);
     let writes = writes_since(&estate, written);
     let cpu = daemon.cpu();
     println!(
@@ -125,22 +125,6 @@ pub fn writes_since(estate: &Estate, before: (usize, usize)) -> usize {
     now.0 + now.1 - before.0 - before.1
 }
 
-/// Until five seconds have gone by without a pass.
-pub fn await_rest(daemon: &lab::Daemon) {
-    // Configs are probed for ever.
-    let count = || {
-        let metrics = daemon.metrics();
-        let series = metrics.lines();
-        let series = series.filter(|it| it.starts_with("outfitter_reconciles_total"));
-        let counted = series.filter(|it| !it.contains("config_probes"));
-        counted.collect::<String>()
-    };
-    let mut passes = String::new();
-    while std::mem::replace(&mut passes, count()) != passes {
-        sleep(Duration::from_secs(5));
-    }
-}
-
 /// How long an update takes to reach nine tenths of the fleet, while every tenth cluster has a
 /// fault.
 pub fn bad_tenth() {
@@ -151,7 +135,7 @@ pub fn bad_tenth() {
         let daemon = estate.start();
         estate.await_settled();
         let mut time = |fault| {
-            await_rest(&daemon);
+            estate.await_rest(&daemon);
             estate
                 .members
                 .iter()
@@ -190,10 +174,10 @@ pub fn withdrawal() {
         let daemon = estate.start();
         estate.await_settled();
         let cost = |work: &dyn Fn()| {
-            await_rest(&daemon);
+            estate.await_rest(&daemon);
             let before = daemon.cpu();
             work();
-            await_rest(&daemon);
+            estate.await_rest(&daemon);
             daemon.cpu().saturating_sub(before)
         };
         let (prune, removal) = (cost(&|| estate.prune()), cost(&|| estate.remove()));
@@ -216,7 +200,7 @@ pub fn unrelated() {
         let daemon = estate.start();
         meanwhile();
         estate.await_settled();
-        await_rest(&daemon);
+        estate.await_rest(&daemon);
         daemon.peak_memory()
     };
     let payload = "x".repeat(50_000);
